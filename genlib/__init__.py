@@ -1,0 +1,1 @@
+"""Generates `cu`, typed kernel launchers and CUDA loops from C declarations."""

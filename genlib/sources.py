@@ -1,0 +1,26 @@
+"""Reads the text files that users give."""
+
+from pathlib import Path
+
+from .diagnostics import Failure, Place
+
+MAX_BYTES = 64 << 20
+
+
+def read_source(path: Path) -> str:
+    """The text of `path`, with LF line ends and no byte-order mark.
+
+    Bytes that are not UTF-8 survive as surrogates, which the writer restores.
+    """
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        text = file.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
+        raise Failure(Place.of(path), f"larger than the limit of {MAX_BYTES >> 20} MiB")
+    if "\0" in text:
+        raise Failure(Place.of(path), "not UTF-8 text: it holds NUL bytes")
+    return text
+
+
+def encode(text: str) -> bytes:
+    """The inverse of `read_source`."""
+    return text.encode(errors="surrogateescape")
