@@ -1,0 +1,45 @@
+"""Chooses the GPU architectures to build for."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ..diagnostics import Failure
+
+_ARCH = re.compile(r"(sm|compute)_(\d+)([af]?)")
+
+
+def choose(asked: Sequence[str], known: Sequence[int]) -> tuple[str, ...]:
+    """`asked` in a fixed order, or the default. `known` has 90 for `sm_90`."""
+    if not asked:
+        # A cubin also runs on the later GPUs of its generation.
+        oldest = {number // 10: number for number in sorted(known, reverse=True)}
+        cubins = [f"sm_{number}" for number in sorted(oldest.values())]
+        return (*cubins, virtual(cubins[-1]))
+    for arch in asked:
+        match = _ARCH.fullmatch(arch)
+        if not match or int(match[2]) not in known:
+            choices = ", ".join(f"sm_{number}" for number in sorted(known))
+            raise Failure(
+                None,
+                f"unknown architecture `{arch}`; this compiler knows {choices} "
+                "(write sm_90a for one GPU's own features, compute_90 for PTX)",
+            )
+    return tuple(sorted(set(asked), key=lambda arch: (is_ptx(arch), _age(arch))))
+
+
+def is_ptx(arch: str) -> bool:
+    return arch.startswith("compute_")
+
+
+def virtual(arch: str) -> str:
+    """The architecture of the PTX from which the image for `arch` is made."""
+    return arch.replace("sm_", "compute_")
+
+
+def targets(archs: Iterable[str]) -> list[str]:
+    """The distinct virtual architectures behind `archs`, newest first."""
+    return sorted(set(map(virtual, archs)), key=_age, reverse=True)
+
+
+def _age(arch: str) -> tuple[int, str]:
+    return int(arch.partition("_")[2].rstrip("af")), arch

@@ -1,0 +1,93 @@
+"""Builds a request: from the cache where it can, and in parallel where it cannot."""
+
+import difflib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..diagnostics import Failure
+from . import archs, selection
+from .flags import sort_flags
+from .includes import Scanner, Source
+from .plan import Outcome, Plan
+from .program import Program
+from .request import Request
+from .store import Store
+from .toolkit import INSTALL, find_toolkit
+
+
+def build(request: Request) -> Program:
+    """Compiles each source, or raises `Failure` for the first that does not compile."""
+    plan = _plan(request)
+    store = Store(plan)
+    scanner = Scanner(plan.flags.include_dirs, plan.toolkit.include_dirs)
+    # Patterns that overlap on a command line name a file twice.
+    distinct = {
+        os.path.realpath(each) if isinstance(each, Path) else each: each
+        for each in request.sources
+    }
+    sources = list(map(scanner.scan, distinct.values()))
+    cached = list(map(store.get, sources))
+    missing = [each for each, hit in zip(sources, cached, strict=True) if not hit]
+    fresh = iter(_compile(plan, missing, store) if missing else ())
+    outcomes = [hit or next(fresh) for hit in cached]
+    for name in plan.only:
+        _check_found(name, outcomes)
+    units = tuple(outcome.unit for outcome in outcomes)
+    return Program(units, plan.archs, plan.toolkit.version)
+
+
+def _plan(request: Request) -> Plan:
+    selection.check_names(request.only)
+    flags = sort_flags(request)
+    toolkit = find_toolkit()
+    only = tuple(sorted(set(request.only)))
+    return Plan(toolkit, archs.choose(request.archs, toolkit.archs), only, flags)
+
+
+def _compile(plan: Plan, sources: Sequence[Source], store: Store) -> list[Outcome]:
+    # These imports take longer than a build that finds all in the cache.
+    from concurrent.futures import ThreadPoolExecutor
+
+    try:
+        from tqdm import tqdm
+
+        from .compilation import Compilation
+    except ModuleNotFoundError as error:
+        raise Failure(None, f"{error.name} is missing; run {INSTALL}") from error
+
+    def compile_one(source: Source) -> Outcome:
+        outcome = Compilation(plan, source, workers, progress.update).run()
+        store.put(source, outcome)
+        return outcome
+
+    cores = len(os.sched_getaffinity(0))
+    steps = len(sources) * (len(archs.targets(plan.archs)) + len(plan.archs))
+    progress = tqdm(
+        desc="compiling", total=steps, unit="step", leave=False, disable=None
+    )
+    # A source's thread mostly waits for the workers, which alone run compilers.
+    workers, leaders = ThreadPoolExecutor(cores), ThreadPoolExecutor(2 * cores)
+    try:
+        return list(leaders.map(compile_one, sources))
+    finally:
+        workers.shutdown(cancel_futures=True)
+        leaders.shutdown(cancel_futures=True)
+        progress.close()
+        store.trim()
+
+
+def _check_found(name: str, outcomes: Sequence[Outcome]) -> None:
+    if any(name in outcome.matched for outcome in outcomes):
+        return
+    for outcome in outcomes:
+        if name in outcome.rejected:
+            raise Failure(None, f"--only {name}: {outcome.rejected[name]}")
+    names = sorted({each for outcome in outcomes for each in outcome.kernel_names})
+    nearest = ", ".join(difflib.get_close_matches(name, names, n=5, cutoff=0))
+    hint = f"; the nearest are {nearest}" if nearest else ""
+    raise Failure(
+        None,
+        f"--only {name}: no such kernel{hint}"
+        "\n(a template needs its arguments, as in 'reduce<float, 256>')",
+    )

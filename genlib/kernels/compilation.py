@@ -1,0 +1,214 @@
+"""Builds one source for every architecture.
+
+    source -> PTX with debug information -> signatures --+
+           -> PTX for each architecture -----------------+-> pruned PTX -> cubins
+
+Both compilers stop at PTX, so that choosing kernels and removing paths is done once.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..diagnostics import Failure, Place
+from ..sources import encode
+from . import archs, selection
+from .frontend import Frontend, Translation
+from .includes import Source
+from .nvcc import Nvcc
+from .nvrtc import Nvrtc
+from .plan import Outcome, Plan
+from .program import Image, Kernel, LeftOut, Unit, Variable
+from .ptx import Module, without_toolkit_folder
+from .ptxas import assemble
+from .signatures import Signatures
+from .symbols import kernel_name
+
+_NO_HOST_COMPILER = "(host code and most C++ headers need gcc, which is not installed)"
+
+
+@dataclass(frozen=True, slots=True)
+class _Translated:
+    """A source after the compiler, and before the assembler."""
+
+    frontend: Frontend
+    signatures: Signatures
+    modules: Mapping[str, Module]
+    """By the architecture of the image."""
+    probed: list[str]
+    rejected: dict[str, str]
+    warnings: list[str]
+    dependencies: frozenset[str]
+
+
+class Compilation:
+    """Runs the compilers on `workers`, and calls `advance` after each real build."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        source: Source,
+        workers: Executor,
+        advance: Callable[[], object],
+    ) -> None:
+        self._plan = plan
+        self._source = source
+        self._place = Place.of(source.main.path)
+        self._workers = workers
+        self._advance = advance
+
+    def run(self) -> Outcome:
+        translated = self._translate_with_either()
+        modules = translated.modules.values()
+        present = {symbol for module in modules for symbol in module.kernels}
+        chosen = {
+            name: {
+                symbol
+                for module in modules
+                for symbol in selection.matches(name, module, translated.probed)
+            }
+            for name in self._plan.only
+        }
+        symbols = set().union(*chosen.values()) if chosen else present
+        return Outcome(
+            unit=self._unit(translated, symbols),
+            matched=frozenset(name for name in chosen if chosen[name]),
+            rejected=translated.rejected,
+            kernel_names=frozenset(map(kernel_name, present)),
+            dependencies=translated.dependencies,
+        )
+
+    def _translate_with_either(self) -> _Translated:
+        """Only a compiler can tell whether there is host code, so NVRTC just tries."""
+        toolkit, flags = self._plan.toolkit, self._plan.flags
+        has_host_compiler = bool(toolkit.host_compiler) or flags.has("ccbin")
+        # The cache would not know of a file that NVRTC included because of a flag.
+        if toolkit.nvrtc and not flags.has("include"):
+            try:
+                translated = self._translate(Nvrtc(toolkit, self._source, flags))
+            except Failure as failure:
+                if not has_host_compiler:
+                    message = f"{failure.message}\n{_NO_HOST_COMPILER}"
+                    raise Failure(failure.place, message) from failure
+            else:
+                if not (translated.rejected and has_host_compiler):
+                    return translated
+        return self._translate(Nvcc(toolkit, self._source, flags))
+
+    def _translate(self, frontend: Frontend) -> _Translated:
+        probed = selection.instances(self._plan.only, self._source)
+        rejected = {}
+        targets = archs.targets(self._plan.archs)
+
+        def translate(target: str, *, debug: bool = False) -> Translation:
+            return frontend.translate(target, selection.probes(probed), debug=debug)
+
+        while True:
+            try:
+                debug = self._workers.submit(translate, targets[0], debug=True).result()
+                break
+            except Failure as failure:
+                # The template may well be another file's.
+                if not (name := selection.blamed(failure, probed)):
+                    raise
+                probed.remove(name)
+                rejected[name] = failure.message.partition("\n")[0]
+        builds = self._workers.map(translate, targets)
+        signatures = Signatures(self._place)
+        signatures.add(debug)
+        modules, warnings, dependencies = {}, [], debug.dependencies
+        for target, build in zip(targets, builds, strict=True):
+            module = modules[target] = Module.parse(build.ptx)
+            warnings.append(build.warnings)
+            dependencies |= build.dependencies
+            if target != targets[0] and any(
+                k not in signatures for k in module.kernels
+            ):
+                signatures.add(
+                    self._workers.submit(translate, target, debug=True).result()
+                )
+            self._advance()
+        by_arch = {arch: modules[archs.virtual(arch)] for arch in self._plan.archs}
+        return _Translated(
+            frontend, signatures, by_arch, probed, rejected, warnings, dependencies
+        )
+
+    def _unit(self, translated: _Translated, symbols: Collection[str]) -> Unit:
+        described = _kernels(translated, symbols)
+        kernels = [each for each in described if isinstance(each, Kernel)]
+        data = self._variables(translated, [kernel.symbol for kernel in kernels])
+        variables = [each for each in data if isinstance(each, Variable)]
+        roots = [each.symbol for each in kernels] + [each.symbol for each in variables]
+
+        def image(arch: str) -> tuple[Image, str]:
+            return self._image(arch, translated.modules[arch].text(roots))
+
+        images = list(self._workers.map(image, self._plan.archs if roots else ()))
+        warnings = [*translated.warnings, *(log for _, log in images)]
+        return Unit(
+            name=self._source.main.path.name,
+            compiler=translated.frontend.name,
+            images=tuple(image for image, _ in images),
+            kernels=tuple(kernels),
+            variables=tuple(variables),
+            left_out=tuple(e for e in (*described, *data) if isinstance(e, LeftOut)),
+            warnings="\n".join(dict.fromkeys(filter(None, warnings))),
+        )
+
+    def _variables(
+        self, translated: _Translated, kernels: Collection[str]
+    ) -> list[Variable | LeftOut]:
+        """The user's own variables; with `--only`, those that `kernels` use."""
+        signatures, modules = translated.signatures, translated.modules.values()
+        symbols = {symbol for module in modules for symbol in module.variables}
+        if self._plan.only:
+            symbols &= {
+                name for module in modules for name in module.reachable(kernels)
+            }
+        return [
+            signatures.variable(
+                symbol, [m.variables[symbol] for m in modules if symbol in m.variables]
+            )
+            for symbol in _in_source_order(symbols, signatures)
+            if symbol in signatures
+            # `_ZZ` marks a function's own static variable.
+            and not symbol.startswith(("_ZZ", selection.PROBE))
+            and not self._in_toolkit(signatures.place(symbol))
+        ]
+
+    def _in_toolkit(self, place: Place) -> bool:
+        path = Path(place.file).resolve()
+        folders = self._plan.toolkit.include_dirs
+        return any(path.is_relative_to(folder.resolve()) for folder in folders)
+
+    def _image(self, arch: str, ptx: str) -> tuple[Image, str]:
+        toolkit = self._plan.toolkit
+        ptx = without_toolkit_folder(ptx, toolkit.root)
+        if archs.is_ptx(arch):
+            data, warnings = encode(ptx), ""
+        else:
+            data, warnings = assemble(toolkit, ptx, arch, self._plan.flags, self._place)
+        self._advance()
+        return Image(arch, data), warnings
+
+
+def _kernels(
+    translated: _Translated, symbols: Collection[str]
+) -> list[Kernel | LeftOut]:
+    return [
+        translated.signatures.kernel(
+            symbol,
+            {
+                arch: module.kernels[symbol]
+                for arch, module in translated.modules.items()
+                if symbol in module.kernels
+            },
+        )
+        for symbol in _in_source_order(symbols, translated.signatures)
+    ]
+
+
+def _in_source_order(symbols: Collection[str], signatures: Signatures) -> list[str]:
+    """By line, and then by symbol: an order by file would depend on the folder."""
+    return sorted(symbols, key=lambda symbol: (signatures.place(symbol).line, symbol))

@@ -1,0 +1,107 @@
+"""The types of kernels' parameters and variables, as the compiler laid them out.
+
+Typedefs and qualifiers are resolved, and every `size` and `offset` is in bytes.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal, TypeAlias
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    name: str
+    """As C spells it: `unsigned int`, `__half`."""
+    dtype: str
+    """As array libraries spell it: `uint32`, `float16`, `bfloat16`, `complex64`."""
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Enum:
+    name: str
+    size: int
+    enumerators: tuple[tuple[str, int], ...]
+
+    @property
+    def signed(self) -> bool:
+        """Whether the enumerators need a sign; the underlying type is not recorded."""
+        return any(value < 0 for _, value in self.enumerators)
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """What a pointer points to, where that has no layout to check an array against.
+
+    That is `void`, a function, a struct that is incomplete or cannot be mapped, and
+    any struct that a field points to, since that could lead round in a circle.
+    """
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    """A pointer or a reference."""
+
+    pointee: "CType | Opaque"
+    const: bool
+    """Whether the pointee is `const`."""
+    size: ClassVar[int] = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Vector:
+    """`float3`, `uchar4`, `dim3`, `__half2` and the like."""
+
+    name: str
+    element: Scalar
+    count: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    element: "CType"
+    count: int
+
+    @property
+    def size(self) -> int:
+        return self.element.size * self.count
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    spelling: str
+    offset: int
+    type: "CType"
+
+
+@dataclass(frozen=True, slots=True)
+class Struct:
+    """A struct, class or union. Fields of bases and unnamed members count as its own.
+
+    The fields of a union overlap. `name` has no namespace, so it need not be unique.
+    """
+
+    name: str
+    size: int
+    fields: tuple[Field, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    """A texture or surface object."""
+
+    kind: Literal["texture", "surface"]
+    size: ClassVar[int] = 8
+
+
+@dataclass(frozen=True, slots=True)
+class TensorMap:
+    size: ClassVar[int] = 128
+
+
+CType: TypeAlias = (
+    Scalar | Enum | Pointer | Vector | Array | Struct | Handle | TensorMap
+)

@@ -1,0 +1,71 @@
+"""What NVRTC and nvcc have in common: each turns a source into PTX, or says why not."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from ..diagnostics import Failure, Place
+
+UNIT = "unit.cu"
+"""The name that the compilers see, so that none of the user's gets into symbols."""
+
+COMMON_FLAGS = ("--diag-suppress=177",)
+"""A static kernel that only Python launches is no cause for a warning."""
+
+DEBUG_PROLOGUE = "#undef __grid_constant__\n#define __grid_constant__\n"
+"""The debug information omits a parameter that is marked `__grid_constant__`."""
+
+_ERROR = re.compile(
+    r"^(?P<file>.+?)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): "
+    r"(?=(?:\w+ )?[eE]rror)",
+    re.MULTILINE,
+)
+_CHATTER = re.compile(
+    r"^(Remark: The warnings can be.*|\d+ (\w+ )?errors? detected in.*"
+    r"|[cC]ompilation terminated\.|\s*)(\n|\Z)",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    ptx: str
+    warnings: str
+    files: Mapping[int, str]
+    """The user's path for each number that the debug information gives a file."""
+    dependencies: frozenset[str] = frozenset()
+    """The files that the compiler read, where it looked for them itself."""
+
+
+class Frontend(Protocol):
+    @property
+    def name(self) -> Literal["nvrtc", "nvcc"]: ...
+
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+        """Compiles the source and then `epilogue`, for a target like `compute_90`."""
+
+
+def files_of(ptx: str) -> dict[int, str]:
+    """The `.file` table, whose names have C's escapes."""
+    return {
+        int(number): name.encode(errors="surrogateescape")
+        .decode("unicode_escape")
+        .encode("latin-1")
+        .decode(errors="surrogateescape")
+        for number, name in re.findall(r'\t\.file\s+(\d+) "(.*)"', ptx)
+    }
+
+
+def tidy(log: str) -> str:
+    return _CHATTER.sub("", log).rstrip()
+
+
+def compile_failure(log: str, source: Place, target: str) -> Failure:
+    """Points at the first error in `log`, and holds the log from there on."""
+    log = tidy(log)
+    gpu = target.replace("compute_", "sm_")
+    if error := _ERROR.search(log):
+        source = Place(error["file"], int(error["line"] or error["gcc_line"]))
+        log = log[error.end() :]
+    return Failure(source, f"{log or 'the compiler crashed'}\n(compiling for {gpu})")

@@ -1,0 +1,106 @@
+"""Reads a source and, without running a compiler, the files that it may include.
+
+Conditionals are ignored, so the result errs towards too many. It misses the host
+compiler's own headers and `#include MACRO`, which only nvcc follows, and reports.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..diagnostics import Failure, Place
+from ..sources import encode, read_source
+from .request import Text
+
+INCLUDE = re.compile(
+    r"""(?P<lead>^[ \t]*\#[ \t]*include[ \t]*|__has_include[ \t]*\([ \t]*)
+        (?P<name>"[^"\n]+"|<[^>\n]+>)""",
+    re.VERBOSE | re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    path: Path
+    text: str
+    digest: str
+    includes: Mapping[str, Path]
+    """Where each name leads, with its quotes or brackets, if it leads anywhere."""
+    in_toolkit: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    main: File
+    headers: tuple[File, ...]
+    on_disk: bool
+    """Whether a compiler can read it again: not so for text, or /dev/stdin."""
+
+
+class Scanner:
+    """Reads each header once, however many sources include it."""
+
+    def __init__(self, user_dirs: Sequence[Path], toolkit_dirs: Sequence[Path]) -> None:
+        self._search_path = (*user_dirs, *toolkit_dirs)
+        self._toolkit_dirs = toolkit_dirs
+        self._headers: dict[Path, File] = {}
+        self._found: dict[tuple[Path, str], Path | None] = {}
+        self._first_spelling: dict[str, Path] = {}
+
+    def scan(self, source: Path | Text) -> Source:
+        main = self._read_main(source)
+        headers: dict[Path, File] = {}
+        pending = list(main.includes.values())
+        while pending:
+            path = pending.pop()
+            if path not in headers:
+                if path not in self._headers:
+                    self._headers[path] = self._read(path)
+                headers[path] = self._headers[path]
+                pending += headers[path].includes.values()
+        on_disk = isinstance(source, Path) and not source.is_relative_to("/dev")
+        return Source(main, tuple(headers.values()), on_disk)
+
+    def _read_main(self, source: Path | Text) -> File:
+        path = Path(Path(source.name).name) if isinstance(source, Text) else source
+        if re.search(r'["\\\x00-\x1f]', path.name):
+            message = "a C compiler cannot take a name with a quote or a backslash"
+            raise Failure(Place.of(path), message)
+        if isinstance(source, Text):
+            return self._file(path, source.text.removeprefix("\ufeff"))
+        return self._read(path)
+
+    def _read(self, path: Path) -> File:
+        try:
+            return self._file(path, read_source(path))
+        except OSError as error:
+            raise Failure.from_os_error(error) from error
+
+    def _file(self, path: Path, text: str) -> File:
+        folder = path.parent
+        includes = {
+            name: found
+            for _, name in INCLUDE.findall(text)
+            if (found := self._resolve(name, folder))
+        }
+        digest = hashlib.sha256(encode(text)).hexdigest()
+        in_toolkit = any(map(path.is_relative_to, self._toolkit_dirs))
+        return File(path, text, digest, includes, in_toolkit)
+
+    def _resolve(self, name: str, beside: Path) -> Path | None:
+        first = (beside,) if name.startswith('"') else ()
+        for folder in (*first, *self._search_path):
+            if (folder, name) not in self._found:
+                self._found[folder, name] = self._existing(folder / name[1:-1])
+            if found := self._found[folder, name]:
+                return found
+        return None
+
+    def _existing(self, path: Path) -> Path | None:
+        """One spelling for each file, or a cycle through `..` would never end."""
+        if not os.path.isfile(path):
+            return None
+        return self._first_spelling.setdefault(os.path.realpath(path), path)

@@ -1,0 +1,192 @@
+"""Turns a type from the debug information into a `CType`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from elftools.dwarf.die import DIE
+from elftools.dwarf.dwarf_expr import DWARFExprParser
+
+from .ctype import (
+    Array,
+    CType,
+    Enum,
+    Field,
+    Handle,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    TensorMap,
+    Vector,
+)
+from .dwarf import attribute, children, linked, tag
+from .spelling import POINTERS, QUALIFIERS, counts, name_of, spell
+from .symbols import last_part
+
+_BY_NAME: dict[str, CType] = {
+    "cudaTextureObject_t": Handle("texture"),
+    "CUtexObject": Handle("texture"),
+    "cudaSurfaceObject_t": Handle("surface"),
+    "CUsurfObject": Handle("surface"),
+    "CUtensorMap_st": TensorMap(),
+    **{
+        name: Scalar(name, dtype, size)
+        for name, dtype, size in [
+            ("__half", "float16", 2),
+            ("__nv_bfloat16", "bfloat16", 2),
+            ("__nv_fp8_e4m3", "float8_e4m3fn", 1),
+            ("__nv_fp8_e5m2", "float8_e5m2", 1),
+            ("cuFloatComplex", "complex64", 8),
+            ("cuDoubleComplex", "complex128", 16),
+        ]
+    },
+}
+_VECTOR = re.compile(
+    r"(u?(char|short|int|long|longlong)|float|double)[1-4](_\d+a)?"
+    r"|dim3|__half2|__nv_bfloat162"
+)
+# The keys are DWARF's DW_ATE constants.
+_ENCODINGS = {
+    2: "bool",
+    4: "float",
+    5: "int",
+    6: "int",
+    7: "uint",
+    8: "uint",
+    16: "uint",
+}
+_RECORDS = ("structure_type", "class_type", "union_type")
+
+
+class Unmappable(Exception):
+    """A type that Python cannot fill in. The message says why."""
+
+
+def read_type(entry: DIE | None, *, in_struct: bool = False) -> CType:
+    entry = _resolve(entry)
+    if entry is None:
+        raise Unmappable("it has no type")
+    kind, name = tag(entry), name_of(entry)
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if kind == "base_type":
+        return _scalar(entry)
+    if kind == "enumeration_type":
+        return _enum(entry)
+    if kind in POINTERS:
+        return _pointer(linked(entry, "type"), in_struct)
+    if kind in _RECORDS:
+        return _record(entry)
+    if kind == "array_type":
+        result = read_type(linked(entry, "type"), in_struct=in_struct)
+        for count in reversed(counts(entry)):
+            result = Array(result, count)
+        return result
+    raise Unmappable(f"`{spell(entry)}` has no form in Python")
+
+
+def is_const(entry: DIE | None) -> bool:
+    while entry is not None and tag(entry) in (*QUALIFIERS, "typedef", "array_type"):
+        if tag(entry) == "const_type":
+            return True
+        entry = linked(entry, "type")
+    return False
+
+
+def _resolve(entry: DIE | None) -> DIE | None:
+    """Looks through qualifiers, and through typedefs that mean nothing special."""
+    while entry is not None and tag(entry) in (*QUALIFIERS, "typedef"):
+        if name_of(entry) in _BY_NAME:
+            break
+        entry = linked(entry, "type")
+    return entry
+
+
+def _scalar(entry: DIE) -> Scalar:
+    name, size = name_of(entry), attribute(entry, "byte_size")
+    kind = _ENCODINGS.get(attribute(entry, "encoding"))
+    if kind is None or (kind == "float" and size not in (4, 8)):
+        raise Unmappable(f"`{name}` has no form in Python")
+    return Scalar(name, kind if kind == "bool" else f"{kind}{size * 8}", size)
+
+
+def _enum(entry: DIE) -> Enum:
+    enumerators = tuple(
+        (last_part(name_of(child)), attribute(child, "const_value"))
+        for child in children(entry, "enumerator")
+    )
+    return Enum(name_of(entry), attribute(entry, "byte_size"), enumerators)
+
+
+def _pointer(pointee: DIE | None, in_struct: bool) -> Pointer:
+    const = is_const(pointee)
+    opaque = Pointer(Opaque(spell(_resolve(pointee))), const)
+    if in_struct and _is_own_record(pointee):
+        return opaque
+    try:
+        return Pointer(read_type(pointee, in_struct=in_struct), const)
+    except Unmappable:
+        return opaque
+
+
+def _is_own_record(entry: DIE | None) -> bool:
+    """Whether `entry` is a struct that is not one of CUDA's, or an array of them."""
+    entry = _resolve(entry)
+    if entry is None or name_of(entry) in _BY_NAME or _VECTOR.fullmatch(name_of(entry)):
+        return False
+    if tag(entry) == "array_type":
+        return _is_own_record(linked(entry, "type"))
+    return tag(entry) in _RECORDS
+
+
+def _record(entry: DIE) -> Struct | Vector:
+    name, size = name_of(entry), attribute(entry, "byte_size")
+    if not size:
+        raise Unmappable(f"the compiler gives no layout for `{name}`")
+    fields = _unique(list(_fields(entry, 0)))
+    if _VECTOR.fullmatch(name) and len({field.type for field in fields}) == 1:
+        element = fields[0].type
+        if isinstance(element, Scalar):
+            return Vector(name, element, len(fields), size)
+    return Struct(name, size, fields)
+
+
+def _fields(record: DIE, start: int) -> Iterator[Field]:
+    for member in record.iter_children():
+        if tag(member) not in ("member", "inheritance"):
+            continue
+        if attribute(member, "declaration"):  # It is static.
+            continue
+        name, declared = attribute(member, "name", ""), linked(member, "type")
+        if attribute(member, "bit_size") is not None:
+            raise Unmappable(f"`{name_of(record)}` has the bit-field `{name}`")
+        if name.startswith(("__vptr", "__v_")):
+            raise Unmappable(f"`{name_of(record)}` has virtual functions or bases")
+        offset = start + _offset(member)
+        if name and not name.startswith("__b_"):
+            ctype = read_type(declared, in_struct=True)
+            yield Field(name, spell(declared), offset, ctype)
+        elif base_or_unnamed := _resolve(declared):
+            yield from _fields(base_or_unnamed, offset)
+
+
+def _offset(member: DIE) -> int:
+    location = attribute(member, "data_member_location", 0)
+    if isinstance(location, int):
+        return location
+    (addition,) = DWARFExprParser(member.cu.structs).parse_expr(location)
+    return int(addition.args[0])
+
+
+def _unique(fields: list[Field]) -> tuple[Field, ...]:
+    """Adds underscores to a base's field that a later one of the same name hides."""
+    taken: set[str] = set()
+    renamed = []
+    for field in reversed(fields):
+        name = field.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        renamed.append(replace(field, name=name))
+    return tuple(reversed(renamed))

@@ -1,0 +1,118 @@
+"""Compiles device-only sources with NVRTC, which is fast and needs no host compiler.
+
+NVRTC gets the user's headers in memory and no folder to search. So it cannot read a
+file that the cache's key lacks, and `__FILE__` never holds a path.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Final
+
+from ..diagnostics import Place
+from ..sources import encode
+from . import frontend, standins
+from .flags import Flags
+from .frontend import Translation
+from .includes import INCLUDE, File, Source
+from .toolkit import Toolkit
+
+# NVRTC also searches the folder of the including file. This one cannot exist.
+_NOWHERE = "/dev/null/"
+
+
+class Nvrtc:
+    name: Final = "nvrtc"
+
+    def __init__(self, toolkit: Toolkit, source: Source, flags: Flags) -> None:
+        headers = [
+            _for_device(file) if file.in_toolkit else file
+            for file in source.headers
+            if not file.in_toolkit or file.path.name == "cuda.h"
+        ]
+        self._keys = {file.path: f"{_NOWHERE}{n}" for n, file in enumerate(headers)}
+        self._paths: dict[str, Path] = {}
+        self._namesakes: Counter[str] = Counter()
+        self._main = flags.macros + self._rewrite(source.main)
+        self._headers = standins.HEADERS | {
+            self._keys[file.path]: self._rewrite(file) for file in headers
+        }
+        self._place = Place.of(source.main.path)
+        self._flags = [
+            "--device-int128",
+            # NVRTC's own cache lives in the driver, and using it would start CUDA.
+            *["--no-cache"] * (toolkit.version >= (12, 9)),
+            *(f"-I{folder}" for folder in toolkit.include_dirs),
+            *frontend.COMMON_FLAGS,
+            *flags.compiler,
+        ]
+
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+        text = f"{frontend.DEBUG_PROLOGUE * debug}{self._main}\n\n{epilogue}"
+        flags = [f"-arch={target}", *self._flags, *["-G"] * debug]
+        ptx, log = _compile(text, self._headers, flags)
+        log = re.sub(r"(?m)^\S.*?(?=\(\d+\): )", lambda m: self._path(m[0]), log)
+        if ptx is None:
+            raise frontend.compile_failure(log, self._place, target)
+        files = {n: self._path(name) for n, name in frontend.files_of(ptx).items()}
+        return Translation(ptx, frontend.tidy(log), files)
+
+    def _rewrite(self, file: File) -> str:
+        """The text of `file`, named without its folder, and including from memory."""
+
+        def redirect(include: re.Match[str]) -> str:
+            path = file.includes.get(include["name"])
+            if path is None or path not in self._keys:
+                return include[0]
+            return f'{include["lead"]}"{self._keys[path]}"'
+
+        name = file.path.name
+        self._namesakes[name] += 1
+        if self._namesakes[name] > 1:
+            name = f"{self._namesakes[name]}/{name}"
+        self._paths[name] = file.path
+        return f'#line 1 "{name}"\n{INCLUDE.sub(redirect, file.text)}'
+
+    def _path(self, name: str) -> str:
+        return str(
+            self._paths.get(name.removeprefix(os.path.join(os.getcwd(), "")), name)
+        )
+
+
+def _for_device(cuda_h: File) -> File:
+    """Tensor maps come from cuda.h, whose declarations NVRTC takes for host code."""
+    text = re.sub(r"(?m)^#define CUDAAPI$", r"\g<0> __device__", cuda_h.text)
+    return replace(cuda_h, text=text)
+
+
+def _compile(
+    text: str, headers: Mapping[str, str], flags: Sequence[str]
+) -> tuple[str | None, str]:
+    """The PTX, if the text compiles, and the log."""
+    from cuda.bindings import nvrtc
+
+    def read(get_size: Callable[..., Any], get: Callable[..., Any]) -> str:
+        buffer = bytearray(get_size(program)[1])
+        get(program, buffer)
+        return buffer.rstrip(b"\0").decode(errors="surrogateescape")
+
+    status, program = nvrtc.nvrtcCreateProgram(
+        encode(text),
+        encode(_NOWHERE + frontend.UNIT),
+        len(headers),
+        list(map(encode, headers.values())),
+        list(map(encode, headers)),
+    )
+    if status:
+        return None, status.name
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(
+            program, len(flags), list(map(encode, flags))
+        )
+        log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+        return None if status else read(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX), log
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

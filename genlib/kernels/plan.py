@@ -1,0 +1,30 @@
+"""What all the sources of a build share, and what comes of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .flags import Flags
+from .program import Unit
+from .toolkit import Toolkit
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A request without its sources, checked and with the defaults filled in."""
+
+    toolkit: Toolkit
+    archs: tuple[str, ...]
+    only: tuple[str, ...]
+    flags: Flags
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    unit: Unit
+    matched: frozenset[str]
+    """The names in `only` that stand for a kernel of this source."""
+    rejected: Mapping[str, str]
+    """The compiler's message for each instance in `only` that it could not name."""
+    kernel_names: frozenset[str]
+    """All of the source's kernels, chosen or not."""
+    dependencies: frozenset[str]

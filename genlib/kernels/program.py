@@ -1,0 +1,90 @@
+"""What a build gives: device code, and how to call it.
+
+Places and warnings hold the user's paths. Nothing else depends on a folder.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from ..diagnostics import Place
+from .ctype import CType
+
+Space: TypeAlias = Literal["constant", "device", "managed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    """Unique in its kernel. A parameter that has no name is `arg` and its index."""
+    spelling: str
+    """The type as C spells it, typedefs included: `const real *`."""
+    offset: int
+    """Where it lies when the parameters are packed like the fields of a struct."""
+    size: int
+    alignment: int
+    type: CType
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    name: str
+    """With namespaces and template arguments. Overloads share it."""
+    symbol: str
+    prototype: str
+    place: Place
+    parameters: tuple[Parameter, ...]
+    archs: tuple[str, ...]
+    """The images that hold it: all, unless `__CUDA_ARCH__` hides it from some."""
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    symbol: str
+    spelling: str
+    place: Place
+    space: Space
+    const: bool
+    type: CType
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    """A kernel or variable that cannot be used from Python."""
+
+    name: str
+    place: Place
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Image:
+    """What the driver loads: a cubin for `sm_90`, or PTX text for `compute_90`."""
+
+    arch: str
+    data: bytes
+
+    def __repr__(self) -> str:
+        return f"<Image for {self.arch}, {len(self.data)} bytes>"
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """One source file. It has no images if it has no kernels and no variables."""
+
+    name: str
+    """The file's name, without its folder."""
+    compiler: Literal["nvrtc", "nvcc"]
+    images: tuple[Image, ...]
+    kernels: tuple[Kernel, ...]
+    variables: tuple[Variable, ...]
+    left_out: tuple[LeftOut, ...]
+    warnings: str
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    units: tuple[Unit, ...]
+    archs: tuple[str, ...]
+    cuda_version: tuple[int, int]
+    """The compilers' release. A driver must be at least as new to take the PTX."""

@@ -1,0 +1,149 @@
+"""Reads the top level of a PTX module, and writes it again with only what is needed."""
+
+import math
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from ..sources import encode
+from .program import Space
+from .symbols import stabilize
+
+_NAME = r"[A-Za-z_$][\w$]*"
+_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//.*|/\*(?s:.*?)\*/')
+_HEADER = re.compile(r"^\.(?:version|target|address_size)\b.*\n", re.MULTILINE)
+_LINE_INFO = re.compile(r"^[ \t]*\.(?:file|loc)\s.*\n", re.MULTILINE)
+_DELIMITER = re.compile(r'\.pragma\s+"[^;]*;|=[^;]*;|[{};]')
+_FUNCTION = re.compile(
+    rf"(?:\.\w+\s+)*?\.(entry|func)\s*(?:\.attribute\(.*?\)+\s*)?(?:\([^)]*\)\s*)?({_NAME})"
+)
+_DATA = re.compile(
+    rf"(?P<qualifiers>(?:\.\w+(?:\([^)]*\))?\s+(?:\d+\s+)?)+)"
+    rf"(?P<name>{_NAME})(?P<counts>(?:\[\d*\])*)"
+)
+# The dots tell instructions, such as `add.s32`, from kernels that are called `add`.
+_REFERENCE = re.compile(rf"(?<![\w$.%]){_NAME}(?![\w$.])")
+_STRING = re.compile(r"(?<=\.b8 )(\$str[\w$]*)\[(\d+)\] = \{([\d, ]+)\}")
+
+
+class Slot(NamedTuple):
+    """The room that a parameter or a variable takes."""
+
+    size: int
+    alignment: int
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    space: Space
+    size: int
+    initializer: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Statement:
+    name: str | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Module:
+    header: str
+    statements: tuple[_Statement, ...]
+    kernels: dict[str, tuple[Slot, ...]]
+    variables: dict[str, Data]
+
+    @classmethod
+    def parse(cls, ptx: str) -> Self:
+        code = re.split(r"\n\s*\.section\s", ptx, maxsplit=1)[0]
+        code = _LINE_INFO.sub("", _COMMENT.sub(r"\1", stabilize(code)) + "\n")
+        statements, kernels, variables = [], {}, {}
+        for text in _split(_HEADER.sub("", code)):
+            name = None
+            if function := _FUNCTION.match(text):
+                name = function[2]
+                if function[1] == "entry" and text.endswith("}"):
+                    kernels[name] = _parameters(text[function.end() :])
+            elif data := _DATA.match(text):
+                name = data["name"]
+                if space := _space(data["qualifiers"]):
+                    initializer = text.partition("=")[2].strip(" ;")
+                    variables[name] = Data(space, _slot(data).size, initializer)
+            statements.append(_Statement(name, text))
+        header = "".join(_HEADER.findall(code))
+        return cls(header, tuple(statements), kernels, variables)
+
+    def reachable(self, roots: Collection[str]) -> set[str]:
+        """Those of `roots` that are here, and all that they call or refer to."""
+        texts: dict[str | None, list[str]] = {None: []}
+        for statement in self.statements:
+            texts.setdefault(statement.name, []).append(statement.text)
+        reached: set[str] = set()
+        pending = {*roots, *_REFERENCE.findall("\n".join(texts[None]))}
+        while pending:
+            name = pending.pop()
+            if name in texts and name not in reached:
+                reached.add(name)
+                pending.update(_REFERENCE.findall("\n".join(texts[name])))
+        return reached
+
+    def text(self, roots: Collection[str]) -> str:
+        """The module with only what `roots` need, and no blank lines."""
+        kept = {None, *self.reachable(roots)}
+        parts = [self.header, *(s.text for s in self.statements if s.name in kept)]
+        lines = (line.rstrip() for part in parts for line in part.split("\n"))
+        return "".join(f"{line}\n" for line in lines if line)
+
+
+def without_toolkit_folder(ptx: str, root: Path) -> str:
+    """Shortens the `__FILE__` that an assert in one of the toolkit's headers leaves."""
+    folder = re.compile(re.escape(encode(str(root))) + rb"/(?:.*?/)??include/")
+
+    def shorten(string: re.Match[str]) -> str:
+        old = bytes(map(int, string[3].split(",")))
+        new = folder.sub(b"", old)
+        size = int(string[2]) - len(old) + len(new)
+        return f"{string[1]}[{size}] = {{{', '.join(map(str, new))}}}"
+
+    return _STRING.sub(shorten, ptx)
+
+
+def _split(code: str) -> Iterator[str]:
+    """The statements at the top level."""
+    start = depth = 0
+    for delimiter in _DELIMITER.finditer(code):
+        depth += (delimiter[0] == "{") - (delimiter[0] == "}")
+        if depth == 0:
+            text = code[start : delimiter.end()].strip()
+            # A pragma may also stand between a kernel's parameters and its body.
+            if not delimiter[0].startswith(".pragma") or text == delimiter[0]:
+                yield text
+                start = delimiter.end()
+
+
+def _parameters(text: str) -> tuple[Slot, ...]:
+    declarations = re.match(r"\s*\(([^)]*)\)", text)
+    return tuple(map(_slot, _DATA.finditer(declarations[1]))) if declarations else ()
+
+
+def _slot(data: re.Match[str]) -> Slot:
+    # What follows `.ptr` describes the pointee.
+    qualifiers = data["qualifiers"].partition(".ptr")[0]
+    bits = re.search(r"\.[bsuf](\d+)\b", qualifiers)
+    width = int(bits[1]) // 8 if bits else 8
+    count = math.prod(map(int, re.findall(r"\d+", data["counts"])))
+    alignment = re.search(r"\.align\s+(\d+)", qualifiers)
+    return Slot(width * count, int(alignment[1]) if alignment else width)
+
+
+def _space(qualifiers: str) -> Space | None:
+    words = re.findall(r"\w+", qualifiers)
+    if "extern" in words:
+        return None
+    if "const" in words:
+        return "constant"
+    if "global" in words:
+        return "managed" if "managed" in words else "device"
+    return None

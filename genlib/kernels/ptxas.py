@@ -1,0 +1,34 @@
+"""Assembles PTX into a cubin."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from ..diagnostics import Failure, Place
+from ..sources import encode
+from .flags import Flags
+from .symbols import demangle
+from .toolkit import Toolkit, run
+
+
+def assemble(
+    toolkit: Toolkit, ptx: str, arch: str, flags: Flags, source: Place
+) -> tuple[bytes, str]:
+    """The cubin, and any warnings."""
+    # A cubin records the command that made it, so that must hold no path.
+    command = [f"-arch={arch}", *flags.assembler, "unit.ptx", "-o", "unit.cubin"]
+    with tempfile.TemporaryDirectory(prefix="genlib.") as name:
+        scratch = Path(name)
+        (scratch / "unit.ptx").write_bytes(encode(ptx))
+        result = run([toolkit.ptxas, *command], scratch)
+        log = _readable(result.stdout)
+        if result.returncode or not (scratch / "unit.cubin").exists():
+            raise Failure(source, f"{log or 'ptxas crashed'}\n(compiling for {arch})")
+        return (scratch / "unit.cubin").read_bytes(), log
+
+
+def _readable(log: str) -> str:
+    """`log` with C++ names, and without places in PTX that the user never sees."""
+    log = re.sub(r"unit\.ptx, line \d+; ", "", log)
+    log = re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), log)
+    return "\n".join(dict.fromkeys(log.splitlines()))

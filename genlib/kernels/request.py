@@ -1,0 +1,26 @@
+"""What to build, and how."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A source that is in no file. It includes as if it were in the current folder."""
+
+    text: str
+    name: str = "source.cu"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    sources: tuple[Path | Text, ...]
+    archs: tuple[str, ...] = ()
+    """`sm_90` asks for a cubin and `compute_90` for PTX. Empty means every GPU."""
+    only: tuple[str, ...] = ()
+    """The kernels to keep, such as `saxpy` or `reduce<float, 256>`. Empty means all."""
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+    """Each is `NAME` or `NAME=VALUE`."""
+    options: tuple[str, ...] = ()
+    """Flags as nvcc spells them. One entry may hold several, as on a command line."""

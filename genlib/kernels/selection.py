@@ -1,0 +1,70 @@
+"""Finds the kernels that `--only` names, and has the compiler instantiate templates."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ..diagnostics import Failure
+from .includes import Source
+from .ptx import Module
+from .symbols import kernel_name
+
+PROBE = "genlib_instance_"
+"""Starts the name of a variable that holds the address of an instance."""
+
+_NAME = re.compile(r"\s*(?:\w*::)*(\w+)\s*(<[\w\s:<>,*&()\[\].+'-]*>\s*)?")
+
+
+def check_names(only: Iterable[str]) -> None:
+    for name in only:
+        if not _NAME.fullmatch(name) or "\n" in name:
+            raise Failure(
+                None,
+                f"--only {name!r}: expected a kernel's name, "
+                "such as saxpy, ns::scale or 'reduce<float, 256>'",
+            )
+
+
+def instances(only: Iterable[str], source: Source) -> list[str]:
+    """The template instances in `only` whose template `source` may define."""
+    files = [source.main, *(file for file in source.headers if not file.in_toolkit)]
+    return [
+        name
+        for name in only
+        if (match := _NAME.fullmatch(name))
+        and match[2]
+        and any(re.search(rf"\b{match[1]}\b", file.text) for file in files)
+    ]
+
+
+def probes(names: Sequence[str]) -> str:
+    """Code that makes the compiler build each instance, and reveal its symbol."""
+    return "".join(
+        f'#line 1 "{PROBE}{index}"\n__device__ auto {PROBE}{index} = &{name};\n'
+        for index, name in enumerate(names)
+    )
+
+
+def blamed(failure: Failure, names: Sequence[str]) -> str | None:
+    """The instance in whose probe `failure` lies, if it does in one."""
+    probe = failure.place and re.fullmatch(rf"{PROBE}(\d+)", failure.place.file)
+    return names[int(probe[1])] if probe else None
+
+
+def matches(name: str, module: Module, probed: Sequence[str]) -> set[str]:
+    """The symbols of the kernels that `name` stands for."""
+    if name in probed:
+        probe = module.variables.get(f"{PROBE}{probed.index(name)}")
+        if probe and probe.initializer in module.kernels:
+            return {probe.initializer}
+    # The namespaces may be left off, and so may the template arguments.
+    pattern = re.compile(rf"(\w+::)*{re.escape(_compact(name))}(<.*>)?")
+    return {
+        symbol
+        for symbol in module.kernels
+        if symbol == name or pattern.fullmatch(_compact(kernel_name(symbol)))
+    }
+
+
+def _compact(name: str) -> str:
+    """`name` without spaces, and without the suffixes of integer literals."""
+    return re.sub(r"\s+|\b(\d+)[uUlL]+\b", r"\1", name).removeprefix("::")

@@ -1,0 +1,55 @@
+"""Writes a type from the debug information as C declares it."""
+
+import re
+
+from elftools.dwarf.die import DIE
+
+from .dwarf import attribute, children, linked, tag
+from .symbols import demangle
+
+QUALIFIERS = {
+    "const_type": "const",
+    "volatile_type": "volatile",
+    "restrict_type": "__restrict__",
+}
+POINTERS = {"pointer_type": "*", "reference_type": "&", "rvalue_reference_type": "&&"}
+_NVRTC_NAMES = {
+    "**128-BIT SIGNED INTEGER**": "__int128",
+    "**128-BIT UNSIGNED INTEGER**": "unsigned __int128",
+}
+
+
+def spell(entry: DIE | None, declarator: str = "") -> str:
+    """The declaration of `declarator` with the type `entry`, or the type alone."""
+    if entry is None:
+        return f"void {declarator}".strip()
+    kind, inner = tag(entry), linked(entry, "type")
+    if kind in POINTERS:
+        return spell(inner, POINTERS[kind] + declarator)
+    if kind in QUALIFIERS:
+        if inner is not None and tag(inner) in POINTERS:
+            return spell(inner, f"{QUALIFIERS[kind]} {declarator}".strip())
+        return f"{QUALIFIERS[kind]} {spell(inner, declarator)}"
+    if kind not in ("array_type", "subroutine_type"):
+        return f"{name_of(entry)} {declarator}".strip()
+    if declarator.startswith(("*", "&")):
+        declarator = f"({declarator})"
+    if kind == "array_type":
+        return spell(inner, declarator + "".join(f"[{n or ''}]" for n in counts(entry)))
+    types = (linked(child, "type") for child in children(entry, "formal_parameter"))
+    return spell(inner, f"{declarator}({', '.join(map(spell, types))})")
+
+
+def name_of(entry: DIE) -> str:
+    name = demangle(attribute(entry, "name", ""))
+    name = _NVRTC_NAMES.get(name, name)
+    # The compiler numbers the types that have no name.
+    return "unnamed" if re.fullmatch(r"(__[CE]\d+)?", name) else name
+
+
+def counts(array: DIE) -> list[int]:
+    """The length of each dimension, or 0 where there is none."""
+    return [
+        max(0, attribute(each, "count", attribute(each, "upper_bound", -1) + 1))
+        for each in children(array, "subrange_type")
+    ]

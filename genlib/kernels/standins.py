@@ -1,0 +1,114 @@
+"""The standard headers that device code tends to include, which NVRTC lacks.
+
+NVRTC has the functions built in, so these hold only types and macros, as on 64-bit
+Linux. A file that needs more does not compile with them, and goes to nvcc.
+"""
+
+import math
+import platform
+import sys
+from collections.abc import Iterable, Mapping
+
+_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
+_MATH_FUNCTIONS = """abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos
+cosh erf erfc exp exp2 expm1 fabs floor fma fmax fmin fmod hypot isfinite isinf isnan
+log log10 log1p log2 pow rint round signbit sin sinh sqrt tan tanh trunc"""
+
+
+def _defines(macros: Mapping[str, object]) -> str:
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items())
+
+
+def _limits(signed: str, unsigned: str, bits: int, suffix: str = "") -> str:
+    suffix = suffix or "L" * (bits == 64)
+    return _defines(
+        {
+            f"{signed}_MAX": f"{2 ** (bits - 1) - 1}{suffix}",
+            f"{signed}_MIN": f"(-{signed}_MAX - 1)",
+            f"{unsigned}_MAX": f"{2**bits - 1}{'U' * (bits >= 32)}{suffix}",
+        }
+    )
+
+
+def _stdint() -> str:
+    widths = (
+        f"typedef signed {name} int{bits}_t;\n"
+        f"typedef unsigned {name} uint{bits}_t;\n"
+        + _limits(f"INT{bits}", f"UINT{bits}", bits)
+        for bits, name in _INTEGERS.items()
+    )
+    macros = {
+        "SIZE_MAX": "UINT64_MAX",
+        "INT32_C(n)": "n",
+        "UINT32_C(n)": "n##U",
+        "INT64_C(n)": "n##L",
+        "UINT64_C(n)": "n##UL",
+    }
+    pointers = "typedef long intptr_t;\ntypedef unsigned long uintptr_t;\n"
+    return "".join(widths) + pointers + _defines(macros)
+
+
+def _limits_h() -> str:
+    char_is_signed = platform.machine() == "x86_64"
+    return (
+        _limits("SCHAR", "UCHAR", 8)
+        + _limits("SHRT", "USHRT", 16)
+        + _limits("INT", "UINT", 32)
+        + _limits("LONG", "ULONG", 64)
+        + _limits("LLONG", "ULLONG", 64, "LL")
+        + _defines({"CHAR_BIT": 8})
+        + _defines({"CHAR_MIN": "SCHAR_MIN", "CHAR_MAX": "SCHAR_MAX"}) * char_is_signed
+    )
+
+
+_FLOAT = {
+    "FLT_MAX": "0x1.fffffep127f",
+    "FLT_MIN": "0x1p-126f",
+    "FLT_EPSILON": "0x1p-23f",
+    "DBL_MAX": sys.float_info.max,
+    "DBL_MIN": sys.float_info.min,
+    "DBL_EPSILON": sys.float_info.epsilon,
+}
+_MATH = {
+    "INFINITY": "__int_as_float(0x7f800000)",
+    "NAN": "__int_as_float(0x7fc00000)",
+    "M_E": math.e,
+    "M_LN2": math.log(2),
+    "M_LN10": math.log(10),
+    "M_LOG2E": math.log2(math.e),
+    "M_LOG10E": math.log10(math.e),
+    "M_PI": math.pi,
+    "M_PI_2": math.pi / 2,
+    "M_PI_4": math.pi / 4,
+    "M_1_PI": 1 / math.pi,
+    "M_2_PI": 2 / math.pi,
+    "M_SQRT2": math.sqrt(2),
+    "M_SQRT1_2": math.sqrt(0.5),
+}
+
+
+def _pair(name: str, text: str = "", in_std: Iterable[str] = ()) -> dict[str, str]:
+    """`<name.h>` and `<cname>`."""
+    usings = "".join(f"using ::{member};\n" for member in in_std)
+    return {
+        f"{name}.h": f"#pragma once\n{text}",
+        f"c{name}": f"#include <{name}.h>\nnamespace std {{\n{usings}}}\n",
+    }
+
+
+HEADERS = {
+    **_pair("assert"),
+    **_pair("float", _defines(_FLOAT)),
+    **_pair("limits", _limits_h()),
+    **_pair("math", _defines(_MATH), _MATH_FUNCTIONS.split()),
+    **_pair("stdbool"),
+    **_pair("stddef", in_std=["size_t", "ptrdiff_t"]),
+    **_pair(
+        "stdint",
+        _stdint(),
+        [f"{sign}int{width}_t" for sign in ("", "u") for width in (*_INTEGERS, "ptr")],
+    ),
+    **_pair("stdio", in_std=["printf"]),
+    **_pair("stdlib", in_std=["size_t", "abs", "malloc", "free"]),
+    **_pair("string", in_std=["memcpy", "memset"]),
+}

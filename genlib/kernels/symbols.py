@@ -1,0 +1,57 @@
+"""Turns the compiler's symbols into stable ones, and into C++ names."""
+
+import ctypes
+import functools
+import re
+
+from ..sources import encode
+
+_PRIVATE_SCOPE = re.compile(r"(\d\d)(_GLOBAL__N_|_INTERNAL)_[0-9a-f]{8}_([\w$]*)")
+_STABLE_SCOPES = {"_GLOBAL__N_": "12_GLOBAL__N_1", "_INTERNAL": "9_INTERNAL"}
+_HIDDEN_SCOPES = re.compile(r"(\(anonymous namespace\)|\b_INTERNAL)::")
+
+
+def stabilize(text: str) -> str:
+    """Renames the scopes of private names, which hold a hash of the source's path."""
+
+    def rename(scope: re.Match[str]) -> str:
+        rest = scope[0][len(scope[1]) + int(scope[1]) :]
+        return _STABLE_SCOPES[scope[2]] + stabilize(rest)
+
+    return _PRIVATE_SCOPE.sub(rename, text)
+
+
+def demangle(symbol: str) -> str:
+    """`symbol` as C++ spells it. What is not a mangled name stays as it is."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    library = _cxx_library()
+    function = library["__cxa_demangle"]
+    function.restype = ctypes.c_void_p
+    text = ctypes.c_void_p(function(encode(stabilize(symbol)), None, None, None))
+    if not text:
+        return symbol
+    name = ctypes.string_at(text).decode(errors="surrogateescape")
+    library.free(text)
+    return _HIDDEN_SCOPES.sub("", name)
+
+
+def kernel_name(symbol: str) -> str:
+    """A kernel's name, with its namespaces and template arguments."""
+    name = demangle(symbol).removeprefix("void ")
+    depth = 0
+    for index in reversed(range(len(name))):
+        depth += (name[index] == ")") - (name[index] == "(")
+        if depth == 0:
+            return name[:index] if name[index] == "(" else name
+    return name
+
+
+def last_part(name: str) -> str:
+    """`name` without the scopes around it."""
+    return re.sub(r".*::(?=\w+$)", "", name)
+
+
+@functools.cache
+def _cxx_library() -> ctypes.CDLL:
+    return ctypes.CDLL("libstdc++.so.6")

@@ -1,0 +1,158 @@
+"""The names, types and variables that a build reports."""
+
+from genlib.diagnostics import Place
+from genlib.kernels.ctype import (
+    Array,
+    Enum,
+    Field,
+    Handle,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    TensorMap,
+    Vector,
+)
+
+INT = Scalar("int", "int32", 4)
+FLOAT = Scalar("float", "float32", 4)
+HALF = Scalar("__half", "float16", 2)
+
+
+def test_names_as_people_write_them(compiler, build_files):
+    source = """\
+        #include "inc/more.cuh"
+        typedef float real;
+        extern "C" __global__ void plain(const real *__restrict__ x, int, int arg1) {}
+        static __global__ void hidden(float (*rows)[4], int (*f)(int)) {}
+        namespace { __global__ void unnamed() {} }
+        namespace a::b { __global__ void twice(int n) {} }
+        namespace a::b { __global__ void twice(char *const *n) {} }
+        template <class T, int N> __global__ void fill(T *out) {}
+        template __global__ void fill<double, 8>(double *);
+        template <class... T> __global__ void pack(T... x) {}
+        template __global__ void pack(int, float);
+    """
+    more = "\n" * 19 + "#define K(name) __global__ void name() {}\nK(by_macro)"
+    (unit,) = build_files({"src/k.cu": source, "src/inc/more.cuh": more}).units
+    assert [
+        (k.prototype.removeprefix("__global__ void "), str(k.place))
+        for k in unit.kernels
+    ] == [
+        ("plain(const real *x, int arg1_, int arg1)", "src/k.cu:3"),
+        ("hidden(float (*rows)[4], int (*f)(int))", "src/k.cu:4"),
+        ("unnamed()", "src/k.cu:5"),
+        ("a::b::twice(int n)", "src/k.cu:6"),
+        ("a::b::twice(char *const *n)", "src/k.cu:7"),
+        ("fill<double, 8>(double *out)", "src/k.cu:8"),
+        ("pack<int, float>(int x0, float x1)", "src/k.cu:10"),
+        ("by_macro()", "src/inc/more.cuh:21"),
+    ]
+    assert (unit.name, unit.warnings) == ("k.cu", "")
+    for kernel in unit.kernels:
+        assert all(kernel.symbol.encode() in image.data for image in unit.images)
+
+
+def test_each_kind_of_type(compiler, build_files):
+    (unit,) = build_files("""
+        #include <cuComplex.h>
+        #include <cuda.h>
+        #include <cuda_fp16.h>
+        namespace ns { enum class Mode : short { Back = -1, On = 300 }; }
+        struct Base { int id; };
+        struct Node : Base { enum { N }; Node *next; union { int i; float id; }; };
+        struct Unseen;
+        typedef const __half Weight;
+        __global__ void k(
+            ns::Mode mode, Weight *w, void *raw, const Unseen *unseen, float **table,
+            int &ref, cuComplex *z, float3 v, __half2 h, cudaTextureObject_t texture,
+            cudaSurfaceObject_t surface, const __grid_constant__ CUtensorMap map,
+            Node node, const Base *bases) { ref = bases->id; }
+    """).units
+    fields = (
+        Field("id_", "int", 0, INT),
+        Field("next", "Node *", 8, Pointer(Opaque("Node"), False)),
+        Field("i", "int", 16, INT),
+        Field("id", "float", 16, FLOAT),
+    )
+    assert {each.name: each.type for each in unit.kernels[0].parameters} == {
+        "mode": Enum("ns::Mode", 2, (("Back", -1), ("On", 300))),
+        "w": Pointer(HALF, True),
+        "raw": Pointer(Opaque("void"), False),
+        "unseen": Pointer(Opaque("Unseen"), True),
+        "table": Pointer(Pointer(FLOAT, False), False),
+        "ref": Pointer(INT, False),
+        "z": Pointer(Scalar("cuFloatComplex", "complex64", 8), False),
+        "v": Vector("float3", FLOAT, 3, 12),
+        "h": Vector("__half2", HALF, 2, 4),
+        "texture": Handle("texture"),
+        "surface": Handle("surface"),
+        "map": TensorMap(),
+        "node": Struct("Node", 24, fields),
+        "bases": Pointer(Struct("Base", 4, (Field("id", "int", 0, INT),)), True),
+    }
+
+
+def test_variables(compiler, build_files):
+    (unit,) = build_files("""
+        namespace ns { static __constant__ float taps[2][3]; }
+        __device__ const int limit = 7;
+        __managed__ int unused;
+        __global__ void k(float *out) {
+            __shared__ float tile[32];
+            static int calls;
+            tile[threadIdx.x] = ns::taps[1][2] + calls++;
+            *out = tile[limit];
+            printf("done");
+        }
+    """).units
+    assert [(v.name, v.spelling, v.space, v.const, v.type) for v in unit.variables] == [
+        ("ns::taps", "float [2][3]", "constant", False, Array(Array(FLOAT, 3), 2)),
+        ("limit", "const int", "device", True, INT),
+        ("unused", "int", "managed", False, INT),
+    ]
+    for variable in unit.variables:
+        assert all(variable.symbol.encode() in image.data for image in unit.images)
+
+
+def test_what_cannot_be_mapped_is_left_out_alone(compiler, build_files):
+    (unit,) = build_files("""\
+        struct Bits { int low : 3; };
+        struct Shape { virtual __device__ int area() { return 1; } };
+        __global__ void packed(Bits bits) {}
+        __global__ void polymorphic(Shape shape) {}
+        __device__ Bits state;
+        __global__ void fine(Bits *bits) { bits->low = state.low; }
+    """).units
+    assert [kernel.name for kernel in unit.kernels] == ["fine"]
+    assert [(each.name, each.place.line, each.reason) for each in unit.left_out] == [
+        ("packed", 3, "parameter `bits`: `Bits` has the bit-field `low`"),
+        ("polymorphic", 4, "parameter `shape`: `Shape` has virtual functions or bases"),
+        ("state", 5, "`Bits` has the bit-field `low`"),
+    ]
+    assert not any(b"packed" in image.data for image in unit.images)
+
+
+def test_a_signature_must_agree_with_every_real_build(compiler, build_files):
+    source = """\
+        struct Traced {
+            int n;
+        #ifdef __CUDACC_DEBUG__
+            int trace;
+        #endif
+        };
+        __global__ void traced(Traced t) {}
+        #if __CUDA_ARCH__ >= 900
+        extern "C" __global__ void shifting(double x) {}
+        #else
+        extern "C" __global__ void shifting(float x) {}
+        __global__ void old(int n) {}
+        #endif
+    """
+    (unit,) = build_files(source, archs=("sm_80", "sm_90")).units
+    assert [(k.name, k.archs, k.place) for k in unit.kernels] == [
+        ("old", ("sm_80",), Place("k.cu", 12))
+    ]
+    traced, shifting = unit.left_out
+    assert "4 bytes in the compiled code, but 8" in traced.reason
+    assert "differ between architectures" in shifting.reason
