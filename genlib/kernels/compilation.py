@@ -17,7 +17,7 @@ from . import archs, selection
 from .frontend import Frontend, Translation
 from .includes import Source
 from .nvcc import Nvcc
-from .nvrtc import Nvrtc
+from .nvrtc import Nvrtc, may_misread
 from .plan import Outcome, Plan
 from .program import Image, Kernel, LeftOut, Unit, Variable
 from .ptx import Module, without_toolkit_folder
@@ -84,7 +84,10 @@ class Compilation:
         toolkit, flags = self._plan.toolkit, self._plan.flags
         has_host_compiler = bool(toolkit.host_compiler) or flags.has("ccbin")
         # The cache would not know of a file that NVRTC included because of a flag.
-        if toolkit.nvrtc and not flags.has("include"):
+        needs_nvcc = flags.has("include") or (
+            has_host_compiler and may_misread(self._source)
+        )
+        if toolkit.nvrtc and not needs_nvcc:
             try:
                 translated = self._translate(Nvrtc(toolkit, self._source, flags))
             except Failure as failure:

@@ -39,6 +39,10 @@ class Source:
     on_disk: bool
     """Whether a compiler can read it again: not so for text, or /dev/stdin."""
 
+    @property
+    def user_files(self) -> list[File]:
+        return [self.main, *(file for file in self.headers if not file.in_toolkit)]
+
 
 class Scanner:
     """Reads each header once, however many sources include it."""

@@ -107,7 +107,7 @@ def _scalar(entry: DIE) -> Scalar:
     name, size = name_of(entry), attribute(entry, "byte_size")
     kind = _ENCODINGS.get(attribute(entry, "encoding"))
     if kind is None or (kind == "float" and size not in (4, 8)):
-        raise Unmappable(f"`{name}` has no form in Python")
+        raise Unmappable(f"a `{name}` of {size} bytes has no form in Python")
     return Scalar(name, kind if kind == "bool" else f"{kind}{size * 8}", size)
 
 

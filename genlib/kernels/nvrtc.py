@@ -22,6 +22,14 @@ from .toolkit import Toolkit
 
 # NVRTC also searches the folder of the including file. This one cannot exist.
 _NOWHERE = "/dev/null/"
+_NVCC_MACROS = re.compile(
+    r"\b(CUDART_VERSION|__(NVCC|GNUC|linux|unix|x86_64|aarch64|LP64|BYTE_ORDER)__)\b"
+)
+
+
+def may_misread(source: Source) -> bool:
+    """Whether `source` mentions a macro that NVRTC would silently take as undefined."""
+    return any(_NVCC_MACROS.search(file.text) for file in source.user_files)
 
 
 class Nvrtc:

@@ -19,7 +19,11 @@ class Parameter:
     spelling: str
     """The type as C spells it, typedefs included: `const real *`."""
     offset: int
-    """Where it lies when the parameters are packed like the fields of a struct."""
+    """Where it lies when the parameters are packed like the fields of a struct.
+
+    Some GPUs place one that is aligned to over 16 bytes, such as a tensor map,
+    elsewhere. So a launch must give the driver a pointer to each, and not the block.
+    """
     size: int
     alignment: int
     type: CType

@@ -26,13 +26,12 @@ def check_names(only: Iterable[str]) -> None:
 
 def instances(only: Iterable[str], source: Source) -> list[str]:
     """The template instances in `only` whose template `source` may define."""
-    files = [source.main, *(file for file in source.headers if not file.in_toolkit)]
     return [
         name
         for name in only
         if (match := _NAME.fullmatch(name))
         and match[2]
-        and any(re.search(rf"\b{match[1]}\b", file.text) for file in files)
+        and any(re.search(rf"\b{match[1]}\b", file.text) for file in source.user_files)
     ]
 
 

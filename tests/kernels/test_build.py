@@ -71,6 +71,11 @@ def test_only_host_code_goes_to_nvcc(with_nvrtc, build_files):
     ]
 
 
+def test_a_file_that_asks_for_nvccs_macros_sees_them(build_files):
+    (unit,) = build_files(f"#if CUDART_VERSION >= 11000\n{EMPTY}\n#endif").units
+    assert [kernel.name for kernel in unit.kernels] == ["k"]
+
+
 def test_the_stand_in_headers_agree_with_the_real_ones(with_nvrtc, build_files):
     text = "".join(standins.HEADERS.values())
     values = re.findall(r"#define (\w+) ", text)
