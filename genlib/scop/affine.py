@@ -1,0 +1,165 @@
+"""Gives C's integer expressions their meaning as isl's functions and sets."""
+
+from collections.abc import Collection, Mapping
+
+import islpy as isl
+
+from .sets import constant, constant_value, parameter, within
+from .syntax import (
+    BOOL,
+    INT,
+    Call,
+    Cast,
+    Constant,
+    Expression,
+    Operation,
+    Reference,
+    Type,
+    Variable,
+)
+
+_COMPARISONS = {
+    "<": isl.PwAff.lt_set,
+    "<=": isl.PwAff.le_set,
+    ">": isl.PwAff.gt_set,
+    ">=": isl.PwAff.ge_set,
+    "==": isl.PwAff.eq_set,
+    "!=": isl.PwAff.ne_set,
+}
+
+
+class NotAffine(Exception):
+    """Its text completes the sentence "This is not affine, since..."."""
+
+
+class Affine:
+    """Evaluates expressions in exact arithmetic, and notes where C's would differ."""
+
+    def __init__(
+        self,
+        domain: isl.Set,
+        counters: Mapping[Variable, isl.PwAff],
+        changing: Collection[Variable],
+    ) -> None:
+        self.parameters: list[Variable] = []
+        self.inexact = isl.Set.empty(domain.get_space())
+        """The points at which a value wraps around, or a `const` is not as read."""
+        self._domain = domain
+        self._counters = counters
+        self._changing = changing
+
+    def value(self, expression: Expression) -> isl.PwAff:
+        return self._value(expression, self._domain)
+
+    def holds(self, condition: Expression) -> isl.Set:
+        """The points of the domain at which `condition` is true."""
+        return self._holds(condition, self._domain).intersect(self._domain).coalesce()
+
+    def stored(self, value: isl.PwAff, kind: Type) -> isl.PwAff:
+        """`value`, as the result of arithmetic in the type `kind`."""
+        return self._computed(value, kind, self._domain)
+
+    def _value(self, expression: Expression, where: isl.Set) -> isl.PwAff:
+        if not expression.type.is_integer:
+            raise NotAffine("it computes in floating point")
+        match expression:
+            case Constant(value=value):
+                return constant(where, int(value))
+            case Reference(variable=variable):
+                return self._variable(variable, where)
+            case Call(function=function):
+                raise NotAffine(f"it calls `{function}`")
+            case Cast(type=kind, operand=operand) if kind == BOOL:
+                return self._holds(operand, where).indicator_function()
+            case Cast(type=kind, operand=operand):
+                return self._fitted(self._value(operand, where), kind, where, operand)
+            case Operation(operator="?:", operands=(test, yes, no)):
+                true = self._holds(test, where)
+                first = self._value(yes, where.intersect(true)).intersect_domain(true)
+                second = self._value(no, where.subtract(true)).subtract_domain(true)
+                return first.union_add(second)
+            case Operation(operator=op) if op in (*_COMPARISONS, "!", "&&", "||"):
+                return self._holds(expression, where).indicator_function()
+            case Operation(type=kind, operator=operator, operands=operands):
+                values = [self._value(operand, where) for operand in operands]
+                return self._computed(_arithmetic(operator, *values), kind, where)
+
+    def _holds(self, condition: Expression, where: isl.Set) -> isl.Set:
+        match condition:
+            case Operation(operator="!", operands=(operand,)):
+                return self._holds(operand, where).complement()
+            case Operation(operator="&&", operands=(left, right)):
+                first = self._holds(left, where)
+                return first.intersect(self._holds(right, where.intersect(first)))
+            case Operation(operator="||", operands=(left, right)):
+                first = self._holds(left, where)
+                return first.union(self._holds(right, where.subtract(first)))
+            case Operation(operator=op, operands=(left, right)) if op in _COMPARISONS:
+                values = self._value(left, where), self._value(right, where)
+                return _COMPARISONS[op](*values)
+        return self._value(condition, where).non_zero_set()
+
+    def _variable(self, variable: Variable, where: isl.Set) -> isl.PwAff:
+        if variable in self._counters:
+            return self._counters[variable]
+        if variable.rank:
+            raise NotAffine(f"it reads the array `{variable.spelling}`")
+        if variable in self._changing:
+            raise NotAffine(f"the region changes `{variable.spelling}`")
+        self.parameters.append(variable)
+        actual = parameter(where, variable.name)
+        if variable.constant is None:
+            return actual
+        # The program may be compiled with other macros than it was translated with.
+        known = constant(where, variable.constant)
+        self.inexact = self.inexact.union(actual.ne_set(known).intersect(where))
+        return known
+
+    def _computed(self, value: isl.PwAff, kind: Type, where: isl.Set) -> isl.PwAff:
+        # C leaves the overflow of `int` and wider signed types undefined.
+        if kind.values and INT.values and kind.values.start <= INT.values.start:
+            return value
+        return self._fitted(value, kind, where)
+
+    def _fitted(
+        self,
+        value: isl.PwAff,
+        kind: Type,
+        where: isl.Set,
+        source: Expression | None = None,
+    ) -> isl.PwAff:
+        values, given = kind.values, source and source.type.values
+        assert values is not None
+        if not (given and given[0] in values and given[-1] in values):
+            outside = where.subtract(within(value, values))
+            self.inexact = self.inexact.union(outside).coalesce()
+        return value
+
+
+def _arithmetic(operator: str, *operands: isl.PwAff) -> isl.PwAff:
+    match operator, operands:
+        case "+", (operand,):
+            return operand
+        case "-", (operand,):
+            return operand.neg()
+        case "+", (left, right):
+            return left.add(right)
+        case "-", (left, right):
+            return left.sub(right)
+        case "*", (left, right):
+            if not (left.is_cst() or right.is_cst()):
+                raise NotAffine("it multiplies two variables")
+            return left.mul(right)
+        case "/" | "%", (left, right):
+            if not (divisor := constant_value(right)):
+                raise NotAffine("it divides by a variable, or by zero")
+            size = constant(left.domain(), abs(divisor))
+            if operator == "%":
+                return left.tdiv_r(size)
+            return left.tdiv_q(size) if divisor > 0 else left.tdiv_q(size).neg()
+        case "<<" | ">>", (left, right):
+            if (bits := constant_value(right)) is None or bits not in range(64):
+                raise NotAffine("it shifts by a variable, or too far")
+            scale = constant(left.domain(), 1 << bits)
+            return left.mul(scale) if operator == "<<" else left.div(scale).floor()
+    raise NotAffine(f"it uses the operator `{operator}`")

@@ -1,0 +1,63 @@
+"""How the elements that neighbouring threads touch lie in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+
+from .model import Access, Statement, Store
+from .sets import Dim, maps_of
+
+# Each further loop is taken to repeat a statement this many times.
+_TRIPS = 100
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What an access does as the threads of a warp run it together."""
+
+    access: Access
+    axes: tuple[int, ...]
+    """The subscripts that differ from one thread to the next."""
+    weight: int
+
+    def is_coalesced(self, fastest: int) -> bool:
+        """Whether it reads memory in order, if the axis `fastest` is contiguous."""
+        return self.axes in ((), (fastest,))
+
+
+def sweeps(
+    statements: Sequence[Statement], times: isl.UnionMap, position: int
+) -> list[Sweep]:
+    """The sweeps if the dimension `position` of `times` goes to `threadIdx.x`."""
+    timing = {each.get_tuple_name(Dim.in_): each for each in maps_of(times)}
+    found = []
+    for statement in statements:
+        neighbours = _neighbours(timing[statement.name], position)
+        weight = _TRIPS ** len(statement.loops)
+        for access in statement.accesses:
+            pairs = neighbours.apply_domain(access.elements).apply_range(
+                access.elements
+            )
+            axes = tuple(
+                axis
+                for axis in range(access.store.rank)
+                if not pairs.is_subset(pairs.equate(Dim.in_, axis, Dim.out, axis))
+            )
+            found.append(Sweep(access, axes, weight))
+    return found
+
+
+def penalty(found: Sequence[Sweep], written: set[Store]) -> int:
+    """What the sweeps lose. An array that is only read can be had transposed."""
+    return sum(
+        each.weight * (8 if each.access.store in written or len(each.axes) > 1 else 1)
+        for each in found
+        if not each.is_coalesced(each.access.store.rank - 1)
+    )
+
+
+def _neighbours(time: isl.Map, position: int) -> isl.Map:
+    """Pairs of instances whose times differ in the dimension `position` alone."""
+    others = time.reset_tuple_id(Dim.in_).project_out(Dim.out, position, 1)
+    return others.apply_range(others.reverse())

@@ -1,0 +1,57 @@
+"""Turns the loops between `#pragma scop` and `#pragma endscop` into CUDA.
+
+For FILE.c it writes FILE_host.cu, FILE_kernel.cu and FILE_kernel.hu.
+Build the program with `nvcc FILE_host.cu FILE_kernel.cu` and the same -I and -D.
+"""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..diagnostics import Failure, note
+from ..writer import write_files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE.c", help="a C program")
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        default=Path(),
+        metavar="DIR",
+        help="where to write (default: the current folder)",
+    )
+    parser.add_argument(
+        "-I",
+        dest="folders",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="also search DIR for headers",
+    )
+    parser.add_argument(
+        "-D",
+        dest="macros",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="define a macro",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    if find_spec("islpy") is None:
+        raise Failure(
+            None,
+            "this command needs islpy; install the extra `scop`: "
+            "pip install 'cu-genlib[scop]'",
+        )
+    from .translate import translate
+
+    options = [word for folder in args.folders for word in ("-I", folder)]
+    options += [word for macro in args.macros for word in ("-D", macro)]
+    translation = translate(args.file, options)
+    write_files({args.output / name: text for name, text in translation.files.items()})
+    for place, message in translation.notes:
+        note(place, message)

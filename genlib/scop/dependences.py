@@ -1,0 +1,44 @@
+"""Exact dependences between the instances of a model, computed by isl."""
+
+from dataclasses import dataclass
+
+import islpy as isl
+
+from .model import Model, Store
+
+
+@dataclass(frozen=True)
+class Flow:
+    pairs: isl.UnionMap
+    """From each write to the reads that get its value."""
+    unfed: isl.UnionMap
+    """The reads that get a value from before the region, to their elements."""
+
+
+def flow(model: Model, store: Store | None = None) -> Flow:
+    found = (
+        isl.UnionAccessInfo.from_sink(model.reads(store))
+        .set_must_source(model.writes(store))
+        .set_schedule_map(model.order)
+        .compute_flow()
+    )
+    return Flow(found.get_may_dependence().coalesce(), found.get_may_no_source())
+
+
+def reuse(model: Model) -> isl.UnionMap:
+    """From each access to the write that next replaces the element's value."""
+    return (
+        isl.UnionAccessInfo.from_sink(model.writes())
+        .set_must_source(model.writes())
+        .set_may_source(model.reads())
+        .set_schedule_map(model.order)
+        .compute_flow()
+        .get_may_dependence()
+        .coalesce()
+    )
+
+
+def final_writes(model: Model, store: Store) -> isl.UnionSet:
+    """The instances whose values `store` holds after the region."""
+    last_times = model.writes(store).reverse().apply_range(model.order).lexmax()
+    return last_times.range().apply(model.order.reverse()).coalesce()

@@ -1,0 +1,64 @@
+"""Writes a region's own loops, for the calls that the GPU cannot take."""
+
+from collections.abc import Sequence
+
+from . import ctext
+from .interface import Argument
+from .plan import Plan
+from .syntax import Assign, For, If, Node, Reference
+
+
+def emit_cpu(plan: Plan, name: str) -> list[str]:
+    arguments = plan.interface.arguments
+    strides = {each.variable: each.strides for each in arguments}
+
+    def spell(reference: Reference) -> str:
+        variable = reference.variable
+        if not variable.rank:
+            return variable.name
+        index = [printer.expression(each) for each in reference.subscripts]
+        return f"{variable.name}[{ctext.offset(index, strides[variable])}]"
+
+    printer = ctext.Printer(spell, on_device=False)
+    scratch = [f"{each.type.name} {each.name} = 0;" for each in plan.interface.scratch]
+    parameters = [text for each in arguments for text in _parameters(each)]
+    head = ctext.call(f"static void {name}", parameters)
+    return ctext.block(head, [*scratch, *_statements(plan.code.body, printer)])
+
+
+def cpu_arguments(plan: Plan) -> list[str]:
+    """What the region's C function passes on to the one that `emit_cpu` writes."""
+    return [
+        text
+        for each in plan.interface.arguments
+        for text in ("*" * _is_reference(each) + each.variable.name, *each.strides)
+    ]
+
+
+def _is_reference(argument: Argument) -> bool:
+    return argument.by_address and not argument.variable.rank
+
+
+def _parameters(argument: Argument) -> list[str]:
+    if _is_reference(argument):
+        return [f"{argument.element} &{argument.variable.name}"]
+    return argument.parameters()
+
+
+def _statements(nodes: Sequence[Node], printer: ctext.Printer) -> list[str]:
+    lines = []
+    for node in nodes:
+        match node:
+            case Assign():
+                lines.append(f"{printer.assignment(node)};")
+            case For():
+                start, step = map(printer.assignment, (node.start, node.step))
+                head = f"for ({start}; {printer.expression(node.condition)}; {step})"
+                lines += ctext.block(head, _statements(node.body, printer))
+            case If():
+                lines += ctext.branches(
+                    printer.expression(node.condition),
+                    _statements(node.then, printer),
+                    _statements(node.otherwise, printer),
+                )
+    return lines

@@ -1,0 +1,224 @@
+"""Writes the host function that runs a region on the GPU."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import islpy as isl
+
+from . import ctext
+from .emit_kernels import KernelText
+from .extract import parameter_values
+from .interface import Argument
+from .loops import Site, guarded, nest
+from .model import Store
+from .plan import Plan
+from .schedule import Kernel
+from .sets import Dim, dimension
+from .storage import Array, mirror
+from .syntax import LONG
+
+
+def emit_gpu(plan: Plan, name: str, kernels: Mapping[Kernel, KernelText]) -> list[str]:
+    """The function returns false, with nothing changed, if the CPU has to do it."""
+    writer = _Writer(plan, kernels)
+    steps = [
+        writer.preconditions(),
+        writer.allocations(),
+        writer.copies_in(),
+        writer.launches(),
+        writer.copies_out(),
+        writer.counters(),
+    ]
+    body = [line for step in map(list, steps) if step for line in (*step, "")]
+    parameters = [text for each, _ in _passing(plan) for text in each]
+    head = ctext.call(f"static bool {name}", parameters)
+    return ctext.block(head, [*body, "return true;"])
+
+
+def gpu_arguments(plan: Plan) -> list[str]:
+    """What the region's C function passes on to the one that `emit_gpu` writes."""
+    return [text for _, each in _passing(plan) for text in each]
+
+
+def _passing(plan: Plan) -> Iterator[tuple[list[str], list[str]]]:
+    """Parameters, and the arguments for them."""
+    for argument in plan.interface.arguments:
+        variable, name = argument.variable, argument.variable.name
+        if variable.rank or argument.is_written:
+            yield argument.parameters(), [name, *argument.strides]
+            continue
+        kind = LONG if variable in plan.model.parameters else variable.type
+        yield [f"{kind.name} {name}"], [f"*{name}" if argument.by_address else name]
+        if argument.by_address:
+            yield [f"{argument.element} *{_address(plan, argument)}"], [name]
+
+
+def _address(plan: Plan, argument: Argument) -> str:
+    name = argument.variable.name
+    return name if argument.is_written else plan.names.derived(name, "address")
+
+
+class _Writer:
+    def __init__(self, plan: Plan, kernels: Mapping[Kernel, KernelText]) -> None:
+        self._plan = plan
+        self._kernels = {
+            kernel.name: (kernel, text) for kernel, text in kernels.items()
+        }
+        self._site = Site.where(plan.known)
+        self._arguments = {each.variable: each for each in plan.interface.arguments}
+        self._mirrored = [store for store in plan.model.stores if store.variable]
+
+    def preconditions(self) -> Iterator[str]:
+        plan, place = self._plan, self._plan.code.place
+        source = f"{place.file.rpartition('/')[2]}:{place.line}"
+        yield f"genlib::Region region({ctext.string(source)});"
+        for each in plan.model.parameters:
+            if (values := parameter_values(each)) != each.type.values:
+                test = f"{each.name} < {values.start} || {each.name} >= {values.stop}"
+                yield from _decline(test, "a size is too large")
+        site = Site.where(plan.admitted)
+        yield from _decline_unless(site.test(plan.exact), "a bound is not as analyzed")
+        yield from _decline_unless(site.test(plan.busy), "there is nothing to do")
+
+    def allocations(self) -> Iterator[str]:
+        for array in self._arrays:
+            box = self._box(self._touched(array.store), array.axes)
+            name, kind = self._name(array), array.store.type.name
+            if array.is_mirror and array.store.variable:
+                argument = self._arguments[array.store.variable]
+                strides = f"{{{', '.join(argument.strides)}}}"
+                head = f"genlib::Mirror<{argument.element}> {name}"
+                yield from ctext.call(head, ["region", array.name, strides, box], ";")
+            else:
+                head = f"genlib::Array<{kind}> {name}"
+                yield from ctext.call(head, ["region", box], ";")
+        mirrored = {store.variable for store in self._mirrored}
+        for variable, argument in self._arguments.items():
+            if variable.is_exposed and not variable.rank and variable not in mirrored:
+                yield f"region.claim({_address(self._plan, argument)});"
+        yield from ctext.branches("!region.start()", ["return false;"], [])
+
+    def copies_in(self) -> Iterator[str]:
+        for store in self._mirrored:
+            if (elements := self._elements(self._plan.inputs[store])) is not None:
+                source = self._name(mirror(store))
+                box = self._box(elements, range(store.rank))
+                yield from ctext.call(f"{source}.copy_in", [box], ";")
+                for copy in self._transposed(store):
+                    yield f"{source}.transpose_to({self._name(copy)}, {copy.axes[-1]});"
+
+    def launches(self) -> Iterator[str]:
+        order = self._plan.schedule.host_order()
+        yield from nest(order, self._plan.known, self._launch)
+        yield "region.wait();"
+
+    def copies_out(self) -> Iterator[str]:
+        for store in self._mirrored:
+            elements = self._elements(self._plan.model.writes(store).range())
+            if elements is None:
+                continue
+            target = self._name(mirror(store))
+            for copy in self._transposed(store):
+                yield f"{target}.transpose_from({self._name(copy)}, {copy.axes[-1]});"
+            if _is_box(elements):
+                box = self._box(elements, range(store.rank))
+                yield from ctext.call(f"{target}.copy_out", [box], ";")
+            else:
+                yield from ctext.block("", self._scatter(store, elements))
+
+    def counters(self) -> Iterator[str]:
+        for counter, value in self._plan.model.final_counters.items():
+            is_set = value.domain().params()
+            last = Site.where(self._plan.known.intersect(is_set)).value(value)
+            assignment = (
+                f"*{counter.name} = ({counter.type.name}){ctext.grouped(last)};"
+            )
+            yield from guarded(self._site.test(is_set), [assignment])
+
+    def _launch(self, name: str, site: Site) -> list[str]:
+        kernel, text = self._kernels[name]
+        tiles = kernel.tiles
+        grid = [
+            site.value(tiles.dim_max(axis) + 1) for axis in range(len(kernel.block))
+        ]
+        arguments = [
+            (
+                each
+                if isinstance(each, str)
+                else site.value(dimension(tiles.domain(), each))
+            )
+            for each in text.arguments
+        ]
+        shape = [
+            f"genlib::grid({', '.join(grid)})",
+            f"dim3({', '.join(map(str, kernel.block))})",
+        ]
+        return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
+
+    def _scatter(self, store: Store, elements: isl.Set) -> list[str]:
+        """Stores just the written elements, since others may be another thread's."""
+        assert store.variable is not None
+        array, host = self._name(mirror(store)), self._arguments[store.variable].strides
+        device = [f"{array}.stride({axis})" for axis in range(store.rank - 1)]
+
+        def leaf(_: str, site: Site) -> list[str]:
+            index = [site.value(dimension(elements, n)) for n in range(store.rank)]
+            target, source = ctext.offset(index, host), ctext.offset(index, device)
+            return [f"{store.name}[{target}] = staged[{source}];"]
+
+        order = elements.identity().set_tuple_name(Dim.in_, "element").to_union_map()
+        staged = f"genlib::Staged<{store.type.name}> staged({array});"
+        return [staged, *nest(order, self._plan.known, leaf)]
+
+    def _box(self, elements: isl.Set | None, axes: Sequence[int]) -> str:
+        """The least box around `elements`. A scalar is a box of one element."""
+        if elements is None:
+            return "genlib::Box()"
+        present = elements.params().coalesce()
+        site = Site.where(self._plan.known.intersect(present))
+        ranges = [
+            f"{{{site.value(elements.dim_min(n))}, {site.value(elements.dim_max(n))}}}"
+            for n in axes
+        ]
+        box = f"genlib::Box{{{', '.join(ranges) or '{0, 0}'}}}"
+        if self._plan.busy.is_subset(present):
+            return box
+        return f"{self._site.test(present)} ? {box} : genlib::Box()"
+
+    def _touched(self, store: Store) -> isl.Set | None:
+        model = self._plan.model
+        return self._elements(model.reads(store).union(model.writes(store)).range())
+
+    def _elements(self, elements: isl.UnionSet) -> isl.Set | None:
+        if elements.is_empty():
+            return None
+        return isl.Set.from_union_set(elements).reset_tuple_id().coalesce()
+
+    @cached_property
+    def _arrays(self) -> list[Array]:
+        homes = [*map(mirror, self._mirrored), *self._plan.homes.values()]
+        return [home for home in dict.fromkeys(homes) if isinstance(home, Array)]
+
+    def _transposed(self, store: Store) -> list[Array]:
+        return [a for a in self._arrays if a.store is store and not a.is_mirror]
+
+    def _name(self, array: Array) -> str:
+        return self._plan.names.derived(array.name, "device")
+
+
+def _is_box(elements: isl.Set) -> bool:
+    space = elements.get_space()
+    box = isl.Set.universe(space).intersect_params(elements.params())
+    for axis in range(elements.dim(Dim.set)):
+        index = dimension(elements, axis)
+        box = box.intersect(index.ge_set(elements.dim_min(axis).insert_domain(space)))
+        box = box.intersect(index.le_set(elements.dim_max(axis).insert_domain(space)))
+    return bool(box.is_subset(elements))
+
+
+def _decline(test: str, reason: str) -> list[str]:
+    return ctext.branches(test, [f"return region.decline({ctext.string(reason)});"], [])
+
+
+def _decline_unless(test: str, reason: str) -> list[str]:
+    return [] if test == "1" else _decline(f"!({test})", reason)

@@ -1,0 +1,164 @@
+"""Writes the `__global__` function of a kernel."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import islpy as isl
+
+from . import ctext
+from .interface import stride_names
+from .loops import Site, guarded, nest
+from .model import Assignment
+from .plan import Plan
+from .schedule import Kernel
+from .sets import Dim, as_parameters, constant, dimension, everything, parameter
+from .storage import Array, Register
+from .syntax import LONG, Reference, Type
+
+
+@dataclass(frozen=True)
+class KernelText:
+    name: str
+    lines: list[str]
+    arguments: list[str | int]
+    """What a launch passes: an expression, or the level of a loop of the host."""
+
+
+def emit_kernel(plan: Plan, kernel: Kernel) -> KernelText:
+    body = _threads(plan, kernel)
+    mentioned = set(re.findall(r"\w+", "\n".join(body)))
+    used = [each for each in _parameters(plan, kernel) if each.name in mentioned]
+    name = f"{plan.interface.name}_{kernel.name}"
+    head = f'extern "C" __global__ void {name}'
+    signature = ctext.call(head, [each.declaration for each in used])
+    lines = [_summary(kernel), *ctext.block(signature, body)]
+    return KernelText(name, lines, [each.argument for each in used])
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    prefix: str
+    name: str
+    argument: str | int
+
+    @property
+    def declaration(self) -> str:
+        return f"{self.prefix} {self.name}"
+
+
+def _parameters(plan: Plan, kernel: Kernel) -> Iterator[_Parameter]:
+    for argument in plan.interface.arguments:
+        variable = argument.variable
+        if not (variable.rank or argument.is_written):
+            kind = LONG if variable in plan.model.parameters else variable.type
+            yield _Parameter(kind.name, variable.name, variable.name)
+    for level in range(kernel.depth):
+        yield _Parameter("long", f"h{level}", level)
+    written = {write.store for each in kernel.statements for write in each.writes}
+    for home in _homes(plan, kernel):
+        if isinstance(home, Array):
+            array = plan.names.derived(home.name, "device")
+            element = ("" if home.store in written else "const ") + home.store.type.name
+            yield _Parameter(f"{element} *__restrict__", home.name, f"{array}.origin()")
+            strides = stride_names(home.name, len(home.axes), plan.names)
+            for axis, stride in enumerate(strides):
+                yield _Parameter("long", stride, f"{array}.stride({axis})")
+
+
+def _homes(plan: Plan, kernel: Kernel) -> list[Array | Register]:
+    accesses = (access for each in kernel.statements for access in each.accesses)
+    return list(dict.fromkeys(plan.homes[access] for access in accesses))
+
+
+def _summary(kernel: Kernel) -> str:
+    lines = sorted(
+        one.code.target.place.line
+        for statement in kernel.statements
+        for one in statement.assignments
+    )
+    first, last = lines[0], lines[-1]
+    source = f"Line {first}" if first == last else f"Lines {first} to {last}"
+    if not kernel.block:
+        return f"// {source}, for one thread."
+    return f"// {source}, for any grid of {len(kernel.block)}D blocks."
+
+
+def _threads(plan: Plan, kernel: Kernel) -> list[str]:
+    """A thread's loops over its share of the parallel iterations, with their body."""
+    hosts = [f"h{level}" for level in range(kernel.depth)]
+    points = [f"t{axis}" for axis in range(len(kernel.block))]
+    launched = as_parameters(kernel.launches, hosts).params().intersect(plan.known)
+    site, known, heads = Site.where(launched), launched, []
+    threads = as_parameters(kernel.space.wrap().flatten(), hosts)
+    for axis, point in enumerate(points):
+        first = threads.dim_min(axis).gist(launched)
+        last = threads.dim_max(axis).gist(launched)
+        value, letter = parameter(launched, point), "xyz"[axis]
+        known = known.intersect(value.ge_set(first)).intersect(value.le_set(last))
+        start = f"genlib::thread_{letter}()"
+        if not first.is_equal(constant(launched, 0)):
+            start = f"{start} + {ctext.grouped(site.value(first))}"
+        test = f"{point} <= {ctext.grouped(site.value(last))}"
+        step = f"{point} += genlib::threads_{letter}()"
+        heads.append(f"for (long {point} = {start}; {test}; {step})")
+    lines = [
+        f"{home.store.type.name} {home.name} = 0;"
+        for home in _homes(plan, kernel)
+        if isinstance(home, Register)
+    ]
+    lines += _body(plan, kernel, hosts + points, known)
+    for head in heads:
+        # These loops mostly run once, and unrolling would cost each thread a division.
+        lines = ["#pragma unroll 1", *ctext.block(head, lines)]
+    return lines
+
+
+def _body(plan: Plan, kernel: Kernel, fixed: list[str], known: isl.Set) -> list[str]:
+    """What one parallel iteration does. Its counters are parameters named `fixed`."""
+    here = isl.Set.from_params(everything(plan.model.context))
+    here = here.add_dims(Dim.set, len(fixed))
+    for position, name in enumerate(fixed):
+        here = here.intersect(dimension(here, position).eq_set(parameter(here, name)))
+    instances = kernel.launch.flat_range_product(kernel.thread).intersect_range(here)
+    tree = plan.schedule.tree.align_params(instances.get_space())
+    statements = {each.name: each for each in kernel.statements}
+
+    def leaf(name: str, site: Site) -> list[str]:
+        lines: list[str] = []
+        statement = statements[name]
+        for each in statement.assignments:
+            is_always = statement.domain.is_subset(each.domain)
+            test = "1" if is_always else site.test(each.domain)
+            lines += guarded(test, [f"{_assignment(plan, each, site)};"])
+        return lines
+
+    simple = known.remove_divs().simple_hull().to_set()
+    return nest(tree.intersect_domain(instances.domain()), simple, leaf)
+
+
+def _assignment(plan: Plan, assignment: Assignment, site: Site) -> str:
+    accesses = {access.reference: access for access in assignment.accesses}
+
+    def spell(reference: Reference) -> str:
+        variable = reference.variable
+        if variable in assignment.counters:
+            return _narrowed(site.value(assignment.counters[variable]), variable.type)
+        if variable in plan.model.parameters:
+            return _narrowed(variable.name, variable.type)
+        if reference not in accesses:
+            return variable.name
+        access = accesses[reference]
+        home = plan.homes[access]
+        if isinstance(home, Register):
+            return home.name
+        index = [site.value(access.index[axis]) for axis in home.axes]
+        strides = stride_names(home.name, len(home.axes), plan.names)
+        return f"{home.name}[{ctext.offset(index, strides)}]"
+
+    return ctext.Printer(spell, on_device=True).assignment(assignment.code)
+
+
+def _narrowed(value: str, kind: Type) -> str:
+    """isl's integers are `long`, but the statement computes in the declared type."""
+    return f"({kind.name}){ctext.grouped(value)}"

@@ -1,0 +1,2 @@
+#pragma once
+/* Every function here returns an `int`. */

@@ -1,0 +1,3 @@
+#pragma once
+/* clang knows these functions by name. */
+#include <stddef.h>

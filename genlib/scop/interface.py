@@ -1,0 +1,91 @@
+"""The C function that stands for a region: what it takes, and how it is called."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from ..diagnostics import Failure
+from .model import Model
+from .names import Names
+from .syntax import Code, Variable
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A variable of the program, as the function receives it."""
+
+    variable: Variable
+    is_written: bool
+    strides: tuple[str, ...]
+    """The parameters that follow an array: the elements in a step along each axis."""
+
+    @property
+    def by_address(self) -> bool:
+        return self.is_written or self.variable.is_exposed
+
+    @property
+    def element(self) -> str:
+        return ("" if self.is_written else "const ") + self.variable.type.name
+
+    def parameters(self) -> list[str]:
+        name = self.variable.name
+        if not self.by_address:
+            return [f"{self.variable.type.name} {name}"]
+        return [f"{self.element} *{name}", *(f"long {each}" for each in self.strides)]
+
+    def actuals(self) -> list[str]:
+        """What the program passes. `sizeof` knows also the sizes set at run time."""
+        name, rank = self.variable.spelling, self.variable.rank
+        first = name + "[0]" * rank
+        if not self.by_address:
+            return [name]
+        rows = (name + "[0]" * axis for axis in range(1, rank))
+        return [f"&{first}", *(f"sizeof {row} / (sizeof {first})" for row in rows)]
+
+
+@dataclass(frozen=True)
+class Interface:
+    name: str
+    arguments: tuple[Argument, ...]
+    scratch: tuple[Variable, ...]
+    """The region's other variables, whose values matter neither before nor after."""
+
+    @classmethod
+    def of(cls, name: str, code: Code, model: Model, names: Names) -> Self:
+        mirrored = {store.variable for store in model.stores}
+        arguments, scratch = [], []
+        for variable in code.variables:
+            is_written = variable in code.changing
+            matters = variable.rank or variable.is_used_outside or variable in mirrored
+            if is_written and not matters:
+                scratch.append(variable)
+            else:
+                strides = stride_names(variable.name, variable.rank, names)
+                arguments.append(Argument(variable, is_written, strides))
+        arguments.sort(key=lambda each: (each.variable.rank > 0, each.by_address))
+        for failure in _obstacles(arguments):
+            raise failure
+        return cls(name, tuple(arguments), tuple(scratch))
+
+    def parameters(self) -> list[str]:
+        return [text for each in self.arguments for text in each.parameters()]
+
+
+def stride_names(array: str, rank: int, names: Names) -> tuple[str, ...]:
+    return tuple(names.derived(array, f"stride{axis}") for axis in range(rank - 1))
+
+
+def _obstacles(arguments: list[Argument]) -> Iterator[Failure]:
+    spellings = [each.variable.spelling for each in arguments]
+    for each in arguments:
+        variable, name = each.variable, each.variable.spelling
+        if variable.is_register and each.by_address and not variable.rank:
+            yield Failure(
+                variable.place,
+                f"a region sets `{name}` through its address; remove `register`",
+            )
+        if variable.is_local and spellings.count(name) > 1:
+            yield Failure(
+                variable.place,
+                f"`{name}` hides another variable that the region uses; rename it",
+            )

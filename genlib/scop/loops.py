@@ -1,0 +1,96 @@
+"""Has isl generate loops and expressions, and prints them as C++."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import islpy as isl
+
+from .ctext import block, branches
+from .sets import Dim
+
+_NODE = isl.ast_node_type
+
+
+@dataclass(frozen=True)
+class Site:
+    """A point of the generated code, at which isl knows what holds."""
+
+    build: isl.AstBuild
+    instance: isl.PwMultiAff | None = None
+    """In a loop nest: from its counters to the instance that runs here."""
+
+    @classmethod
+    def where(cls, parameters: isl.Set) -> Site:
+        return cls(isl.AstBuild.from_context(parameters))
+
+    def value(self, function: isl.PwAff) -> str:
+        if self.instance is not None:
+            function = function.pullback_pw_multi_aff(self.instance)
+        if function.domain().is_empty():
+            return "0"  # An operand that is never evaluated here.
+        return _text(self.build.expr_from_pw_aff(function.coalesce()))
+
+    def test(self, points: isl.Set) -> str:
+        """An expression for "we are in `points`"; `1` or `0` where that is known."""
+        if self.instance is not None:
+            here = self.instance.domain()
+            points = points.preimage_pw_multi_aff(self.instance).gist(here)
+        return _text(self.build.expr_from_set(points.coalesce()))
+
+
+Leaf = Callable[[str, Site], list[str]]
+"""Gives the lines for an instance of the statement with that name."""
+
+
+def nest(order: isl.Schedule | isl.UnionMap, known: isl.Set, leaf: Leaf) -> list[str]:
+    """Loops that run `leaf` in `order`, for parameters within `known`."""
+    builds: list[isl.AstBuild] = []
+
+    # isl cannot pass an exception through, so the work is left for later.
+    def remember(node: isl.AstNode, build: isl.AstBuild) -> isl.AstNode:
+        builds.append(build.copy())
+        return node.set_annotation(isl.Id(str(len(builds) - 1), context=node.get_ctx()))
+
+    def visit(node: isl.AstNode) -> list[str]:
+        match node.get_type():
+            case _NODE.block:
+                children = node.block_get_children()
+                nodes = (children.get_at(n) for n in range(len(children)))
+                return [line for child in nodes for line in visit(child)]
+            case _NODE.for_:
+                return _loop(node, visit(node.for_get_body()))
+            case _NODE.if_:
+                otherwise = visit(node.if_get_else()) if node.if_has_else() else []
+                test = _text(node.if_get_cond())
+                return branches(test, visit(node.if_get_then()), otherwise)
+        build = builds[int(node.get_annotation().get_name())]
+        times = isl.Map.from_union_map(build.get_schedule())
+        instance = isl.PwMultiAff.from_map(times.reset_tuple_id(Dim.in_).reverse())
+        return leaf(times.get_tuple_name(Dim.in_), Site(build, instance))
+
+    # The callback lives only as long as its handle.
+    build, _handle = isl.AstBuild.from_context(known).set_at_each_domain(remember)
+    if isinstance(order, isl.Schedule):
+        return visit(build.node_from_schedule(order))
+    return visit(build.node_from_schedule_map(order))
+
+
+def guarded(test: str, lines: list[str]) -> list[str]:
+    """`lines`, run where a result of `Site.test` holds."""
+    return {"1": lines, "0": []}.get(test, branches(test, lines, []))
+
+
+def _loop(node: isl.AstNode, body: list[str]) -> list[str]:
+    counter, start = _text(node.for_get_iterator()), _text(node.for_get_init())
+    if node.for_is_degenerate():
+        return block("", [f"const long {counter} = {start};", *body])
+    test, step = _text(node.for_get_cond()), _text(node.for_get_inc())
+    return block(f"for (long {counter} = {start}; {test}; {counter} += {step})", body)
+
+
+def _text(expression: isl.AstExpr) -> str:
+    # CUDA's own min and max are ambiguous for an `int` and a `long`.
+    return re.sub(r"\b(min|max)\(", r"i\1(", expression.to_C_str())

@@ -1,0 +1,156 @@
+"""A region as sets of statement instances, and the elements that those touch.
+
+A statement inside n loops has a domain of n dimensions, each of which grows as its
+loop runs. Sets and functions here have no tuple names until they join a union.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import islpy as isl
+
+from .sets import Dim, constant, dimension, graph, union, union_map, union_set
+from .syntax import Assign, Reference, Type, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """An array, or a scalar that the region writes."""
+
+    name: str
+    type: Type
+    rank: int
+    variable: Variable | None
+    """What it mirrors. A temporary, which only the device has, mirrors nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    reference: Reference
+    store: Store
+    index: tuple[isl.PwAff, ...]
+    domain: isl.Set
+    """The instances that may make it; a write is certain."""
+
+    @cached_property
+    def elements(self) -> isl.Map:
+        return graph(self.domain, self.index).set_tuple_name(Dim.out, self.store.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    code: Assign
+    write: Access
+    reads: tuple[Access, ...]
+    counters: Mapping[Variable, isl.PwAff]
+
+    @property
+    def domain(self) -> isl.Set:
+        return self.write.domain
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return (self.write, *self.reads)
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """What the scheduler moves as one: assignments that stay in their order."""
+
+    name: str
+    position: tuple[int, ...]
+    """The serial numbers in the text of the loops around it, and then its own."""
+    assignments: tuple[Assignment, ...]
+
+    @property
+    def loops(self) -> tuple[int, ...]:
+        return self.position[:-1]
+
+    @cached_property
+    def domain(self) -> isl.Set:
+        return union([each.domain for each in self.assignments]).coalesce()
+
+    @property
+    def instances(self) -> isl.Set:
+        return self.domain.set_tuple_name(self.name)
+
+    @property
+    def reads(self) -> list[Access]:
+        return [read for each in self.assignments for read in each.reads]
+
+    @property
+    def writes(self) -> list[Access]:
+        return [each.write for each in self.assignments]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return self.writes + self.reads
+
+    def relation(self, access: Access) -> isl.Map:
+        """From its instances to the elements of one of its accesses."""
+        return access.elements.set_tuple_name(Dim.in_, self.name)
+
+
+@dataclass(frozen=True)
+class Model:
+    statements: tuple[Statement, ...]
+    parameters: tuple[Variable, ...]
+    """The integers on which the sets depend, each under its `name`."""
+    valid: isl.Set
+    """The values of those for which the model agrees with C."""
+    final_counters: Mapping[Variable, isl.PwAff]
+    """What each counter that matters afterwards is left with, if a loop sets it."""
+
+    @property
+    def context(self) -> isl.Context:
+        return self.valid.get_ctx()
+
+    @cached_property
+    def stores(self) -> list[Store]:
+        return list(dict.fromkeys(access.store for _, access in self.accesses()))
+
+    @cached_property
+    def instances(self) -> isl.UnionSet:
+        return union_set(self.context, (each.instances for each in self.statements))
+
+    @cached_property
+    def order(self) -> isl.UnionMap:
+        """From instances to times, whose lexicographic order is that of C."""
+        depth = max((len(each.loops) for each in self.statements), default=0)
+        return union_map(
+            self.context,
+            (
+                graph(
+                    each.domain, time_of(each.domain, each.position, depth)
+                ).set_tuple_name(Dim.in_, each.name)
+                for each in self.statements
+            ),
+        )
+
+    def accesses(self) -> Iterator[tuple[Statement, Access]]:
+        return ((each, one) for each in self.statements for one in each.accesses)
+
+    def reads(self, store: Store | None = None) -> isl.UnionMap:
+        pairs = ((each, one) for each in self.statements for one in each.reads)
+        return self._relation(pairs, store)
+
+    def writes(self, store: Store | None = None) -> isl.UnionMap:
+        pairs = ((each, one) for each in self.statements for one in each.writes)
+        return self._relation(pairs, store)
+
+    def _relation(
+        self, pairs: Iterable[tuple[Statement, Access]], store: Store | None
+    ) -> isl.UnionMap:
+        chosen = (s.relation(a) for s, a in pairs if store in (None, a.store))
+        return union_map(self.context, chosen).coalesce()
+
+
+def time_of(domain: isl.Set, position: Sequence[int], depth: int) -> list[isl.PwAff]:
+    """Serial numbers and loops in turn, padded to the length that `depth` needs."""
+    time = [constant(domain, position[0])]
+    for level, serial in enumerate(position[1:]):
+        time += [dimension(domain, level), constant(domain, serial)]
+    return time + [constant(domain, 0)] * (2 * depth + 1 - len(time))

@@ -1,0 +1,45 @@
+"""Parses a whole C program, with the standard headers that libclang lacks."""
+
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+from clang import cindex
+
+from ..libclang import parse_c
+
+_INCLUDE = Path(__file__).with_name("include")
+_SYSTEM = Path("/usr")
+
+# gcc accepts these, and none changes the type of a variable.
+_TOLERATED = (
+    "implicit-function-declaration",
+    "incompatible-function-pointer-types",
+    "int-conversion",
+    "return-type",
+)
+
+
+def parse_program(
+    name: str, text: str, options: Sequence[str], *, check: bool = True
+) -> cindex.TranslationUnit:
+    """Parses `text` as the compiler of this machine would, given `options`."""
+    machine = f"{platform.machine()}-linux-gnu"
+    arguments = [
+        "-std=gnu17",
+        f"--target={machine}",
+        *(f"-Wno-{warning}" for warning in _TOLERATED),
+        *options,
+        *(f"-isystem{folder}" for folder in _header_folders(machine)),
+    ]
+    return parse_c(name, text, arguments, check=check)
+
+
+def _header_folders(machine: str) -> list[Path]:
+    """The compiler's own headers, then the C library's, or stand-ins for those."""
+    system = _SYSTEM / "include"
+    if (system / "stdio.h").is_file():
+        library = [_SYSTEM / "local/include", system / machine, system]
+    else:
+        library = [_INCLUDE / "libc"]
+    return [_INCLUDE / "compiler", *library]

@@ -1,0 +1,155 @@
+"""Gives temporaries a copy for each iteration, so that they do not order the loops.
+
+The statements that pass values to each other through one variable form a web. If no
+value in a web comes from before the region, or crosses from one iteration of a loop
+to another, then each iteration can have a cell of its own. `storage` later merges the
+cells that are not live at the same time, most often into one register.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from os.path import commonprefix
+
+import islpy as isl
+
+from .dependences import Flow, final_writes
+from .model import Access, Assignment, Model, Statement, Store
+from .names import Names
+from .sets import Dim, dimension, maps_of, sets_of
+from .syntax import Assign
+
+
+def privatize(model: Model, flows: Mapping[Store, Flow], names: Names) -> Model:
+    """`flows` has an entry for each store of `model`."""
+    statements = {each.name: each for each in model.statements}
+    pairs = [pair for flow in flows.values() for pair in maps_of(flow.pairs)]
+    sequential = _carriers(pairs, statements)
+    for store, flow in flows.items():
+        unfed, is_result = set(), False
+        if store.variable:
+            unfed = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.unfed)}
+            # A value from before may be the one that the region left when it last ran.
+            is_result = bool(store.rank or store.variable.is_used_outside or unfed)
+        for web in _webs(model, store, flow):
+            if any(member.name in unfed for member in web):
+                continue
+            levels = _private_levels(web, flow)
+            if store.rank:
+                # Copies of a whole array cost too much to be made on spec.
+                levels = [
+                    level
+                    for level in levels
+                    if web[0].loops[level] not in sequential
+                    and _is_rewritten(web, store, level)
+                ]
+            if is_result and not levels:
+                continue
+            name = names.fresh(f"{store.name}_private")
+            private = Store(name, store.type, len(levels) + store.rank, None)
+            finals = sets_of(final_writes(model, store)) if is_result else []
+            for member in web:
+                current = statements[member.name]
+                statements[member.name] = _moved(
+                    current, store, private, levels, finals
+                )
+    return replace(model, statements=tuple(statements.values()))
+
+
+def _webs(model: Model, store: Store, flow: Flow) -> Iterator[list[Statement]]:
+    users = [
+        each
+        for each in model.statements
+        if any(access.store is store for access in each.accesses)
+    ]
+    webs = {each.name: {each.name} for each in users}
+    for pair in maps_of(flow.pairs):
+        source, sink = _ends(pair)
+        joined = webs[source] | webs[sink]
+        webs.update(dict.fromkeys(joined, joined))
+    for web in dict.fromkeys(map(frozenset, webs.values())):
+        yield [each for each in users if each.name in web]
+
+
+def _private_levels(web: list[Statement], flow: Flow) -> list[int]:
+    """The loops around the whole web, down to the first that a value crosses."""
+    members = {each.name: each for each in web}
+    pairs = [pair for pair in maps_of(flow.pairs) if _ends(pair)[0] in members]
+    crossed = _carriers(pairs, members)
+    shared = _shared_loops(*web)
+    depth = next((n for n, loop in enumerate(shared) if loop in crossed), len(shared))
+    return list(range(depth))
+
+
+def _carriers(pairs: list[isl.Map], statements: Mapping[str, Statement]) -> set[int]:
+    """The loops that are the outermost in which the ends of some pair differ."""
+    carriers = set()
+    for pair in pairs:
+        source, sink = _ends(pair)
+        loops = _shared_loops(statements[source], statements[sink])
+        for level, loop in enumerate(loops):
+            together = pair.equate(Dim.in_, level, Dim.out, level)
+            if not pair.is_subset(together):
+                carriers.add(loop)
+            pair = together
+    return carriers
+
+
+def _is_rewritten(web: list[Statement], store: Store, level: int) -> bool:
+    """Whether two iterations of the loop at `level` write the same element."""
+    writes = [w.elements for each in web for w in each.writes if w.store is store]
+    return any(
+        not one.apply_range(other.reverse())
+        .order_lt(Dim.in_, level, Dim.out, level)
+        .is_empty()
+        for one in writes
+        for other in writes
+    )
+
+
+def _moved(
+    statement: Statement,
+    store: Store,
+    private: Store,
+    levels: list[int],
+    finals: list[isl.Set],
+) -> Statement:
+    """`statement` on `private`, with `finals` writing to `store` as well."""
+    cell = tuple(dimension(statement.domain, level) for level in levels)
+
+    def move(access: Access) -> Access:
+        if access.store is not store:
+            return access
+        return replace(access, store=private, index=cell + access.index)
+
+    assignments = []
+    for each in statement.assignments:
+        reads = tuple(map(move, each.reads))
+        assignments.append(replace(each, write=move(each.write), reads=reads))
+        assignments += [
+            _published(each, final.reset_tuple_id(), move)
+            for final in finals
+            if each.write.store is store and final.get_tuple_name() == statement.name
+        ]
+    return replace(statement, assignments=tuple(assignments))
+
+
+def _published(
+    assignment: Assignment, domain: isl.Set, move: Callable[[Access], Access]
+) -> Assignment:
+    """Copies what `assignment` wrote, from the private cell to the variable."""
+    written = replace(assignment.write, domain=domain)
+    target = replace(written.reference)
+    return Assignment(
+        Assign(target, written.reference),
+        replace(written, reference=target),
+        (move(written),),
+        assignment.counters,
+    )
+
+
+def _shared_loops(*statements: Statement) -> tuple[int, ...]:
+    return tuple(commonprefix([each.loops for each in statements]))
+
+
+def _ends(pair: isl.Map) -> tuple[str, str]:
+    return pair.get_tuple_name(Dim.in_), pair.get_tuple_name(Dim.out)

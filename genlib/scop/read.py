@@ -1,0 +1,363 @@
+"""Reads a region from libclang's cursors, and refuses what is not in `syntax`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from clang import cindex
+
+from ..diagnostics import Failure
+from ..libclang import place_of
+from . import syntax
+from .cursors import evaluate, in_main_file, kind_of, operator_of, unwrap
+from .functions import MATH
+from .names import Names
+from .pragmas import Region
+from .scope import Key, Scope, key_of
+from .syntax import (
+    Assign,
+    Call,
+    Cast,
+    Code,
+    Constant,
+    Expression,
+    For,
+    If,
+    Node,
+    Operation,
+    Reference,
+    Type,
+    Variable,
+)
+
+MAX_NESTING = 200
+MAX_RANK = 6
+
+TYPES = {
+    "BOOL": syntax.BOOL,
+    "CHAR_S": syntax.signed("char", 8),
+    "CHAR_U": syntax.unsigned("char", 8),
+    "SCHAR": syntax.signed("signed char", 8),
+    "UCHAR": syntax.unsigned("unsigned char", 8),
+    "SHORT": syntax.signed("short", 16),
+    "USHORT": syntax.unsigned("unsigned short", 16),
+    "INT": syntax.INT,
+    "UINT": syntax.unsigned("unsigned", 32),
+    "LONG": syntax.LONG,
+    "ULONG": syntax.unsigned("unsigned long", 64),
+    "LONGLONG": syntax.signed("long long", 64),
+    "ULONGLONG": syntax.unsigned("unsigned long long", 64),
+    "FLOAT": syntax.FLOAT,
+    "DOUBLE": syntax.DOUBLE,
+}
+_ARRAYS = ("CONSTANTARRAY", "INCOMPLETEARRAY", "VARIABLEARRAY")
+_LITERALS = ("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL")
+_SIZEOF = "CXX_UNARY_EXPR"
+_UNSUPPORTED = {
+    "WHILE_STMT": "`while`",
+    "DO_STMT": "`do`",
+    "GOTO_STMT": "`goto`",
+    "INDIRECT_GOTO_STMT": "`goto`",
+    "LABEL_STMT": "a label",
+    "BREAK_STMT": "`break`",
+    "CONTINUE_STMT": "`continue`",
+    "RETURN_STMT": "`return`",
+    "SWITCH_STMT": "`switch`",
+    "CASE_STMT": "`case`",
+    "DEFAULT_STMT": "`default`",
+    "ASM_STMT": "`asm`",
+    "MEMBER_REF_EXPR": "a member of a struct or union",
+    "STRING_LITERAL": "a string",
+    "INIT_LIST_EXPR": "an initializer in braces",
+    "StmtExpr": "a statement expression",
+    _SIZEOF: "`sizeof` of an array with a run-time size",
+}
+
+
+def read_region(unit: cindex.TranslationUnit, region: Region, names: Names) -> Code:
+    scope = Scope.of(unit, region)
+    reader = _Reader(region, scope, names)
+    body = reader.block(*scope.statements)
+    return Code(body, tuple(reader.variables.values()), region.place)
+
+
+class _Reader:
+    def __init__(self, region: Region, scope: Scope, names: Names) -> None:
+        self.variables: dict[Key, Variable] = {}
+        self._region = region
+        self._scope = scope
+        self._names = names
+        self._nesting = 0
+
+    def block(self, *cursors: cindex.Cursor) -> tuple[Node, ...]:
+        nodes: list[Node] = []
+        for cursor in cursors:
+            with self._nested(cursor):
+                nodes += self._statement(cursor)
+        return tuple(nodes)
+
+    def _statement(self, cursor: cindex.Cursor) -> tuple[Node, ...]:
+        parts = list(cursor.get_children())
+        match kind_of(cursor), operator_of(cursor):
+            case ("COMPOUND_STMT" | "NULL_STMT" | "PAREN_EXPR", _) | (_, ","):
+                return self.block(*parts)
+            case "FOR_STMT", _:
+                return (self._loop(cursor, parts),)
+            case "IF_STMT", _:
+                condition = self._expression(parts[0])
+                then, otherwise = self.block(parts[1]), self.block(*parts[2:])
+                return (If(condition, then, otherwise, place_of(cursor)),)
+            case "DECL_STMT", _:
+                return tuple(node for part in parts for node in self._declare(part))
+            case _ if _assigns(cursor):
+                return self._assignment(cursor)
+        self._expression(cursor)
+        raise _refuse(cursor, "this statement assigns nothing")
+
+    def _loop(self, cursor: cindex.Cursor, parts: list[cindex.Cursor]) -> For:
+        if len(parts) == 4:
+            start, condition, step, body = parts
+            match self.block(start), self.block(step):
+                case (Assign() as first,), (Assign() as then,) if (
+                    first.target.variable is then.target.variable
+                    and first.target.variable.rank == 0
+                    and first.target.type.is_integer
+                ):
+                    test = self._expression(condition)
+                    return For(first, test, then, self.block(body), place_of(cursor))
+        raise _refuse(
+            cursor,
+            "a loop must start, test and step one integer counter, "
+            "as in `for (i = 0; i < n; i++)`",
+        )
+
+    def _declare(self, cursor: cindex.Cursor) -> tuple[Assign, ...]:
+        is_plain = kind_of(cursor) == "VAR_DECL" and not _is_static(cursor)
+        if not is_plain or (variable := self._variable(cursor, cursor)).rank:
+            raise _refuse(
+                cursor,
+                f"a region can declare only plain scalars; "
+                f"declare `{cursor.spelling}` before it",
+            )
+        if (initializer := _initializer(cursor)) is None:
+            return ()
+        target = Reference(variable, (), place_of(cursor))
+        return self._store(target, initializer)
+
+    def _assignment(self, cursor: cindex.Cursor) -> tuple[Assign, ...]:
+        operator = operator_of(cursor)
+        left, *right = cursor.get_children()
+        target = self._reference(left)
+        if operator == "=":
+            return self._store(target, right[0])
+        amount = self._expression(right[0]) if right else Constant(syntax.INT, 1)
+        # C has converted a right operand to the type in which it computes.
+        computed = amount.type if right else target.type
+        value = Operation(computed, operator[:-1], (target, amount))
+        return (Assign(target, _convert(value, target.type)),)
+
+    def _store(self, target: Reference, source: cindex.Cursor) -> tuple[Assign, ...]:
+        """`target = source`, where `a = b = c` becomes `b = c; a = b`."""
+        inner = unwrap(source)
+        if operator_of(inner) != "=":
+            return (Assign(target, self._expression(source)),)
+        with self._nested(inner):
+            earlier = self._assignment(inner)
+        value = self._reference(next(inner.get_children()))
+        return (*earlier, Assign(target, _convert(value, target.type)))
+
+    def _expression(self, cursor: cindex.Cursor) -> Expression:
+        with self._nested(cursor):
+            kind, operator = kind_of(cursor), operator_of(cursor)
+            parts = list(cursor.get_children())
+            if _is_constant(cursor) and (value := evaluate(cursor)) is not None:
+                return Constant(_type_of(cursor), value)
+            if _assigns(cursor) or operator == ",":
+                raise _refuse(
+                    cursor,
+                    f"`{operator}` inside an expression is not supported in a region; "
+                    f"make it a statement of its own",
+                )
+            match kind, operator, parts:
+                case "PAREN_EXPR", _, [inner]:
+                    return self._expression(inner)
+                case "UNEXPOSED_EXPR", _, [inner]:
+                    return _convert(self._expression(inner), _type_of(cursor))
+                case "CSTYLE_CAST_EXPR", _, [*_, inner]:
+                    operand = self._expression(inner)
+                    return Cast(_type_of(cursor), operand, is_implicit=False)
+                case "DECL_REF_EXPR" | "ARRAY_SUBSCRIPT_EXPR", _, _:
+                    return self._reference(cursor)
+                case "UNARY_OPERATOR", "*", _:
+                    return self._reference(cursor)
+                case "CALL_EXPR", _, [_, *arguments]:
+                    return self._call(cursor, arguments)
+                case ("UNARY_OPERATOR", "+" | "-" | "~" | "!", _) | (
+                    "BINARY_OPERATOR" | "CONDITIONAL_OPERATOR",
+                    _,
+                    _,
+                ):
+                    operands = tuple([self._expression(part) for part in parts])
+                    return Operation(_type_of(cursor), operator or "?:", operands)
+            raise _unsupported(cursor)
+
+    def _call(self, cursor: cindex.Cursor, arguments: list[cindex.Cursor]) -> Call:
+        name, callee = cursor.spelling, cursor.referenced
+        is_library = (
+            callee is not None
+            and kind_of(callee) == "FUNCTION_DECL"
+            and callee.get_definition() is None
+        )
+        if name not in MATH or not is_library:
+            raise _refuse(
+                cursor,
+                f"unknown call of `{name or 'a pointer'}`: a region can call only "
+                f"the math functions of the C library; make it a macro",
+            )
+        values = tuple(self._expression(argument) for argument in arguments)
+        return Call(_type_of(cursor), MATH[name], values)
+
+    def _reference(self, cursor: cindex.Cursor) -> Reference:
+        subscripts: list[Expression] = []
+        base = unwrap(cursor)
+        while kind_of(base) != "DECL_REF_EXPR":
+            match kind_of(base), operator_of(base), list(base.get_children()):
+                case "ARRAY_SUBSCRIPT_EXPR", _, [inner, index]:
+                    subscripts.insert(0, self._expression(index))
+                case "UNARY_OPERATOR", "*", [inner]:
+                    subscripts.insert(0, Constant(syntax.INT, 0))
+                case "MEMBER_REF_EXPR", _, _:
+                    raise _unsupported(base)
+                case _:
+                    raise _refuse(
+                        base,
+                        "arithmetic on pointers is not supported in a region; "
+                        "name an array and give its subscripts",
+                    )
+            base = unwrap(inner)
+        variable = self._variable(base.referenced, base)
+        if len(subscripts) != variable.rank:
+            raise _refuse(
+                cursor,
+                f"`{variable.spelling}` is used as a pointer; "
+                f"a region can use only its elements",
+            )
+        return Reference(variable, tuple(subscripts), place_of(cursor))
+
+    def _variable(self, declaration: cindex.Cursor, use: cindex.Cursor) -> Variable:
+        key = key_of(declaration)
+        if key not in self.variables:
+            element, rank = _shape(declaration, use)
+            is_static = _is_static(declaration)
+            is_const = declaration.type.get_canonical().is_const_qualified()
+            is_reachable = is_static or key in self._scope.addressed
+            is_local = (
+                in_main_file(declaration)
+                and declaration.location.offset in self._region.inner
+            )
+            is_known = is_const and not (rank or is_local) and element.is_integer
+            self.variables[key] = Variable(
+                name=self._names.fresh(declaration.spelling),
+                spelling=declaration.spelling,
+                type=element,
+                rank=rank,
+                place=place_of(declaration),
+                is_local=is_local,
+                is_used_outside=is_static or key in self._scope.used_outside,
+                is_exposed=rank > 0 or (is_reachable and not is_const),
+                is_register=declaration.storage_class == cindex.StorageClass.REGISTER,
+                constant=_initial_value(declaration) if is_known else None,
+            )
+        return self.variables[key]
+
+    @contextmanager
+    def _nested(self, cursor: cindex.Cursor) -> Iterator[None]:
+        if self._nesting == MAX_NESTING:
+            raise _refuse(
+                cursor,
+                f"operators and blocks nest deeper than the limit of {MAX_NESTING}; "
+                f"split the statement",
+            )
+        self._nesting += 1
+        yield
+        self._nesting -= 1
+
+
+def _assigns(cursor: cindex.Cursor) -> bool:
+    is_compound = kind_of(cursor) == "COMPOUND_ASSIGNMENT_OPERATOR"
+    return is_compound or operator_of(cursor) in ("=", "++", "--")
+
+
+def _is_constant(cursor: cindex.Cursor) -> bool:
+    """Whether `cursor` is a leaf that may have a value at compile time."""
+    match kind_of(cursor):
+        case "DECL_REF_EXPR":
+            return kind_of(cursor.referenced) == "ENUM_CONSTANT_DECL"
+        case "CALL_EXPR":
+            # What INFINITY, NAN and HUGE_VAL expand to.
+            makers = ("__builtin_inf", "__builtin_nan", "__builtin_huge_val")
+            return str(cursor.spelling).startswith(makers)
+        case kind:
+            return kind in (*_LITERALS, _SIZEOF)
+
+
+def _is_static(declaration: cindex.Cursor) -> bool:
+    classes = (cindex.StorageClass.STATIC, cindex.StorageClass.EXTERN)
+    is_global = kind_of(declaration.semantic_parent) == "TRANSLATION_UNIT"
+    return is_global or declaration.storage_class in classes
+
+
+def _initializer(declaration: cindex.Cursor) -> cindex.Cursor | None:
+    # The operand of `typeof` is a child too, but one that stands before the name.
+    *_, last = None, *declaration.get_children()
+    if last is None or kind_of(last) == "TYPE_REF" or not last.kind.is_expression():
+        return None
+    return last if last.extent.end.offset >= declaration.location.offset else None
+
+
+def _initial_value(declaration: cindex.Cursor) -> int | None:
+    value = evaluate(declaration) if kind_of(declaration) == "VAR_DECL" else None
+    return value if isinstance(value, int) else None
+
+
+def _shape(declaration: cindex.Cursor, use: cindex.Cursor) -> tuple[Type, int]:
+    """The type of a variable's elements, and how many subscripts reach one."""
+    name, inner, rank = declaration.spelling, declaration.type.get_canonical(), 0
+    is_volatile = inner.is_volatile_qualified()
+    while (kind := inner.kind.name) in _ARRAYS or (kind == "POINTER" and not rank):
+        inner = inner.get_pointee() if kind == "POINTER" else inner.element_type
+        is_volatile |= inner.is_volatile_qualified()
+        rank += 1
+    if kind == "POINTER":
+        problem = "holds pointers, so its rows may be anywhere; declare it as `[][n]`"
+    elif is_volatile:
+        problem = "is volatile"
+    elif rank > MAX_RANK:
+        problem = f"has more dimensions than the limit of {MAX_RANK}"
+    elif kind not in TYPES:
+        problem = f"needs the type `{inner.spelling}`, which a region does not support"
+    else:
+        return TYPES[kind], rank
+    raise _refuse(use, f"`{name}` {problem}")
+
+
+def _type_of(cursor: cindex.Cursor) -> Type:
+    canonical = cursor.type.get_canonical()
+    if canonical.kind.name not in TYPES:
+        message = f"the type `{canonical.spelling}` is not supported in a region"
+        raise _refuse(cursor, message)
+    return TYPES[canonical.kind.name]
+
+
+def _convert(value: Expression, to: Type) -> Expression:
+    return value if value.type == to else Cast(to, value, is_implicit=True)
+
+
+def _unsupported(cursor: cindex.Cursor) -> Failure:
+    operator = operator_of(cursor)
+    other = f"the operator `{operator}`" if operator else "this construct"
+    what = _UNSUPPORTED.get(kind_of(cursor), other)
+    return _refuse(cursor, f"{what} is not supported in a region")
+
+
+def _refuse(cursor: cindex.Cursor, message: str) -> Failure:
+    return Failure(place_of(cursor), message)

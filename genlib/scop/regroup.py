@@ -1,0 +1,109 @@
+"""Joins and cuts statements. The order of the instances stays as it is."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+
+import islpy as isl
+
+from .model import Access, Assignment, Model, Statement
+from .sets import constant, constant_value
+
+_MAX_CUTS = 2
+
+
+def regroup(model: Model) -> Model:
+    runs = groupby(model.statements, key=lambda each: each.loops)
+    joined = [each for _, run in runs for each in _joined(list(run))]
+    pieces = [piece for each in joined for piece in _cut(each)]
+    return replace(model, statements=tuple(pieces))
+
+
+def _joined(run: list[Statement]) -> Iterator[Statement]:
+    """Joins neighbours in one loop body that are tied by a scalar or by a target.
+
+    That keeps a temporary in a register, and leaves the scheduler less to solve.
+    Statements that merely stand together may need different loops, and stay apart.
+    """
+    while run:
+        end = 1
+        for position, each in enumerate(run):
+            if position < end:
+                tied = (n for n in range(end, len(run)) if _are_tied(each, run[n]))
+                end = max(tied, default=end - 1) + 1
+        assignments = tuple(one for each in run[:end] for one in each.assignments)
+        yield replace(run[0], assignments=assignments)
+        run = run[end:]
+
+
+def _are_tied(one: Statement, other: Statement) -> bool:
+    if not one.loops:
+        return True
+    return any(
+        write.store is access.store
+        and (
+            not write.reference.subscripts
+            or (access in second.writes and _is_same_element(write, access))
+        )
+        for first, second in ((one, other), (other, one))
+        for write in first.writes
+        for access in second.accesses
+    )
+
+
+def _is_same_element(one: Access, other: Access) -> bool:
+    pairs = zip(one.index, other.index, strict=True)
+    return all(constant_value(left.sub(right)) == 0 for left, right in pairs)
+
+
+def _cut(statement: Statement) -> list[Statement]:
+    """Cuts a statement where it reads the element that it writes.
+
+    In `A[i] += A[k]`, the instances before `i == k` read the old value and those after
+    it the new one. That orders the loop, although each of the three parts is parallel.
+    """
+    parts = [statement.domain]
+    for distance in _pivots(statement)[:_MAX_CUTS]:
+        zero = constant(statement.domain, 0)
+        sides = distance.lt_set(zero), distance.eq_set(zero), distance.gt_set(zero)
+        cut = (part.intersect(side) for part in parts for side in sides)
+        parts = [part for part in cut if not part.is_empty()]
+    if len(parts) == 1:
+        return [statement]
+    return [
+        Statement(
+            f"{statement.name}_{number}",
+            statement.position,
+            tuple(
+                _restricted(each, part)
+                for each in statement.assignments
+                if not each.domain.is_disjoint(part)
+            ),
+        )
+        for number, part in enumerate(parts)
+    ]
+
+
+def _pivots(statement: Statement) -> list[isl.PwAff]:
+    """The functions that are zero where a shared read meets the write."""
+    pivots: list[isl.PwAff] = []
+    for write, read in ((w, r) for w in statement.writes for r in statement.reads):
+        if write.store is not read.store:
+            continue
+        distances = (a.sub(b) for a, b in zip(write.index, read.index, strict=True))
+        match [each for each in distances if constant_value(each) != 0]:
+            case [distance] if (
+                distance.isa_aff()
+                and not distance.zero_set().is_disjoint(read.domain)
+                and not any(distance.is_equal(known) for known in pivots)
+            ):
+                pivots.append(distance)
+    return pivots
+
+
+def _restricted(assignment: Assignment, part: isl.Set) -> Assignment:
+    write, *reads = (
+        replace(access, domain=access.domain.intersect(part))
+        for access in assignment.accesses
+    )
+    return replace(assignment, write=write, reads=tuple(reads))

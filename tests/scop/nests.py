@@ -1,0 +1,156 @@
+"""Writes a C program of random affine loop nests, the same for the same seed."""
+
+from random import Random
+
+_HEAD = """\
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Subscripts are shifted to the middle of arrays that are too wide to leave. */
+#define MID 100
+#define WIDE (2 * MID)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Unsigned arithmetic is exact, so any change in the order of updates shows. */
+static unsigned U[WIDE], V[WIDE], A[WIDE][WIDE], B[WIDE][WIDE];
+
+static unsigned hash_and_reset(unsigned *values, unsigned count, unsigned salt) {
+  unsigned hash = 0;
+  for (unsigned at = 0; at < count; at++) {
+    hash = hash * 31 + values[at];
+    values[at] = (at + salt) * 2654435761u >> 7;
+  }
+  return hash;
+}
+
+static void report(int seed) {
+  printf("seed %d: %u", seed, hash_and_reset(U, WIDE, 1));
+  printf(" %u", hash_and_reset(V, WIDE, 2));
+  printf(" %u", hash_and_reset((unsigned *)A, WIDE * WIDE, 3));
+  printf(" %u\\n", hash_and_reset((unsigned *)B, WIDE * WIDE, 4));
+}
+"""
+
+_FUNCTION = """
+static void nest{seed}(int n, int m) {{
+  int i = -7, j = -8, k = -9;
+  unsigned s = 5, t = 6;
+  (void)sizeof(i + j + k + s + t);
+#pragma scop
+{body}
+#pragma endscop
+  printf("%d %d %d %u %u\\n", i, j, k, s, t);
+  report({seed});
+}}
+"""
+
+_MAIN = """
+int main(int argc, char **argv) {{
+  int n = atoi(argv[1]), m = atoi(argv[2]);
+  report(-1);
+{calls}
+  return 0;
+}}
+"""
+
+MAX_SIZE = 12
+"""The largest `n` and `m` for which all subscripts stay within the arrays."""
+
+
+def program(seeds: range) -> str:
+    functions = [_function(seed) for seed in seeds]
+    calls = "\n".join(f"  nest{seed}(n, m);" for seed in seeds)
+    return "".join([_HEAD, *functions, _MAIN.format(calls=calls)])
+
+
+def _function(seed: int) -> str:
+    writer = _Writer(Random(seed))
+    lines = [
+        line for _ in range(writer.random.randint(1, 2)) for line in writer.loop("")
+    ]
+    return _FUNCTION.format(seed=seed, body="\n".join(lines))
+
+
+class _Writer:
+    """Each method takes the names of the counters around what it writes."""
+
+    def __init__(self, random: Random) -> None:
+        self.random = random
+        self._statements_left = 4
+        self._temporaries: list[str] = []
+
+    def loop(self, counters: str) -> list[str]:
+        pick, name = self.random.choice, "ijk"[len(counters)]
+        outer = pick([*counters, "n", "m"])
+        low = pick(["0", "0", "1", "-2", *counters, f"MAX({outer} - 4, 0)"])
+        high = pick(["n", "m", "n - 1", "5", outer, f"MIN({outer} + 3, n)", "m / 2"])
+        step = pick([1, 1, 1, 1, 2, 3])
+        if self.random.random() < 0.75:
+            head = (
+                f"{name} = {low}; {name} {pick(['<', '<='])} {high}; {name} += {step}"
+            )
+        else:
+            head = (
+                f"{name} = {high}; {name} {pick(['>', '>='])} {low}; {name} -= {step}"
+            )
+        return [f"for ({head}) {{", *self._body(counters + name), "}"]
+
+    def _body(self, counters: str) -> list[str]:
+        lines, known = [], len(self._temporaries)
+        for _ in range(self.random.randint(1, 3)):
+            if lines and self._statements_left <= 0:
+                break
+            chance = self.random.random()
+            if chance < 0.6 - 0.15 * len(counters) and len(counters) < 3:
+                lines += self.loop(counters)
+            elif chance > 0.85:
+                lines += [f"if ({self._condition(counters)})", self._update(counters)]
+                if chance > 0.95:
+                    lines += ["else", self._update(counters)]
+            elif chance > 0.7:
+                lines += [self._temporary(counters), self._update(counters)]
+            else:
+                lines.append(self._update(counters))
+        del self._temporaries[known:]
+        return [f"  {line}" for line in lines]
+
+    def _temporary(self, counters: str) -> str:
+        name, value = self.random.choice("st"), self._value(counters)
+        self._temporaries.append(name)
+        return f"{name} = {value};"
+
+    def _update(self, counters: str) -> str:
+        self._statements_left -= 1
+        is_scalar = self.random.random() < (0.25 if self._temporaries else 0.03)
+        scalar = self.random.choice(self._temporaries or ["s"])
+        target = scalar if is_scalar else self._element(counters)
+        return (
+            f"{target} {self.random.choice(['=', '+=', '^='])} {self._value(counters)};"
+        )
+
+    def _value(self, counters: str) -> str:
+        first, second = self._element(counters), self._element(counters)
+        other = self.random.choice(self._temporaries or [second, second, *counters])
+        if self.random.random() < 0.15:
+            return f"{self._condition(counters)} ? {first} : {other} + 1u"
+        return f"{first} * 3 + {other}"
+
+    def _element(self, counters: str) -> str:
+        array = self.random.choice("UVAABB")
+        rank = 1 if array in "UV" else 2
+        axes = self.random.sample(counters, min(rank, len(counters)))
+        axes += [self.random.choice(["0", "n", *counters])] * (rank - len(axes))
+        return array + "".join(f"[MID + {self._index(a, counters)}]" for a in axes)
+
+    def _index(self, axis: str, counters: str) -> str:
+        other = self.random.choice(counters)
+        odd = [f"2 * {axis}", f"{axis} + {other}", f"n - {axis}", f"{axis} / 2", "0"]
+        usual = [axis, axis, axis, f"{axis} + 1", f"{axis} - 1"]
+        return self.random.choice(odd if self.random.random() < 0.15 else usual)
+
+    def _condition(self, counters: str) -> str:
+        a, b = self.random.choice(counters), self.random.choice([*counters, "m"])
+        return self.random.choice(
+            [f"{a} + 1 < 2 * {b}", f"{a} != 3", f"{a} % 2 == 0", f"{a} > 1 && {b} < 6"]
+        )
