@@ -210,3 +210,11 @@ def test_importing_loads_no_compiler():
     script = "import sys, genlib.kernels; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"elftools", "tqdm", "cuda.bindings", "cuda.pathfinder"} & set(loaded)
+
+
+def test_the_manuals_example(project):
+    manual = Path(__file__).parents[2] / "docs" / "kernels-building.md"
+    (example,) = re.findall(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)
+    names = {}
+    exec(example, names)
+    assert names["kernel"].name == "fill<float>"

@@ -58,6 +58,7 @@ def test_each_kind_of_type(compiler, build_files):
         #include <cuComplex.h>
         #include <cuda.h>
         #include <cuda_fp16.h>
+        #include <cuda_fp8.h>
         namespace ns { enum class Mode : short { Back = -1, On = 300 }; }
         struct Base { int id; };
         struct Node : Base { enum { N }; Node *next; union { int i; float id; }; };
@@ -67,7 +68,8 @@ def test_each_kind_of_type(compiler, build_files):
             ns::Mode mode, Weight *w, void *raw, const Unseen *unseen, float **table,
             int &ref, cuComplex *z, float3 v, __half2 h, cudaTextureObject_t texture,
             cudaSurfaceObject_t surface, const __grid_constant__ CUtensorMap map,
-            Node node, const Base *bases) { ref = bases->id; }
+            __nv_fp8_e4m3 tiny, Node node, const Base *bases
+        ) { ref = bases->id; }
     """).units
     fields = (
         Field("id_", "int", 0, INT),
@@ -88,6 +90,7 @@ def test_each_kind_of_type(compiler, build_files):
         "texture": Handle("texture"),
         "surface": Handle("surface"),
         "map": TensorMap(),
+        "tiny": Scalar("__nv_fp8_e4m3", "float8_e4m3fn", 1),
         "node": Struct("Node", 24, fields),
         "bases": Pointer(Struct("Base", 4, (Field("id", "int", 0, INT),)), True),
     }
