@@ -6,7 +6,8 @@ Data moves one way, and `translate` shows the order::
     extract         its statements as sets of instances, in the terms of `model`
     privatize       a copy of each temporary for each iteration
     regroup         statements joined and cut, to suit the scheduler
-    schedule        isl's order, as host loops around kernels
+    trees           orders that keep the dependences
+    schedule        the chosen order, as host loops around kernels
     storage         where each value lives on the device
     emit_*          text
 """

@@ -20,7 +20,19 @@ from .syntax import (
 )
 
 _WIDTH = 88
-_LEVELS = "?:  ||  &&  |  ^  &  == !=  < <= > >=  << >>  + -  * / %".split("  ")
+_LEVELS = (
+    "?:",
+    "||",
+    "&&",
+    "|",
+    "^",
+    "&",
+    "== !=",
+    "< <= > >=",
+    "<< >>",
+    "+ -",
+    "* / %",
+)
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _UNARY = len(_LEVELS)
 # Compilers ask for parentheses around other operators inside these.

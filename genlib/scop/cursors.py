@@ -53,7 +53,7 @@ def evaluate(cursor: cindex.Cursor) -> int | float | None:
     if not handle:
         return None
 
-    def ask(question: str, answer: type[Any] | None) -> Any:
+    def ask(question: str, answer: Any) -> Any:
         name = f"clang_EvalResult_{question}"
         return _function(name, answer, ctypes.c_void_p)(handle)
 

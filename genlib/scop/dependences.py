@@ -1,6 +1,7 @@
 """Exact dependences between the instances of a model, computed by isl."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import islpy as isl
 
@@ -15,6 +16,18 @@ class Flow:
     """The reads that get a value from before the region, to their elements."""
 
 
+@dataclass(frozen=True)
+class Dependences:
+    flow: isl.UnionMap
+    all: isl.UnionMap
+    """Any order that keeps each of these pairs in order computes the same."""
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        values = flow(model).pairs
+        return cls(values, values.union(_reuse(model)).coalesce())
+
+
 def flow(model: Model, store: Store | None = None) -> Flow:
     found = (
         isl.UnionAccessInfo.from_sink(model.reads(store))
@@ -25,7 +38,7 @@ def flow(model: Model, store: Store | None = None) -> Flow:
     return Flow(found.get_may_dependence().coalesce(), found.get_may_no_source())
 
 
-def reuse(model: Model) -> isl.UnionMap:
+def _reuse(model: Model) -> isl.UnionMap:
     """From each access to the write that next replaces the element's value."""
     return (
         isl.UnionAccessInfo.from_sink(model.writes())

@@ -24,15 +24,12 @@ _SUPPORT = Path(__file__).with_name("include") / "support"
 class Offload:
     """The text for one region that goes to the GPU."""
 
-    region: Region
     interface: Interface
-    macros: Mapping[str, Constant]
-    """Those whose values are now part of the kernels."""
     kernels: list[list[str]]
     functions: list[list[str]]
 
     @classmethod
-    def of(cls, region: Region, plan: Plan, macros: Mapping[str, Constant]) -> Self:
+    def of(cls, plan: Plan) -> Self:
         name = plan.interface.name
         kernels = {each: emit_kernel(plan, each) for each in plan.schedule.kernels}
         entry = [
@@ -49,10 +46,22 @@ class Offload:
             ctext.block(ctext.call(f"void {name}", plan.interface.parameters()), entry),
         ]
         texts = [each.lines for each in kernels.values()]
-        return cls(region, plan.interface, macros, texts, functions)
+        return cls(plan.interface, texts, functions)
 
 
-def host_file(path: Path, source: bytes, header: str, parts: Sequence[Offload]) -> str:
+@dataclass(frozen=True)
+class Replacement:
+    """A region of the host file that becomes a call."""
+
+    region: Region
+    interface: Interface
+    macros: Mapping[str, Constant]
+    """Those whose values are now part of the kernels."""
+
+
+def host_file(
+    path: Path, source: bytes, header: str, parts: Sequence[Replacement]
+) -> str:
     """`source`, with a call for each region, and its own line numbers."""
     top = [_banner(path), f'#include "{header}"', f"#line 1 {ctext.string(str(path))}"]
     pieces, done = [encode(_text(top))], 0
@@ -61,7 +70,7 @@ def host_file(path: Path, source: bytes, header: str, parts: Sequence[Offload]) 
         margin = re.match(rb"(?:[ \t]*\n)*([ \t]*)", source[region.inner.start :])
         assert margin is not None
         pieces.append(source[done : region.outer.start])
-        pieces += [margin[1] + encode(f"{line}\n") for line in _replacement(part)]
+        pieces += [margin[1] + encode(f"{line}\n") for line in _call(part)]
         pieces += [*region.directives, b"#line %d\n" % region.next_line]
         done = region.outer.stop
     return b"".join([*pieces, source[done:]]).decode(errors="surrogateescape")
@@ -101,7 +110,7 @@ def kernel_file(path: Path, header: str, parts: Sequence[Offload]) -> str:
     )
 
 
-def _replacement(part: Offload) -> list[str]:
+def _call(part: Replacement) -> list[str]:
     """One statement, after the declarations that the rest of the block needs."""
     interface = part.interface
     passed = [each.variable for each in interface.arguments]

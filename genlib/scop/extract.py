@@ -196,7 +196,9 @@ class _Extractor:
                 self._check_scope(expression, nest)
                 if variable in self._stores and variable not in nest.counters:
                     yield self._access(expression, nest)
-            case Operation(operator="?:" | "&&" | "||", operands=(test, *arms)):
+            case Operation(operator="?:" | "&&" | "||", operands=(test, *arms)) if any(
+                map(self._needs_memory, arms)
+            ):
                 yield from self._reads(test, nest)
                 true, false = self._outcomes(test, nest)
                 reached = [false] if expression.operator == "||" else [true, false]
@@ -205,6 +207,12 @@ class _Extractor:
             case _:
                 for child in children(expression):
                     yield from self._reads(child, nest)
+
+    def _needs_memory(self, expression: Expression) -> bool:
+        if isinstance(expression, Reference):
+            variable = expression.variable
+            return variable in self._stores and variable not in self._counters
+        return any(map(self._needs_memory, children(expression)))
 
     def _check_scope(self, reference: Reference, nest: _Nest) -> None:
         variable = reference.variable

@@ -1,6 +1,5 @@
 """The C function that stands for a region: what it takes, and how it is called."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -63,8 +62,7 @@ class Interface:
                 strides = stride_names(variable.name, variable.rank, names)
                 arguments.append(Argument(variable, is_written, strides))
         arguments.sort(key=lambda each: (each.variable.rank > 0, each.by_address))
-        for failure in _obstacles(arguments):
-            raise failure
+        _check_passable(arguments)
         return cls(name, tuple(arguments), tuple(scratch))
 
     def parameters(self) -> list[str]:
@@ -75,17 +73,17 @@ def stride_names(array: str, rank: int, names: Names) -> tuple[str, ...]:
     return tuple(names.derived(array, f"stride{axis}") for axis in range(rank - 1))
 
 
-def _obstacles(arguments: list[Argument]) -> Iterator[Failure]:
+def _check_passable(arguments: list[Argument]) -> None:
     spellings = [each.variable.spelling for each in arguments]
     for each in arguments:
         variable, name = each.variable, each.variable.spelling
         if variable.is_register and each.by_address and not variable.rank:
-            yield Failure(
+            raise Failure(
                 variable.place,
                 f"a region sets `{name}` through its address; remove `register`",
             )
         if variable.is_local and spellings.count(name) > 1:
-            yield Failure(
+            raise Failure(
                 variable.place,
                 f"`{name}` hides another variable that the region uses; rename it",
             )

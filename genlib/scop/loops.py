@@ -31,14 +31,16 @@ class Site:
             function = function.pullback_pw_multi_aff(self.instance)
         if function.domain().is_empty():
             return "0"  # An operand that is never evaluated here.
-        return _text(self.build.expr_from_pw_aff(function.coalesce()))
+        function = function.coalesce().align_params(self.build.get_schedule_space())
+        return _text(self.build.expr_from_pw_aff(function))
 
     def test(self, points: isl.Set) -> str:
         """An expression for "we are in `points`"; `1` or `0` where that is known."""
         if self.instance is not None:
             here = self.instance.domain()
             points = points.preimage_pw_multi_aff(self.instance).gist(here)
-        return _text(self.build.expr_from_set(points.coalesce()))
+        points = points.coalesce().align_params(self.build.get_schedule_space())
+        return _text(self.build.expr_from_set(points))
 
 
 Leaf = Callable[[str, Site], list[str]]

@@ -148,6 +148,12 @@ class Model:
         return union_map(self.context, chosen).coalesce()
 
 
+def shared_loops(statements: Sequence[Statement]) -> tuple[int, ...]:
+    """The loops that are around all of `statements`."""
+    levels = zip(*(each.loops for each in statements), strict=False)
+    return tuple(loops[0] for loops in levels if len(set(loops)) == 1)
+
+
 def time_of(domain: isl.Set, position: Sequence[int], depth: int) -> list[isl.PwAff]:
     """Serial numbers and loops in turn, padded to the length that `depth` needs."""
     time = [constant(domain, position[0])]

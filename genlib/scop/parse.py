@@ -6,6 +6,7 @@ from pathlib import Path
 
 from clang import cindex
 
+from ..diagnostics import Failure, Place
 from ..libclang import parse_c
 
 _INCLUDE = Path(__file__).with_name("include")
@@ -32,6 +33,9 @@ def parse_program(
         *options,
         *(f"-isystem{folder}" for folder in _header_folders(machine)),
     ]
+    for word in (name, *options):
+        if word != word.encode(errors="replace").decode():
+            raise Failure(Place(name), f"libclang takes only UTF-8, unlike {word!r}")
     return parse_c(name, text, arguments, check=check)
 
 

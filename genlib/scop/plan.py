@@ -1,13 +1,11 @@
-"""Runs the analysis of one region, within a bound on its work."""
+"""Runs the analysis of one region."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import islpy as isl
 
-from ..diagnostics import Failure, Place
 from . import dependences
 from .extract import extract, parameter_values
 from .interface import Interface
@@ -19,9 +17,6 @@ from .schedule import Schedule, schedule
 from .sets import everything, parameter, within
 from .storage import Home, place
 from .syntax import Code
-
-MAX_OPERATIONS = 30_000_000
-"""In isl's own count, which unlike time is the same on every machine."""
 
 
 @dataclass(frozen=True)
@@ -63,40 +58,16 @@ class Plan:
         return hull.to_set().align_params(self.admitted.get_space())
 
 
-def make_plan(name: str, code: Code, names: Names, context: isl.Context) -> Plan | None:
+def make_plan(
+    name: str, code: Code, names: Names, context: isl.Context, *, reorder: bool
+) -> Plan | None:
     """Nothing, if the region has no parallelism."""
     model = extract(code, context)
     flows = {store: dependences.flow(model, store) for store in model.stores}
     model = regroup(privatize(model, flows, names))
-    if (order := schedule(model)) is None:
+    if (order := schedule(model, reorder=reorder)) is None:
         return None
     inputs = {store: flow.unfed.range() for store, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
     homes = place(model, order, names)
     return Plan(code, model, order, homes, inputs, interface, names)
-
-
-@contextmanager
-def bounded_context(region: Place) -> Iterator[isl.Context]:
-    """A context for all of isl's work on one region."""
-    context = isl.Context()
-    context.set_max_operations(MAX_OPERATIONS)
-    try:
-        yield context
-    except isl.Error as error:
-        if _is_spent(context):
-            raise Failure(
-                region,
-                f"the analysis reached its limit of {MAX_OPERATIONS:,} operations; "
-                f"split the region, or simplify its bounds and subscripts",
-            ) from None
-        raise Failure(region, f"isl cannot analyze this region: {error}") from error
-
-
-def _is_spent(context: isl.Context) -> bool:
-    # isl's last message may name a consequence. Past the limit, nothing succeeds.
-    try:
-        everything(context)
-    except isl.Error:
-        return True
-    return False

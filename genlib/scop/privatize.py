@@ -8,12 +8,11 @@ cells that are not live at the same time, most often into one register.
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from os.path import commonprefix
 
 import islpy as isl
 
 from .dependences import Flow, final_writes
-from .model import Access, Assignment, Model, Statement, Store
+from .model import Access, Assignment, Model, Statement, Store, shared_loops
 from .names import Names
 from .sets import Dim, dimension, maps_of, sets_of
 from .syntax import Assign
@@ -75,7 +74,7 @@ def _private_levels(web: list[Statement], flow: Flow) -> list[int]:
     members = {each.name: each for each in web}
     pairs = [pair for pair in maps_of(flow.pairs) if _ends(pair)[0] in members]
     crossed = _carriers(pairs, members)
-    shared = _shared_loops(*web)
+    shared = shared_loops(web)
     depth = next((n for n, loop in enumerate(shared) if loop in crossed), len(shared))
     return list(range(depth))
 
@@ -85,7 +84,7 @@ def _carriers(pairs: list[isl.Map], statements: Mapping[str, Statement]) -> set[
     carriers = set()
     for pair in pairs:
         source, sink = _ends(pair)
-        loops = _shared_loops(statements[source], statements[sink])
+        loops = shared_loops([statements[source], statements[sink]])
         for level, loop in enumerate(loops):
             together = pair.equate(Dim.in_, level, Dim.out, level)
             if not pair.is_subset(together):
@@ -145,10 +144,6 @@ def _published(
         (move(written),),
         assignment.counters,
     )
-
-
-def _shared_loops(*statements: Statement) -> tuple[int, ...]:
-    return tuple(commonprefix([each.loops for each in statements]))
 
 
 def _ends(pair: isl.Map) -> tuple[str, str]:

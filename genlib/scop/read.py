@@ -308,8 +308,8 @@ def _is_static(declaration: cindex.Cursor) -> bool:
 
 def _initializer(declaration: cindex.Cursor) -> cindex.Cursor | None:
     # The operand of `typeof` is a child too, but one that stands before the name.
-    *_, last = None, *declaration.get_children()
-    if last is None or kind_of(last) == "TYPE_REF" or not last.kind.is_expression():
+    last = next(reversed(list(declaration.get_children())), None)
+    if last is None or kind_of(last) == "UNKNOWN" or not last.kind.is_expression():
         return None
     return last if last.extent.end.offset >= declaration.location.offset else None
 

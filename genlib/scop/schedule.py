@@ -1,4 +1,4 @@
-"""Has isl order the instances, and divides its order between host and kernels."""
+"""Chooses an order of the instances, and divides it between host and kernels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +7,11 @@ from itertools import count, groupby, takewhile
 
 import islpy as isl
 
-from . import dependences
 from .coalescing import Sweep, penalty, sweeps
 from .model import Model, Statement, time_of
 from .sets import Dim, graph, maps_of, sets_of, union_map
+from .trees import BAND, candidates
 
-_BAND = isl.schedule_node_type.band
 _BLOCKS = {1: (256,), 2: (32, 8), 3: (32, 4, 2)}
 # One parallel loop around others makes few threads, each of which runs long. Small
 # blocks spread those over more multiprocessors.
@@ -66,32 +65,12 @@ class Schedule:
         )
 
 
-def schedule(model: Model) -> Schedule | None:
+def schedule(model: Model, *, reorder: bool) -> Schedule | None:
     """Nothing, if no loop can run in parallel."""
-    if not model.statements:
-        return None
-    tree = _compute_tree(model)
-    if not _has_parallelism(top := tree.get_root().child(0)):
-        return None
-    return Schedule(tree, tuple(_Divider(model).divide(top, ())))
-
-
-def _compute_tree(model: Model) -> isl.Schedule:
-    context = model.context
-    context.set_schedule_outer_coincidence(True)
-    context.set_schedule_maximize_coincidence(True)
-    context.set_schedule_maximize_band_depth(True)
-    context.set_schedule_whole_component(False)
-    context.set_tile_scale_tile_loops(False)
-    flow = dependences.flow(model).pairs
-    order = flow.union(dependences.reuse(model)).coalesce()
-    return (
-        isl.ScheduleConstraints.on_domain(model.instances)
-        .set_validity(order)
-        .set_coincidence(order)
-        .set_proximity(flow)
-        .compute_schedule()
-    )
+    for tree in candidates(model, reorder=reorder):
+        if _has_parallelism(top := tree.get_root().child(0)):
+            return Schedule(tree, tuple(_Divider(model).divide(top, ())))
+    return None
 
 
 class _Divider:
@@ -108,9 +87,9 @@ class _Divider:
     ) -> Iterator[Kernel]:
         if members := _parallel_members(node):
             yield self._parallel(node, members, loops)
-        elif node.get_type() == _BAND:
-            outermost = node.band_split(1) if node.band_n_member() > 1 else node
-            yield from self.divide(outermost.child(0), (*loops, next(self._serials)))
+        elif node.get_type() == BAND:
+            (inner,) = _children(node)
+            yield from self.divide(inner, (*loops, next(self._serials)))
         else:
             for is_parallel, run in groupby(_children(node), key=_has_parallelism):
                 if is_parallel:
@@ -177,6 +156,7 @@ def _tiled(
         zero = shifts.get_union_pw_aff(member)
         shifts = shifts.set_union_pw_aff(member, zero.union_add(shift))
         sizes = sizes.set_val(member, isl.Val(size, band.get_ctx()))
+    band.get_ctx().set_tile_scale_tile_loops(False)
     return band.band_shift(shifts).band_tile(sizes)
 
 
@@ -200,7 +180,7 @@ def _has_parallelism(node: isl.ScheduleNode) -> bool:
 
 def _parallel_members(node: isl.ScheduleNode) -> list[int]:
     """The leading loops of a band that carry no dependence, and do iterate."""
-    if node.get_type() != _BAND:
+    if node.get_type() != BAND:
         return []
     free = takewhile(node.band_member_get_coincident, range(node.band_n_member()))
     outer = _outer_loops(node)
@@ -235,4 +215,7 @@ def _members(band: isl.ScheduleNode, members: list[int]) -> isl.UnionMap:
 
 
 def _children(node: isl.ScheduleNode) -> list[isl.ScheduleNode]:
+    """For a band, that is what stands inside its first loop."""
+    if node.get_type() == BAND and node.band_n_member() > 1:
+        node = node.band_split(1)
     return [node.child(position) for position in range(node.n_children())]

@@ -81,7 +81,8 @@ def _is_body(
     """Whether the region is just the one statement that `parent` governs."""
     if kind_of(parent) not in _HOLDERS_OF_ONE or len(touched) != 1:
         return False
-    elses = (t.location.offset for t in parent.get_tokens() if t.spelling == "else")
+    words = (t for t in parent.get_tokens() if t.kind == cindex.TokenKind.KEYWORD)
+    elses = (word.location.offset for word in words if word.spelling == "else")
     is_torn = any(at in region.inner and at not in span_of(touched[0]) for at in elses)
     return (
         kind_of(touched[0]) in ("FOR_STMT", "IF_STMT", "COMPOUND_STMT") and not is_torn

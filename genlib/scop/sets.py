@@ -36,7 +36,8 @@ def parameter(like: isl.Set, name: str) -> isl.PwAff:
 
 def constant_value(function: isl.PwAff) -> int | None:
     """The value of `function`, if it has just one."""
-    low, high = function.min_val(), function.max_val()
+    values = isl.Map.from_pw_aff(function).range()
+    low, high = values.dim_min_val(0), values.dim_max_val(0)
     return int(low.to_python()) if low.is_int() and low.eq(high) else None
 
 

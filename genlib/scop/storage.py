@@ -105,7 +105,7 @@ def _uses(kernel: Kernel, store: Store) -> bool:
 
 
 def _fits_register(cells: isl.UnionMap, kernel: Kernel, schedule: Schedule) -> bool:
-    """Whether each cell belongs to one thread, which is done with it before the next."""
+    """Whether each cell has one thread, which is done with it before the next."""
     owners = cells.reverse().apply_range(
         kernel.launch.flat_range_product(kernel.thread)
     )

@@ -3,52 +3,78 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+import islpy as isl
 
 from ..diagnostics import Failure, Place
 from ..sources import encode, read_source
-from .emit_files import Offload, header_file, host_file, kernel_file
+from .budget import OverBudget, bounded
+from .emit_files import Offload, Replacement, header_file, host_file, kernel_file
 from .macros import constant_macros
 from .names import Names
 from .parse import parse_program
-from .plan import bounded_context, make_plan
+from .plan import make_plan
 from .pragmas import find_regions
 from .read import read_region
+from .syntax import Code
+
+Note = tuple[Place, str]
 
 
 @dataclass(frozen=True)
 class Translation:
     files: dict[str, str]
     """The text of each file, by its name."""
-    notes: list[tuple[Place, str]]
+    notes: list[Note]
 
 
 def translate(path: Path, options: Sequence[str] = ()) -> Translation:
     """Translates `path`, with `options` for the preprocessor."""
-    if re.search(r'["\\\x00-\x1f\ud800-\udfff]', str(path)):
-        message = "`#include` cannot name a file with these characters; rename it"
+    if re.search(r'["\\\x00-\x1f]', path.name):
+        message = "`#include` cannot name a file with such characters; rename it"
         raise Failure(Place.of(path), message)
     text = read_source(path)
     source, unit = encode(text), parse_program(str(path), text, options)
     regions = find_regions(unit, source)
-    parts, notes = [], []
+    replacements: list[Replacement] = []
+    offloads: list[Offload] = []
+    notes: list[Note] = []
     if not regions:
         notes.append((Place.of(path), "no `#pragma scop`; the program stays as it is"))
     for number, region in enumerate(regions):
         function = re.sub(r"\W", "_", f"scop_{path.stem}_{number}", flags=re.ASCII)
         names = Names()
         code = read_region(unit, region, names)
-        with bounded_context(region.place) as context:
-            if plan := make_plan(function, code, names, context):
-                macros = constant_macros(unit, source, region, options)
-                parts.append(Offload.of(region, plan, macros))
-            else:
-                message = "no loop of this region is parallel; it stays as it is"
-                notes.append((region.place, message))
+        if offload := _offload(function, code, names, notes):
+            macros = constant_macros(unit, source, region, options)
+            replacements.append(Replacement(region, offload.interface, macros))
+            offloads.append(offload)
     header = f"{path.stem}_kernel.hu"
     files = {
-        f"{path.stem}_host.cu": host_file(path, source, header, parts),
-        f"{path.stem}_kernel.cu": kernel_file(path, header, parts),
-        header: header_file(path, parts),
+        f"{path.stem}_host.cu": host_file(path, source, header, replacements),
+        f"{path.stem}_kernel.cu": kernel_file(path, header, offloads),
+        header: header_file(path, offloads),
     }
     return Translation(files, notes)
+
+
+def _offload(
+    function: str, code: Code, names: Names, notes: list[Note]
+) -> Offload | None:
+    def analyze(context: isl.Context, *, reorder: bool) -> Offload | None:
+        plan = make_plan(function, code, names, context, reorder=reorder)
+        return Offload.of(plan) if plan else None
+
+    try:
+        offload = bounded(partial(analyze, reorder=True), code.place)
+    except OverBudget:
+        offload = bounded(partial(analyze, reorder=False), code.place)
+        message = "the search for a better order of the loops reached its limit"
+        notes.append((code.place, f"{message}; they keep their order"))
+    if offload is None:
+        notes.append(
+            (code.place, "no loop of this region is parallel; it stays as it is")
+        )
+    return offload

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 SHIM = Path(__file__).with_name("shim")
-STRICT = ["-Wall", "-Werror", "-Wno-unknown-pragmas", "-ffp-contract=off"]
+STRICT = ["-Wall", "-Werror", "-Wno-unknown-pragmas"]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def build(scop, tmp_path_factory) -> Callable[..., Program]:
     if not (shutil.which("gcc") and shutil.which("g++")):
         pytest.skip("needs gcc and g++")
 
-    def build(source: Path, *options: str) -> Program:
+    def build(source: Path, *options: str, strict: bool = True) -> Program:
+        flags = ["-ffp-contract=off", *(STRICT if strict else [])]
         folder = tmp_path_factory.mktemp("scop")
         assert scop(source, "-o", folder, *options) == 0
         host, kernel = (folder / f"{source.stem}_{x}.cu" for x in ("host", "kernel"))
@@ -86,9 +87,9 @@ def build(scop, tmp_path_factory) -> Callable[..., Program]:
         _compile(
             "gcc", "-ffp-contract=off", *options, source, "-lm", "-o", program.original
         )
-        _compile("g++", *STRICT, *shim, "-c", "-x", "c++", kernel, "-o", kernels)
+        _compile("g++", *flags, *shim, "-c", "-x", "c++", kernel, "-o", kernels)
         _compile(
-            *("gcc", *STRICT, *options, kernels, "-x", "c", host),
+            *("gcc", *flags, *options, kernels, "-x", "c", host),
             *("-lstdc++", "-lm", "-o", program.translated),
         )
         return program

@@ -1,5 +1,6 @@
 """Writes a C program of random affine loop nests, the same for the same seed."""
 
+from collections.abc import Sequence
 from random import Random
 
 _HEAD = """\
@@ -58,7 +59,7 @@ MAX_SIZE = 12
 """The largest `n` and `m` for which all subscripts stay within the arrays."""
 
 
-def program(seeds: range) -> str:
+def program(seeds: Sequence[int]) -> str:
     functions = [_function(seed) for seed in seeds]
     calls = "\n".join(f"  nest{seed}(n, m);" for seed in seeds)
     return "".join([_HEAD, *functions, _MAIN.format(calls=calls)])

@@ -1,0 +1,90 @@
+"""Runs an analysis within a bound on its work.
+
+isl counts its operations, which gives the same verdict on every machine. But in rare
+cases single operations grow slow, and nothing in Python can stop a call into isl. So
+the analysis runs in a process of its own, whose processor time is limited as well.
+"""
+
+import multiprocessing
+import signal
+import traceback
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import islpy as isl
+
+from ..diagnostics import Failure, Place
+from .sets import everything
+
+MAX_OPERATIONS = 15_000_000
+MAX_SECONDS = 15
+
+_Result = TypeVar("_Result")
+
+
+class OverBudget(Failure):
+    def __init__(self, place: Place | None, limit: str) -> None:
+        super().__init__(
+            place,
+            f"the analysis reached its limit of {limit}; "
+            f"split the region, or simplify its bounds and subscripts",
+        )
+        self.args = place, limit  # From which pickle makes it again.
+
+
+def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Result:
+    """What `analysis` returns or raises, which has to be fit for pickling."""
+    forking = multiprocessing.get_context("fork")
+    receiver, sender = forking.Pipe(duplex=False)
+
+    def serve() -> None:
+        receiver.close()  # Or else `send` would wait for ever if the parent is gone.
+        sender.send(_attempt(analysis, region))
+
+    child = forking.Process(target=serve)
+    with receiver:
+        with sender:
+            child.start()
+        try:
+            outcome = receiver.recv()
+        except EOFError:
+            child.join()
+            outcome = _cause_of_death(child.exitcode, region)
+        finally:
+            child.kill()
+            child.join()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return cast(_Result, outcome)
+
+
+def _is_spent(context: isl.Context) -> bool:
+    # isl's last message may name a consequence. Past the limit, nothing succeeds.
+    try:
+        everything(context)
+    except isl.Error:
+        return True
+    return False
+
+
+def _attempt(analysis: Callable[[isl.Context], object], region: Place) -> object:
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGPROF):
+        signal.signal(stop, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
+    context = isl.Context()
+    context.set_max_operations(MAX_OPERATIONS)
+    try:
+        return analysis(context)
+    except Exception as error:
+        if _is_spent(context):
+            return OverBudget(region, f"{MAX_OPERATIONS:,} operations")
+        if isinstance(error, isl.Error):
+            return Failure(region, f"isl cannot analyze this region: {error}")
+        error.add_note(traceback.format_exc())
+        return error
+
+
+def _cause_of_death(status: int | None, region: Place) -> Failure:
+    if status == -signal.SIGPROF:
+        return OverBudget(region, f"{MAX_SECONDS} seconds of processor time")
+    return Failure(region, f"the analysis ended abnormally, with status {status}")
