@@ -36,7 +36,12 @@ def parse_program(
     for word in (name, *options):
         if word != word.encode(errors="replace").decode():
             raise Failure(Place(name), f"libclang takes only UTF-8, unlike {word!r}")
-    return parse_c(name, text, arguments, check=check)
+    # libclang would take a name that starts with a dash for an option.
+    file = f"./{name}" if name.startswith("-") else name
+    try:
+        return parse_c(file, text, arguments, check=check)
+    except cindex.TranslationUnitLoadError:
+        raise Failure(Place(name), "libclang cannot parse this file") from None
 
 
 def _header_folders(machine: str) -> list[Path]:

@@ -65,7 +65,9 @@ def _cut(statement: Statement) -> list[Statement]:
     parts = [statement.domain]
     for distance in _pivots(statement)[:_MAX_CUTS]:
         zero = constant(statement.domain, 0)
-        sides = distance.lt_set(zero), distance.eq_set(zero), distance.gt_set(zero)
+        before, at = distance.lt_set(zero), distance.eq_set(zero)
+        # Not `gt_set`: where the read is not made, `distance` may be a fraction.
+        sides = before, at, before.union(at).complement()
         cut = (part.intersect(side) for part in parts for side in sides)
         parts = [part for part in cut if not part.is_empty()]
     if len(parts) == 1:

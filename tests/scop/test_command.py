@@ -118,7 +118,7 @@ double a[100] = {[40] = 1}, b[100];
 int main(void) {
 #pragma scop
   for (int t = 0; t < 25; t++) {
-    for (int i = 1; i < 99; i++) { double twice = a[i - 1] + a[i + 1]; b[i] = twice / 2; }
+    for (int i = 1; i < 99; i++) { double s = a[i - 1] + a[i + 1]; b[i] = s / 2; }
     for (int i = 1; i < 99; i++) a[i] = b[i];
   }
 #pragma endscop

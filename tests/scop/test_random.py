@@ -3,12 +3,11 @@
 from random import Random
 
 import pytest
-
 from scop import nests
 
 SEEDS = range(24)
-# Parameters in another order, no order from the scheduler, and a rational subscript.
-HARD_SEEDS = (156, 194, 161, 275)
+# Parameters in another order; no order from the scheduler; subscripts with fractions.
+HARD_SEEDS = (156, 194, 161, 275, 449)
 
 
 @pytest.fixture(scope="module")
