@@ -1,0 +1,211 @@
+"""Binds one function: its roles, its signature, and what becomes of its arguments."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from .. import naming
+from ..declarations import Function, Parameter, Shape
+from ..model import Argument, Signature, Wrapper
+from ..report import Unsure
+from ..roles import ROLES
+from ..roles.base import Filled, Role, Site
+from ..roles.inputs import HandleIn
+from ..tables import Entry
+from .forms import Forms
+from .rules import role_by_rule
+from .types import STATUS
+
+FUNCTION_KEYS = (
+    *("skip", "rename", "method", "owner", "subject", "direct", "init"),
+    *("queue", "holder", "false_on", "waits", "releases"),
+)
+# The names that the body of a generated function uses.
+_TAKEN = {"status", "uses", "source", "cause", "driver", "direct", "self", "result"}
+_TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
+
+
+def parameter_names(forms: Forms, function: Function) -> dict[str, str]:
+    entry = forms.tables.entry("functions", function.name)
+    spellings = forms.tables.entry("words", "parameters")
+    names: dict[str, str] = {}
+    for parameter in function.parameters:
+        c_name = parameter.name
+        name = entry.part(c_name).text("rename") or spellings.text(c_name)
+        name = name or naming.variable(c_name) or c_name
+        while name in (*_TAKEN, *names.values(), naming.snake(function.name)):
+            name += "_"
+        names[c_name] = name
+    return names
+
+
+def bind_function(forms: Forms, function: Function, name: str) -> Wrapper:
+    entry = forms.tables.entry("functions", function.name)
+    if function.result.name != STATUS or function.is_variadic:
+        raise Unsure(f"does not return a `{STATUS}` for a fixed list of parameters")
+    site = Site(forms, function, entry, parameter_names(forms, function))
+    for part in entry.parts():
+        site.parameter(part)
+    roles = _roles(site)
+    queue = _queue(entry, roles)
+    outputs = [role for role in roles if role.output]
+    result_class = f"{naming.pascal(function.name)}Result" if len(outputs) > 1 else ""
+    returns = result_class or next((r.output for r in outputs if r.output), "None")
+    signature = Signature(_arguments(roles), "bool" if "false_on" in entry else returns)
+    overloads = tuple(_overloads(signature, roles))
+    if overloads and overloads[-1].arguments != signature.arguments:
+        # With no overload for any attribute, only `Any` can be passed on.
+        loose = (
+            each if each == exact else replace(each, annotation="Any")
+            for each, exact in zip(
+                signature.arguments, overloads[0].arguments, strict=True
+            )
+        )
+        signature = replace(signature, arguments=tuple(loose))
+    return Wrapper(
+        c=function,
+        name=name,
+        roles=roles,
+        signature=signature,
+        overloads=overloads,
+        result_class=result_class,
+        is_direct=entry.flag("direct") or any(role.needs_direct for role in roles),
+        needs_init=entry.get("init", bool) is not False,
+        queue=queue,
+        holder=None if queue is not None else _holder(site, roles),
+        false_on=_false_on(forms, entry),
+        waits=entry.flag("waits"),
+        releases=None,
+    )
+
+
+def bind_releaser(
+    forms: Forms, function: Function, name: str, released: str
+) -> Wrapper:
+    """A function that releases its parameter of the handle class `released`."""
+    site = Site(forms, function, Entry(name), parameter_names(forms, function))
+
+    def role(parameter: Parameter) -> Role:
+        is_handle = forms.handle(parameter.type) or parameter.type.points_to(Shape.VOID)
+        return ROLES["handle" if is_handle else "value"](site, parameter, Entry(name))
+
+    roles = tuple(map(role, function.parameters))
+    handles = (
+        r for r in roles if isinstance(r, HandleIn) and r.handle.c_name == released
+    )
+    releases = next(handles, None)
+    if releases is None:
+        raise Unsure(f"is said to release a `{released}`, but takes none")
+    signature = Signature(_arguments(roles), "None")
+    return Wrapper(
+        function,
+        name,
+        roles,
+        signature,
+        (),
+        "",
+        False,
+        True,
+        None,
+        None,
+        None,
+        False,
+        releases,
+    )
+
+
+def _roles(site: Site) -> tuple[Role, ...]:
+    """Those that the tables name come first, since they claim other parameters."""
+    roles: dict[str, Role] = {}
+
+    def rank(parameter: Parameter) -> int:
+        entry, ctype = site.entry.part(parameter.name), parameter.type
+        if entry.flag("optional") and "count" in entry:
+            return 2
+        if "role" in entry or "count" in entry:
+            return 0
+        is_const = ctype.shape is Shape.POINTER and ctype.inner.const
+        return 1 if is_const else 3
+
+    for parameter in sorted(site.function.parameters, key=rank):
+        entry = site.entry.part(parameter.name)
+        if parameter.name in site.claims:
+            continue
+        role = entry.text("role")
+        if not role:
+            role, entry = role_by_rule(site, parameter, entry)
+        if role not in ROLES:
+            raise entry.failure(f"unknown role `{role}`; known are: {', '.join(ROLES)}")
+        roles[parameter.name] = ROLES[role](site, parameter, entry)
+    return tuple(
+        Filled(site, p, Entry(p.name)) if p.name in site.claims else roles[p.name]
+        for p in site.function.parameters
+    )
+
+
+def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:
+    """Work that takes a stream and resources uses them until the stream is past it."""
+    wanted = entry.values.get("queue")
+    if wanted is False or "holder" in entry:
+        return None
+    if isinstance(wanted, str):
+        return "" if wanted == "legacy" else wanted
+    streams = [
+        r for r in roles if isinstance(r, HandleIn) and "stream" in r.handle.traits
+    ]
+    if not streams or not any(role.is_resource for role in roles):
+        return None
+    if len(streams) > 1:
+        raise Unsure("takes several streams, and no rule knows which does the work")
+    streams[0].queue_work()
+    return streams[0].name
+
+
+def _holder(site: Site, roles: Sequence[Role]) -> Role | None:
+    """A graph, say, goes on using what it is given, unless the call only asks."""
+    if named := site.entry.text("holder"):
+        site.parameter(named)
+        return next(role for role in roles if role.c_name == named)
+    if "Get" in site.function.name or any(role.keeps_resources for role in roles):
+        return None
+    holders = (
+        r for r in roles if isinstance(r, HandleIn) and "holds" in r.handle.traits
+    )
+    holder = next(holders, None)
+    is_given = any(role.is_resource and role is not holder for role in roles)
+    return holder if is_given and site.entry.get("holder", str) is None else None
+
+
+def _false_on(forms: Forms, entry: Entry) -> int | None:
+    if "false_on" not in entry:
+        return None
+    members = forms.header.enums[STATUS].members
+    if entry.text("false_on") not in members:
+        raise Unsure(f"is false on `{entry.text('false_on')}`, which the header lacks")
+    return members[entry.text("false_on")]
+
+
+def _arguments(roles: Iterable[Role]) -> tuple[Argument, ...]:
+    """C's order. What has a default but comes before a required one is a keyword."""
+    arguments: list[Argument] = []
+    is_required_later = False
+    for role in reversed(list(roles)):
+        if (argument := role.argument) is None:
+            continue
+        if argument.default is not None and is_required_later:
+            if role.has_soft_default:
+                argument = replace(argument, default=None)
+            else:
+                argument = replace(argument, keyword_only=True)
+        is_required_later |= argument.default is None
+        arguments.insert(0, argument)
+    return tuple(sorted(arguments, key=lambda argument: argument.keyword_only))
+
+
+def _overloads(signature: Signature, roles: Iterable[Role]) -> Iterator[Signature]:
+    variants = [variant for role in roles for variant in role.variants()]
+    for annotations, returns in variants if len(variants) > 1 else ():
+        arguments = tuple(
+            replace(each, annotation=annotations.get(each.name, each.annotation))
+            for each in signature.arguments
+        )
+        yield Signature(arguments, returns or signature.returns)

@@ -1,0 +1,56 @@
+"""Finds the class, if any, that has a function as a method."""
+
+from .. import naming
+from ..declarations import Function
+from ..model import HandleClass, Method
+from .forms import Forms
+from .functions import parameter_names
+
+_OF_EVERY_HANDLE = {"close", "closed", "detach", "from_handle", "value"}
+
+
+def find_method(forms: Forms, function: Function, name: str) -> Method | None:
+    """The handle whose type starts the C name has it; else the context, if it needs one."""
+    entry = forms.tables.entry("functions", function.name)
+    wanted = entry.values.get("method")
+    if wanted is False:
+        return None
+    handles = forms.api.handles
+    context = next((h for h in handles.values() if "context" in h.traits), None)
+    forced = handles.get(entry.text("owner"))
+
+    candidates = [
+        (len(prefix), -position, handle, prefix, c_name)
+        for position, (c_name, handle) in enumerate(_handle_parameters(forms, function))
+        for prefix in ([""] if handle is forced else []) + list(handle.prefixes)
+        if _starts_with(function, prefix)
+        and forced in (None, handle)
+        and entry.get("subject", bool) is not False
+    ]
+    if candidates:
+        _, _, owner, prefix, c_name = max(candidates, key=lambda each: each[:2])
+        subject = parameter_names(forms, function)[c_name]
+    elif context and (forced or _needs_context(forms, function)):
+        owner, subject = context, None
+        prefix = next((p for p in context.prefixes if _starts_with(function, p)), "")
+    else:
+        return None
+    short = naming.snake(naming.unprefixed(function.name).removeprefix(prefix))
+    is_usable = prefix and short.isidentifier() and short not in _OF_EVERY_HANDLE
+    return Method(owner, wanted or (short if is_usable else name), subject)
+
+
+def _handle_parameters(
+    forms: Forms, function: Function
+) -> list[tuple[str, HandleClass]]:
+    pairs = ((p.name, forms.handle(p.type)) for p in function.parameters)
+    return [(name, handle) for name, handle in pairs if handle]
+
+
+def _starts_with(function: Function, prefix: str) -> bool:
+    start = naming.words(prefix)
+    return naming.words(naming.unprefixed(function.name))[: len(start)] == start
+
+
+def _needs_context(forms: Forms, function: Function) -> bool:
+    return not forms.tables.entry("groups", function.group).flag("context_free")

@@ -1,0 +1,192 @@
+"""Gives each C type its Python form, or finds that it has none."""
+
+import re
+from collections.abc import Iterator
+
+from .. import naming
+from ..declarations import CType, Enumeration, Shape, Typedef
+from ..diagnostics import Place
+from ..model import Api, EnumClass, Form, HandleClass
+from ..report import Blocked, Todo
+from ..tables import Entry, Tables
+
+STATUS = "CUresult"
+_STANDARD = re.compile(r"(size|ptrdiff|u?int(ptr|\d+))_t|cuuint\d+_t")
+_TRAITS = ("lent", "plain", "unretained", "holds", "copied", "stream", "context")
+_KEYS = ("as", "skip", "rename", "prefix", "prefixes", "flags", *_TRAITS)
+_MAPPINGS = ("int", "handle", "pointer", "enum", "bytes")
+HOST_POINTER = HandleClass(
+    "void *", "HostPtr", "_host_ptr", "UINT64", True, (), frozenset(), Place("")
+)
+
+
+def integer_kind(ctype: CType) -> str:
+    return f"{'' if ctype.signed else 'U'}INT{8 * ctype.size}"
+
+
+class Types:
+    """The enums and handles of a header, and the forms of the types built on them."""
+
+    def __init__(self, api: Api, tables: Tables) -> None:
+        self.api, self.tables, self.header = api, tables, api.header
+        for entry in tables.entries("types"):
+            entry.allow(*_KEYS)
+            if entry.text("as", "int") not in _MAPPINGS:
+                raise entry.failure(f"`as` must be one of {', '.join(_MAPPINGS)}", "as")
+            if "skip" in entry:
+                api.report.skipped[entry.name] = entry.text("skip")
+        for enum in (*self.header.enums.values(), *self._enums_of_macros()):
+            if enum.name not in api.report.skipped:
+                api.enums[enum.name] = self._enum(enum)
+        for typedef in self.header.typedefs.values():
+            if self._is_handle(typedef):
+                api.handles[typedef.name] = self._handle(typedef)
+
+    def entry(self, name: str) -> Entry:
+        return self.tables.entry("types", name)
+
+    def class_name(self, c_name: str) -> str:
+        return self.entry(c_name).text("rename") or naming.pascal(c_name)
+
+    def mapping(self, ctype: CType) -> str:
+        """What the tables say that the type is to be treated as."""
+        for name in (*ctype.typedefs, ctype.name):
+            if name in self.api.report.skipped:
+                raise Blocked(name)
+            if mapped := self.entry(name).text("as"):
+                return mapped
+        return ""
+
+    def handle(self, ctype: CType) -> HandleClass | None:
+        handles = self.api.handles
+        return next((handles[n] for n in ctype.typedefs if n in handles), None)
+
+    def enum(self, ctype: CType) -> EnumClass | None:
+        enums = self.api.enums
+        return next(
+            (enums[n] for n in (*ctype.typedefs, ctype.name) if n in enums), None
+        )
+
+    def is_integer(self, ctype: CType) -> bool:
+        if mapped := self.mapping(ctype):
+            return mapped == "int"
+        is_standard = all(map(_STANDARD.fullmatch, ctype.typedefs))
+        return ctype.shape is Shape.INTEGER and is_standard
+
+    def scalar(self, ctype: CType, entry: Entry | None = None) -> Form | None:
+        """The form of a number or an enum, which `entry` may make more exact."""
+        exact = entry.text("type") if entry else ""
+        if exact == "bool":
+            return Form(f"Converted(bool, {integer_kind(ctype)})", "bool")
+        if entry and exact and exact not in self.api.enums:
+            self.unmatched(entry, f"the enum `{exact}`")
+        enum = self.api.enums.get(exact) or self.enum(ctype)
+        if enum and ctype.shape in (Shape.INTEGER, Shape.ENUM):
+            return _enum_form(enum, ctype)
+        if self.is_integer(ctype):
+            return Form(integer_kind(ctype), "int")
+        if ctype.shape is Shape.REAL:
+            return Form("FLOAT" if ctype.size == 4 else "DOUBLE", "float")
+        return None
+
+    def unmatched(self, entry: Entry, what: str) -> None:
+        text = f"the table entry `{entry.name}` needs {what}, which the header lacks"
+        self.api.report.unmatched[text] = entry.place
+
+    def unknown(self, ctype: CType, place: Place, why: str = "") -> Blocked:
+        """Enters `ctype` in the report, and returns what to raise."""
+        name = ctype.label
+        declared = self.header.typedefs.get(name) or self.header.records.get(name)
+        reason = f"unknown ctype `{name}`{f' ({why})' if why else ''}"
+        todo = Todo(name, declared.place if declared else place, reason, _ways(ctype))
+        self.api.report.ctypes.setdefault(name, todo)
+        return Blocked(name)
+
+    def blocked(self, name: str, blocked: Blocked) -> None:
+        """Notes that the declaration `name` is left out for want of a ctype."""
+        report = self.api.report
+        if blocked.name in report.skipped:
+            report.skipped.setdefault(name, f"needs `{blocked.name}`")
+        elif name != blocked.name and name not in report.ctypes[blocked.name].blocks:
+            report.ctypes[blocked.name].blocks.append(name)
+
+    def _enum(self, enum: Enumeration) -> EnumClass:
+        entry = self.entry(enum.name)
+        first = next(iter(enum.members), "")
+        prefix = entry.text("prefix") or naming.default_prefix(enum.name, first)
+        members: dict[str, tuple[str, int]] = {}
+        taken = set[str]()
+        for c_name, value in enum.members.items():
+            name = naming.member(c_name, prefix)
+            members[c_name] = (c_name if name in taken else name, value)
+            taken.add(name)
+        is_flag = entry.get("flags", bool)
+        if is_flag is None:
+            is_flag = enum.name.lower().endswith(("flags", "flag"))
+        aliases = tuple(map(self.class_name, enum.aliases))
+        name = self.class_name(enum.name)
+        return EnumClass(enum.name, name, is_flag, members, aliases, enum.place)
+
+    def _enums_of_macros(self) -> Iterator[Enumeration]:
+        """The families of macros that the tables make into enums."""
+        for entry in self.tables.entries("types"):
+            if entry.text("as") != "enum" or entry.name in self.header.enums:
+                continue
+            prefix = entry.text("prefix")
+            macros = [
+                m for m in self.header.macros.values() if m.name.startswith(prefix)
+            ]
+            members = {
+                m.name: m.value for m in macros if m.value is not None and prefix
+            }
+            declared = self.header.typedefs.get(entry.name)
+            if declared or members:
+                place = (declared or macros[0]).place
+                yield Enumeration(entry.name, (), members, place)
+
+    def _is_handle(self, typedef: Typedef) -> bool:
+        entry, ctype = self.entry(typedef.name), typedef.type
+        if "skip" in entry or "as" in entry:
+            return entry.text("as") in ("handle", "pointer") and "skip" not in entry
+        is_opaque = ctype.points_to(Shape.RECORD) and not ctype.inner.size
+        return is_opaque and len(ctype.typedefs) == 1
+
+    def _handle(self, typedef: Typedef) -> HandleClass:
+        entry, name = self.entry(typedef.name), self.class_name(typedef.name)
+        return HandleClass(
+            c_name=typedef.name,
+            name=name,
+            attribute=f"_{naming.snake(name)}",
+            storage=integer_kind(typedef.type),
+            is_pointer=entry.text("as") == "pointer",
+            prefixes=tuple(entry.get("prefixes", list) or [name]),
+            traits=frozenset(filter(entry.flag, _TRAITS)),
+            place=typedef.place,
+        )
+
+
+def _enum_form(enum: EnumClass, ctype: CType) -> Form:
+    fits_int = all(value < 1 << 31 for _, value in enum.members.values())
+    is_plain = ctype.size == 4 and fits_int and not enum.is_flag
+    kind = enum.name if is_plain else f"Converted({enum.name}, {integer_kind(ctype)})"
+    return Form(kind, enum.name, f"{enum.name} | Literal[0]" if enum.is_flag else "")
+
+
+def _ways(ctype: CType) -> dict[str, str]:
+    """The lines that settle an unknown ctype, for each way that suits it."""
+    name = ctype.label
+    heading = f"[types.{name}]" if name.isidentifier() else f'[types."{name}"]'
+    ways = {}
+    if ctype.shape in (Shape.INTEGER, Shape.POINTER):
+        ways["Map it to an integer"] = f'{heading}\nas = "int"'
+        if ctype.typedefs:
+            ways["Map it to a handle class"] = f'{heading}\nas = "handle"'
+    elif ctype.size:
+        ways["Map it to plain bytes"] = f'{heading}\nas = "bytes"'
+    if ctype.shape is Shape.INTEGER:
+        prefix = f"CU_{naming.snake(name).upper()}_"
+        ways["Treat it as an enum of the macros with a prefix"] = (
+            f'{heading}\nas = "enum"\nprefix = "{prefix}"'
+        )
+    ways["Skip it, and all that needs it"] = f'{heading}\nskip = "say why"'
+    return ways

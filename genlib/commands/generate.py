@@ -1,0 +1,92 @@
+"""Writes the `cu` package for a cuda.h, with its TODO.md."""
+
+import argparse
+from pathlib import Path
+
+from ..diagnostics import Failure, Place
+from ..emit.signatures import check_against_bindings
+from ..headers import load_beside_pin
+from ..package import MANIFEST, PROJECT_OVERRIDES, Package, make_package
+from ..sources import read_source
+from ..writer import check_files, write_files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "header",
+        type=Path,
+        metavar="HEADER",
+        help="a raw or sanitized cuda.h; a missing one is made from a pin beside it",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("generated/cu"),
+        metavar="DIR",
+        help="the package's folder (default: %(default)s)",
+    )
+    add_overrides(parser)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="write nothing, and fail with a diff if the output is stale",
+    )
+    parser.add_argument(
+        "--strict", action="store_true", help="fail if TODO.md would list anything"
+    )
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overrides",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder of your own overrides, on top of the project's",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    header = load_beside_pin(args.header, save=not args.check).header
+    overrides = [PROJECT_OVERRIDES, *args.overrides]
+    package = make_package(header, str(args.header), overrides)
+    check_against_bindings(package.api)
+    files = {args.output / name: text for name, text in package.files().items()}
+    if args.strict and (items := package.api.report.open_items()):
+        (place, message), *rest = items
+        raise Failure(place, "\n".join([message, *(f"{p}: {m}" for p, m in rest)]))
+    obsolete = [path for path in _written_before(args.output) if path not in files]
+    if args.check:
+        check_files(files, obsolete)
+        print(f"{args.output} is up to date")
+    else:
+        changed = write_files(files, obsolete)
+        print(_summary(package, args.output, changed))
+
+
+def _written_before(folder: Path) -> list[Path]:
+    if folder.exists() and not folder.is_dir():
+        raise Failure(Place.of(folder), "the output must be a folder")
+    manifest = folder / MANIFEST
+    names = read_source(manifest).splitlines()[1:] if manifest.is_file() else []
+    paths = (folder / name for name in names)
+    return [path for path in paths if path.resolve().is_relative_to(folder.resolve())]
+
+
+def _summary(package: Package, output: Path, changed: int) -> str:
+    api = package.api
+    functions, skipped = api.header.functions, api.report.skipped
+    overridden = package.overrides().keys() & functions.keys()
+    generated = api.wrappers.keys() - overridden
+    n_skipped = len(functions.keys() & skipped.keys() - overridden)
+    n_todo = len(functions) - len(generated) - len(overridden) - n_skipped
+    items = len(api.report.open_items())
+    return (
+        f"CUDA {api.header.release}: {len(functions)} functions ({len(generated)} "
+        f"generated, {len(overridden)} overridden, {n_skipped} skipped, {n_todo} to do), "
+        f"{len(api.enums)} enums, {len(api.structs)} structs, {len(api.handles)} handles\n"
+        f"{output}: {changed or 'no'} file{'s' * (changed != 1)} changed; "
+        f"TODO.md lists {items or 'nothing'}"
+    )

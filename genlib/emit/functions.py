@@ -1,0 +1,211 @@
+"""One module of functions for each section of the header."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .. import naming
+from ..declarations import CType, Function, Shape
+from ..model import Api, Wrapper
+from ..roles.base import Call, Phase
+from ..roles.inputs import HandleIn
+from ..roles.outputs import HandleOut
+from .text import Chunk, Module, definition, docstring, forwarded, indent
+
+_MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
+_UNTYPED = re.compile(r"\.(get|decode)\(\)|^\w+$")
+
+
+def section_modules(api: Api) -> Iterator[Module]:
+    sections = defaultdict[str, list[Chunk]](list)
+    for wrapper in api.wrappers.values():
+        sections[wrapper.c.group] += _chunks(api, wrapper)
+    for group, chunks in sections.items():
+        doc = f"The functions of the section `{group}`." if group else "Functions."
+        yield Module(section_of(group), doc, chunks)
+
+
+def section_of(group: str) -> str:
+    return f"_api.{naming.snake(group) or 'other'}"
+
+
+def describe(api: Api, function: Function) -> str:
+    errors = [api.errors[name][0] for name in function.errors if name in api.errors]
+    page = f"group__{function.group.replace('_', '__')}.html"
+    return docstring(
+        f"``{function.prototype}``",
+        "Deprecated." * function.is_deprecated,
+        f"Raises: {', '.join(errors)}" * bool(errors),
+        f"{_MANUAL}/{page}" * bool(function.group),
+    )
+
+
+def deprecation(function: Function, *, warns: bool = True) -> list[str]:
+    category = "" if warns else ", category=None"
+    decorator = f'@deprecated("CUDA has deprecated {function.name}"{category})'
+    return [decorator] * function.is_deprecated
+
+
+def call_of(wrapper: Wrapper) -> Call:
+    roles = wrapper.roles
+    is_tracked = any(role.is_resource for role in roles) and (
+        wrapper.queue is not None
+        or wrapper.holder is not None
+        or any(role.keeps_resources for role in roles)
+    )
+    return Call(
+        function=wrapper.c,
+        roles={role.c_name: role for role in roles},
+        is_direct=wrapper.is_direct,
+        is_tracked=is_tracked,
+        is_queued=wrapper.queue is not None,
+        is_bare=not (wrapper.is_direct or any(role.needs_uses for role in roles)),
+        holder=wrapper.holder,
+    )
+
+
+def bindings_arguments(wrapper: Wrapper) -> list[str]:
+    """The C parameters that the call through the bindings passes, in order."""
+    call = call_of(wrapper)
+    roles = wrapper.roles
+    return [role.c_name for role in roles if wrapper.releases or role.passed(call)]
+
+
+def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
+    c = wrapper.c
+    if wrapper.result_class:
+        fields = [f"{r.name}: {r.output}" for r in wrapper.roles if r.output]
+        body = [docstring(f"What `{wrapper.name}` returns."), "", *fields]
+        text = f"class {wrapper.result_class}(NamedTuple):\n{indent(body)}"
+        yield Chunk(text, (wrapper.result_class,), c.place)
+    lines = [
+        f"@overload\n{definition(wrapper.name, each)} ..." for each in wrapper.overloads
+    ]
+    lines += [*deprecation(c), definition(wrapper.name, wrapper.signature)]
+    body = list(_release(wrapper) if wrapper.releases else _body(wrapper))
+    lines.append(indent([describe(api, c), *body]))
+    yield Chunk("\n".join(lines), (wrapper.name,), c.place, c.name)
+
+
+def _release(wrapper: Wrapper) -> Iterator[str]:
+    released = wrapper.releases
+    assert released is not None
+    arguments = [f'"{wrapper.c.name}"']
+    for role in wrapper.roles if len(wrapper.roles) > 1 else ():
+        checked = f"{role.check}._check({role.name}, {role.label})"
+        arguments.append(checked + "._value" * isinstance(role, HandleIn))
+    checked = f"{released.check}._check({released.name}, {released.label})"
+    yield f"{checked}._release_by({', '.join(arguments)})"
+
+
+def _body(wrapper: Wrapper) -> Iterator[str]:
+    call, roles, c_name = call_of(wrapper), wrapper.roles, wrapper.c.name
+    if call.is_tracked or call.is_queued or any(role.needs_uses for role in roles):
+        yield "uses = Uses()"
+    checks = [f"{r.name}=({r.name}, {r.check})" for r in roles if r.check]
+    yield f"try:\n{indent(_attempt(wrapper, call))}"
+    yield "except Exception as cause:"
+    yield f"    raise explain({', '.join(['cause', quoted(c_name), *checks])}) from None"
+    yield f"if status:\n{indent(_failure(wrapper, call))}"
+    if wrapper.holder and call.is_tracked:
+        slot = [quoted(c_name), *(r.value(call) for r in roles if r.names_slot)]
+        key = f"({', '.join(slot)})" if len(slot) > 1 else slot[0]
+        yield f"source.keep({key}, uses.lives)"
+    for role in roles:
+        yield from role.after(call)
+    if wrapper.waits:
+        yield "if waiting:\n    poll()"
+    yield from _return(wrapper, call)
+
+
+def _attempt(wrapper: Wrapper, call: Call) -> Iterator[str]:
+    roles, c_name = wrapper.roles, wrapper.c.name
+    steps = [step for role in roles for step in role.before(call)]
+    if call.source and (wrapper.holder or any(role.lends for role in roles)):
+        steps.append((Phase.MEASURE, f"source = {call.source.life}"))
+    for phase, line in sorted(steps, key=lambda step: step[0]):
+        if phase is Phase.PROBE:
+            probe = ", ".join(filter(None, (role.probed(call) for role in roles)))
+            line = f"if status := direct.{c_name}({probe}):\n"
+            line += f"    raise driver_error(status, {quoted(c_name)})"
+        yield line
+
+    arguments = ", ".join(filter(None, (role.passed(call) for role in roles)))
+    if wrapper.is_direct:
+        statement = f"status = direct.{c_name}({arguments})"
+    else:
+        outputs = [role.name for role in roles if role.passed(call) is None]
+        targets = ", ".join(["status", *outputs]) if outputs else "(status,)"
+        module = "driver" if wrapper.needs_init else "bindings()"
+        statement = f"{targets} = {module}.{c_name}({arguments})"
+    if wrapper.queue is None:
+        yield statement
+    else:
+        aim = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
+        yield f"with uses.{aim}{quoted(c_name)}):\n    {statement}"
+
+
+def _failure(wrapper: Wrapper, call: Call) -> Iterator[str]:
+    if wrapper.false_on is not None:
+        yield f"if status == {wrapper.false_on}:\n    return False"
+    if allocates(wrapper) and "CUDA_ERROR_OUT_OF_MEMORY" in wrapper.c.errors:
+        again = ", ".join(forwarded(wrapper.signature.arguments))
+        yield f"if reclaim(status):\n    return {wrapper.name}({again})"
+    parts = defaultdict[str, list[str]](list)
+    for keyword, value in (
+        pair for role in wrapper.roles for pair in role.failure(call)
+    ):
+        parts[keyword].append(value)
+    details = [f"{keyword}={' + '.join(values)}" for keyword, values in parts.items()]
+    yield f"raise driver_error({', '.join(['status', quoted(wrapper.c.name), *details])})"
+
+
+def _return(wrapper: Wrapper, call: Call) -> Iterator[str]:
+    results = [role.result(call) for role in wrapper.roles if role.output]
+    if wrapper.false_on is not None:
+        yield "return True"
+    elif wrapper.result_class:
+        yield f"return {wrapper.result_class}({', '.join(results)})"
+    elif results and _UNTYPED.search(results[0]) and not results[0][0].isupper():
+        if wrapper.overloads:
+            yield f"return {results[0]}"
+        else:
+            yield f"result: {wrapper.signature.returns} = {results[0]}\nreturn result"
+    elif results:
+        yield f"return {results[0]}"
+
+
+def allocates(wrapper: Wrapper) -> bool:
+    return any(isinstance(role, HandleOut) and role.releaser for role in wrapper.roles)
+
+
+def prototypes_module(api: Api) -> Module:
+    """The table of the functions that are called through ctypes."""
+    direct = [wrapper for wrapper in api.wrappers.values() if wrapper.is_direct]
+    rows = "".join(
+        f'"{w.c.name}": ("{w.c.symbol}", '
+        f'"{"".join(_letter(p.type) for p in w.c.parameters)}"),\n'
+        for w in direct
+    )
+    free = ", ".join(quoted(w.c.name) for w in direct if not w.needs_init)
+    text = (
+        f"PROTOTYPES: dict[str, tuple[str, str]] = {{\n{rows}}}\n"
+        '"""By function: its symbol, and its parameters as letters of `struct`."""\n\n'
+        f"WITHOUT_INIT: list[str] = [{free}]"
+    )
+    doc = "The functions that the bindings cannot call safely."
+    chunk = Chunk(text, ("PROTOTYPES", "WITHOUT_INIT"))
+    return Module("_prototypes", doc, [chunk], is_public=False)
+
+
+def _letter(ctype: CType) -> str:
+    if ctype.shape is Shape.POINTER:
+        return "P"
+    if ctype.shape is Shape.REAL:
+        return "f" if ctype.size == 4 else "d"
+    letter = "q" if ctype.size == 8 else "i"
+    return letter if ctype.signed else letter.upper()
+
+
+def quoted(text: str) -> str:
+    return f'"{text}"'

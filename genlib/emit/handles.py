@@ -1,0 +1,74 @@
+"""The handle classes, whose methods call the functions."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ..declarations import Function
+from ..model import Api, HandleClass, Method, Signature
+from .functions import allocates, deprecation
+from .text import Chunk, Import, Module, definition, docstring, forwarded, indent
+
+HANDLES = "_handles"
+
+
+def handles_module(api: Api) -> Module:
+    classes = {c_name: _class(api, handle) for c_name, handle in api.handles.items()}
+    for c_name, method in api.methods.items():
+        if wrapper := api.wrappers.get(c_name):
+            signatures = (*wrapper.overloads, wrapper.signature)
+            chunk = method_chunk(
+                method, wrapper.c, wrapper.name, signatures, adopts=allocates(wrapper)
+            )
+            classes[method.owner.c_name].members.append(chunk)
+    return Module(HANDLES, "The handles of cuda.h.", list(classes.values()))
+
+
+def _class(api: Api, handle: HandleClass) -> Chunk:
+    body = [docstring(f"``{handle.c_name}``"), ""]
+    body += [f'_c_name = "{handle.c_name}"', f'_attribute = "{handle.attribute}"']
+    if handle.storage != "UINT64":
+        body.append(f"_storage = {handle.storage}")
+    if "plain" in handle.traits:
+        body.append("_can_be_null = False")
+    if "copied" in handle.traits:
+        body.append("_is_copied = True")
+    if not handle.is_pointer:
+        body.append(f"{handle.attribute}: Any")
+    for constant in api.constants.values():
+        if constant.owner == handle.c_name:
+            annotation = f"ClassVar[Constant[{handle.name}]]"
+            body.append(f"{constant.name}: {annotation} = Constant({constant.value})")
+    base = "Pointer" if handle.is_pointer else "Handle"
+    text = f"class {handle.name}({base}):\n{indent(body)}"
+    return Chunk(text, (handle.name,), handle.place, handle.c_name)
+
+
+def method_chunk(
+    method: Method,
+    c: Function,
+    function: str,
+    signatures: Iterable[Signature],
+    *,
+    adopts: bool,
+    imports: Mapping[str, Import] | None = None,
+) -> Chunk:
+    """The method that calls `function`. All but the last signature are overloads."""
+    *overloads, signature = signatures
+
+    def heading(each: Signature) -> str:
+        rest = tuple(a for a in each.arguments if a.name != method.subject)
+        return definition(method.name, replace(each, arguments=rest), "self")
+
+    def returning(call: str) -> str:
+        return f"return self._adopt({call})" if adopts else f"return {call}"
+
+    arguments = forwarded(signature.arguments, method.subject)
+    body = [docstring(f"See `{function}`: ``{c.name}``.", depth=2)]
+    if "plain" not in method.owner.traits:
+        body.append("if driver.cuCtxGetCurrent()[1] != self._home:")
+        visit = f"self._visit({', '.join([function, *arguments])})"
+        body.append(f"    {returning(visit)}")
+    body.append(returning(f"{function}({', '.join(arguments)})"))
+    lines = [f"@overload\n{heading(each)} ..." for each in overloads]
+    lines += [*deprecation(c, warns=False), heading(signature), indent(body)]
+    return Chunk(indent(lines), (method.name,), c.place, c.name, imports)

@@ -1,0 +1,58 @@
+"""Checks the calls against the installed bindings, if those are of the same CUDA."""
+
+import importlib.util
+from pathlib import Path
+
+from ..cache import remembered
+from ..diagnostics import Failure
+from ..model import Api
+from .functions import bindings_arguments
+
+
+def check_against_bindings(api: Api) -> None:
+    calls = {
+        name: bindings_arguments(wrapper)
+        for name, wrapper in api.wrappers.items()
+        if not wrapper.is_direct
+    }
+    # Importing the bindings takes longer than the rest of a small regeneration.
+    key = (_installation(), api.header.release, repr(calls))
+    for name, message in remembered("signatures", key, lambda: _mismatches(api, calls)):
+        raise Failure(api.header.functions[name].place, message)
+
+
+def _installation() -> str:
+    spec = importlib.util.find_spec("cuda")
+    folders = (spec and spec.submodule_search_locations) or ()
+    files = (
+        f for folder in folders for f in Path(folder, "bindings").glob("driver.*so")
+    )
+    return repr([(str(file), file.stat().st_mtime_ns) for file in files])
+
+
+def _mismatches(api: Api, calls: dict[str, list[str]]) -> list[tuple[str, str]]:
+    import inspect
+
+    try:
+        from cuda.bindings import driver
+    except ImportError:
+        return []
+    if api.header.version != driver.CUDA_VERSION:
+        return []
+    found = []
+    for name, ours in calls.items():
+        # A function that the bindings lack fails by itself, when it is called.
+        function = getattr(driver, name, None)
+        theirs = list(inspect.signature(function).parameters) if function else ours
+        c_names = {p.name for p in api.header.functions[name].parameters}
+        # The bindings rename a few parameters, but never to the name of another.
+        if len(ours) != len(theirs) or any(
+            our != their and their in c_names
+            for our, their in zip(ours, theirs, strict=True)
+        ):
+            message = (
+                f"{name} would be called with ({', '.join(ours)}), but cuda-bindings "
+                f"takes ({', '.join(theirs)}); correct its roles, or set `direct = true`"
+            )
+            found.append((name, message))
+    return found

@@ -1,0 +1,86 @@
+"""The modules of enums, errors, constants, structs and attribute tables."""
+
+from collections.abc import Iterator
+
+from ..model import Api, EnumClass, StructClass, StructField
+from ..roles.attributes import table_name
+from .text import Chunk, Module, docstring, indent
+
+
+def type_modules(api: Api) -> Iterator[Module]:
+    enums = [chunk for enum in api.enums.values() for chunk in _enum(enum)]
+    yield Module("_enums", "The enums of cuda.h.", enums)
+    yield Module("_errors", "An exception for each error code.", list(_errors(api)))
+    yield Module("_constants", "The integer macros of cuda.h.", _constants(api))
+    yield Module("_structs", "The structs of cuda.h.", list(_structs(api)))
+    doc = "For each attribute, the kind of its value."
+    yield Module("_attributes", doc, list(_attributes(api)), is_public=False)
+
+
+def _enum(enum: EnumClass) -> Iterator[Chunk]:
+    members = [f"{name} = {value}" for name, value in enum.members.values()]
+    body = indent([docstring(f"``{enum.c_name}``"), "", *members])
+    base = "Flag" if enum.is_flag else "Enum"
+    yield Chunk(f"class {enum.name}({base}):\n{body}", (enum.name,), enum.place)
+    yield from _aliases(enum)
+
+
+def _aliases(cls: EnumClass | StructClass) -> Iterator[Chunk]:
+    for alias in cls.aliases:
+        yield Chunk(f"{alias} = {cls.name}", (alias,), cls.place)
+
+
+def _errors(api: Api) -> Iterator[Chunk]:
+    place = api.header.enums["CUresult"].place
+    for c_name, (name, code) in api.errors.items():
+        text = f'class {name}(Error, code={code}):\n    """``{c_name}``"""'
+        yield Chunk(text, (name,), place)
+
+
+def _constants(api: Api) -> list[Chunk]:
+    constants = [each for each in api.constants.values() if not each.owner]
+    text = "\n".join(f"{each.name}: Final = {each.value}" for each in constants)
+    names = tuple(each.name for each in constants)
+    return [Chunk(text, names, constants[0].place)] if constants else []
+
+
+def _structs(api: Api) -> Iterator[Chunk]:
+    """Structs and callback types, each after those that it needs."""
+    callbacks = dict(api.callbacks.values())
+
+    def callback(name: str) -> Chunk:
+        return Chunk(f"{name} = {callbacks.pop(name).kind}", (name,))
+
+    for struct in api.structs.values():
+        needed = [f.form.kind for f in struct.fields if f.form.kind in callbacks]
+        yield from map(callback, dict.fromkeys(needed))
+        yield _struct(struct)
+        yield from _aliases(struct)
+    yield from map(callback, list(callbacks))
+
+
+def _struct(struct: StructClass) -> Chunk:
+    base = "Struct" if struct.fields else "Opaque"
+    layout = f"size={struct.size}, alignment={struct.alignment}"
+    body = [docstring(f"``{struct.c_name}``"), "", "__slots__ = ()"]
+    text = f"class {struct.name}({base}, {layout}):\n"
+    text += indent([*body, *map(_field, struct.fields)])
+    return Chunk(text, (struct.name,), struct.place, struct.c_name)
+
+
+def _field(field: StructField) -> str:
+    form = field.form
+    annotation = f"Plain[{form.annotation}]"
+    if form.accepts:
+        annotation = f"Field[{form.annotation}, {form.accepts}]"
+    tag = f", tag={field.tag}" if field.tag else ""
+    return f"{field.name}: {annotation} = field({field.offset}, {form.kind}{tag})"
+
+
+def _attributes(api: Api) -> Iterator[Chunk]:
+    for c_name, forms in api.attributes.items():
+        enum, rows = api.enums[c_name], ""
+        for member, form in forms.items():
+            rows += f"{enum.literal(member)}: {form.kind},\n"
+        name = table_name(enum)
+        yield Chunk(f"{name}: dict[{enum.name}, Any] = {{\n{rows}}}", (name,))

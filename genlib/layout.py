@@ -1,0 +1,193 @@
+"""Joins chunks into the text of modules, with their imports, laid out by black.
+
+black is most of the cost of a run. So it gets each chunk alone, on all cores, and
+only the chunks that it has not seen in the last run.
+"""
+
+import ast
+import os
+import signal
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from .cache import cache_key, recall, remember
+from .diagnostics import Failure
+from .emit.handles import HANDLES
+from .emit.runtime import RUNTIME
+from .emit.text import WIDTH, Chunk, Import, Module, indent
+from .formatting import format_python
+from .scopes import global_reads
+from .writer import MARK
+
+_WORTH_A_POOL = 100
+
+
+class _Laid(NamedTuple):
+    text: str
+    reads: frozenset[str]
+    """The global names that it needs."""
+
+
+def lay_out(
+    modules: list[Module], names: Mapping[str, Import], cache_name: str
+) -> dict[str, str]:
+    """The text of each module. `names` tells where generated text finds its names."""
+    texts = {chunk.text for module in modules for chunk in _all_chunks(module)}
+    key = cache_key([cache_name])
+    known: dict[str, _Laid] = recall("layout", key) or {}
+    new = sorted(texts - known.keys(), key=len, reverse=True)
+    laid = {text: known[text] for text in texts & known.keys()}
+    laid.update(zip(new, _map(new), strict=True))
+    if new:
+        remember("layout", key, laid)
+    needs = {module.name: _needs(module, names, laid) for module in modules}
+    late = _importers_of(HANDLES, needs)
+    return {m.name: _module(m, needs[m.name], late, laid) for m in modules}
+
+
+def _all_chunks(module: Module) -> Iterator[Chunk]:
+    for chunk in module.chunks:
+        yield chunk
+        yield from chunk.members
+
+
+def _map(texts: list[str]) -> Iterable[_Laid]:
+    cores = len(os.sched_getaffinity(0))
+    if len(texts) < _WORTH_A_POOL or cores == 1:
+        return map(_lay_chunk, texts)
+    import multiprocessing
+
+    # Imports black once, before the workers are forked.
+    format_python("")
+    with multiprocessing.get_context("fork").Pool(cores, _start_worker) as pool:
+        return pool.map(_lay_chunk, texts, chunksize=8)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _lay_chunk(text: str) -> _Laid:
+    code = [line for line in text.split("\n") if line.strip()[:1] not in ("", "#")]
+    is_member = bool(code) and code[0][0].isspace()
+    source = format_python(f"class _:\n{text.lstrip(chr(10))}" if is_member else text)
+    tree = ast.parse(source)
+    body = source.partition("\n")[2] if is_member else source
+    statements = tree.body[0].body if is_member else tree.body  # type: ignore[attr-defined]
+    reads = frozenset[str]().union(*map(global_reads, statements))
+    return _Laid(body.strip("\n"), reads)
+
+
+def _needs(
+    module: Module, names: Mapping[str, Import], laid: Mapping[str, _Laid]
+) -> dict[str, Import]:
+    own = {name for chunk in module.chunks for name in chunk.names}
+    needs: dict[str, Import] = {}
+    for chunk in _all_chunks(module):
+        given = chunk.imports or {}
+        dotted = {name: given[name] for name in given if "." in name}
+        for name in laid[chunk.text].reads - own:
+            origin = given.get(name) or names.get(name) or RUNTIME.get(name)
+            if origin is None:
+                pass
+            elif needs.setdefault(name, origin) != origin:
+                message = f"`{name}` means something else in the module {module.name}"
+                raise Failure(chunk.place, f"{message}; import it under another name")
+            elif not origin.is_for_typing:
+                needs[name] = origin
+            needs.update((n, o) for n, o in dotted.items() if n.startswith(f"{name}."))
+    return needs
+
+
+def _targets(origin: Import) -> set[str]:
+    """The names that a module of the package, which `origin` imports, may have."""
+    if origin.is_for_typing or not origin.module.startswith("."):
+        return set()
+    return {origin.module[1:], f"{origin.module}.{origin.name}".lstrip(".")}
+
+
+def _importers_of(name: str, needs: Mapping[str, Mapping[str, Import]]) -> set[str]:
+    """The modules that cannot be imported before the module `name` has run."""
+    imported = {
+        module: {target for origin in origins.values() for target in _targets(origin)}
+        for module, origins in needs.items()
+    }
+    found = {name}
+    while more := {module for module in imported if imported[module] & found} - found:
+        found |= more
+    return found
+
+
+def _module(
+    module: Module,
+    needs: Mapping[str, Import],
+    late: set[str],
+    laid: Mapping[str, _Laid],
+) -> str:
+    def is_last(origin: Import) -> bool:
+        """Classes come first, so that what their methods call can import them."""
+        has_members = module.name in (HANDLES, "_structs")
+        return has_members and bool(_targets(origin) & (late - {HANDLES}))
+
+    depth = module.name.count(".")
+    for_typing = [origin for origin in needs.values() if origin.is_for_typing]
+    top = [o for o in needs.values() if not (is_last(o) or o.is_for_typing)]
+    top += [Import("typing", "TYPE_CHECKING")] * bool(for_typing)
+    last = [origin for origin in needs.values() if is_last(origin)]
+    head = [banner(module.doc), "from __future__ import annotations"]
+    head += import_blocks(top, depth)
+    if for_typing:
+        blocks = "\n\n".join(import_blocks(for_typing, depth, WIDTH - 4))
+        head.append(f"if TYPE_CHECKING:\n{indent([blocks])}")
+    statements = [_statement(chunk, laid) for chunk in module.chunks]
+    if last:
+        comment = "# Last, since these modules import the classes above."
+        statements.append("\n".join([comment, *import_blocks(last, depth)]))
+    is_definition = statements and statements[0].startswith(("class ", "def ", "@"))
+    text = "\n\n".join(head) + ("\n\n\n" if is_definition else "\n\n")
+    return (text + "\n\n\n".join(statements)).rstrip() + "\n"
+
+
+def _statement(chunk: Chunk, laid: Mapping[str, _Laid]) -> str:
+    text = laid[chunk.text].text
+    for member in chunk.members:
+        laid_member = laid[member.text].text
+        is_doc = laid_member.lstrip().startswith('"""')
+        text += ("\n" if is_doc else "\n\n") + laid_member
+    return text
+
+
+def banner(doc: str) -> str:
+    text = f"# {MARK}. Do not edit: change an override, and generate again."
+    doc = doc.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    ending = "\n" if "\n" in doc or doc.endswith('"') else ""
+    return f'{text}\n"""{doc}{ending}"""' if doc else text
+
+
+def import_blocks(
+    origins: Iterable[Import], depth: int = 0, width: int = WIDTH
+) -> list[str]:
+    """The import statements, as black and isort would leave them."""
+    by_module = defaultdict[str, list[str]](list)
+    blocks = defaultdict[int, list[str]](list)
+    for origin in sorted(set(origins)):
+        module, alias = origin.module, f" as {origin.alias}" * bool(origin.alias)
+        if origin.name:
+            by_module[module].append(origin.name + alias)
+        else:
+            blocks[_section(module)].append(f"import {module}{alias}")
+    for module, names in by_module.items():
+        start = f"from {'.' * depth * module.startswith('.')}{module} import "
+        line = start + ", ".join(names)
+        if len(line) > width:
+            line = f"{start}(\n{''.join(f'    {name},{chr(10)}' for name in names)})"
+        blocks[_section(module)].append(line)
+    return ["\n".join(blocks[section]) for section in sorted(blocks)]
+
+
+def _section(module: str) -> int:
+    top = module.partition(".")[0]
+    return 0 if top in sys.stdlib_module_names else 1 if top else 2

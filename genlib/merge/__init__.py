@@ -1,0 +1,307 @@
+"""Merges the overrides into the emitted modules.
+
+Each file becomes a module of the package, less its `class X(cu.X)` blocks, whose
+members are spliced into the generated classes. Everything moves as source text.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..diagnostics import Failure, Place
+from ..emit.handles import HANDLES, method_chunk
+from ..emit.text import Chunk, Import, Module
+from ..model import Api
+from .reading import PACKAGE, Extension, OverrideFile, Piece, read_override
+
+
+@dataclass(frozen=True)
+class Export:
+    module: str
+    place: Place | None
+    c_names: tuple[str, ...]
+    layer: int
+    """0 for what is generated, then 1, 2... for each folder of overrides."""
+
+
+@dataclass(frozen=True)
+class Merged:
+    modules: list[Module]
+    exports: dict[str, Export]
+
+
+@dataclass(frozen=True)
+class _Source:
+    file: OverrideFile
+    layer: int
+
+
+def merge(api: Api, modules: list[Module], folders: Sequence[Path]) -> Merged:
+    sources = [
+        _Source(read_override(path), layer)
+        for layer, folder in enumerate(folders, 1)
+        for path in sorted(folder.rglob("*.py"))
+        if path.name != "__init__.py"
+    ]
+    return _Merger(api, modules, sources).merged()
+
+
+class _Merger:
+    def __init__(self, api: Api, modules: list[Module], sources: list[_Source]) -> None:
+        self._api, self._sources = api, sources
+        self._modules = {module.name: module for module in modules}
+        self._classes = {
+            chunk.names[0]: chunk
+            for name in (HANDLES, "_structs")
+            for chunk in self._modules[name].chunks
+            if chunk.c_name
+        }
+        report = api.report
+        self._is_partial = bool(report.open_items() or report.skipped)
+        self._left_out: set[Place] = set()
+        self._member_layers: dict[Place | None, int] = {}
+        self._exports: dict[str, Export] = {}
+
+    def merged(self) -> Merged:
+        self._check_module_names()
+        while self._leave_out_more():
+            pass
+        for source in self._sources:
+            self._add_module(source)
+        for source in self._sources:
+            for extension in source.file.extensions:
+                self._splice(source, extension)
+        for cls in self._classes.values():
+            _check_members(cls)
+        return Merged(list(self._modules.values()), self._exports)
+
+    def _check_module_names(self) -> None:
+        places: dict[str, object] = dict.fromkeys([*self._modules, "_api"], "genlib")
+        for source in self._sources:
+            file = source.file
+            if file.pieces and places.setdefault(file.module, file.place) != file.place:
+                raise Failure(
+                    file.place,
+                    f"the module `{file.module}` also comes from {places[file.module]}; "
+                    "rename this file",
+                )
+
+    def _kept(self, pieces: Iterable[Piece]) -> list[Piece]:
+        return [piece for piece in pieces if piece.place not in self._left_out]
+
+    def _leave_out_more(self) -> bool:
+        """Leaves out what needs something absent, which may leave out more."""
+        self._exports = self._gather_exports()
+        defined = {
+            f".{name}": {n for chunk in module.chunks for n in chunk.names}
+            for name, module in self._modules.items()
+        }
+        for source in self._sources:
+            names = {n for piece in self._kept(source.file.pieces) for n in piece.names}
+            defined.setdefault(f".{source.file.module}", set()).update(names)
+        for name in self._modules:
+            package, _, last = name.rpartition(".")
+            defined.setdefault(f".{package}", set()).add(last)
+        defined["."] = {*self._exports, *(name[1:] for name in defined)}
+
+        before = len(self._left_out)
+        for source in self._sources:
+            file = source.file
+            own = {name for piece in file.pieces for name in piece.names}
+            gone = own - defined[f".{file.module}"] | {
+                name
+                for name, origin in file.imports.items()
+                if origin.module.startswith(".")
+                and origin.name not in defined.get(origin.module, ())
+            }
+            pieces = [(piece, "") for piece in file.pieces]
+            pieces += [(m, e.name) for e in file.extensions for m in e.members]
+            for piece, owner in pieces:
+                if piece.place not in self._left_out:
+                    self._consider(source, piece, owner, gone)
+        return len(self._left_out) > before
+
+    def _consider(
+        self, source: _Source, piece: Piece, owner: str, gone: set[str]
+    ) -> None:
+        functions = self._api.header.functions
+        absent = [name for name in piece.replaces if name not in functions]
+        unknown = {
+            n: p for n, p in piece.from_package.items() if n not in self._exports
+        }
+        unknown |= dict.fromkeys(sorted(piece.uses & gone), piece.place)
+        if owner and owner not in self._classes:
+            unknown[owner] = piece.place
+        if not (absent or unknown):
+            return
+        name = next(iter(absent or unknown))
+        # The project's own overrides are written for the pinned header, and so lose
+        # their footing only with another. A user's are for the header at hand.
+        is_excused = name in self._api.names.values() or (
+            self._is_partial and source.layer == 1
+        )
+        if not (absent or is_excused):
+            raise Failure(unknown[name], f"the package has no `{name}`")
+        self._left_out.add(piece.place)
+        what = ".".join(filter(None, [owner, *piece.names[:1]])) or "a statement"
+        where = f"{Path(piece.place.file).name}:{piece.place.line}"
+        text = f"the override `{what}` ({where}) needs `{name}`, which is absent"
+        self._api.report.unmatched[text] = piece.place
+
+    def _gather_exports(self) -> dict[str, Export]:
+        exports: dict[str, Export] = {}
+        for module in self._modules.values():
+            for chunk in module.chunks if module.is_public else ():
+                export = Export(module.name, chunk.place, (chunk.c_name,), 0)
+                for name in chunk.names if chunk.place else ():
+                    _claim(exports, name, export)
+        for source in self._sources:
+            file = source.file
+            # A function's overloads come first, and its `replaces` last.
+            for piece in reversed(self._kept(file.pieces)):
+                export = Export(file.module, piece.place, piece.replaces, source.layer)
+                for name, old in list(exports.items()) if piece.replaces else ():
+                    if set(old.c_names) & set(piece.replaces):
+                        _check_replaces(piece, source.layer, old.layer, old.place)
+                        del exports[name]
+                for name in file.exports.intersection(piece.names):
+                    if name not in exports or exports[name].module != file.module:
+                        _claim(exports, name, export)
+        return exports
+
+    def _chunk(self, file: OverrideFile, piece: Piece) -> Chunk:
+        imports = {
+            name: Import(f".{file.module}", name)
+            for other in file.pieces
+            for name in other.names
+        }
+        for name, origin in file.imports.items():
+            export = self._exports.get(origin.name) if origin.module == "." else None
+            imports[name] = (
+                replace(origin, module=f".{export.module}") if export else origin
+            )
+        package = imports.pop(PACKAGE, Import(PACKAGE))
+        for name in piece.from_package:
+            module = f".{self._exports[name].module}"
+            imports[name] = replace(package, module=module, name=name)
+        return Chunk(piece.text, piece.names, piece.place, "", imports)
+
+    def _add_module(self, source: _Source) -> None:
+        file = source.file
+        pieces = self._kept(file.pieces)
+        chunks = [self._chunk(file, piece) for piece in pieces]
+        if chunks:
+            imports = {
+                k: v for chunk in chunks for k, v in (chunk.imports or {}).items()
+            }
+            names = tuple(name for chunk in chunks for name in chunk.names)
+            text = "\n".join(chunk.text for chunk in chunks)
+            whole = Chunk(text, names, file.place, "", imports)
+            self._modules[file.module] = Module(file.module, file.doc, [whole])
+        for piece, chunk in zip(pieces, chunks, strict=True):
+            for c_name in piece.replaces:
+                self._settle(c_name)
+                self._method_for(c_name, piece, chunk)
+
+    def _settle(self, c_name: str) -> None:
+        """Takes an overridden function off the report."""
+        report = self._api.report
+        report.declarations.pop(c_name, None)
+        for todo in report.ctypes.values():
+            todo.blocks[:] = [name for name in todo.blocks if name != c_name]
+
+    def _method_for(self, c_name: str, piece: Piece, chunk: Chunk) -> None:
+        """Makes the method of a replaced function follow its new signature."""
+        method, signature = self._api.methods.get(c_name), piece.signature
+        if method is None:
+            return
+        members = self._classes[method.owner.name].members
+        members[:] = [member for member in members if member.c_name != c_name]
+        if signature is None or c_name != piece.replaces[0]:
+            return
+        if method.subject:
+            fits = method.owner.name + "|DeviceMemory" * method.owner.is_pointer
+            subjects = (
+                a for a in signature.arguments if re.match(rf"({fits})\b", a.annotation)
+            )
+            subject = next(subjects, None)
+            if subject is None:
+                return
+            method = replace(method, subject=subject.name)
+        handles = {handle.name for handle in self._api.handles.values()} | {"HostPtr"}
+        members.append(
+            method_chunk(
+                method,
+                self._api.header.functions[c_name],
+                piece.names[0],
+                [signature],
+                adopts=signature.returns in handles,
+                imports=chunk.imports,
+            )
+        )
+
+    def _splice(self, source: _Source, extension: Extension) -> None:
+        for piece in self._kept(extension.members):
+            chunk = replace(
+                self._chunk(source.file, piece), c_name=" ".join(piece.replaces)
+            )
+            for cls in self._classes.values() if piece.replaces else ():
+                for old in list(_replaced(cls.members, piece)):
+                    layer = self._member_layers.get(old.place, 0)
+                    _check_replaces(piece, source.layer, layer, old.place)
+                    cls.members.remove(old)
+            for c_name in piece.replaces:
+                self._settle(c_name)
+            self._member_layers[piece.place] = source.layer
+            self._classes[extension.name].members.append(chunk)
+
+
+def _replaced(members: Iterable[Chunk], piece: Piece) -> Iterator[Chunk]:
+    return (m for m in members if set(m.c_name.split()) & set(piece.replaces))
+
+
+def _check_replaces(
+    piece: Piece, layer: int, old_layer: int, old: Place | None
+) -> None:
+    if old_layer == layer:
+        names = " and ".join(piece.replaces)
+        raise Failure(piece.place, f"{names} is already replaced at {old}")
+
+
+def _claim(exports: dict[str, Export], name: str, export: Export) -> None:
+    if name in exports:
+        raise _clash(
+            name, export.place, exports[name].place, is_override=export.layer > 0
+        )
+    exports[name] = export
+
+
+def _check_members(cls: Chunk) -> None:
+    fields = re.findall(r"^    (\w+):", cls.text, re.MULTILINE)
+    seen = dict.fromkeys(fields, cls)
+    for member in cls.members:
+        for name in member.names:
+            other = seen.setdefault(name, member)
+            is_override = bool(member.place and member.place.file.endswith(".py"))
+            # Within a file, a name recurs for overloads and for a property's setter.
+            recurs = (
+                is_override
+                and other.place
+                and member.place
+                and other.place.file == member.place.file
+            )
+            if other is not member and not recurs:
+                qualified = f"{cls.names[0]}.{name}"
+                raise _clash(
+                    qualified, member.place, other.place, is_override=is_override
+                )
+
+
+def _clash(
+    name: str, here: Place | None, there: Place | None, *, is_override: bool
+) -> Failure:
+    advice = "give one of them a `rename` or a `method` in the tables"
+    if is_override:
+        advice = 'rename it, or mark it with `@replaces("cuFunction")`'
+    return Failure(here, f"`{name}` is already defined by {there}; {advice}")

@@ -1,0 +1,155 @@
+"""The Python API that a header comes to, before any of it is text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from .declarations import Function, Header
+from .diagnostics import Place
+from .report import Report
+
+if TYPE_CHECKING:
+    from .roles.base import Role
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """How Python sees the values of one C type."""
+
+    kind: str
+    """The expression of its kind, which checks, stores and loads it at run time."""
+    annotation: str
+    accepts: str = ""
+    """The annotation of what may be given, where that is wider."""
+
+    @property
+    def input(self) -> str:
+        return self.accepts or self.annotation
+
+
+@dataclass(frozen=True, slots=True)
+class EnumClass:
+    c_name: str
+    name: str
+    is_flag: bool
+    members: Mapping[str, tuple[str, int]]
+    """By C name: the Python name, and the value."""
+    aliases: tuple[str, ...]
+    place: Place
+
+    def literal(self, c_member: str) -> str:
+        return f"{self.name}.{self.members[c_member][0]}"
+
+
+@dataclass(frozen=True, slots=True)
+class HandleClass:
+    c_name: str
+    name: str
+    attribute: str
+    storage: str
+    is_pointer: bool
+    """It is an address in memory that has a size, as `CUdeviceptr` is."""
+    prefixes: tuple[str, ...]
+    """How the C names of its methods begin, after `cu`."""
+    traits: frozenset[str]
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class StructField:
+    c_path: str
+    name: str
+    offset: int
+    form: Form
+    tag: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class StructClass:
+    c_name: str
+    name: str
+    size: int
+    alignment: int
+    fields: tuple[StructField, ...]
+    """None of them for a struct that is only bytes."""
+    refers: bool
+    """It can point at memory, handles or callbacks."""
+    aliases: tuple[str, ...]
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    c_name: str
+    name: str
+    value: str
+    owner: str
+    """The handle class that it is an attribute of, if any."""
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """A parameter of a Python function."""
+
+    name: str
+    annotation: str
+    default: str | None = None
+    keyword_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    arguments: tuple[Argument, ...]
+    returns: str
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    owner: HandleClass
+    name: str
+    subject: str | None
+    """The function's parameter that becomes `self`, if any does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wrapper:
+    """The Python function for a C function."""
+
+    c: Function
+    name: str
+    roles: tuple["Role", ...]
+    """One for each C parameter."""
+    signature: Signature
+    overloads: tuple[Signature, ...]
+    result_class: str
+    """The named tuple for several outputs, if there are several."""
+    is_direct: bool
+    needs_init: bool
+    queue: str | None
+    """The expression for the stream of its work; "" for the legacy stream."""
+    holder: "Role | None"
+    """The resource that goes on using the other arguments after the call."""
+    false_on: int | None
+    waits: bool
+    releases: "Role | None"
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    header: Header
+    report: Report
+    enums: dict[str, EnumClass] = field(default_factory=dict)
+    handles: dict[str, HandleClass] = field(default_factory=dict)
+    structs: dict[str, StructClass] = field(default_factory=dict)
+    callbacks: dict[str, tuple[str, Form]] = field(default_factory=dict)
+    """By C name: the name of the kind, and the form that defines it."""
+    attributes: dict[str, dict[str, Form]] = field(default_factory=dict)
+    """By C enum, then by C member: the form of the value that goes with it."""
+    constants: dict[str, Constant] = field(default_factory=dict)
+    errors: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """By C member of the status enum: the class name, and the code."""
+    names: dict[str, str] = field(default_factory=dict)
+    """Of every function that is not skipped, whether or not it could be bound."""
+    wrappers: dict[str, Wrapper] = field(default_factory=dict)
+    methods: dict[str, Method] = field(default_factory=dict)

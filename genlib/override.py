@@ -1,0 +1,11 @@
+"""What override files import. genlib reads these marks, and never runs them."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+def replaces(*c_functions: str) -> Callable[[_T], _T]:
+    """Marks a function or method as the Python form of `c_functions`."""
+    return lambda definition: definition

@@ -1,0 +1,126 @@
+"""The whole pipeline, from a parsed header to the text of each file of the package."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .bind import bind
+from .declarations import Header
+from .diagnostics import Failure, Place
+from .emit.functions import prototypes_module, section_modules
+from .emit.handles import HANDLES, handles_module
+from .emit.text import Import
+from .emit.types import type_modules
+from .layout import banner, import_blocks, lay_out
+from .merge import Merged, merge
+from .model import Api
+from .tables import load_tables
+from .writer import MARK
+
+MANIFEST = "FILES.txt"
+_HERE = Path(__file__).parent
+# A wheel carries the overrides inside genlib; a checkout has them beside it.
+PROJECT_OVERRIDES = next(
+    folder / "overrides"
+    for folder in (_HERE, _HERE.parent)
+    if (folder / "overrides").is_dir()
+)
+
+
+@dataclass(frozen=True)
+class Package:
+    api: Api
+    merged: Merged
+
+    def functions(self) -> dict[str, str]:
+        """By C name: the Python function."""
+        return {
+            c_name: name
+            for name, export in self.merged.exports.items()
+            for c_name in export.c_names
+            if c_name in self.api.header.functions
+        }
+
+    def methods(self) -> dict[str, str]:
+        """By C name: the method, with its class."""
+        (handles,) = (m for m in self.merged.modules if m.name == HANDLES)
+        return {
+            c_name: f"{cls.names[0]}.{member.names[0]}"
+            for cls in handles.chunks
+            for member in cls.members
+            for c_name in member.c_name.split()
+        }
+
+    def overrides(self) -> dict[str, list[Place]]:
+        """By C name: the overrides that replace its function or its method."""
+        (handles,) = (m for m in self.merged.modules if m.name == HANDLES)
+        pairs = [(e.c_names, e.place) for e in self.merged.exports.values()]
+        members = (member for cls in handles.chunks for member in cls.members)
+        pairs += [(tuple(member.c_name.split()), member.place) for member in members]
+        found: dict[str, list[Place]] = {}
+        for c_names, place in pairs:
+            for c_name in c_names if place and place.file.endswith(".py") else ():
+                found.setdefault(c_name, []).append(place or Place(""))
+        return found
+
+    def files(self) -> dict[str, str]:
+        """The text of each file, by its path in the package."""
+        merged, release = self.merged, self.api.header.release
+        names = {
+            name: Import(f".{module.name}", name)
+            for module in merged.modules
+            for chunk in module.chunks
+            for name in (chunk.names if chunk.imports is None else ())
+        } | {n: Import(f".{e.module}", n) for n, e in merged.exports.items()}
+        texts = lay_out(merged.modules, names, release)
+        files = {f"{name.replace('.', '/')}.py": text for name, text in texts.items()}
+        files["_api/__init__.py"] = (
+            banner("One module for each section of cuda.h.") + "\n"
+        )
+        files["__init__.py"] = self._init()
+        files["py.typed"] = f"# {MARK}.\n"
+        files["INDEX.md"] = "\n".join(self._index()) + "\n"
+        files["TODO.md"] = self.api.report.markdown(release)
+        listed = "".join(f"{path}\n" for path in sorted(files))
+        files[MANIFEST] = f"# {MARK}: the files that it may later remove.\n{listed}"
+        return files
+
+    def _init(self) -> str:
+        exports = self.merged.exports
+        first = [
+            Import(f".{HANDLES}", n) for n, e in exports.items() if e.module == HANDLES
+        ]
+        rest = {Import(f".{e.module}", name) for name, e in exports.items()} - {*first}
+        listed = "".join(f'    "{name}",\n' for name in sorted(exports))
+        parts = [
+            banner(f"The CUDA {self.api.header.release} driver API."),
+            "# The handles come first: their module imports the others in a safe order.",
+        ]
+        parts[1] += "".join(f"\n{block}" for block in import_blocks(first))
+        parts += [*import_blocks(rest), f"__all__ = [\n{listed}]"]
+        return "\n\n".join(parts) + "\n"
+
+    def _index(self) -> Iterator[str]:
+        functions, methods = self.functions(), self.methods()
+        yield f"<!-- {MARK}. Do not edit. -->"
+        yield f"# From C to Python: CUDA {self.api.header.release}\n"
+        yield "| C | function | method |\n| --- | --- | --- |"
+        for name in self.api.header.functions:
+            wrapper = self.api.wrappers.get(name)
+            method = methods.get(name, "")
+            if wrapper and wrapper.releases:
+                method = f"{wrapper.releases.check}.close"
+            cells = (name, functions.get(name), method)
+            yield "| " + " | ".join(
+                f"`{cell}`" if cell else "" for cell in cells
+            ) + " |"
+
+
+def make_package(header: Header, source: str, overrides: Sequence[Path]) -> Package:
+    """The package for `header`, from the file `source`, with these override folders."""
+    for folder in overrides:
+        if not folder.is_dir():
+            raise Failure(Place.of(folder), "there is no such folder of overrides")
+    api = bind(header, load_tables(overrides, header.version), source)
+    modules = [*type_modules(api), handles_module(api), prototypes_module(api)]
+    return Package(api, merge(api, [*modules, *section_modules(api)], overrides))

@@ -1,0 +1,183 @@
+"""Single values that go in."""
+
+from collections.abc import Iterable
+
+from ..bind.types import HOST_POINTER, integer_kind
+from ..declarations import Shape
+from ..report import Unsure
+from .base import Call, Phase, Role, Step
+
+
+class Value(Role):
+    """A number, an enum or flags."""
+
+    keys = ("type", "default", "size_of", "unit")
+
+    def bind(self) -> None:
+        form = self.form(self.ctype)
+        self._kind = form.kind
+        self._enum = next(
+            (e for e in self.forms.api.enums.values() if e.name == form.annotation),
+            None,
+        )
+        self._is_int = form.annotation == "int"
+        self._is_c_enum = self.ctype.shape is Shape.ENUM
+        if self._is_int or self.ctype.shape is Shape.REAL:
+            self.check = form.kind
+        elif not self._is_c_enum:
+            self.check = integer_kind(self.ctype)
+        if "size_of" in self.entry:
+            self.site.parameter(self.entry.text("size_of"))
+            self.check, self.has_soft_default = None, True
+            self.takes("int | None", "None")
+        else:
+            self.takes(form.input, self._default())
+
+    def _default(self) -> str | None:
+        default = self.entry.text("default")
+        if default and self._enum:
+            if default not in self._enum.members:
+                raise Unsure(f"has the default `{default}`, which the header lacks")
+            return self._enum.literal(default)
+        sets_flags = (
+            "Set" in self.site.function.name and "Flags" in self.site.function.name
+        )
+        is_flags = self.name == "flags" and not self._is_c_enum and not sets_flags
+        return default or ("0" if is_flags else None)
+
+    def before(self, call: Call) -> Iterable[Step]:
+        name, label = self.name, self.label
+        if "size_of" in self.entry:
+            span = call.roles[self.entry.text("size_of")].name
+            unit = f", {self.entry.get('unit', int)}" if "unit" in self.entry else ""
+            yield Phase.MEASURE, f"{name} = {span}_span.count({name}, {label}{unit})"
+        elif self._enum:
+            enum = self._enum.name
+            is_zero = (
+                "" if self._is_c_enum or not self._enum.is_flag else f" and {name} != 0"
+            )
+            check = f"{name} = {enum}._check({name}, {label})"
+            yield Phase.CONVERT, f"if {name}.__class__ is not {enum}{is_zero}:\n    {check}"
+        if self.check and not call.is_bare:
+            yield Phase.CONVERT, f"{self.check}._check({name}, {label})"
+
+    def passed(self, call: Call) -> str:
+        # The bindings would cut a float short, and ctypes takes no NumPy integer.
+        needs_index = (
+            self.check and self.ctype.shape is Shape.INTEGER and not self._enum
+        )
+        return f"as_int({self.name})" if needs_index else self.name
+
+    def value(self, call: Call) -> str:
+        return self.passed(call)
+
+
+class Address(Role):
+    """A pointer whose meaning is another library's business, as an integer."""
+
+    keys = ("default",)
+
+    def bind(self) -> None:
+        self.takes("int", self.entry.text("default") or None)
+
+    def passed(self, call: Call) -> str:
+        return f"ADDRESS._check({self.name}, {self.label})"
+
+
+class Text(Role):
+    keys = ("optional", "default")
+
+    def bind(self) -> None:
+        is_path = any(word in self.c_name.lower() for word in ("path", "file", "fname"))
+        default = f'"{self.entry.text("default")}"' if "default" in self.entry else None
+        self.takes("str | PathLike[str]" if is_path else "str", default)
+
+    def passed(self, call: Call) -> str:
+        return self.unless_none(f"TEXT._check({self.name}, {self.label})")
+
+
+class HandleIn(Role):
+    keys = ("optional", "log")
+
+    def bind(self) -> None:
+        handle = self.forms.handle(self.ctype)
+        if handle is None and not self.ctype.points_to(Shape.VOID):
+            raise Unsure(f"takes `{self.c_name}`, which is no handle")
+        self.handle = handle or HOST_POINTER
+        traits = self.handle.traits
+        self.is_resource = not traits & {"plain", "unretained"}
+        self.names_slot = {"lent", "unretained"} <= traits
+        if "plain" not in traits and not self.is_optional:
+            self.life = f"{self.name}._life"
+        name = self.handle.name
+        self.check = f"OrNone({name})" if self.is_optional else name
+        self.takes(name)
+
+    def queue_work(self) -> None:
+        """Makes this the stream of the call's work, which has a default."""
+        self.check = f"OrNone({self.handle.name})"
+        self.life, self.has_soft_default = None, True
+        self.takes(f"{self.handle.name} | None", "None")
+
+    def passed(self, call: Call) -> str:
+        if call.is_queued and self.has_soft_default:
+            return "uses.stream"
+        raw = f"{self.name}.{self.handle.attribute}"
+        if call.is_tracked and self.is_resource and self is not call.holder:
+            return f"raw_{self.name}"
+        return self.unless_none(raw)
+
+    def before(self, call: Call) -> Iterable[Step]:
+        if call.is_tracked and self.is_resource and self is not call.holder:
+            raw = self.unless_none(f"uses.handle({self.name}.{self.handle.attribute})")
+            yield Phase.CONVERT, f"raw_{self.name} = {raw}"
+
+    def value(self, call: Call) -> str:
+        return f"{self.name}._value"
+
+    def failure(self, call: Call) -> Iterable[tuple[str, str]]:
+        if self.entry.flag("log"):
+            yield "log", f"log_of({self.life})"
+
+
+class StructIn(Role):
+    """A struct, by value or by address. The driver writes to one that is `updated`."""
+
+    keys = ("optional", "updated", "reason")
+
+    def bind(self) -> None:
+        is_pointer = self.ctype.shape is Shape.POINTER
+        self._ctype = self.pointee if is_pointer else self.ctype
+        if self._ctype.shape is not Shape.RECORD:
+            raise Unsure(f"takes `{self.c_name}`, which is no struct")
+        self._class = self.form(self._ctype).kind
+        self.is_resource = self.needs_uses = self.forms.api.structs[
+            self._ctype.name
+        ].refers
+        self.lends = self.entry.flag("updated") and self.is_resource
+        self.takes(self._class)
+
+    def before(self, call: Call) -> Iterable[Step]:
+        if call.is_direct and self.ctype.shape is not Shape.POINTER:
+            raise Unsure(
+                f"passes `{self.c_name}` by value, beside what the bindings cannot"
+            )
+        arguments = f"{self.name}, {self.label}"
+        address = f"{self._class}._address_of({arguments})"
+        if self.needs_uses:
+            address = f"uses.struct({self._class}, {arguments})"
+        if not call.is_direct:
+            # By address, since older bindings have no place for newer fields.
+            address = f"driver.{self._ctype.label}(_ptr={address})"
+        yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(address)}"
+
+    def passed(self, call: Call) -> str:
+        return f"raw_{self.name}"
+
+    def after(self, call: Call) -> Iterable[str]:
+        if self.lends:
+            yield f"{self.name}._received({self.source(call).lstrip(', ')})"
+
+    def failure(self, call: Call) -> Iterable[tuple[str, str]]:
+        if self.entry.flag("reason"):
+            yield "reason", self.name

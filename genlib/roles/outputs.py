@@ -1,0 +1,161 @@
+"""Single values that come out."""
+
+import re
+from collections.abc import Iterable
+from typing import ClassVar
+
+from ..bind.types import HOST_POINTER
+from ..declarations import Shape
+from ..model import Form
+from ..report import Unsure
+from .base import Call, Phase, Role, Step
+
+
+class Out(Role):
+    """A number, an enum, a text or a struct. A `reason` is only for the exception."""
+
+    keys: ClassVar[tuple[str, ...]] = ("type", "reason")
+
+    def bind(self) -> None:
+        self._form = self._pointee_form()
+        shape = self.pointee.shape
+        # The bindings raise on an enum value that is newer than they are, and give
+        # nothing on failure. A struct is written straight into bytes of its own.
+        self._is_reason = self.entry.flag("reason")
+        self.needs_direct = self._is_reason or shape in (Shape.ENUM, Shape.RECORD)
+        if shape is Shape.RECORD:
+            self.keeps_resources = self.forms.entry(self.pointee.name).flag("holds")
+            self.lends = self.forms.refers(self._form) and not self.keeps_resources
+        self.output = None if self._is_reason else self._form.annotation
+
+    def _pointee_form(self) -> Form:
+        if self.pointee.points_to(Shape.VOID):
+            return Form("ADDRESS", "int")
+        return self.form(self.pointee)
+
+    def before(self, call: Call) -> Iterable[Step]:
+        if call.is_direct:
+            cell = f"Cell({self._form.kind}{self.source(call)})"
+            yield Phase.ALLOCATE, f"{self.name} = {cell}"
+
+    def passed(self, call: Call) -> str | None:
+        return self.name if call.is_direct else None
+
+    def probed(self, call: Call) -> str:
+        return "None"
+
+    def value(self, call: Call) -> str:
+        return f"{self.name}.get()" if call.is_direct else self.name
+
+    def result(self, call: Call) -> str:
+        value, annotation = self.value(call), self._form.annotation
+        if self.keeps_resources:
+            return f"{value}._keeping(uses.lives)"
+        if call.is_direct or annotation == "float":
+            return value
+        if annotation == "str":
+            return f"{value}.decode()"
+        # For a typedef of its own, the bindings return an object.
+        is_int = annotation == "int" and self.pointee.typedefs in ((), ("size_t",))
+        if is_int:
+            return value
+        return f"int({value})" if annotation == "int" else f"{annotation}(int({value}))"
+
+    def failure(self, call: Call) -> Iterable[tuple[str, str]]:
+        if self._is_reason:
+            yield "reason", self.value(call)
+
+
+class InOut(Out):
+    """A number or an enum that the driver reads and then replaces."""
+
+    keys = ("optional",)
+
+    def bind(self) -> None:
+        self._form, self._is_reason = self.form(self.pointee), False
+        self.needs_direct = True
+        self.output = self._form.annotation + " | None" * self.is_optional
+        self.takes(self._form.input)
+
+    def before(self, call: Call) -> Iterable[Step]:
+        cell = f"Cell.of({self._form.kind}, {self.name}, {self.label})"
+        yield Phase.CONVERT, f"{self.name}_cell = {self.unless_none(cell)}"
+
+    def passed(self, call: Call) -> str:
+        return f"{self.name}_cell"
+
+    def result(self, call: Call) -> str:
+        cell = f"{self.name}_cell"
+        return f"{cell}.get()" + f" if {cell} else None" * self.is_optional
+
+
+class HandleOut(Role):
+    """A handle that the caller `owns`, given its releaser, or that the call `lends`."""
+
+    keys = ("owns", "lends", "optional", "size", "reach", "ordered")
+
+    def bind(self) -> None:
+        self.handle = self.forms.handle(self.pointee) or HOST_POINTER
+        self.releaser, self._release_arguments = self._releaser()
+        self.keeps_resources = bool(self.releaser)
+        self.lends = not self.releaser and "plain" not in self.handle.traits
+        self.names_slot = {"lent", "unretained"} <= self.handle.traits
+        self.is_resource = self.needs_uses = self.entry.flag("ordered")
+        self.output = self.handle.name + " | None" * self.is_optional
+
+    def _releaser(self) -> tuple[str, list[str]]:
+        functions = self.forms.header.functions
+        if owns := self.entry.text("owns"):
+            name, *arguments = re.findall(r"\w+", owns)
+            if name not in functions:
+                raise Unsure(f"is released by `{name}`, which the header lacks")
+            return name, arguments
+        if "lends" in self.entry or self.handle.traits & {"lent", "plain"}:
+            return "", []
+        stem, created, _ = self.site.function.name.partition("Create")
+        destroyer = functions.get(f"{stem}Destroy") if created else None
+        taken = [p.type for p in destroyer.parameters] if destroyer else []
+        if destroyer and list(map(self.forms.handle, taken)) == [self.handle]:
+            return destroyer.name, []
+        heading = f"[{self.site.function.name}]\n{self.c_name}"
+        raise Unsure(
+            f"returns a `{self.handle.c_name}`, and no rule knows who releases it",
+            {
+                "If the caller must release it": f'{heading} = {{ owns = "cuReleaser" }}',
+                "If it is only lent": f"{heading} = {{ lends = true }}",
+            },
+        )
+
+    def before(self, call: Call) -> Iterable[Step]:
+        if call.is_direct:
+            yield Phase.ALLOCATE, f"{self.name} = Cell({self.handle.storage})"
+
+    def passed(self, call: Call) -> str | None:
+        return self.name if call.is_direct else None
+
+    def value(self, call: Call) -> str:
+        return f"{self.name}.get()" if call.is_direct else f"int({self.name})"
+
+    def result(self, call: Call) -> str:
+        raw = self.value(call) if call.is_direct else self.name
+        if self.releaser:
+            arguments = [raw, f'"{self.releaser}"']
+            arguments += map(call.expression, self._release_arguments)
+            arguments += ["keep=uses.lives"] * call.is_tracked
+            made = f"{self.handle.name}._own({', '.join(arguments)})"
+        else:
+            maker = "_lend_if_any" if self.is_optional else "_lend"
+            made = f"{self.handle.name}.{maker}({raw}{self.source(call)})"
+        if self.entry.text("size") == "ask":
+            made += "._measured()"
+        elif "size" in self.entry:
+            reach = f', "{self.entry.text("reach")}"' if "reach" in self.entry else ""
+            made += f"._sized({call.expression(self.entry.text('size'))}{reach})"
+        return f"uses.allocated({made})" if self.entry.flag("ordered") else made
+
+    def failure(self, call: Call) -> Iterable[tuple[str, str]]:
+        if self.releaser and "reach" in self.entry:
+            size = call.expression(self.entry.text("size"))
+            # A size that is itself an output is not known after a failure.
+            if not any(r.output and r.name in size for r in call.roles.values()):
+                yield "advice", f"shortage(status, {size})"
