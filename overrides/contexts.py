@@ -1,0 +1,216 @@
+"""`Ctx`, and the functions that open, close and connect contexts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, Self
+
+import cu
+from cu import _driver as driver
+from cu._allocator import Allocator
+from cu._context import Context, context_of, lock, open_primary, retained_primary
+from cu._deprecation import deprecated
+from cu._explain import call
+from cu._kinds import INT32, UINT32
+from cu._life import Life
+from cu._release import settle
+from genlib.override import replaces
+
+_retained: dict[int, list[cu.Ctx]] = {}
+"""By device: what `device_primary_ctx_retain` gave, for its release to close."""
+
+
+class Ctx(cu.Ctx):
+    def __init__(self, device: int | cu.Device = 0) -> None:
+        """Opens the primary context of `device`, which PyTorch and CuPy use too."""
+        if not isinstance(device, cu.Device):
+            device = cu.device_get(INT32._check(device, "device"))
+        with lock:
+            context = open_primary(device._value)
+            vars(self).update(vars(self._open(context, "cuDevicePrimaryCtxRelease")))
+        # Until `close` says otherwise: collection must never reset a primary context.
+        self._life.release = partial(_leave, context, pin=True)
+
+    @property
+    def device(self) -> cu.Device:
+        return cu.Device.from_handle(self._context().device)
+
+    @contextmanager
+    def current(self) -> Iterator[Self]:
+        """Makes this the thread's current context for a block."""
+        life = self._check(self, "self")._life
+        with self._context():
+            yield self
+        del life
+
+    def __enter__(self) -> Self:
+        """Makes this current, as `current` does, and closes it after the block."""
+        self._entered = self._context().__enter__(), self._life
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if entered := vars(self).pop("_entered", None):
+            entered[0].__exit__()
+        del entered
+        self.close()
+
+    def close(self) -> None:
+        """Closes what was made through this, waits for their work, and lets go."""
+        life = getattr(self, "_life", None)
+        context = life.context if life else None
+        if life is None or context is None or self._releaser is None:
+            return super().close()
+        if life.release is not None:
+            life.release = partial(_leave, context, pin=False)
+        del life
+        _close_children(context, self)
+        super().close()
+        settle(context)
+
+    def _context(self) -> Context:
+        context = self._check(self, "self")._life.context
+        assert context is not None
+        return context
+
+    def _owning_ctx(self) -> Self:
+        return self
+
+    @classmethod
+    def _open(cls, context: Context, releaser: str) -> Self:
+        context.openings += 1
+        life = Life(context, partial(_leave, context, pin=False))
+        self = cls._wrap(context.value, life)
+        self._releaser = (releaser, context.value)
+        return self
+
+    @classmethod
+    def _own(cls, raw: Any, releaser: str, *arguments: object, keep: Any = ()) -> Self:
+        with lock:
+            context = context_of(int(raw))
+            context.release = partial(call, releaser, context.value)
+            return cls._open(context, releaser)
+
+    @classmethod
+    def _lend(cls, raw: Any, source: Life | None = None) -> Self:
+        with lock:
+            context = context_of(int(raw))
+            self = cls._wrap(context.value, Life(context))
+        self._is_foreign = context.release is None
+        return self
+
+    def detach(self) -> int:
+        context = self._context()
+        if self._releaser is None:
+            raise ValueError(f"{self!r} is borrowed, and so cannot be given away")
+        if self._releaser[0] == "cuDevicePrimaryCtxRelease":
+            call("cuDevicePrimaryCtxRetain", context.device)
+        else:
+            context.release = None
+        super().close()
+        return context.value
+
+
+def _leave(context: Context, *, pin: bool) -> None:
+    context.is_pinned |= pin
+    context.openings -= 1
+    if not (context.openings or pin):
+        context.drop_attachments()
+
+
+def _close_children(context: Context, parent: cu.Ctx | None) -> None:
+    """Closes the handles made through `parent`, or through any `Ctx`."""
+    for reference in reversed(list(context.children.values())):
+        child = reference() if reference else None
+        if child is not None and (parent is None or child._parent is parent):
+            child.close()
+
+
+@replaces("cuDevicePrimaryCtxRetain")
+def device_primary_ctx_retain(device: cu.Device) -> cu.Ctx:
+    """``Ctx(device)``, which `device_primary_ctx_release` closes as well."""
+    ctx = cu.Ctx(cu.Device._check(device, "device"))
+    others = _retained.get(device._value, ())
+    _retained[device._value] = [*(each for each in others if not each.closed), ctx]
+    return ctx
+
+
+@replaces("cuDevicePrimaryCtxRelease")
+def device_primary_ctx_release(device: cu.Device) -> None:
+    """Closes the last `Ctx` that `device_primary_ctx_retain` gave for `device`.
+
+    The driver's own count is shared with other libraries, so it is never touched alone.
+    """
+    for ctx in reversed(_retained.get(cu.Device._check(device, "device")._value, ())):
+        if not ctx.closed:
+            return ctx.close()
+    raise ValueError("`device` has no context from device_primary_ctx_retain()")
+
+
+@replaces("cuDevicePrimaryCtxReset")
+def device_primary_ctx_reset(device: cu.Device) -> None:
+    """Destroys all that any library has in the primary context of `device`.
+
+    Everything that this package made there, and each `Ctx`, must be closed first.
+    """
+    context = retained_primary(cu.Device._check(device, "device")._value)
+    if context is not None:
+        if not context.openings:
+            context.drop_attachments()
+        settle(context)
+        with lock:
+            if context.children:
+                raise ValueError("the primary context of `device` is still in use")
+            context.is_pinned = False
+            context.finish_if_unused()
+    call("cuDevicePrimaryCtxReset", device._value)
+
+
+@replaces("cuCtxAttach")
+@deprecated("CUDA has deprecated cuCtxAttach")
+def ctx_attach(flags: int = 0) -> cu.Ctx:
+    """The current context, with its count raised until the result is closed."""
+    context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
+    life = Life(context, partial(call, "cuCtxDetach", context.value))
+    ctx = cu.Ctx._wrap(context.value, life)
+    vars(ctx)["_is_attached"] = True
+    return ctx
+
+
+@replaces("cuCtxDetach")
+@deprecated("CUDA has deprecated cuCtxDetach")
+def ctx_detach(ctx: cu.Ctx) -> None:
+    """Closes a context that came from `ctx_attach` or `ctx_create`."""
+    if hasattr(cu.Ctx._check(ctx, "ctx"), "_is_attached"):
+        return ctx.close()
+    ctx._release_by("cuCtxDestroy")
+
+
+@replaces("cuCtxFromGreenCtx")
+def ctx_from_green_ctx(green_ctx: cu.GreenCtx) -> cu.Ctx:
+    """The `Ctx` whose work runs on the resources of `green_ctx`, which it keeps."""
+    raw = cu.GreenCtx._check(green_ctx, "green_ctx")._green_ctx
+    with lock:
+        context = context_of(int(call("cuCtxFromGreenCtx", raw)))
+        # The context has no release of its own: it lets go of the green one.
+        context.release = lambda: raw
+        return cu.Ctx._open(context, "close")
+
+
+@replaces("cuCtxEnablePeerAccess")
+def ctx_enable_peer_access(peer_context: cu.Ctx, flags: int = 0) -> None:
+    """Lets the current context reach the memory of `peer_context`, pooled or not."""
+    peer = cu.Ctx._check(peer_context, "peer_context")._context()
+    # PyTorch enables it by itself, for the memory that is not pooled.
+    with suppress(cu.PeerAccessAlreadyEnabledError):
+        call("cuCtxEnablePeerAccess", peer.raw, UINT32._check(flags, "flags"))
+    peer.attached(Allocator).set_access(int(driver.cuCtxGetDevice()[1]), True)
+
+
+@replaces("cuCtxDisablePeerAccess")
+def ctx_disable_peer_access(peer_context: cu.Ctx) -> None:
+    """Undoes `ctx_enable_peer_access`."""
+    peer = cu.Ctx._check(peer_context, "peer_context")._context()
+    call("cuCtxDisablePeerAccess", peer.raw)
+    peer.attached(Allocator).set_access(int(driver.cuCtxGetDevice()[1]), False)

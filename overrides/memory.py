@@ -1,0 +1,135 @@
+"""Memory whose release takes more than one call, and memsets of any 32-bit value."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from functools import partial
+from operator import index
+from typing import Literal
+
+import cu
+from cu._api import mem, va
+from cu._api import tensor_memory as tensor_maps
+from cu._explain import call
+from cu._spans import DeviceMemory, HostMemory, device_span, host_span
+from cu._uses import Uses, free_on
+from genlib.override import replaces
+
+
+class Ctx(cu.Ctx):
+    @replaces("cuMemsetD32")
+    def memset_d32(
+        self, dst: DeviceMemory, value: int | float, count: int | None = None
+    ) -> None:
+        """Sets `count` words, by default all, to an int, signed or not, or a float."""
+        self._visit(cu.memset_d32, dst, _word(value), count)
+
+    @replaces("cuMemsetD32Async")
+    def memset_d32_async(
+        self,
+        dst: DeviceMemory,
+        value: int | float,
+        count: int | None = None,
+        stream: cu.Stream | None = None,
+    ) -> None:
+        """`memset_d32`, in the order of `stream`."""
+        self._visit(cu.memset_d32_async, dst, _word(value), count, stream)
+
+
+def _word(value: int | float) -> int:
+    """The 32 bits that stand for `value`."""
+    try:
+        if not hasattr(value, "__index__"):
+            return int.from_bytes(struct.pack("<f", value), "little")
+    except struct.error:
+        message = f"`value` must be an int or a float, not {type(value).__name__}"
+        raise TypeError(message) from None
+    except OverflowError:
+        pass
+    else:
+        if -(1 << 31) <= (number := index(value)) < 1 << 32:
+            return number % (1 << 32)
+    raise OverflowError(f"`value` does not fit in 32 bits: {value}")
+
+
+@replaces("cuMemFreeAsync")
+def mem_free_async(ptr: cu.DevicePtr, stream: cu.Stream | None = None) -> None:
+    """Closes `ptr`. Its memory goes back to its pool in the order of `stream`."""
+    uses = Uses()
+    life = cu.DevicePtr._check(ptr, "ptr")._life
+    if not ptr._is_foreign and (ptr._releaser or ("",))[0] != "cuMemFree":
+        raise ValueError(f"`ptr` does not own memory that a stream can free: {ptr!r}")
+    uses.on(stream and cu.Stream._check(stream, "stream"), "cuMemFreeAsync")
+    if uses.queue.capture() or ptr._is_foreign:
+        free_on(ptr._value, uses.queue)
+        life.release = life.release_on = None
+    else:
+        uses.life(life)
+        with uses:
+            life.release_on = partial(free_on, ptr._value)
+    del life, uses
+    ptr.close()
+
+
+@replaces("cuMemHostRegister")
+def mem_host_register(
+    memory: HostMemory, flags: cu.HostRegisterFlags | Literal[0] = 0
+) -> cu.HostPtr:
+    """Pins `memory`, and keeps it, until the result is closed."""
+    span = host_span(memory, "memory")
+    mem.mem_host_register(memory, flags)
+    pinned = cu.HostPtr._own(span.address, "cuMemHostUnregister", keep=[span.life])
+    pinned._is_readonly = getattr(span.life.payload, "readonly", False)
+    return pinned._sized(span.size, "host")
+
+
+def _mappings(ptr: cu.DevicePtr) -> dict[int, int]:
+    """The sizes of the mappings in a reservation, which go before it does."""
+    life = cu.DevicePtr._check(ptr, "ptr")._life
+    if "mappings" not in vars(life):
+        vars(life)["mappings"] = {}
+        if life.release:
+            life.release = partial(_unmap_all, vars(life)["mappings"], life.release)
+    mappings: dict[int, int] = vars(life)["mappings"]
+    return mappings
+
+
+def _unmap_all(mappings: dict[int, int], release: Callable[[], object]) -> None:
+    for address, size in mappings.items():
+        call("cuMemUnmap", address, size)
+    release()
+
+
+@replaces("cuMemMap")
+def mem_map(
+    ptr: cu.DevicePtr,
+    size: int,
+    offset: int,
+    handle: cu.MemGenericAllocationHandle,
+    flags: int = 0,
+) -> None:
+    """Backs part of a reservation, until `mem_unmap` or until that is released."""
+    mappings = _mappings(ptr)
+    va.mem_map(ptr, size, offset, handle, flags)
+    mappings[ptr._value] = index(size)
+
+
+@replaces("cuMemUnmap")
+def mem_unmap(ptr: cu.DevicePtr, size: int) -> None:
+    """Undoes `mem_map`, once the work that was queued with the reservation is done."""
+    mappings = _mappings(ptr)
+    ptr._life.wait()
+    va.mem_unmap(ptr, size)
+    for address in [each for each in mappings if 0 <= each - ptr._value < size]:
+        del mappings[address]
+
+
+@replaces("cuTensorMapReplaceAddress")
+def tensor_map_replace_address(
+    tensor_map: cu.TensorMap, global_address: DeviceMemory
+) -> None:
+    """Points `tensor_map` at other memory of the same shape, which it then keeps."""
+    life = device_span(global_address, "global_address").life
+    tensor_maps.tensor_map_replace_address(tensor_map, global_address)
+    tensor_map._keeping([life])

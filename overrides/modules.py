@@ -1,0 +1,49 @@
+"""Loads whose failure carries the compiler's log, which only the `Ex` form can give."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cu
+from cu._api import module as generated
+from cu._spans import HostMemory
+from genlib.override import replaces
+
+
+def _load(
+    load: Callable[[Any], cu.Module], source: Any, image: Callable[[], Any]
+) -> cu.Module:
+    try:
+        return load(source)
+    except (
+        cu.InvalidPtxError,
+        cu.UnsupportedPtxVersionError,
+        cu.NoBinaryForGpuError,
+    ) as error:
+        try:
+            generated.module_load_data_ex(image()).close()
+        except cu.Error as logged:
+            if logged.log:
+                error.log, error.args = logged.log, (f"{error}\n{logged.log}",)
+        raise
+
+
+@replaces("cuModuleLoad")
+def module_load(path: str | os.PathLike[str]) -> cu.Module:
+    """Loads a PTX, cubin or fatbin file into the current context."""
+    return _load(generated.module_load, path, lambda: Path(path).read_bytes())
+
+
+@replaces("cuModuleLoadData")
+def module_load_data(image: str | HostMemory) -> cu.Module:
+    """Loads PTX, a cubin or a fatbin into the current context."""
+    return _load(generated.module_load_data, image, lambda: image)
+
+
+@replaces("cuModuleLoadFatBinary")
+def module_load_fat_binary(image: HostMemory) -> cu.Module:
+    """Loads a fatbin into the current context."""
+    return _load(generated.module_load_fat_binary, image, lambda: image)

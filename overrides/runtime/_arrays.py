@@ -1,0 +1,198 @@
+"""Reads the GPU arrays of other libraries, none of which is ever imported here."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from cu import _dlpack as dlpack
+from cu import _driver as driver
+from cu._context import Context, shared_primary
+from cu._life import Life
+from cu._queue import LEGACY, Queue, queue_of
+
+
+class ForeignArray(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    dtype: str
+    """NumPy's name for it, such as "float32"; or "bfloat16" and its like."""
+    itemsize: int
+    is_contiguous: bool
+    is_readonly: bool
+    device: int | None
+    owner: object
+    """What keeps the memory allocated."""
+    producer: Queue | None
+    """The stream on which its library works."""
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    def life(self) -> Life:
+        life = Life(payload=self.owner)
+        if self.producer is not None:
+            life.producers = frozenset((self.producer,))
+        return life
+
+    def require_contiguous(self, name: str) -> None:
+        if not self.is_contiguous:
+            raise ValueError(
+                f"`{name}` must be C-contiguous; copy it into such an array"
+            )
+
+
+def describe(value: Any, name: str) -> ForeignArray:
+    cls: Any = type(value)
+    return _reader_for(cls)(value, name)
+
+
+@cache
+def _reader_for(cls: type) -> Callable[[Any, str], ForeignArray]:
+    for module, name, reader in (
+        ("torch", "Tensor", _read_torch),
+        ("cupy", "ndarray", _read_cupy),
+    ):
+        if issubclass(cls, getattr(sys.modules.get(module), name, ())):
+            return reader
+    return _read_by_protocol
+
+
+def torch_queue(device: int) -> Queue:
+    # The public `current_stream` builds an object, at twenty times the cost.
+    value = sys.modules["torch"]._C._cuda_getCurrentRawStream(device)
+    return queue_of(shared_primary(device), value, lasting=True)
+
+
+def cupy_stream(device: int) -> Any:
+    return sys.modules["cupy"].cuda.get_current_stream(device)
+
+
+def cupy_queue(device: int) -> Queue:
+    return queue_of(shared_primary(device), cupy_stream(device).ptr)
+
+
+def library_queues(context: Context) -> list[tuple[Queue, object]]:
+    """The current streams of PyTorch and CuPy, each with what keeps it in being."""
+    device, found = context.device, list[tuple[Queue, object]]()
+    if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
+        found.append((torch_queue(device), None))
+    if "cupy" in sys.modules:
+        found.append((cupy_queue(device), cupy_stream(device)))
+    return found
+
+
+def _read_torch(tensor: Any, name: str) -> ForeignArray:
+    """Its protocols refuse parameters, and do not tell its stream."""
+    if not tensor.is_cuda:
+        raise TypeError(
+            f"`{name}` must be on a GPU, but is a tensor on {tensor.device}"
+        )
+    if tensor.layout is not sys.modules["torch"].strided:
+        raise TypeError(f"`{name}` must be a dense tensor, not {tensor.layout}")
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError(f"`{name}` is a lazy conjugate or negation; resolve it first")
+    device = tensor.get_device()
+    return ForeignArray(
+        address=tensor.data_ptr(),
+        shape=tuple(tensor.shape),
+        dtype=str(tensor.dtype).removeprefix("torch."),
+        itemsize=tensor.element_size(),
+        is_contiguous=tensor.is_contiguous(),
+        is_readonly=False,
+        device=device,
+        # The tensor can be pointed at other memory while the work is queued.
+        owner=tensor.untyped_storage(),
+        producer=torch_queue(device),
+    )
+
+
+def _read_cupy(array: Any, name: str) -> ForeignArray:
+    memory = array.data
+    return ForeignArray(
+        address=memory.ptr,
+        shape=array.shape,
+        dtype=dtype_name(array.dtype),
+        itemsize=array.itemsize,
+        is_contiguous=array.flags.c_contiguous,
+        is_readonly=False,
+        device=memory.device_id,
+        owner=(array, cupy_stream(memory.device_id)),
+        producer=cupy_queue(memory.device_id),
+    )
+
+
+def _read_by_protocol(value: Any, name: str) -> ForeignArray:
+    interface = getattr(value, "__cuda_array_interface__", None)
+    if interface is not None:
+        return _read_interface(value, interface, name)
+    if not hasattr(value, "__dlpack_device__") or not dlpack.is_on_gpu(value):
+        raise TypeError(
+            f"`{name}` must be device memory, such as a DevicePtr, a Buffer or a GPU "
+            f"array, not {type(value).__module__}.{type(value).__name__}"
+        )
+    tensor = dlpack.consume(value, stream=LEGACY)
+    return ForeignArray(
+        address=tensor.address,
+        shape=tensor.shape,
+        dtype=tensor.dtype,
+        itemsize=tensor.itemsize,
+        is_contiguous=_is_contiguous(tensor.shape, tensor.strides, 1),
+        # JAX's arrays are immutable, which its capsules have no way to say.
+        is_readonly=tensor.is_readonly or type(value).__module__.startswith("jax"),
+        device=tensor.device,
+        owner=tensor,
+        producer=shared_primary(tensor.device).legacy,
+    )
+
+
+def _read_interface(value: Any, interface: dict[str, Any], name: str) -> ForeignArray:
+    import numpy as np
+
+    if interface.get("mask") is not None:
+        raise TypeError(f"`{name}` is a masked array")
+    dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
+    address, is_readonly = interface["data"]
+    device: Any = _device_of(address, name) if math.prod(shape) else None
+    # Before version 3 the protocol names no stream, and the legacy one is implied.
+    stream: Any = interface.get("stream") if interface["version"] >= 3 else LEGACY
+    has_producer = stream is not None and device is not None
+    return ForeignArray(
+        address=address or 0,
+        shape=shape,
+        dtype=dtype_name(dtype),
+        itemsize=dtype.itemsize,
+        is_contiguous=_is_contiguous(shape, interface.get("strides"), dtype.itemsize),
+        is_readonly=bool(is_readonly),
+        device=device,
+        owner=value,
+        producer=queue_of(shared_primary(device), stream) if has_producer else None,
+    )
+
+
+def _device_of(address: int, name: str) -> Any:
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, device = driver.cuPointerGetAttribute(attribute, address)
+    if status:
+        raise ValueError(f"`{name}` is at {address:#x}, which is not CUDA memory")
+    return device
+
+
+@cache
+def dtype_name(dtype: Any) -> str:
+    is_plain = dtype.isnative and dtype.fields is None
+    return str(dtype.name if is_plain else dtype.str)
+
+
+def _is_contiguous(shape: tuple[int, ...], strides: Any, step: int) -> bool:
+    if strides is None or 0 in shape:
+        return True
+    for length, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if length != 1 and stride != step:
+            return False
+        step *= length
+    return True

@@ -1,0 +1,33 @@
+"""`warnings.deprecated`, which Python has only from 3.13 on."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing_extensions import deprecated as deprecated
+else:
+
+    def deprecated(message, *, category=DeprecationWarning):
+        def decorate(function):
+            @functools.wraps(function)
+            def warning(*args, **kwargs):
+                warnings.warn(message, category, stacklevel=_levels_to_caller())
+                return function(*args, **kwargs)
+
+            marked = warning if category else function
+            marked.__deprecated__ = message
+            return marked
+
+        return decorate
+
+
+def _levels_to_caller() -> int:
+    """Python shows the warning only if it points at the user's line, not at a method."""
+    frame, levels = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals["__name__"].startswith(f"{__package__}."):
+        frame, levels = frame.f_back, levels + 1
+    return levels

@@ -1,0 +1,52 @@
+"""The driver's entry points that the bindings cannot call safely, through ctypes.
+
+`_prototypes` lists them. Each is found by its linker symbol, as a C program finds
+it, since that names the very version which the header declares.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from typing import Any
+
+from cu._explain import unavailable
+from cu._loader import initialize, library
+from cu._prototypes import PROTOTYPES, WITHOUT_INIT
+
+_CTYPES: dict[str, Any] = {
+    "P": ctypes.c_void_p,
+    "i": ctypes.c_int32,
+    "I": ctypes.c_uint32,
+    "q": ctypes.c_int64,
+    "Q": ctypes.c_uint64,
+    "f": ctypes.c_float,
+    "d": ctypes.c_double,
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in PROTOTYPES:
+        raise AttributeError(name)
+    if name not in WITHOUT_INIT:
+        initialize()
+    function = globals()[name] = entry_point(name, *PROTOTYPES[name])
+    return function
+
+
+def entry_point(name: str, symbol: str, parameters: str) -> Any:
+    """The function at `symbol`, whose `parameters` are letters of `struct`."""
+    try:
+        function = library()[symbol]
+    except AttributeError:
+        raise unavailable(name, "this driver") from None
+    function.argtypes = [_CTYPES[letter] for letter in parameters]
+    return function
+
+
+def _after_fork() -> None:
+    for name in PROTOTYPES:
+        globals().pop(name, None)
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,77 @@
+"""Finds the cause of a call that raised, so that calls which succeed need no checks."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import cu
+from cu import _driver as driver
+from cu._error import Error, UnavailableError, driver_error
+from cu._loader import bindings_version, driver_version, release_of
+
+_OUT_OF_MEMORY = 2
+
+
+def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
+    """The exception to raise in place of `cause`.
+
+    Each of `arguments` is a value and its kind, which knows what is wrong with it.
+    """
+    if isinstance(cause, Error):
+        return cause
+    for name, (value, kind) in arguments.items():
+        try:
+            kind._check(value, name)
+        except (TypeError, ValueError, OverflowError) as fault:
+            return fault
+    if isinstance(cause, AttributeError) and cause.name == function:
+        return unavailable(function, "this cuda-bindings")
+    if isinstance(cause, RuntimeError) and "not found" in str(cause):
+        return unavailable(function, "this driver")
+    # The bindings look a status up in a table, and fail on one newer than they are.
+    if isinstance(cause, KeyError) and isinstance(cause.args[0], int):
+        return driver_error(cause.args[0], function)
+    if unknown := re.fullmatch(r"(\d+) is not a valid CUresult", str(cause)):
+        return driver_error(int(unknown[1]), function)
+    return cause
+
+
+class OrNone:
+    """The kind of an argument that may be left out."""
+
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
+
+    def _check(self, value: object, name: str) -> None:
+        if value is not None:
+            self._kind._check(value, name)
+
+
+def shortage(status: int, nbytes: int) -> str:
+    """For an allocation that ran out of memory: how much it lacked."""
+    if status != _OUT_OF_MEMORY:
+        return ""
+    _, free, total = driver.cuMemGetInfo()
+    return f"asked for {nbytes:,} bytes, and the device has {free or 0:,} of {total or 0:,} free"
+
+
+def unavailable(function: str, lacking: str) -> UnavailableError:
+    error = UnavailableError(
+        f"{function} is missing from {lacking}; that of CUDA "
+        f"{release_of(cu.CUDA_VERSION)} has it. Installed are cuda-bindings "
+        f"{bindings_version()} and a driver for CUDA {release_of(driver_version())}"
+    )
+    error.function = function
+    return error
+
+
+def call(function: str, *arguments: object) -> Any:
+    """Calls the bindings for the runtime's own needs. Returns the last output."""
+    try:
+        results = getattr(driver, function)(*arguments)
+    except Exception as cause:
+        raise explain(cause, function) from None
+    if results[0]:
+        raise driver_error(results[0], function)
+    return results[-1]

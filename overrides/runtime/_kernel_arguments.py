@@ -1,0 +1,169 @@
+"""The arguments of a raw launch, checked against what the kernel was compiled with."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import struct
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
+
+from cu import _driver as driver
+from cu._block import Block, Referent
+from cu._error import driver_error
+from cu._explain import explain
+from cu._handle import Handle
+from cu._kinds import ADDRESS, Kind, point, sequence
+from cu._life import Life
+from cu._pointer import Pointer
+from cu._spans import DeviceMemory, Span, device_span
+from cu._struct import Struct
+
+if TYPE_CHECKING:
+    import numpy as np
+
+__all__ = ["KernelArgument"]
+
+KernelArgument: TypeAlias = Union[
+    DeviceMemory,
+    Handle,
+    Struct,
+    bytes,
+    ctypes.Structure,
+    "np.generic",
+    "ctypes._SimpleCData[Any]",
+    "ctypes.Array[Any]",
+    None,
+]
+"""Anything whose C size is plain to see, and so no Python `int` or `float`."""
+
+_CTYPES = (ctypes._SimpleCData, ctypes.Structure, ctypes.Union, ctypes.Array)
+_INVALID_VALUE, _INVALID_HANDLE = 1, 400
+
+
+class Arguments(Block):
+    """A table of pointers, followed by the values that they point to."""
+
+    def __init__(self, values: Any, name: str) -> None:
+        self.values = sequence(values, name)
+        self.spans: list[Span] = []
+        self._lives: list[Life] = []
+        encoded = [self._encode(v, f"{name}[{i}]") for i, v in enumerate(self.values)]
+        self.sizes = tuple(map(len, encoded))
+        table_size = 8 * len(encoded)
+        super().__init__(table_size + sum(self.sizes) + 8)
+        starts = itertools.accumulate(self.sizes, initial=self.address + table_size)
+        table = struct.pack(f"{len(encoded)}Q", *list(starts)[:-1])
+        self.data[: table_size + sum(self.sizes)] = table + b"".join(encoded)
+        self.referents[0] = Referent(0, None, tuple(self._lives))
+
+    def _encode(self, value: Any, name: str) -> bytes:
+        numpy = sys.modules.get("numpy")
+        if value is None:
+            return bytes(8)
+        if numpy and isinstance(value, numpy.generic):
+            return bytes(value.tobytes())
+        if isinstance(value, Struct):
+            self._lives.extend(value._block.lives())
+            return bytes(value)
+        if isinstance(value, (bytes, *_CTYPES)):
+            return bytes(value)
+        if isinstance(value, Handle) and not isinstance(value, Pointer):
+            self._lives.append(value._check(value, name)._life)
+            return value._value.to_bytes(value._storage.size, "little")
+        if isinstance(value, int | float | complex):
+            raise TypeError(
+                f"`{name}` is a Python {type(value).__name__}, whose C type is unknown; "
+                f"pass a NumPy or ctypes scalar, such as np.int32(1) or np.float32(1)"
+            )
+        span = device_span(value, name)
+        self.spans.append(span)
+        self._lives.append(span.life)
+        return span.address.to_bytes(8, "little")
+
+    def fitting(self, sizes: Sequence[int], name: str) -> Arguments:
+        """Checks the arguments against the `sizes` of a kernel's parameters."""
+        if len(sizes) != len(self.sizes):
+            count = len(self.sizes)
+            raise TypeError(
+                f"`{name}` has {count} items; the kernel takes {len(sizes)}"
+            )
+        for number, (given, wanted) in enumerate(zip(self.sizes, sizes, strict=True)):
+            if given != wanted:
+                raise TypeError(
+                    f"`{name}[{number}]` has {given} bytes; the kernel takes {wanted}"
+                )
+        return self
+
+
+def arguments_for(function: Handle, values: Any, name: str, uses: Any) -> Arguments:
+    """The table for a launch of `function`, with its memory noted in `uses`."""
+    known = vars(function)
+    if "_parameter_sizes" not in known:
+        known["_parameter_sizes"] = parameter_sizes(function._value)
+    arguments = Arguments(values, name).fitting(known["_parameter_sizes"], name)
+    for span in arguments.spans:
+        uses.span(span)
+    uses.block(arguments)
+    return arguments
+
+
+def parameter_sizes(function: int, getter: str = "cuFuncGetParamInfo") -> list[int]:
+    sizes: list[int] = []
+    while True:
+        try:
+            status, _, size = getattr(driver, getter)(function, len(sizes))
+        except Exception as cause:
+            raise explain(cause, getter) from None
+        if status == _INVALID_VALUE:
+            return sizes
+        if status == _INVALID_HANDLE and getter != "cuKernelGetParamInfo":
+            # The driver takes a CUkernel wherever it launches a CUfunction.
+            return parameter_sizes(function, "cuKernelGetParamInfo")
+        if status:
+            raise driver_error(status, getter)
+        sizes.append(size)
+
+
+class KernelArguments(Kind):
+    """`void **` in a struct that has the function, or else a kernel, at `distances`."""
+
+    size = 8
+    is_deep = True
+
+    def __init__(self, *distances: int) -> None:
+        self._distances = distances
+
+    def _sizes(self, block: Block, offset: int) -> list[int] | None:
+        getters = ("cuFuncGetParamInfo", "cuKernelGetParamInfo")
+        for distance, getter in zip(self._distances, getters, strict=False):
+            if function := ADDRESS.load(block, offset + distance):
+                return parameter_sizes(function, getter)
+        return None
+
+    def _arguments(self, block: Block, offset: int) -> Arguments | None:
+        referent = block.referent(offset, ADDRESS.load(block, offset))
+        return referent.value if referent else None
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        arguments = Arguments(value, name)
+        point(block, offset, Referent(arguments.address, arguments, block=arguments))
+
+    def load(self, block: Block, offset: int) -> tuple[Any, ...]:
+        arguments = self._arguments(block, offset)
+        return arguments.values if arguments else ()
+
+    def validate(self, block: Block, offset: int, name: str) -> None:
+        sizes = self._sizes(block, offset)
+        if sizes is not None:
+            arguments = self._arguments(block, offset) or Arguments((), name)
+            arguments.fitting(sizes, name)
+
+    def settle(self, block: Block, offset: int) -> None:
+        """Copies the driver's values, as bytes."""
+        address = ADDRESS.load(block, offset)
+        if address and self._arguments(block, offset) is None:
+            sizes = self._sizes(block, offset) or []
+            table = (ctypes.c_void_p * len(sizes)).from_address(address)
+            self.store(block, offset, list(map(ctypes.string_at, table, sizes)), "")

@@ -1,0 +1,117 @@
+"""Options for the JIT compiler, the linker and libraries, with the logs."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import cu
+from cu._cells import Cells
+from cu._kinds import ADDRESS, INT32, UINT64
+from cu._life import Life
+
+__all__ = ["JitOptions"]
+
+_LOG_BYTES = 1 << 16
+
+
+class Options:
+    """Two parallel arrays: the options, and their values as `void *`."""
+
+    def __init__(self, key: Any, values: Any, name: str) -> None:
+        if not isinstance(values, Mapping):
+            raise TypeError(f"`{name}` must be a mapping, not {type(values).__name__}")
+        self._keys = [key._check(option, name) for option in values]
+        numbers = [
+            UINT64._check(value, f"{name}[{option!r}]")
+            for option, value in values.items()
+        ]
+        self.length = len(numbers)
+        self.keys = Cells.holding(INT32, self._keys, name)
+        self.values = Cells.holding(ADDRESS, numbers, name)
+
+    @classmethod
+    def of(cls, key: Any, values: Any, name: str) -> Options:
+        values = {} if values is None else values
+        return _JitCall(values, name) if key is cu.JitOption else cls(key, values, name)
+
+    def life(self) -> Life:
+        """The driver writes to the arrays for as long as what they were given to."""
+        return Life(payload=self)
+
+    @property
+    def log(self) -> str:
+        return ""
+
+
+class JitOptions:
+    """Options for compiling and linking, and afterwards what the driver said.
+
+    A plain mapping serves where the logs are not wanted: a failure carries its own.
+    """
+
+    def __init__(self, options: Mapping[cu.JitOption, int] | None = None) -> None:
+        self.options = dict(options or {})
+        self._last: _JitCall | None = None
+
+    @property
+    def info_log(self) -> str:
+        return _text(self._last.info) if self._last else ""
+
+    @property
+    def error_log(self) -> str:
+        return self._last.log if self._last else ""
+
+    @property
+    def wall_time(self) -> float:
+        """Milliseconds spent in the compiler and the linker."""
+        bits = self._last.output(cu.JitOption.WALL_TIME) if self._last else 0
+        return float(struct.unpack_from("f", bits.to_bytes(8, "little"))[0])
+
+    def __getitem__(self, option: cu.JitOption) -> int:
+        """The value of `option` as the driver left it."""
+        return self._last.output(option) if self._last else self.options[option]
+
+
+JitOptionsLike: TypeAlias = JitOptions | Mapping[cu.JitOption, int]
+
+
+class _JitCall(Options):
+    def __init__(self, given: Any, name: str) -> None:
+        options = given.options if isinstance(given, JitOptions) else given
+        self.info = ctypes.create_string_buffer(_LOG_BYTES)
+        self.errors = ctypes.create_string_buffer(_LOG_BYTES)
+        own = {
+            cu.JitOption.WALL_TIME: 0,
+            cu.JitOption.INFO_LOG_BUFFER: ctypes.addressof(self.info),
+            cu.JitOption.INFO_LOG_BUFFER_SIZE_BYTES: _LOG_BYTES - 1,
+            cu.JitOption.ERROR_LOG_BUFFER: ctypes.addressof(self.errors),
+            cu.JitOption.ERROR_LOG_BUFFER_SIZE_BYTES: _LOG_BYTES - 1,
+        }
+        for option in Options(cu.JitOption, options, name)._keys:
+            if option in own:
+                raise ValueError(f"`{name}`: read {option.name} from a JitOptions")
+            if option.name.endswith(("_NAMES", "_ADDRESSES", "_SYMBOL_COUNT")):
+                raise ValueError(f"`{name}`: {option.name} needs C arrays: unsupported")
+        super().__init__(cu.JitOption, {**options, **own}, name)
+        if isinstance(given, JitOptions):
+            given._last = self
+
+    def output(self, option: cu.JitOption) -> int:
+        return int(dict(zip(self._keys, self.values.items(), strict=True))[option])
+
+    @property
+    def log(self) -> str:
+        return _text(self.errors)
+
+
+def log_of(life: Life) -> str:
+    """The error log of the options that a resource, such as a link, was made with."""
+    payloads = (kept.payload for kept in life.needs())
+    return "".join(each.log for each in payloads if isinstance(each, Options))
+
+
+def _text(log: ctypes.Array[ctypes.c_char]) -> str:
+    return log.value.decode(errors="replace").strip()

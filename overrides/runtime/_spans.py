@@ -1,0 +1,175 @@
+"""Whatever a caller gave as memory, reduced to an address that has been checked."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+
+from cu._arrays import describe
+from cu._block import Block, Referent
+from cu._kinds import ADDRESS, UINT64, Kind, point
+from cu._life import Life
+from cu._pointer import HostPtr, Pointer
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer as SupportsBuffer
+
+__all__ = ["DeviceMemory", "HostMemory"]
+
+
+class _CudaArray(Protocol):
+    @property
+    def __cuda_array_interface__(self) -> Any: ...
+
+
+class _DLPackArray(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+class _NumPyArray(Protocol):
+    @property
+    def __array_interface__(self) -> Any: ...
+
+
+DeviceMemory: TypeAlias = Pointer | _CudaArray | _DLPackArray
+"""A `DevicePtr`, `Buffer` or `HostPtr`, or a GPU array of another library."""
+
+HostMemory: TypeAlias = Union[HostPtr, _NumPyArray, "SupportsBuffer"]
+"""A `HostPtr`, or any contiguous object with the buffer protocol."""
+
+
+class Span:
+    __slots__ = ("address", "device", "life", "name", "size")
+
+    def __init__(
+        self,
+        name: str,
+        address: int,
+        size: int | None,
+        life: Life,
+        device: int | None = None,
+    ) -> None:
+        self.name = name
+        self.address = address
+        self.size = size
+        self.life = life
+        self.device = device
+
+    def require(self, nbytes: int) -> None:
+        if self.size is not None and nbytes > self.size:
+            raise ValueError(
+                f"`{self.name}` has {self.size} bytes, but the call needs {nbytes}"
+            )
+
+    def count(self, given: int | None, name: str, unit: int = 1) -> int:
+        """`given`, or by default how many items of `unit` bytes it holds."""
+        if given is not None:
+            return UINT64._check(given, name)
+        if self.size is None:
+            raise ValueError(
+                f"`{name}` is needed: the size of `{self.name}` is unknown"
+            )
+        if self.size % unit:
+            message = f"`{self.name}` has {self.size} bytes, not a multiple of {unit}"
+            raise ValueError(message)
+        return self.size // unit
+
+
+def device_span(value: Any, name: str, writes: bool = False) -> Span:
+    if isinstance(value, Pointer):
+        return _pointer_span(value, name, writes)
+    array = describe(value, name)
+    array.require_contiguous(name)
+    if writes and array.is_readonly:
+        raise ValueError(f"`{name}` is read-only, but is written to")
+    return Span(name, array.address, array.nbytes, array.life(), array.device)
+
+
+def host_span(value: Any, name: str, writes: bool = False) -> Span:
+    if isinstance(value, Pointer) and value._is_host_visible:
+        return _pointer_span(value, name, writes)
+    try:
+        view = memoryview(value)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"`{name}` must be host memory, such as a NumPy array or a bytearray, "
+            f"not {type(value).__name__}"
+        ) from None
+    if not view.c_contiguous:
+        raise ValueError(f"`{name}` must be C-contiguous")
+    if writes and view.readonly:
+        raise ValueError(f"`{name}` is read-only, but is written to")
+    if "O" in view.format and getattr(getattr(value, "dtype", 0), "hasobject", True):
+        raise TypeError(f"`{name}` holds Python objects, not plain data")
+    # The view also stops a bytearray from moving while the driver has its address.
+    return Span(name, address_of(view), view.nbytes, Life(payload=view))
+
+
+def _pointer_span(pointer: Pointer, name: str, writes: bool) -> Span:
+    try:
+        life = pointer._life
+    except AttributeError:
+        raise ValueError(f"`{name}`: the {type(pointer).__name__} is closed") from None
+    if writes and pointer._is_readonly:
+        raise ValueError(f"`{name}` is read-only, but is written to")
+    return Span(name, pointer._value, pointer._size, life, pointer._device)
+
+
+_Bytes = ctypes.c_char * 0
+_PyBuffer = ctypes.c_void_p * 10
+_get_buffer = ctypes.PYFUNCTYPE(
+    ctypes.c_int, ctypes.py_object, _PyBuffer, ctypes.c_int
+)(("PyObject_GetBuffer", ctypes.pythonapi))
+_release_buffer = ctypes.PYFUNCTYPE(None, _PyBuffer)(
+    ("PyBuffer_Release", ctypes.pythonapi)
+)
+
+
+def address_of(view: memoryview) -> int:
+    if not view.readonly:
+        return ctypes.addressof(_Bytes.from_buffer(view))
+    # ctypes gives the address of writable memory alone.
+    record = _PyBuffer()
+    _get_buffer(view, record, 0)
+    address: int = record[0] or 0
+    _release_buffer(record)
+    return address
+
+
+def extent(pitch: int, width: int, height: int) -> int:
+    """The bytes from the start of the first of `height` rows to the end of the last."""
+    return pitch * (height - 1) + width if width and height else 0
+
+
+class Memory(Kind):
+    """A pointer that is kept in memory. It reads back as what was given."""
+
+    size = 8
+
+    def __init__(self, cls: type[Pointer], *, writes: bool = False) -> None:
+        self._cls, self._writes = cls, writes
+        self._span = host_span if cls is HostPtr else device_span
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        if value is None:
+            point(block, offset, Referent(0, (None, None)))
+        else:
+            span = self._span(value, name, self._writes)
+            point(block, offset, Referent(span.address, (value, span), (span.life,)))
+
+    def load(self, block: Block, offset: int) -> Any:
+        address = ADDRESS.load(block, offset)
+        if referent := block.referent(offset, address):
+            return referent.value[0]
+        return self._cls._lend_if_any(address, block.source)
+
+
+def require_bytes(block: Block, offset: int, nbytes: int, name: str) -> None:
+    """Checks that `nbytes` lie behind the pointer at `offset`, as far as is known."""
+    address = ADDRESS.load(block, offset)
+    referent = block.referent(offset, address)
+    if nbytes and not address:
+        raise ValueError(f"`{name}` is not set")
+    if referent and address:
+        span = referent.value[1]
+        Span(name, address, span.size, span.life).require(nbytes)

@@ -1,0 +1,159 @@
+"""The resources that one call takes, and how they come to outlive the call."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from cu import _driver as driver
+from cu._block import Block
+from cu._callbacks import Callback
+from cu._captures import holder_of
+from cu._context import Context, required_context
+from cu._explain import call
+from cu._life import Life
+from cu._queue import Queue, queue_of
+from cu._spans import Span, device_span, host_span, require_bytes
+
+_B = TypeVar("_B", bound=Block)
+_T = TypeVar("_T")
+
+
+class _Ambient(threading.local):
+    stream: Any = None
+    """The stream of the enclosing `Stream.capture()`."""
+
+
+ambient = _Ambient()
+
+
+class Uses:
+    """Collects the arguments' lives, for a stream's work or for another resource.
+
+    `with uses.on(stream):` stands around the call that queues the work.
+    """
+
+    __slots__ = ("_is_captured", "_spans", "lives", "queue", "stream")
+
+    def __init__(self) -> None:
+        self.lives: list[Life] = []
+        self._spans: list[Span] = []
+
+    def handle(self, raw: _T) -> _T:
+        self.lives.append(raw.life)  # type: ignore[attr-defined]
+        return raw
+
+    def life(self, life: Life) -> Life:
+        self.lives.append(life)
+        return life
+
+    def callback(self, kind: Callback, function: Any, name: str) -> int:
+        address, life = kind.wrap(function, name)
+        self.lives.append(life)
+        return address
+
+    def block(self, block: _B) -> _B:
+        self.lives.extend(block.lives())
+        return block
+
+    def struct(self, cls: Any, value: Any, name: str) -> int:
+        address: int = cls._address_of(value, name)
+        self.block(value._block)
+        return address
+
+    def device(
+        self, value: Any, name: str, *, writes: bool = False, anywhere: bool = False
+    ) -> Span:
+        """Device memory, which the stream's device must reach unless `anywhere`."""
+        return self.span(device_span(value, name, writes), anywhere=anywhere)
+
+    def span(self, span: Span, *, anywhere: bool = False) -> Span:
+        self.lives.append(span.life)
+        if not anywhere:
+            self._spans.append(span)
+        return span
+
+    def host(self, value: Any, name: str, *, writes: bool = False) -> Span:
+        return self.span(host_span(value, name, writes), anywhere=True)
+
+    def on(self, stream: Any, function: str) -> Self:
+        """Aims at `stream`: by default that of the enclosing capture, or the legacy one."""
+        stream = ambient.stream if stream is None else stream
+        if stream is None:
+            return self.on_legacy(function)
+        self.stream = stream._stream
+        self.queue = self.stream.life.queue or queue_of(
+            required_context(function), stream._value
+        )
+        return self
+
+    def on_legacy(self, function: str) -> Self:
+        return self.on_queue(required_context(function).legacy)
+
+    def on_queue(self, queue: Queue) -> Self:
+        self.queue, self.stream = queue, queue.raw
+        return self
+
+    def __enter__(self) -> Self:
+        queue = self.queue
+        for span in self._spans:
+            if span.device is not None and span.device != queue.context.device:
+                _require_peer(span, queue.context)
+        capture = None if queue.plain else queue.capture()
+        self._is_captured = capture is not None
+        producers = {p for life in self.lives for p in life.producers if p is not queue}
+        for producer in producers:
+            # A graph is ordered when it is launched, unless the producer is part of it.
+            if capture is None or producer.capture():
+                queue.wait_for(producer, exists=True)
+        if capture is not None:
+            holder_of(capture, queue).keep(object(), self.lives)
+            return self
+        for life in self.lives:
+            # An array's own library orders the reuse of its memory on its own stream.
+            if queue not in life.queues and not _is_at_home(life, queue):
+                life.use_on(queue)
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        if not (self.queue.lasting or self._is_captured or failure):
+            self.queue.mark()
+
+    def allocated(self, pointer: _T) -> _T:
+        """Notes that the stream allocates `pointer`, so that others wait for that."""
+        life: Life = pointer._life  # type: ignore[attr-defined]
+        capture = self.queue.capture() if self._is_captured else None
+        if capture:
+            holder_of(capture, self.queue).keep(object(), [life])
+        else:
+            life.origin = self.queue
+            life.release_on = partial(free_on, pointer._value)  # type: ignore[attr-defined]
+            life.use_on(self.queue)
+        return pointer
+
+
+def free_on(address: int, queue: Queue) -> None:
+    call("cuMemFreeAsync", address, queue.raw)
+
+
+def _is_at_home(life: Life, queue: Queue) -> bool:
+    return queue in life.producers and life.kept is None and life.release is None
+
+
+def _require_peer(span: Span, context: Context) -> None:
+    with context:
+        attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_ACCESS_FLAGS
+        status, access = driver.cuPointerGetAttribute(attribute, span.address)
+    if span.size != 0 and (status or not access):
+        raise ValueError(
+            f"`{span.name}` is on device {span.device}, which device {context.device} "
+            "cannot reach; enable peer access, or copy it"
+        )
+
+
+def require_sizes(block: Any, sizes: Iterable[int], name: str) -> None:
+    """Checks each pointer of the array `block` against its size."""
+    for number, size in enumerate(sizes):
+        require_bytes(block, 8 * number, size, f"{name}[{number}]")
