@@ -1,0 +1,97 @@
+"""One process has one driver: the real one if there is a GPU, and else the stand-in."""
+
+import ctypes
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+import warnings
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@cache
+def has_gpu():
+    if os.environ.get("CU_TEST_STANDIN"):
+        return False
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not has_gpu():
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session")
+def standin():
+    """The model behind the stand-in driver."""
+    if has_gpu():
+        pytest.skip("the real driver is loaded; set CU_TEST_STANDIN=1 for the stand-in")
+    from standin.install import install
+
+    return install()
+
+
+@pytest.fixture
+def driver(standin):
+    """The model, which afterwards must show no misuse, and nothing left behind."""
+    from cu._release import settle
+
+    before = set(standin.live())
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ResourceWarning)
+        yield standin
+        standin.wire.handler = standin
+        standin.resume()
+        gc.collect()
+        settle()
+    faults = [*standin.faults, *standin.wire.crashes]
+    faults += [str(w.message) for w in caught if w.category is ResourceWarning]
+    standin.faults.clear()
+    standin.wire.crashes.clear()
+    assert not faults
+    leaked = Counter(thing.kind for thing in set(standin.live()) - before)
+    del leaked["CUcontext"]  # Collection never releases a primary context.
+    assert not leaked
+
+
+@pytest.fixture
+def ctx(request):
+    """Device 0's context, not current: the GPU's in a `gpu` test, else the stand-in's."""
+    import cu
+
+    if not request.node.get_closest_marker("gpu"):
+        request.getfixturevalue("driver")
+    ctx = cu.Ctx(0)
+    yield ctx
+    ctx.close()
+
+
+@pytest.fixture
+def python():
+    """Runs a program in a fresh interpreter that can import `cu` and `standin`."""
+
+    def run(program, **environment):
+        path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+        return subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(program)],
+            env={**os.environ, "PYTHONPATH": path, **environment},
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+
+    return run

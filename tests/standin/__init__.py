@@ -1,0 +1,1 @@
+"""A stand-in for libcuda.so.1, which the real cuda-bindings load in its place."""

@@ -1,0 +1,125 @@
+"""Builds the C side from the parsed header: each function hands its arguments to a hook."""
+
+import ctypes
+import hashlib
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from genlib.cache import cache_dir
+from genlib.declarations import Shape
+from genlib.writer import replace_files
+
+HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
+
+# Where a header declares several forms of a function, cuGetProcAddress tells them
+# apart by version. These are from NVIDIA's cudaTypedefs.h.
+SINCE = {
+    "cuDeviceGetUuid_v2": 11040,
+    "cuCtxCreate_v3": 11040,
+    "cuCtxCreate_v4": 12050,
+    "cuCtxGetDevice_v2": 13000,
+    "cuCtxSynchronize_v2": 13000,
+    "cuMemAdvise_v2": 12020,
+    "cuMemPrefetchAsync_v2": 12020,
+    "cuMulticastBindAddr_v2": 13010,
+    "cuMulticastBindMem_v2": 13010,
+    "cuStreamGetCtx_v2": 12050,
+    "cuStreamGetCaptureInfo_v3": 12030,
+    "cuStreamUpdateCaptureDependencies_v2": 12030,
+    "cuEventElapsedTime_v2": 12080,
+    "cuLaunchHostFunc_v2": 13010,
+    "cuGraphGetEdges_v2": 12030,
+    "cuGraphNodeGetDependencies_v2": 12030,
+    "cuGraphNodeGetDependentNodes_v2": 12030,
+    "cuGraphAddDependencies_v2": 12030,
+    "cuGraphRemoveDependencies_v2": 12030,
+    "cuGraphAddNode_v2": 12030,
+    "cuGraphAddNode_v3": 13040,
+    "cuGraphNodeSetParams_v2": 13040,
+}
+
+_PRELUDE = """
+int strcmp(const char *, const char *);
+int (*standin_hook)(int, void **);
+CUcontext standin_context;
+"""
+
+_LOOKUP = """
+static CUresult look_up(const char *symbol, void **found, int version) {
+    *found = 0;
+    for (unsigned i = 0; i < sizeof entries / sizeof *entries; i++)
+        if (!strcmp(entries[i].base, symbol) && entries[i].since <= version)
+            *found = entries[i].function;
+    return CUDA_SUCCESS;
+}
+"""
+
+
+def build(loaded, without=()):
+    """The path of a driver for the header `loaded` that lacks the functions `without`."""
+    source = loaded.text + _source(loaded.header, without)
+    path = cache_dir("standin") / f"{hashlib.sha256(source.encode()).hexdigest()}.so"
+    if not path.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "driver.c").write_text(source)
+            flags = ["-shared", "-fPIC", "-w", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+            subprocess.run(
+                ["cc", *flags, "driver.c", "-o", "so"], cwd=folder, check=True
+            )
+            replace_files({path: Path(folder, "so").read_bytes()})
+    return path
+
+
+def _source(header, without):
+    functions = [f for f in header.functions.values() if f.name not in without]
+    numbers = {name: number for number, name in enumerate(header.functions)}
+    entries = "".join(
+        f'{{"{_base(name)}", {SINCE.get(f.name, 0)}, (void *){f.symbol}}},\n'
+        for f in sorted(functions, key=lambda f: SINCE.get(f.name, 0))
+        for name in {_base(f.name), _base(f.symbol)}
+    )
+    table = "static const struct { const char *base; int since; void *function; }"
+    return "\n".join(
+        [_PRELUDE, f"{table} entries[] = {{\n{entries}}};", _LOOKUP]
+        + [_function(header, f, numbers[f.name]) for f in functions]
+    )
+
+
+def _base(name):
+    return re.sub(r"_v\d+$", "", name)
+
+
+def _function(header, function, number):
+    addresses = "".join(f"(void *)&{p.name}, " for p in function.parameters)
+    forward = f"void *all[] = {{{addresses}0}}; return standin_hook({number}, all);"
+    if function.name == "cuGetProcAddress":
+        body = f"if (!standin_hook || !symbolStatus) return look_up(symbol, pfn, cudaVersion); {forward}"
+    else:
+        body = f"if (standin_hook) {{ {forward} }} {_idle(header, function)} return 0;"
+    return f"{function.prototype} {{ {body} }}"
+
+
+def _idle(header, function):
+    """Without a hook, as in a benchmark, a function only gives valid outputs."""
+    if function.name == "cuCtxGetCurrent":
+        return "*pctx = standin_context;"
+    lines = []
+    for parameter in function.parameters:
+        ctype = parameter.type
+        if ctype.shape is not Shape.POINTER or ctype.typedefs or ctype.inner.const:
+            continue
+        inner = ctype.inner
+        if inner.shape is Shape.ENUM:
+            value = next(iter(header.enums[inner.name].members))
+        elif inner.shape is Shape.POINTER and inner.inner.is_char:
+            value = '"idle"'
+        elif inner.label == "CUcontext":
+            value = "standin_context"
+        elif inner.shape in (Shape.INTEGER, Shape.REAL, Shape.POINTER):
+            value = f"({inner.spelling}){0 if inner.is_char else 1}"
+        else:
+            continue
+        lines.append(f"if ({parameter.name}) *{parameter.name} = {value};")
+    return " ".join(lines)
