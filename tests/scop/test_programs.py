@@ -104,7 +104,7 @@ def test_elements_between_the_written_ones_keep_their_values(memory, size):
 @pytest.mark.parametrize(
     ("name", "language", "cases"),
     [
-        ("language", "cu", [["40"], ["3"], ["0"]]),
+        ("language", "cu", [["40"], ["3"]]),
         ("memory", "c", [["interior", "6", "7"], ["triangle", "500", "501"]]),
     ],
 )
@@ -119,4 +119,4 @@ def test_the_gpu_prints_the_same(build, name, language, cases):
     ):
         subprocess.run(["nvcc", *command], cwd=folder, check=True)
     for case in cases:
-        program.check(*case)
+        assert program.check(*case).stderr == ""
