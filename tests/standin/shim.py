@@ -44,6 +44,8 @@ _PRELUDE = """
 int strcmp(const char *, const char *);
 int (*standin_hook)(int, void **);
 CUcontext standin_context;
+size_t standin_count;
+static unsigned long long idle_serial = 0x1000, idle_zeros[64];
 """
 
 _LOOKUP = """
@@ -95,7 +97,9 @@ def _function(header, function, number):
     addresses = "".join(f"(void *)&{p.name}, " for p in function.parameters)
     forward = f"void *all[] = {{{addresses}0}}; return standin_hook({number}, all);"
     if function.name == "cuGetProcAddress":
-        body = f"if (!standin_hook || !symbolStatus) return look_up(symbol, pfn, cudaVersion); {forward}"
+        # The bindings' own lookups ask for no status.
+        body = f"if (symbolStatus) {{ *symbolStatus = 0; if (standin_hook) {{ {forward} }} }}"
+        body += " return look_up(symbol, pfn, cudaVersion);"
     else:
         body = f"if (standin_hook) {{ {forward} }} {_idle(header, function)} return 0;"
     return f"{function.prototype} {{ {body} }}"
@@ -105,6 +109,16 @@ def _idle(header, function):
     """Without a hook, as in a benchmark, a function only gives valid outputs."""
     if function.name == "cuCtxGetCurrent":
         return "*pctx = standin_context;"
+    if function.name.endswith("GetParamInfo"):
+        # Every kernel takes a pointer and an `int`.
+        return (
+            "*paramOffset = 0; *paramSize = paramIndex ? 4 : 8; return paramIndex == 2;"
+        )
+    if function.name == "cuGraphGetNodes":
+        fill = "for (size_t i = 0; nodes && i < *numNodes; i++) nodes[i] = (void *)(i + 1);"
+        return f"{fill} *numNodes = standin_count;"
+    if function.name == "cuMemGetAddressRange":
+        return "*pbase = dptr; *psize = 1;"
     lines = []
     for parameter in function.parameters:
         ctype = parameter.type
@@ -117,7 +131,11 @@ def _idle(header, function):
             value = '"idle"'
         elif inner.label == "CUcontext":
             value = "standin_context"
-        elif inner.shape in (Shape.INTEGER, Shape.REAL, Shape.POINTER):
+        elif inner.shape is Shape.POINTER and not inner.typedefs:
+            value = "(void *)idle_zeros"
+        elif inner.label.startswith("CU") and inner.size == 8 and not inner.name:
+            value = f"({inner.spelling})++idle_serial"
+        elif inner.shape in (Shape.INTEGER, Shape.REAL):
             value = f"({inner.spelling}){0 if inner.is_char else 1}"
         else:
             continue

@@ -32,6 +32,19 @@ def poke(address, value, code="Q"):
         ctypes.memmove(address, data, len(data))
 
 
+def locate(header, record, path):
+    """The offset and the type of the field `path`, such as "location.id", or None."""
+    name, _, rest = path.partition(".")
+    for field in header.records[record].fields:
+        if field.name == name and not rest:
+            return field.offset, field.type
+        if field.name in (name, ""):
+            found = locate(header, field.type.name, rest if field.name else path)
+            if found:
+                return field.offset + found[0], found[1]
+    return None
+
+
 class Wire:
     """The loaded stand-in. Each call goes to `handler(name, arguments)`.
 
@@ -52,8 +65,12 @@ class Wire:
         hook = ctypes.cast(self._hook, ctypes.c_void_p).value
         ctypes.c_void_p.in_dll(self.library, "standin_hook").value = hook
 
-    def idle(self, context):
-        """Leaves Python out: functions return at once, with `context` current."""
+    def idle(self, context, count=1):
+        """Leaves Python out: functions return at once, with `context` current.
+
+        Every graph then has `count` nodes.
+        """
+        ctypes.c_size_t.in_dll(self.library, "standin_count").value = count
         ctypes.c_void_p.in_dll(self.library, "standin_context").value = context
         ctypes.c_void_p.in_dll(self.library, "standin_hook").value = None
 
@@ -64,15 +81,7 @@ class Wire:
         return peek(address + offset, letter(ctype)) if is_plain else address + offset
 
     def locate(self, record, path):
-        name, _, rest = path.partition(".")
-        for field in self.header.records[record].fields:
-            if field.name == name and not rest:
-                return field.offset, field.type
-            if field.name in (name, ""):
-                found = self.locate(field.type.name, rest if field.name else path)
-                if found:
-                    return field.offset + found[0], found[1]
-        return None
+        return locate(self.header, record, path)
 
     def _receive(self, number, addresses):
         function = self._functions[number]

@@ -1,0 +1,76 @@
+"""Type checkers see the signatures, and catch what the bindings let through."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cu
+
+PROGRAM = """\
+from typing import assert_type
+
+import cu
+
+def use(ctx: cu.Ctx, stream: cu.Stream, event: cu.Event, pool: cu.MemoryPool) -> None:
+    ptr = ctx.mem_alloc(8)
+    assert_type(ptr, cu.DevicePtr)
+    assert_type(cu.mem_get_info().free, int)
+    assert_type(stream.query(), bool)
+    assert_type(cu.ctx_get_current(), cu.Ctx | None)
+    assert_type(ctx.graph_create().get_nodes(), list[cu.GraphNode])
+    assert_type(ptr.get_attribute(cu.PointerAttribute.IS_MANAGED), bool)
+    assert_type(ptr.get_attribute(cu.PointerAttribute.MEMORY_TYPE), cu.MemoryType)
+    assert_type(cu.pointer_get_attribute(cu.PointerAttribute.CONTEXT, ptr), cu.Ctx | None)
+    assert_type(pool.get_attribute(cu.MemPoolAttribute.RELEASE_THRESHOLD), int)
+    window = stream.get_attribute(cu.LaunchAttributeId.ACCESS_POLICY_WINDOW)
+    assert_type(window, cu.AccessPolicyWindow)
+    assert_type(window.hit_ratio, float)
+    ctx.memcpy_htod(ptr, b"12345678")
+    stream.launch_host_func(lambda: None)
+    cu.Memcpy2D(src_host=bytearray(8), dst_device=ptr, height=1)
+    cu.event_record(stream, stream)  # wrong
+    event.record(event)  # wrong
+    cu.mem_alloc(1.5)  # wrong
+    cu.mem_free(ptr.value)  # wrong
+    ctx.device.get_attribute(cu.Limit.STACK_SIZE)  # wrong
+    ctx.stream_create(cu.EventFlags.BLOCKING_SYNC)  # wrong
+    pool.set_attribute(cu.MemPoolAttribute.RELEASE_THRESHOLD, "all")  # wrong
+    stream.set_attribute(cu.LaunchAttributeId.ACCESS_POLICY_WINDOW, 1)  # wrong
+    cu.ArrayDescriptor(widht=1)  # wrong
+    cu.ArrayDescriptor(width="1")  # wrong
+    window.hit_ratio = "most"  # wrong
+    stream.launch_host_func(use)  # wrong
+    cu.launch_kernel(ctx.module_load("").get_function(""), 1, 1, 1, 1, 1, 1, 0, None, [1])  # wrong
+    cu.tex_ref_create()  # wrong
+"""
+WRONG = {n for n, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("wrong")}
+ROOT = str(Path(cu.__file__).parents[1])
+OPTIONS = {
+    "mypy": ["--strict", "--enable-error-code=deprecated", "--follow-imports=silent"],
+    "pyright": ["--pythonpath", sys.executable],
+}
+
+
+@pytest.mark.parametrize("checker", OPTIONS)
+def test_checker_reports_exactly_the_misuses(tmp_path, checker):
+    if not importlib.util.find_spec(checker):
+        pytest.skip(f"needs {checker}, of the `lint` extra")
+    (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "pyproject.toml").write_text(
+        f'[tool.pyright]\nreportDeprecated = "error"\nextraPaths = [{ROOT!r}]\n'
+    )
+    done = subprocess.run(
+        [sys.executable, "-m", checker, *OPTIONS[checker], "program.py"],
+        cwd=tmp_path,
+        env={**os.environ, "MYPYPATH": ROOT, "PYTHONPATH": ""},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    lines = re.findall(r"program\.py:(\d+).* error", done.stdout)
+    assert set(map(int, lines)) == WRONG, done.stdout + done.stderr
