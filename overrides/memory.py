@@ -67,6 +67,11 @@ def mem_free_async(ptr: cu.DevicePtr, stream: cu.Stream | None = None) -> None:
     else:
         uses.life(life)
         with uses:
+            # Once this stream follows the others, its order alone is enough.
+            for queue in life.queues - {uses.queue}:
+                uses.queue.wait_for(queue)
+        if uses.queue.lasting:
+            life.queues &= {uses.queue}
             life.release_on = partial(free_on, ptr._value)
     del life, uses
     ptr.close()

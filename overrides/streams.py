@@ -51,11 +51,12 @@ class Stream(cu.Stream):
         return self._value
 
     def detach(self) -> int:
-        queue = self._check(self, "self")._life.queue
-        if queue and self._releaser:
-            with queue.context:
-                queue.mark()
-            queue.lasting = False
+        queue: Any = self._check(self, "self")._life.queue
+        if self._releaser:
+            queue.mark()
+            queue.token.release = None
+            queue.lasting = queue.token = False
+            queue.share()
             queue.context.queues[self._value] = owned_queues.pop(self._value)
         return super().detach()
 
@@ -74,13 +75,14 @@ class Stream(cu.Stream):
         life.queue = owned_queues[self._value] = queue
         # It stays until its work is done, so that others can always ask about that.
         life.queues.add(queue)
-        life.release = partial(_finish, queue, life.release)
+        queue.token = Life(life.context, partial(_destroy, queue, life.release))
+        life.release = queue.finish
         return self
 
     @classmethod
     def _lend(cls, raw: Any, source: Life | None = None) -> Self:
         value = int(raw) or LEGACY
-        if value <= PER_THREAD or value in owned_queues:
+        if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
         context = cls._context_of(value)
         self = cls._wrap(value, Life(context, payload=source))
@@ -94,8 +96,8 @@ class Stream(cu.Stream):
         return super()._refuse(value, name)
 
 
-def _finish(queue: Queue, release: Any) -> None:
-    queue.finish()
+def _destroy(queue: Queue, release: Any) -> None:
+    queue.destroy_event()
     release()
 
 

@@ -47,6 +47,7 @@ def standin():
 @pytest.fixture
 def driver(standin):
     """The model, which afterwards must show no misuse, and nothing left behind."""
+    from cu._context import all_contexts
     from cu._release import settle
 
     before = set(standin.live())
@@ -62,9 +63,13 @@ def driver(standin):
     standin.faults.clear()
     standin.wire.crashes.clear()
     assert not faults
-    leaked = Counter(thing.kind for thing in set(standin.live()) - before)
-    del leaked["CUcontext"]  # Collection never releases a primary context.
-    assert not leaked
+    # Collection never releases a primary context, which has an event for each
+    # stream of another library.
+    contexts = all_contexts()
+    events = (queue.event for each in contexts for queue in each.queues.values())
+    stay = {each.value for each in contexts} | {int(each or 0) for each in events}
+    left = set(standin.live()) - before
+    assert not Counter(thing.kind for thing in left if thing.value not in stay)
 
 
 @pytest.fixture

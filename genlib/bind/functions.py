@@ -95,21 +95,21 @@ def bind_releaser(
     releases = next(handles, None)
     if releases is None:
         raise Unsure(f"is said to release a `{released}`, but takes none")
-    signature = Signature(_arguments(roles), "None")
+    is_direct = forms.tables.entry("functions", function.name).flag("direct")
     return Wrapper(
-        function,
-        name,
-        roles,
-        signature,
-        (),
-        "",
-        False,
-        True,
-        None,
-        None,
-        None,
-        False,
-        releases,
+        c=function,
+        name=name,
+        roles=roles,
+        signature=Signature(_arguments(roles), "None"),
+        overloads=(),
+        result_class="",
+        is_direct=is_direct,
+        needs_init=True,
+        queue=None,
+        holder=None,
+        false_on=None,
+        waits=False,
+        releases=releases,
     )
 
 

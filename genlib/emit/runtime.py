@@ -19,7 +19,7 @@ _NAMES = {
     "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 TEXT UINT8 UINT16 UINT32 "
     "UINT64 Bytes Characters Converted Ordinals Repeated",
     "._loader": "bindings",
-    "._options": "JitOptionsLike Options log_of",
+    "._options": "JitCall JitOptionsLike Options log_of",
     "._pointer": "HostPtr Pointer",
     "._release": "poll reclaim waiting",
     "._spans": "DeviceMemory HostMemory Memory extent",

@@ -49,7 +49,8 @@ class Options(Role):
         self.takes(f"{wanted} | None", "None")
 
     def before(self, call: Call) -> Iterable[Step]:
-        arrays = f"Options.of({self._enum}, {self.name}, {self.label})"
+        start = "JitCall(" if self.entry.flag("logs") else f"Options({self._enum}, "
+        arrays = f"{start}{self.name}, {self.label})"
         yield Phase.CONVERT, f"{self._arrays} = {arrays}"
         yield Phase.CONVERT, f"uses.life({self._arrays}.life())"
 

@@ -24,7 +24,7 @@ class Value(Role):
         self._is_c_enum = self.ctype.shape is Shape.ENUM
         if self._is_int or self.ctype.shape is Shape.REAL:
             self.check = form.kind
-        elif not self._is_c_enum:
+        elif not self._is_c_enum or (self._enum and self._enum.is_flag):
             self.check = integer_kind(self.ctype)
         if "size_of" in self.entry:
             self.site.parameter(self.entry.text("size_of"))

@@ -51,7 +51,8 @@ class Context:
         self.release: Callable[[], object] | None = None
 
     def __enter__(self) -> Self:
-        call("cuCtxPushCurrent", self.raw)
+        if status := driver.cuCtxPushCurrent(self.raw)[0]:
+            raise driver_error(status, "cuCtxPushCurrent")
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -83,6 +84,7 @@ class Context:
             del _primaries[self.device]
         for queue in (self.legacy, *self.queues.values()):
             queue.finish()
+            queue.destroy_event()
         release, self.release = self.release, None
         if release:
             release()

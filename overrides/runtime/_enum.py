@@ -11,12 +11,18 @@ class _Argument:
     @classmethod
     def _check(cls: Any, value: Any, name: str) -> Any:
         """A member or a plain integer passes; a member of another enum is a mix-up."""
-        if not isinstance(value, enum.Enum) or isinstance(value, cls):
-            try:
-                return cls(index(value))
-            except TypeError:
-                pass
-        raise TypeError(f"`{name}` must be a {cls.__name__}, not {value!r}")
+        is_other = isinstance(value, enum.Enum) and not isinstance(value, cls)
+        if is_other or not hasattr(value, "__index__"):
+            raise TypeError(f"`{name}` must be a {cls.__name__}, not {value!r}")
+        # Flags can be 64 bits wide; the parameter's own check knows whether they are.
+        is_flag = issubclass(cls, enum.Flag)
+        if index(value) not in (
+            range(1 << 64) if is_flag else range(-(1 << 31), 1 << 32)
+        ):
+            raise OverflowError(
+                f"`{name}` is out of range for a {cls.__name__}: {value}"
+            )
+        return cls(index(value))
 
 
 class Enum(_Argument, enum.IntEnum):

@@ -41,7 +41,8 @@ class StreamFence:
         # Any status but "not ready" ends the wait: after a fault, no work is running.
         if queue.is_done:
             return True
-        if not (queue.lasting or queue.guards):
+        pin = queue.pin()
+        if not pin:
             event = queue.event
             return event is None or driver.cuEventQuery(event)[0] != NOT_READY
         self.is_finite = not queue.is_blocked()

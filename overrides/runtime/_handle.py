@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
+from cu import _direct as direct
 from cu._context import Context, current_context
+from cu._error import driver_error
 from cu._explain import call
 from cu._kinds import ADDRESS, Integer
 from cu._life import Life
 from cu._loader import bindings
+from cu._prototypes import PROTOTYPES
 from cu._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -137,11 +140,17 @@ class Handle:
     def _lend(cls, raw: Any, source: Life | None = None) -> Self:
         """A handle that keeps `source` alive, or the resource's owner if it has one."""
         value = int(raw)
-        owner = _owners.get((cls, value))
-        life = (owner() if owner else None) or source
+        life = cls._owner_of(value) or source
         self = cls._wrap(value, life or Life())
         self._is_foreign = life is None
         return self
+
+    @classmethod
+    def _owner_of(cls, value: int) -> Life | None:
+        owner = _owners.get((cls, value))
+        life = owner() if owner else None
+        # One that has retired is only waiting for its release.
+        return life if life and not life.serial else None
 
     @classmethod
     def _lend_if_any(cls, raw: Any, source: Life | None = None) -> Self | None:
@@ -176,13 +185,13 @@ class Handle:
     def _release(cls, value: int, releaser: str, arguments: tuple[object, ...]) -> None:
         _owners.pop((cls, value), None)
         closers_of_callbacks.pop(value, None)
-        call(releaser, *arguments)
+        _call_releaser(releaser, *arguments)
 
     def _release_by(self, releaser: str, *arguments: object) -> None:
         """What a direct call of the function `releaser` does."""
         wanted = (releaser, *(arguments or (self._value,)))
         if self._is_foreign:
-            call(releaser, *wanted[1:])
+            _call_releaser(*wanted)
             _given_away.pop((type(self), self._value), None)
         elif self._releaser is None:
             raise ValueError(f"{self!r} is borrowed: close what it came from instead")
@@ -232,6 +241,13 @@ class Constant(Generic[_H]):
 
 _given_away: dict[tuple[type, int], Life] = {}
 """Detached resources that still need others, until they come back to be released."""
+
+
+def _call_releaser(releaser: Any, *arguments: object) -> None:
+    if releaser not in PROTOTYPES:
+        call(releaser, *arguments)
+    elif status := getattr(direct, releaser)(*arguments):
+        raise driver_error(status, releaser)
 
 
 def _close_if_alive(reference: weakref.ref[Handle]) -> None:

@@ -103,13 +103,13 @@ def reclaim(status: int) -> bool:
         return False
     before = _census()
     gc.collect()
+    settle()
     trimmed = [
         attachment.trim()
         for context in all_contexts()
         for attachment in list(context.attachments.values())
         if hasattr(attachment, "trim")
     ]
-    settle()
     return any(trimmed) or _census() < before
 
 
@@ -182,7 +182,8 @@ def _fences_of(life: Life) -> list[Any]:
     queues = [queue for queue in queues if not queue.is_done]
     if life.release_on and len(queues) == 1:
         with queues[0].context:
-            if queues[0].is_touchable():
+            pin = queues[0].pin()
+            if pin and not queues[0].is_blocked():
                 life.release = None
                 life.release_on(queues[0])
                 return []
@@ -199,6 +200,8 @@ def _release(life: Life) -> None:
                 release()
     except Error as error:
         _report(error)
+        # The driver may yet call what it would not let go of.
+        _Exit.leaked += [kept for kept in life.needs() if kept.calls_back]
     del release
     life.payload = life.kept = life.context = None
     life.queues.clear()

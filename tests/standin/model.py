@@ -238,6 +238,9 @@ class Model:
     def cuDeviceGetName(self, a):
         poke(a.name, b"Stand-in GPU\0")
 
+    def cuDeviceTotalMem(self, a):
+        poke(a.bytes, self.capacity)
+
     def cuDeviceGetAttribute(self, a):
         limits = {1: 1024, 2: 1024, 3: 1024, 4: 64, 5: 2**31 - 1, 6: 65535, 7: 65535}
         others = {8: 49152, 10: 32, 12: 65536, 16: 132, 75: 9, 76: 0, 97: 232448}
@@ -558,12 +561,12 @@ class Model:
 
     def cuStreamIsCapturing(self, a):
         lane = self._lane(a.hStream)
-        poke(a.captureStatus, lane.capture and 2 - lane.capture.is_valid or 0, "i")
+        poke(a.captureStatus, (lane.capture and 2 - lane.capture.is_valid) or 0, "i")
         return CAPTURE_IMPLICIT if self._blockers(lane) else 0
 
     def cuStreamGetCaptureInfo(self, a):
         capture = self._lane(a.hStream).capture
-        poke(a.captureStatus_out, capture and 2 - capture.is_valid or 0, "i")
+        poke(a.captureStatus_out, (capture and 2 - capture.is_valid) or 0, "i")
         poke(a.id_out, capture.id if capture else 0)
         poke(a.graph_out, capture.graph.value if capture else 0)
 

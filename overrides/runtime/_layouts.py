@@ -1,0 +1,64 @@
+"""A shape and a dtype, checked once and then remembered."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from operator import index
+from typing import TYPE_CHECKING, Any
+
+from cu._arrays import dtype_name
+from cu._kinds import ADDRESS
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Shape = int | Iterable[int]
+
+_GRANULE = 512
+_MOST_LAYOUTS = 1024
+
+
+class Layout:
+    def __init__(self, shape: Any, dtype: Any) -> None:
+        import numpy
+
+        try:
+            self.shape = tuple(map(index, shape if numpy.ndim(shape) else [shape]))
+        except TypeError:
+            message = f"`shape` must be an integer or several, not {shape!r}"
+            raise TypeError(message) from None
+        if any(length < 0 for length in self.shape):
+            raise ValueError(f"`shape` must not be negative, but is {self.shape}")
+        self.dtype: np.dtype[Any] = numpy.dtype(dtype)
+        if self.dtype.hasobject or not self.dtype.itemsize or self.dtype.subdtype:
+            raise TypeError(f"`dtype` must be plain data of a fixed size, not {dtype}")
+        self.dtype_name = dtype_name(self.dtype)
+        self.nbytes = ADDRESS._check(
+            math.prod(self.shape) * self.dtype.itemsize, "shape"
+        )
+        self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE
+        self.array_type = numpy.ndarray
+        """At hand, since NumPy is imported late and an import statement is slow."""
+
+    def require(self, shape: tuple[int, ...], dtype: Any, name: str) -> None:
+        """Checks another array, whose `dtype` may be given by name, against this."""
+        if dtype != (self.dtype_name if isinstance(dtype, str) else self.dtype):
+            raise TypeError(f"`{name}` is {dtype}, but the Buffer is {self.dtype}")
+        if shape != self.shape:
+            raise ValueError(f"`{name}` has shape {shape}, but the Buffer {self.shape}")
+
+
+layouts: dict[object, Layout] = {}
+
+
+def layout_of(shape: Any, dtype: Any) -> Layout:
+    try:
+        return layouts[shape, dtype]
+    except KeyError:
+        if len(layouts) >= _MOST_LAYOUTS:
+            layouts.clear()
+        return layouts.setdefault((shape, dtype), Layout(shape, dtype))
+    except TypeError:
+        # Lists, as shapes or as descriptions of a struct, cannot be remembered.
+        return Layout(shape, dtype)

@@ -1,0 +1,119 @@
+"""Many threads do mixed work; results are right, and memory ends where it began."""
+
+import gc
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gpu_kernels import Kernels
+
+import cu
+
+pytestmark = pytest.mark.gpu
+THREADS = 16
+OPERATIONS = int(os.environ.get("CU_STRESS_OPERATIONS", "32000"))
+
+
+class Worker:
+    """Holds arrays, each with the value that all its elements must have."""
+
+    def __init__(self, ctx, work, seed, torch):
+        self.ctx, self.work, self.torch = ctx, work, torch
+        self.random = random.Random(seed)
+        self.stream = self.new_stream()
+        self.items, self.checked = [], 0
+
+    def new_stream(self):
+        if self.torch and self.random.random() < 0.5:
+            return cu.Stream.from_object(self.torch.cuda.Stream())
+        return self.ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
+
+    def run(self, count):
+        steps = [self.make] * 2 + [self.increase] * 8 + [self.drop] * 2 + [self.check]
+        steps += [self.copy, self.with_torch if self.torch else self.increase]
+        side = (
+            self.torch.cuda.stream(self.torch.cuda.Stream())
+            if self.torch
+            else nullcontext()
+        )
+        with side:
+            for number in range(count):
+                if number % 500 == 499:
+                    self.switch_stream()
+                step = self.random.choice(steps) if self.items else self.make
+                step(self.random.randrange(len(self.items) or 1))
+        return self.checked
+
+    def make(self, index):
+        if len(self.items) > 8:
+            return self.drop(index)
+        n = self.random.choice([1, 100, 5000])
+        self.items.append([self.ctx.zeros(n, np.int32, stream=self.stream), 0])
+
+    def increase(self, index):
+        item = self.items[index]
+        self.work.increase(item[0], 3, item[0].size, self.stream)
+        item[1] += 3
+
+    def drop(self, index):
+        buffer, _ = self.items.pop(index)
+        if index % 2:
+            buffer.close()
+
+    def check(self, index):
+        buffer, value = self.items[index]
+        assert (buffer.to_host() == value).all()
+        self.checked += 1
+
+    def copy(self, index):
+        item = self.items[index]
+        twin = self.ctx.empty(item[0].size, np.int32, stream=self.stream)
+        twin.copy_from(item[0], stream=self.stream)
+        item[0] = twin
+
+    def with_torch(self, index):
+        item = self.items[index]
+        item[0].copy_from(self.torch.from_dlpack(item[0]) + 1, stream=self.stream)
+        item[1] += 1
+
+    def switch_stream(self):
+        event, following = self.ctx.event_create(), self.new_stream()
+        event.record(self.stream)
+        following.wait_event(event)
+        self.stream = following
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf(
+        "SC_PAGESIZE"
+    )
+
+
+@pytest.mark.parametrize("beside", [None, "torch"])
+def test_threads_leave_right_results_and_no_memory(ctx, beside):
+    torch = beside and pytest.importorskip(beside)
+
+    def storm(operations):
+        with cu.Ctx(0) as own, ThreadPoolExecutor(THREADS) as pool:
+            work = Kernels(own)
+            workers = (Worker(own, work, seed, torch) for seed in range(THREADS))
+            assert all(pool.map(lambda w: w.run(operations // THREADS), workers))
+        del work, workers
+        gc.collect()
+        if torch:
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+        return ctx.mem_get_info().free, resident_bytes()
+
+    # The driver and the allocators grow to their working size the first time.
+    free, resident = storm(16000)
+    free_after, resident_after = storm(OPERATIONS)
+    print(
+        f"device {free - free_after:+,} bytes, host {resident_after - resident:+,} bytes"
+    )
+    assert free_after >= free
+    assert resident_after - resident < 32 << 20

@@ -1,0 +1,234 @@
+"""`Buffer`, `DevicePtr` and other libraries' arrays, on the stand-in driver."""
+
+import ctypes
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from gpu_kernels import Kernels
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import cu
+
+reusing = settings(
+    suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=40
+)
+
+
+class Interface:
+    """A GPU array of some other library."""
+
+    def __init__(self, ptr, shape=(16,), readonly=False, **more):
+        self.ptr = ptr
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "shape": shape,
+            "typestr": "<i4",
+            "data": (ptr.value, readonly),
+            **more,
+        }
+
+
+class DLPackOnly:
+    def __init__(self, buffer):
+        self.__dlpack__, self.__dlpack_device__ = (
+            buffer.__dlpack__,
+            buffer.__dlpack_device__,
+        )
+
+
+@reusing
+@given(
+    arrays.arrays(
+        arrays.scalar_dtypes() | arrays.array_dtypes(),
+        arrays.array_shapes(min_dims=0, min_side=0),
+    ),
+    st.booleans(),
+)
+def test_any_array_comes_back_as_it_went(ctx, array, on_a_stream):
+    stream = ctx.stream_create() if on_a_stream else None
+    back = ctx.to_device(array.T, stream=stream).to_host(stream=stream)
+    assert (back.dtype, back.shape) == (array.dtype, array.T.shape)
+    assert back.tobytes() == array.T.tobytes()
+
+
+@reusing
+@given(st.integers(-5, 4) | st.builds(slice, *[st.none() | st.integers(-7, 7)] * 2))
+def test_views_are_those_of_numpy(ctx, part):
+    host = np.arange(15).reshape(5, 3)
+    assert np.array_equal(ctx.to_device(host)[part].to_host(), host[part])
+
+
+@pytest.mark.parametrize("nbytes", [(512 << 10) + 1, (16 << 20) + 4099])
+def test_larger_copies_are_right_at_odd_offsets(ctx, nbytes):
+    host = np.random.default_rng(0).integers(1, 256, nbytes, np.uint8)
+    whole = ctx.zeros(nbytes + 4, np.uint8)
+    whole[3:-1].copy_from(host)
+    assert np.array_equal(whole.to_host(), np.pad(host, (3, 1)))
+
+
+def test_copies_are_checked(ctx):
+    buffer, frozen = ctx.empty((2, 3), np.float32), np.zeros((2, 3), np.float32)
+    frozen.flags.writeable = False
+    with pytest.raises(TypeError, match="`source` is float64"):
+        buffer.copy_from(np.zeros((2, 3)))
+    with pytest.raises(ValueError, match=r"`out` has shape \(3, 2\)"):
+        buffer.to_host(np.zeros((3, 2), np.float32))
+    with pytest.raises(ValueError, match="`out` is read-only"):
+        buffer.to_host(frozen)
+    with pytest.raises(ValueError, match="`out` must be C-contiguous"):
+        buffer.to_host(np.zeros((3, 2), np.float32).T)
+    with pytest.raises(ValueError, match="`dst` has 20 bytes, but the call needs 24"):
+        ctx.memcpy_htod(buffer.ptr + 4, frozen)
+    with pytest.raises(ValueError, match="do not lie inside"):
+        buffer.ptr[8:25]
+    with pytest.raises(TypeError, match="no arithmetic"):
+        buffer + 1
+    with pytest.raises(TypeError, match="shareable=True"):
+        pickle.dumps(buffer)
+
+
+@pytest.mark.parametrize("value", [-2, 7, 2**32 - 1, 1.5, np.float32(-0.25)])
+def test_memset_takes_ints_and_floats(ctx, value):
+    words = ctx.empty(3, np.uint32)
+    ctx.memset_d32(words, value)
+    expected = np.float32(value) if value % 1 else np.int64(value).astype(np.uint32)
+    assert words.to_host().tobytes() == expected.tobytes() * 3
+
+
+def test_a_copy_waits_for_the_buffers_streams_and_no_others(ctx, driver):
+    data, other = ctx.zeros(4, np.uint8), ctx.zeros(4, np.uint8)
+    streams = [ctx.stream_create() for _ in range(3)]
+    with driver.held():
+        ctx.memset_d8_async(data[:2], 1, stream=streams[0])
+        ctx.memset_d8_async(data[2:], 2, stream=streams[1])
+        ctx.memset_d8_async(other, 3, stream=streams[2])
+        assert data.to_host().tolist() == [1, 1, 2, 2]
+        assert not streams[2].query()
+
+
+def test_a_block_is_used_again_only_after_its_last_work(ctx, driver):
+    first, second = ctx.stream_create(), ctx.stream_create()
+    with driver.held():
+        old = ctx.empty(4, np.uint8, stream=first)
+        ctx.memset_d8_async(old, 9, stream=first)
+        address = old._value
+        del old
+        new = ctx.zeros(4, np.uint8, stream=second), ctx.empty(
+            4, np.uint8, stream=first
+        )
+        new[1].zero(stream=second)
+        second.synchronize()
+    assert new[1].value == address
+    assert not new[1].to_host().any()
+
+
+def test_trim_gives_cached_blocks_back(ctx, driver):
+    address = ctx.empty(1000, np.uint8).value
+    assert driver.is_live(address)
+    ctx.trim()
+    assert not driver.is_live(address)
+
+
+def test_numpy_keeps_pinned_and_managed_memory(ctx, driver):
+    managed = ctx.to_device(np.arange(6).reshape(2, 3), managed=True)
+    views = [
+        np.asarray(managed),
+        ctx.pinned(4, np.int16),
+        np.asarray(ctx.mem_alloc_host(8)),
+    ]
+    addresses = [view.ctypes.data for view in views]
+    assert (addresses[0], views[0][1, 2]) == (managed.value, 5)
+    with pytest.raises(TypeError, match="to_host"):
+        np.asarray(ctx.empty(4, np.uint8))
+    ctx.close()
+    assert all(map(driver.is_live, addresses))
+    views.clear()
+    assert not any(map(driver.is_live, addresses))
+
+
+def test_from_pointer_checks_the_size_and_keeps_the_owner(ctx):
+    owner = ctx.to_device(np.arange(4, dtype=np.int32))
+    with pytest.raises(ValueError, match="`ptr` has 512 bytes"):
+        cu.Buffer.from_pointer(owner.value, 129, np.int32)
+    with pytest.raises(ValueError, match="not CUDA memory"):
+        cu.Buffer.from_pointer(ctypes.addressof(ctypes.c_int()), 1, np.int32)
+    wrapped, watcher = cu.Buffer.from_pointer(
+        owner.value, (2, 2), np.int32, owner=owner
+    ), weakref.ref(owner)
+    del owner
+    assert wrapped.to_host().tolist() == [[0, 1], [2, 3]]
+    del wrapped
+    assert watcher() is None
+
+
+def test_pooled_memory_of_another_device_needs_peer_access(driver):
+    with cu.Ctx(0) as near, cu.Ctx(1) as far:
+        data, work = far.zeros(4, np.int32), Kernels(near)
+        with pytest.raises(
+            ValueError, match="on device 1, which device 0 cannot reach"
+        ):
+            work.increase(data, 1, 4)
+        near.enable_peer_access(far)
+        work.increase(data, 1, 4)
+        assert driver.launches[-1][-1][0] == data.value.to_bytes(8, "little")
+    driver.peers.clear()
+
+
+def test_foreign_arrays_are_checked(python):
+    # In a process of its own, since a foreign array pins its primary context for good.
+    run = python("""
+        from standin.install import install
+        from test_buffers import *
+        driver = install()
+        ctx = cu.Ctx(0)
+        ptr = ctx.mem_alloc(64)
+        for array, count in [
+            (Interface(ptr, readonly=True), 1),
+            (Interface(ptr, (4, 4), strides=(4, 16)), 1),
+            (Interface(ptr, (2,)), 9),
+            (DLPackOnly(ctx.empty(2, np.int32)), 9),
+            (Interface(cu.Ctx(1).mem_alloc(64)), 1),
+            (np.zeros(4), 1),
+        ]:
+            try:
+                ctx.memset_d8(array, 0, count)
+            except (TypeError, ValueError) as error:
+                print(error)
+    """)
+    faults = [
+        "read-only",
+        "contiguous",
+        "has 8 bytes",
+        "has 8 bytes",
+        "device 1",
+        "numpy.ndarray",
+    ]
+    for fault, line in zip(faults, run.stdout.splitlines(), strict=True):
+        assert fault in line
+
+
+def test_work_follows_the_producer_and_exports_follow_the_work(python):
+    run = python("""
+        from standin.install import install
+        from test_buffers import *
+        driver = install()
+        ctx = cu.Ctx(0)
+        producer, ours, consumer = (ctx.stream_create(1) for _ in range(3))
+        result, last = ctx.zeros(16, np.int32), ctx.zeros(16, np.int32)
+        with driver.held():
+            array = Interface(ctx.mem_alloc(64), stream=producer.value)
+            ctx.memset_d32_async(array.ptr, 7, stream=producer)
+            result.copy_from(array, stream=ours)
+            watcher = weakref.ref(array)
+            del array
+            print(watcher() is not None)
+            capsule = result.__dlpack__(stream=consumer.value)
+            ctx.memcpy_async(last, cu.DevicePtr.from_handle(result._value), 64, consumer)
+            consumer.synchronize()
+            print(set(last.to_host().tolist()), watcher(), driver.faults)
+    """)
+    assert (run.stdout, run.stderr) == ("True\n{7} None []\n", "")

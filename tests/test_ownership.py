@@ -1,0 +1,292 @@
+"""Each resource is released once, and only when nothing needs it."""
+
+import gc
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from gpu_kernels import Kernels
+
+import cu
+
+
+def eventually(condition):
+    """Waits for the thread that releases what has waited."""
+    for _ in range(2000):
+        if condition():
+            return True
+        time.sleep(0.005)
+    return False
+
+
+@pytest.mark.parametrize("way", ["close", "with", "collection", "releaser", "context"])
+def test_each_way_releases_once(ctx, driver, way):
+    ptr = ctx.mem_alloc(64)
+    address = ptr.value
+    if way == "with":
+        with ptr:
+            assert driver.is_live(address)
+    elif way == "collection":
+        ptr = None
+    else:
+        {
+            "close": ptr.close,
+            "releaser": lambda: cu.mem_free(ptr),
+            "context": ctx.close,
+        }[way]()
+        ptr.close()
+        with pytest.raises(ValueError, match="closed"):
+            _ = ptr.value
+    assert not driver.is_live(address)
+
+
+def test_use_after_close_raises_at_once_but_a_view_keeps_the_memory(ctx, driver):
+    ptr = ctx.mem_alloc(64)
+    address, view = ptr.value, ptr + 16
+    ptr.close()
+    with pytest.raises(ValueError, match="`dst`: the DevicePtr is closed"):
+        ctx.memset_d8(ptr, 0)
+    ctx.memset_d8(view, 1)
+    with pytest.raises(ValueError, match="borrowed"):
+        cu.mem_free(view)
+    assert driver.is_live(address)
+    del view
+    assert not driver.is_live(address)
+
+
+def test_a_release_waits_for_every_stream_without_blocking(ctx, driver):
+    ptr, work = ctx.mem_alloc(64), Kernels(ctx)
+    address, streams = ptr.value, [ctx.stream_create() for _ in range(2)]
+    with driver.held():
+        for stream in streams:
+            work.increase(ptr, 1, 16, stream)
+        ptr.close()
+        streams[0].synchronize()
+        streams[1].close()
+        assert driver.is_live(address)
+    assert eventually(lambda: not driver.is_live(address))
+
+
+def test_a_queued_copy_keeps_the_host_array(ctx, driver):
+    ptr, stream, host = ctx.mem_alloc(64), ctx.stream_create(), np.ones(64, np.uint8)
+    watcher = weakref.ref(host)
+    with driver.held():
+        ctx.memcpy_htod_async(ptr, host, stream=stream)
+        del host
+        assert watcher() is not None
+        stream.synchronize()
+        assert watcher() is None
+
+
+def test_work_on_a_borrowed_stream_is_waited_for_after_its_owner_destroys_it(
+    ctx, driver
+):
+    number, ptr = ctx.stream_create().detach(), ctx.mem_alloc(64)
+    address = ptr.value
+    with driver.held():
+        ctx.memset_d8_async(ptr, 1, stream=cu.Stream.from_handle(number))
+        with ctx.current():
+            cu.stream_destroy(cu.Stream.from_handle(number))
+        ptr.close()
+        assert driver.is_live(address)
+    assert eventually(lambda: not driver.is_live(address))
+
+
+def test_a_texture_and_a_tensor_map_keep_their_memory(ctx, driver):
+    pointers = [ctx.mem_alloc(256) for _ in range(2)]
+    addresses = [ptr.value for ptr in pointers]
+    linear = cu.ResourceDescLinear(dev_ptr=pointers[0], size_in_bytes=256)
+    texture = ctx.tex_object_create(cu.ResourceDesc(linear=linear), cu.TextureDesc())
+    bytes_ = cu.TensorMapDataType.UINT8
+    tensor_map = ctx.tensor_map_encode_tiled(bytes_, pointers[1], [256], [], [16], [1])
+    del linear, pointers
+    assert all(map(driver.is_live, addresses))
+    del texture, tensor_map
+    assert not any(map(driver.is_live, addresses))
+
+
+def test_a_graph_keeps_what_it_captured_until_its_last_launch_is_done(ctx, driver):
+    stream, ptr = ctx.stream_create(), ctx.mem_alloc(64)
+    address, work = ptr.value, Kernels(ctx)
+    with stream.capture() as batch:
+        work.increase(ptr, 1, 16)
+    del ptr, work
+    with driver.held():
+        batch.launch()
+        batch.close()
+        assert driver.is_live(address)
+    assert eventually(lambda: not driver.is_live(address))
+
+
+def test_a_graph_that_another_library_captures_keeps_the_memory(ctx, driver):
+    from cuda.bindings import driver as raw
+
+    stream, ptr, doomed = ctx.stream_create(), ctx.mem_alloc(64), ctx.mem_alloc(64)
+    address = ptr.value
+    with ctx.current():
+        raw.cuStreamBeginCapture(stream.value, raw.CUstreamCaptureMode(0))
+        cu.memset_d8_async(ptr, 1, stream=stream)
+        del ptr, doomed
+        status, graph = raw.cuStreamEndCapture(stream.value)
+        assert not status
+        assert driver.is_live(address)
+        raw.cuGraphDestroy(graph)
+    assert eventually(lambda: not driver.is_live(address))
+
+
+def test_a_context_goes_after_its_children_even_in_one_cycle_of_garbage(driver):
+    ctx = cu.ctx_create(cu.device_get(1))
+    value, cycle = cu.ctx_pop_current().value, [ctx]
+    cycle += [ctx.stream_create(), ctx.zeros(8, np.int32), Kernels(ctx), cycle]
+    del ctx, cycle
+    gc.collect()
+    assert not driver.is_live(value)
+
+
+def test_closing_a_context_closes_what_was_made_through_it_and_nothing_else(driver):
+    with cu.Ctx(0) as first, cu.Ctx(0) as second:
+        mine, theirs, nobodys = first.mem_alloc(8), second.mem_alloc(8), cu.mem_alloc(8)
+        executable = first.graph_create().instantiate()
+        first.close()
+        closed = [each.closed for each in (mine, executable, theirs, nobodys)]
+        assert closed == [True, True, False, False]
+        with pytest.raises(ValueError, match="Ctx is closed"):
+            first.mem_get_info()
+
+
+def test_only_closing_releases_a_primary_context(python):
+    run = python("""
+        from standin.install import install
+        import gc, cu
+        driver = install()
+        cu.Ctx(0).close()
+        cu.Ctx(1).zeros(4, "i4")
+        gc.collect()
+        print(dict(driver.retains), driver.faults)
+    """)
+    assert (run.stdout, run.stderr) == ("{0: 0, 1: 1} []\n", "")
+
+
+def test_a_release_never_runs_inside_a_callback(ctx, driver):
+    stream, held = ctx.stream_create(), [ctx.mem_alloc(8), ctx.mem_alloc(8)]
+    addresses = [ptr.value for ptr in held]
+    stream.launch_host_func(lambda: (held[0].close(), held.clear()))
+    assert eventually(lambda: not any(map(driver.is_live, addresses)))
+
+
+@pytest.mark.parametrize("mode", list(cu.StreamCaptureMode))
+def test_a_release_never_breaks_a_capture(ctx, driver, mode):
+    stream, work = ctx.stream_create(), Kernels(ctx)
+    doomed = [ctx.mem_alloc(8), ctx.mem_alloc(8), ctx.empty(1 << 26, np.uint8)]
+    addresses = [ptr.value for ptr in doomed]
+    for ptr, on in zip(doomed, (stream, None, None), strict=True):
+        work.increase(ptr, 1, 1, on)
+    del ptr
+    with stream.capture(mode) as batch:
+        doomed.clear()
+        ctx.empty(12345, np.uint8)
+    assert batch.graph.value
+    assert eventually(lambda: not any(map(driver.is_live, addresses)))
+
+
+def test_an_exception_ends_the_capture(ctx, driver):
+    stream = ctx.stream_create()
+    with pytest.raises(KeyError), stream.capture() as batch:
+        ctx.zeros(4, np.int32)
+        raise KeyError
+    assert not stream.is_capturing()
+    with pytest.raises(ValueError, match="no graph"):
+        batch.launch()
+
+
+def test_methods_work_from_any_thread_and_leave_its_context(ctx, driver):
+    def job(other):
+        with other.current():
+            stream = ctx.stream_create()
+            return stream.get_ctx() == ctx, cu.ctx_get_current() == other
+
+    with cu.Ctx(1) as other, ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(job, [other] * 8)) == {(True, True)}
+        assert (
+            pool.submit(lambda: ctx.mem_alloc(8) and cu.ctx_get_current()).result()
+            is None
+        )
+
+
+def test_closing_in_another_thread_does_not_release_under_a_call(ctx, driver):
+    stream = ctx.stream_create()
+    value, seen = stream.value, []
+
+    def handler(name, arguments):
+        if name == "cuStreamGetPriority":
+            closer = threading.Thread(target=stream.close)
+            closer.start()
+            closer.join()
+            seen.append(driver.is_live(value))
+        return driver(name, arguments)
+
+    driver.wire.handler = handler
+    stream.get_priority()
+    assert seen == [True]
+    assert not driver.is_live(value)
+
+
+def test_running_out_of_memory_first_waits_for_what_is_being_freed(ctx, driver):
+    stream, most = ctx.stream_create(), ctx.mem_alloc(driver.capacity * 2 // 3)
+    with driver.held():
+        Kernels(ctx).increase(most, 1, 1, stream)
+        most.close()
+        threading.Timer(0.05, driver.resume).start()
+        again = ctx.mem_alloc(driver.capacity * 2 // 3)
+    with pytest.raises(
+        cu.OutOfMemoryError, match=r"asked for 715,827,882 .* 357,913,942 of"
+    ):
+        ctx.mem_alloc(again.nbytes)
+
+
+def test_cleanup_is_silent_after_a_fault_and_at_exit(python):
+    run = python("""
+        from standin.install import install
+        import warnings, cu
+        warnings.simplefilter("error")
+        driver = install()
+        left_over = [cu.Ctx(1).zeros(4, "i4"), cu.Ctx(1).stream_create()]
+        left_over.append(left_over)
+        try:
+            with cu.Ctx(0) as ctx, ctx.stream_create() as stream, ctx.mem_alloc(8):
+                ctx.zeros(4, "i4", stream=stream)
+                driver.sticky = 700
+                stream.synchronize()
+        except cu.Error as error:
+            print(type(error).__name__, error.function, error.__context__)
+    """)
+    assert (run.stdout, run.stderr) == (
+        "IllegalAddressError cuStreamSynchronize None\n",
+        "",
+    )
+
+
+def test_a_forked_child_is_told_to_spawn_and_leaves_the_driver_alone(python):
+    run = python("""
+        from standin.install import install
+        import gc, os, cu
+        driver = install()
+        ctx = cu.Ctx(0)
+        held = [ctx.mem_alloc(8), ctx.stream_create(), ctx.zeros(4, "i4")]
+        if os.fork():
+            os.wait()
+        else:
+            driver.calls.clear()
+            for call in (held[1].synchronize, held[1].is_capturing, held[2].to_host):
+                try:
+                    call()
+                except cu.NotInitializedError as error:
+                    print("spawn" in str(error))
+            del call, held
+            ctx.close()
+            print({name for name in driver.calls if "GetError" not in name})
+    """)
+    assert (run.stdout, run.stderr) == ("True\nTrue\nTrue\nset()\n", "")
