@@ -23,12 +23,11 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _primary_context():
+def _primary_context(request):
     """Keeps the context between tests, since making one takes longer than most do."""
-    tally.start()
-    ctx = cu.Ctx(0)
-    yield
-    ctx.close()
+    if request.node.get_closest_marker("gpu"):
+        tally.start()
+        request.addfinalizer(cu.Ctx(0).close)
 
 
 @pytest.fixture

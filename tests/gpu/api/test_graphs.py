@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from gpu.api.recipes import kernel_node, write_value
+from gpu.api.recipes import kernel_node, read, write_value
 
 import cu
 from cu import GraphNodeType as Type
@@ -183,18 +183,43 @@ def test_an_event_wait_node(ctx, graph, stream):
     assert (was_done, third.query()) == (False, True)
 
 
-def test_a_node_of_memory_operations(ctx, graph, data, replay):
+def test_a_node_of_memory_operations(ctx, graph, replay):
+    cell = ctx.mem_alloc(4)
+
     def writing(value):
-        return cu.BatchMemOpNodeParams(ctx=ctx, param_array=[write_value(data, value)])
+        return cu.BatchMemOpNodeParams(ctx=ctx, param_array=[write_value(cell, value)])
 
     node = graph.add_batch_mem_op_node([], writing(1))
     node.batch_mem_op_node_set_params(writing(2))
     (operation,) = node.batch_mem_op_node_get_params().param_array
     assert operation.write_value.value == 2
     executable = graph.instantiate()
-    assert replay(executable) == 2
+    replay(executable)
+    assert read(ctx, cell, 1) == 2
     executable.batch_mem_op_node_set_params(node, writing(3))
-    assert replay(executable) == 3
+    replay(executable)
+    assert read(ctx, cell, 1) == 3
+
+
+@pytest.mark.parametrize(
+    ("verb", "params", "kind"),
+    [
+        ("signal", cu.ExtSemSignalNodeParams(), Type.EXT_SEMAS_SIGNAL),
+        ("wait", cu.ExtSemWaitNodeParams(), Type.EXT_SEMAS_WAIT),
+    ],
+)
+def test_a_node_for_no_semaphores_lets_work_through(
+    graph, adding, replay, verb, params, kind
+):
+    stem = f"external_semaphores_{verb}_node"
+    node = getattr(graph, f"add_{stem}")([], params)
+    getattr(node, f"{stem}_set_params")(params)
+    assert (node.get_type(), getattr(node, f"{stem}_get_params")()) == (kind, params)
+    graph.add_kernel_node([node], adding(5))
+    executable = graph.instantiate()
+    assert replay(executable) == 5
+    getattr(executable, f"{stem}_set_params")(node, params)
+    assert replay(executable) == 10
 
 
 def test_nodes_allocate_and_free(ctx, graph, here, data, replay):
@@ -220,7 +245,7 @@ def test_nodes_of_any_type_go_through_one_function(
     ctx, graph, data, adding, graph_adding, replay
 ):
     calls, event = [], ctx.event_create()
-    source = ctx.zeros(1, np.int32)
+    source = ctx.mem_alloc(4)
     copy = cu.MemcpyNodeParams(copy_ctx=ctx, copy_params=copying(source, data))
     write = cu.BatchMemOpNodeParamsV2(ctx=ctx, param_array=[write_value(source, 0)])
     chain = {
@@ -239,6 +264,7 @@ def test_nodes_of_any_type_go_through_one_function(
         nodes.append(graph.add_node(nodes[-1:], cu.GraphNodeParams(**case)))
     assert [node.get_type() for node in nodes] == list(chain)
     assert (replay(graph.instantiate()), calls) == (123, [1])
+    assert read(ctx, source, 1) == 0
 
 
 def test_nodes_of_any_type_are_changed_through_one_function(graph, adding, replay):
@@ -298,7 +324,7 @@ def test_a_graph_is_drawn(graph_adding, tmp_path):
 
 
 def test_instantiation_takes_parameters(graph_adding, stream, replay):
-    flags = cu.GraphInstantiateFlags.USE_NODE_PRIORITY
+    flags = cu.GraphInstantiateFlags.AUTO_FREE_ON_LAUNCH
     params = cu.GraphInstantiateParams(
         flags=flags | cu.GraphInstantiateFlags.UPLOAD, upload_stream=stream
     )

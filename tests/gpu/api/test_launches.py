@@ -199,3 +199,28 @@ def test_a_kernel_loads_pixels_through_an_im2col_map(ctx, hopper):
     )
     run(ctx, hopper.get_function("load_column"), out, columns, np.int32(7))
     assert_array_equal(out.to_host(), images.reshape(24, 8)[7:15])
+
+
+def test_a_wide_map_with_a_replaced_address_is_as_if_encoded_anew(ctx, needs):
+    needs(Attribute.TENSOR_MAP_ACCESS_SUPPORTED)
+
+    def encode(images):
+        return ctx.tensor_map_encode_im2col_wide(
+            cu.TensorMapDataType.FLOAT32,
+            images,
+            global_dim=[32, 12, 2],
+            global_strides=[128, 1536],
+            pixel_box_lower_corner_width=0,
+            pixel_box_upper_corner_width=0,
+            channels_per_pixel=32,
+            pixels_per_column=8,
+            element_strides=[1, 1, 1],
+            mode=cu.TensorMapIm2colWideMode.W,
+            swizzle=cu.TensorMapSwizzle.SWIZZLE_128B,
+        )
+
+    first, second = (ctx.zeros((2, 12, 32), np.float32) for _ in range(2))
+    wide = encode(first)
+    assert wide != encode(second)
+    ctx.tensor_map_replace_address(wide, second)
+    assert wide == encode(second)

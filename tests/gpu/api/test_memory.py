@@ -136,13 +136,14 @@ def test_a_word_is_set_to_an_int_or_a_float(ctx, call, value, dtype):
 
 def test_a_kernel_writes_to_pinned_memory(ctx, add):
     flags = cu.HostAllocFlags.PORTABLE | cu.HostAllocFlags.DEVICEMAP
-    with ctx.mem_host_alloc(16, flags) as mapped, ctx.mem_alloc_host(16) as plain:
+    # A small allocation shares a block with others, and reports that block's flags.
+    with ctx.mem_host_alloc(4 << 20, flags) as mapped, ctx.mem_alloc_host(16) as plain:
         assert ctx.mem_host_get_flags(mapped) == flags
         for memory in (mapped, plain):
-            memory.numpy(np.int32)[:] = range(4)
+            memory.numpy(np.int32)[:4] = range(4)
             ptr = ctx.mem_host_get_device_pointer(memory)
             run(ctx, add, ptr, np.int32(10), block=(4, 1))
-            assert memory.numpy(np.int32).tolist() == [10, 11, 12, 13]
+            assert memory.numpy(np.int32)[:4].tolist() == [10, 11, 12, 13]
 
 
 def test_a_kernel_writes_to_registered_memory(ctx, add):

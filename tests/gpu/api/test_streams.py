@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from gpu.api.recipes import kernel_node, run, write_value
+from gpu.api.recipes import kernel_node, read, run, write_value
 
 import cu
 from cu import LaunchAttributeId as Id
@@ -102,16 +102,18 @@ def test_a_stream_waits_for_a_value_and_writes_one(ctx, stream, bits, value):
 
 
 def test_a_batch_of_memory_operations_runs_in_order(ctx, stream):
-    data = ctx.zeros(2, np.int32)
+    # The driver refuses these on pooled memory, such as a Buffer's.
+    data = ctx.mem_alloc(8)
+    ctx.memset_d32(data, 0)
     wait = cu.StreamMemOpWaitValueParams(address=data, value=3)
     stream.batch_mem_op(
         [
             write_value(data, 3),
             cu.StreamBatchMemOpParams(wait_value=wait),
-            write_value(data[1:], 4),
+            write_value(data + 4, 4),
         ]
     )
-    assert data.to_host().tolist() == [3, 4]
+    assert read(ctx, data, 2).tolist() == [3, 4]
 
 
 def test_captured_work_and_callbacks_run_at_each_replay(ctx, stream, add):

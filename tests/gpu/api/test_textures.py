@@ -32,6 +32,7 @@ def test_the_colour_plane_of_a_video_frame_is_half_as_wide(ctx):
     frame = cu.Array3DDescriptor(
         width=64, height=32, format=cu.ArrayFormat.NV12, num_channels=3
     )
+    frame.flags = cu.ArrayFlags.VIDEO_ENCODE_DECODE | cu.ArrayFlags.SURFACE_LDST
     plane = ctx.array_3d_create(frame).get_plane(1).get_descriptor()
     assert (plane.width, plane.height, plane.num_channels) == (32, 16, 2)
 
@@ -115,7 +116,9 @@ def test_a_texture_interpolates_up_to_its_border(ctx, sampled):
         assert_allclose(sampled(texture, 0.5), (padded[:, :-1] + padded[:, 1:]) / 2)
         assert texture.get_resource_desc() == resource
         found = texture.get_texture_desc()
-    assert (found.filter_mode, found.border_color) == (desc.filter_mode, (100, 0, 0, 0))
+    # The driver uses the border colour, but does not give it back.
+    assert found.filter_mode is cu.FilterMode.LINEAR
+    assert found.address_mode == (cu.AddressMode.BORDER,) * 3
 
 
 def test_a_texture_has_a_view(ctx, sampled):
