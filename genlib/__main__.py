@@ -1,5 +1,11 @@
+import gc
 import sys
 
-from .cli import main
+# A run is short and keeps most of what it makes, so frequent collections find little.
+gc.set_threshold(100_000)
 
-sys.exit(main(sys.argv[1:]))
+from .cli import main  # noqa: E402
+
+status = main(sys.argv[1:])
+gc.freeze()
+sys.exit(status)

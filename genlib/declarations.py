@@ -21,7 +21,7 @@ class Shape(Enum):
     OTHER = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CType:
     shape: Shape
     spelling: str
@@ -36,14 +36,20 @@ class CType:
     target: "CType | None" = None
     """What it points to, holds or returns."""
     length: int = 0
+    """Of an array. A pointer has one if it was written as an array: -1 for `[]`."""
     parameters: tuple["CType", ...] = ()
 
     @property
     def label(self) -> str:
-        """The name by which a table speaks of this type."""
+        """The name under which it was written."""
         return next(iter(self.typedefs), self.name or self.spelling).removeprefix(
             "const "
         )
+
+    @property
+    def key(self) -> str:
+        """The name by which a table speaks of it, where a space would part two names."""
+        return self.name or self.label.replace(" ", "-")
 
     @property
     def is_char(self) -> bool:
@@ -58,25 +64,27 @@ class CType:
         return self.target
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Enumeration:
     name: str
     aliases: tuple[str, ...]
     members: Mapping[str, int]
     place: Place
+    deprecated: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Field:
     name: str
     """Empty for an unnamed struct or union."""
     type: CType
     offset: int
     is_bit_field: bool
+    is_deprecated: bool
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Record:
     """A struct or union. One without a name of its own is called `outer.field`."""
 
@@ -89,15 +97,17 @@ class Record:
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Typedef:
     name: str
     type: CType
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Macro:
+    """An object-like macro, or a member of an enum that has no name."""
+
     name: str
     value: int | None
     """None when it is not an integer."""
@@ -106,7 +116,7 @@ class Macro:
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Parameter:
     name: str
     type: CType
@@ -116,7 +126,7 @@ class Parameter:
         return f"{self.type.spelling}{gap}{self.name}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Function:
     name: str
     """As written at the declaration."""
@@ -125,6 +135,8 @@ class Function:
     result: CType
     parameters: tuple[Parameter, ...]
     is_variadic: bool
+    is_inline: bool
+    """The header defines it, so the driver does not export it."""
     is_deprecated: bool
     group: str
     errors: tuple[str, ...]
@@ -136,7 +148,7 @@ class Function:
         return f"{self.result.spelling} {self.name}({parameters})"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Header:
     version: int
     """`CUDA_VERSION`, such as 13050."""
@@ -145,6 +157,7 @@ class Header:
     typedefs: Mapping[str, Typedef]
     macros: Mapping[str, Macro]
     functions: Mapping[str, Function]
+    variables: Mapping[str, Place]
 
     @property
     def release(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 
-@dataclass(frozen=True, order=True, slots=True)
+@dataclass(frozen=True, order=True)
 class Place:
     """A line of a file. What concerns a whole file points at its first line."""
 

@@ -32,8 +32,9 @@ class Pin:
         except (tomllib.TOMLDecodeError, TypeError) as error:
             message = f"a pin holds `version` and `sha256`: {error}"
             raise Failure(Place.of(path), message) from error
-        if not _VERSION.fullmatch(str(pin.version)):
-            raise Failure(Place.of(path), f"`{pin.version}` is not a CUDA version")
+        if not (isinstance(pin.version, str) and _VERSION.fullmatch(pin.version)):
+            message = f'`{pin.version}` is not a CUDA version like "13.0.96"'
+            raise Failure(Place.of(path), message)
         return pin
 
     def __str__(self) -> str:

@@ -1,27 +1,34 @@
 """Joins chunks into the text of modules, with their imports, laid out by black.
 
 black is most of the cost of a run. So it gets each chunk alone, on all cores, and
-only the chunks that it has not seen in the last run.
+only the chunks that it has not seen lately.
 """
 
 import ast
+import builtins
 import os
 import signal
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from .cache import cache_key, recall, remember
-from .diagnostics import Failure
+from .diagnostics import Failure, Place
+from .emit.folding import folded
 from .emit.handles import HANDLES
 from .emit.runtime import RUNTIME
-from .emit.text import WIDTH, Chunk, Import, Module, indent
+from .emit.text import WIDTH, Chunk, Import, Module, indent, is_definition
 from .formatting import format_python
-from .scopes import global_reads
+from .scopes import Scope
 from .writer import MARK
 
 _WORTH_A_POOL = 100
+_SPARE = 1500
+"""How many chunks of earlier runs are remembered besides those of the last."""
+_CODE = ("layout.py", "formatting.py", "scopes.py", "emit/folding.py")
+_BUILT_IN = frozenset(dir(builtins))
 
 
 class _Laid(NamedTuple):
@@ -30,18 +37,18 @@ class _Laid(NamedTuple):
     """The global names that it needs."""
 
 
-def lay_out(
-    modules: list[Module], names: Mapping[str, Import], cache_name: str
-) -> dict[str, str]:
+def lay_out(modules: list[Module], names: Mapping[str, Import]) -> dict[str, str]:
     """The text of each module. `names` tells where generated text finds its names."""
-    texts = {chunk.text for module in modules for chunk in _all_chunks(module)}
-    key = cache_key([cache_name])
+    chunks = {chunk.text: chunk for module in modules for chunk in _all_chunks(module)}
+    key = cache_key([], _CODE)
     known: dict[str, _Laid] = recall("layout", key) or {}
-    new = sorted(texts - known.keys(), key=len, reverse=True)
-    laid = {text: known[text] for text in texts & known.keys()}
-    laid.update(zip(new, _map(new), strict=True))
+    new = sorted(chunks.keys() - known.keys(), key=len, reverse=True)
+    laid = {text: known[text] for text in chunks.keys() & known.keys()}
+    drafts = [folded(text) if chunks[text].imports is None else text for text in new]
+    laid.update(zip(new, _map(drafts), strict=True))
     if new:
-        remember("layout", key, laid)
+        spare = ((text, each) for text, each in known.items() if text not in laid)
+        remember("layout", key, laid | dict(islice(spare, _SPARE)))
     needs = {module.name: _needs(module, names, laid) for module in modules}
     late = _importers_of(HANDLES, needs)
     return {m.name: _module(m, needs[m.name], late, laid) for m in modules}
@@ -62,7 +69,7 @@ def _map(texts: list[str]) -> Iterable[_Laid]:
     # Imports black once, before the workers are forked.
     format_python("")
     with multiprocessing.get_context("fork").Pool(cores, _start_worker) as pool:
-        return pool.map(_lay_chunk, texts, chunksize=8)
+        return pool.map(_lay_chunk, texts, chunksize=4)
 
 
 def _start_worker() -> None:
@@ -73,12 +80,11 @@ def _start_worker() -> None:
 def _lay_chunk(text: str) -> _Laid:
     code = [line for line in text.split("\n") if line.strip()[:1] not in ("", "#")]
     is_member = bool(code) and code[0][0].isspace()
-    source = format_python(f"class _:\n{text.lstrip(chr(10))}" if is_member else text)
+    # black goes over a text a second time unless it is exactly what it would write.
+    source = format_python("class _:\n" * is_member + text.strip("\n") + "\n")
     tree = ast.parse(source)
     body = source.partition("\n")[2] if is_member else source
-    statements = tree.body[0].body if is_member else tree.body  # type: ignore[attr-defined]
-    reads = frozenset[str]().union(*map(global_reads, statements))
-    return _Laid(body.strip("\n"), reads)
+    return _Laid(body.strip("\n"), frozenset(Scope(tree.body).reads))
 
 
 def _needs(
@@ -86,18 +92,25 @@ def _needs(
 ) -> dict[str, Import]:
     own = {name for chunk in module.chunks for name in chunk.names}
     needs: dict[str, Import] = {}
+    places: dict[str, Place | None] = {}
     for chunk in _all_chunks(module):
         given = chunk.imports or {}
         dotted = {name: given[name] for name in given if "." in name}
-        for name in laid[chunk.text].reads - own:
-            origin = given.get(name) or names.get(name) or RUNTIME.get(name)
-            if origin is None:
-                pass
-            elif needs.setdefault(name, origin) != origin:
-                message = f"`{name}` means something else in the module {module.name}"
-                raise Failure(chunk.place, f"{message}; import it under another name")
-            elif not origin.is_for_typing:
+        for name in sorted(laid[chunk.text].reads - own):
+            origin = given.get(name)
+            # An override's `TimeoutError` is Python's, not the package's.
+            if origin is None and (chunk.imports is None or name not in _BUILT_IN):
+                origin = names.get(name) or RUNTIME.get(name)
+            if not (origin or name in _BUILT_IN or chunk.imports is not None):
+                message = f"the tables have `{chunk.c_name}` use `{name}`"
+                raise Failure(chunk.place, f"{message}, which nothing defines")
+            if origin and needs.setdefault(name, origin) != origin:
+                message = f"`{name}` means something else at {places[name]}"
+                advice = f"both end up in the module `{module.name}`, so rename one"
+                raise Failure(chunk.place, f"{message}; {advice}")
+            if origin and not origin.is_for_typing:
                 needs[name] = origin
+            places.setdefault(name, chunk.place)
             needs.update((n, o) for n, o in dotted.items() if n.startswith(f"{name}."))
     return needs
 
@@ -146,8 +159,7 @@ def _module(
     if last:
         comment = "# Last, since these modules import the classes above."
         statements.append("\n".join([comment, *import_blocks(last, depth)]))
-    is_definition = statements and statements[0].startswith(("class ", "def ", "@"))
-    text = "\n\n".join(head) + ("\n\n\n" if is_definition else "\n\n")
+    text = "\n\n".join(head) + "\n" * (2 + is_definition("".join(statements[:1])))
     return (text + "\n\n\n".join(statements)).rstrip() + "\n"
 
 

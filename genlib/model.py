@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from .declarations import Function, Header
+from .declarations import Field, Function, Header
 from .diagnostics import Place
 from .report import Report
+from .tables import Tables
 
 if TYPE_CHECKING:
     from .roles.base import Role
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Form:
     """How Python sees the values of one C type."""
 
@@ -27,7 +28,7 @@ class Form:
         return self.accepts or self.annotation
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class EnumClass:
     c_name: str
     name: str
@@ -41,7 +42,7 @@ class EnumClass:
         return f"{self.name}.{self.members[c_member][0]}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class HandleClass:
     c_name: str
     name: str
@@ -55,16 +56,17 @@ class HandleClass:
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StructField:
     c_path: str
     name: str
     offset: int
     form: Form
-    tag: tuple[int, ...] = ()
+    tag: tuple[int, ...]
+    declaration: Field
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StructClass:
     c_name: str
     name: str
@@ -78,7 +80,7 @@ class StructClass:
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Constant:
     c_name: str
     name: str
@@ -88,7 +90,7 @@ class Constant:
     place: Place
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Argument:
     """A parameter of a Python function."""
 
@@ -98,13 +100,13 @@ class Argument:
     keyword_only: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Signature:
     arguments: tuple[Argument, ...]
     returns: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Method:
     owner: HandleClass
     name: str
@@ -112,7 +114,7 @@ class Method:
     """The function's parameter that becomes `self`, if any does."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Wrapper:
     """The Python function for a C function."""
 
@@ -135,10 +137,11 @@ class Wrapper:
     releases: "Role | None"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Api:
     header: Header
     report: Report
+    tables: Tables
     enums: dict[str, EnumClass] = field(default_factory=dict)
     handles: dict[str, HandleClass] = field(default_factory=dict)
     structs: dict[str, StructClass] = field(default_factory=dict)

@@ -22,11 +22,18 @@ def words(name: str) -> list[str]:
     return _WORD.findall(name)
 
 
+def is_name(text: object) -> bool:
+    return isinstance(text, str) and text.isidentifier() and not keyword.iskeyword(text)
+
+
 def unprefixed(name: str) -> str:
     return _PREFIX.sub("", name)
 
 
 def identifier(name: str) -> str:
+    """`name`, made legal: `from` as `from_`, `2d_copy` as `n2d_copy`."""
+    if name[:1].isdigit():
+        return f"{'n' if name == name.lower() else 'N'}{name}"
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
@@ -38,7 +45,8 @@ def snake(name: str) -> str:
 def pascal(name: str) -> str:
     """`CUDA_MEMCPY3D_PEER` as `Memcpy3DPeer`."""
     parts = words(unprefixed(name.removesuffix("_st")))
-    return "".join(p if re.fullmatch(r"\dD|P2P", p) else p.capitalize() for p in parts)
+    parts = [p if re.fullmatch(r"\dD|P2P", p) else p.capitalize() for p in parts]
+    return identifier("".join(parts))
 
 
 def variable(name: str) -> str:

@@ -1,23 +1,28 @@
 """The whole pipeline, from a parsed header to the text of each file of the package."""
 
+import builtins
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .bind import bind
+from .cache import remembered
 from .declarations import Header
 from .diagnostics import Failure, Place
 from .emit.functions import prototypes_module, section_modules
 from .emit.handles import HANDLES, handles_module
-from .emit.text import Import
+from .emit.runtime import RUNTIME
+from .emit.text import Import, Module
 from .emit.types import type_modules
 from .layout import banner, import_blocks, lay_out
 from .merge import Merged, merge
 from .model import Api
-from .tables import load_tables
+from .tables import parse_tables, read_tables
 from .writer import MARK
 
 MANIFEST = "FILES.txt"
+# A declaration of one of these names would hide it from the generated code.
+_RESERVED = (*RUNTIME, *filter(str.islower, dir(builtins)), "Exception")
 _HERE = Path(__file__).parent
 # A wheel carries the overrides inside genlib; a checkout has them beside it.
 PROJECT_OVERRIDES = next(
@@ -72,7 +77,7 @@ class Package:
             for chunk in module.chunks
             for name in (chunk.names if chunk.imports is None else ())
         } | {n: Import(f".{e.module}", n) for n, e in merged.exports.items()}
-        texts = lay_out(merged.modules, names, release)
+        texts = lay_out(merged.modules, names)
         files = {f"{name.replace('.', '/')}.py": text for name, text in texts.items()}
         files["_api/__init__.py"] = (
             banner("One module for each section of cuda.h.") + "\n"
@@ -116,11 +121,23 @@ class Package:
             ) + " |"
 
 
-def make_package(header: Header, source: str, overrides: Sequence[Path]) -> Package:
-    """The package for `header`, from the file `source`, with these override folders."""
+def make_package(
+    header: Header, source: str, overrides: Sequence[Path], digest: str = ""
+) -> Package:
+    """The package for `header`, from the file `source`, with these override folders.
+
+    Given a `digest` of the header's text, all that precedes merging is remembered.
+    """
     for folder in overrides:
         if not folder.is_dir():
             raise Failure(Place.of(folder), "there is no such folder of overrides")
-    api = bind(header, load_tables(overrides, header.version), source)
-    modules = [*type_modules(api), handles_module(api), prototypes_module(api)]
-    return Package(api, merge(api, [*modules, *section_modules(api)], overrides))
+    tables = read_tables(overrides)
+
+    def emit() -> tuple[Api, list[Module]]:
+        api = bind(header, parse_tables(tables, header.version), source, _RESERVED)
+        modules = [*type_modules(api), handles_module(api), prototypes_module(api)]
+        return api, [*modules, *section_modules(api)]
+
+    key = (digest, source, repr(tables))
+    api, modules = remembered("emitted", key, emit) if digest else emit()
+    return Package(api, merge(api, modules, overrides))

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from clang import cindex
@@ -40,7 +40,8 @@ _SHAPES = dict.fromkeys(_SIGNED | _UNSIGNED, Shape.INTEGER) | {
 _RECORDS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
 _VERSIONED = re.compile(r"_[vV]\d+$")
 _DIRECTIVE = re.compile(
-    r"^[ \t]*#[ \t]*(define|undef)[ \t]+(\w+)((?:.*\\\n)*.*)", re.MULTILINE
+    r"^(?:/\*@.*?\*/)*[ \t]*#[ \t]*(define|undef)[ \t]+(\w+)((?:.*\\\n)*.*)",
+    re.MULTILINE,
 )
 
 
@@ -52,8 +53,9 @@ def parse(name: str, text: str) -> Header:
         enums=walker.enums,
         records=walker.records,
         typedefs=walker.typedefs,
-        macros={macro.name: macro for macro in walker.macros()},
+        macros={macro.name: macro for macro in walker.macros()} | walker.enumerators,
         functions=walker.functions,
+        variables=walker.variables,
     )
 
 
@@ -63,6 +65,8 @@ class _Walker:
         self.records: dict[str, Record] = {}
         self.typedefs: dict[str, Typedef] = {}
         self.functions: dict[str, Function] = {}
+        self.variables: dict[str, Place] = {}
+        self.enumerators: dict[str, Macro] = {}
         self._name = name
         self._text = text
         self._lines = text.split("\n")
@@ -99,8 +103,17 @@ class _Walker:
         elif cursor.kind == CursorKind.FUNCTION_DECL:
             function = self._function(cursor, previous_line)
             self.functions.setdefault(function.name, function)
+        elif cursor.kind == CursorKind.VAR_DECL:
+            self.variables.setdefault(cursor.spelling, place_of(cursor))
         elif cursor.kind == CursorKind.ENUM_DECL or cursor.kind in _RECORDS:
-            self._tagged(cursor, f"unnamed at line {cursor.location.line}")
+            if cursor.spelling.isidentifier() or self._aliases[cursor.location.offset]:
+                self._tagged(cursor, "")
+                return
+            for each in _enumerators(cursor):
+                name, ctype = each.spelling, self._type(cursor.enum_type)
+                self.enumerators[name] = Macro(
+                    name, each.enum_value, ctype, "", place_of(each)
+                )
 
     def _tagged(self, cursor: cindex.Cursor, fallback: str) -> str:
         """Declares an enum or record on first sight, and returns its name."""
@@ -114,12 +127,10 @@ class _Walker:
         name = self._names[offset] = next(iter(plain or aliases), tag)
         others, place = tuple(plain[1:]), place_of(cursor)
         if cursor.kind == CursorKind.ENUM_DECL:
-            members = {
-                member.spelling: member.enum_value
-                for member in cursor.get_children()
-                if member.kind == CursorKind.ENUM_CONSTANT_DECL
-            }
-            self.enums[name] = Enumeration(name, others, members, place)
+            marked = list(self._marked(cursor, _enumerators(cursor)))
+            members = {member.spelling: member.enum_value for member, _ in marked}
+            deprecated = frozenset(m.spelling for m, is_marked in marked if is_marked)
+            self.enums[name] = Enumeration(name, others, members, place, deprecated)
         elif cursor.is_definition():
             self.records[name] = Record(
                 name=name,
@@ -132,14 +143,27 @@ class _Walker:
             )
         return name
 
+    def _marked(
+        self, owner: cindex.Cursor, members: Iterable[cindex.Cursor]
+    ) -> Iterator[tuple[cindex.Cursor, bool]]:
+        """Each member of an enum or record, and whether it is deprecated."""
+        previous_line = owner.location.line
+        for member in members:
+            line = member.extent.start.line
+            facts = self._facts.between(previous_line, line)
+            yield member, _is_deprecated(member, facts)
+            previous_line = member.extent.end.line
+
     def _fields(self, record: cindex.Cursor, owner: str) -> Iterator[Field]:
-        for index, cursor in enumerate(record.type.get_fields()):
+        marked = self._marked(record, record.type.get_fields())
+        for index, (cursor, is_deprecated) in enumerate(marked):
             name = cursor.spelling if cursor.spelling.isidentifier() else ""
             yield Field(
                 name=name,
                 type=self._type(cursor.type, f"{owner}.{name or index}"),
                 offset=cursor.get_field_offsetof() // 8,
                 is_bit_field=cursor.is_bitfield(),
+                is_deprecated=is_deprecated,
                 place=place_of(cursor),
             )
 
@@ -152,17 +176,28 @@ class _Walker:
             symbol=cursor.spelling,
             result=self._type(cursor.result_type),
             parameters=tuple(
-                Parameter(argument.spelling or f"arg{index}", self._type(argument.type))
-                for index, argument in enumerate(cursor.get_arguments())
+                Parameter(each.spelling or f"arg{index}", self._passed(each.type))
+                for index, each in enumerate(cursor.get_arguments())
             ),
             is_variadic=cursor.type.kind != TypeKind.FUNCTIONPROTO
             or cursor.type.is_function_variadic(),
-            is_deprecated="deprecated" in facts
-            or cursor.availability == cindex.AvailabilityKind.DEPRECATED,
+            is_inline=cursor.get_definition() is not None
+            or cursor.storage_class == cindex.StorageClass.STATIC,
+            is_deprecated=_is_deprecated(cursor, facts),
             group=self._facts.group_at(at.line),
             errors=tuple(facts.get("errors", "").split()),
             place=place_of(cursor),
         )
+
+    def _passed(self, written: cindex.Type) -> CType:
+        """The type of a parameter, where C makes a pointer of an array."""
+        ctype, canonical = self._type(written), written.get_canonical()
+        if not canonical.kind.name.endswith("ARRAY"):
+            return ctype
+        element = self._type(_see_through(written)[1].get_array_element_type())
+        element = replace(element, const=element.const or ctype.const)
+        length = ctype.length or -1
+        return CType(Shape.POINTER, ctype.spelling, 8, target=element, length=length)
 
     def _type(self, written: cindex.Type, fallback: str = "") -> CType:
         spelling = written.spelling
@@ -173,6 +208,8 @@ class _Walker:
     def _new_type(self, written: cindex.Type, fallback: str) -> CType:
         canonical = written.get_canonical()
         shape = _SHAPES.get(canonical.kind.name, Shape.OTHER)
+        if shape is Shape.FUNCTION and canonical.is_function_variadic():
+            shape = Shape.OTHER
         typedefs, bare = _see_through(written)
         if bare.kind != canonical.kind:
             bare = canonical
@@ -195,7 +232,7 @@ class _Walker:
                 target = self._type(bare.element_type, fallback)
                 return replace(ctype, target=target, length=bare.element_count)
             case Shape.FUNCTION:
-                parameters = tuple(map(self._type, bare.argument_types()))
+                parameters = tuple(map(self._passed, bare.argument_types()))
                 result = self._type(bare.get_result())
                 return replace(ctype, target=result, parameters=parameters)
         return ctype
@@ -203,10 +240,15 @@ class _Walker:
     def macros(self) -> Iterator[Macro]:
         """The public object-like macros, each evaluated by a probe after the text."""
         macros = list(self._defined_macros())
+        # After a probe that is no expression, the parser would skip the next ones too.
         probes = "".join(
-            f"typedef __typeof__({m.name}) __type{i}; "
-            f"enum {{ __bits{i} = (long long)({m.name}), "
-            f"__positive{i} = ({m.name}) > (__type{i})0 }};\n"
+            (
+                f"typedef __typeof__({m.name}) __type{i}; "
+                f"enum {{ __bits{i} = (long long)({m.name}), "
+                f"__positive{i} = ({m.name}) > (__type{i})0 }};\n"
+                if m.body.count("(") == m.body.count(")") and not {*"{};"} & {*m.body}
+                else "\n"
+            )
             for i, m in enumerate(macros)
         )
         unit = parse_c(
@@ -246,6 +288,15 @@ class _Walker:
                 defined[name] = Macro(name, None, None, body, Place(self._name, line))
         # Lower case marks the macros that rename functions, `_` the header's own.
         return (m for m in defined.values() if re.match(r"[A-Z]", m.name))
+
+
+def _enumerators(enum: cindex.Cursor) -> list[cindex.Cursor]:
+    return [c for c in enum.get_children() if c.kind == CursorKind.ENUM_CONSTANT_DECL]
+
+
+def _is_deprecated(cursor: cindex.Cursor, facts: dict[str, str]) -> bool:
+    by_attribute = cursor.availability == cindex.AvailabilityKind.DEPRECATED
+    return "deprecated" in facts or by_attribute
 
 
 def _see_through(written: cindex.Type) -> tuple[tuple[str, ...], cindex.Type]:

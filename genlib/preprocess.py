@@ -34,12 +34,14 @@ _STANDARD = {
 }
 
 _COMMENT_OR_STRING = re.compile(
-    r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL
+    r"""/\*[^*]*\*+(?:[^/*][^*]*\*+)*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""",
+    re.DOTALL,
 )
 _CONDITIONAL = re.compile(
     r"^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif|else|endif)\b(?:.*\\\n)*.*", re.MULTILINE
 )
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"](.*?)[>"].*', re.MULTILINE)
+_DEPRECATED_MEMBER = re.compile(r"([<\\(.]|\bis)\s*deprecated\b", re.IGNORECASE)
 _VERSION = re.compile(r"^[ \t]*#[ \t]*define[ \t]+CUDA_VERSION[ \t]+(\d+)", re.M)
 
 
@@ -79,6 +81,10 @@ def _reduce_comment(match: re.Match[str]) -> str:
     comment = match[0]
     if not comment.startswith("/") or FACT.fullmatch(comment):
         return comment
+    if comment[3:4] == "<":
+        # It speaks of what stands before it, so its fact stays on that line.
+        is_deprecated = _DEPRECATED_MEMBER.search(comment)
+        return ("/*@ deprecated */" if is_deprecated else " ") + _blank(match)
     facts = "".join(f"/*@ {fact} */" for fact in _facts(comment))
     return _blank(match) + (facts or " ")
 
@@ -86,11 +92,13 @@ def _reduce_comment(match: re.Match[str]) -> str:
 def _facts(comment: str) -> Iterator[str]:
     if group := re.search(r"\\(?:defgroup|addtogroup) (\w+)", comment):
         yield f"group {group[1]}"
-    elif returns := re.search(r"\\returns?\b(.*?)(?=\\sa|\\note|$)", comment, re.S):
-        if errors := dict.fromkeys(re.findall(r"\bCUDA_ERROR_\w+", returns[1])):
-            yield f"errors {' '.join(errors)}"
-        if "\\deprecated" in comment:
-            yield "deprecated"
+        return
+    returns = re.search(r"\\returns?\b(.*)", comment, re.DOTALL)
+    listed = re.split(r"\\sa|\\note", returns[1])[0] if returns else ""
+    if errors := dict.fromkeys(re.findall(r"\bCUDA_ERROR_\w+", listed)):
+        yield f"errors {' '.join(errors)}"
+    if "\\deprecated" in comment:
+        yield "deprecated"
 
 
 def _resolve(name: str, include: re.Match[str]) -> str:

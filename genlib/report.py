@@ -1,5 +1,6 @@
 """What was left out of a package and why, and `TODO.md`, which tells it."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -59,7 +60,10 @@ class Report:
         if not self.open_items():
             yield "Nothing."
         elif self.ctypes or self.declarations:
-            yield "Paste one remedy for each into a `.toml` file among the overrides."
+            yield (
+                "Paste one remedy for each into a `.toml` file among the overrides, "
+                "and generate again."
+            )
         for title, todos in (
             ("Unknown ctypes", self.ctypes),
             ("Declarations that no rule is sure about", self.declarations),
@@ -76,6 +80,13 @@ class Report:
         if self.skipped:
             yield "## Skipped on purpose"
             yield "\n".join(f"- `{n}`: {why}" for n, why in self.skipped.items())
+
+
+def remedy(*path: str, **values: str | bool) -> str:
+    """The lines of a table that give `values` to the entry at `path`."""
+    heading = ".".join(key if key.isidentifier() else json.dumps(key) for key in path)
+    lines = (f"{key} = {json.dumps(value)}" for key, value in values.items())
+    return "\n".join([f"[{heading}]", *lines])
 
 
 def _enumerate(names: list[str]) -> str:

@@ -1,46 +1,95 @@
-"""Which global names a Python statement reads."""
+"""Which global names a Python statement reads, and which names it binds."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def global_reads(node: ast.AST) -> set[str]:
-    """The names that `node` takes from its module, those in quoted types included."""
-    if isinstance(node, ast.ClassDef):
-        parts = [*node.decorator_list, *node.bases, *node.keywords, *node.body]
-        return set[str]().union(*map(global_reads, parts))
-    read, outer = set[str](), set[str]()
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Load):
-            read.add(inner.id)
-        elif isinstance(inner, ast.arguments):
-            # In `def f(name=name)`, the default is the global one.
-            outer.update(d.id for d in inner.defaults if isinstance(d, ast.Name))
-    for _, text in quoted_types(node):
-        read.update(re.findall(r"(?<![.\w])\w+", text))
-    return read - bound_names(node) | outer
+class Scope:
+    """The names that some nodes of one scope read and bind."""
+
+    def __init__(self, nodes: Iterable[ast.AST]) -> None:
+        self.reads = set[str]()
+        """With those that inner scopes take from outside, and those in quoted types."""
+        self.bound: dict[str, None] = {}
+        self._global = set[str]()
+        self._visit(nodes)
+
+    @property
+    def free(self) -> set[str]:
+        return self.reads - (self.bound.keys() - self._global)
+
+    def _visit(self, nodes: Iterable[ast.AST]) -> None:
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                if isinstance(node.ctx, ast.Load):
+                    self.reads.add(node.id)
+                else:
+                    self.bound[node.id] = None
+            elif isinstance(node, ast.Attribute):
+                self._visit([node.value])
+            elif isinstance(node, ast.Call):
+                self._note_quoted(node)
+                self._visit([node.func, *node.args, *node.keywords])
+            elif not isinstance(node, ast.Constant):
+                self._note_quoted(node)
+                self._visit_compound(node)
+
+    def _visit_compound(self, node: ast.AST) -> None:
+        name = getattr(node, "asname", None) or getattr(node, "name", None)
+        if isinstance(name, str):
+            self.bound[name.partition(".")[0]] = None
+        if isinstance(node, _Function):
+            self._visit([node.args, *getattr(node, "decorator_list", ())])
+            self._visit(filter(None, [getattr(node, "returns", None)]))
+            body = node.body if isinstance(node.body, list) else [node.body]
+            self.reads |= Scope(body).free - parameters(node)
+        elif isinstance(node, ast.ClassDef):
+            self._visit([*node.decorator_list, *node.bases, *node.keywords])
+            # What a class binds hides nothing from its methods.
+            self.reads |= Scope(node.body).reads
+        elif isinstance(node, _Comprehension):
+            self._visit([node.generators[0].iter])
+            self.reads |= Scope(ast.iter_child_nodes(node)).free
+        elif isinstance(node, ast.Global):
+            self._global.update(node.names)
+        else:
+            self._visit(ast.iter_child_nodes(node))
+
+    def _note_quoted(self, node: ast.AST) -> None:
+        for quoted in quoted_types(node):
+            self.reads.update(re.findall(r"(?<![.\w])\w+", str(quoted.value)))
 
 
-def bound_names(node: ast.AST) -> set[str]:
-    bound = set[str]()
-    for inner in ast.walk(node):
-        if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
-            bound.add(inner.id)
-        elif isinstance(inner, ast.arg):
-            bound.add(inner.arg)
-        elif isinstance(inner, ast.alias):
-            bound.add(inner.asname or inner.name)
-    return bound
+def parameters(function: _Function) -> set[str]:
+    children = ast.iter_child_nodes(function.args)
+    return {each.arg for each in children if isinstance(each, ast.arg)}
 
 
-def quoted_types(node: ast.AST) -> Iterator[tuple[ast.Constant, str]]:
-    for inner in ast.walk(node):
-        annotation = getattr(inner, "annotation", None) or getattr(
-            inner, "returns", None
-        )
-        if isinstance(annotation, ast.Name) and annotation.id == "TypeAlias":
-            annotation = getattr(inner, "value", None)
-        for each in ast.walk(annotation) if annotation else ():
-            if isinstance(each, ast.Constant) and isinstance(each.value, str):
-                yield each, each.value
+def local_names(node: ast.AST) -> set[str]:
+    """What `node` binds for its own body, if it is a function or a comprehension."""
+    if isinstance(node, _Function):
+        body = node.body if isinstance(node.body, list) else [node.body]
+        return {*Scope(body).bound, *parameters(node)}
+    if isinstance(node, _Comprehension):
+        return {*Scope(node.generators).bound}
+    return set()
+
+
+def quoted_types(node: ast.AST) -> Iterator[ast.Constant]:
+    """The strings that stand for types in `node` itself, not in its children."""
+    annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+    if isinstance(annotation, ast.Name) and annotation.id == "TypeAlias":
+        annotation = getattr(node, "value", None)
+    elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "cast":
+        annotation = next(iter(node.args), None)
+    pending = [annotation] if annotation else []
+    while pending:
+        each = pending.pop()
+        if isinstance(each, ast.Constant) and isinstance(each.value, str):
+            yield each
+        elif getattr(getattr(each, "value", None), "id", "") != "Literal":
+            pending += ast.iter_child_nodes(each)

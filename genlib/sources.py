@@ -24,3 +24,12 @@ def read_source(path: Path) -> str:
 def encode(text: str) -> bytes:
     """The inverse of `read_source`."""
     return text.encode(errors="surrogateescape")
+
+
+def files_in(folder: Path, suffix: str) -> list[Path]:
+    """Those at any depth, less the hidden ones that editors and tools leave about."""
+    return [
+        path
+        for path in sorted(folder.rglob(f"*{suffix}"))
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]

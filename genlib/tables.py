@@ -1,5 +1,6 @@
 """The TOML tables of exceptions to the rules."""
 
+import ast
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,11 +11,15 @@ from typing import Any, TypeVar
 
 from .declarations import release_of
 from .diagnostics import Failure, Place
-from .sources import read_source
+from .naming import is_name
+from .sources import files_in, read_source
 
 _T = TypeVar("_T")
 _SECTIONS = ("types", "macros", "attributes", "groups", "words")
 _NESTED = ("fields", "tags")
+_EXPRESSIONS = ("size", "length", "value", "queue")
+_KEY = re.compile(r"""[\w-]+|"[^"]*"|'[^']*'""")
+_KEY_LINE = re.compile(rf"\s*(\[?)((?:[\s.]*(?>{_KEY.pattern}))+)\s*[]=]")
 _TYPE_NAMES = {
     str: "a string",
     bool: "true or false",
@@ -30,7 +35,7 @@ class Entry:
     name: str
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
-    """Where each key was given; under "", where the entry was."""
+    """Where each key was given; under "", where the entry was. Spaces join a path."""
 
     def __bool__(self) -> bool:
         return bool(self.values)
@@ -60,16 +65,21 @@ class Entry:
         """The entry for a parameter or field."""
         values = self.get(key, dict) or {}
         place = self.places.get(key) or self.places.get("")
-        return Entry(f"{self.name}.{key}", values, {"": place} if place else {})
+        places = {"": place} if place else {}
+        for inner, at in self.places.items() if values else ():
+            if inner.startswith(f"{key} "):
+                places[inner.removeprefix(f"{key} ")] = at
+        return Entry(f"{self.name}.{key}", values, places)
 
     def parts(self) -> list[str]:
         return [key for key, value in self.values.items() if isinstance(value, dict)]
 
     def allow(self, *keys: str) -> None:
         """Fails on any key but `keys`, and those of parts."""
-        for key in self.values.keys() - {*keys, *self.parts()}:
-            known = ", ".join(sorted(keys))
-            raise self.failure(f"unknown key `{key}`; known are: {known}", key)
+        for key, value in self.values.items():
+            if key not in keys and not isinstance(value, dict):
+                known = ", ".join(sorted(keys))
+                raise self.failure(f"unknown key `{key}`; known are: {known}", key)
 
     def failure(self, message: str, key: str = "") -> Failure:
         return Failure(self.places.get(key, self.place), f"{self.name}: {message}")
@@ -90,22 +100,60 @@ class Tables:
         return self.sections[section].values()
 
 
+def read_tables(folders: Iterable[Path]) -> list[dict[Path, str]]:
+    """For each folder: the text of each table."""
+    return [
+        {p: read_source(p) for p in files_in(folder, ".toml")} for folder in folders
+    ]
+
+
 def load_tables(folders: Iterable[Path], version: int) -> Tables:
-    """Reads the tables for CUDA `version`. A later file wins, key by key.
+    return parse_tables(read_tables(folders), version)
+
+
+def parse_tables(folders: Iterable[Mapping[Path, str]], version: int) -> Tables:
+    """The tables for CUDA `version`. A later file wins, key by key.
 
     `false` in place of a parameter's table takes back what an earlier file said.
     """
     tables = Tables()
     for folder in folders:
-        documents = [_Document(path) for path in sorted(folder.rglob("*.toml"))]
+        documents = [_Document(path, text) for path, text in folder.items()]
         for document in sorted(documents, key=lambda each: bool(each.before)):
             if not document.before or _as_tuple(release_of(version)) < document.before:
                 for section, key, values in document.entries():
                     for name in key.split():
                         entries = tables.sections[section]
                         entry = entries.setdefault(name, Entry(name))
-                        document.merge(entry, key, values)
+                        document.merge(entry, section, key, values)
+    for section in ("functions", "types", "macros"):
+        for entry in tables.entries(section):
+            _check_code(entry)
+    for entry in tables.entries("words"):
+        for key in entry.values:
+            _check_name(entry, key)
     return tables
+
+
+def _check_code(entry: Entry) -> None:
+    """Checks the values that become part of Python source."""
+    for key, value in entry.values.items():
+        if isinstance(value, dict) and key not in ("rename", "method", "tags"):
+            _check_code(entry.part(key))
+        elif key == "rename" or (key == "method" and value is not False):
+            _check_name(entry, key)
+        elif key in _EXPRESSIONS and isinstance(value, str):
+            try:
+                ast.parse(f"({value})", mode="eval")
+                ast.parse(value, mode="eval")
+            except (SyntaxError, ValueError) as error:
+                message = f"`{key}` must be a Python expression, not `{value}`"
+                raise entry.failure(message, key) from error
+
+
+def _check_name(entry: Entry, key: str) -> None:
+    if not is_name(value := entry.values[key]):
+        raise entry.failure(f"`{key}` must be a Python name, not `{value}`", key)
 
 
 def _merged(old: Any, new: Any) -> Any:
@@ -119,56 +167,77 @@ def _as_tuple(release: str) -> tuple[int, ...]:
 
 
 class _Document:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._text = read_source(path)
+    def __init__(self, path: Path, text: str) -> None:
+        self._path, self._text = path, text
         try:
             self._data = tomllib.loads(self._text)
+            self._text.encode()
+        except UnicodeEncodeError as error:
+            line = self._text.count("\n", 0, error.start) + 1
+            raise Failure(Place.of(path, line), "this line is not UTF-8") from error
         except tomllib.TOMLDecodeError as error:
             at = re.search(r"at line (\d+)", str(error))
             line = int(at[1]) if at else self._text.count("\n") + 1
             raise Failure(Place.of(path, line), str(error)) from error
         before = self._data.pop("before", "")
         if not isinstance(before, str) or not re.fullmatch(r"(\d+\.\d+)?", before):
-            raise Failure(self._find("before"), '`before` must be like "13.0"')
+            raise Failure(self._place("before"), '`before` must be like "13.0"')
         self.before = _as_tuple(before) if before else ()
 
     def entries(self) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for key, values in self._data.items():
-            self._require_table(key, values)
+            self._require_table(values, key)
             if key not in _SECTIONS:
                 yield "functions", key, values
                 continue
             for name, entry in values.items():
-                self._require_table(name, entry)
+                self._require_table(entry, key, name)
                 yield key, name, entry
 
-    def merge(self, entry: Entry, key: str, values: dict[str, Any]) -> None:
-        place = self._find(key.split()[0], heading=key)
-        entry.places[""] = place
+    def merge(
+        self, entry: Entry, section: str, key: str, values: dict[str, Any]
+    ) -> None:
+        path = (key,) if section == "functions" else (section, key)
+        entry.places[""] = self._place(*path)
         for name, value in values.items():
             old = entry.values.get(name)
             if isinstance(old, dict) and value is False:
                 del entry.values[name]
                 continue
             entry.values[name] = _merged(old, value) if name in _NESTED else value
-            entry.places[name] = self._find(name, after=place.line)
+            entry.places.update(self._places_within(path, (name,), value))
 
-    def _require_table(self, key: str, values: object) -> None:
+    def _places_within(
+        self, start: tuple[str, ...], path: tuple[str, ...], value: object
+    ) -> Iterator[tuple[str, Place]]:
+        yield " ".join(path), self._place(*start, *path)
+        for name, inner in value.items() if isinstance(value, dict) else ():
+            if (*start, *path, name) in self._lines:
+                yield from self._places_within(start, (*path, name), inner)
+
+    def _require_table(self, values: object, *path: str) -> None:
         if not isinstance(values, dict):
-            raise Failure(self._find(key), f"`{key}` must be a table, as in `[{key}]`")
+            message = f"`{path[-1]}` must be a table, as in `[{'.'.join(path)}]`"
+            raise Failure(self._place(*path), message)
 
-    def _find(self, word: str, heading: str = "", after: int = 1) -> Place:
-        """tomllib keeps no places, so this looks for the line that starts a key."""
-        starts = (f"[{heading}]", f'"{heading}"', f".{heading}]") if heading else ()
-        for number, line in enumerate(self._lines[after - 1 :], after):
-            if word in line and (
-                any(start in line for start in starts)
-                or re.match(rf"\s*{re.escape(word)}\s*[=.]", line)
-            ):
-                return Place.of(self._path, number)
-        return Place.of(self._path, after)
+    def _place(self, *path: str) -> Place:
+        """Where the key at `path` is, or else the inline table that holds it."""
+        while path and path not in self._lines:
+            path = path[:-1]
+        return Place.of(self._path, self._lines.get(path, 1))
 
     @cached_property
-    def _lines(self) -> list[str]:
-        return self._text.split("\n")
+    def _lines(self) -> dict[tuple[str, ...], int]:
+        """The line of each key that starts one, since tomllib keeps no places."""
+        lines: dict[tuple[str, ...], int] = {}
+        heading: tuple[str, ...] = ()
+        for number, line in enumerate(self._text.split("\n"), 1):
+            if found := _KEY_LINE.match(line):
+                path = tuple(key.strip("\"'") for key in _KEY.findall(found[2]))
+                if found[1]:
+                    heading = path
+                else:
+                    path = heading + path
+                for length in range(1, len(path) + 1):
+                    lines.setdefault(path[:length], number)
+        return lines

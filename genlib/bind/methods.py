@@ -3,6 +3,7 @@
 from .. import naming
 from ..declarations import Function
 from ..model import HandleClass, Method
+from ..report import Unsure, remedy
 from .forms import Forms
 from .functions import parameter_names
 
@@ -18,6 +19,8 @@ def find_method(forms: Forms, function: Function, name: str) -> Method | None:
     handles = forms.api.handles
     context = next((h for h in handles.values() if "context" in h.traits), None)
     forced = handles.get(entry.text("owner"))
+    if "owner" in entry and not forced:
+        raise Unsure(f"has the owner `{entry.text('owner')}`, which is no handle")
 
     candidates = [
         (len(prefix), -position, handle, prefix, c_name)
@@ -37,7 +40,16 @@ def find_method(forms: Forms, function: Function, name: str) -> Method | None:
         return None
     short = naming.snake(naming.unprefixed(function.name).removeprefix(prefix))
     is_usable = prefix and short.isidentifier() and short not in _OF_EVERY_HANDLE
-    return Method(owner, wanted or (short if is_usable else name), subject)
+    method = Method(owner, wanted or (short if is_usable else name), subject)
+    try:
+        forms.claim(f"{owner.name}.{method.name}", function.name, function.place)
+    except Unsure as unsure:
+        remedies = {
+            "Rename the method": remedy(function.name, method=f"{method.name}2"),
+            "Do without a method": remedy(function.name, method=False),
+        }
+        raise Unsure(unsure.reason, remedies) from None
+    return method
 
 
 def _handle_parameters(

@@ -1,125 +1,264 @@
 """The role of a parameter that the tables give none. A rule is sure, or gives up."""
 
 import re
-from collections.abc import Iterable
 
+from .. import naming
 from ..declarations import CType, Parameter, Shape
-from ..report import Unsure
+from ..report import Unsure, remedy
 from ..roles.base import Site
 from ..tables import Entry
 
-_COUNT = re.compile(r"^(num|nb|n)[A-Z]|^count$|Count$|Rank$")
-_GIVES = re.compile(
-    r"Get|Create|Alloc|Load|Import|Export|Query|Is[A-Z]|Can[A-Z]|Add|Retain|Open|"
-    r"Occupancy|Reserve|Register|Current|Find|Instantiate|Clone|Encode"
+_Answers = dict[str, dict[str, str | bool]]
+"""By title: what to say about the parameter in a table."""
+
+_COUNT = re.compile(
+    r"^(num|nb|n|max)[A-Z_]|^(n|N|num|count|cnt|len|length|capacity)$|(Count|Rank|Len)$"
 )
-_PLURAL = re.compile(r"(?<![sui])s(_out|Out)?$|List$|sArray$")
+_SIZE = re.compile(r"(?i)size|bytes|len")
+_GIVES = {"Get", "Create", "Alloc", "Load", "Import", "Export", "Query", "Is", "Can"}
+_GIVES |= {"Add", "Retain", "Open", "Occupancy", "Reserve", "Register", "Current"}
+_GIVES |= {"Find", "Instantiate", "Clone", "Encode"}
+_TAKES = {"Set", "Update", "Exchange", "Swap", "Next"}
+_MARKED_OUT = re.compile(r"(?<![iI]n)(?<![iI]n_)(_out|Out)$")
+_READ_TOO = re.compile(r"(?i)in_?out|_in$|iter|cursor|^input")
+_PREFILLED = re.compile(r"(?i)(struct|api)?_?version|(struct|cb)_?size")
+_PLURAL = re.compile(r"(?<![sui])s(_out|Out)?$|(List|sArray|Vec|Table)(_out|Out)?$")
 _NOT_PLURAL = re.compile(
-    r"(?i)(flags|params|props|properties|requirements|bytes|Blocks)"
+    r"(?i)(flags|params|props|properties|requirements|bytes|Blocks)(_?out)?$"
 )
 
 
 def role_by_rule(site: Site, parameter: Parameter, entry: Entry) -> tuple[str, Entry]:
     """The name of the role, and its entry with what the rule found out."""
-    forms, ctype = site.forms, parameter.type
-    handle = forms.handle(ctype)
-    if handle and handle.is_pointer:
-        return _device_memory(site, parameter, entry)
-    if handle:
-        return "handle", entry
-    if ctype.shape is Shape.RECORD:
-        return "struct", entry
-    if ctype.shape is not Shape.POINTER or forms.mapping(ctype):
-        return "value", entry
-    if ctype.points_to(Shape.FUNCTION) or ctype.typedefs:
-        forms.form(ctype, site.function.place)
-        raise _unsure(site, parameter, "a callback, and for how long is it called?")
-    if "owns" in entry or "lends" in entry:
-        return "handle-out", entry
-    if "count" in entry or "length" in entry:
-        return "array", entry
-    return _pointer(site, parameter, entry)
+    return _Rules(site, parameter, entry).role()
 
 
-def _device_memory(site: Site, parameter: Parameter, entry: Entry) -> tuple[str, Entry]:
-    if "size" not in entry and _sizes(site, parameter):
-        raise _unsure(site, parameter, "device memory, and how much of it is used?")
-    return "device", entry
+class _Rules:
+    def __init__(self, site: Site, parameter: Parameter, entry: Entry) -> None:
+        self._site, self._forms, self._entry = site, site.forms, entry
+        self._parameter, self._name = parameter, parameter.name
+        self._others = [p for p in site.function.parameters if p is not parameter]
+        self._is_marked_out = bool(_MARKED_OUT.search(self._name))
 
+    def role(self) -> tuple[str, Entry]:
+        return self._role(self._parameter.type), self._entry
 
-def _pointer(site: Site, parameter: Parameter, entry: Entry) -> tuple[str, Entry]:
-    forms, name, pointee = site.forms, parameter.name, parameter.type.inner
-    if pointee.is_char and pointee.const:
-        return "text", entry
-    is_text_out = pointee.shape is Shape.POINTER and _is_text(pointee)
-    if pointee.is_char or pointee.shape is Shape.VOID:
-        raise _unsure(
-            site, parameter, "a pointer to bytes of unknown size and direction"
-        )
-    if pointee.shape is Shape.POINTER and not (pointee.typedefs or is_text_out):
-        raise _unsure(site, parameter, "a pointer to a pointer")
-    forms.form(pointee, site.function.place)
+    def _role(self, ctype: CType) -> str:
+        if handle := self._forms.handle(ctype):
+            return self._device_memory() if handle.is_pointer else "handle"
+        if ctype.shape is Shape.RECORD:
+            return "struct"
+        if ctype.shape is not Shape.POINTER or self._forms.mapping(ctype):
+            return self._value(ctype)
+        if ctype.points_to(Shape.FUNCTION) or ctype.typedefs:
+            self._forms.form(ctype, self._site.function.place)
+            data = (p.name for p in self._others if p.type.points_to(Shape.VOID))
+            answer = {"role": "callback", **_first("data", list(data))}
+            raise self._unsure(
+                "a callback, and which parameter is its user data?",
+                {"Take any callable": answer},
+            )
+        if "owns" in self._entry or "lends" in self._entry:
+            return "handle-out"
+        if "count" in self._entry or "length" in self._entry:
+            return "array"
+        return self._pointer(ctype.inner)
 
-    counts = [p.name for p in _others(site, parameter) if _COUNT.search(p.name)]
-    own_count = f"num{name[0].upper()}{name[1:]}"
-    if pointee.const and own_count in counts:
-        return "array", _with(entry, count=own_count)
-    looks_plural = bool(_PLURAL.search(name)) and not _NOT_PLURAL.search(name)
-    # The count of another array, found by name, is no count of this one.
-    arrays = {f"num{p.name[0].upper()}{p.name[1:]}" for p in _others(site, parameter)}
-    may_be_array = looks_plural or any(
-        count not in arrays and count not in site.claims for count in counts
-    )
-    if pointee.const:
+    def _value(self, ctype: CType) -> str:
+        self._require_form(ctype)
+        is_flags = naming.variable(self._name) == "flags"
+        is_said = "type" in self._entry or "default" in self._entry
+        if is_flags and ctype.shape is Shape.INTEGER and not is_said:
+            # Zero is the default, and some functions refuse it.
+            answers: _Answers = {"If zero is valid": {"default": "0"}}
+            stem = naming.snake(self._site.function.name)
+            for enum in self._forms.api.enums.values():
+                start = naming.snake(enum.c_name).removesuffix("flags").rstrip("_")
+                if enum.is_flag and stem.startswith(start):
+                    answers[f"If they are `{enum.c_name}`"] = {"type": enum.c_name}
+            raise self._unsure("which flags, and may they be zero?", answers)
+        return "value"
+
+    def _device_memory(self) -> str:
+        if "size" not in self._entry and (sizes := self._sizes()):
+            raise self._unsure(
+                "device memory, and how much of it is used?",
+                {
+                    "If it is read": {"size": sizes[0]},
+                    "If it is written": {"size": sizes[0], "writes": True},
+                },
+            )
+        return "device"
+
+    def _pointer(self, pointee: CType) -> str:
+        if _is_text(pointee) and not self._is_followed_by_size():
+            return "text"
+        if pointee.is_char or pointee.shape is Shape.VOID:
+            raise self._unsure_of_bytes(pointee)
+        is_raw = pointee.shape is Shape.POINTER and not pointee.typedefs
+        if is_raw and (pointee.const or not _is_text(pointee.inner)):
+            raise self._unsure("a pointer to a pointer", _ADDRESS)
+        self._require_form(pointee)
+
+        counts = self._counts()
+        if pointee.const and _count_of(self._name) in counts:
+            values = self._entry.values | {"count": _count_of(self._name)}
+            self._entry = Entry(self._entry.name, values, self._entry.places)
+            return "array"
+        is_plural = _PLURAL.search(self._name) and not _NOT_PLURAL.search(self._name)
+        may_be_array = is_plural or counts or self._parameter.type.length
+        if not pointee.const:
+            return self._output(pointee, may_be_array=bool(may_be_array))
         if may_be_array or pointee.shape is not Shape.RECORD:
-            raise _unsure(site, parameter, "one input, or an array of them?")
-        return "struct", entry
-    return _output(site, parameter, may_be_array), entry
+            raise self._unsure("one input, or an array of them?", self._inputs(pointee))
+        return "struct"
+
+    def _output(self, pointee: CType, *, may_be_array: bool) -> str:
+        words = set(naming.words(self._site.function.name))
+        is_given = words & _GIVES and not words & _TAKES
+        is_output = self._is_marked_out or (
+            is_given and not _READ_TOO.search(self._name)
+        )
+        if record := self._forms.header.records.get(pointee.name):
+            is_output = (
+                "Get" in words
+                and not any(_is_mutable_pointer(p.type) for p in self._others)
+                and not any(_PREFILLED.fullmatch(f.name) for f in record.fields)
+            )
+            may_be_array |= bool(self._sizes())
+        if not is_output:
+            answers = self._outputs(pointee) | self._inputs(pointee)
+            raise self._unsure("an input or an output?", answers)
+        # The driver's arrays of floats have no count beside them.
+        if may_be_array or pointee.shape is Shape.REAL:
+            question = "one output, or an array of them?"
+            raise self._unsure(question, self._outputs(pointee))
+        return "handle-out" if self._forms.handle(pointee) else "out"
+
+    def _require_form(self, ctype: CType) -> None:
+        self._forms.form(ctype, self._site.function.place)
+        is_bytes = self._forms.mapping(ctype) == "bytes"
+        if ctype.shape is Shape.ARRAY or (is_bytes and ctype.shape is not Shape.RECORD):
+            answers = _ADDRESS if self._parameter.type.shape is Shape.POINTER else {}
+            raise self._unsure("a type that only a field can have", answers)
+
+    def _counts(self) -> list[str]:
+        """The parameters that may tell how many elements this one has."""
+        return [
+            other.name
+            for other in self._others
+            if _COUNT.search(other.name)
+            and (other.type.shape is Shape.INTEGER or self._may_be_counted_in(other))
+            and not self._is_anothers(other)
+        ]
+
+    def _may_be_counted_in(self, other: Parameter) -> bool:
+        is_written = _is_mutable_pointer(self._parameter.type)
+        return (
+            is_written
+            and not _SIZE.search(other.name)
+            and other.type.points_to(Shape.INTEGER)
+        )
+
+    def _is_followed_by_size(self) -> bool:
+        after = self._others[self._site.function.parameters.index(self._parameter) :]
+        is_size = bool(after) and after[0].name in self._sizes()
+        return is_size and naming.variable(after[0].name) != "flags"
+
+    def _is_anothers(self, count: Parameter) -> bool:
+        """Whether `count` has its array, and this parameter stands apart from both."""
+        parameters = self._site.function.parameters
+        arrays = [
+            parameters.index(other)
+            for other in self._others
+            if count.name
+            in (_count_of(other.name), self._site.entry.part(other.name).text("count"))
+        ]
+        if not arrays or self._is_marked_out:
+            return count.name in self._site.claims
+        own, at = parameters.index(self._parameter), parameters.index(count)
+        between = parameters[min(own, at) + 1 : max(own, at)]
+        is_apart = any(
+            p.type.shape is not Shape.POINTER or p.type.typedefs for p in between
+        )
+        return is_apart or max(arrays) < at < own
+
+    def _sizes(self) -> list[str]:
+        return [
+            other.name
+            for other in self._others
+            if other.type.shape is Shape.INTEGER
+            and (
+                other.type.label in ("size_t", "cuuint64_t")
+                or _SIZE.search(other.name)
+                or _COUNT.search(other.name)
+            )
+            and other.name not in self._site.claims
+        ]
+
+    def _unsure_of_bytes(self, pointee: CType) -> Unsure:
+        sizes = self._sizes()
+        host: dict[str, str | bool] = {"role": "host", **_first("length", sizes)}
+        answers: _Answers = {}
+        if pointee.is_char and pointee.const:
+            answers["If it is text that ends in NUL"] = {"role": "text"}
+        elif pointee.is_char:
+            answers["If it gets text"] = {"role": "text-out", **_first("count", sizes)}
+        answers["If it is host memory"] = host if pointee.const else host | _WRITES
+        question = "a pointer to bytes of unknown size and direction"
+        return self._unsure(question, answers | _ADDRESS)
+
+    def _inputs(self, pointee: CType) -> _Answers:
+        answers: _Answers = {}
+        if pointee.shape is Shape.RECORD:
+            answers["If it is one input"] = {"role": "struct"}
+        elif not pointee.const and self._forms.scalar(pointee):
+            answers["If it is read and then written"] = {"role": "in-out"}
+        return answers | {"If it is an array that is read": self._extent("count")}
+
+    def _outputs(self, pointee: CType) -> _Answers:
+        is_handle = self._forms.handle(pointee)
+        answers: _Answers = {
+            "If it is one output": {"role": "handle-out" if is_handle else "out"},
+            "If it is an array that is filled": {"role": "array-out"}
+            | self._extent("length"),
+        }
+        for count in self._counts():
+            if self._site.parameter(count).type.shape is Shape.POINTER:
+                title = f"If a first call tells `{count}`"
+                answers[title] = {"role": "two-call", "count": count}
+        return answers
+
+    def _extent(self, key: str) -> dict[str, str | bool]:
+        """The likeliest way to tell the number of elements."""
+        named = map(self._site.parameter, self._counts())
+        counts = [p.name for p in named if p.type.shape is Shape.INTEGER]
+        length = self._parameter.type.length
+        if counts and length <= 0:
+            return {key: counts[0]}
+        return {"length": str(max(length, 1))}
+
+    def _unsure(self, question: str, answers: _Answers) -> Unsure:
+        path = self._site.function.name, self._name
+        remedies = {way: remedy(*path, **values) for way, values in answers.items()}
+        return Unsure(f"takes `{self._parameter}`: {question}", remedies)
 
 
-def _output(site: Site, parameter: Parameter, may_be_array: bool) -> str:
-    pointee, function = parameter.type.inner, site.function.name
-    if not (_GIVES.search(function) or parameter.name.endswith(("_out", "Out"))):
-        raise _unsure(site, parameter, "an input or an output?")
-    if pointee.shape is Shape.RECORD:
-        pointers = [p for p in _others(site, parameter) if _is_mutable_pointer(p.type)]
-        if "Get" not in function or pointers:
-            raise _unsure(site, parameter, "an input or an output?")
-        may_be_array |= bool(_sizes(site, parameter))
-    # The driver's arrays of floats have no count beside them.
-    if may_be_array or pointee.shape is Shape.REAL:
-        raise _unsure(site, parameter, "one output, or an array of them?")
-    return "handle-out" if site.forms.handle(pointee) else "out"
+_ADDRESS: _Answers = {"Pass it as an unchecked integer": {"role": "address"}}
+_WRITES: dict[str, str | bool] = {"writes": True}
 
 
-def _is_text(ctype: CType) -> bool:
-    return ctype.inner.is_char and ctype.inner.const
+def _first(key: str, names: list[str]) -> dict[str, str | bool]:
+    return {key: names[0]} if names else {}
+
+
+def _count_of(array: str) -> str:
+    return f"num{array[0].upper()}{array[1:]}"
+
+
+def _is_text(pointee: CType) -> bool:
+    return pointee.is_char and pointee.const
 
 
 def _is_mutable_pointer(ctype: CType) -> bool:
     return ctype.shape is Shape.POINTER and not (ctype.typedefs or ctype.inner.const)
-
-
-def _others(site: Site, parameter: Parameter) -> Iterable[Parameter]:
-    return (each for each in site.function.parameters if each is not parameter)
-
-
-def _sizes(site: Site, parameter: Parameter) -> list[Parameter]:
-    return [
-        other
-        for other in _others(site, parameter)
-        if other.type.label in ("size_t", "cuuint64_t")
-        and other.name not in site.claims
-    ]
-
-
-def _with(entry: Entry, **values: str) -> Entry:
-    return Entry(entry.name, entry.values | values, entry.places)
-
-
-def _unsure(site: Site, parameter: Parameter, question: str) -> Unsure:
-    role = f'{parameter.name} = {{ role = "out" }}  # or another role'
-    return Unsure(
-        f"takes `{parameter}`: {question}",
-        {"Give the parameter its role": f"[{site.function.name}]\n{role}"},
-    )

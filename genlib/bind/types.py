@@ -1,14 +1,15 @@
 """Gives each C type its Python form, or finds that it has none."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from .. import naming
 from ..declarations import CType, Enumeration, Shape, Typedef
 from ..diagnostics import Place
 from ..model import Api, EnumClass, Form, HandleClass
-from ..report import Blocked, Todo
-from ..tables import Entry, Tables
+from ..report import Blocked, Todo, Unsure, remedy
+from ..tables import Entry
 
 STATUS = "CUresult"
 _STANDARD = re.compile(r"(size|ptrdiff|u?int(ptr|\d+))_t|cuuint\d+_t")
@@ -24,23 +25,68 @@ def integer_kind(ctype: CType) -> str:
     return f"{'' if ctype.signed else 'U'}INT{8 * ctype.size}"
 
 
+def sequence(kind: str, element: Form) -> Form:
+    gives, takes = (
+        annotation.removesuffix(" | None")
+        for annotation in (element.annotation, element.input)
+    )
+    return Form(kind, f"tuple[{gives}, ...]", f"Sequence[{takes}]")
+
+
 class Types:
     """The enums and handles of a header, and the forms of the types built on them."""
 
-    def __init__(self, api: Api, tables: Tables) -> None:
-        self.api, self.tables, self.header = api, tables, api.header
-        for entry in tables.entries("types"):
-            entry.allow(*_KEYS)
-            if entry.text("as", "int") not in _MAPPINGS:
-                raise entry.failure(f"`as` must be one of {', '.join(_MAPPINGS)}", "as")
+    def __init__(self, api: Api, reserved: Iterable[str]) -> None:
+        self.api, self.tables, self.header = api, api.tables, api.header
+        self.asked = set[str]()
+        """The types for which the tables have been consulted."""
+        self._owners = dict.fromkeys(reserved, "the package itself")
+        for entry in self.tables.entries("types"):
+            self._check(entry)
             if "skip" in entry:
                 api.report.skipped[entry.name] = entry.text("skip")
         for enum in (*self.header.enums.values(), *self._enums_of_macros()):
             if enum.name not in api.report.skipped:
-                api.enums[enum.name] = self._enum(enum)
+                bound = self._enum(enum)
+                if self.claim_class(bound.name, enum.name, enum.place):
+                    aliases = self.claim_aliases(enum.aliases, enum.place)
+                    api.enums[enum.name] = replace(bound, aliases=aliases)
         for typedef in self.header.typedefs.values():
             if self._is_handle(typedef):
-                api.handles[typedef.name] = self._handle(typedef)
+                handle = self._handle(typedef)
+                if self.claim_class(handle.name, typedef.name, typedef.place):
+                    api.handles[typedef.name] = handle
+
+    def claim(self, name: str, c_name: str, place: Place, *heading: str) -> None:
+        """Gives `name` to `c_name`, whose table is at `heading`, unless it is taken."""
+        claimant = f"`{c_name}` (cuda.h:{place.line})"
+        owner = self._owners.setdefault(name, claimant) if name else "no one"
+        if owner != claimant:
+            other = f"{name}2" if name else "unnamed"
+            raise Unsure(
+                f"would have the name `{name}`, which belongs to {owner}",
+                {"Rename it": remedy(*heading, c_name, rename=other)},
+            )
+
+    def claim_class(self, name: str, c_name: str, place: Place) -> bool:
+        """Whether the type `c_name` gets `name`. If not, it is an unknown ctype."""
+        try:
+            self.claim(name, c_name, place, "types")
+        except Unsure as unsure:
+            reason = f"the ctype `{c_name}` {unsure.reason}"
+            remedies = unsure.remedies | _skipping(c_name)
+            todo = Todo(c_name, place, reason, remedies)
+            self.api.report.ctypes.setdefault(c_name, todo)
+            return False
+        return True
+
+    def claim_aliases(self, c_names: Iterable[str], place: Place) -> tuple[str, ...]:
+        """The further names of a class. One that is taken is done without."""
+        names = {self.class_name(c_name): c_name for c_name in c_names}
+        free = tuple(name for name in names if name not in self._owners)
+        for name in free:
+            self.claim(name, names[name], place)
+        return free
 
     def entry(self, name: str) -> Entry:
         return self.tables.entry("types", name)
@@ -50,7 +96,8 @@ class Types:
 
     def mapping(self, ctype: CType) -> str:
         """What the tables say that the type is to be treated as."""
-        for name in (*ctype.typedefs, ctype.name):
+        for name in (*ctype.typedefs, ctype.key):
+            self.asked.add(name)
             if name in self.api.report.skipped:
                 raise Blocked(name)
             if mapped := self.entry(name).text("as"):
@@ -93,12 +140,19 @@ class Types:
         text = f"the table entry `{entry.name}` needs {what}, which the header lacks"
         self.api.report.unmatched[text] = entry.place
 
-    def unknown(self, ctype: CType, place: Place, why: str = "") -> Blocked:
+    def unknown(
+        self,
+        ctype: CType,
+        place: Place,
+        why: str = "",
+        remedies: dict[str, str] | None = None,
+    ) -> Blocked:
         """Enters `ctype` in the report, and returns what to raise."""
-        name = ctype.label
+        name = ctype.key
         declared = self.header.typedefs.get(name) or self.header.records.get(name)
         reason = f"unknown ctype `{name}`{f' ({why})' if why else ''}"
-        todo = Todo(name, declared.place if declared else place, reason, _ways(ctype))
+        ways = (remedies or {}) | _ways(ctype)
+        todo = Todo(name, declared.place if declared else place, reason, ways)
         self.api.report.ctypes.setdefault(name, todo)
         return Blocked(name)
 
@@ -109,6 +163,22 @@ class Types:
             report.skipped.setdefault(name, f"needs `{blocked.name}`")
         elif name != blocked.name and name not in report.ctypes[blocked.name].blocks:
             report.ctypes[blocked.name].blocks.append(name)
+
+    def _check(self, entry: Entry) -> None:
+        entry.allow(*_KEYS)
+        for part in entry.parts():
+            if part not in ("fields", "tags") and not part.isdigit():
+                message = f"unknown table `{part}`; known are: fields, tags"
+                raise entry.failure(message, part)
+        if not all(map(naming.is_name, entry.get("prefixes", list) or ())):
+            raise entry.failure("`prefixes` must be a list of names", "prefixes")
+        mapped = entry.text("as")
+        if mapped and mapped not in _MAPPINGS:
+            raise entry.failure(f"`as` must be one of {', '.join(_MAPPINGS)}", "as")
+        typedef = self.header.typedefs.get(entry.name)
+        if typedef and mapped and mapped not in _mappings(typedef.type):
+            message = f"`{typedef.type.spelling}` cannot be treated as `{mapped}`"
+            raise entry.failure(message, "as")
 
     def _enum(self, enum: Enumeration) -> EnumClass:
         entry = self.entry(enum.name)
@@ -123,9 +193,8 @@ class Types:
         is_flag = entry.get("flags", bool)
         if is_flag is None:
             is_flag = enum.name.lower().endswith(("flags", "flag"))
-        aliases = tuple(map(self.class_name, enum.aliases))
         name = self.class_name(enum.name)
-        return EnumClass(enum.name, name, is_flag, members, aliases, enum.place)
+        return EnumClass(enum.name, name, is_flag, members, (), enum.place)
 
     def _enums_of_macros(self) -> Iterator[Enumeration]:
         """The families of macros that the tables make into enums."""
@@ -172,21 +241,30 @@ def _enum_form(enum: EnumClass, ctype: CType) -> Form:
     return Form(kind, enum.name, f"{enum.name} | Literal[0]" if enum.is_flag else "")
 
 
+def _mappings(ctype: CType) -> list[str]:
+    """What a table may say that `ctype` is to be treated as."""
+    if ctype.shape not in (Shape.INTEGER, Shape.ENUM, Shape.POINTER):
+        return ["bytes"] if ctype.size else []
+    handle = ["handle", "pointer"] if ctype.typedefs and ctype.size >= 4 else []
+    return ["int", *handle, *["enum"] * (ctype.shape is not Shape.POINTER)]
+
+
 def _ways(ctype: CType) -> dict[str, str]:
     """The lines that settle an unknown ctype, for each way that suits it."""
-    name = ctype.label
-    heading = f"[types.{name}]" if name.isidentifier() else f'[types."{name}"]'
+    titles = {
+        "int": "Map it to an integer",
+        "handle": "Map it to a handle class",
+        "bytes": "Map it to plain bytes",
+        "enum": "Treat it as an enum of the macros with a prefix",
+    }
     ways = {}
-    if ctype.shape in (Shape.INTEGER, Shape.POINTER):
-        ways["Map it to an integer"] = f'{heading}\nas = "int"'
-        if ctype.typedefs:
-            ways["Map it to a handle class"] = f'{heading}\nas = "handle"'
-    elif ctype.size:
-        ways["Map it to plain bytes"] = f'{heading}\nas = "bytes"'
-    if ctype.shape is Shape.INTEGER:
-        prefix = f"CU_{naming.snake(name).upper()}_"
-        ways["Treat it as an enum of the macros with a prefix"] = (
-            f'{heading}\nas = "enum"\nprefix = "{prefix}"'
-        )
-    ways["Skip it, and all that needs it"] = f'{heading}\nskip = "say why"'
-    return ways
+    for mapped in filter(titles.get, _mappings(ctype)):
+        values = {"as": mapped}
+        if mapped == "enum":
+            values["prefix"] = f"CU_{naming.snake(ctype.key).upper()}_"
+        ways[titles[mapped]] = remedy("types", ctype.key, **values)
+    return ways | _skipping(ctype.key)
+
+
+def _skipping(name: str) -> dict[str, str]:
+    return {"Skip it, and all that needs it": remedy("types", name, skip="say why")}

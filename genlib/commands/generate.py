@@ -49,9 +49,9 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    header = load_beside_pin(args.header, save=not args.check).header
+    loaded = load_beside_pin(args.header, save=not args.check)
     overrides = [PROJECT_OVERRIDES, *args.overrides]
-    package = make_package(header, str(args.header), overrides)
+    package = make_package(loaded.header, str(args.header), overrides, loaded.sha256)
     check_against_bindings(package.api)
     files = {args.output / name: text for name, text in package.files().items()}
     if args.strict and (items := package.api.report.open_items()):

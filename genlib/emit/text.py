@@ -1,5 +1,6 @@
 """Python source in pieces, small enough to merge and to lay out one by one."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,9 +9,10 @@ from ..diagnostics import Place
 from ..model import Argument, Signature
 
 WIDTH = 88
+_DEFINITION = re.compile(r"(\s*+#.*+)*+\s*+(@|(async|def|class)\s)")
 
 
-@dataclass(frozen=True, order=True, slots=True)
+@dataclass(frozen=True, order=True)
 class Import:
     """`from module import name as alias`. A module of the package starts with "."."""
 
@@ -21,7 +23,7 @@ class Import:
     """It stands under `if TYPE_CHECKING:`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Chunk:
     """A statement of a module, or a member of a class."""
 
@@ -35,7 +37,7 @@ class Chunk:
     members: list["Chunk"] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Module:
     name: str
     """Within the package, such as `_api.mem`."""
@@ -43,6 +45,11 @@ class Module:
     chunks: list[Chunk]
     is_public: bool = True
     """The package exports what it defines."""
+
+
+def is_definition(text: str) -> bool:
+    """Whether `text` starts with a function or a class, comments aside."""
+    return bool(_DEFINITION.match(text))
 
 
 def indent(lines: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """The modules of enums, errors, constants, structs and attribute tables."""
 
+import re
 from collections.abc import Iterator
 
 from ..model import Api, EnumClass, StructClass, StructField
@@ -52,7 +53,8 @@ def _structs(api: Api) -> Iterator[Chunk]:
         return Chunk(f"{name} = {callbacks.pop(name).kind}", (name,))
 
     for struct in api.structs.values():
-        needed = [f.form.kind for f in struct.fields if f.form.kind in callbacks]
+        kinds = " ".join(field.form.kind for field in struct.fields)
+        needed = [name for name in re.findall(r"\w+", kinds) if name in callbacks]
         yield from map(callback, dict.fromkeys(needed))
         yield _struct(struct)
         yield from _aliases(struct)

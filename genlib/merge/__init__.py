@@ -11,9 +11,9 @@ from pathlib import Path
 
 from ..diagnostics import Failure, Place
 from ..emit.handles import HANDLES, method_chunk
-from ..emit.text import Chunk, Import, Module
+from ..emit.text import Chunk, Import, Module, is_definition
 from ..model import Api
-from .reading import PACKAGE, Extension, OverrideFile, Piece, read_override
+from .reading import PACKAGE, Extension, OverrideFile, Piece, read_overrides
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Export:
 class Merged:
     modules: list[Module]
     exports: dict[str, Export]
+    files: list[OverrideFile]
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,33 @@ class _Source:
 
 
 def merge(api: Api, modules: list[Module], folders: Sequence[Path]) -> Merged:
-    sources = [
-        _Source(read_override(path), layer)
-        for layer, folder in enumerate(folders, 1)
-        for path in sorted(folder.rglob("*.py"))
-        if path.name != "__init__.py"
-    ]
+    """`modules` with the overrides, of which the first folder holds the project's."""
+    sources = list(_sources(folders, [module.name for module in modules]))
     return _Merger(api, modules, sources).merged()
+
+
+def _sources(folders: Sequence[Path], generated: list[str]) -> Iterator[_Source]:
+    """A user's file may be named like any module. Its own then gets a number."""
+    places: dict[str, object] = dict.fromkeys([*generated, "_api"], "genlib")
+    for layer, folder in enumerate(folders, 1):
+        files, taken = read_overrides(folder), set(places) if layer > 1 else set()
+        moved = {
+            f".{file.module}": {name for piece in file.pieces for name in piece.names}
+            for file in files
+            if file.module in taken
+        }
+        for file in files:
+            imports = {
+                name: replace(origin, module=f"{origin.module}_{layer}")
+                for name, origin in file.imports.items()
+                if origin.name in moved.get(origin.module, ())
+            }
+            module = f"{file.module}_{layer}" if file.module in taken else file.module
+            if file.pieces and places.setdefault(module, file.place) != file.place:
+                message = f"the module `{module}` also comes from {places[module]}"
+                raise Failure(file.place, f"{message}; rename this file")
+            file = replace(file, module=module, imports=file.imports | imports)
+            yield _Source(file, layer)
 
 
 class _Merger:
@@ -58,13 +79,19 @@ class _Merger:
             if chunk.c_name
         }
         report = api.report
-        self._is_partial = bool(report.open_items() or report.skipped)
+        # What an override settles leaves no hole for the others to fall into.
+        pieces = (piece for source in sources for piece in source.file.all_pieces)
+        settled = {name for piece in pieces for name in piece.replaces}
+        unsure = report.declarations.keys() - settled
+        self._is_partial = any(
+            [report.ctypes, unsure, report.unmatched, report.skipped]
+        )
         self._left_out: set[Place] = set()
         self._member_layers: dict[Place | None, int] = {}
         self._exports: dict[str, Export] = {}
+        self._imports: dict[Place, dict[str, Import]] = {}
 
     def merged(self) -> Merged:
-        self._check_module_names()
         while self._leave_out_more():
             pass
         for source in self._sources:
@@ -74,18 +101,8 @@ class _Merger:
                 self._splice(source, extension)
         for cls in self._classes.values():
             _check_members(cls)
-        return Merged(list(self._modules.values()), self._exports)
-
-    def _check_module_names(self) -> None:
-        places: dict[str, object] = dict.fromkeys([*self._modules, "_api"], "genlib")
-        for source in self._sources:
-            file = source.file
-            if file.pieces and places.setdefault(file.module, file.place) != file.place:
-                raise Failure(
-                    file.place,
-                    f"the module `{file.module}` also comes from {places[file.module]}; "
-                    "rename this file",
-                )
+        files = [source.file for source in self._sources]
+        return Merged(list(self._modules.values()), self._exports, files)
 
     def _kept(self, pieces: Iterable[Piece]) -> list[Piece]:
         return [piece for piece in pieces if piece.place not in self._left_out]
@@ -162,7 +179,7 @@ class _Merger:
             for piece in reversed(self._kept(file.pieces)):
                 export = Export(file.module, piece.place, piece.replaces, source.layer)
                 for name, old in list(exports.items()) if piece.replaces else ():
-                    if set(old.c_names) & set(piece.replaces):
+                    if not set(piece.replaces).isdisjoint(old.c_names):
                         _check_replaces(piece, source.layer, old.layer, old.place)
                         del exports[name]
                 for name in file.exports.intersection(piece.names):
@@ -170,20 +187,25 @@ class _Merger:
                         _claim(exports, name, export)
         return exports
 
-    def _chunk(self, file: OverrideFile, piece: Piece) -> Chunk:
-        imports = {
-            name: Import(f".{file.module}", name)
-            for other in file.pieces
-            for name in other.names
-        }
+    def _file_imports(self, file: OverrideFile) -> Iterator[tuple[str, Import]]:
+        for name in (name for piece in file.pieces for name in piece.names):
+            yield name, Import(f".{file.module}", name)
         for name, origin in file.imports.items():
             export = self._exports.get(origin.name) if origin.module == "." else None
-            imports[name] = (
+            yield name, (
                 replace(origin, module=f".{export.module}") if export else origin
             )
+
+    def _chunk(self, file: OverrideFile, piece: Piece) -> Chunk:
+        if file.place not in self._imports:
+            self._imports[file.place] = dict(self._file_imports(file))
+        imports = dict(self._imports[file.place])
         package = imports.pop(PACKAGE, Import(PACKAGE))
         for name in piece.from_package:
             module = f".{self._exports[name].module}"
+            if imports.get(name, Import(module)).module != module:
+                message = f"`cu.{name}` would be hidden by this file's own `{name}`"
+                raise Failure(piece.from_package[name], message)
             imports[name] = replace(package, module=module, name=name)
         return Chunk(piece.text, piece.names, piece.place, "", imports)
 
@@ -192,13 +214,7 @@ class _Merger:
         pieces = self._kept(file.pieces)
         chunks = [self._chunk(file, piece) for piece in pieces]
         if chunks:
-            imports = {
-                k: v for chunk in chunks for k, v in (chunk.imports or {}).items()
-            }
-            names = tuple(name for chunk in chunks for name in chunk.names)
-            text = "\n".join(chunk.text for chunk in chunks)
-            whole = Chunk(text, names, file.place, "", imports)
-            self._modules[file.module] = Module(file.module, file.doc, [whole])
+            self._modules[file.module] = Module(file.module, file.doc, _joined(chunks))
         for piece, chunk in zip(pieces, chunks, strict=True):
             for c_name in piece.replaces:
                 self._settle(c_name)
@@ -247,18 +263,34 @@ class _Merger:
                 self._chunk(source.file, piece), c_name=" ".join(piece.replaces)
             )
             for cls in self._classes.values() if piece.replaces else ():
-                for old in list(_replaced(cls.members, piece)):
+                for old in _replaced(cls.members, piece):
                     layer = self._member_layers.get(old.place, 0)
                     _check_replaces(piece, source.layer, layer, old.place)
-                    cls.members.remove(old)
+                    # Its overloads, which bear no mark, go with it.
+                    cls.members[:] = [m for m in cls.members if m.names != old.names]
             for c_name in piece.replaces:
                 self._settle(c_name)
             self._member_layers[piece.place] = source.layer
             self._classes[extension.name].members.append(chunk)
 
 
-def _replaced(members: Iterable[Chunk], piece: Piece) -> Iterator[Chunk]:
-    return (m for m in members if set(m.c_name.split()) & set(piece.replaces))
+def _replaced(members: Iterable[Chunk], piece: Piece) -> list[Chunk]:
+    replaced = set(piece.replaces)
+    return [each for each in members if not replaced.isdisjoint(each.c_name.split())]
+
+
+def _joined(chunks: list[Chunk]) -> list[Chunk]:
+    """Joins those between which black would not put two blank lines."""
+    joined = chunks[:1]
+    for chunk in chunks[1:]:
+        last = joined[-1]
+        if is_definition(chunk.text) and not last.text.endswith(": ..."):
+            joined.append(chunk)
+        else:
+            imports = {**(last.imports or {}), **(chunk.imports or {})}
+            text, names = f"{last.text}\n{chunk.text}", last.names + chunk.names
+            joined[-1] = Chunk(text, names, last.place, "", imports)
+    return joined
 
 
 def _check_replaces(

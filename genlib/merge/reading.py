@@ -10,11 +10,14 @@ from ..cache import remembered
 from ..diagnostics import Failure, Place
 from ..emit.text import Import
 from ..model import Argument, Signature
-from ..scopes import bound_names, global_reads, quoted_types
-from ..sources import read_source
+from ..scopes import Scope, local_names, quoted_types
+from ..sources import files_in, read_source
+from .spans import Edit, Source, Span
 
 PACKAGE = "cu"
-_MARKS = "genlib.override"
+_REFERENCE = re.compile(rb"(?<![.\w])cu\.(\w+)")
+_GENLIB = "genlib"
+_Assignment = ast.Assign | ast.AnnAssign
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
@@ -52,8 +55,17 @@ class OverrideFile:
     extensions: tuple[Extension, ...]
     exports: frozenset[str]
 
+    @property
+    def all_pieces(self) -> list[Piece]:
+        return [*self.pieces, *(m for each in self.extensions for m in each.members)]
 
-def read_override(path: Path) -> OverrideFile:
+
+def read_overrides(folder: Path) -> list[OverrideFile]:
+    paths = files_in(folder, ".py")
+    return [_read(path) for path in paths if path.name != "__init__.py"]
+
+
+def _read(path: Path) -> OverrideFile:
     text = read_source(path)
     return remembered("overrides", (str(path), text), _Reader(path, text).file)
 
@@ -61,15 +73,17 @@ def read_override(path: Path) -> OverrideFile:
 class _Reader:
     def __init__(self, path: Path, text: str) -> None:
         self._path, self._text = path, text
+        self._marks = {"replaces"}
+        """The names under which the file knows genlib, which the package will not."""
 
     def file(self) -> OverrideFile:
         tree = self._parse()
-        # The syntax tree counts columns in bytes.
-        self._lines = self._text.encode().split(b"\n")
+        self._source = Source(self._text)
         doc = ast.get_docstring(tree)
         imports: dict[str, Import] = {}
         pieces, extensions, listed = list[Piece](), list[Extension](), None
-        for node, start in _spans(tree.body, 0, skip_first=doc is not None):
+        for span in list(self._source.spans(tree))[doc is not None :]:
+            node = span.node
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imports.update(self._imports(node))
             elif statements := _typing_imports(node):
@@ -78,11 +92,11 @@ class _Reader:
                 ):
                     imports[name] = replace(origin, is_for_typing=True)
             elif isinstance(node, ast.ClassDef) and self._extends(node):
-                extensions.append(self._extension(node))
-            elif isinstance(node, ast.Assign) and _names(node) == ("__all__",):
+                extensions.append(self._extension(node, span))
+            elif _names(node) == ("__all__",) and isinstance(node, _Assignment):
                 listed = self._literal(node.value, "`__all__` must list plain strings")
             else:
-                pieces.append(self._piece(node, start))
+                pieces.append(self._piece(span))
         stem = self._path.stem
         if listed is None:
             public = (p for p in pieces if not stem.startswith("_"))
@@ -114,7 +128,9 @@ class _Reader:
     def _place(self, node: ast.stmt | ast.expr) -> Place:
         return Place.of(self._path, node.lineno)
 
-    def _literal(self, node: ast.expr, message: str) -> list[str]:
+    def _literal(self, node: ast.expr | None, message: str) -> list[str]:
+        if node is None:
+            return []
         items = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
         values = [item.value for item in items if isinstance(item, ast.Constant)]
         strings = [value for value in values if isinstance(value, str)]
@@ -127,7 +143,10 @@ class _Reader:
     ) -> Iterator[tuple[str, Import]]:
         for each in node.names:
             alias = each.asname or ""
-            if isinstance(node, ast.Import):
+            module = getattr(node, "module", None) or each.name
+            if module.partition(".")[0] == _GENLIB:
+                self._marks.add(alias or each.name.partition(".")[0])
+            elif isinstance(node, ast.Import):
                 if each.name.partition(".")[0] != PACKAGE:
                     yield alias or each.name, Import(each.name, "", alias)
                 elif each.name != PACKAGE or alias:
@@ -138,76 +157,105 @@ class _Reader:
             elif node.level or each.name == "*":
                 message = "name what is imported in full: `from cu._module import name`"
                 raise Failure(self._place(node), message)
-            elif node.module not in (_MARKS, "__future__"):
+            elif node.module != "__future__":
                 yield alias or each.name, Import(_within(node), each.name, alias)
 
     def _extends(self, node: ast.ClassDef) -> bool:
         return [ast.unparse(base) for base in node.bases] == [f"{PACKAGE}.{node.name}"]
 
-    def _extension(self, node: ast.ClassDef) -> Extension:
-        if node.body[0].lineno == node.lineno:
-            raise Failure(self._place(node), "put the members on lines of their own")
-        has_doc = ast.get_docstring(node) is not None
-        spans = _spans(node.body, node.bases[0].end_lineno or 0, skip_first=has_doc)
-        members = [self._piece(member, start) for member, start in spans]
+    def _extension(self, node: ast.ClassDef, span: Span) -> Extension:
+        if node.decorator_list or node.keywords:
+            message = (
+                "only members are merged, so the class takes no decorator or keyword"
+            )
+            raise Failure(self._place(node), message)
+        spans = list(self._source.spans(node))[ast.get_docstring(node) is not None :]
+        members = [self._piece(each) for each in spans if not _is_filler(each.node)]
+        if members:
+            text = self._source.comments_above(span) + members[0].text
+            members[0] = replace(members[0], text=text)
         return Extension(node.name, self._place(node), tuple(members))
 
-    def _piece(self, node: ast.stmt, start: int) -> Piece:
-        lines = self._lines[start : node.end_lineno]
-        edits: list[tuple[int, int, int, bytes]] = []
+    def _piece(self, span: Span) -> Piece:
+        node, replaces = span.node, list[str]()
         from_package: dict[str, Place] = {}
-        for inner in ast.walk(node):
-            if isinstance(inner, ast.Attribute) and _is_package(inner.value):
-                from_package[inner.attr] = self._place(inner)
-                at = inner.value.col_offset
-                edits.append((inner.lineno, at, at + len("cu."), b""))
-            elif isinstance(inner, ast.ImportFrom) and _within(inner).startswith("."):
-                at, old = inner.col_offset + len("from "), inner.module or ""
-                edits.append((inner.lineno, at, at + len(old), _within(inner).encode()))
-        for quoted, text in quoted_types(node):
-            for found in re.finditer(rf"\b{PACKAGE}\.(\w+)", text):
-                from_package[found[1]] = self._place(quoted)
-                at = quoted.col_offset + len('"') + found.start()
-                edits.append((quoted.lineno, at, at + len("cu."), b""))
+        edits: list[Edit] = []
         if isinstance(node, _Definition):
-            for name in sorted(bound_names(node) & from_package.keys()):
-                message = f"`cu.{name}` would be hidden by the local name `{name}`"
-                raise Failure(from_package[name], message)
-        for line, begin, end, new in sorted(edits, reverse=True):
-            old_line = lines[line - 1 - start]
-            lines[line - 1 - start] = old_line[:begin] + new + old_line[end:]
-
-        replaces = list[str]()
-        for mark in reversed(_marks(node)):
-            names = ast.copy_location(ast.List(mark.args), mark)
-            replaces += self._literal(
-                names, "`replaces` takes C names as plain strings"
-            )
-            del lines[mark.lineno - 1 - start : (mark.end_lineno or 0) - start]
+            for mark in filter(self._is_mark, list(node.decorator_list)):
+                replaces += self._replaced(mark)
+                edits.append(self._source.without_decorator(mark))
+                node.decorator_list.remove(mark)
+        edits += self._unqualified(node, (), from_package)
+        uses = Scope([node]).reads
+        for name in sorted(uses & self._marks):
+            message = f"the package cannot use genlib, and so `{name}` only as a mark"
+            raise Failure(self._place(node), message)
         return Piece(
-            text=b"\n".join(lines).decode(),
+            text=self._source.text(span, edits),
             names=_names(node),
             place=self._place(node),
             replaces=tuple(replaces),
-            uses=frozenset(global_reads(node) - {PACKAGE}),
+            uses=frozenset(uses - {PACKAGE}),
             from_package=from_package,
             signature=_signature(node) if replaces else None,
         )
 
+    def _is_mark(self, decorator: ast.expr) -> bool:
+        called = decorator.func if isinstance(decorator, ast.Call) else decorator
+        return ast.unparse(called).partition(".")[0] in self._marks
 
-def _spans(
-    body: list[ast.stmt], start: int, *, skip_first: bool
-) -> Iterator[tuple[ast.stmt, int]]:
-    """Each statement, with the number of lines before the comments that lead to it."""
-    for number, node in enumerate(body):
-        if number or not skip_first:
-            yield node, start
-        start = node.end_lineno or node.lineno
+    def _replaced(self, mark: ast.expr) -> list[str]:
+        message = 'write `@replaces("cuFunction")`, with C names as plain strings'
+        if not isinstance(mark, ast.Call) or mark.keywords or not mark.args:
+            raise Failure(self._place(mark), message)
+        return self._literal(ast.copy_location(ast.List(mark.args), mark), message)
+
+    def _unqualified(
+        self, node: ast.AST, outer: tuple[ast.AST, ...], found: dict[str, Place]
+    ) -> Iterator[Edit]:
+        """The edits that turn `cu.name` into `name`, which then stands in `found`."""
+        if isinstance(node, ast.Attribute) and _is_package(node.value):
+            found[node.attr] = self._check_reference(node, outer)
+            yield (*self._source.range(node), node.attr.encode())
+            return
+        if isinstance(node, ast.Name | ast.Import) and _is_package(node):
+            message = "import `cu` at the top of the file, and use it only as `cu.name`"
+            raise Failure(self._place(node), message)
+        if isinstance(node, ast.ImportFrom) and _within(node).startswith("."):
+            text = re.sub(rb"\bcu\b\.?", b".", self._source.of(node), count=1)
+            yield (*self._source.range(node), text)
+        for quoted in quoted_types(node):
+            text = self._source.of(quoted)
+            for name in _REFERENCE.findall(text):
+                found[name.decode()] = self._place(quoted)
+            yield (*self._source.range(quoted), _REFERENCE.sub(rb"\1", text))
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.Constant | ast.expr_context):
+                yield from self._unqualified(child, (*outer, node), found)
+
+    def _check_reference(
+        self, node: ast.Attribute, outer: tuple[ast.AST, ...]
+    ) -> Place:
+        place, name = self._place(node), node.attr
+        if any(name in local_names(each) for each in outer):
+            message = f"`cu.{name}` would be hidden by the local name `{name}`"
+            raise Failure(place, message)
+        # Python 3.11 misplaces what stands in an f-string of several lines.
+        if not self._source.of(node).endswith(name.encode()):
+            raise Failure(place, f"give `cu.{name}` a name outside of this f-string")
+        return place
+
+
+def _is_filler(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Pass | ast.Expr) and ast.unparse(node) in (
+        "pass",
+        "...",
+    )
 
 
 def _typing_imports(node: ast.stmt) -> list[ast.Import | ast.ImportFrom]:
     """The body of an `if TYPE_CHECKING:` that only imports."""
-    if not isinstance(node, ast.If) or ast.unparse(node.test) != "TYPE_CHECKING":
+    if not isinstance(node, ast.If) or not _is_for_typing(node):
         return []
     imports = [
         each for each in node.body if isinstance(each, ast.Import | ast.ImportFrom)
@@ -221,27 +269,22 @@ def _within(node: ast.ImportFrom) -> str:
     return f".{rest}" if first == PACKAGE else node.module or ""
 
 
-def _is_package(node: ast.expr) -> bool:
+def _is_package(node: ast.AST) -> bool:
+    if isinstance(node, ast.Import):
+        return any(each.name.partition(".")[0] == PACKAGE for each in node.names)
     return isinstance(node, ast.Name) and node.id == PACKAGE
 
 
-def _marks(node: ast.stmt) -> list[ast.Call]:
-    decorators = node.decorator_list if isinstance(node, _Definition) else []
-    calls = (each for each in decorators if isinstance(each, ast.Call))
-    return [call for call in calls if ast.unparse(call.func).endswith("replaces")]
+def _is_for_typing(node: ast.If) -> bool:
+    return ast.unparse(node.test).removeprefix("typing.") == "TYPE_CHECKING"
 
 
 def _names(node: ast.stmt) -> tuple[str, ...]:
+    """What it defines when it runs."""
     if isinstance(node, _Definition):
         return (node.name,)
-    if isinstance(node, ast.If):
-        return tuple(name for inner in node.orelse for name in _names(inner))
-    if not isinstance(node, ast.Assign | ast.AnnAssign):
-        return ()
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-    inner = (each for target in targets for each in ast.walk(target))
-    names = (each for each in inner if isinstance(each, ast.Name))
-    return tuple(name.id for name in names if isinstance(name.ctx, ast.Store))
+    is_typing = isinstance(node, ast.If) and _is_for_typing(node)
+    return tuple(Scope(getattr(node, "orelse", ()) if is_typing else [node]).bound)
 
 
 def _signature(node: ast.stmt) -> Signature | None:
@@ -261,12 +304,9 @@ def _signature(node: ast.stmt) -> Signature | None:
     return Signature(tuple(arguments), _text(node.returns) or "Any")
 
 
-class _Unqualify(ast.NodeTransformer):
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        return (
-            ast.Name(node.attr) if _is_package(node.value) else self.generic_visit(node)
-        )
-
-
 def _text(node: ast.expr | None) -> str | None:
-    return None if node is None else ast.unparse(_Unqualify().visit(node))
+    return (
+        None
+        if node is None
+        else _REFERENCE.sub(rb"\1", ast.unparse(node).encode()).decode()
+    )

@@ -1,0 +1,65 @@
+"""What a call does to the lives of its arguments, which no prototype shows.
+
+A name only hints at it. So where the name hints, the tables have to say.
+"""
+
+from collections.abc import Iterator
+
+from .. import naming
+from ..declarations import Function
+from ..model import HandleClass, Wrapper
+from ..report import Unsure, remedy
+from .forms import Forms
+
+_RELEASING = {"Destroy", "Free", "Release", "Unregister", "Deregister", "Unload"}
+_RELEASING |= {"Close", "Detach", "Delete", "Dispose", "Dealloc"}
+_WORKING = {"Memcpy", "Memset", "Cpy", "Copy", "Launch"}
+
+
+def released_by(forms: Forms, function: Function) -> str:
+    """The C type of the handle that `function` releases, if it does."""
+    entry = forms.tables.entry("functions", function.name)
+    if "releases" in entry:
+        return entry.text("releases")
+    handles = _handles(forms, function)
+    is_alone = len(function.parameters) == len(handles) == 1
+    return handles[0].c_name if is_alone and function.name.endswith("Destroy") else ""
+
+
+def require_known_effects(forms: Forms, wrapper: Wrapper) -> None:
+    name = wrapper.c.name
+    for key, question, answers in _questions(forms, wrapper):
+        if key not in forms.tables.entry("functions", name):
+            remedies = {way: remedy(name, **{key: a}) for way, a in answers.items()}
+            raise Unsure(question, remedies)
+
+
+def _questions(
+    forms: Forms, wrapper: Wrapper
+) -> Iterator[tuple[str, str, dict[str, str | bool]]]:
+    """For each: the key that answers it, the question, and the answers by title."""
+    words = set(naming.words(wrapper.c.name))
+    handles = [h for h in _handles(forms, wrapper.c) if "plain" not in h.traits]
+    gives = any(role.output for role in wrapper.roles)
+    if words & _RELEASING and handles and not gives:
+        answers: dict[str, str | bool] = {
+            f"If it releases the `{handle.c_name}`": handle.c_name for handle in handles
+        }
+        yield "releases", "may release a handle", answers | {"If not": ""}
+    if "Synchronize" in words:
+        yield "waits", "may wait for work", {"If it does": True, "If not": False}
+    if wrapper.queue and "Capture" in words:
+        answers = {"If it does": wrapper.queue, "If not": False}
+        yield "queue", "may queue work that uses its arguments", answers
+    is_held = wrapper.holder or any(role.keeps_resources for role in wrapper.roles)
+    is_given = any(role.is_resource for role in wrapper.roles)
+    if words & _WORKING and is_given and not (wrapper.queue or is_held or gives):
+        answers = {"If it does, on the legacy stream": "legacy", "If not": False}
+        yield "queue", "may go on using its arguments after it returns", answers
+    not_ready = "CUDA_ERROR_NOT_READY"
+    if "Query" in words and not gives and not_ready in forms.api.errors:
+        yield "false_on", "may answer by its status", {"If it does": not_ready}
+
+
+def _handles(forms: Forms, function: Function) -> list[HandleClass]:
+    return [h for each in function.parameters if (h := forms.handle(each.type))]
