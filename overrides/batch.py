@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import cu
+from cu._launch_records import Record, recordings
 from cu._streams import StreamLike
 from cu._uses import ambient
 
@@ -22,6 +23,7 @@ class Batch:
 
     def __init__(self, stream: cu.Stream) -> None:
         self.stream = stream
+        self._launches: list[Record] = []
 
     @property
     def graph(self) -> cu.Graph:
@@ -32,11 +34,42 @@ class Batch:
     def launch(self, stream: StreamLike | None = None) -> None:
         """Replays the calls, by default on the stream that captured them."""
         target = self.stream if stream is None else cu.Stream.from_object(stream)
+        self._executable().launch(target)
+
+    def update(self, launch: int | cu.Launcher[...], /, **arguments: Any) -> None:
+        """Changes arguments of one captured call of a launcher, for later replays.
+
+        `launch` is the launcher, or else the call's number among those of all
+        launchers, from 0. `graph` keeps the arguments that were captured.
+        """
+        self._find(launch).update(self._executable(), arguments)
+
+    def _find(self, launch: Any) -> Record:
+        launches = self._launches
+        if hasattr(launch, "__index__"):
+            if not -len(launches) <= launch < len(launches):
+                raise IndexError(
+                    f"`launch` is {launch}, but this Batch has {len(launches)} launches"
+                )
+            record: Record = launches[launch]
+            return record
+        if not hasattr(launch, "_signature"):
+            kind = type(launch).__name__
+            raise TypeError(f"`launch` must be a launcher or a number, not {kind}")
+        found = [n for n, r in enumerate(launches) if r.signature is launch._signature]
+        if len(found) != 1:
+            advice = f"; give the number of one: {found}" if found else ""
+            raise ValueError(
+                f"this Batch has {len(found)} launches of {launch.__name__}{advice}"
+            )
+        return launches[found[0]]
+
+    def _executable(self) -> cu.GraphExec:
         try:
-            executable = self._exec
+            return self._exec
         except AttributeError:
-            executable = self._exec = self.graph.instantiate()
-        executable.launch(target)
+            self._exec = self.graph.instantiate()
+            return self._exec
 
     def close(self) -> None:
         for name in ("_exec", "_graph"):
@@ -58,8 +91,10 @@ class Stream(cu.Stream):
         """Records the work of the block, and of calls in it that name no stream."""
         batch, outer = cu.Batch(self), ambient.stream
         self.begin_capture(mode)
-        ambient.stream = self
+        ambient.stream, number = self, -1
         try:
+            number = self.get_capture_info().id
+            recordings[number] = batch._launches
             yield batch
         except BaseException:
             # Ending a capture that the exception has broken fails, but does end it.
@@ -70,6 +105,7 @@ class Stream(cu.Stream):
             batch._graph = self.end_capture()
         finally:
             ambient.stream = outer
+            recordings.pop(number, None)
 
 
 class Graph(cu.Graph):

@@ -1,7 +1,8 @@
-"""Compiles CUDA C++ files into device code, and finds the kernels' signatures."""
+"""Compiles CUDA C++ files into device code, and writes typed launchers for them."""
 
 from .builder import build
+from .loading import load
 from .program import Program
 from .request import Request, Text
 
-__all__ = ["Program", "Request", "Text", "build"]
+__all__ = ["Program", "Request", "Text", "build", "load"]

@@ -1,0 +1,133 @@
+"""How a launcher module declares types: for `cu`, and for type checkers.
+
+The forms for `cu` are a stored format, which `overrides/launch_types.py` lists.
+"""
+
+from typing import assert_never
+
+from . import ctype as c
+from .names import Namespace
+
+ANNOTATION_NAMES = frozenset(
+    {
+        "Any",
+        "IntEnum",
+        "Sequence",
+        "annotations",
+        "bool",
+        "complex",
+        "cu",
+        "float",
+        "int",
+    }
+)
+"""What a module's own declarations read, and so nothing of a user's may hide."""
+
+_FIELD_NAMES = ANNOTATION_NAMES | {"dtype", "self"}
+_MEMBER_NAMES = frozenset(
+    {"mro", "name", "value", "real", "imag", "numerator", "denominator", "conjugate"}
+    | {"as_integer_ratio", "bit_count", "bit_length", "is_integer"}
+    | {"from_bytes", "to_bytes"}
+)
+
+
+class Types:
+    """Gives each struct and enum one class, declared before whatever needs it."""
+
+    def __init__(self, names: Namespace) -> None:
+        self._names = names
+        self.classes: dict[c.Struct | c.Enum, str] = {}
+        self.declarations: list[str] = []
+        self.imports: set[str] = set()
+
+    def form(self, ctype: c.CType | c.Opaque, spelling: str) -> str:
+        match ctype:
+            case c.Scalar():
+                return ascii("char" if ctype.name == "char" else ctype.dtype)
+            case c.Enum():
+                storage = ascii(f"{'' if ctype.signed else 'u'}int{8 * ctype.size}")
+                if not ctype.enumerators:
+                    return storage
+                return f'("enum", {self._class(ctype)}, {storage})'
+            case c.Opaque():
+                return '"void"'
+            case c.Pointer():
+                tag = "const pointer" if ctype.const else "pointer"
+                pointee = self.form(ctype.pointee, "")
+                return f'("{tag}", {pointee}, {spelling!a})'
+            case c.Vector():
+                element = self.form(ctype.element, "")
+                return f'("vector", {element}, {ctype.count}, {ctype.size})'
+            case c.Array():
+                element = self.form(ctype.element, spelling.partition("[")[0].strip())
+                return f'("array", {element}, {ctype.count})'
+            case c.Struct():
+                return self._class(ctype)
+            case c.Handle():
+                return ascii(ctype.kind)
+            case c.TensorMap():
+                return '"tensor map"'
+        assert_never(ctype)
+
+    def annotation(self, ctype: c.CType) -> str:
+        match ctype:
+            case c.Scalar():
+                kinds = ("bool", "complex", "float")
+                return next((kind for kind in kinds if kind in ctype.dtype), "int")
+            case c.Enum():
+                return f"{self._class(ctype)} | int" if ctype.enumerators else "int"
+            case c.Pointer():
+                return "cu.KernelPointer"
+            case c.Vector() | c.Array():
+                self.imports.add("from collections.abc import Sequence")
+                return f"Sequence[{self.annotation(ctype.element)}]"
+            case c.Struct():
+                return self._class(ctype)
+            case c.Handle():
+                handle = "TexObject" if ctype.kind == "texture" else "SurfObject"
+                return f"cu.{handle} | None"
+            case c.TensorMap():
+                return "cu.TensorMap"
+        assert_never(ctype)
+
+    def _class(self, ctype: c.Struct | c.Enum) -> str:
+        if ctype not in self.classes:
+            is_enum = isinstance(ctype, c.Enum)
+            name = self._names.claim(ctype.name or ("Enum" if is_enum else "Struct"))
+            self.classes[ctype] = name
+            self.declarations.append(
+                self._enum(name, ctype)
+                if isinstance(ctype, c.Enum)
+                else self._struct(name, ctype)
+            )
+        return self.classes[ctype]
+
+    def _enum(self, name: str, ctype: c.Enum) -> str:
+        self.imports.add("from enum import IntEnum")
+        names = Namespace(_MEMBER_NAMES, public=True)
+        members = [f"    {names.claim(n)} = {value}" for n, value in ctype.enumerators]
+        return "\n".join([f"class {name}(IntEnum):", *members])
+
+    def _struct(self, name: str, ctype: c.Struct) -> str:
+        forms = [self.form(field.type, field.spelling) for field in ctype.fields]
+        # In the class's body, a field would hide a class of the same name.
+        used = {self.classes[t] for f in ctype.fields for t in _named_in(f.type)}
+        names = Namespace(_FIELD_NAMES | used, public=True)
+        lines = [
+            f"class {name}(cu.KernelStruct, size={ctype.size}):",
+            "    __slots__ = ()",
+        ]
+        for field, form in zip(ctype.fields, forms, strict=True):
+            declared = f"{names.claim(field.name)}: {self.annotation(field.type)}"
+            lines.append(f"    {declared} = cu.kernel_field({field.offset}, {form})")
+        return "\n".join(lines)
+
+
+def _named_in(ctype: c.CType | c.Opaque) -> list[c.Struct | c.Enum]:
+    """The types whose classes the form of `ctype` names."""
+    match ctype:
+        case c.Struct() | c.Enum(enumerators=[_, *_]):
+            return [ctype]
+        case c.Array(element=inner) | c.Pointer(pointee=inner):
+            return _named_in(inner)
+    return []

@@ -1,0 +1,71 @@
+"""Builds and imports launchers in one step, for the GPUs that are present."""
+
+import importlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ..sources import encode
+from .builder import build
+from .emit import module_text
+from .names import identifier
+from .notes import report
+from .request import Request, Text
+from .toolkit import find_toolkit
+
+_Path = str | os.PathLike[str]
+
+
+def load(
+    *paths: _Path,
+    source: str | None = None,
+    archs: Iterable[str] = (),
+    only: Iterable[str] = (),
+    include_dirs: Iterable[_Path] = (),
+    defines: Iterable[str] = (),
+    options: Iterable[str] = (),
+    package: str = "cu",
+) -> Any:
+    """The module that `python -m genlib kernels` would write, without a file.
+
+    Takes `.cu` files, or the text of one as `source`. The keywords are the command's
+    flags. Raises `genlib.diagnostics.Failure` with the compiler's message.
+    """
+    sources: list[Path | Text] = [*map(Path, paths)]
+    if source is not None:
+        sources.append(Text(source))
+    if not sources:
+        raise TypeError("load() needs the path of a .cu file, or `source`")
+    request = Request(
+        tuple(sources),
+        _several(archs) or _present_archs(importlib.import_module(package)),
+        _several(only),
+        tuple(map(Path, _several(include_dirs))),
+        _several(defines),
+        _several(options),
+    )
+    program = build(request)
+    report(program)
+    module = ModuleType(identifier(Path(program.units[0].name).stem))
+    text = module_text(program, package, laid_out=False)
+    exec(compile(encode(text), f"<{module.__name__}>", "exec"), vars(module))
+    return module
+
+
+def _several(values: Any) -> tuple[Any, ...]:
+    return (values,) if isinstance(values, str | os.PathLike) else tuple(values)
+
+
+def _present_archs(cu: Any) -> tuple[str, ...]:
+    """A cubin for each GPU, or PTX for one that is newer than the compiler."""
+    known, archs = find_toolkit().archs, set()
+    for ordinal in range(cu.device_get_count()):
+        device = cu.device_get(ordinal)
+        major = device.get_attribute(cu.DeviceAttribute.COMPUTE_CAPABILITY_MAJOR)
+        minor = device.get_attribute(cu.DeviceAttribute.COMPUTE_CAPABILITY_MINOR)
+        gpu = 10 * major + minor
+        older = [number for number in known if number < gpu]
+        archs.add(f"sm_{gpu}" if gpu in known or not older else f"compute_{max(older)}")
+    return tuple(archs)

@@ -1,0 +1,36 @@
+"""Python's names for the things of a CUDA source."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+
+
+class Namespace:
+    """Hands out names that are valid, and that differ from each other and `reserved`."""
+
+    def __init__(self, reserved: Iterable[str] = (), *, public: bool = False) -> None:
+        self._taken = {*keyword.kwlist, "__debug__", *reserved}
+        self._is_public = public
+
+    def claim(self, wanted: str) -> str:
+        """`wanted` as an identifier, with trailing underscores where it clashes."""
+        name = identifier(wanted)
+        # Python gives two leading underscores a meaning, and one too in some classes.
+        bare = name.lstrip("_")
+        if name.startswith("_" if self._is_public else "__"):
+            name = f"{bare}_" if bare.isidentifier() else f"x{name}"
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+
+def identifier(name: str) -> str:
+    """`ns::reduce<float, -1>` as `ns_reduce_float_minus1`."""
+    name = unicodedata.normalize("NFKC", name).replace("(anonymous namespace)::", "")
+    for old, new in (("*", " ptr"), ("&", " ref"), ("-", " minus")):
+        name = name.replace(old, new)
+    name = "".join(c if f"x{c}".isidentifier() else " " for c in name)
+    name = re.sub(" +", "_", name.strip())
+    return name if name.isidentifier() else f"x{name}"

@@ -1,0 +1,16 @@
+"""What a user should hear of a build that succeeded."""
+
+import sys
+
+from ..diagnostics import note
+from .program import Program
+
+
+def report(program: Program) -> None:
+    for unit in program.units:
+        if unit.warnings.strip():
+            print(unit.warnings.rstrip(), file=sys.stderr)
+        for each in unit.left_out:
+            note(each.place, f"`{each.name}` is left out: {each.reason}")
+    if not any(unit.kernels or unit.left_out for unit in program.units):
+        note(None, "found no kernels; a template needs --only 'name<arguments>'")
