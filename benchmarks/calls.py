@@ -30,7 +30,7 @@ from cu._life import Life
 from genlib.declarations import Shape
 from genlib.emit.functions import allocates
 
-ROUNDS, SECONDS_A_ROUND = 9, 0.0005
+ROUNDS, SECONDS_A_ROUND = 21, 0.0005
 LONG = 1000
 _CONTEXT = 0xC0DE0
 _BUFFERS = {"host", "image", "device"}
@@ -129,6 +129,8 @@ def raw_argument(case, c_name):
     if kind == "attribute":
         if cls := getattr(driver, role.ctype.inner.label, None):
             return cls()
+        if case.name == "cuPointerSetAttribute":
+            return raw_value(value, HEADER.functions["cuCtxDestroy"].parameters[0].type)
         if type(value) is int and not role.entry.flag("integer_by_value"):
             return driver.cuuint64_t(value)
         return value if type(value) is bool else raw_value(value, role.ctype)

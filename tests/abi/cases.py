@@ -24,9 +24,10 @@ _LATE_ROLES = ("attribute", "attribute-out", "attributes-out", "array-out", "hid
 
 
 class Case:
-    def __init__(self, name, *, inputs=None, attribute=None):
+    def __init__(self, name, *, inputs=None, attribute=None, field=None):
         self.name, self.c = name, HEADER.functions[name]
         self.function = function_of(name)
+        self.entry_point = _SUPERSEDED.get(name, name)
         self.given = {}
         """By Python name."""
         self.arrives = {}
@@ -35,7 +36,8 @@ class Case:
         """By C name: what the driver leaves behind the pointer."""
         self.results = {}
         """By C name: what must be returned for it."""
-        self._inputs, self._outputs = inputs or Samples(), Samples(are_outputs=True)
+        self._inputs = inputs or Samples(field=field)
+        self._outputs = Samples(are_outputs=True, field=field)
         self._member, self._lengths = attribute, {}
         self._types = {p.name: p.type for p in self.c.parameters}
         wrapper = API.wrappers.get(name)
@@ -329,6 +331,7 @@ def _user_object_create(case):
     case.get("object_out", Samples().handle(cu.UserObject))
 
 
+_SUPERSEDED = {"cuGraphAddNode": "cuGraphAddNode_v2"} if HEADER.version < 13000 else {}
 _RENAMED = {
     ("cuCtxFromGreenCtx", "hCtx"): "green_ctx",
     ("cuGraphRetainUserObject", "object"): "user_object",

@@ -1,5 +1,6 @@
 import gc
 import warnings
+from contextlib import suppress
 
 import pytest
 
@@ -28,6 +29,9 @@ def recorder(standin):
         yield recorder
     recorder.replies.clear()
     recorder.destroy_user_objects()
+    for device in recorder.devices.values():
+        with suppress(ValueError):
+            cu.device_primary_ctx_release(cu.Device.from_handle(device))
     recorder.home.close()
     gc.collect()
     settle()

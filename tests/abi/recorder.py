@@ -27,8 +27,12 @@ _numbers = itertools.count(HOME + 0x1000, 0x1000)
 
 class Recorder:
     def __init__(self):
-        self.destructors, self._devices = [], {}
-        self.calls, self.replies, self.stack = [], {}, [HOME]
+        self.destructors = []
+        self.devices = {}
+        """By primary context: its device."""
+        self.replies = {}
+        """By function: what answers it in place of the default."""
+        self.calls, self.stack = [], [HOME]
 
     def __call__(self, name, a):
         self.calls.append((name, a))
@@ -37,7 +41,7 @@ class Recorder:
         reply = self.replies.get(name)
         status = reply(a) if reply else self.by_default(name, a)
         if name == "cuDevicePrimaryCtxRetain":
-            self._devices[peek(a.pctx)] = a.dev
+            self.devices[peek(a.pctx)] = a.dev
         return status
 
     def calls_of(self, name):
@@ -80,7 +84,7 @@ class Recorder:
         poke(a.pctx, self.stack[-1])
 
     def cuCtxGetDevice(self, a):
-        poke(a.device, self._devices.get(self.stack[-1], DEVICE), "i")
+        poke(a.device, self.devices.get(self.stack[-1], DEVICE), "i")
 
     def cuMemGetAddressRange(self, a):
         poke(a.pbase, a.dptr)

@@ -71,8 +71,9 @@ def joined(samples, stride):
 class Samples:
     """Integers use their top bit, so that one cut short or widened wrongly shows."""
 
-    def __init__(self, *, are_outputs=False):
-        self._are_outputs = are_outputs
+    def __init__(self, *, are_outputs=False, field=None):
+        """A struct that has `field` has it set, whatever else must give way."""
+        self._are_outputs, self._wanted = are_outputs, field
         self._serials = itertools.count(0x40 if are_outputs else 3)
 
     def number(self, ctype):
@@ -178,15 +179,15 @@ class Samples:
             case name:
                 return self.of(typedef(name))
 
-    def struct(self, record, wanted=None):
-        """As many fields as can be set together, with `wanted` among them."""
+    def struct(self, record):
+        """As many fields as can be set together."""
         cls, fields = struct_class(record), API.structs[record].fields
         if not fields:
             data = self.data(HEADER.records[record].size)
             return Sample(lambda: cls.from_bytes(data.make()), data.make(), data.image)
         samples, image, taken = {}, Image(), set()
         # A case of a union comes before its tag, since it sets that.
-        for field in sorted(fields, key=lambda f: (f is not wanted, not f.tag)):
+        for field in sorted(fields, key=lambda f: (f is not self._wanted, not f.tag)):
             offset, ctype = locate(record, field.c_path)
             needs = {*range(offset, offset + ctype.size), *field.tag[:1]}
             if taken & needs or not (sample := self._field(record, field, image)):

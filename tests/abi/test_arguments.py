@@ -91,19 +91,6 @@ def test_default_stream_is_named_and_never_zero(recorder):
     assert [a.hStream for a in recorder.calls_of("cuMemsetD8Async")] == [1, 1, 2]
 
 
-def test_numpy_integer_passes_for_an_integer(recorder):
-    for name, wrapper in API.wrappers.items():
-        if name in ("cuMemsetD2D32", "cuCtxSetLimit", "cuDevSmResourceSplitByCount"):
-            case = Case(name)
-            for key, value in case.given.items():
-                case.given[key] = np.uint64(value) if type(value) is int else value
-            recorder.replies[name] = lambda a, c=case: not c.is_probe(a) and len(
-                c.answer(a)
-            )
-            case.call()
-            assert recorder.calls_of(wrapper.c.name)
-
-
 # Host buffers.
 
 HOST_PARAMETERS = [

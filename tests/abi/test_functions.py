@@ -2,20 +2,26 @@
 
 import enum
 import re
+import struct
 import warnings
 
+import numpy as np
 import pytest
 from cuda.bindings import driver as bindings
 
 import cu
 from abi.cases import Case
+from abi.images import word
 from abi.samples import UNSIGNED, Numbered, Samples, agrees, limits
 from abi.surface import API, HEADER, LOADED, METHODS, STATUSES, function_of, role_name
+from cu._prototypes import PROTOTYPES
 from genlib.declarations import CType, Shape
+
+_ASKS_FIRST = {"cuDeviceGetCliqueInfo": "cuDeviceGetCliqueCount"}
 
 
 def is_available(name):
-    wrapper = API.wrappers.get(name)
+    wrapper = API.wrappers.get(_ASKS_FIRST.get(name, name))
     return hasattr(bindings, name) or bool(wrapper and wrapper.is_direct)
 
 
@@ -30,12 +36,12 @@ class Arrival:
     def __init__(self, recorder, case, status=0):
         self.faults, self.context = ["the driver was not called"], None
         self._recorder, self._case, self._status = recorder, case, status
-        recorder.replies[case.name] = self._reply
+        recorder.replies[case.entry_point] = self._reply
         recorder.calls.clear()
 
     def _reply(self, a):
         if not self._case.is_probe(a):
-            del self._recorder.replies[self._case.name]
+            del self._recorder.replies[self._case.entry_point]
             self.faults, self.context = self._case.answer(a), self._recorder.stack[-1]
             return self._status
 
@@ -65,6 +71,28 @@ def test_method_does_the_same_in_its_own_context(recorder, name):
     assert (arrival.context, recorder.stack) == (wanted, stack)
 
 
+def test_direct_call_has_the_widths_of_its_declaration():
+    """A count that the package fills in is too small to show this by arriving."""
+    assert PROTOTYPES
+    for name, (symbol, letters) in PROTOTYPES.items():
+        function = HEADER.functions[name]
+        assert symbol == function.symbol
+        widths = [parameter.type.size for parameter in function.parameters]
+        assert list(map(struct.calcsize, letters)) == widths, name
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@every_function
+def test_numpy_integer_and_plain_int_pass_for_an_int_and_an_enum(recorder, name):
+    case = Case(name)
+    for key, value in case.given.items():
+        if isinstance(value, enum.Enum):
+            case.given[key] = int(value)
+        elif type(value) is int:
+            case.given[key] = np.int64(value) if value < 0 else np.uint64(value)
+    assert_round_trip(recorder, case, case.call)
+
+
 def typed_attributes():
     for name in AVAILABLE:
         for role in API.wrappers[name].roles if name in API.wrappers else ():
@@ -79,14 +107,44 @@ def test_each_attribute_has_a_value_of_its_own_type(recorder, name):
         assert_round_trip(recorder, case, case.call)
 
 
+def union_cases(name):
+    """The cases of the unions in the structs that `name` takes or gives."""
+    for parameter in HEADER.functions[name].parameters:
+        record = API.structs.get((parameter.type.target or parameter.type).name)
+        yield from (field for field in record.fields if field.tag) if record else ()
+
+
+@pytest.mark.parametrize("name", [n for n in AVAILABLE if any(union_cases(n))])
+def test_each_case_of_a_union_makes_the_trip(recorder, name):
+    for field in union_cases(name):
+        case = Case(name, field=field)
+        assert_round_trip(recorder, case, case.call)
+
+
+def optional_inputs(name):
+    roles = API.wrappers[name].roles if name in API.wrappers else ()
+    return [role for role in roles if role.is_optional and role.argument]
+
+
+@pytest.mark.parametrize("name", list(filter(optional_inputs, AVAILABLE)))
+def test_optional_argument_that_is_left_out_arrives_as_null(recorder, name):
+    case = Case(name)
+    for role in optional_inputs(name):
+        del case.given[role.name]
+        case.arrives[role.c_name] = word(0, 8)
+        if case.writes.pop(role.c_name, None):
+            case.results[role.c_name] = None
+    assert_round_trip(recorder, case, lambda: case.function(**case.given))
+
+
 def test_functions_that_the_bindings_lack_fail_alone_and_name_the_versions(recorder):
     import cuda.bindings
 
     for name in HEADER.functions.keys() - AVAILABLE:
         with pytest.raises(cu.UnavailableError) as caught:
             Case(name).call()
-        assert caught.value.function == name
-        for fact in (name, cuda.bindings.__version__, HEADER.release):
+        assert caught.value.function in (name, _ASKS_FIRST.get(name))
+        for fact in (caught.value.function, cuda.bindings.__version__, HEADER.release):
             assert fact in str(caught.value)
     assert HEADER.version > bindings.CUDA_VERSION or list(HEADER.functions) == AVAILABLE
 
@@ -108,7 +166,7 @@ def test_failing_status_raises_its_class(recorder, name):
     with pytest.raises(cu.Error) as caught:
         case.call()
     error = caught.value
-    assert (error.function, error.code) == (name, STATUSES[status])
+    assert (error.function, error.code) == (case.entry_point, STATUSES[status])
     assert name in str(error)
     words = status.removeprefix("CUDA_ERROR_").removesuffix("_ERROR").replace("_", "")
     assert type(error).__name__.upper() == f"{words}ERROR"
@@ -120,7 +178,7 @@ def test_status_newer_than_the_header_keeps_its_code(recorder, name):
     Arrival(recorder, case, 4321)
     with pytest.raises(cu.Error) as caught:
         case.call()
-    assert (caught.value.function, caught.value.code) == (name, 4321)
+    assert (caught.value.function, caught.value.code) == (case.entry_point, 4321)
 
 
 # A wrong argument.
@@ -137,7 +195,7 @@ def wrong_values(value, ctype):
         closed = Samples().handle(type(value), 4).make()
         closed.close()
         yield from [(other.from_handle(8), TypeError), (value.value, TypeError)]
-        yield closed, ValueError
+        yield from [(1.0, TypeError), (closed, ValueError)]
     elif isinstance(value, enum.Enum):
         is_limit = isinstance(value, cu.Limit)
         other = cu.FuncCache.PREFER_L1 if is_limit else cu.Limit.PRINTF_FIFO_SIZE
@@ -176,7 +234,7 @@ def let_through(recorder, case):
                 outcome = error.with_traceback(None)
             is_named = re.search(rf"`{name}\b|^this \w+ is closed", str(outcome))
             is_refused = type(outcome) is exception and is_named
-            if not is_refused or recorder.calls_of(case.name):
+            if not is_refused or recorder.calls_of(case.entry_point):
                 yield f"{name}={wrong!r}: {outcome!r}"
         case.given[name] = value
 
@@ -236,13 +294,23 @@ _RELEASERS = {
 }
 
 
+def release(releaser, handle, case):
+    """Calls `releaser` itself, with what else it needs from the call that made `handle`."""
+    arguments = {
+        "cuDeviceUnregisterAsyncNotification": ["device", "handle"],
+        "cuDevicePrimaryCtxRelease": ["device"],
+        "cuMemAddressFree": ["handle", "size"],
+    }.get(releaser, ["handle"])
+    function_of(releaser)(*map({**case.given, "handle": handle}.get, arguments))
+
+
 def returns_handle(name):
     wrapper = API.wrappers.get(name)
     roles = map(role_name, wrapper.roles) if wrapper else ["handle-out"]
     return "handle-out" in roles or name == "cuMemHostRegister"
 
 
-@pytest.mark.parametrize("how", ["close", "collection"])
+@pytest.mark.parametrize("how", ["close", "collection", "releaser"])
 @pytest.mark.parametrize("name", list(filter(returns_handle, AVAILABLE)))
 def test_owned_result_is_released_once_and_a_lent_one_never(recorder, name, how):
     case = Case(name)
@@ -265,6 +333,9 @@ def test_owned_result_is_released_once_and_a_lent_one_never(recorder, name, how)
 
     assert not releases()
     # Collection never releases a primary context.
+    if how == "releaser" and wanted:
+        release(releaser, handle, case)
+        assert (handle.closed, releases()) == (True, wanted)
     if how == "close" or is_primary:
         handle.close()
         handle.close()

@@ -121,6 +121,7 @@ def test_enum_value_that_a_newer_driver_invents_can_be_passed(recorder):
     assert recorder.calls_of("cuDeviceGetAttribute")[0].attrib == 4321
 
 
+@pytest.mark.skipif(bindings.CUDA_VERSION < 13050, reason="older ones misread some")
 @pytest.mark.parametrize(
     "name",
     [

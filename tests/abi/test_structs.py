@@ -30,7 +30,7 @@ def differences(value, image):
 @pytest.mark.parametrize("record", WITH_FIELDS)
 def test_each_field_is_stored_with_its_tag_and_count_and_read_back(recorder, record):
     for field in API.structs[record].fields:
-        sample = Samples().struct(record, field)
+        sample = Samples(field=field).struct(record)
         value = sample.make()
         assert field.name in sample.expected or "output=True" in field.form.kind
         assert not differences(value, sample.image)
