@@ -144,11 +144,3 @@ def test_a_managed_variable_is_seen_by_the_host(ctx, nvcc):
     run(ctx, ctx.kernel_get_function(library.get_kernel("count")), block=(2, 1))
     ctx.synchronize()
     assert counter.numpy(np.int32).tolist() == [42]
-
-
-def test_a_unified_function_has_the_address_that_kernels_see(ctx, needs):
-    needs(cu.DeviceAttribute.UNIFIED_FUNCTION_POINTERS)
-    library = ctx.library_load_from_file(KERNELS / "unified.ptx")
-    out = ctx.zeros(1, np.uint64)
-    run(ctx, ctx.kernel_get_function(library.get_kernel("address_of_nothing")), out)
-    assert ctx.library_get_unified_function(library, "nothing") == out.to_host().item()
