@@ -2,7 +2,8 @@
 
 Run `python benchmarks/calls.py [PATTERN]`. It needs a C compiler and no GPU: the
 stand-in driver returns at once, so what is left is the cost on the Python side.
-Contenders take turns, and each figure is the least of its rounds.
+Contenders take turns, and each figure is the least of its rounds. A function that
+releases its argument cannot be repeated: it counts in the time of the one that creates.
 """
 
 import argparse
@@ -184,6 +185,7 @@ def time_calls(ctx, pattern):
     for name in filter(pattern.search, HEADER.functions):
         wrapper = API.wrappers.get(name)
         if wrapper is None or wrapper.releases or name in _ENDS_ITS_ARGUMENT:
+            untimed.append(name)
             continue
         try:
             case = Case(name, inputs=Everyday(ctx))
@@ -192,10 +194,10 @@ def time_calls(ctx, pattern):
             try:
                 statements.append(raw_call(case))
             except Exception as error:
-                untimed.append(f"{name}: no raw call ({error!r:.70})")
+                untimed.append(f"{name} (no raw call: {error!r:.70})")
             ours, *rest = least(*statements)
         except Exception as error:
-            untimed.append(f"{name}: {error!r:.90}")
+            untimed.append(f"{name} ({error!r:.90})")
             continue
         if name in METHODS:
             groups["methods"].append(Row(METHODS[name], rest.pop(0), ours))
@@ -308,9 +310,7 @@ def main():
     title = "Methods within 300 ns of their function"
     show(f"{title}: {met}", methods, ("method", "function"), options.worst)
     show("Structs and long lists", time_conversions(ctx), ("cu", "raw"), None)
-    print(
-        "\nNot timed: the functions that release their argument", *untimed, sep="\n- "
-    )
+    print(f"\nNot timed: {', '.join(untimed)}")
 
 
 if __name__ == "__main__":
