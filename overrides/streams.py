@@ -9,11 +9,12 @@ from typing import Any, Literal, Protocol, Self
 import cu
 from cu import _driver as driver
 from cu._api.stream import stream_wait_event as wait_and_keep
-from cu._context import Context, context_of
+from cu._context import Context, all_contexts, context_of
 from cu._error import driver_error
 from cu._explain import call, explain
 from cu._life import Life
 from cu._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of
+from cu._release import this_thread
 from genlib.override import replaces
 
 
@@ -84,7 +85,11 @@ class Stream(cu.Stream):
         value = int(raw) or LEGACY
         if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
-        context = cls._context_of(value)
+        # No CUDA call may be made inside a callback, whose stream is known by then.
+        known = (each for each in all_contexts() if value in each.queues)
+        context = next(known, None) if this_thread.callbacks else cls._context_of(value)
+        if context is None:
+            return super()._lend(value)
         self = cls._wrap(value, Life(context, payload=source))
         self._life.queue, self._is_foreign = queue_of(context, value), True
         return self

@@ -8,7 +8,7 @@ from typing import Any
 import cu
 from cu import _driver as driver
 from cu._error import Error, UnavailableError, driver_error
-from cu._loader import bindings_version, driver_version, release_of
+from cu._loader import bindings_version, driver_version, library, release_of
 
 _OUT_OF_MEMORY = 2
 
@@ -27,8 +27,13 @@ def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
             return fault
     if isinstance(cause, AttributeError) and cause.name == function:
         return unavailable(function, "this cuda-bindings")
-    if isinstance(cause, RuntimeError) and "not found" in str(cause):
-        return unavailable(function, "this driver")
+    if isinstance(cause, RuntimeError):
+        try:
+            library()
+        except Error as missing:
+            return missing
+        if "not found" in str(cause):
+            return unavailable(function, "this driver")
     # The bindings look a status up in a table, and fail on one newer than they are.
     if isinstance(cause, KeyError) and isinstance(cause.args[0], int):
         return driver_error(cause.args[0], function)

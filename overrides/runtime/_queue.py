@@ -135,7 +135,8 @@ class Queue:
     def destroy_event(self) -> None:
         event, self.event = self.event, None
         if event is not None:
-            driver.cuEventDestroy(event)
+            with self.context:
+                driver.cuEventDestroy(event)
 
 
 def queue_of(context: Context, value: int, *, lasting: bool = False) -> Queue:

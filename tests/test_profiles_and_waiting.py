@@ -1,0 +1,85 @@
+"""What of profiles and `await` needs no GPU."""
+
+import asyncio
+import csv
+import json
+import threading
+
+import numpy as np
+import pytest
+
+import cu
+
+NAME = 'void f<1, "2">(int, float)'
+
+
+@pytest.fixture
+def profile():
+    profile = cu.Profile()
+    profile.activities = [
+        cu.Activity(NAME, "kernel", 0, 1500, 0, 7, (2, 1, 1), (32, 4, 1), 16, 0),
+        cu.Activity("memset", "memset", 2000, 500, 0, 8, bytes=64),
+        cu.Activity(NAME, "kernel", 3000, 2000, 0, 7, (2, 1, 1), (32, 4, 1), 16, 0),
+    ]
+    return profile
+
+
+def test_totals_are_by_name_and_longest_first(profile):
+    _, first, second = str(profile).splitlines()
+    assert first.split(None, 4) == ["0.004", "87.5%", "2", "1.8", NAME]
+    assert second.endswith("memset")
+
+
+def test_a_name_stays_one_cell_of_the_csv(profile, tmp_path):
+    profile.save(tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open() as file:
+        rows = [
+            (row["name"], row["block"], row["bytes"]) for row in csv.DictReader(file)
+        ]
+    assert rows[:2] == [(NAME, "32x4x1", ""), ("memset", "", "64")]
+
+
+def test_a_trace_is_in_microseconds_with_a_track_for_each_stream(profile, tmp_path):
+    profile.save(tmp_path / "a.json")
+    events = json.loads((tmp_path / "a.json").read_text())["traceEvents"]
+    spans = [(e["tid"], e["ts"], e["dur"]) for e in events if e["ph"] == "X"]
+    assert spans == [(7, 0, 1.5), (8, 2, 0.5), (7, 3, 2)]
+
+
+def test_a_path_that_cannot_be_written_is_refused_before_the_work(tmp_path):
+    with (
+        pytest.raises(ValueError, match="`path`"),
+        cu.profile(tmp_path / "no" / "a.csv"),
+    ):
+        pytest.fail("the block ran")
+
+
+@pytest.mark.parametrize("awaited", ["stream", "event"])
+def test_the_loop_runs_while_work_is_awaited(ctx, driver, awaited):
+    stream, event, data = (
+        ctx.stream_create(),
+        ctx.event_create(),
+        ctx.zeros(4, np.uint8),
+    )
+    may_finish = threading.Event()
+
+    def handler(name, arguments):
+        if name == "cuEventSynchronize":
+            may_finish.wait(30)
+        return driver(name, arguments)
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(stream if awaited == "stream" else event, 0.01)
+        asyncio.get_running_loop().call_later(0.01, may_finish.set)
+        await (stream if awaited == "stream" else event)
+        assert event.query()
+
+    driver.wire.handler = handler
+    with driver.held():
+        ctx.memset_d8_async(data, 1, stream=stream)
+        event.record(stream)
+        asyncio.run(main())
+    for thread in threading.enumerate():
+        if thread.name == "cu-await":
+            thread.join()
