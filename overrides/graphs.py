@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import cu
 from cu import _driver as driver
@@ -39,8 +39,9 @@ class Graph(cu.Graph):
 def _note_part(part: cu.Handle) -> None:
     """Lists a node or an inner graph, so that destroying it can close every handle."""
     parts = vars(part._life).setdefault("parts", {})
-    handles = parts.setdefault(part._value, [])
-    handles[:] = [*(each for each in handles if each()), weakref.ref(part)]
+    others = parts.get(part._value)
+    living = [each for each in others if each()] if others else []
+    parts[part._value] = [*living, weakref.ref(part)]
 
 
 def _values_within(node: cu.GraphNode) -> list[int]:
@@ -117,13 +118,13 @@ def graph_add_node_v3(
 @replaces("cuGraphLaunch")
 def graph_launch(graph_exec: cu.GraphExec, stream: cu.Stream | None = None) -> None:
     """Runs the graph on `stream`, by default the legacy one."""
-    try:
-        raw, raw_stream = graph_exec._graph_exec, stream._stream  # type: ignore[union-attr]
-        queue = raw_stream.life.queue
-        is_replay = queue in raw.life.queues and queue.plain and not raw.life.producers
-    except AttributeError:
-        is_replay = False
-    if not is_replay:
+    raw: Any = getattr(graph_exec, "_graph_exec", None)
+    raw_stream: Any = getattr(stream, "_stream", None)
+    if raw is None or raw_stream is None:
+        return generated.graph_launch(graph_exec, stream)
+    life, queue = raw.life, raw_stream.life.queue
+    # Only a replay on a stream that has had the graph before has nothing to note.
+    if queue not in life.queues or not queue.plain or life.producers:
         return generated.graph_launch(graph_exec, stream)
     try:
         (status,) = driver.cuGraphLaunch(raw, raw_stream)
@@ -158,14 +159,15 @@ def _extra(user_object: cu.UserObject, change: int) -> int:
 def user_object_retain(user_object: cu.UserObject, count: int = 1) -> None:
     """Adds `count` references, which `user_object_release` must give back."""
     raw = cu.UserObject._check(user_object, "user_object")._user_object
-    call("cuUserObjectRetain", raw, UINT32._check(count, "count"))
+    count = UINT32._check(count, "count")
+    call("cuUserObjectRetain", raw, count)
     _extra(user_object, count)
 
 
 def _give_up(user_object: cu.UserObject, count: int) -> bool:
     """Takes `count` references off the books. Tells if the handle's own is among them."""
-    extra = _extra(user_object, 0)
-    if UINT32._check(count, "count") > extra + 1 and not user_object._is_foreign:
+    extra, count = _extra(user_object, 0), UINT32._check(count, "count")
+    if count > extra + 1 and not user_object._is_foreign:
         raise ValueError(
             f"`count` is {count}, but the handle has {extra + 1} references"
         )
@@ -177,7 +179,7 @@ def _give_up(user_object: cu.UserObject, count: int) -> bool:
 def user_object_release(user_object: cu.UserObject, count: int = 1) -> None:
     """Gives back `count` references. With the last of them, the handle is closed."""
     value = user_object.detach() if _give_up(user_object, count) else user_object._value
-    call("cuUserObjectRelease", value, count)
+    call("cuUserObjectRelease", value, int(count))
     drain()
 
 

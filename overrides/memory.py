@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable
 from functools import partial
 from operator import index
-from typing import Literal
+from typing import Any, Literal
 
 import cu
 from cu._api import mem, va
@@ -37,7 +37,7 @@ class Ctx(cu.Ctx):
         self._visit(cu.memset_d32_async, dst, _word(value), count, stream)
 
 
-def _word(value: int | float) -> int:
+def _word(value: Any) -> int:
     """The 32 bits that stand for `value`."""
     try:
         if not hasattr(value, "__index__"):

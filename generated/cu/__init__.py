@@ -146,7 +146,6 @@ from ._api.exec_deprecated import (
     func_set_shared_mem_config,
     func_set_shared_size,
     launch,
-    launch_cooperative_kernel_multi_device,
     launch_grid,
     launch_grid_async,
     param_set_size,
@@ -927,6 +926,11 @@ from ._graphs import (
 )
 from ._handle import Handle
 from ._kernel_arguments import KernelArgument
+from ._launch_pointers import KernelPointer, Strided, strided
+from ._launch_target import Dimensions
+from ._launch_types import KernelStruct, kernel_field
+from ._launch_variables import Variable
+from ._launchers import DeviceCode, Launcher
 from ._memory import (
     mem_free_async,
     mem_host_register,
@@ -935,8 +939,10 @@ from ._memory import (
     tensor_map_replace_address,
 )
 from ._modules import module_load, module_load_data, module_load_fat_binary
+from ._multi_device import launch_cooperative_kernel_multi_device
 from ._options import JitOptions
 from ._pointer import HostPtr
+from ._profiling import Activity, Profile, profile
 from ._spans import DeviceMemory, HostMemory
 from ._streams import StreamLike, stream_wait_event
 from ._struct import Struct
@@ -1088,6 +1094,7 @@ __all__ = [
     "ARRAY_SPARSE_PROPERTIES_SINGLE_MIPTAIL",
     "AccessPolicyWindow",
     "AccessProperty",
+    "Activity",
     "AddressMode",
     "AlreadyAcquiredError",
     "AlreadyMappedError",
@@ -1173,6 +1180,7 @@ __all__ = [
     "DevWorkqueueResource",
     "Device",
     "DeviceAttribute",
+    "DeviceCode",
     "DeviceComputeCapabilityResult",
     "DeviceGetLuidResult",
     "DeviceMemory",
@@ -1183,6 +1191,7 @@ __all__ = [
     "DevicePtr",
     "DeviceUnavailableError",
     "Devprop",
+    "Dimensions",
     "DriverProcAddressFlags",
     "DriverProcAddressQueryResult",
     "EXTERNAL_MEMORY_DEDICATED",
@@ -1337,6 +1346,8 @@ __all__ = [
     "KernelNodeParams",
     "KernelNodeParamsV1",
     "KernelNodeParamsV3",
+    "KernelPointer",
+    "KernelStruct",
     "KeyRotationError",
     "LAUNCH_KERNEL_REQUIRED_BLOCK_DIM",
     "LAUNCH_PARAM_BUFFER_POINTER",
@@ -1362,6 +1373,7 @@ __all__ = [
     "LaunchOutOfResourcesError",
     "LaunchParams",
     "LaunchTimeoutError",
+    "Launcher",
     "Library",
     "LibraryGetGlobalResult",
     "LibraryGetManagedResult",
@@ -1484,6 +1496,7 @@ __all__ = [
     "PointerAttributeP2PTokens",
     "PrimaryContextActiveError",
     "ProcessState",
+    "Profile",
     "ProfilerAlreadyStartedError",
     "ProfilerAlreadyStoppedError",
     "ProfilerDisabledError",
@@ -1541,6 +1554,7 @@ __all__ = [
     "StreamUpdateCaptureDependenciesFlags",
     "StreamWaitValueFlags",
     "StreamWriteValueFlags",
+    "Strided",
     "Struct",
     "StubLibraryError",
     "SurfObject",
@@ -1584,6 +1598,7 @@ __all__ = [
     "UserObjectFlags",
     "UserObjectRetainFlags",
     "Uuid",
+    "Variable",
     "array_3d_create",
     "array_3d_get_descriptor",
     "array_create",
@@ -1812,6 +1827,7 @@ __all__ = [
     "ipc_get_mem_handle",
     "ipc_open_event_handle",
     "ipc_open_mem_handle",
+    "kernel_field",
     "kernel_get_attribute",
     "kernel_get_function",
     "kernel_get_library",
@@ -1995,6 +2011,7 @@ __all__ = [
     "pointer_get_attribute",
     "pointer_get_attributes",
     "pointer_set_attribute",
+    "profile",
     "signal_external_semaphores_async",
     "stream_add_callback",
     "stream_attach_mem_async",
@@ -2029,6 +2046,7 @@ __all__ = [
     "stream_wait_value64",
     "stream_write_value32",
     "stream_write_value64",
+    "strided",
     "surf_object_create",
     "surf_object_destroy",
     "surf_object_get_resource_desc",

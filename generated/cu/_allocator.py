@@ -8,14 +8,14 @@ costs several calls. A block that goes back to the stream it came from skips all
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any, Final
+from typing import Any
 
 from . import _driver as driver
-from ._api.device import device_get_attribute
+from ._api.device import device_get_attribute, device_total_mem
 from ._api.malloc_async import (
     mem_pool_create,
-    mem_pool_get_attribute,
     mem_pool_set_access,
     mem_pool_set_attribute,
     mem_pool_trim_to,
@@ -34,54 +34,50 @@ from ._explain import call, shortage
 from ._handles import Device, MemoryPool
 from ._life import Life
 from ._queue import Queue, relaxed
-from ._release import reclaim, retire
+from ._release import reclaim, retire, settle
 from ._structs import MemAccessDesc, MemLocation, MemPoolProps
 from ._uses import free_on
 
-GRANULE = 512
-_CACHE_BYTES = 128 << 20
+_CACHE_SHARE, _POOL_SHARE = 128, 256
+"""The cache, and the pool behind it, each keep at most one in so many of the device's
+bytes unused. The rest goes back to the system, where other libraries find it."""
 _SMALLEST_CHARGE = 64 << 10
 """What a cached block counts as at the least, which bounds their number too."""
-_POOL_RESERVE = 256 << 20
-"""Freed memory beyond this goes back to the system, where other libraries find it."""
+
+
+class Shelf:
+    """The cached blocks of one size that came from one stream, their `home`."""
+
+    def __init__(self, allocator: Allocator, size: int, home: Queue) -> None:
+        self.allocator, self.size, self.home = allocator, size, home
+        self.charge = max(size, _SMALLEST_CHARGE)
+        self.blocks: list[tuple[int, Queue | None]] = []
+        """Addresses, each with the stream that may still use it."""
+        self.is_open = bool(size) and self.charge <= allocator.capacity
 
 
 class Pooled(Life):
-    """The life of one block."""
+    """The life of one block. `Ctx.empty` fills it in, since a call costs too much."""
 
-    def __init__(
-        self, allocator: Allocator, address: int, size: int, home: Queue
-    ) -> None:
-        self.queues = set()
-        self.context = allocator.context
-        self.allocator, self.address, self.size, self.home = (
-            allocator,
-            address,
-            size,
-            home,
-        )
+    shelf: Shelf
+    address: int
 
     def __del__(self, retire: Callable[[Any], None] = retire) -> None:
-        allocator, queues, home, size = (
-            self.allocator,
-            self.queues,
-            self.home,
-            self.size,
-        )
-        if not self.address or self.context is None:
+        shelf, queues, context = self.shelf, self.queues, self.context
+        if context is None or not self.address:
             return retire(self)
-        charge = size if size > _SMALLEST_CHARGE else _SMALLEST_CHARGE
-        if (
-            not queues or (len(queues) == 1 and home in queues)
-        ) and not self.is_exported:
-            if charge > allocator.room and charge <= _CACHE_BYTES // 2:
-                allocator.flush()
-            if charge <= allocator.room:
-                allocator.room -= charge
-                block = self.address, home if queues else self.origin
-                allocator.cache.setdefault((size, home), []).append(block)
-                self.context.children.pop(id(self), None)
-                return None
+        allocator = shelf.allocator
+        is_at_home = not queues or (len(queues) == 1 and shelf.home in queues)
+        if shelf.is_open and is_at_home and not (self.is_exported or self.kept):
+            if shelf.charge <= allocator.room:
+                allocator.room -= shelf.charge
+                shelf.blocks.append(
+                    (self.address, shelf.home if queues else self.origin)
+                )
+                del context.children[id(self)]
+                # Another thread may have cleared the shelf just now.
+                return None if shelf.is_open else allocator.clear(shelf)
+            allocator.flush()
         allocator.release_through_driver(self, self.address)
         return retire(self)
 
@@ -89,53 +85,43 @@ class Pooled(Life):
 class Allocator:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.cache: dict[tuple[int, Queue], list[tuple[int, Queue | None]]] = {}
-        """By size and stream: addresses, each with the stream that may still use it."""
-        self.room = _CACHE_BYTES
-        self._is_closed = False
-        self._has_freed_on_legacy = False
+        memory = device_total_mem(Device.from_handle(context.device))
+        self.capacity = self.room = memory // _CACHE_SHARE
+        self.shelves: dict[tuple[int, Queue], Shelf] = {}
+        self._may_reuse_legacy = False
+        self._outstanding: set[int] = set()
         with relaxed():
             self.stream = stream_create(StreamFlags.NON_BLOCKING)
             """For what must not wait for, or hold up, the streams of the program."""
-            self._pool = _make_pool(context.device)
+            self._pool = _make_pool(context.device, memory // _POOL_SHARE)
         queue = self.stream._life.queue
         assert queue is not None
         self.queue = queue
 
-    def allocate(self, size: int, home: Queue) -> Pooled:
-        """A block for work on `home`. The caller enters it among the context's children."""
-        origin: Queue | None
-        try:
-            address, origin = self.cache[size, home].pop()
-            self.room += size if size > _SMALLEST_CHARGE else _SMALLEST_CHARGE
-        except LookupError:
-            address, origin = self._allocate_through_driver(size, home)
-        life = Pooled(self, address, size, home)
-        if origin is not None:
-            life.origin = origin
-        return life
-
-    def _allocate_through_driver(
-        self, size: int, home: Queue
-    ) -> tuple[int, Queue | None]:
+    def allocate(self, size: int, home: Queue) -> tuple[Shelf, int, Queue | None]:
+        """A block that the cache lacks: its shelf, its address and its origin."""
+        if len(self.shelves) > self.capacity // _SMALLEST_CHARGE:
+            self.flush()
+        shelf = self.shelves.setdefault((size, home), Shelf(self, size, home))
         if not size:
-            return 0, None
+            return shelf, 0, None
         # The legacy stream waits for all the others, which is only worth it when
         # memory that was freed there can be used again.
-        is_ordered = home is not self.context.legacy or self._has_freed_on_legacy
+        is_ordered = home is not self.context.legacy or self._may_reuse_legacy
         with self.context, relaxed():
-            queue = home if is_ordered and home.is_touchable() else self.queue
-            self._has_freed_on_legacy &= queue is not self.context.legacy
+            queue = home if is_ordered and not home.is_blocked() else self.queue
+            self._may_reuse_legacy &= queue is not self.context.legacy
             status, address = self._ask(size, queue)
             while status and reclaim(status):
                 status, address = self._ask(size, queue)
             if status:
                 advice = shortage(status, size)
                 raise driver_error(status, "cuMemAllocFromPoolAsync", advice=advice)
+            self._outstanding.add(int(address))
             if queue is home:
-                return int(address), home
+                return shelf, int(address), home
             call("cuStreamSynchronize", queue.raw)
-            return int(address), None
+            return shelf, int(address), None
 
     def _ask(self, size: int, queue: Queue) -> Any:
         if self._pool is None:
@@ -143,44 +129,58 @@ class Allocator:
         return driver.cuMemAllocFromPoolAsync(size, self._pool._memory_pool, queue.raw)
 
     def release_through_driver(self, life: Life, address: int) -> None:
-        life.release = partial(call, "cuMemFree", address)
+        life.release = partial(self._free, address)
         if self._pool is not None:
             life.release_on = partial(self._free_on, address)
 
     def _free_on(self, address: int, queue: Queue) -> None:
-        self._has_freed_on_legacy |= queue is self.context.legacy
+        self._may_reuse_legacy |= queue is self.context.legacy
+        assert self._pool is not None
+        self._pool._life.use_on(queue)
         free_on(address, queue)
+        self.forget(address)
 
-    def flush(self) -> bool:
-        """Gives the cached blocks back to the pool. Tells if there were any."""
-        had_blocks = False
-        for key in list(self.cache):
-            # Other threads take blocks meanwhile, so each is popped exactly as they do.
-            blocks = self.cache.get(key, [])
-            while blocks:
-                try:
-                    address, origin = blocks.pop()
-                except IndexError:
-                    break
-                had_blocks = True
-                self.room += 0 if self._is_closed else max(key[0], _SMALLEST_CHARGE)
+    def _free(self, address: int) -> None:
+        try:
+            call("cuMemFree", address)
+        finally:
+            self.forget(address)
+
+    def forget(self, address: int) -> None:
+        """Notes that a block has gone. After `close`, the pool goes with the last."""
+        self._outstanding.discard(address)
+        if self in _closing and not self._outstanding:
+            _closing.discard(self)
+            if self._pool is not None:
+                self._pool.close()
+
+    def flush(self) -> None:
+        """Gives the cached blocks back to the pool."""
+        # Other threads go on meanwhile, so all is taken by a single `pop`.
+        with suppress(KeyError):
+            while True:
+                self.clear(self.shelves.popitem()[1])
+
+    def clear(self, shelf: Shelf) -> None:
+        shelf.is_open = False
+        with suppress(IndexError):
+            while True:
+                address, origin = shelf.blocks.pop()
+                self.room += shelf.charge
                 life = Life(self.context)
                 life.origin = origin
                 self.release_through_driver(life, address)
-                del life
-            self.cache.pop(key, None)
-        return had_blocks
 
     def trim(self) -> bool:
         """Gives back to the system all that is not in use. Tells if there was any."""
-        if self._pool is None or self._is_closed:
-            return self.flush()
-        reserved: Final = MemPoolAttribute.RESERVED_MEM_CURRENT
         with self.context, relaxed():
-            before = mem_pool_get_attribute(self._pool, reserved)
-            had_blocks = self.flush()
-            mem_pool_trim_to(self._pool, 0)
-            return had_blocks or mem_pool_get_attribute(self._pool, reserved) < before
+            before = driver.cuMemGetInfo()[1]
+            self.flush()
+            settle(self.context)
+            if self._pool is not None:
+                self._pool._life.wait()
+                mem_pool_trim_to(self._pool, 0)
+            return bool(driver.cuMemGetInfo()[1] > before)
 
     def set_access(self, device: int, is_allowed: bool) -> None:
         if self._pool is not None and device != self.context.device:
@@ -189,19 +189,22 @@ class Allocator:
             mem_pool_set_access(self._pool, [access])
 
     def close(self) -> None:
-        self._is_closed, self.room = True, 0
         self.flush()
         self.stream.close()
-        if self._pool is not None:
-            self._pool.close()
+        _closing.add(self)
+        self.forget(0)
 
 
-def _make_pool(device: int) -> MemoryPool | None:
+_closing: set[Allocator] = set()
+"""Those whose pools wait for blocks that are still in use."""
+
+
+def _make_pool(device: int, reserve: int) -> MemoryPool | None:
     """A pool of its own, so that the settings of the device's default one stay."""
     has_pools = DeviceAttribute.MEMORY_POOLS_SUPPORTED
     if not device_get_attribute(has_pools, Device.from_handle(device)):
         return None
     pinned, location = MemAllocationType.PINNED, MemLocation(id=device)
     pool = mem_pool_create(MemPoolProps(alloc_type=pinned, location=location))
-    mem_pool_set_attribute(pool, MemPoolAttribute.RELEASE_THRESHOLD, _POOL_RESERVE)
+    mem_pool_set_attribute(pool, MemPoolAttribute.RELEASE_THRESHOLD, reserve)
     return pool

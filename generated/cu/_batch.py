@@ -3,9 +3,11 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 from ._handles import Graph, GraphExec, Stream
+from ._launch_records import Record
+from ._launchers import Launcher
 from ._streams import StreamLike
 
 
@@ -17,6 +19,7 @@ class Batch:
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self._launches: list[Record] = []
 
     @property
     def graph(self) -> Graph:
@@ -27,11 +30,42 @@ class Batch:
     def launch(self, stream: StreamLike | None = None) -> None:
         """Replays the calls, by default on the stream that captured them."""
         target = self.stream if stream is None else Stream.from_object(stream)
+        self._executable().launch(target)
+
+    def update(self, launch: int | Launcher[...], /, **arguments: Any) -> None:
+        """Changes arguments of one captured call of a launcher, for later replays.
+
+        `launch` is the launcher, or else the call's number among those of all
+        launchers, from 0. `graph` keeps the arguments that were captured.
+        """
+        self._find(launch).update(self._executable(), arguments)
+
+    def _find(self, launch: Any) -> Record:
+        launches = self._launches
+        if hasattr(launch, "__index__"):
+            if not -len(launches) <= launch < len(launches):
+                raise IndexError(
+                    f"`launch` is {launch}, but this Batch has {len(launches)} launches"
+                )
+            record: Record = launches[launch]
+            return record
+        if not hasattr(launch, "_signature"):
+            kind = type(launch).__name__
+            raise TypeError(f"`launch` must be a launcher or a number, not {kind}")
+        found = [n for n, r in enumerate(launches) if r.signature is launch._signature]
+        if len(found) != 1:
+            advice = f"; give the number of one: {found}" if found else ""
+            raise ValueError(
+                f"this Batch has {len(found)} launches of {launch.__name__}{advice}"
+            )
+        return launches[found[0]]
+
+    def _executable(self) -> GraphExec:
         try:
-            executable = self._exec
+            return self._exec
         except AttributeError:
-            executable = self._exec = self.graph.instantiate()
-        executable.launch(target)
+            self._exec = self.graph.instantiate()
+            return self._exec
 
     def close(self) -> None:
         for name in ("_exec", "_graph"):

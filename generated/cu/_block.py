@@ -3,14 +3,20 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator
+from ctypes import addressof, c_char
+from functools import lru_cache
 from typing import Any, NamedTuple, TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._life import Life
 
 _NATURAL_ALIGNMENT = 8
+
+
+@lru_cache(maxsize=512)
+def _array_type(size: int) -> Any:
+    return c_char * size
 
 
 class Referent(NamedTuple):
@@ -29,14 +35,14 @@ class Block:
     """What keeps alive the handles that the driver wrote here."""
 
     def __init__(self, size: int, alignment: int = 1) -> None:
-        slack = alignment if alignment > _NATURAL_ALIGNMENT else 0
-        data = (ctypes.c_char * (size + slack))()
-        if slack:
-            start = -ctypes.addressof(data) % alignment
-            data = (ctypes.c_char * size).from_buffer(data, start)
+        if alignment <= _NATURAL_ALIGNMENT:
+            data = _array_type(size)()
+        else:
+            roomy = _array_type(size + alignment)()
+            data = _array_type(size).from_buffer(roomy, -addressof(roomy) % alignment)
         self.data: Any = data
         self._as_parameter_ = data
-        self.address = ctypes.addressof(data)
+        self.address = addressof(data)
         self.referents: dict[int, Referent] = {}
 
     def referent(self, offset: int, number: int) -> Referent | None:

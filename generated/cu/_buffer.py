@@ -4,90 +4,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from functools import lru_cache
-from operator import index
-from typing import Any, NamedTuple, NoReturn, Self, TYPE_CHECKING
+from typing import Any, NoReturn, Self, TYPE_CHECKING
 
 from . import _dlpack as dlpack
-from ._allocator import GRANULE, Pooled
-from ._api.mem import mem_alloc_managed
+from ._allocator import Pooled
 from ._api.unified import pointer_get_attributes
-from ._arrays import describe, dtype_name
+from ._arrays import describe
 from ._context import Context, current_context, shared_primary
 from ._enums import MemoryType, PointerAttribute
 from ._explain import call
 from ._exports import array_interface, capsule
-from ._handles import Ctx, DevicePtr, Stream
+from ._handles import DevicePtr, Stream
 from ._kinds import ADDRESS
+from ._layouts import Layout, Shape, layout_of
 from ._life import Life
 from ._pointer import Pointer
 from ._queue import relaxed
-from ._sharing import allocate_shareable, redeem, ticket_for
+from ._sharing import redeem, ticket_for
 from ._spans import DeviceMemory, device_span, host_span
 from ._streams import StreamLike
-from ._transfers import copy_now, copy_on, finish_work, queue_after_work
+from ._transfers import (
+    as_bytes,
+    copy_on,
+    copy_to_device,
+    copy_to_host,
+    finish_work,
+    in_c_order,
+    queue_after_work,
+)
 from ._uses import Uses, ambient
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
-
-Shape = int | Iterable[int]
-
-
-class Layout(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    dtype_name: str
-    nbytes: int
-    block_size: int
-
-
-def layout_of(shape: Any, dtype: Any) -> Layout:
-    try:
-        return _layout(shape, dtype)
-    except TypeError:
-        # Lists, as shapes or as descriptions of a struct, cannot be remembered.
-        return _layout.__wrapped__(shape, dtype)
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _layout(shape: Any, dtype: Any) -> Layout:
-    import numpy as np
-
-    try:
-        shape = tuple(map(index, shape if np.ndim(shape) else [shape]))
-    except TypeError:
-        raise TypeError(
-            f"`shape` must be an integer or several, not {shape!r}"
-        ) from None
-    if any(length < 0 for length in shape):
-        raise ValueError(f"`shape` must not be negative, but is {shape}")
-    dtype = np.dtype(dtype)
-    if dtype.hasobject or not dtype.itemsize or dtype.subdtype:
-        raise TypeError(f"`dtype` must be plain data of a fixed size, not {dtype}")
-    nbytes = ADDRESS._check(math.prod(shape) * dtype.itemsize, "shape")
-    return Layout(
-        shape, dtype, dtype_name(dtype), nbytes, -(-nbytes // GRANULE) * GRANULE
-    )
-
-
-_new = object.__new__
-
-
-def _allocate_apart(ctx: Ctx, layout: Layout, managed: bool, shareable: bool) -> Buffer:
-    """Memory that no pool gives."""
-    if managed and shareable:
-        raise ValueError("a Buffer cannot be both `managed` and `shareable`")
-    with ctx._context() as context, relaxed():
-        if managed:
-            ptr = mem_alloc_managed(max(layout.nbytes, 1))
-        else:
-            ptr = allocate_shareable(layout.nbytes, context.device)
-    buffer = Buffer._over(ptr, layout)
-    buffer._releaser = ptr._releaser
-    return ctx._adopt(buffer)
 
 
 class Buffer(DevicePtr):
@@ -200,36 +149,28 @@ class Buffer(DevicePtr):
         self, out: NDArray[Any] | None = None, *, stream: StreamLike | None = None
     ) -> NDArray[Any]:
         """A copy in a new NumPy array, or in `out`. It is complete when this returns."""
-        import numpy as np
-
         layout, life = self._layout, self._open_life()
-        if out is None:
-            out = np.empty(layout.shape, layout.dtype)
-        elif not isinstance(out, np.ndarray):
-            raise TypeError(f"`out` must be a NumPy array, not {type(out).__name__}")
-        else:
-            self._require_like(out.shape, out.dtype, "out")
+        if out is not None:
+            if not isinstance(out, layout.array_type):
+                raise TypeError(
+                    f"`out` must be a NumPy array, not {type(out).__name__}"
+                )
+            if out.dtype is not layout.dtype or out.shape != layout.shape:
+                layout.require(out.shape, out.dtype, "out")
             if not out.flags.carray:
-                host_span(out, "out", writes=True)
-        stream = ambient.stream if stream is None else stream
-        if stream is None:
-            copy_now(
-                self._value,
-                life,
-                self._context(life),
-                _plain(out),
-                layout.nbytes,
-                False,
-            )
-            return out
-        with self._context(life):
+                host_span(as_bytes(out), "out", writes=True)
+        context = life.context or self._context(life)
+        if stream is None and (stream := ambient.stream) is None:
+            return copy_to_host(self._value, life, context, layout, out)
+        out = layout.array_type(layout.shape, layout.dtype) if out is None else out
+        with context:
             uses = _aimed(stream)
             if uses.queue.capture():
                 raise ValueError(
                     "to_host() cannot be captured; use memcpy_dtoh_async()"
                 )
             device = uses.device(self, "self", anywhere=True)
-            copy_on(uses, device, uses.host(_plain(out), "out", writes=True), False)
+            copy_on(uses, device, uses.host(as_bytes(out), "out", writes=True), False)
             call("cuStreamSynchronize", uses.stream)
         return out
 
@@ -237,29 +178,27 @@ class Buffer(DevicePtr):
         self, source: NDArray[Any] | DeviceMemory, *, stream: StreamLike | None = None
     ) -> None:
         """Copies a NumPy array, or a GPU array, of the same shape and dtype into this."""
-        import numpy as np
-
-        life = self._open_life(writes=True)
-        stream = ambient.stream if stream is None else stream
-        if not isinstance(source, np.ndarray):
-            return self._copy_on_device(source, life, stream)
-        self._require_like(source.shape, source.dtype, "source")
-        host = _plain(np.asarray(source, order="C"))
+        layout, life = self._layout, self._open_life(True)
         if stream is None:
-            return copy_now(
-                self._value, life, self._context(life), host, self._layout.nbytes, True
-            )
-        with self._context(life):
+            stream = ambient.stream
+        if not isinstance(source, layout.array_type):
+            return self._copy_on_device(source, life, stream)
+        if source.dtype is not layout.dtype or source.shape != layout.shape:
+            layout.require(source.shape, source.dtype, "source")
+        context = life.context or self._context(life)
+        if stream is None:
+            return copy_to_device(self._value, life, context, layout, source)
+        with context:
             uses = _aimed(stream)
             device = uses.device(self, "self", anywhere=True)
-            copy_on(uses, device, uses.host(host, "source"), True)
+            copy_on(uses, device, uses.host(in_c_order(source), "source"), True)
 
     def _copy_on_device(self, source: Any, life: Life, stream: Any) -> None:
         if isinstance(source, Buffer):
-            self._require_like(source.shape, source.dtype, "source")
+            self._layout.require(source.shape, source.dtype, "source")
         elif not isinstance(source, Pointer):
             array = describe(source, "source")
-            self._require_like(array.shape, array.dtype, "source")
+            self._layout.require(array.shape, array.dtype, "source")
         span = device_span(source, "source")
         span.require(self.nbytes)
         if stream is None:
@@ -280,10 +219,10 @@ class Buffer(DevicePtr):
             return
         with self._context(life) as context:
             if stream is None:
-                raw = queue_after_work(life, context).raw
+                queue, _pin = queue_after_work(life, context)
                 with relaxed():
-                    call(function, self._value, *rest, raw)
-                    call("cuStreamSynchronize", raw)
+                    call(function, self._value, *rest, queue.raw)
+                    call("cuStreamSynchronize", queue.raw)
             else:
                 uses = _aimed(stream)
                 uses.lives += [life, *others]
@@ -298,6 +237,7 @@ class Buffer(DevicePtr):
         """Gives the memory away. Its new owner frees it with `cuMemFree`."""
         life = self._open_life()
         if isinstance(life, Pooled) and self._releaser:
+            life.shelf.allocator.forget(life.address)
             life.address = 0
         del life
         return super().detach()
@@ -333,7 +273,7 @@ class Buffer(DevicePtr):
         state = ", closed" if self.closed else ""
         return f"<Buffer {self.shape} {self.dtype} at {self._value:#x}{state}>"
 
-    def _open_life(self, *, writes: bool = False) -> Life:
+    def _open_life(self, writes: bool = False) -> Life:
         if writes and self._is_readonly:
             raise ValueError("this Buffer is read-only")
         try:
@@ -344,25 +284,10 @@ class Buffer(DevicePtr):
     def _context(self, life: Life) -> Context:
         return life.context or current_context() or shared_primary(self._device or 0)
 
-    def _require_like(self, shape: tuple[int, ...], dtype: Any, name: str) -> None:
-        layout = self._layout
-        if dtype != (layout.dtype_name if isinstance(dtype, str) else layout.dtype):
-            raise TypeError(f"`{name}` is {dtype}, but the Buffer is {layout.dtype}")
-        if shape != layout.shape:
-            raise ValueError(
-                f"`{name}` has shape {shape}, but the Buffer {layout.shape}"
-            )
-
     def _release_by(self, releaser: str, *arguments: object) -> None:
         if self._releaser is None or releaser != "cuMemFree":
             return super()._release_by(releaser, *arguments)
         self.close()
-
-
-def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    """The array, or its bytes if the buffer protocol has no format for its dtype."""
-    is_plain = array.ndim and array.dtype.kind in "biufc"
-    return array if is_plain else array.reshape(-1).view("u1")
 
 
 def _aimed(stream: Any) -> Uses:

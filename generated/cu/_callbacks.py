@@ -50,7 +50,8 @@ class Callback(Kind):
         thunk = self._c_type(lambda *words: self._run(function, words))
         life = Life(payload=(function, thunk))
         life.calls_back = True
-        address = ctypes.cast(thunk, ctypes.c_void_p).value or 0
+        # `ctypes.cast` would tie the thunk into a cycle, and so delay its end.
+        address = ctypes.c_void_p.from_buffer(thunk).value or 0
         _by_address[address] = life
         return address, life
 

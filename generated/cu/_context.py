@@ -52,7 +52,8 @@ class Context:
         self.release: Callable[[], object] | None = None
 
     def __enter__(self) -> Self:
-        call("cuCtxPushCurrent", self.raw)
+        if status := driver.cuCtxPushCurrent(self.raw)[0]:
+            raise driver_error(status, "cuCtxPushCurrent")
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -61,15 +62,14 @@ class Context:
     def attached(self, make: Callable[[Self], _A], key: object = None) -> _A:
         """The attachment that `make` builds on first use."""
         key = key or make
-        attachment: _A | None = self.attachments.get(key)
-        if attachment is None:
+        if key not in self.attachments:
             if self.release and not (self.openings or self.is_pinned):
                 raise ValueError("the context is closed")
             with self:
                 fresh = make(self)
-            attachment = self.attachments.setdefault(key, fresh)
-            if attachment is not fresh:
+            if self.attachments.setdefault(key, fresh) is not fresh:
                 fresh.close()
+        attachment: _A = self.attachments[key]
         return attachment
 
     def drop_attachments(self) -> None:
@@ -84,6 +84,7 @@ class Context:
             del _primaries[self.device]
         for queue in (self.legacy, *self.queues.values()):
             queue.finish()
+            queue.destroy_event()
         release, self.release = self.release, None
         if release:
             release()

@@ -29,6 +29,8 @@ else:
 def _levels_to_caller() -> int:
     """Python shows the warning only if it points at the user's line, not at a method."""
     frame, levels = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals["__name__"].startswith(f"{__package__}."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        f"{__package__}."
+    ):
         frame, levels = frame.f_back, levels + 1
     return levels

@@ -4,12 +4,13 @@
 from __future__ import annotations
 
 import re
+from types import ModuleType
 from typing import Any
 
 from . import _driver as driver
 from ._constants import CUDA_VERSION
 from ._error import Error, UnavailableError, driver_error
-from ._loader import bindings_version, driver_version, release_of
+from ._loader import bindings_version, driver_version, library, release_of
 
 _OUT_OF_MEMORY = 2
 
@@ -26,16 +27,34 @@ def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
             kind._check(value, name)
         except (TypeError, ValueError, OverflowError) as fault:
             return fault
-    if isinstance(cause, AttributeError) and cause.name == function:
+    if isinstance(cause, AttributeError) and _is_of_bindings(cause):
         return unavailable(function, "this cuda-bindings")
-    if isinstance(cause, RuntimeError) and "not found" in str(cause):
-        return unavailable(function, "this driver")
+    if isinstance(cause, RuntimeError):
+        try:
+            library()
+        except Error as missing:
+            return missing
+        if "not found" in str(cause):
+            return unavailable(function, "this driver")
     # The bindings look a status up in a table, and fail on one newer than they are.
     if isinstance(cause, KeyError) and isinstance(cause.args[0], int):
         return driver_error(cause.args[0], function)
-    if unknown := re.fullmatch(r"(\d+) is not a valid CUresult", str(cause)):
-        return driver_error(int(unknown[1]), function)
+    if status := newer_value(cause, "CUresult"):
+        return driver_error(status, function)
     return cause
+
+
+def _is_of_bindings(cause: AttributeError) -> bool:
+    """Whether it is the function, or a struct that it takes, that the bindings lack."""
+    return isinstance(cause.obj, ModuleType) and str(cause.name).startswith(
+        ("cu", "CU")
+    )
+
+
+def newer_value(cause: Exception, enum: str) -> int | None:
+    """The value of `enum` that the bindings raised on, since they do not know it."""
+    unknown = re.fullmatch(rf"(-?\d+) is not a valid {enum}", str(cause))
+    return int(unknown[1]) if unknown and isinstance(cause, ValueError) else None
 
 
 class OrNone:

@@ -19,8 +19,7 @@ def _order_before(life: Life, consumer: Queue) -> None:
     """Makes `consumer` wait for the work that was queued with the memory."""
     if consumer.capture() is None:
         for queue in {*tuple(life.queues), *life.producers} - {consumer}:
-            if not queue.is_done:
-                consumer.wait_for(queue)
+            consumer.wait_for(queue)
         life.use_on(consumer)
 
 
@@ -31,8 +30,9 @@ def array_interface(buffer: Any, life: Life, context: Context) -> dict[str, Any]
         consumers = dict(library_queues(context))
         for consumer, keeper in {context.legacy: None, **consumers}.items():
             if keeper is not None:
-                consumer.guard(life)
-                life.keep(consumer, [Life(payload=keeper)])
+                guard = Life(payload=keeper)
+                life.keep(consumer, [guard])
+                consumer.guard(guard)
             if not consumer.is_blocked():
                 _order_before(life, consumer)
         is_ordered = context.legacy in life.queues
@@ -70,7 +70,7 @@ def capsule(
         with context:
             consumer = queue_of(context, stream or LEGACY)
             # CuPy's streams can be destroyed; the one in use is kept with its array.
-            export.payload = dict(library_queues(context)).get(consumer)
+            export.payload = dict(library_queues(context)).get(consumer) or stream
             consumer.guard(export)
             _order_before(life, consumer)
             if consumer in life.queues:

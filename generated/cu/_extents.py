@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Any
 
 from ._enums import MemoryType
@@ -19,20 +20,24 @@ def _check_memset(params: Any, name: str) -> None:
     _require(params, "dst", extent(params.pitch, width, params.height), name)
 
 
+_SIDES = {
+    side: attrgetter(
+        *(f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
+    )
+    for side in ("src", "dst")
+}
+
+
 def _check_copy(copy: Any, name: str) -> None:
-    depth = getattr(copy, "depth", 1)
-    for side in ("src", "dst"):
-        kind = getattr(copy, f"{side}_memory_type")
-        if kind == MemoryType.ARRAY or not (
-            copy.width_in_bytes and copy.height and depth
-        ):
+    width, height, depth = copy.width_in_bytes, copy.height, getattr(copy, "depth", 1)
+    for side, fields in _SIDES.items() if width and height and depth else ():
+        kind, x, y, pitch = fields(copy)
+        if kind is MemoryType.ARRAY:
             continue
-        x, y, z, pitch, rows = (
-            getattr(copy, f"{side}_{field}", 0)
-            for field in ("x_in_bytes", "y", "z", "pitch", "height")
-        )
         # The driver takes a pitch or a height of zero to mean that of the copy.
-        pitch, rows = pitch or copy.width_in_bytes, rows or copy.height
-        height = (z + depth - 1) * rows + y + copy.height
-        field = f"{side}_host" if kind == MemoryType.HOST else f"{side}_device"
-        _require(copy, field, extent(pitch, x + copy.width_in_bytes, height), name)
+        layers = getattr(copy, f"{side}_z", 0) + depth - 1
+        above = layers and layers * (getattr(copy, f"{side}_height") or height)
+        field = f"{side}_host" if kind is MemoryType.HOST else f"{side}_device"
+        _require(
+            copy, field, extent(pitch or width, x + width, above + y + height), name
+        )

@@ -18,6 +18,7 @@ class Fence(Protocol):
 
     def has_passed(self, busy: set[Queue]) -> bool:
         """`busy` collects the streams found busy in this round of asking."""
+        ...
 
 
 class StreamFence:
@@ -42,7 +43,8 @@ class StreamFence:
         # Any status but "not ready" ends the wait: after a fault, no work is running.
         if queue.is_done:
             return True
-        if not (queue.lasting or queue.guards):
+        pin = queue.pin()
+        if not pin:
             event = queue.event
             return event is None or driver.cuEventQuery(event)[0] != NOT_READY
         self.is_finite = not queue.is_blocked()

@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any, ClassVar, Generic, NoReturn, Self, TYPE_CHECKING, TypeVar
 
+from . import _direct as direct, _driver as driver
 from ._context import Context, current_context
+from ._error import driver_error
 from ._explain import call
 from ._kinds import ADDRESS, Integer
 from ._life import Life
 from ._loader import bindings
+from ._prototypes import PROTOTYPES
 from ._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -33,7 +36,6 @@ class Handle:
     """Where the bindings' object is. Each class has its own name for that, and closing
     deletes it, so one attribute lookup checks both the type and the state."""
     _storage: ClassVar[Integer] = ADDRESS
-    _can_be_null: ClassVar[bool] = True
     _is_copied: ClassVar[bool] = False
 
     _value: int
@@ -136,15 +138,21 @@ class Handle:
     def _lend(cls, raw: Any, source: Life | None = None) -> Self:
         """A handle that keeps `source` alive, or the resource's owner if it has one."""
         value = int(raw)
-        owner = _owners.get((cls, value))
-        life = (owner() if owner else None) or source
+        life = cls._owner_of(value) or source
         self = cls._wrap(value, life or Life())
         self._is_foreign = life is None
         return self
 
     @classmethod
+    def _owner_of(cls, value: int) -> Life | None:
+        owner = _owners.get((cls, value))
+        life = owner() if owner else None
+        # One that has retired is only waiting for its release.
+        return life if life and not life.serial else None
+
+    @classmethod
     def _lend_if_any(cls, raw: Any, source: Life | None = None) -> Self | None:
-        return cls._lend(raw, source) if int(raw) or not cls._can_be_null else None
+        return cls._lend(raw, source) if int(raw) else None
 
     @classmethod
     def _own(
@@ -175,13 +183,13 @@ class Handle:
     def _release(cls, value: int, releaser: str, arguments: tuple[object, ...]) -> None:
         _owners.pop((cls, value), None)
         closers_of_callbacks.pop(value, None)
-        call(releaser, *arguments)
+        _call_releaser(releaser, *arguments)
 
     def _release_by(self, releaser: str, *arguments: object) -> None:
         """What a direct call of the function `releaser` does."""
         wanted = (releaser, *(arguments or (self._value,)))
         if self._is_foreign:
-            call(releaser, *wanted[1:])
+            _call_releaser(*wanted)
             _given_away.pop((type(self), self._value), None)
         elif self._releaser is None:
             raise ValueError(f"{self!r} is borrowed: close what it came from instead")
@@ -193,24 +201,49 @@ class Handle:
     def _visit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
         """Calls `function` with this handle's context current."""
         life = self._check(self, "self")._life
-        if life.context is None:
+        context = life.context
+        if context is None or driver.cuCtxGetCurrent()[1] == context.raw:
             return function(*args, **kwargs)
-        with life.context:
+        with context:
             return function(*args, **kwargs)
 
     def _adopt(self, made: _T) -> _T:
         """Notes that `made` came through this handle, and so through its `Ctx`."""
-        parent = self._owning_ctx()
-        for handle in made if isinstance(made, tuple) else (made,):
-            if parent and isinstance(handle, Handle) and handle._releaser:
-                handle._parent = parent
-                life = handle._life
-                if life.context:
-                    life.context.children[id(life)] = weakref.ref(handle)
+        # Of several results, the handle comes first.
+        handle: Any = made[0] if isinstance(made, tuple) else made
+        if handle._releaser and (parent := self._owning_ctx()) is not None:
+            handle._parent = parent
+            life = handle._life
+            if life.context is not None:
+                life.context.children[id(life)] = weakref.ref(handle)
         return made
 
     def _owning_ctx(self) -> Ctx | None:
         return self._parent
+
+
+class ValueHandle(Handle):
+    """A handle that is only a number, such as a device. One object serves each value."""
+
+    _known: ClassVar[dict[int, Any]]
+
+    def __init_subclass__(cls) -> None:
+        cls._known = {}
+
+    def close(self) -> None:
+        """Does nothing, since there is nothing to release."""
+
+    @classmethod
+    def _lend(cls, raw: Any, source: Life | None = None) -> Self:
+        try:
+            self: Self = cls._known[int(raw)]
+        except KeyError:
+            self = cls._known[int(raw)] = cls._wrap(int(raw), Life())
+        return self
+
+    @classmethod
+    def _lend_if_any(cls, raw: Any, source: Life | None = None) -> Self:
+        return cls._lend(raw)
 
 
 class Constant(Generic[_H]):
@@ -231,6 +264,13 @@ class Constant(Generic[_H]):
 
 _given_away: dict[tuple[type, int], Life] = {}
 """Detached resources that still need others, until they come back to be released."""
+
+
+def _call_releaser(releaser: Any, *arguments: object) -> None:
+    if releaser not in PROTOTYPES:
+        call(releaser, *arguments)
+    elif status := getattr(direct, releaser)(*arguments):
+        raise driver_error(status, releaser)
 
 
 def _close_if_alive(reference: weakref.ref[Handle]) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Literal, Self, TYPE_CHECKING, overload
 
 from . import _driver as driver
-from ._context import Context, context_of, lock, open_primary
+from ._context import Context, all_contexts, context_of, lock, open_primary
 from ._deprecation import deprecated
 from ._enums import (
     AddressMode,
@@ -48,6 +48,7 @@ from ._enums import (
     HostTaskSyncMode,
     IpcMemFlags,
     JitInputType,
+    JitOption,
     LaunchAttributeId,
     LaunchAttributePortableClusterMode,
     LaunchMemSyncDomain,
@@ -90,14 +91,15 @@ from ._enums import (
 )
 from ._error import Error
 from ._explain import call
-from ._handle import Constant, Handle
+from ._handle import Constant, Handle, ValueHandle
 from ._kernel_arguments import KernelArgument
 from ._kinds import INT32
+from ._layouts import Shape, layout_of, layouts
 from ._life import Life
 from ._options import JitOptionsLike
 from ._pointer import HostPtr, Pointer
 from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
-from ._release import settle
+from ._release import settle, this_thread
 from ._spans import DeviceMemory, HostMemory
 from ._uses import ambient
 
@@ -261,13 +263,12 @@ class DevicePtr(Pointer):
         return pointer_get_attributes(attributes, self)
 
 
-class Device(Handle):
+class Device(ValueHandle):
     """``CUdevice``"""
 
     _c_name = "CUdevice"
     _attribute = "_device"
     _storage = INT32
-    _can_be_null = False
     _device: Any
     CPU: ClassVar[Constant[Device]] = Constant(-1)
     INVALID: ClassVar[Constant[Device]] = Constant(-2)
@@ -2271,31 +2272,41 @@ class Ctx(Handle):
         With `stream`, it can take memory that earlier work there has just freed.
         NumPy sees a `managed` one in place; a `shareable` one can go to another process.
         """
-        layout = layout_of(shape, dtype)
         try:
+            layout = layouts[shape, dtype]
             context: Any = self._life.context
             allocator = context.attachments[Allocator]
-        except (AttributeError, KeyError):
-            context = self._context()
+        except (AttributeError, KeyError, TypeError):
+            layout, context = layout_of(shape, dtype), self._context()
             allocator = context.attached(Allocator)
         if managed or shareable:
             return _allocate_apart(self, layout, managed, shareable)
-        home = context.legacy
-        if stream is not None:
-            queue = Stream._check(Stream.from_object(stream), "stream")._life.queue
-            if queue and queue.lasting and queue.context is context:
-                home = queue
-        life = allocator.allocate(layout.block_size, home)
+        home = context.legacy if stream is None else _home_for(stream, context)
+        try:
+            shelf = allocator.shelves[layout.block_size, home]
+            address, origin = shelf.blocks.pop()
+            allocator.room += shelf.charge
+        except LookupError:
+            shelf, address, origin = allocator.allocate(layout.block_size, home)
+        life = _new(Pooled)
+        life.shelf = shelf
+        life.address = address
+        life.queues = set()
+        life.context = context
+        life.origin = origin
         buffer = _new(Buffer)
-        buffer._value, buffer._life, buffer._home = life.address, life, context.raw
-        buffer._layout, buffer._size, buffer._device = (
-            layout,
-            layout.nbytes,
-            context.device,
-        )
+        buffer._value = address
+        buffer._life = life
+        buffer._layout = layout
+        buffer._size = layout.nbytes
+        buffer._device = context.device
         buffer._parent = self
         context.children[id(life)] = weakref.ref(buffer)
         return buffer
+
+    def trim(self) -> None:
+        """Gives the memory of freed buffers back to the system, for other libraries."""
+        self._context().attached(Allocator).trim()
 
     def zeros(
         self,
@@ -2572,6 +2583,22 @@ class Function(Handle):
             return self._visit(func_set_shared_mem_config, self, config)
         return func_set_shared_mem_config(self, config)
 
+    def launch(
+        self,
+        *args: KernelArgument | Strided,
+        grid: Dimensions | None = None,
+        block: Dimensions | None = None,
+        shared: int = 0,
+        stream: StreamLike | None = None,
+        cluster: Dimensions | None = None,
+        cooperative: bool = False,
+        threads: Dimensions | None = None,
+    ) -> None:
+        """Launches it as a generated launcher would, but knowing only the sizes of
+        its parameters. So a scalar must say its type, as `np.float32(2)` does."""
+        request = Request(grid, block, shared, cluster, cooperative, threads)
+        launch_handle(self, args, request, stream)
+
 
 class Library(Handle):
     """``CUlibrary``"""
@@ -2649,6 +2676,21 @@ class Kernel(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(kernel_get_param_count, self)
         return kernel_get_param_count(self)
+
+    def launch(
+        self,
+        *args: KernelArgument | Strided,
+        grid: Dimensions | None = None,
+        block: Dimensions | None = None,
+        shared: int = 0,
+        stream: StreamLike | None = None,
+        cluster: Dimensions | None = None,
+        cooperative: bool = False,
+        threads: Dimensions | None = None,
+    ) -> None:
+        """`Function.launch`, in the context of the stream or of the first array."""
+        request = Request(grid, block, shared, cluster, cooperative, threads)
+        launch_handle(self, args, request, stream)
 
 
 class Array(Handle):
@@ -2989,6 +3031,10 @@ class Event(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(event_elapsed_time, self, end)
         return event_elapsed_time(self, end)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        """Waits, without blocking the loop, for what this last recorded."""
+        return _done(self).__await__()
 
 
 class Stream(Handle):
@@ -3413,6 +3459,10 @@ class Stream(Handle):
             return self._visit(stream_wait_event, self, event, flags)
         return stream_wait_event(self, event, flags)
 
+    def __await__(self) -> Generator[Any, None, None]:
+        """Waits, without blocking the loop, for the work that is queued by now."""
+        return _done(self).__await__()
+
     @contextmanager
     def capture(
         self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
@@ -3420,8 +3470,10 @@ class Stream(Handle):
         """Records the work of the block, and of calls in it that name no stream."""
         batch, outer = Batch(self), ambient.stream
         self.begin_capture(mode)
-        ambient.stream = self
+        ambient.stream, number = self, -1
         try:
+            number = self.get_capture_info().id
+            recordings[number] = batch._launches
             yield batch
         except BaseException:
             # Ending a capture that the exception has broken fails, but does end it.
@@ -3432,6 +3484,7 @@ class Stream(Handle):
             batch._graph = self.end_capture()
         finally:
             ambient.stream = outer
+            recordings.pop(number, None)
 
     @classmethod
     def from_object(cls, stream: StreamLike) -> Stream:
@@ -3460,11 +3513,12 @@ class Stream(Handle):
         return self._value
 
     def detach(self) -> int:
-        queue = self._check(self, "self")._life.queue
-        if queue and self._releaser:
-            with queue.context:
-                queue.mark()
-            queue.lasting = False
+        queue: Any = self._check(self, "self")._life.queue
+        if self._releaser:
+            queue.mark()
+            queue.token.release = None
+            queue.lasting = queue.token = False
+            queue.share()
             queue.context.queues[self._value] = owned_queues.pop(self._value)
         return super().detach()
 
@@ -3483,15 +3537,20 @@ class Stream(Handle):
         life.queue = owned_queues[self._value] = queue
         # It stays until its work is done, so that others can always ask about that.
         life.queues.add(queue)
-        life.release = partial(_finish, queue, life.release)
+        queue.token = Life(life.context, partial(_destroy, queue, life.release))
+        life.release = queue.finish
         return self
 
     @classmethod
     def _lend(cls, raw: Any, source: Life | None = None) -> Self:
         value = int(raw) or LEGACY
-        if value <= PER_THREAD or value in owned_queues:
+        if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
-        context = cls._context_of(value)
+        # No CUDA call may be made inside a callback, whose stream is known by then.
+        known = (each for each in all_contexts() if value in each.queues)
+        context = next(known, None) if this_thread.callbacks else cls._context_of(value)
+        if context is None:
+            return super()._lend(value)
         self = cls._wrap(value, Life(context, payload=source))
         self._life.queue, self._is_foreign = queue_of(context, value), True
         return self
@@ -4740,7 +4799,7 @@ class LinkState(Handle):
         type: JitInputType,
         data: str | HostMemory,
         name: str = "data",
-        options: JitOptionsLike | None = None,
+        options: Mapping[JitOption, int] | None = None,
     ) -> None:
         """See `link_add_data`: ``cuLinkAddData``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4751,7 +4810,7 @@ class LinkState(Handle):
         self,
         type: JitInputType,
         path: str | PathLike[str],
-        options: JitOptionsLike | None = None,
+        options: Mapping[JitOption, int] | None = None,
     ) -> None:
         """See `link_add_file`: ``cuLinkAddFile``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4883,7 +4942,8 @@ class LogsCallbackHandle(Handle):
 
 
 # Last, since these modules import the classes above.
-from ._allocator import Allocator
+from ._allocation import _allocate_apart, _home_for, _new
+from ._allocator import Allocator, Pooled
 from ._api.clique import (
     device_get_clique_count,
     device_get_clique_info,
@@ -5341,8 +5401,9 @@ from ._api.va import (
     mem_retain_allocation_handle,
     mem_set_access,
 )
+from ._awaiting import _done
 from ._batch import Batch
-from ._buffer import Buffer, Shape, _allocate_apart, _new, layout_of
+from ._buffer import Buffer
 from ._capture import (
     stream_begin_capture,
     stream_begin_capture_to_graph,
@@ -5370,6 +5431,10 @@ from ._graphs import (
     user_object_release,
     user_object_retain,
 )
+from ._launch import launch_handle
+from ._launch_pointers import Strided
+from ._launch_records import recordings
+from ._launch_target import Dimensions, Request
 from ._memory import (
     _word,
     mem_free_async,
@@ -5379,7 +5444,7 @@ from ._memory import (
     tensor_map_replace_address,
 )
 from ._modules import module_load, module_load_data, module_load_fat_binary
-from ._streams import StreamLike, _finish, stream_wait_event
+from ._streams import StreamLike, _destroy, stream_wait_event
 from ._structs import (
     AccessPolicyWindow,
     Array3DDescriptor,

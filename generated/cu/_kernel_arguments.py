@@ -98,17 +98,25 @@ class Arguments(Block):
 
 def arguments_for(function: Handle, values: Any, name: str, uses: Any) -> Arguments:
     """The table for a launch of `function`, with its memory noted in `uses`."""
-    known = vars(function)
-    if "_parameter_sizes" not in known:
-        known["_parameter_sizes"] = parameter_sizes(function._value)
-    arguments = Arguments(values, name).fitting(known["_parameter_sizes"], name)
+    sizes = parameter_sizes(function._value, function._life)
+    arguments = Arguments(values, name).fitting(sizes, name)
     for span in arguments.spans:
         uses.span(span)
     uses.block(arguments)
     return arguments
 
 
-def parameter_sizes(function: int, getter: str = "cuFuncGetParamInfo") -> list[int]:
+def parameter_sizes(
+    function: int, life: Life | None, getter: str = "cuFuncGetParamInfo"
+) -> list[int]:
+    """Remembered by the `life` of its module: the driver logs the query past the end."""
+    known = vars(life).setdefault("parameter_sizes", {}) if life else {}
+    if function not in known:
+        known[function] = _ask_sizes(function, getter)
+    return list(known[function])
+
+
+def _ask_sizes(function: int, getter: str) -> list[int]:
     sizes: list[int] = []
     while True:
         try:
@@ -119,7 +127,7 @@ def parameter_sizes(function: int, getter: str = "cuFuncGetParamInfo") -> list[i
             return sizes
         if status == _INVALID_HANDLE and getter != "cuKernelGetParamInfo":
             # The driver takes a CUkernel wherever it launches a CUfunction.
-            return parameter_sizes(function, "cuKernelGetParamInfo")
+            return _ask_sizes(function, "cuKernelGetParamInfo")
         if status:
             raise driver_error(status, getter)
         sizes.append(size)
@@ -138,7 +146,9 @@ class KernelArguments(Kind):
         getters = ("cuFuncGetParamInfo", "cuKernelGetParamInfo")
         for distance, getter in zip(self._distances, getters, strict=False):
             if function := ADDRESS.load(block, offset + distance):
-                return parameter_sizes(function, getter)
+                referent = block.referent(offset + distance, function)
+                life = referent.lives[0] if referent else None
+                return parameter_sizes(function, life, getter)
         return None
 
     def _arguments(self, block: Block, offset: int) -> Arguments | None:

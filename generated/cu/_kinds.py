@@ -11,7 +11,7 @@ import ctypes
 import enum
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from operator import index
 from typing import Any
@@ -34,6 +34,16 @@ class Kind:
 
     def load(self, block: Block, offset: int) -> Any:
         raise NotImplementedError
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        """Stores an array. A subclass may try that in one step, and come here to fail."""
+        for number, item in enumerate(items):
+            self.store(block, offset + number * self.size, item, f"{name}[{number}]")
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        return [self.load(block, offset + n * self.size) for n in range(length)]
 
     def validate(self, block: Block, offset: int, name: str) -> None:
         """Checks what depends on other fields, just before the driver reads it."""
@@ -60,6 +70,18 @@ class Integer(Number):
         bits = 8 * self.size
         self._lowest = -(1 << bits - 1) if letter.islower() else 0
         self._highest = self._lowest + (1 << bits) - 1
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        try:
+            data = struct.pack(f"{len(items)}{self._layout.format}", *items)
+        except (struct.error, TypeError):
+            return super().store_all(block, offset, items, name)
+        block.data[offset : offset + len(data)] = data
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        return struct.unpack_from(f"{length}{self._layout.format}", block.data, offset)
 
     def _check(self, value: Any, name: str) -> int:
         try:
@@ -96,6 +118,7 @@ class Converted(Kind):
 
     def __init__(self, cls: Any, storage: Integer = INT32) -> None:
         self._cls, self._storage = cls, storage
+        self._convert = bool if cls is bool else cls._of.__getitem__
         self.size = storage.size
 
     def _check(self, value: Any, name: str) -> int:
@@ -107,7 +130,17 @@ class Converted(Kind):
         self._storage.store(block, offset, self._check(value, name), name)
 
     def load(self, block: Block, offset: int) -> Any:
-        return self._cls(self._storage.load(block, offset))
+        return self._convert(self._storage.load(block, offset))
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        if set(map(type, items)) == {self._cls}:
+            return self._storage.store_all(block, offset, items, name)
+        return super().store_all(block, offset, items, name)
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        return list(map(self._convert, self._storage.load_all(block, offset, length)))
 
 
 class Text(Kind):
@@ -186,11 +219,10 @@ class Repeated(Kind):
             raise ValueError(
                 f"`{name}` must have {self.length} items, not {len(items)}"
             )
-        for number, at in enumerate(self.offsets(offset)):
-            self.element.store(block, at, items[number], f"{name}[{number}]")
+        self.element.store_all(block, offset, items, name)
 
     def load(self, block: Block, offset: int) -> Any:
-        return tuple([self.element.load(block, at) for at in self.offsets(offset)])
+        return tuple(self.element.load_all(block, offset, self.length))
 
     def validate(self, block: Block, offset: int, name: str) -> None:
         for number, at in enumerate(self.offsets(offset) if self.is_deep else ()):
@@ -236,6 +268,27 @@ class HandleKind(Kind):
             return referent.value if isinstance(referent.value, self._cls) else None
         return self._cls._lend_if_any(number, block.source)
 
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        try:
+            lives = {getattr(item, self._cls._attribute).life for item in items}
+        except AttributeError:
+            return super().store_all(block, offset, items, name)
+        self._cls._storage.store_all(
+            block, offset, [item._value for item in items], name
+        )
+        # One entry keeps them all. It matches no number, so each is lent anew if read.
+        block.referents[offset] = Referent(-1, None, tuple(lives))
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        if block.referents:
+            return super().load_all(block, offset, length)
+        lend, source = self._cls._lend_if_any, block.source
+        return [
+            lend(n, source) for n in self._cls._storage.load_all(block, offset, length)
+        ]
+
 
 def kind_of(thing: Any) -> Kind:
     """The kind that `thing`, a kind or a class, stands for."""
@@ -257,6 +310,9 @@ def point(block: Block, offset: int, referent: Referent) -> None:
 
 
 def sequence(value: Any, name: str) -> tuple[Any, ...]:
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+    is_plain = value.__class__ is list or value.__class__ is tuple
+    if not is_plain and (
+        isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    ):
         raise TypeError(f"`{name}` must be a sequence, not {type(value).__name__}")
     return tuple(value)

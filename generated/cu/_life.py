@@ -91,7 +91,7 @@ class Life:
         if queue in self.queues or queue.is_done:
             return
         origin = self.origin
-        if origin is not None and origin is not queue and not origin.is_done:
+        if origin is not None and origin is not queue:
             queue.wait_for(origin)
         if queue.context is not self.context:
             self._hold(queue.context)
@@ -110,7 +110,7 @@ class Life:
     def finish_allocation(self) -> None:
         """Blocks until any stream may use it without further ado."""
         origin = self.origin
-        if origin is not None and not origin.is_done:
+        if origin is not None:
             origin.synchronize()
         self.origin = None
 
@@ -118,5 +118,4 @@ class Life:
         """Blocks until the work that was queued with it is done."""
         self.finish_allocation()
         for queue in {*tuple(self.queues), *self.producers}:
-            if not queue.is_done:
-                queue.synchronize()
+            queue.synchronize()

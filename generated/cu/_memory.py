@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from functools import partial
 from operator import index
-from typing import Literal
+from typing import Any, Literal
 
 from ._api import mem, tensor_memory as tensor_maps, va
 from ._enums import HostRegisterFlags
@@ -19,7 +19,7 @@ from ._structs import TensorMap
 from ._uses import Uses, free_on
 
 
-def _word(value: int | float) -> int:
+def _word(value: Any) -> int:
     """The 32 bits that stand for `value`."""
     try:
         if not hasattr(value, "__index__"):
@@ -48,6 +48,11 @@ def mem_free_async(ptr: DevicePtr, stream: Stream | None = None) -> None:
     else:
         uses.life(life)
         with uses:
+            # Once this stream follows the others, its order alone is enough.
+            for queue in life.queues - {uses.queue}:
+                uses.queue.wait_for(queue)
+        if uses.queue.lasting:
+            life.queues &= {uses.queue}
             life.release_on = partial(free_on, ptr._value)
     del life, uses
     ptr.close()

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import struct
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -19,22 +20,30 @@ _LOG_BYTES = 1 << 16
 class Options:
     """Two parallel arrays: the options, and their values as `void *`."""
 
-    def __init__(self, key: Any, values: Any, name: str) -> None:
+    def __init__(
+        self, key: Any, values: Any, name: str, own: Mapping[Any, int] = {}
+    ) -> None:
+        values = {} if values is None else values
         if not isinstance(values, Mapping):
             raise TypeError(f"`{name}` must be a mapping, not {type(values).__name__}")
-        self._keys = [key._check(option, name) for option in values]
-        numbers = [
-            UINT64._check(value, f"{name}[{option!r}]")
+        numbers = {
+            key._check(option, name): UINT64._check(value, f"{name}[{option!r}]")
             for option, value in values.items()
-        ]
+        }
+        for option in numbers:
+            if re.search("_BUFFER|WALL_TIME", option.name):
+                raise ValueError(f"`{name}`: read {option.name} from a JitOptions")
+            # The driver would follow a number that is meant to be a pointer.
+            if re.search("_NAMES|_ADDRESSES|_SYMBOL_COUNT|_TABLE", option.name):
+                raise ValueError(
+                    f"`{name}`: {option.name} needs C pointers: unsupported"
+                )
+        numbers.update(own)
+        self._keys = list(numbers)
         self.length = len(numbers)
-        self.keys = Cells.holding(INT32, self._keys, name)
-        self.values = Cells.holding(ADDRESS, numbers, name)
-
-    @classmethod
-    def of(cls, key: Any, values: Any, name: str) -> Options:
-        values = {} if values is None else values
-        return _JitCall(values, name) if key is JitOption else cls(key, values, name)
+        self._values = Cells.holding(ADDRESS, numbers.values(), name)
+        self.keys = Cells.holding(INT32, self._keys, name).or_null()
+        self.values = self._values.or_null()
 
     def life(self) -> Life:
         """The driver writes to the arrays for as long as what they were given to."""
@@ -53,7 +62,7 @@ class JitOptions:
 
     def __init__(self, options: Mapping[JitOption, int] | None = None) -> None:
         self.options = dict(options or {})
-        self._last: _JitCall | None = None
+        self._last: JitCall | None = None
 
     @property
     def info_log(self) -> str:
@@ -77,7 +86,9 @@ class JitOptions:
 JitOptionsLike: TypeAlias = JitOptions | Mapping[JitOption, int]
 
 
-class _JitCall(Options):
+class JitCall(Options):
+    """The caller's options, with buffers for the logs."""
+
     def __init__(self, given: Any, name: str) -> None:
         options = given.options if isinstance(given, JitOptions) else given
         self.info = ctypes.create_string_buffer(_LOG_BYTES)
@@ -89,17 +100,12 @@ class _JitCall(Options):
             JitOption.ERROR_LOG_BUFFER: ctypes.addressof(self.errors),
             JitOption.ERROR_LOG_BUFFER_SIZE_BYTES: _LOG_BYTES - 1,
         }
-        for option in Options(JitOption, options, name)._keys:
-            if option in own:
-                raise ValueError(f"`{name}`: read {option.name} from a JitOptions")
-            if option.name.endswith(("_NAMES", "_ADDRESSES", "_SYMBOL_COUNT")):
-                raise ValueError(f"`{name}`: {option.name} needs C arrays: unsupported")
-        super().__init__(JitOption, {**options, **own}, name)
+        super().__init__(JitOption, options, name, own)
         if isinstance(given, JitOptions):
             given._last = self
 
     def output(self, option: JitOption) -> int:
-        return int(dict(zip(self._keys, self.values.items(), strict=True))[option])
+        return int(dict(zip(self._keys, self._values.items(), strict=True))[option])
 
     @property
     def log(self) -> str:

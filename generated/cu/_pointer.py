@@ -88,7 +88,7 @@ class Pointer(Handle):
         if size is not None and index(size) < 0:
             raise ValueError(f"`size` must not be negative, but is {size}")
         self._size = size
-        self._is_host_visible = reach == "host"
+        self._is_host_visible |= reach == "host"
         if reach == "device" and self._life.context:
             self._device = self._life.context.device
         return self

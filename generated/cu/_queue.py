@@ -6,8 +6,6 @@ from __future__ import annotations
 import ctypes
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TYPE_CHECKING
 
@@ -17,11 +15,13 @@ from ._explain import call
 
 if TYPE_CHECKING:
     from ._context import Context
+    from ._life import Life
 
 LEGACY, PER_THREAD = 1, 2
 NOT_READY = 600
 NO_TIMING = 2
 _RELAXED = 2
+_CAPTURE_IMPLICIT = 906
 
 owned_queues: dict[int, Queue] = {}
 """Those of the streams that this package made, by handle."""
@@ -35,9 +35,9 @@ class Capture(NamedTuple):
 class Queue:
     """The work of one stream. It outlives the stream, unlike the stream's handle.
 
-    A stream is `lasting` if it exists until `finish` is called. Any other belongs
-    to someone who may destroy it, so an event stands for its work: `mark` records
-    that after each use, and the stream itself is touched only while it has `guards`.
+    A stream is `lasting` if it exists until `finish` is called. Any other belongs to
+    someone who may destroy it, so an event stands for its work: `mark` records that
+    after each use. Whoever touches a stream that it was not given must `pin` it.
     """
 
     def __init__(
@@ -52,28 +52,32 @@ class Queue:
         self.is_shared = not plain
         """Others know the stream, and may begin a capture on it at any time."""
         self.is_done = False
-        self.guards: weakref.WeakSet[object] | None = None
+        self.token: object = lasting
+        """Keeps a lasting stream in being, for as long as someone holds it."""
         self.event: Any = None
+        self._guards: weakref.WeakSet[Life] | None = None
 
     def share(self) -> None:
         if self.value != LEGACY:
             self.is_shared, self.plain = True, False
 
-    def guard(self, keeper: object) -> None:
-        """Notes that the stream exists for at least as long as `keeper`."""
-        if self.guards is None:
-            self.guards = weakref.WeakSet()
-        self.guards.add(keeper)
+    def guard(self, keeper: Life) -> None:
+        """Notes that the payload of `keeper` keeps another library's stream in being."""
+        if self._guards is None:
+            self._guards = weakref.WeakSet()
+        self._guards.add(keeper)
 
-    def is_touchable(self) -> bool:
-        """Whether a call on the stream is safe, and stays out of any capture."""
-        exists = not self.is_done and (self.lasting or bool(self.guards))
-        return exists and not self.is_blocked()
+    def pin(self) -> object:
+        """What keeps the stream in being while it is held; None if nothing can."""
+        if token := self.token:
+            return token
+        keepers = (guard.payload for guard in list(self._guards or ()))
+        return next(([each] for each in keepers if each is not None), None)
 
     def is_blocked(self) -> bool:
         """Whether it captures, or is the legacy stream beside one that captures."""
         status, capturing = driver.cuStreamIsCapturing(self.raw)
-        return bool(capturing) or status == driver.CUresult(906)
+        return bool(capturing) or status == _CAPTURE_IMPLICIT
 
     def capture(self) -> Capture | None:
         """The capture that the stream records into."""
@@ -94,35 +98,46 @@ class Queue:
 
     def wait_for(self, other: Queue, *, exists: bool = False) -> None:
         """Orders later work after what `other` has queued. `exists` vouches for it."""
+        pin = other.pin()
+        if other.is_done:
+            return
         with other.context, relaxed():
-            if not (exists or other.is_touchable()):
-                event, temporary = other.event, False
-            else:
-                event, temporary = call("cuEventCreate", NO_TIMING), True
-                call("cuEventRecord", event, other.raw)
-            if event is not None:
-                with self.context:
-                    call("cuStreamWaitEvent", self.raw, event, 0)
-            if temporary:
-                call("cuEventDestroy", event)
+            is_fresh = exists or (pin and not other.is_blocked())
+            event = call("cuEventCreate", NO_TIMING) if is_fresh else other.event
+            try:
+                if is_fresh:
+                    call("cuEventRecord", event, other.raw)
+                if event is not None:
+                    with self.context:
+                        call("cuStreamWaitEvent", self.raw, event, 0)
+            finally:
+                if is_fresh:
+                    driver.cuEventDestroy(event)
         # Waiting is how a stream joins a capture.
         self.plain = self.value == LEGACY
 
     def synchronize(self) -> None:
+        pin = self.pin()
+        if self.is_done:
+            return
         with self.context, relaxed():
-            if self.is_touchable():
+            if pin and not self.is_blocked():
                 call("cuStreamSynchronize", self.raw)
             elif self.event is not None:
                 call("cuEventSynchronize", self.event)
 
     def finish(self) -> None:
-        """Notes that the work is done, and that the stream is about to go."""
+        """Notes that the work is done. The stream may go once it is no longer pinned."""
         self.is_done, self.plain = True, False
         if owned_queues.get(self.value) is self:
             del owned_queues[self.value]
+        self.token = None
+
+    def destroy_event(self) -> None:
         event, self.event = self.event, None
         if event is not None:
-            driver.cuEventDestroy(event)
+            with self.context:
+                driver.cuEventDestroy(event)
 
 
 def queue_of(context: Context, value: int, *, lasting: bool = False) -> Queue:
@@ -133,19 +148,25 @@ def queue_of(context: Context, value: int, *, lasting: bool = False) -> Queue:
     queue = owned_queues.get(value) or context.queues.get(key)
     if queue is None:
         queue = context.queues.setdefault(key, Queue(context, value, lasting=False))
-    queue.lasting |= lasting and value != PER_THREAD
+    if lasting and not queue.lasting and value != PER_THREAD:
+        queue.lasting = queue.token = True
     return queue
 
 
-@contextmanager
-def relaxed() -> Iterator[None]:
+class relaxed:
     """Lets this thread allocate, free and wait without breaking anyone's capture."""
-    exchange = "cuThreadExchangeStreamCaptureMode"
-    previous = call(exchange, driver.CUstreamCaptureMode(_RELAXED))
-    try:
-        yield
-    finally:
-        call(exchange, previous)
+
+    def __enter__(self) -> None:
+        self._previous = driver.cuThreadExchangeStreamCaptureMode(_relaxed_mode())[1]
+
+    def __exit__(self, *exception: object) -> None:
+        if self._previous is not None:
+            driver.cuThreadExchangeStreamCaptureMode(self._previous)
+
+
+@cache
+def _relaxed_mode() -> Any:
+    return driver.CUstreamCaptureMode(_RELAXED)
 
 
 @cache

@@ -16,9 +16,10 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any, TYPE_CHECKING
 
+from . import _driver as driver
 from ._context import Context, all_contexts, lock
 from ._error import Error
 from ._fences import StreamFence
@@ -62,8 +63,15 @@ def retire(life: Life, exit: type[_Exit] = _Exit) -> None:
     if exit.has_begun or process.was_forked:
         exit.leaked.append(life)
         return
-    if not (life.context or life.release or life.queues or life.kept or life.fences):
-        return
+    if not (life.release or life.queues or life.kept or life.fences):
+        context = life.context
+        if context is None:
+            return
+        del context.children[id(life)]
+        if context.children:
+            return
+        # The last child takes the long way, on which the context itself may go.
+        context.children[id(life)] = None
     # What a release sets free belongs to the same wave, which `settle` waits for.
     cause = this_thread.releasing
     life.serial = cause.serial if cause else next(_serials)
@@ -104,13 +112,13 @@ def reclaim(status: int) -> bool:
         return False
     before = _census()
     gc.collect()
+    settle()
     trimmed = [
         attachment.trim()
         for context in all_contexts()
         for attachment in list(context.attachments.values())
         if hasattr(attachment, "trim")
     ]
-    settle()
     return any(trimmed) or _census() < before
 
 
@@ -183,7 +191,8 @@ def _fences_of(life: Life) -> list[Any]:
     queues = [queue for queue in queues if not queue.is_done]
     if life.release_on and len(queues) == 1:
         with queues[0].context:
-            if queues[0].is_touchable():
+            pin = queues[0].pin()
+            if pin and not queues[0].is_blocked():
                 life.release = None
                 life.release_on(queues[0])
                 return []
@@ -195,11 +204,15 @@ def _release(life: Life) -> None:
     context, release = life.context, life.release
     life.release = life.release_on = None
     try:
-        if release:
-            with context or nullcontext():
+        if release and context and driver.cuCtxGetCurrent()[1] != context.raw:
+            with context:
                 release()
+        elif release:
+            release()
     except Error as error:
         _report(error)
+        # The driver may yet call what it would not let go of.
+        _Exit.leaked += [kept for kept in life.needs() if kept.calls_back]
     del release
     life.payload = life.kept = life.context = None
     life.queues.clear()

@@ -9,126 +9,134 @@ from __future__ import annotations
 
 import ctypes
 import os
-import threading
 from collections import deque
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
-from ._api.event import event_create
 from ._api.mem import mem_host_alloc
 from ._api.stream import stream_create
 from ._context import Context
-from ._enums import EventFlags, StreamFlags
+from ._enums import StreamFlags
 from ._explain import call
 from ._queue import relaxed
 
 _MIB = 1 << 20
-_LARGEST_CHUNK, _SMALLEST_CHUNK = 4 * _MIB, _MIB // 2
+_LARGEST_CHUNK, _SMALLEST_CHUNK = 4 * _MIB, 2 * _MIB
+"""Each chunk takes the GIL a few times, so small ones leave the threads queueing for it."""
 _MOST_LANES = 12
 """With two of the largest chunks each, they stay within 128 MiB."""
 
+_Chunks = Iterator[tuple[int, int]]
+
 
 class _Lane:
-    """What one thread copies through."""
+    """What one thread copies through: two pinned slots, each with a stream."""
 
     def __init__(self) -> None:
-        self._stream = stream_create(StreamFlags.NON_BLOCKING)
         self._memory = mem_host_alloc(2 * _LARGEST_CHUNK)
-        self._events = [event_create(EventFlags.DISABLE_TIMING) for _ in range(2)]
+        self._streams = [stream_create(StreamFlags.NON_BLOCKING) for _ in range(2)]
+        self._slots = [
+            (self._memory._value + number * _LARGEST_CHUNK, stream._stream)
+            for number, stream in enumerate(self._streams)
+        ]
 
-    def _slots(self) -> Iterator[tuple[int, Any]]:
-        while True:
-            for number, event in enumerate(self._events):
-                yield self._memory._value + number * _LARGEST_CHUNK, event._event
-
-    def to_device(
-        self, device: int, host: int, chunks: Iterator[tuple[int, int]]
-    ) -> None:
-        stream = self._stream._stream
-        try:
-            for (offset, size), (slot, event) in zip(
-                chunks, self._slots(), strict=False
-            ):
-                call("cuEventSynchronize", event)
-                ctypes.memmove(slot, host + offset, size)
-                call("cuMemcpyHtoDAsync", device + offset, slot, size, stream)
-                call("cuEventRecord", event, stream)
-        finally:
+    def to_device(self, device: int, host: int, chunks: _Chunks) -> None:
+        leaving = deque[Any]()
+        for (offset, size), (slot, stream) in zip(
+            chunks, cycle(self._slots), strict=False
+        ):
+            if len(leaving) == len(self._slots):
+                call("cuStreamSynchronize", leaving.popleft())
+            ctypes.memmove(slot, host + offset, size)
+            call("cuMemcpyHtoDAsync", device + offset, slot, size, stream)
+            leaving.append(stream)
+        for stream in leaving:
             call("cuStreamSynchronize", stream)
 
-    def to_host(
-        self, device: int, host: int, chunks: Iterator[tuple[int, int]]
-    ) -> None:
-        stream, arriving = self._stream._stream, deque[tuple[Any, int, int, int]]()
+    def to_host(self, device: int, host: int, chunks: _Chunks) -> None:
+        arriving = deque[tuple[Any, int, int, int]]()
 
         def receive() -> None:
-            event, *where = arriving.popleft()
-            call("cuEventSynchronize", event)
+            stream, *where = arriving.popleft()
+            call("cuStreamSynchronize", stream)
             ctypes.memmove(*where)
 
-        for (offset, size), (slot, event) in zip(chunks, self._slots(), strict=False):
+        for (offset, size), (slot, stream) in zip(
+            chunks, cycle(self._slots), strict=False
+        ):
             call("cuMemcpyDtoHAsync", slot, device + offset, size, stream)
-            call("cuEventRecord", event, stream)
-            arriving.append((event, host + offset, slot, size))
-            if len(arriving) == len(self._events):
+            arriving.append((stream, host + offset, slot, size))
+            if len(arriving) == len(self._slots):
                 receive()
         while arriving:
             receive()
+
+
+class _Copy:
+    """One copy, whose chunks the threads take in turn."""
+
+    def __init__(self, nbytes: int, width: int, keep: object) -> None:
+        share = nbytes // (3 * width)
+        self._size = min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK) & -4096
+        self._nbytes, self._offsets = nbytes, iter(range(0, nbytes, self._size))
+        self.width = min(width, -(-nbytes // (2 * self._size)))
+        self.keep = keep
+        """Both sides' memory, which a thread holds for as long as it may touch it."""
+        self.is_stopped = False
+
+    def chunks(self) -> _Chunks:
+        for offset in self._offsets:
+            if self.is_stopped:
+                return
+            yield offset, min(self._size, self._nbytes - offset)
 
 
 class Staging:
     def __init__(self, context: Context) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
-        self._context = context
         self._width = min(len(os.sched_getaffinity(0)), _MOST_LANES)
-        self._threads = ThreadPoolExecutor(self._width, "cu-copy")
+        self._threads = ThreadPoolExecutor(
+            self._width, "cu-copy", _prepare, (context.raw,)
+        )
         self._idle: list[_Lane] = []
 
     def copy(
         self, device: int, host: int, nbytes: int, *, to_device: bool, keep: object
     ) -> None:
-        """Copies, and returns when it is done. `keep` holds both sides' memory."""
-        size = (
-            min(max(nbytes // (2 * self._width), _SMALLEST_CHUNK), _LARGEST_CHUNK)
-            & -4096
-        )
-        offsets, stop = iter(range(0, nbytes, size)), threading.Event()
-
-        def chunks() -> Iterator[tuple[int, int]]:
-            for offset in offsets:
-                if stop.is_set():
-                    return
-                yield offset, min(size, nbytes - offset)
-
-        def work(keep: object = keep) -> None:
-            with self._context, relaxed():
-                try:
-                    lane = self._idle.pop()
-                except IndexError:
-                    lane = _Lane()
-                try:
-                    (lane.to_device if to_device else lane.to_host)(
-                        device, host, chunks()
-                    )
-                finally:
-                    self._idle.append(lane)
-
-        tasks = []
+        """Copies, and returns when that is done."""
+        copy, tasks = _Copy(nbytes, self._width, keep), []
         try:
-            for _ in range(min(self._width, -(-nbytes // size))):
-                tasks.append(self._threads.submit(work))
+            for _ in range(copy.width):
+                tasks.append(
+                    self._threads.submit(self._work, copy, device, host, to_device)
+                )
             for task in tasks:
                 task.result()
         except BaseException:
             # After Ctrl-C as after an error, nothing may be written once this has left.
-            stop.set()
+            copy.is_stopped = True
             for task in tasks:
-                _ = task.cancel() or task.exception()
+                if not task.cancel():
+                    task.exception()
             raise
-        finally:
-            work.__defaults__ = None
+        copy.keep = None
+
+    def _work(self, copy: _Copy, device: int, host: int, to_device: bool) -> None:
+        try:
+            lane = self._idle.pop()
+        except IndexError:
+            lane = _Lane()
+        (lane.to_device if to_device else lane.to_host)(device, host, copy.chunks())
+        self._idle.append(lane)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
         self._idle.clear()
+
+
+def _prepare(context: object) -> None:
+    """For the thread's whole life, since it does nothing else."""
+    call("cuCtxSetCurrent", context)
+    relaxed().__enter__()

@@ -20,8 +20,8 @@ class StreamLike(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 
-def _finish(queue: Queue, release: Any) -> None:
-    queue.finish()
+def _destroy(queue: Queue, release: Any) -> None:
+    queue.destroy_event()
     release()
 
 

@@ -67,13 +67,36 @@ class Field(Generic[_Get, _Set]):
             INT32.store(block, start + self.tag[0], self.tag[1], self.name)
 
 
+class _IntegerField(Field[int, int]):
+    """The commonest field, without the steps that only others need."""
+
+    def __init__(self, offset: int, kind: Integer) -> None:
+        super().__init__(offset, kind)
+        self._read, self._write = kind._layout.unpack_from, kind._layout.pack_into
+        self._lowest, self._highest = kind._lowest, kind._highest
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None:
+            return self
+        return self._read(instance._block.data, instance._offset + self.offset)[0]
+
+    def __set__(self, instance: Struct, value: int) -> None:
+        if value.__class__ is not int or not self._lowest <= value <= self._highest:
+            value = self.kind._check(value, self.name)
+        self._write(instance._block.data, instance._offset + self.offset, value)
+
+
+new_tuple = tuple.__new__
+"""Makes a named tuple without the Python frame of its own `__new__`."""
+
 Plain: TypeAlias = Field[_Get, _Get]
 """A field that gives what it takes."""
 
 
 def field(offset: int, kind: Any, tag: tuple[int, ...] = ()) -> Any:
     """Declares a field. To a type checker, this makes it an optional keyword."""
-    return Field(offset, kind, tag)
+    is_integer = type(kind) is Integer and not tag
+    return _IntegerField(offset, kind) if is_integer else Field(offset, kind, tag)
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -99,12 +122,12 @@ class Struct:
         self._block: Block = Block(self._size, self._alignment)
         self._offset: int = 0
         fields = self._fields
-        if unknown := values.keys() - fields.keys():
-            raise TypeError(
-                f"{type(self).__name__} has no field `{min(unknown)}`; "
-                f"it has {', '.join(fields) or 'none'}"
-            )
         for name, value in values.items():
+            if name not in fields:
+                raise TypeError(
+                    f"{type(self).__name__} has no field `{name}`; "
+                    f"it has {', '.join(fields) or 'none'}"
+                )
             fields[name].__set__(self, value)
         # A tag that was given wins over one that a member implies.
         for name in values if self._tags else ():
@@ -115,7 +138,7 @@ class Struct:
         return bytes(self._block.data[self._offset : self._offset + self._size])
 
     def __copy__(self) -> Self:
-        twin = self._view(Block(self._size, self._alignment), 0)
+        twin = self._blank()
         twin._block.copy(0, self._block, self._offset, self._size)
         return twin
 
@@ -147,6 +170,12 @@ class Struct:
         }
 
     @classmethod
+    def _blank(cls) -> Self:
+        self = cls.__new__(cls)
+        self._block, self._offset = Block(cls._size, cls._alignment), 0
+        return self
+
+    @classmethod
     def _view(cls, block: Block, offset: int) -> Self:
         self = cls.__new__(cls)
         self._block, self._offset = block, offset
@@ -166,7 +195,7 @@ class Struct:
     @classmethod
     def _address_of(cls, value: Any, name: str) -> int:
         """The address of `value`, which must be fit for the driver to read."""
-        self = cls._check(value, name)
+        self: Struct = value if value.__class__ is cls else cls._check(value, name)
         kind = kind_of(cls)
         if kind.is_deep:
             kind.validate(self._block, self._offset, name)

@@ -426,6 +426,18 @@ class LaunchMemSyncDomainMap(Struct, size=2, alignment=1):
     remote: Plain[int] = field(1, UINT8)
 
 
+class LaunchAttributeValue(Opaque, size=64, alignment=8):
+    """``CUlaunchAttributeValue``"""
+
+    __slots__ = ()
+
+
+KernelNodeAttrValue = LaunchAttributeValue
+
+
+StreamAttrValue = LaunchAttributeValue
+
+
 class LaunchAttributeValueClusterDim(Struct, size=12, alignment=4):
     """``CUlaunchAttributeValue.clusterDim``"""
 
@@ -467,51 +479,6 @@ class LaunchAttributeValueDeviceUpdatableKernelNode(Struct, size=16, alignment=8
     __slots__ = ()
     device_updatable: Plain[int] = field(0, INT32)
     dev_node: Plain[GraphDeviceNode | None] = field(8, GraphDeviceNode)
-
-
-class LaunchAttributeValue(Struct, size=64, alignment=8):
-    """``CUlaunchAttributeValue``"""
-
-    __slots__ = ()
-    access_policy_window: Plain[AccessPolicyWindow] = field(0, AccessPolicyWindow)
-    cooperative: Plain[int] = field(0, INT32)
-    sync_policy: Plain[SynchronizationPolicy] = field(0, SynchronizationPolicy)
-    cluster_dim: Plain[LaunchAttributeValueClusterDim] = field(
-        0, LaunchAttributeValueClusterDim
-    )
-    cluster_scheduling_policy_preference: Plain[ClusterSchedulingPolicy] = field(
-        0, ClusterSchedulingPolicy
-    )
-    programmatic_stream_serialization_allowed: Plain[int] = field(0, INT32)
-    programmatic_event: Plain[LaunchAttributeValueProgrammaticEvent] = field(
-        0, LaunchAttributeValueProgrammaticEvent
-    )
-    launch_completion_event: Plain[LaunchAttributeValueLaunchCompletionEvent] = field(
-        0, LaunchAttributeValueLaunchCompletionEvent
-    )
-    priority: Plain[int] = field(0, INT32)
-    mem_sync_domain_map: Plain[LaunchMemSyncDomainMap] = field(
-        0, LaunchMemSyncDomainMap
-    )
-    mem_sync_domain: Plain[LaunchMemSyncDomain] = field(0, LaunchMemSyncDomain)
-    preferred_cluster_dim: Plain[LaunchAttributeValuePreferredClusterDim] = field(
-        0, LaunchAttributeValuePreferredClusterDim
-    )
-    device_updatable_kernel_node: Plain[
-        LaunchAttributeValueDeviceUpdatableKernelNode
-    ] = field(0, LaunchAttributeValueDeviceUpdatableKernelNode)
-    shared_mem_carveout: Plain[int] = field(0, UINT32)
-    nvlink_util_centric_scheduling: Plain[int] = field(0, UINT32)
-    portable_cluster_size_mode: Plain[LaunchAttributePortableClusterMode] = field(
-        0, LaunchAttributePortableClusterMode
-    )
-    shared_memory_mode: Plain[SharedMemoryMode] = field(0, SharedMemoryMode)
-
-
-KernelNodeAttrValue = LaunchAttributeValue
-
-
-StreamAttrValue = LaunchAttributeValue
 
 
 class LaunchAttribute(Struct, size=72, alignment=8):

@@ -4,22 +4,55 @@
 from __future__ import annotations
 
 import threading
-from typing import Any
+from typing import Any, TYPE_CHECKING
 
 from . import _driver as driver
 from ._allocator import Allocator
+from ._api.mem import mem_host_alloc
 from ._arrays import library_queues
 from ._captures import holders
 from ._context import Context
 from ._error import driver_error
 from ._explain import call, explain
+from ._layouts import Layout
 from ._life import Life
-from ._queue import Queue
+from ._queue import Queue, relaxed
 from ._spans import Span
 from ._staging import Staging
 from ._uses import Uses
 
-_STAGED_FROM = 2 << 20
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_BOUNCED_UP_TO = 512 << 10
+_MOST_BOUNCES = 16
+_STAGED_FROM = 16 << 20
+
+
+class _Bounce:
+    """Pinned memory for one small copy. The driver is quicker with that than with other."""
+
+    def __init__(self) -> None:
+        self.memory = mem_host_alloc(_BOUNCED_UP_TO)
+        self.address = self.memory._value
+        self.layout: Layout | None = None
+        self.array: Any = None
+
+    def lay_out(self, layout: Layout) -> None:
+        self.array = layout.array_type(
+            layout.shape, layout.dtype, self.memory._host_bytes()
+        )
+        self.layout = layout
+
+
+class _Bounces(list[_Bounce]):
+    """Those that no thread is using."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__()
+
+    def close(self) -> None:
+        self.clear()
 
 
 def finish_work(life: Life, context: Context) -> None:
@@ -31,40 +64,99 @@ def finish_work(life: Life, context: Context) -> None:
     life.wait()
 
 
-def queue_after_work(life: Life, context: Context) -> Queue:
-    """A stream whose next work comes after all that was queued with the memory."""
-    queues = life.queues
+def queue_after_work(life: Life, context: Context) -> tuple[Queue, object]:
+    """A stream whose next work comes after all that was queued with the memory, pinned."""
     if not (life.is_exported or life.producers or holders):
-        for queue in tuple(queues) or (life.origin,):
-            # Going on in its only stream saves waiting for that first.
-            if queue and queue.plain and len(queues) <= 1 and queue.context is context:
-                return queue
+        # Going on in its only stream saves waiting for that first.
+        queue, *others = life.queues or (
+            life.origin or context.attached(Allocator).queue,
+        )
+        if (
+            not others
+            and queue.plain
+            and queue.context is context
+            and (pin := queue.token)
+        ):
+            return queue, pin
     finish_work(life, context)
-    return context.attached(Allocator).queue
+    queue = context.attached(Allocator).queue
+    return queue, queue.token
 
 
-def copy_now(
-    address: int, life: Life, context: Context, host: Any, nbytes: int, to_device: bool
+def copy_to_device(
+    address: int, life: Life, context: Context, layout: Layout, source: NDArray[Any]
 ) -> None:
-    """Copies from or to the contiguous array `host`, and returns when that is done."""
-    if not nbytes:
-        return
+    """Returns when the copy is done."""
+    try:
+        bounces = context.attachments[_Bounces]
+        bounce = bounces.pop() if 0 < layout.nbytes <= _BOUNCED_UP_TO else None
+    except LookupError:
+        bounces, bounce = _new_bounce(context, layout)
+    if bounce is None:
+        return _copy_large(address, life, context, in_c_order(source), True)
+    if bounce.layout is not layout:
+        bounce.lay_out(layout)
+    bounce.array[...] = source
+    _copy("cuMemcpyHtoDAsync", address, bounce.address, layout.nbytes, life, context)
+    if len(bounces) < _MOST_BOUNCES:
+        bounces.append(bounce)
+
+
+def copy_to_host(
+    address: int, life: Life, context: Context, layout: Layout, out: Any
+) -> NDArray[Any]:
+    try:
+        bounces = context.attachments[_Bounces]
+        bounce = bounces.pop() if 0 < layout.nbytes <= _BOUNCED_UP_TO else None
+    except LookupError:
+        bounces, bounce = _new_bounce(context, layout)
+    result: NDArray[Any] = (
+        layout.array_type(layout.shape, layout.dtype) if out is None else out
+    )
+    if bounce is None:
+        _copy_large(address, life, context, as_bytes(result), False)
+        return result
+    if bounce.layout is not layout:
+        bounce.lay_out(layout)
+    _copy("cuMemcpyDtoHAsync", bounce.address, address, layout.nbytes, life, context)
+    result[...] = bounce.array
+    if len(bounces) < _MOST_BOUNCES:
+        bounces.append(bounce)
+    return result
+
+
+def _new_bounce(context: Context, layout: Layout) -> tuple[Any, _Bounce | None]:
+    if not 0 < layout.nbytes <= _BOUNCED_UP_TO:
+        return None, None
+    with context, relaxed():
+        return context.attached(_Bounces), _Bounce()
+
+
+def _copy_large(
+    address: int, life: Life, context: Context, host: NDArray[Any], to_device: bool
+) -> None:
+    start, nbytes = host.ctypes.data, host.nbytes
+    if _is_for_staging(start, nbytes):
+        finish_work(life, context)
+        staging = context.attached(Staging)
+        staging.copy(address, start, nbytes, to_device=to_device, keep=(life, host))
+    elif nbytes and to_device:
+        _copy("cuMemcpyHtoDAsync", address, start, nbytes, life, context)
+    elif nbytes:
+        _copy("cuMemcpyDtoHAsync", start, address, nbytes, life, context)
+
+
+def _copy(
+    function: str, to: int, source: int, nbytes: int, life: Life, context: Context
+) -> None:
     if driver.cuCtxGetCurrent()[1] != context.raw:
         with context:
-            return copy_now(address, life, context, host, nbytes, to_device)
-    if _is_for_staging(host, nbytes):
-        finish_work(life, context)
-        return _stage(address, life, context, host, nbytes, to_device)
-    stream = queue_after_work(life, context).raw
-    function = "cuMemcpyHtoDAsync" if to_device else "cuMemcpyDtoHAsync"
+            return _copy(function, to, source, nbytes, life, context)
+    queue, _pin = queue_after_work(life, context)
     try:
-        if to_device:
-            (status,) = driver.cuMemcpyHtoDAsync(address, host, nbytes, stream)
-        else:
-            (status,) = driver.cuMemcpyDtoHAsync(host, address, nbytes, stream)
+        (status,) = getattr(driver, function)(to, source, nbytes, queue.raw)
         if not status:
-            function = "cuStreamSynchronize"
-            (status,) = driver.cuStreamSynchronize(stream)
+            (status,) = driver.cuStreamSynchronize(queue.raw)
     except Exception as cause:
         raise explain(cause, function) from None
     if status:
@@ -77,42 +169,30 @@ def copy_on(uses: Uses, device: Span, host: Span, to_device: bool) -> None:
     with queue.context, uses:
         if _is_for_staging(host.address, nbytes) and not queue.capture():
             call("cuStreamSynchronize", uses.stream)
-            _stage(
+            staging, where = queue.context.attached(Staging), (
                 device.address,
-                uses.lives,
-                queue.context,
                 host.address,
-                nbytes,
-                to_device,
             )
+            staging.copy(*where, nbytes, to_device=to_device, keep=uses.lives)
         elif nbytes and to_device:
             call("cuMemcpyHtoDAsync", device.address, host.address, nbytes, uses.stream)
         elif nbytes:
             call("cuMemcpyDtoHAsync", host.address, device.address, nbytes, uses.stream)
 
 
-def _address(host: Any) -> int:
-    return host if isinstance(host, int) else int(host.ctypes.data)
-
-
-def _is_for_staging(host: Any, nbytes: int) -> bool:
+def _is_for_staging(host: int, nbytes: int) -> bool:
     # Once the main thread has ended, no pool of threads takes more work.
     if nbytes < _STAGED_FROM or not threading.main_thread().is_alive():
         return False
     attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-    is_unknown_to_cuda = driver.cuPointerGetAttribute(attribute, _address(host))[0]
+    is_unknown_to_cuda = driver.cuPointerGetAttribute(attribute, host)[0]
     return bool(is_unknown_to_cuda)
 
 
-def _stage(
-    address: int,
-    lives: object,
-    context: Context,
-    host: Any,
-    nbytes: int,
-    to_device: bool,
-) -> None:
-    staging = context.attached(Staging)
-    staging.copy(
-        address, _address(host), nbytes, to_device=to_device, keep=(lives, host)
-    )
+def as_bytes(array: NDArray[Any]) -> NDArray[Any]:
+    """A view for the buffer protocol, which has no format for some dtypes."""
+    return array.reshape(-1).view("u1") if array.flags.c_contiguous else array
+
+
+def in_c_order(array: NDArray[Any]) -> NDArray[Any]:
+    return as_bytes(array if array.flags.c_contiguous else array.copy())

@@ -104,18 +104,21 @@ class Uses:
                 _require_peer(span, queue.context)
         capture = None if queue.plain else queue.capture()
         self._is_captured = capture is not None
-        producers = {p for life in self.lives for p in life.producers if p is not queue}
-        for producer in producers:
-            # A graph is ordered when it is launched, unless the producer is part of it.
-            if capture is None or producer.capture():
-                queue.wait_for(producer, exists=True)
+        followed = {queue}
+        for life in self.lives:
+            for producer in life.producers:
+                # A graph is ordered when it is launched, unless the producer is part of it.
+                if producer not in followed and (capture is None or producer.capture()):
+                    queue.wait_for(producer, exists=True)
+                    followed.add(producer)
+            if (
+                capture is None
+                and queue not in life.queues
+                and not _is_at_home(life, queue)
+            ):
+                life.use_on(queue)
         if capture is not None:
             holder_of(capture, queue).keep(object(), self.lives)
-            return self
-        for life in self.lives:
-            # An array's own library orders the reuse of its memory on its own stream.
-            if queue not in life.queues and not _is_at_home(life, queue):
-                life.use_on(queue)
         return self
 
     def __exit__(self, failure: object, *details: object) -> None:
@@ -140,6 +143,7 @@ def free_on(address: int, queue: Queue) -> None:
 
 
 def _is_at_home(life: Life, queue: Queue) -> bool:
+    """An array's own library orders the reuse of its memory on its own stream."""
     return queue in life.producers and life.kept is None and life.release is None
 
 

@@ -17,7 +17,7 @@ from .types import STATUS
 
 FUNCTION_KEYS = (
     *("skip", "rename", "method", "owner", "subject", "direct", "init"),
-    *("queue", "holder", "false_on", "waits", "releases"),
+    *("queue", "holder", "false_on", "waits", "releases", "advice"),
 )
 # The names that the body of a generated function uses.
 _TAKEN = {"status", "uses", "source", "cause", "driver", "direct", "self", "result"}
@@ -68,7 +68,7 @@ def bind_function(forms: Forms, function: Function, name: str) -> Wrapper:
         signature=signature,
         overloads=overloads,
         result_class=result_class,
-        is_direct=entry.flag("direct") or any(role.needs_direct for role in roles),
+        is_direct=entry.flag("direct") or _needs_direct(roles),
         needs_init=entry.get("init", bool) is not False,
         queue=queue,
         holder=None if queue is not None else _holder(site, roles),
@@ -140,6 +140,14 @@ def _roles(site: Site) -> tuple[Role, ...]:
         Filled(site, p, Entry(p.name)) if p.name in site.claims else roles[p.name]
         for p in site.function.parameters
     )
+
+
+def _needs_direct(roles: Sequence[Role]) -> bool:
+    # The bindings' exception tells a newer enum value, but the other outputs are lost.
+    is_lossy = (
+        any(r.newer_enum for r in roles) and sum(bool(r.output) for r in roles) > 1
+    )
+    return is_lossy or any(role.needs_direct for role in roles)
 
 
 def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:

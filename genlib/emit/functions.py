@@ -1,5 +1,6 @@
 """One module of functions for each section of the header."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from ..roles.outputs import HandleOut
 from .text import Chunk, Module, definition, docstring, forwarded, indent
 
 _MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
-_UNTYPED = re.compile(r"\.(get|decode)\(\)|^\w+$")
+_UNTYPED = re.compile(r"^\w+(\.get\(\).*|\.decode\(\)|\._of\[.*| != 0)?$")
 
 
 def section_modules(api: Api) -> Iterator[Module]:
@@ -105,6 +106,11 @@ def _body(wrapper: Wrapper) -> Iterator[str]:
     checks = [f"{r.name}=({r.name}, {r.check})" for r in roles if r.check]
     yield f"try:\n{indent(_attempt(wrapper, call))}"
     yield "except Exception as cause:"
+    for role in roles if not wrapper.is_direct else ():
+        if role.newer_enum:
+            newer = f"newer_value(cause, {quoted(role.newer_enum)})"
+            yield f"    if (newer := {newer}) is not None:"
+            yield f"        return {role.output}(newer)"
     yield f"    raise explain({', '.join(['cause', quoted(c_name), *checks])}) from None"
     yield f"if status:\n{indent(_failure(wrapper, call))}"
     if wrapper.holder and call.is_tracked:
@@ -156,6 +162,8 @@ def _failure(wrapper: Wrapper, call: Call) -> Iterator[str]:
         pair for role in wrapper.roles for pair in role.failure(call)
     ):
         parts[keyword].append(value)
+    if advice := wrapper.roles and wrapper.roles[0].site.entry.text("advice"):
+        parts["advice"].append(json.dumps(advice))
     details = [f"{keyword}={' + '.join(values)}" for keyword, values in parts.items()]
     yield f"raise driver_error({', '.join(['status', quoted(wrapper.c.name), *details])})"
 
@@ -165,8 +173,8 @@ def _return(wrapper: Wrapper, call: Call) -> Iterator[str]:
     if wrapper.false_on is not None:
         yield "return True"
     elif wrapper.result_class:
-        yield f"return {wrapper.result_class}({', '.join(results)})"
-    elif results and _UNTYPED.search(results[0]) and not results[0][0].isupper():
+        yield f"return new_tuple({wrapper.result_class}, ({', '.join(results)}))"
+    elif results and _UNTYPED.search(results[0]):
         if wrapper.overloads:
             yield f"return {results[0]}"
         else:

@@ -28,8 +28,6 @@ def _class(api: Api, handle: HandleClass) -> Chunk:
     body += [f'_c_name = "{handle.c_name}"', f'_attribute = "{handle.attribute}"']
     if handle.storage != "UINT64":
         body.append(f"_storage = {handle.storage}")
-    if "plain" in handle.traits:
-        body.append("_can_be_null = False")
     if "copied" in handle.traits:
         body.append("_is_copied = True")
     if not handle.is_pointer:
@@ -38,7 +36,8 @@ def _class(api: Api, handle: HandleClass) -> Chunk:
         if constant.owner == handle.c_name:
             annotation = f"ClassVar[Constant[{handle.name}]]"
             body.append(f"{constant.name}: {annotation} = Constant({constant.value})")
-    base = "Pointer" if handle.is_pointer else "Handle"
+    base = "ValueHandle" if "plain" in handle.traits else "Handle"
+    base = "Pointer" if handle.is_pointer else base
     text = f"class {handle.name}({base}):\n{indent(body)}"
     return Chunk(text, (handle.name,), handle.place, handle.c_name)
 

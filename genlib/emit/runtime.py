@@ -12,8 +12,8 @@ _NAMES = {
     "._deprecation": "deprecated",
     "._enum": "Enum Flag",
     "._error": "Error driver_error",
-    "._explain": "OrNone explain shortage",
-    "._handle": "Constant Handle",
+    "._explain": "OrNone explain newer_value shortage",
+    "._handle": "Constant Handle ValueHandle",
     "._images": "checked_image",
     "._kernel_arguments": "KernelArgument KernelArguments arguments_for",
     "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 TEXT UINT8 UINT16 UINT32 "
@@ -23,7 +23,7 @@ _NAMES = {
     "._pointer": "HostPtr Pointer",
     "._release": "poll reclaim waiting",
     "._spans": "DeviceMemory HostMemory Memory extent",
-    "._struct": "Counted Field Opaque Plain Struct field",
+    "._struct": "Counted Field Opaque Plain Struct field new_tuple",
     "._tensor_maps": "tensor_extent",
     "._uses": "Uses require_sizes",
 }

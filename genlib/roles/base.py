@@ -108,6 +108,8 @@ class Role:
     """The expression for the life of the resource that it passes."""
     needs_direct = False
     """The bindings cannot pass or return it safely."""
+    newer_enum = ""
+    """The C enum that it returns, on whose newer values the bindings raise."""
     needs_uses = False
     is_resource = False
     """The driver may go on using it after the call."""

@@ -18,12 +18,13 @@ class Out(Role):
 
     def bind(self) -> None:
         self._form = self._pointee_form()
-        shape = self.pointee.shape
-        # The bindings raise on an enum value that is newer than they are, and give
-        # nothing on failure. A struct is written straight into bytes of its own.
         self._is_reason = self.entry.flag("reason")
-        self.needs_direct = self._is_reason or shape in (Shape.ENUM, Shape.RECORD)
-        if shape is Shape.RECORD:
+        self._is_struct = self.pointee.shape is Shape.RECORD
+        # The bindings give nothing on failure, and a struct needs bytes of its own.
+        self.needs_direct = self._is_reason or self._is_struct
+        if self.pointee.shape is Shape.ENUM:
+            self.newer_enum = self.pointee.name
+        if self._is_struct:
             self.keeps_resources = self.forms.entry(self.pointee.name).flag("holds")
             self.lends = self.forms.refers(self._form) and not self.keeps_resources
         self.output = None if self._is_reason else self._form.annotation
@@ -34,18 +35,24 @@ class Out(Role):
         return self.form(self.pointee)
 
     def before(self, call: Call) -> Iterable[Step]:
-        if call.is_direct:
-            cell = f"Cell({self._form.kind}{self.source(call)})"
-            yield Phase.ALLOCATE, f"{self.name} = {cell}"
+        if self._is_struct:
+            yield Phase.ALLOCATE, f"{self.name} = {self._form.kind}._blank()"
+        elif call.is_direct:
+            yield Phase.ALLOCATE, f"{self.name} = Cell({self._form.kind})"
 
     def passed(self, call: Call) -> str | None:
+        if self._is_struct:
+            return f"{self.name}._block.data"
         return self.name if call.is_direct else None
 
     def probed(self, call: Call) -> str:
         return "None"
 
     def value(self, call: Call) -> str:
-        return f"{self.name}.get()" if call.is_direct else self.name
+        if self.lends:
+            return f"{self.name}._received({self.source(call).lstrip(', ')})"
+        is_cell = call.is_direct and not self._is_struct
+        return f"{self.name}.get()" if is_cell else self.name
 
     def result(self, call: Call) -> str:
         value, annotation = self.value(call), self._form.annotation
@@ -56,10 +63,11 @@ class Out(Role):
         if annotation == "str":
             return f"{value}.decode()"
         # For a typedef of its own, the bindings return an object.
-        is_int = annotation == "int" and self.pointee.typedefs in ((), ("size_t",))
-        if is_int:
-            return value
-        return f"int({value})" if annotation == "int" else f"{annotation}(int({value}))"
+        if self.pointee.typedefs not in ((), ("size_t",)) and not self.newer_enum:
+            value = f"int({value})"
+        if annotation in ("int", "bool"):
+            return f"{value} != 0" if annotation == "bool" else value
+        return f"{annotation}._of[{value}]"
 
     def failure(self, call: Call) -> Iterable[tuple[str, str]]:
         if self._is_reason:

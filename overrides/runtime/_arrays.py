@@ -157,10 +157,12 @@ def _read_interface(value: Any, interface: dict[str, Any], name: str) -> Foreign
         raise TypeError(f"`{name}` is a masked array")
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     address, is_readonly = interface["data"]
-    device: Any = _device_of(address, name) if math.prod(shape) else None
+    device = _device_of(address, name) if math.prod(shape) else None
     # Before version 3 the protocol names no stream, and the legacy one is implied.
-    stream: Any = interface.get("stream") if interface["version"] >= 3 else LEGACY
-    has_producer = stream is not None and device is not None
+    stream = interface.get("stream") if interface["version"] >= 3 else LEGACY
+    producer = None
+    if stream is not None and device is not None:
+        producer = queue_of(shared_primary(device), stream)
     return ForeignArray(
         address=address or 0,
         shape=shape,
@@ -170,7 +172,7 @@ def _read_interface(value: Any, interface: dict[str, Any], name: str) -> Foreign
         is_readonly=bool(is_readonly),
         device=device,
         owner=value,
-        producer=queue_of(shared_primary(device), stream) if has_producer else None,
+        producer=producer,
     )
 
 

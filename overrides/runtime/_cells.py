@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 from cu._block import Block
@@ -56,13 +57,16 @@ class Cell(Block):
             )
 
 
+_repeated = lru_cache(maxsize=256)(Repeated)
+
+
 class Cells(Cell):
     """An array of C values."""
 
-    kind: Repeated
+    kind: Any
 
     def __init__(self, element: Any, length: int, source: Life | None = None) -> None:
-        super().__init__(Repeated(element, length), source)
+        super().__init__(_repeated(element, length), source)
 
     def or_null(self) -> Self | None:
         """For a function that takes no array where the count is zero."""
@@ -76,7 +80,8 @@ class Cells(Cell):
         items = sequence(values, name)
         self = cls(element, len(items) if length is None else length)
         self.kind.store(self, 0, items, name)
-        self.kind.validate(self, 0, name)
+        if self.kind.is_deep:
+            self.kind.validate(self, 0, name)
         return self
 
     @classmethod
@@ -91,7 +96,7 @@ class Cells(Cell):
 
     @property
     def length(self) -> int:
-        return self.kind.length
+        return int(self.kind.length)
 
     def items(self, length: int | None = None) -> list[Any]:
         return list(self.get()[:length])

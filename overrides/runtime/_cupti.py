@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from cu import _driver as driver
@@ -35,7 +36,7 @@ class Recording:
 
     def _begin(self) -> None:
         try:
-            from cupti import cupti
+            cupti = import_module("cupti.cupti")
         except ImportError as cause:
             message = f'profiles need CUPTI ({cause}): pip install "cu-genlib[profile]"'
             raise InstallationError(message) from None

@@ -4,14 +4,31 @@ from __future__ import annotations
 
 import enum
 from operator import index
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+
+
+class _Members(dict[int, Any]):
+    """An enum's members by value, at a tenth of the cost of calling the class."""
+
+    def __init__(self, cls: Any) -> None:
+        self._cls = cls
+
+    def __missing__(self, value: int) -> Any:
+        return self.setdefault(int(value), self._cls(int(value)))
 
 
 class _Argument:
+    _of: ClassVar[_Members]
+
+    def __init_subclass__(cls) -> None:
+        cls._of = _Members(cls)
+
     @classmethod
     def _check(cls: Any, value: Any, name: str) -> Any:
         """A member or a plain integer passes; a member of another enum is a mix-up."""
-        is_other = isinstance(value, enum.Enum) and not isinstance(value, cls)
+        if value.__class__ is cls:
+            return value
+        is_other = isinstance(type(value), enum.EnumType)
         if is_other or not hasattr(value, "__index__"):
             raise TypeError(f"`{name}` must be a {cls.__name__}, not {value!r}")
         # Flags can be 64 bits wide; the parameter's own check knows whether they are.
@@ -22,7 +39,7 @@ class _Argument:
             raise OverflowError(
                 f"`{name}` is out of range for a {cls.__name__}: {value}"
             )
-        return cls(index(value))
+        return cls._of[index(value)]
 
 
 class Enum(_Argument, enum.IntEnum):

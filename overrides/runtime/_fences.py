@@ -17,6 +17,7 @@ class Fence(Protocol):
 
     def has_passed(self, busy: set[Queue]) -> bool:
         """`busy` collects the streams found busy in this round of asking."""
+        ...
 
 
 class StreamFence:

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar
 
 from cu import _direct as direct
+from cu import _driver as driver
 from cu._context import Context, current_context
 from cu._error import driver_error
 from cu._explain import call
@@ -37,7 +38,6 @@ class Handle:
     """Where the bindings' object is. Each class has its own name for that, and closing
     deletes it, so one attribute lookup checks both the type and the state."""
     _storage: ClassVar[Integer] = ADDRESS
-    _can_be_null: ClassVar[bool] = True
     _is_copied: ClassVar[bool] = False
 
     _value: int
@@ -154,7 +154,7 @@ class Handle:
 
     @classmethod
     def _lend_if_any(cls, raw: Any, source: Life | None = None) -> Self | None:
-        return cls._lend(raw, source) if int(raw) or not cls._can_be_null else None
+        return cls._lend(raw, source) if int(raw) else None
 
     @classmethod
     def _own(
@@ -203,24 +203,49 @@ class Handle:
     def _visit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
         """Calls `function` with this handle's context current."""
         life = self._check(self, "self")._life
-        if life.context is None:
+        context = life.context
+        if context is None or driver.cuCtxGetCurrent()[1] == context.raw:
             return function(*args, **kwargs)
-        with life.context:
+        with context:
             return function(*args, **kwargs)
 
     def _adopt(self, made: _T) -> _T:
         """Notes that `made` came through this handle, and so through its `Ctx`."""
-        parent = self._owning_ctx()
-        for handle in made if isinstance(made, tuple) else (made,):
-            if parent and isinstance(handle, Handle) and handle._releaser:
-                handle._parent = parent
-                life = handle._life
-                if life.context:
-                    life.context.children[id(life)] = weakref.ref(handle)
+        # Of several results, the handle comes first.
+        handle: Any = made[0] if isinstance(made, tuple) else made
+        if handle._releaser and (parent := self._owning_ctx()) is not None:
+            handle._parent = parent
+            life = handle._life
+            if life.context is not None:
+                life.context.children[id(life)] = weakref.ref(handle)
         return made
 
     def _owning_ctx(self) -> cu.Ctx | None:
         return self._parent
+
+
+class ValueHandle(Handle):
+    """A handle that is only a number, such as a device. One object serves each value."""
+
+    _known: ClassVar[dict[int, Any]]
+
+    def __init_subclass__(cls) -> None:
+        cls._known = {}
+
+    def close(self) -> None:
+        """Does nothing, since there is nothing to release."""
+
+    @classmethod
+    def _lend(cls, raw: Any, source: Life | None = None) -> Self:
+        try:
+            self: Self = cls._known[int(raw)]
+        except KeyError:
+            self = cls._known[int(raw)] = cls._wrap(int(raw), Life())
+        return self
+
+    @classmethod
+    def _lend_if_any(cls, raw: Any, source: Life | None = None) -> Self:
+        return cls._lend(raw)
 
 
 class Constant(Generic[_H]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import cu
@@ -28,7 +29,7 @@ def bindings() -> Any:
     major = cu.CUDA_VERSION // 1000
     wanted = f"cuda-bindings>={_OLDEST_BINDINGS.get(major, major)},<{major + 1}"
     try:
-        from cuda.bindings import driver
+        driver = import_module("cuda.bindings.driver")
     except ImportError as cause:
         message = f'cuda-bindings cannot be imported ({cause}): pip install "{wanted}"'
         raise InstallationError(message) from None

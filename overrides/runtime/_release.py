@@ -15,9 +15,10 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from cu import _driver as driver
 from cu._context import Context, all_contexts, lock
 from cu._error import Error
 from cu._fences import StreamFence
@@ -61,8 +62,15 @@ def retire(life: Life, exit: type[_Exit] = _Exit) -> None:
     if exit.has_begun or process.was_forked:
         exit.leaked.append(life)
         return
-    if not (life.context or life.release or life.queues or life.kept or life.fences):
-        return
+    if not (life.release or life.queues or life.kept or life.fences):
+        context = life.context
+        if context is None:
+            return
+        del context.children[id(life)]
+        if context.children:
+            return
+        # The last child takes the long way, on which the context itself may go.
+        context.children[id(life)] = None
     # What a release sets free belongs to the same wave, which `settle` waits for.
     cause = this_thread.releasing
     life.serial = cause.serial if cause else next(_serials)
@@ -195,9 +203,11 @@ def _release(life: Life) -> None:
     context, release = life.context, life.release
     life.release = life.release_on = None
     try:
-        if release:
-            with context or nullcontext():
+        if release and context and driver.cuCtxGetCurrent()[1] != context.raw:
+            with context:
                 release()
+        elif release:
+            release()
     except Error as error:
         _report(error)
         # The driver may yet call what it would not let go of.

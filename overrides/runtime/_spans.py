@@ -55,10 +55,10 @@ class Span:
         self.life = life
         self.device = device
 
-    def require(self, nbytes: int) -> None:
+    def require(self, nbytes: int, name: str = "") -> None:
         if self.size is not None and nbytes > self.size:
             raise ValueError(
-                f"`{self.name}` has {self.size} bytes, but the call needs {nbytes}"
+                f"`{name or self.name}` has {self.size} bytes, but the call needs {nbytes}"
             )
 
     def count(self, given: int | None, name: str, unit: int = 1) -> int:
@@ -86,7 +86,7 @@ def device_span(value: Any, name: str, writes: bool = False) -> Span:
 
 
 def host_span(value: Any, name: str, writes: bool = False) -> Span:
-    if isinstance(value, Pointer) and value._is_host_visible:
+    if getattr(value, "_is_host_visible", False):
         return _pointer_span(value, name, writes)
     try:
         view = memoryview(value)
@@ -171,5 +171,4 @@ def require_bytes(block: Block, offset: int, nbytes: int, name: str) -> None:
     if nbytes and not address:
         raise ValueError(f"`{name}` is not set")
     if referent and address:
-        span = referent.value[1]
-        Span(name, address, span.size, span.life).require(nbytes)
+        referent.value[1].require(nbytes, name)

@@ -5,11 +5,10 @@ from __future__ import annotations
 
 from operator import index as as_int
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell
+from .. import _driver as driver
 from .._enums import ProcessState
 from .._error import driver_error
-from .._explain import explain
+from .._explain import explain, newer_value
 from .._handles import CheckpointOperationHandle
 from .._kinds import INT32
 from .._structs import (
@@ -48,14 +47,14 @@ def checkpoint_process_get_state(pid: int) -> ProcessState:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CHECKPOINT.html
     """
     try:
-        INT32._check(pid, "pid")
-        state = Cell(ProcessState)
-        status = direct.cuCheckpointProcessGetState(as_int(pid), state)
+        status, state = driver.cuCheckpointProcessGetState(as_int(pid))
     except Exception as cause:
+        if (newer := newer_value(cause, "CUprocessState")) is not None:
+            return ProcessState(newer)
         raise explain(cause, "cuCheckpointProcessGetState", pid=(pid, INT32)) from None
     if status:
         raise driver_error(status, "cuCheckpointProcessGetState")
-    result: ProcessState = state.get()
+    result: ProcessState = ProcessState._of[state]
     return result
 
 

@@ -21,15 +21,15 @@ def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        uuid = Cell(Uuid)
-        status = direct.cuDeviceGetFabricClusterUuid(uuid, device._device)
+        uuid = Uuid._blank()
+        status = direct.cuDeviceGetFabricClusterUuid(uuid._block.data, device._device)
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetFabricClusterUuid", device=(device, Device)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetFabricClusterUuid")
-    result: Uuid = uuid.get()
+    result: Uuid = uuid
     return result
 
 
@@ -70,5 +70,4 @@ def device_get_clique_info(device: Device) -> list[CliqueInfo]:
         raise explain(cause, "cuDeviceGetCliqueInfo", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetCliqueInfo")
-    result: list[CliqueInfo] = clique_info.items(count.get())
-    return result
+    return clique_info.items(count.get())

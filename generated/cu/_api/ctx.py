@@ -7,13 +7,13 @@ from operator import index as as_int
 from typing import Literal, NamedTuple
 
 from .. import _direct as direct, _driver as driver
-from .._cells import Cell
 from .._enums import CtxFlags, ExecAffinityType, FuncCache, Limit
 from .._error import driver_error
-from .._explain import OrNone, explain
+from .._explain import OrNone, explain, newer_value
 from .._handles import Ctx, Device, Event
 from .._kinds import UINT32, UINT64
 from .._release import poll, reclaim, waiting
+from .._struct import new_tuple
 from .._structs import CtxCreateParams, ExecAffinityParam
 from .._uses import Uses
 
@@ -179,7 +179,8 @@ def ctx_get_flags() -> CtxFlags:
         raise explain(cause, "cuCtxGetFlags") from None
     if status:
         raise driver_error(status, "cuCtxGetFlags")
-    return CtxFlags(int(flags))
+    result: CtxFlags = CtxFlags._of[flags]
+    return result
 
 
 def ctx_set_flags(flags: CtxFlags | Literal[0]) -> None:
@@ -300,13 +301,14 @@ def ctx_get_cache_config() -> FuncCache:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CTX.html
     """
     try:
-        config = Cell(FuncCache)
-        status = direct.cuCtxGetCacheConfig(config)
+        status, config = driver.cuCtxGetCacheConfig()
     except Exception as cause:
+        if (newer := newer_value(cause, "CUfunc_cache")) is not None:
+            return FuncCache(newer)
         raise explain(cause, "cuCtxGetCacheConfig") from None
     if status:
         raise driver_error(status, "cuCtxGetCacheConfig")
-    result: FuncCache = config.get()
+    result: FuncCache = FuncCache._of[config]
     return result
 
 
@@ -367,7 +369,9 @@ def ctx_get_stream_priority_range() -> CtxGetStreamPriorityRangeResult:
         raise explain(cause, "cuCtxGetStreamPriorityRange") from None
     if status:
         raise driver_error(status, "cuCtxGetStreamPriorityRange")
-    return CtxGetStreamPriorityRangeResult(least_priority, greatest_priority)
+    return new_tuple(
+        CtxGetStreamPriorityRangeResult, (least_priority, greatest_priority)
+    )
 
 
 def ctx_reset_persisting_l2_cache() -> None:
@@ -397,13 +401,13 @@ def ctx_get_exec_affinity(type: ExecAffinityType) -> ExecAffinityParam:
     try:
         if type.__class__ is not ExecAffinityType:
             type = ExecAffinityType._check(type, "type")
-        exec_affinity = Cell(ExecAffinityParam)
-        status = direct.cuCtxGetExecAffinity(exec_affinity, type)
+        exec_affinity = ExecAffinityParam._blank()
+        status = direct.cuCtxGetExecAffinity(exec_affinity._block.data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetExecAffinity") from None
     if status:
         raise driver_error(status, "cuCtxGetExecAffinity")
-    result: ExecAffinityParam = exec_affinity.get()
+    result: ExecAffinityParam = exec_affinity
     return result
 
 

@@ -3,12 +3,11 @@
 
 from __future__ import annotations
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell
+from .. import _driver as driver
 from .._deprecation import deprecated
 from .._enums import SharedConfig
 from .._error import driver_error
-from .._explain import explain
+from .._explain import explain, newer_value
 from .._handles import Ctx
 
 
@@ -42,13 +41,14 @@ def ctx_get_shared_mem_config() -> SharedConfig:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CTX__DEPRECATED.html
     """
     try:
-        config = Cell(SharedConfig)
-        status = direct.cuCtxGetSharedMemConfig(config)
+        status, config = driver.cuCtxGetSharedMemConfig()
     except Exception as cause:
+        if (newer := newer_value(cause, "CUsharedconfig")) is not None:
+            return SharedConfig(newer)
         raise explain(cause, "cuCtxGetSharedMemConfig") from None
     if status:
         raise driver_error(status, "cuCtxGetSharedMemConfig")
-    result: SharedConfig = config.get()
+    result: SharedConfig = SharedConfig._of[config]
     return result
 
 

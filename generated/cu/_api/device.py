@@ -22,6 +22,7 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemoryPool
 from .._kinds import ADDRESS, Bytes, Characters, Converted, INT32, UINT32
+from .._struct import new_tuple
 from .._structs import Uuid
 
 
@@ -88,13 +89,13 @@ def device_get_uuid(device: Device) -> Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        uuid = Cell(Uuid)
-        status = direct.cuDeviceGetUuid(uuid, device._device)
+        uuid = Uuid._blank()
+        status = direct.cuDeviceGetUuid(uuid._block.data, device._device)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetUuid", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetUuid")
-    result: Uuid = uuid.get()
+    result: Uuid = uuid
     return result
 
 
@@ -122,7 +123,7 @@ def device_get_luid(device: Device) -> DeviceGetLuidResult:
         raise explain(cause, "cuDeviceGetLuid", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetLuid")
-    return DeviceGetLuidResult(luid.get(), device_node_mask.get())
+    return new_tuple(DeviceGetLuidResult, (luid.get(), device_node_mask.get()))
 
 
 def device_total_mem(device: Device) -> int:
@@ -326,7 +327,8 @@ def device_get_exec_affinity_support(type: ExecAffinityType, device: Device) -> 
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetExecAffinitySupport")
-    return bool(int(value))
+    result: bool = value != 0
+    return result
 
 
 def flush_gpu_direct_rdma_writes(

@@ -6,11 +6,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import _direct as direct, _driver as driver
-from .._cells import Cell
 from .._deprecation import deprecated
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
+from .._struct import new_tuple
 from .._structs import Devprop
 
 
@@ -26,13 +26,13 @@ def device_get_properties(device: Device) -> Devprop:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE__DEPRECATED.html
     """
     try:
-        prop = Cell(Devprop)
-        status = direct.cuDeviceGetProperties(prop, device._device)
+        prop = Devprop._blank()
+        status = direct.cuDeviceGetProperties(prop._block.data, device._device)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetProperties", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetProperties")
-    result: Devprop = prop.get()
+    result: Devprop = prop
     return result
 
 
@@ -62,4 +62,4 @@ def device_compute_capability(device: Device) -> DeviceComputeCapabilityResult:
         ) from None
     if status:
         raise driver_error(status, "cuDeviceComputeCapability")
-    return DeviceComputeCapabilityResult(major, minor)
+    return new_tuple(DeviceComputeCapabilityResult, (major, minor))

@@ -12,6 +12,7 @@ from .._enums import DriverProcAddressFlags, DriverProcAddressQueryResult
 from .._error import driver_error
 from .._explain import explain
 from .._kinds import ADDRESS, INT32, TEXT, UINT64
+from .._struct import new_tuple
 
 
 class GetProcAddressResult(NamedTuple):
@@ -54,4 +55,4 @@ def get_proc_address(
         ) from None
     if status:
         raise driver_error(status, "cuGetProcAddress")
-    return GetProcAddressResult(address.get(), symbol_status.get())
+    return new_tuple(GetProcAddressResult, (address.get(), symbol_status.get()))

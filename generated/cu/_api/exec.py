@@ -8,7 +8,6 @@ from operator import index as as_int
 from typing import NamedTuple
 
 from .. import _direct as direct, _driver as driver
-from .._cells import Cell
 from .._enums import (
     FuncCache,
     FunctionAttribute,
@@ -16,10 +15,11 @@ from .._enums import (
     HostTaskSyncMode,
 )
 from .._error import driver_error
-from .._explain import OrNone, explain
+from .._explain import OrNone, explain, newer_value
 from .._handles import Function, Module, Stream
 from .._kernel_arguments import KernelArgument, arguments_for
 from .._kinds import INT32, UINT32, UINT64
+from .._struct import new_tuple
 from .._structs import HOST_FN_CALLBACK, LaunchConfig
 from .._uses import Uses
 
@@ -158,7 +158,7 @@ def func_get_param_info(function: Function, param_index: int) -> FuncGetParamInf
         ) from None
     if status:
         raise driver_error(status, "cuFuncGetParamInfo")
-    return FuncGetParamInfoResult(param_offset, param_size)
+    return new_tuple(FuncGetParamInfoResult, (param_offset, param_size))
 
 
 def func_get_param_count(function: Function) -> int:
@@ -188,13 +188,14 @@ def func_is_loaded(function: Function) -> FunctionLoadingState:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
     try:
-        state = Cell(FunctionLoadingState)
-        status = direct.cuFuncIsLoaded(state, function._function)
+        status, state = driver.cuFuncIsLoaded(function._function)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUfunctionLoadingState")) is not None:
+            return FunctionLoadingState(newer)
         raise explain(cause, "cuFuncIsLoaded", function=(function, Function)) from None
     if status:
         raise driver_error(status, "cuFuncIsLoaded")
-    result: FunctionLoadingState = state.get()
+    result: FunctionLoadingState = FunctionLoadingState._of[state]
     return result
 
 

@@ -26,7 +26,7 @@ from .._enums import (
     UserObjectRetainFlags,
 )
 from .._error import driver_error
-from .._explain import OrNone, explain
+from .._explain import OrNone, explain, newer_value
 from .._handles import (
     Ctx,
     Device,
@@ -42,6 +42,7 @@ from .._handles import (
 from .._kinds import TEXT, UINT32, UINT64
 from .._release import reclaim
 from .._spans import DeviceMemory
+from .._struct import new_tuple
 from .._structs import (
     AccessPolicyWindow,
     BatchMemOpNodeParams,
@@ -127,16 +128,17 @@ def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
     """
     try:
         source = node._life
-        node_params = Cell(KernelNodeParams, source)
-        status = direct.cuGraphKernelNodeGetParams(node._graph_node, node_params)
+        node_params = KernelNodeParams._blank()
+        status = direct.cuGraphKernelNodeGetParams(
+            node._graph_node, node_params._block.data
+        )
     except Exception as cause:
         raise explain(
             cause, "cuGraphKernelNodeGetParams", node=(node, GraphNode)
         ) from None
     if status:
         raise driver_error(status, "cuGraphKernelNodeGetParams")
-    result: KernelNodeParams = node_params.get()
-    return result
+    return node_params._received(source)
 
 
 def graph_kernel_node_set_params(
@@ -211,16 +213,17 @@ def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
     """
     try:
         source = node._life
-        node_params = Cell(Memcpy3D, source)
-        status = direct.cuGraphMemcpyNodeGetParams(node._graph_node, node_params)
+        node_params = Memcpy3D._blank()
+        status = direct.cuGraphMemcpyNodeGetParams(
+            node._graph_node, node_params._block.data
+        )
     except Exception as cause:
         raise explain(
             cause, "cuGraphMemcpyNodeGetParams", node=(node, GraphNode)
         ) from None
     if status:
         raise driver_error(status, "cuGraphMemcpyNodeGetParams")
-    result: Memcpy3D = node_params.get()
-    return result
+    return node_params._received(source)
 
 
 def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None:
@@ -299,16 +302,17 @@ def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
     """
     try:
         source = node._life
-        node_params = Cell(MemsetNodeParams, source)
-        status = direct.cuGraphMemsetNodeGetParams(node._graph_node, node_params)
+        node_params = MemsetNodeParams._blank()
+        status = direct.cuGraphMemsetNodeGetParams(
+            node._graph_node, node_params._block.data
+        )
     except Exception as cause:
         raise explain(
             cause, "cuGraphMemsetNodeGetParams", node=(node, GraphNode)
         ) from None
     if status:
         raise driver_error(status, "cuGraphMemsetNodeGetParams")
-    result: MemsetNodeParams = node_params.get()
-    return result
+    return node_params._received(source)
 
 
 def graph_memset_node_set_params(
@@ -380,16 +384,17 @@ def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
     """
     try:
         source = node._life
-        node_params = Cell(HostNodeParams, source)
-        status = direct.cuGraphHostNodeGetParams(node._graph_node, node_params)
+        node_params = HostNodeParams._blank()
+        status = direct.cuGraphHostNodeGetParams(
+            node._graph_node, node_params._block.data
+        )
     except Exception as cause:
         raise explain(
             cause, "cuGraphHostNodeGetParams", node=(node, GraphNode)
         ) from None
     if status:
         raise driver_error(status, "cuGraphHostNodeGetParams")
-    result: HostNodeParams = node_params.get()
-    return result
+    return node_params._received(source)
 
 
 def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> None:
@@ -707,9 +712,9 @@ def graph_external_semaphores_signal_node_get_params(
     """
     try:
         source = node._life
-        params = Cell(ExtSemSignalNodeParams, source)
+        params = ExtSemSignalNodeParams._blank()
         status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
-            node._graph_node, params
+            node._graph_node, params._block.data
         )
     except Exception as cause:
         raise explain(
@@ -719,8 +724,7 @@ def graph_external_semaphores_signal_node_get_params(
         ) from None
     if status:
         raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeGetParams")
-    result: ExtSemSignalNodeParams = params.get()
-    return result
+    return params._received(source)
 
 
 def graph_external_semaphores_signal_node_set_params(
@@ -802,9 +806,9 @@ def graph_external_semaphores_wait_node_get_params(
     """
     try:
         source = node._life
-        params = Cell(ExtSemWaitNodeParams, source)
+        params = ExtSemWaitNodeParams._blank()
         status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
-            node._graph_node, params
+            node._graph_node, params._block.data
         )
     except Exception as cause:
         raise explain(
@@ -812,8 +816,7 @@ def graph_external_semaphores_wait_node_get_params(
         ) from None
     if status:
         raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeGetParams")
-    result: ExtSemWaitNodeParams = params.get()
-    return result
+    return params._received(source)
 
 
 def graph_external_semaphores_wait_node_set_params(
@@ -887,16 +890,17 @@ def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
     """
     try:
         source = node._life
-        node_params = Cell(BatchMemOpNodeParams, source)
-        status = direct.cuGraphBatchMemOpNodeGetParams(node._graph_node, node_params)
+        node_params = BatchMemOpNodeParams._blank()
+        status = direct.cuGraphBatchMemOpNodeGetParams(
+            node._graph_node, node_params._block.data
+        )
     except Exception as cause:
         raise explain(
             cause, "cuGraphBatchMemOpNodeGetParams", node=(node, GraphNode)
         ) from None
     if status:
         raise driver_error(status, "cuGraphBatchMemOpNodeGetParams")
-    result: BatchMemOpNodeParams = node_params.get()
-    return result
+    return node_params._received(source)
 
 
 def graph_batch_mem_op_node_set_params(
@@ -1002,16 +1006,17 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
     """
     try:
         source = node._life
-        params = Cell(MemAllocNodeParams, source)
-        status = direct.cuGraphMemAllocNodeGetParams(node._graph_node, params)
+        params = MemAllocNodeParams._blank()
+        status = direct.cuGraphMemAllocNodeGetParams(
+            node._graph_node, params._block.data
+        )
     except Exception as cause:
         raise explain(
             cause, "cuGraphMemAllocNodeGetParams", node=(node, GraphNode)
         ) from None
     if status:
         raise driver_error(status, "cuGraphMemAllocNodeGetParams")
-    result: MemAllocNodeParams = params.get()
-    return result
+    return params._received(source)
 
 
 def graph_add_mem_free_node(
@@ -1196,13 +1201,14 @@ def graph_node_get_type(node: GraphNode) -> GraphNodeType:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     try:
-        type = Cell(GraphNodeType)
-        status = direct.cuGraphNodeGetType(node._graph_node, type)
+        status, type = driver.cuGraphNodeGetType(node._graph_node)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUgraphNodeType")) is not None:
+            return GraphNodeType(newer)
         raise explain(cause, "cuGraphNodeGetType", node=(node, GraphNode)) from None
     if status:
         raise driver_error(status, "cuGraphNodeGetType")
-    result: GraphNodeType = type.get()
+    result: GraphNodeType = GraphNodeType._of[type]
     return result
 
 
@@ -1315,8 +1321,7 @@ def graph_get_nodes(graph: Graph) -> list[GraphNode]:
         raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
     if status:
         raise driver_error(status, "cuGraphGetNodes")
-    result: list[GraphNode] = nodes.items(num_nodes.get())
-    return result
+    return nodes.items(num_nodes.get())
 
 
 def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
@@ -1340,8 +1345,7 @@ def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
         raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
     if status:
         raise driver_error(status, "cuGraphGetRootNodes")
-    result: list[GraphNode] = root_nodes.items(num_root_nodes.get())
-    return result
+    return root_nodes.items(num_root_nodes.get())
 
 
 class GraphGetEdgesResult(NamedTuple):
@@ -1376,10 +1380,13 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
         raise explain(cause, "cuGraphGetEdges", graph=(graph, Graph)) from None
     if status:
         raise driver_error(status, "cuGraphGetEdges")
-    return GraphGetEdgesResult(
-        from_.items(num_edges.get()),
-        to.items(num_edges.get()),
-        edge_data.items(num_edges.get()),
+    return new_tuple(
+        GraphGetEdgesResult,
+        (
+            from_.items(num_edges.get()),
+            to.items(num_edges.get()),
+            edge_data.items(num_edges.get()),
+        ),
     )
 
 
@@ -1420,9 +1427,12 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
         ) from None
     if status:
         raise driver_error(status, "cuGraphNodeGetDependencies")
-    return GraphNodeGetDependenciesResult(
-        dependencies.items(num_dependencies.get()),
-        edge_data.items(num_dependencies.get()),
+    return new_tuple(
+        GraphNodeGetDependenciesResult,
+        (
+            dependencies.items(num_dependencies.get()),
+            edge_data.items(num_dependencies.get()),
+        ),
     )
 
 
@@ -1463,9 +1473,12 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
         ) from None
     if status:
         raise driver_error(status, "cuGraphNodeGetDependentNodes")
-    return GraphNodeGetDependentNodesResult(
-        dependent_nodes.items(num_dependent_nodes.get()),
-        edge_data.items(num_dependent_nodes.get()),
+    return new_tuple(
+        GraphNodeGetDependentNodesResult,
+        (
+            dependent_nodes.items(num_dependent_nodes.get()),
+            edge_data.items(num_dependent_nodes.get()),
+        ),
     )
 
 
@@ -1626,7 +1639,8 @@ def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
         ) from None
     if status:
         raise driver_error(status, "cuGraphExecGetFlags")
-    return GraphInstantiateFlags(int(flags))
+    result: GraphInstantiateFlags = GraphInstantiateFlags._of[int(flags)]
+    return result
 
 
 def graph_exec_kernel_node_set_params(
@@ -1961,7 +1975,8 @@ def graph_node_get_enabled(graph_exec: GraphExec, node: GraphNode) -> bool:
         ) from None
     if status:
         raise driver_error(status, "cuGraphNodeGetEnabled")
-    return bool(int(is_enabled))
+    result: bool = is_enabled != 0
+    return result
 
 
 def graph_upload(graph_exec: GraphExec, stream: Stream | None = None) -> None:
@@ -2042,9 +2057,9 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
     try:
         raw_graph = uses.handle(graph._graph)
         source = graph_exec._life
-        result_info = Cell(GraphExecUpdateResultInfo, source)
+        result_info = GraphExecUpdateResultInfo._blank()
         status = direct.cuGraphExecUpdate(
-            graph_exec._graph_exec, raw_graph, result_info
+            graph_exec._graph_exec, raw_graph, result_info._block.data
         )
     except Exception as cause:
         raise explain(
@@ -2054,7 +2069,9 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
             graph=(graph, Graph),
         ) from None
     if status:
-        raise driver_error(status, "cuGraphExecUpdate", reason=result_info.get())
+        raise driver_error(
+            status, "cuGraphExecUpdate", reason=result_info._received(source)
+        )
     source.keep("cuGraphExecUpdate", uses.lives)
 
 
@@ -2566,14 +2583,13 @@ def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
     """
     try:
         source = node._life
-        node_params = Cell(GraphNodeParams, source)
-        status = direct.cuGraphNodeGetParams(node._graph_node, node_params)
+        node_params = GraphNodeParams._blank()
+        status = direct.cuGraphNodeGetParams(node._graph_node, node_params._block.data)
     except Exception as cause:
         raise explain(cause, "cuGraphNodeGetParams", node=(node, GraphNode)) from None
     if status:
         raise driver_error(status, "cuGraphNodeGetParams")
-    result: GraphNodeParams = node_params.get()
-    return result
+    return node_params._received(source)
 
 
 def graph_exec_node_set_params(

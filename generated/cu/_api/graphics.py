@@ -14,6 +14,7 @@ from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Array, DevicePtr, GraphicsResource, MipmappedArray, Stream
 from .._kinds import UINT32
+from .._struct import new_tuple
 from .._uses import Uses
 
 
@@ -117,8 +118,9 @@ def graphics_resource_get_mapped_pointer(
         ) from None
     if status:
         raise driver_error(status, "cuGraphicsResourceGetMappedPointer")
-    return GraphicsResourceGetMappedPointerResult(
-        DevicePtr._lend(ptr, source)._sized(size), size
+    return new_tuple(
+        GraphicsResourceGetMappedPointerResult,
+        (DevicePtr._lend(ptr, source)._sized(size), size),
     )
 
 

@@ -20,6 +20,7 @@ from .._explain import explain
 from .._handles import Ctx, DevResourceDesc, Device, Event, GreenCtx, Stream
 from .._kinds import INT32, UINT32, UINT64
 from .._release import reclaim
+from .._struct import new_tuple
 from .._structs import DevResource, DevSmResourceGroupParams
 from .._uses import Uses
 
@@ -99,15 +100,17 @@ def device_get_dev_resource(device: Device, type: DevResourceType) -> DevResourc
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = Cell(DevResource)
-        status = direct.cuDeviceGetDevResource(device._device, resource, type)
+        resource = DevResource._blank()
+        status = direct.cuDeviceGetDevResource(
+            device._device, resource._block.data, type
+        )
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetDevResource", device=(device, Device)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetDevResource")
-    result: DevResource = resource.get()
+    result: DevResource = resource
     return result
 
 
@@ -123,13 +126,13 @@ def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> DevResource:
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = Cell(DevResource)
-        status = direct.cuCtxGetDevResource(ctx._ctx, resource, type)
+        resource = DevResource._blank()
+        status = direct.cuCtxGetDevResource(ctx._ctx, resource._block.data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetDevResource", ctx=(ctx, Ctx)) from None
     if status:
         raise driver_error(status, "cuCtxGetDevResource")
-    result: DevResource = resource.get()
+    result: DevResource = resource
     return result
 
 
@@ -145,13 +148,15 @@ def green_ctx_get_dev_resource(ctx: GreenCtx, type: DevResourceType) -> DevResou
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = Cell(DevResource)
-        status = direct.cuGreenCtxGetDevResource(ctx._green_ctx, resource, type)
+        resource = DevResource._blank()
+        status = direct.cuGreenCtxGetDevResource(
+            ctx._green_ctx, resource._block.data, type
+        )
     except Exception as cause:
         raise explain(cause, "cuGreenCtxGetDevResource", ctx=(ctx, GreenCtx)) from None
     if status:
         raise driver_error(status, "cuGreenCtxGetDevResource")
-    result: DevResource = resource.get()
+    result: DevResource = resource
     return result
 
 
@@ -191,9 +196,14 @@ def dev_sm_resource_split_by_count(
             raise driver_error(status, "cuDevSmResourceSplitByCount")
         nb_groups.cap(limit, "limit")
         groups = Cells(DevResource, nb_groups.get())
-        remainder = Cell(DevResource)
+        remainder = DevResource._blank()
         status = direct.cuDevSmResourceSplitByCount(
-            groups.or_null(), nb_groups, raw_input, remainder, flags, as_int(min_count)
+            groups.or_null(),
+            nb_groups,
+            raw_input,
+            remainder._block.data,
+            flags,
+            as_int(min_count),
         )
     except Exception as cause:
         raise explain(
@@ -204,8 +214,8 @@ def dev_sm_resource_split_by_count(
         ) from None
     if status:
         raise driver_error(status, "cuDevSmResourceSplitByCount")
-    return DevSmResourceSplitByCountResult(
-        groups.items(nb_groups.get()), remainder.get()
+    return new_tuple(
+        DevSmResourceSplitByCountResult, (groups.items(nb_groups.get()), remainder)
     )
 
 
@@ -238,12 +248,12 @@ def dev_sm_resource_split(
             DevSmResourceGroupParams, group_params, "group_params"
         )
         groups = Cells(DevResource, group_params_cells.length)
-        remainder = Cell(DevResource)
+        remainder = DevResource._blank()
         status = direct.cuDevSmResourceSplit(
             groups,
             group_params_cells.length,
             raw_input,
-            remainder,
+            remainder._block.data,
             as_int(flags),
             group_params_cells.or_null(),
         )
@@ -252,7 +262,7 @@ def dev_sm_resource_split(
     if status:
         raise driver_error(status, "cuDevSmResourceSplit")
     group_params_cells.update(group_params)
-    return DevSmResourceSplitResult(groups.items(), remainder.get())
+    return new_tuple(DevSmResourceSplitResult, (groups.items(), remainder))
 
 
 def dev_resource_generate_desc(resources: Sequence[DevResource]) -> DevResourceDesc:
@@ -399,13 +409,15 @@ def stream_get_dev_resource(stream: Stream, type: DevResourceType) -> DevResourc
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = Cell(DevResource)
-        status = direct.cuStreamGetDevResource(stream._stream, resource, type)
+        resource = DevResource._blank()
+        status = direct.cuStreamGetDevResource(
+            stream._stream, resource._block.data, type
+        )
     except Exception as cause:
         raise explain(
             cause, "cuStreamGetDevResource", stream=(stream, Stream)
         ) from None
     if status:
         raise driver_error(status, "cuStreamGetDevResource")
-    result: DevResource = resource.get()
+    result: DevResource = resource
     return result

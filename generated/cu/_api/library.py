@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
-from .._enums import FuncCache, FunctionAttribute, JitOption, LibraryOption
+from .._enums import FuncCache, FunctionAttribute, LibraryOption
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, DevicePtr, Function, Kernel, Library, Module
 from .._images import checked_image
 from .._kinds import INT32, TEXT, UINT64
-from .._options import JitOptionsLike, Options
+from .._options import JitCall, JitOptionsLike, Options, log_of
 from .._release import reclaim
 from .._spans import HostMemory
+from .._struct import new_tuple
 from .._uses import Uses
 
 
@@ -41,9 +42,9 @@ def library_load_data(
     uses = Uses()
     try:
         code_span = uses.span(checked_image(code, "code"))
-        jit_options_arrays = Options.of(JitOption, jit_options, "jit_options")
+        jit_options_arrays = JitCall(jit_options, "jit_options")
         uses.life(jit_options_arrays.life())
-        library_options_arrays = Options.of(
+        library_options_arrays = Options(
             LibraryOption, library_options, "library_options"
         )
         uses.life(library_options_arrays.life())
@@ -86,9 +87,9 @@ def library_load_from_file(
     """
     uses = Uses()
     try:
-        jit_options_arrays = Options.of(JitOption, jit_options, "jit_options")
+        jit_options_arrays = JitCall(jit_options, "jit_options")
         uses.life(jit_options_arrays.life())
-        library_options_arrays = Options.of(
+        library_options_arrays = Options(
             LibraryOption, library_options, "library_options"
         )
         uses.life(library_options_arrays.life())
@@ -139,7 +140,7 @@ def library_get_kernel(library: Library, name: str) -> Kernel:
     except Exception as cause:
         raise explain(cause, "cuLibraryGetKernel", library=(library, Library)) from None
     if status:
-        raise driver_error(status, "cuLibraryGetKernel")
+        raise driver_error(status, "cuLibraryGetKernel", log=log_of(library._life))
     return Kernel._lend(kernel, source)
 
 
@@ -199,7 +200,7 @@ def library_get_module(library: Library) -> Module:
     except Exception as cause:
         raise explain(cause, "cuLibraryGetModule", library=(library, Library)) from None
     if status:
-        raise driver_error(status, "cuLibraryGetModule")
+        raise driver_error(status, "cuLibraryGetModule", log=log_of(library._life))
     return Module._lend(mod, source)
 
 
@@ -263,8 +264,10 @@ def library_get_global(library: Library, name: str) -> LibraryGetGlobalResult:
     except Exception as cause:
         raise explain(cause, "cuLibraryGetGlobal", library=(library, Library)) from None
     if status:
-        raise driver_error(status, "cuLibraryGetGlobal")
-    return LibraryGetGlobalResult(DevicePtr._lend(ptr, source)._sized(nbytes), nbytes)
+        raise driver_error(status, "cuLibraryGetGlobal", log=log_of(library._life))
+    return new_tuple(
+        LibraryGetGlobalResult, (DevicePtr._lend(ptr, source)._sized(nbytes), nbytes)
+    )
 
 
 class LibraryGetManagedResult(NamedTuple):
@@ -293,9 +296,10 @@ def library_get_managed(library: Library, name: str) -> LibraryGetManagedResult:
             cause, "cuLibraryGetManaged", library=(library, Library)
         ) from None
     if status:
-        raise driver_error(status, "cuLibraryGetManaged")
-    return LibraryGetManagedResult(
-        DevicePtr._lend(ptr, source)._sized(nbytes, "host"), nbytes
+        raise driver_error(status, "cuLibraryGetManaged", log=log_of(library._life))
+    return new_tuple(
+        LibraryGetManagedResult,
+        (DevicePtr._lend(ptr, source)._sized(nbytes, "host"), nbytes),
     )
 
 
@@ -452,7 +456,7 @@ def kernel_get_param_info(kernel: Kernel, param_index: int) -> KernelGetParamInf
         ) from None
     if status:
         raise driver_error(status, "cuKernelGetParamInfo")
-    return KernelGetParamInfoResult(param_offset, param_size)
+    return new_tuple(KernelGetParamInfoResult, (param_offset, param_size))
 
 
 def kernel_get_param_count(kernel: Kernel) -> int:

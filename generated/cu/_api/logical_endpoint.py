@@ -15,6 +15,7 @@ from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
 from .._spans import DeviceMemory
+from .._struct import new_tuple
 from .._structs import LogicalEndpointFabricHandle, LogicalEndpointProp
 from .._uses import Uses
 
@@ -333,7 +334,9 @@ def logical_endpoint_get_limits(
         raise explain(cause, "cuLogicalEndpointGetLimits") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointGetLimits")
-    return LogicalEndpointGetLimitsResult(int(bind_alignment), int(max_size))
+    return new_tuple(
+        LogicalEndpointGetLimitsResult, (int(bind_alignment), int(max_size))
+    )
 
 
 def logical_endpoint_query(le_id: int, count: int) -> int:

@@ -8,13 +8,14 @@ from operator import index as as_int
 from os import PathLike
 from typing import NamedTuple
 
-from .. import _direct as direct, _driver as driver
+from .. import _direct as direct
 from .._cells import Cell
 from .._enums import LogLevel
 from .._error import driver_error
 from .._explain import explain
 from .._handles import LogsCallbackHandle
 from .._kinds import Characters, TEXT, UINT32, UINT64
+from .._struct import new_tuple
 from .._structs import LOGS_CALLBACK
 from .._uses import Uses
 
@@ -63,12 +64,15 @@ def logs_current(flags: int = 0) -> int:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGS.html
     """
     try:
-        status, iterator = driver.cuLogsCurrent(as_int(flags))
+        UINT32._check(flags, "flags")
+        iterator = Cell(UINT32)
+        status = direct.cuLogsCurrent(iterator, as_int(flags))
     except Exception as cause:
         raise explain(cause, "cuLogsCurrent", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuLogsCurrent")
-    return int(iterator)
+    result: int = iterator.get()
+    return result
 
 
 def logs_dump_to_file(
@@ -127,6 +131,7 @@ def logs_dump_to_memory(
         raise explain(cause, "cuLogsDumpToMemory", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuLogsDumpToMemory")
-    return LogsDumpToMemoryResult(
-        iterator_cell.get() if iterator_cell else None, text.get()
+    return new_tuple(
+        LogsDumpToMemoryResult,
+        (iterator_cell.get() if iterator_cell else None, text.get()),
     )

@@ -18,9 +18,9 @@ from .._enums import (
     MemPoolAttribute,
 )
 from .._error import driver_error
-from .._explain import OrNone, explain, shortage
+from .._explain import OrNone, explain, newer_value, shortage
 from .._handles import DevicePtr, MemoryPool, Stream
-from .._kinds import Converted, UINT32, UINT64
+from .._kinds import UINT64
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._structs import (
@@ -262,16 +262,19 @@ def mem_pool_get_access(mem_pool: MemoryPool, location: MemLocation) -> MemAcces
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = MemLocation._address_of(location, "location")
-        flags = Cell(Converted(MemAccessFlags, UINT32))
-        status = direct.cuMemPoolGetAccess(flags, mem_pool._memory_pool, raw_location)
+        raw_location = driver.CUmemLocation(
+            _ptr=MemLocation._address_of(location, "location")
+        )
+        status, flags = driver.cuMemPoolGetAccess(mem_pool._memory_pool, raw_location)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUmemAccess_flags")) is not None:
+            return MemAccessFlags(newer)
         raise explain(
             cause, "cuMemPoolGetAccess", mem_pool=(mem_pool, MemoryPool)
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolGetAccess")
-    result: MemAccessFlags = flags.get()
+    result: MemAccessFlags = MemAccessFlags._of[flags]
     return result
 
 
@@ -522,13 +525,13 @@ def mem_pool_export_pointer(ptr: DeviceMemory) -> MemPoolPtrExportData:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        share_data = Cell(MemPoolPtrExportData)
-        status = direct.cuMemPoolExportPointer(share_data, ptr_span.address)
+        share_data = MemPoolPtrExportData._blank()
+        status = direct.cuMemPoolExportPointer(share_data._block.data, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemPoolExportPointer") from None
     if status:
         raise driver_error(status, "cuMemPoolExportPointer")
-    result: MemPoolPtrExportData = share_data.get()
+    result: MemPoolPtrExportData = share_data
     return result
 
 

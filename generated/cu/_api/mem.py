@@ -33,6 +33,7 @@ from .._kinds import Characters, TEXT, UINT16, UINT32, UINT64, UINT8
 from .._pointer import HostPtr
 from .._release import reclaim
 from .._spans import DeviceMemory, HostMemory, Memory, extent
+from .._struct import new_tuple
 from .._structs import (
     ASYNC_CALLBACK,
     Array3DDescriptor,
@@ -73,7 +74,7 @@ def mem_get_info() -> MemGetInfoResult:
         raise explain(cause, "cuMemGetInfo") from None
     if status:
         raise driver_error(status, "cuMemGetInfo")
-    return MemGetInfoResult(free, total)
+    return new_tuple(MemGetInfoResult, (free, total))
 
 
 def mem_alloc(nbytes: int) -> DevicePtr:
@@ -131,8 +132,12 @@ def mem_alloc_pitch(
         if reclaim(status):
             return mem_alloc_pitch(width_in_bytes, height, element_size_bytes)
         raise driver_error(status, "cuMemAllocPitch")
-    return MemAllocPitchResult(
-        DevicePtr._own(ptr, "cuMemFree")._sized(pitch * as_int(height), "device"), pitch
+    return new_tuple(
+        MemAllocPitchResult,
+        (
+            DevicePtr._own(ptr, "cuMemFree")._sized(pitch * as_int(height), "device"),
+            pitch,
+        ),
     )
 
 
@@ -172,7 +177,9 @@ def mem_get_address_range(ptr: DeviceMemory) -> MemGetAddressRangeResult:
         raise explain(cause, "cuMemGetAddressRange") from None
     if status:
         raise driver_error(status, "cuMemGetAddressRange")
-    return MemGetAddressRangeResult(DevicePtr._lend(base, source)._sized(size), size)
+    return new_tuple(
+        MemGetAddressRangeResult, (DevicePtr._lend(base, source)._sized(size), size)
+    )
 
 
 def mem_alloc_host(nbytes: int) -> HostPtr:
@@ -274,7 +281,8 @@ def mem_host_get_flags(memory: HostMemory) -> HostAllocFlags:
         raise explain(cause, "cuMemHostGetFlags") from None
     if status:
         raise driver_error(status, "cuMemHostGetFlags")
-    return HostAllocFlags(int(flags))
+    result: HostAllocFlags = HostAllocFlags._of[flags]
+    return result
 
 
 def mem_alloc_managed(
@@ -403,13 +411,13 @@ def ipc_get_event_handle(event: Event) -> IpcEventHandle:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        handle = Cell(IpcEventHandle)
-        status = direct.cuIpcGetEventHandle(handle, event._event)
+        handle = IpcEventHandle._blank()
+        status = direct.cuIpcGetEventHandle(handle._block.data, event._event)
     except Exception as cause:
         raise explain(cause, "cuIpcGetEventHandle", event=(event, Event)) from None
     if status:
         raise driver_error(status, "cuIpcGetEventHandle")
-    result: IpcEventHandle = handle.get()
+    result: IpcEventHandle = handle
     return result
 
 
@@ -444,13 +452,13 @@ def ipc_get_mem_handle(ptr: DeviceMemory) -> IpcMemHandle:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        handle = Cell(IpcMemHandle)
-        status = direct.cuIpcGetMemHandle(handle, ptr_span.address)
+        handle = IpcMemHandle._blank()
+        status = direct.cuIpcGetMemHandle(handle._block.data, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuIpcGetMemHandle") from None
     if status:
         raise driver_error(status, "cuIpcGetMemHandle")
-    result: IpcMemHandle = handle.get()
+    result: IpcMemHandle = handle
     return result
 
 
@@ -1854,13 +1862,13 @@ def array_get_descriptor(array: Array) -> ArrayDescriptor:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        array_descriptor = Cell(ArrayDescriptor)
-        status = direct.cuArrayGetDescriptor(array_descriptor, array._array)
+        array_descriptor = ArrayDescriptor._blank()
+        status = direct.cuArrayGetDescriptor(array_descriptor._block.data, array._array)
     except Exception as cause:
         raise explain(cause, "cuArrayGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArrayGetDescriptor")
-    result: ArrayDescriptor = array_descriptor.get()
+    result: ArrayDescriptor = array_descriptor
     return result
 
 
@@ -1873,15 +1881,17 @@ def array_get_sparse_properties(array: Array) -> ArraySparseProperties:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        sparse_properties = Cell(ArraySparseProperties)
-        status = direct.cuArrayGetSparseProperties(sparse_properties, array._array)
+        sparse_properties = ArraySparseProperties._blank()
+        status = direct.cuArrayGetSparseProperties(
+            sparse_properties._block.data, array._array
+        )
     except Exception as cause:
         raise explain(
             cause, "cuArrayGetSparseProperties", array=(array, Array)
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetSparseProperties")
-    result: ArraySparseProperties = sparse_properties.get()
+    result: ArraySparseProperties = sparse_properties
     return result
 
 
@@ -1896,9 +1906,9 @@ def mipmapped_array_get_sparse_properties(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        sparse_properties = Cell(ArraySparseProperties)
+        sparse_properties = ArraySparseProperties._blank()
         status = direct.cuMipmappedArrayGetSparseProperties(
-            sparse_properties, mipmap._mipmapped_array
+            sparse_properties._block.data, mipmap._mipmapped_array
         )
     except Exception as cause:
         raise explain(
@@ -1908,7 +1918,7 @@ def mipmapped_array_get_sparse_properties(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetSparseProperties")
-    result: ArraySparseProperties = sparse_properties.get()
+    result: ArraySparseProperties = sparse_properties
     return result
 
 
@@ -1924,9 +1934,9 @@ def array_get_memory_requirements(
     """
     try:
         source = array._life
-        memory_requirements = Cell(ArrayMemoryRequirements, source)
+        memory_requirements = ArrayMemoryRequirements._blank()
         status = direct.cuArrayGetMemoryRequirements(
-            memory_requirements, array._array, device._device
+            memory_requirements._block.data, array._array, device._device
         )
     except Exception as cause:
         raise explain(
@@ -1937,8 +1947,7 @@ def array_get_memory_requirements(
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetMemoryRequirements")
-    result: ArrayMemoryRequirements = memory_requirements.get()
-    return result
+    return memory_requirements._received(source)
 
 
 def mipmapped_array_get_memory_requirements(
@@ -1953,9 +1962,9 @@ def mipmapped_array_get_memory_requirements(
     """
     try:
         source = mipmap._life
-        memory_requirements = Cell(ArrayMemoryRequirements, source)
+        memory_requirements = ArrayMemoryRequirements._blank()
         status = direct.cuMipmappedArrayGetMemoryRequirements(
-            memory_requirements, mipmap._mipmapped_array, device._device
+            memory_requirements._block.data, mipmap._mipmapped_array, device._device
         )
     except Exception as cause:
         raise explain(
@@ -1966,8 +1975,7 @@ def mipmapped_array_get_memory_requirements(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetMemoryRequirements")
-    result: ArrayMemoryRequirements = memory_requirements.get()
-    return result
+    return memory_requirements._received(source)
 
 
 def array_get_plane(array: Array, plane_idx: int) -> Array:
@@ -2038,13 +2046,15 @@ def array_3d_get_descriptor(array: Array) -> Array3DDescriptor:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        array_descriptor = Cell(Array3DDescriptor)
-        status = direct.cuArray3DGetDescriptor(array_descriptor, array._array)
+        array_descriptor = Array3DDescriptor._blank()
+        status = direct.cuArray3DGetDescriptor(
+            array_descriptor._block.data, array._array
+        )
     except Exception as cause:
         raise explain(cause, "cuArray3DGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArray3DGetDescriptor")
-    result: Array3DDescriptor = array_descriptor.get()
+    result: Array3DDescriptor = array_descriptor
     return result
 
 

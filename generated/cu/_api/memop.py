@@ -53,7 +53,11 @@ def stream_wait_value32(
             flags=(flags, UINT32),
         ) from None
     if status:
-        raise driver_error(status, "cuStreamWaitValue32")
+        raise driver_error(
+            status,
+            "cuStreamWaitValue32",
+            advice="pooled memory, such as that of Ctx.empty, is refused here: use mem_alloc",
+        )
 
 
 def stream_wait_value64(
@@ -90,7 +94,11 @@ def stream_wait_value64(
             flags=(flags, UINT32),
         ) from None
     if status:
-        raise driver_error(status, "cuStreamWaitValue64")
+        raise driver_error(
+            status,
+            "cuStreamWaitValue64",
+            advice="pooled memory, such as that of Ctx.empty, is refused here: use mem_alloc",
+        )
 
 
 def stream_write_value32(
@@ -127,7 +135,11 @@ def stream_write_value32(
             flags=(flags, UINT32),
         ) from None
     if status:
-        raise driver_error(status, "cuStreamWriteValue32")
+        raise driver_error(
+            status,
+            "cuStreamWriteValue32",
+            advice="pooled memory, such as that of Ctx.empty, is refused here: use mem_alloc",
+        )
 
 
 def stream_write_value64(
@@ -164,7 +176,11 @@ def stream_write_value64(
             flags=(flags, UINT32),
         ) from None
     if status:
-        raise driver_error(status, "cuStreamWriteValue64")
+        raise driver_error(
+            status,
+            "cuStreamWriteValue64",
+            advice="pooled memory, such as that of Ctx.empty, is refused here: use mem_alloc",
+        )
 
 
 def stream_batch_mem_op(
@@ -198,4 +214,8 @@ def stream_batch_mem_op(
             flags=(flags, UINT32),
         ) from None
     if status:
-        raise driver_error(status, "cuStreamBatchMemOp")
+        raise driver_error(
+            status,
+            "cuStreamBatchMemOp",
+            advice="pooled memory, such as that of Ctx.empty, is refused here: use mem_alloc",
+        )

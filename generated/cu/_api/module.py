@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from ctypes import string_at
 from os import PathLike
 from typing import NamedTuple
@@ -11,13 +12,14 @@ from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
 from .._enums import JitInputType, JitOption, ModuleLoadingMode
 from .._error import driver_error
-from .._explain import explain
+from .._explain import explain, newer_value
 from .._handles import DevicePtr, Function, LinkState, Module
 from .._images import checked_image
 from .._kinds import ADDRESS, TEXT, UINT64
-from .._options import JitOptionsLike, Options, log_of
+from .._options import JitCall, JitOptionsLike, Options, log_of
 from .._release import reclaim
 from .._spans import HostMemory
+from .._struct import new_tuple
 from .._uses import Uses
 
 
@@ -82,7 +84,7 @@ def module_load_data_ex(
     uses = Uses()
     try:
         image_span = uses.span(checked_image(image, "image"))
-        options_arrays = Options.of(JitOption, options, "options")
+        options_arrays = JitCall(options, "options")
         uses.life(options_arrays.life())
         module = Cell(UINT64)
         status = direct.cuModuleLoadDataEx(
@@ -143,13 +145,14 @@ def module_get_loading_mode() -> ModuleLoadingMode:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
     try:
-        mode = Cell(ModuleLoadingMode)
-        status = direct.cuModuleGetLoadingMode(mode)
+        status, mode = driver.cuModuleGetLoadingMode()
     except Exception as cause:
+        if (newer := newer_value(cause, "CUmoduleLoadingMode")) is not None:
+            return ModuleLoadingMode(newer)
         raise explain(cause, "cuModuleGetLoadingMode") from None
     if status:
         raise driver_error(status, "cuModuleGetLoadingMode")
-    result: ModuleLoadingMode = mode.get()
+    result: ModuleLoadingMode = ModuleLoadingMode._of[mode]
     return result
 
 
@@ -241,7 +244,9 @@ def module_get_global(module: Module, name: str) -> ModuleGetGlobalResult:
         raise explain(cause, "cuModuleGetGlobal", module=(module, Module)) from None
     if status:
         raise driver_error(status, "cuModuleGetGlobal")
-    return ModuleGetGlobalResult(DevicePtr._lend(ptr, source)._sized(nbytes), nbytes)
+    return new_tuple(
+        ModuleGetGlobalResult, (DevicePtr._lend(ptr, source)._sized(nbytes), nbytes)
+    )
 
 
 def link_create(options: JitOptionsLike | None = None) -> LinkState:
@@ -255,7 +260,7 @@ def link_create(options: JitOptionsLike | None = None) -> LinkState:
     """
     uses = Uses()
     try:
-        options_arrays = Options.of(JitOption, options, "options")
+        options_arrays = JitCall(options, "options")
         uses.life(options_arrays.life())
         state = Cell(UINT64)
         status = direct.cuLinkCreate(
@@ -275,7 +280,7 @@ def link_add_data(
     type: JitInputType,
     data: str | HostMemory,
     name: str = "data",
-    options: JitOptionsLike | None = None,
+    options: Mapping[JitOption, int] | None = None,
 ) -> None:
     """``CUresult cuLinkAddData(CUlinkState state, CUjitInputType type, void *data,
     size_t size, const char *name, unsigned int numOptions, CUjit_option *options,
@@ -292,7 +297,7 @@ def link_add_data(
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
         data_span = uses.span(checked_image(data, "data"))
-        options_arrays = Options.of(JitOption, options, "options")
+        options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
         status = direct.cuLinkAddData(
             state._link_state,
@@ -307,16 +312,14 @@ def link_add_data(
     except Exception as cause:
         raise explain(cause, "cuLinkAddData", state=(state, LinkState)) from None
     if status:
-        raise driver_error(
-            status, "cuLinkAddData", log=log_of(state._life) + options_arrays.log
-        )
+        raise driver_error(status, "cuLinkAddData", log=log_of(state._life))
 
 
 def link_add_file(
     state: LinkState,
     type: JitInputType,
     path: str | PathLike[str],
-    options: JitOptionsLike | None = None,
+    options: Mapping[JitOption, int] | None = None,
 ) -> None:
     """``CUresult cuLinkAddFile(CUlinkState state, CUjitInputType type, const char
     *path, unsigned int numOptions, CUjit_option *options, void **optionValues)``
@@ -331,7 +334,7 @@ def link_add_file(
     try:
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
-        options_arrays = Options.of(JitOption, options, "options")
+        options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
         status = direct.cuLinkAddFile(
             state._link_state,
@@ -344,9 +347,7 @@ def link_add_file(
     except Exception as cause:
         raise explain(cause, "cuLinkAddFile", state=(state, LinkState)) from None
     if status:
-        raise driver_error(
-            status, "cuLinkAddFile", log=log_of(state._life) + options_arrays.log
-        )
+        raise driver_error(status, "cuLinkAddFile", log=log_of(state._life))
 
 
 def link_complete(state: LinkState) -> bytes:
@@ -363,8 +364,7 @@ def link_complete(state: LinkState) -> bytes:
         raise explain(cause, "cuLinkComplete", state=(state, LinkState)) from None
     if status:
         raise driver_error(status, "cuLinkComplete", log=log_of(state._life))
-    result: bytes = string_at(cubin.get(), cubin_size.get())
-    return result
+    return string_at(cubin.get(), cubin_size.get())
 
 
 def link_destroy(state: LinkState) -> None:

@@ -11,7 +11,7 @@ from .._enums import MulticastGranularityFlags
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
-from .._kinds import UINT64
+from .._kinds import UINT32, UINT64
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._structs import MulticastObjectProp
@@ -292,7 +292,9 @@ def multicast_get_granularity(
             option = MulticastGranularityFlags._check(option, "option")
         status, granularity = driver.cuMulticastGetGranularity(raw_prop, option)
     except Exception as cause:
-        raise explain(cause, "cuMulticastGetGranularity") from None
+        raise explain(
+            cause, "cuMulticastGetGranularity", option=(option, UINT32)
+        ) from None
     if status:
         raise driver_error(status, "cuMulticastGetGranularity")
     result: int = granularity

@@ -14,6 +14,7 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Function
 from .._kinds import INT32, UINT32, UINT64
+from .._struct import new_tuple
 from .._structs import LaunchConfig, OCCUPANCY_B_2D_SIZE_CALLBACK
 from .._uses import Uses
 
@@ -141,7 +142,9 @@ def occupancy_max_potential_block_size(
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialBlockSize")
-    return OccupancyMaxPotentialBlockSizeResult(min_grid_size.get(), block_size.get())
+    return new_tuple(
+        OccupancyMaxPotentialBlockSizeResult, (min_grid_size.get(), block_size.get())
+    )
 
 
 class OccupancyMaxPotentialBlockSizeWithFlagsResult(NamedTuple):
@@ -205,8 +208,9 @@ def occupancy_max_potential_block_size_with_flags(
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialBlockSizeWithFlags")
-    return OccupancyMaxPotentialBlockSizeWithFlagsResult(
-        min_grid_size.get(), block_size.get()
+    return new_tuple(
+        OccupancyMaxPotentialBlockSizeWithFlagsResult,
+        (min_grid_size.get(), block_size.get()),
     )
 
 

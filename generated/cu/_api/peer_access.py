@@ -36,7 +36,8 @@ def device_can_access_peer(device: Device, peer_dev: Device) -> bool:
         ) from None
     if status:
         raise driver_error(status, "cuDeviceCanAccessPeer")
-    return bool(int(can_access_peer))
+    result: bool = can_access_peer != 0
+    return result
 
 
 def ctx_enable_peer_access(peer_context: Ctx, flags: int = 0) -> None:

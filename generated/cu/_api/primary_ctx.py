@@ -11,6 +11,7 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
 from .._kinds import UINT32
+from .._struct import new_tuple
 
 
 def device_primary_ctx_release(device: Device) -> None:
@@ -78,7 +79,7 @@ def device_primary_ctx_get_state(device: Device) -> DevicePrimaryCtxGetStateResu
         ) from None
     if status:
         raise driver_error(status, "cuDevicePrimaryCtxGetState")
-    return DevicePrimaryCtxGetStateResult(CtxFlags(int(flags)), bool(int(active)))
+    return new_tuple(DevicePrimaryCtxGetStateResult, (CtxFlags._of[flags], active != 0))
 
 
 def device_primary_ctx_reset(device: Device) -> None:

@@ -27,11 +27,12 @@ from .._enums import (
     SynchronizationPolicy,
 )
 from .._error import driver_error
-from .._explain import OrNone, explain
+from .._explain import OrNone, explain, newer_value
 from .._handles import Ctx, Device, Event, Graph, GraphNode, GreenCtx, Stream
 from .._kinds import ADDRESS, INT32, UINT32, UINT64
 from .._release import poll, reclaim, waiting
 from .._spans import DeviceMemory
+from .._struct import new_tuple
 from .._structs import (
     AccessPolicyWindow,
     GRAPH_RECAPTURE_CALLBACK,
@@ -189,7 +190,8 @@ def stream_get_flags(stream: Stream) -> StreamFlags:
         raise explain(cause, "cuStreamGetFlags", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetFlags")
-    return StreamFlags(int(flags))
+    result: StreamFlags = StreamFlags._of[flags]
+    return result
 
 
 def stream_get_id(stream: Stream) -> int:
@@ -250,8 +252,9 @@ def stream_get_ctx_v2(stream: Stream) -> StreamGetCtxV2Result:
         raise explain(cause, "cuStreamGetCtx_v2", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetCtx_v2")
-    return StreamGetCtxV2Result(
-        Ctx._lend(ctx, source), GreenCtx._lend_if_any(green_ctx, source)
+    return new_tuple(
+        StreamGetCtxV2Result,
+        (Ctx._lend(ctx, source), GreenCtx._lend_if_any(green_ctx, source)),
     )
 
 
@@ -471,13 +474,14 @@ def stream_is_capturing(stream: Stream) -> StreamCaptureStatus:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        capture_status = Cell(StreamCaptureStatus)
-        status = direct.cuStreamIsCapturing(stream._stream, capture_status)
+        status, capture_status = driver.cuStreamIsCapturing(stream._stream)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUstreamCaptureStatus")) is not None:
+            return StreamCaptureStatus(newer)
         raise explain(cause, "cuStreamIsCapturing", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamIsCapturing")
-    result: StreamCaptureStatus = capture_status.get()
+    result: StreamCaptureStatus = StreamCaptureStatus._of[capture_status]
     return result
 
 
@@ -524,12 +528,17 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
         ) from None
     if status:
         raise driver_error(status, "cuStreamGetCaptureInfo")
-    return StreamGetCaptureInfoResult(
-        capture_status.get(),
-        id.get(),
-        Graph._lend_if_any(graph.get(), source),
-        Cells.at(GraphNode, dependencies.get(), num_dependencies.get(), source).items(),
-        Cells.at(GraphEdgeData, edge_data.get(), num_dependencies.get()).items(),
+    return new_tuple(
+        StreamGetCaptureInfoResult,
+        (
+            capture_status.get(),
+            id.get(),
+            Graph._lend_if_any(graph.get(), source),
+            Cells.at(
+                GraphNode, dependencies.get(), num_dependencies.get(), source
+            ).items(),
+            Cells.at(GraphEdgeData, edge_data.get(), num_dependencies.get()).items(),
+        ),
     )
 
 

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from .. import _direct as direct, _driver as driver
-from .._cells import Cell
 from .._error import driver_error
 from .._explain import explain
 from .._handles import SurfObject
@@ -56,13 +55,14 @@ def surf_object_get_resource_desc(surf_object: SurfObject) -> ResourceDesc:
     """
     try:
         source = surf_object._life
-        res_desc = Cell(ResourceDesc, source)
-        status = direct.cuSurfObjectGetResourceDesc(res_desc, surf_object._surf_object)
+        res_desc = ResourceDesc._blank()
+        status = direct.cuSurfObjectGetResourceDesc(
+            res_desc._block.data, surf_object._surf_object
+        )
     except Exception as cause:
         raise explain(
             cause, "cuSurfObjectGetResourceDesc", surf_object=(surf_object, SurfObject)
         ) from None
     if status:
         raise driver_error(status, "cuSurfObjectGetResourceDesc")
-    result: ResourceDesc = res_desc.get()
-    return result
+    return res_desc._received(source)

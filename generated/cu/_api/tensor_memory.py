@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from operator import index as as_int
 
 from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .._cells import Cells
 from .._enums import (
     TensorMapAllocClass,
     TensorMapDataType,
@@ -18,7 +18,7 @@ from .._enums import (
     TensorMapSwizzle,
 )
 from .._error import driver_error
-from .._explain import explain
+from .._explain import explain, newer_value
 from .._kinds import INT32, UINT32, UINT64
 from .._spans import DeviceMemory
 from .._structs import TensorMap
@@ -79,9 +79,9 @@ def tensor_map_encode_tiled(
                 global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
             )
         )
-        tensor_map = Cell(TensorMap)
+        tensor_map = TensorMap._blank()
         status = direct.cuTensorMapEncodeTiled(
-            tensor_map,
+            tensor_map._block.data,
             tensor_data_type,
             global_dim_cells.length,
             global_address_span.address,
@@ -98,8 +98,7 @@ def tensor_map_encode_tiled(
         raise explain(cause, "cuTensorMapEncodeTiled") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeTiled")
-    result: TensorMap = tensor_map.get()._keeping(uses.lives)
-    return result
+    return tensor_map._keeping(uses.lives)
 
 
 def tensor_map_encode_im2col(
@@ -171,9 +170,9 @@ def tensor_map_encode_im2col(
                 global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
             )
         )
-        tensor_map = Cell(TensorMap)
+        tensor_map = TensorMap._blank()
         status = direct.cuTensorMapEncodeIm2col(
-            tensor_map,
+            tensor_map._block.data,
             tensor_data_type,
             global_dim_cells.length,
             global_address_span.address,
@@ -198,8 +197,7 @@ def tensor_map_encode_im2col(
         ) from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2col")
-    result: TensorMap = tensor_map.get()._keeping(uses.lives)
-    return result
+    return tensor_map._keeping(uses.lives)
 
 
 def tensor_map_encode_im2col_wide(
@@ -266,9 +264,9 @@ def tensor_map_encode_im2col_wide(
                 global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
             )
         )
-        tensor_map = Cell(TensorMap)
+        tensor_map = TensorMap._blank()
         status = direct.cuTensorMapEncodeIm2colWide(
-            tensor_map,
+            tensor_map._block.data,
             tensor_data_type,
             global_dim_cells.length,
             global_address_span.address,
@@ -296,8 +294,7 @@ def tensor_map_encode_im2col_wide(
         ) from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2colWide")
-    result: TensorMap = tensor_map.get()._keeping(uses.lives)
-    return result
+    return tensor_map._keeping(uses.lives)
 
 
 def tensor_map_replace_address(
@@ -339,16 +336,19 @@ def tensor_map_set_allocation_class(
     """
     uses = Uses()
     try:
-        raw_tensor_map = uses.struct(TensorMap, tensor_map, "tensor_map")
+        raw_tensor_map = driver.CUtensorMap(
+            _ptr=uses.struct(TensorMap, tensor_map, "tensor_map")
+        )
         if alloc_class.__class__ is not TensorMapAllocClass:
             alloc_class = TensorMapAllocClass._check(alloc_class, "alloc_class")
-        out_alloc_class = Cell(TensorMapAllocClass)
-        status = direct.cuTensorMapSetAllocationClass(
-            raw_tensor_map, alloc_class, out_alloc_class
+        status, out_alloc_class = driver.cuTensorMapSetAllocationClass(
+            raw_tensor_map, alloc_class
         )
     except Exception as cause:
+        if (newer := newer_value(cause, "CUtensorMapAllocClass")) is not None:
+            return TensorMapAllocClass(newer)
         raise explain(cause, "cuTensorMapSetAllocationClass") from None
     if status:
         raise driver_error(status, "cuTensorMapSetAllocationClass")
-    result: TensorMapAllocClass = out_alloc_class.get()
+    result: TensorMapAllocClass = TensorMapAllocClass._of[out_alloc_class]
     return result

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from .. import _direct as direct, _driver as driver
-from .._cells import Cell
 from .._error import driver_error
 from .._explain import explain
 from .._handles import TexObject
@@ -73,16 +72,17 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> ResourceDesc:
     """
     try:
         source = tex_object._life
-        res_desc = Cell(ResourceDesc, source)
-        status = direct.cuTexObjectGetResourceDesc(res_desc, tex_object._tex_object)
+        res_desc = ResourceDesc._blank()
+        status = direct.cuTexObjectGetResourceDesc(
+            res_desc._block.data, tex_object._tex_object
+        )
     except Exception as cause:
         raise explain(
             cause, "cuTexObjectGetResourceDesc", tex_object=(tex_object, TexObject)
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetResourceDesc")
-    result: ResourceDesc = res_desc.get()
-    return result
+    return res_desc._received(source)
 
 
 def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
@@ -95,15 +95,17 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
-        tex_desc = Cell(TextureDesc)
-        status = direct.cuTexObjectGetTextureDesc(tex_desc, tex_object._tex_object)
+        tex_desc = TextureDesc._blank()
+        status = direct.cuTexObjectGetTextureDesc(
+            tex_desc._block.data, tex_object._tex_object
+        )
     except Exception as cause:
         raise explain(
             cause, "cuTexObjectGetTextureDesc", tex_object=(tex_object, TexObject)
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetTextureDesc")
-    result: TextureDesc = tex_desc.get()
+    result: TextureDesc = tex_desc
     return result
 
 
@@ -117,9 +119,9 @@ def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
-        res_view_desc = Cell(ResourceViewDesc)
+        res_view_desc = ResourceViewDesc._blank()
         status = direct.cuTexObjectGetResourceViewDesc(
-            res_view_desc, tex_object._tex_object
+            res_view_desc._block.data, tex_object._tex_object
         )
     except Exception as cause:
         raise explain(
@@ -127,5 +129,5 @@ def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetResourceViewDesc")
-    result: ResourceViewDesc = res_view_desc.get()
+    result: ResourceViewDesc = res_view_desc
     return result

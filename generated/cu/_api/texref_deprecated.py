@@ -18,10 +18,11 @@ from .._enums import (
     TextureFlags,
 )
 from .._error import driver_error
-from .._explain import explain
+from .._explain import explain, newer_value
 from .._handles import Array, DevicePtr, MipmappedArray, TexRef
 from .._kinds import FLOAT, INT32, UINT32, UINT64
 from .._spans import DeviceMemory, extent
+from .._struct import new_tuple
 from .._structs import ArrayDescriptor
 from .._uses import Uses
 
@@ -472,16 +473,16 @@ def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
     try:
-        INT32._check(dim, "dim")
-        mode = Cell(AddressMode)
-        status = direct.cuTexRefGetAddressMode(mode, tex_ref._tex_ref, as_int(dim))
+        status, mode = driver.cuTexRefGetAddressMode(tex_ref._tex_ref, as_int(dim))
     except Exception as cause:
+        if (newer := newer_value(cause, "CUaddress_mode")) is not None:
+            return AddressMode(newer)
         raise explain(
             cause, "cuTexRefGetAddressMode", tex_ref=(tex_ref, TexRef), dim=(dim, INT32)
         ) from None
     if status:
         raise driver_error(status, "cuTexRefGetAddressMode")
-    result: AddressMode = mode.get()
+    result: AddressMode = AddressMode._of[mode]
     return result
 
 
@@ -497,15 +498,16 @@ def tex_ref_get_filter_mode(tex_ref: TexRef) -> FilterMode:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
     try:
-        mode = Cell(FilterMode)
-        status = direct.cuTexRefGetFilterMode(mode, tex_ref._tex_ref)
+        status, mode = driver.cuTexRefGetFilterMode(tex_ref._tex_ref)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUfilter_mode")) is not None:
+            return FilterMode(newer)
         raise explain(
             cause, "cuTexRefGetFilterMode", tex_ref=(tex_ref, TexRef)
         ) from None
     if status:
         raise driver_error(status, "cuTexRefGetFilterMode")
-    result: FilterMode = mode.get()
+    result: FilterMode = FilterMode._of[mode]
     return result
 
 
@@ -536,7 +538,7 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
         raise explain(cause, "cuTexRefGetFormat", tex_ref=(tex_ref, TexRef)) from None
     if status:
         raise driver_error(status, "cuTexRefGetFormat")
-    return TexRefGetFormatResult(format.get(), num_channels.get())
+    return new_tuple(TexRefGetFormatResult, (format.get(), num_channels.get()))
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode")
@@ -551,15 +553,16 @@ def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
     try:
-        mode = Cell(FilterMode)
-        status = direct.cuTexRefGetMipmapFilterMode(mode, tex_ref._tex_ref)
+        status, mode = driver.cuTexRefGetMipmapFilterMode(tex_ref._tex_ref)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUfilter_mode")) is not None:
+            return FilterMode(newer)
         raise explain(
             cause, "cuTexRefGetMipmapFilterMode", tex_ref=(tex_ref, TexRef)
         ) from None
     if status:
         raise driver_error(status, "cuTexRefGetMipmapFilterMode")
-    result: FilterMode = mode.get()
+    result: FilterMode = FilterMode._of[mode]
     return result
 
 
@@ -615,8 +618,9 @@ def tex_ref_get_mipmap_level_clamp(tex_ref: TexRef) -> TexRefGetMipmapLevelClamp
         ) from None
     if status:
         raise driver_error(status, "cuTexRefGetMipmapLevelClamp")
-    return TexRefGetMipmapLevelClampResult(
-        min_mipmap_level_clamp, max_mipmap_level_clamp
+    return new_tuple(
+        TexRefGetMipmapLevelClampResult,
+        (min_mipmap_level_clamp, max_mipmap_level_clamp),
     )
 
 
@@ -683,7 +687,8 @@ def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
         raise explain(cause, "cuTexRefGetFlags", tex_ref=(tex_ref, TexRef)) from None
     if status:
         raise driver_error(status, "cuTexRefGetFlags")
-    return TextureFlags(int(flags))
+    result: TextureFlags = TextureFlags._of[flags]
+    return result
 
 
 @deprecated("CUDA has deprecated cuTexRefCreate")

@@ -18,7 +18,7 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import DevicePtr, MemGenericAllocationHandle, Stream
-from .._kinds import ADDRESS, UINT64
+from .._kinds import ADDRESS, UINT32, UINT64
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._structs import (
@@ -249,7 +249,8 @@ def mem_get_access(location: MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
         raise explain(cause, "cuMemGetAccess") from None
     if status:
         raise driver_error(status, "cuMemGetAccess")
-    return MemAccessFlags(int(flags))
+    result: MemAccessFlags = MemAccessFlags._of[flags]
+    return result
 
 
 @overload
@@ -373,7 +374,9 @@ def mem_get_allocation_granularity(
             option = MemAllocationGranularityFlags._check(option, "option")
         status, granularity = driver.cuMemGetAllocationGranularity(raw_prop, option)
     except Exception as cause:
-        raise explain(cause, "cuMemGetAllocationGranularity") from None
+        raise explain(
+            cause, "cuMemGetAllocationGranularity", option=(option, UINT32)
+        ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationGranularity")
     result: int = granularity
@@ -392,9 +395,9 @@ def mem_get_allocation_properties_from_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        prop = Cell(MemAllocationProp)
+        prop = MemAllocationProp._blank()
         status = direct.cuMemGetAllocationPropertiesFromHandle(
-            prop, handle._mem_generic_allocation_handle
+            prop._block.data, handle._mem_generic_allocation_handle
         )
     except Exception as cause:
         raise explain(
@@ -404,7 +407,7 @@ def mem_get_allocation_properties_from_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationPropertiesFromHandle")
-    result: MemAllocationProp = prop.get()
+    result: MemAllocationProp = prop
     return result
 
 
