@@ -11,9 +11,11 @@ import ctypes
 import gc
 import inspect
 import re
+import statistics
 import sys
 import timeit
 import warnings
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,12 +31,16 @@ from standin.install import install
 import cu
 from cu._life import Life
 from genlib.declarations import Shape
-from genlib.emit.functions import allocates
+from genlib.emit.functions import allocates, call_of
 
 ROUNDS, SECONDS_A_ROUND = 21, 0.0005
 LONG = 1000
 _CONTEXT = 0xC0DE0
 _BUFFERS = {"host", "image", "device"}
+_COMPOUND = {
+    *("array", "array-out", "two-call", "lent-array", "lent-bytes", "text-out"),
+    *("attribute", "attribute-out", "options", "kernel-arguments"),
+}
 
 
 class Row(NamedTuple):
@@ -284,10 +290,43 @@ def show(title, rows, columns, worst):
         print(f"| {row.name} | {' | '.join(figures)} | {row.ours / row.theirs:.2f} |")
 
 
+def median_extra(rows):
+    return f"{statistics.median([row.extra for row in rows] or [0]):,.0f}"
+
+
 def summary(rows, is_met=None):
-    extras = sorted(row.extra for row in rows) or [0]
     met = f"{sum(map(is_met, rows))} of " if is_met else ""
-    return f"{met}{len(rows)}; the median is {extras[len(extras) // 2]:,.0f} ns more."
+    return f"{met}{len(rows)}; the median is {median_extra(rows)} ns more."
+
+
+def is_near_raw(row):
+    return row.ours <= 1.15 * row.theirs or row.extra <= 100
+
+
+def kind_of(name):
+    """The first of the kinds of extra work that the function has."""
+    wrapper = API.wrappers[name]
+    roles, call = set(map(role_name, wrapper.roles)), call_of(wrapper)
+    types = (p.type.target or p.type for p in wrapper.c.parameters)
+    if wrapper.c.is_deprecated:
+        return "deprecated, and so warns"
+    if roles & _COMPOUND or any(ctype.name in API.structs for ctype in types):
+        return "takes or gives a struct, an array or a typed attribute"
+    if call.is_queued or call.is_tracked:
+        return "queues or stores work that must be tracked"
+    if "handle-out" in roles:
+        return "returns a handle"
+    return "numbers, enums, texts and handles only"
+
+
+def show_kinds(rows):
+    kinds = defaultdict(list)
+    for row in rows:
+        kinds[kind_of(row.name)].append(row)
+    print("\n| function | meet the target | median, ns more |\n| --- | ---: | ---: |")
+    for kind, each in sorted(kinds.items(), key=lambda pair: -len(pair[1])):
+        met = f"{sum(map(is_near_raw, each))} of {len(each)}"
+        print(f"| {kind} | {met} | {median_extra(each)} |")
 
 
 def main():
@@ -301,9 +340,10 @@ def main():
     ctx = cu.Ctx(1)
     groups, untimed = time_calls(ctx, options.pattern)
     plain, others, methods = groups.values()
-    met = summary(plain, lambda row: row.ours <= 1.15 * row.theirs or row.extra <= 100)
+    met = summary(plain, is_near_raw)
     title = "Functions that create nothing and take no buffer, within 1.15x or 100 ns"
     show(f"{title}: {met}", plain, ("cu", "raw"), options.worst)
+    show_kinds(plain)
     title = "The others, where `cu` also releases what it made and raw does not"
     show(f"{title}: {summary(others)}", others, ("cu", "raw"), options.worst)
     met = summary(methods, lambda row: row.extra <= 300)

@@ -1,5 +1,6 @@
 """The header under test, and where each of its declarations lies in `cu`."""
 
+from cuda.bindings import driver as bindings
 from standin.install import header
 from standin.wire import locate as locate_in
 
@@ -18,6 +19,16 @@ METHODS = _PACKAGE.methods()
 STATUSES = HEADER.enums["CUresult"].members
 
 _ROLE_NAMES = {cls: name for name, cls in ROLES.items()}
+
+
+def _is_available(name):
+    wrapper = API.wrappers.get(ASKS_FIRST.get(name, name))
+    return hasattr(bindings, name) or bool(wrapper and wrapper.is_direct)
+
+
+ASKS_FIRST = {"cuDeviceGetCliqueInfo": "cuDeviceGetCliqueCount"}
+AVAILABLE = list(filter(_is_available, HEADER.functions))
+"""The functions that can be called with the installed bindings."""
 
 
 def role_name(role):

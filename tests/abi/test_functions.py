@@ -13,19 +13,20 @@ import cu
 from abi.cases import Case
 from abi.images import word
 from abi.samples import UNSIGNED, Numbered, Samples, agrees, limits
-from abi.surface import API, HEADER, LOADED, METHODS, STATUSES, function_of, role_name
+from abi.surface import (
+    API,
+    ASKS_FIRST,
+    AVAILABLE,
+    HEADER,
+    LOADED,
+    METHODS,
+    STATUSES,
+    function_of,
+    role_name,
+)
 from cu._prototypes import PROTOTYPES
 from genlib.declarations import CType, Shape
 
-_ASKS_FIRST = {"cuDeviceGetCliqueInfo": "cuDeviceGetCliqueCount"}
-
-
-def is_available(name):
-    wrapper = API.wrappers.get(_ASKS_FIRST.get(name, name))
-    return hasattr(bindings, name) or bool(wrapper and wrapper.is_direct)
-
-
-AVAILABLE = list(filter(is_available, HEADER.functions))
 every_function = pytest.mark.parametrize("name", AVAILABLE)
 every_method = pytest.mark.parametrize("name", [n for n in AVAILABLE if n in METHODS])
 
@@ -143,7 +144,7 @@ def test_functions_that_the_bindings_lack_fail_alone_and_name_the_versions(recor
     for name in HEADER.functions.keys() - AVAILABLE:
         with pytest.raises(cu.UnavailableError) as caught:
             Case(name).call()
-        assert caught.value.function in (name, _ASKS_FIRST.get(name))
+        assert caught.value.function in (name, ASKS_FIRST.get(name))
         for fact in (caught.value.function, cuda.bindings.__version__, HEADER.release):
             assert fact in str(caught.value)
     assert HEADER.version > bindings.CUDA_VERSION or list(HEADER.functions) == AVAILABLE
@@ -195,7 +196,9 @@ def wrong_values(value, ctype):
         closed = Samples().handle(type(value), 4).make()
         closed.close()
         yield from [(other.from_handle(8), TypeError), (value.value, TypeError)]
-        yield from [(1.0, TypeError), (closed, ValueError)]
+        yield 1.0, TypeError
+        if not isinstance(value, cu.Device):
+            yield closed, ValueError
     elif isinstance(value, enum.Enum):
         is_limit = isinstance(value, cu.Limit)
         other = cu.FuncCache.PREFER_L1 if is_limit else cu.Limit.PRINTF_FIFO_SIZE
@@ -244,7 +247,11 @@ def test_wrong_argument_is_refused_by_name_before_the_driver(recorder, name):
     assert not list(let_through(recorder, Case(name)))
 
 
-@pytest.mark.parametrize("name", [n for n in AVAILABLE if n in METHODS])
+# A device is only a number, and cannot be closed.
+@pytest.mark.parametrize(
+    "name",
+    [n for n in AVAILABLE if not METHODS.get(n, "Device.").startswith("Device.")],
+)
 def test_method_of_a_closed_handle_is_refused(recorder, name):
     method, keywords = Case(name).method(Samples().handle(cu.Ctx).make())
     method.__self__.close()

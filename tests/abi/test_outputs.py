@@ -10,13 +10,13 @@ from standin.wire import peek, poke
 import cu
 from abi.cases import Case
 from abi.images import word
-from abi.surface import API, HEADER, locate, role_name
+from abi.surface import API, AVAILABLE, HEADER, locate, role_name
 from genlib.declarations import Shape
 
 
 def functions_with(is_wanted):
-    wrappers = API.wrappers.items()
-    return [name for name, each in wrappers if any(map(is_wanted, each.roles))]
+    wrappers = filter(None, map(API.wrappers.get, AVAILABLE))
+    return [each.c.name for each in wrappers if any(map(is_wanted, each.roles))]
 
 
 # Lists.

@@ -107,8 +107,9 @@ def test_handle_field_refuses_another_class_and_a_closed_handle(recorder):
                 closed.close()
                 with pytest.raises(TypeError, match=f"`{field.name}`"):
                     struct_class(record)(**{field.name: cu.Module.from_handle(8)})
-                with pytest.raises(ValueError, match=f"`{field.name}`"):
-                    struct_class(record)(**{field.name: closed})
+                if cls is not cu.Device:
+                    with pytest.raises(ValueError, match=f"`{field.name}`"):
+                        struct_class(record)(**{field.name: closed})
 
 
 @settings(max_examples=60)
