@@ -189,6 +189,17 @@ def affected_overrides(
     old: Package, new: Package, found: list[Change]
 ) -> Iterator[tuple[Place, str]]:
     """The overrides and table entries to look at, each with the reason."""
+    touched = list(_touched(old, new, found))
+    yield from touched
+    known = {*old.api.report.unmatched.values(), *(place for place, _ in touched)}
+    for text, place in new.api.report.unmatched.items():
+        if place not in known:
+            yield place, f"is now left out: {text}"
+
+
+def _touched(
+    old: Package, new: Package, found: list[Change]
+) -> Iterator[tuple[Place, str]]:
     altered = [change for change in found if change.verb is not Verb.ADDED]
     verbs = {change.item.c_name: change.verb.value for change in reversed(altered)}
     verbs |= {c.item.parent: "changed" for c in found if c.item.kind == "fields"}
@@ -216,6 +227,3 @@ def affected_overrides(
                     named[entry.place][f"`{entry.name}` ({verb})"] = None
     for place, names in named.items():
         yield place, f"speaks of {', '.join(names)}"
-    for text, place in new.api.report.unmatched.items():
-        if place not in old.api.report.unmatched.values():
-            yield place, f"is now left out: {text}"

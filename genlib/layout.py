@@ -25,10 +25,18 @@ from .scopes import Scope
 from .writer import MARK
 
 _WORTH_A_POOL = 100
-_SPARE = 1500
-"""How many chunks of earlier runs are remembered besides those of the last."""
+_KEPT = 4000
+"""Chunks of earlier runs fill the cache up to this many."""
 _CODE = ("layout.py", "formatting.py", "scopes.py", "emit/folding.py")
 _BUILT_IN = frozenset(dir(builtins))
+
+
+class Undefined(Exception):
+    """Generated code reads a name that nothing defines, as a table can make it do."""
+
+    def __init__(self, chunk: Chunk, name: str) -> None:
+        super().__init__(name)
+        self.chunk, self.name = chunk, name
 
 
 class _Laid(NamedTuple):
@@ -48,7 +56,8 @@ def lay_out(modules: list[Module], names: Mapping[str, Import]) -> dict[str, str
     laid.update(zip(new, _map(drafts), strict=True))
     if new:
         spare = ((text, each) for text, each in known.items() if text not in laid)
-        remember("layout", key, laid | dict(islice(spare, _SPARE)))
+        room = max(_KEPT - len(laid), 0)
+        remember("layout", key, laid | dict(islice(spare, room)))
     needs = {module.name: _needs(module, names, laid) for module in modules}
     late = _importers_of(HANDLES, needs)
     return {m.name: _module(m, needs[m.name], late, laid) for m in modules}
@@ -102,8 +111,7 @@ def _needs(
             if origin is None and (chunk.imports is None or name not in _BUILT_IN):
                 origin = names.get(name) or RUNTIME.get(name)
             if not (origin or name in _BUILT_IN or chunk.imports is not None):
-                message = f"the tables have `{chunk.c_name}` use `{name}`"
-                raise Failure(chunk.place, f"{message}, which nothing defines")
+                raise Undefined(chunk, name)
             if origin and needs.setdefault(name, origin) != origin:
                 message = f"`{name}` means something else at {places[name]}"
                 advice = f"both end up in the module `{module.name}`, so rename one"

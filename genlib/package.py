@@ -14,7 +14,7 @@ from .emit.handles import HANDLES, handles_module
 from .emit.runtime import RUNTIME
 from .emit.text import Import, Module
 from .emit.types import type_modules
-from .layout import banner, import_blocks, lay_out
+from .layout import Undefined, banner, import_blocks, lay_out
 from .merge import Merged, merge
 from .model import Api
 from .tables import parse_tables, read_tables
@@ -77,7 +77,13 @@ class Package:
             for chunk in module.chunks
             for name in (chunk.names if chunk.imports is None else ())
         } | {n: Import(f".{e.module}", n) for n, e in merged.exports.items()}
-        texts = lay_out(merged.modules, names)
+        try:
+            texts = lay_out(merged.modules, names)
+        except Undefined as undefined:
+            chunk = undefined.chunk
+            entry = self.api.tables.entry("functions", chunk.c_name)
+            message = f"`{chunk.names[0]}` uses `{undefined.name}`, which is undefined"
+            raise Failure(entry.place if entry else chunk.place, message) from None
         files = {f"{name.replace('.', '/')}.py": text for name, text in texts.items()}
         files["_api/__init__.py"] = (
             banner("One module for each section of cuda.h.") + "\n"
@@ -122,11 +128,17 @@ class Package:
 
 
 def make_package(
-    header: Header, source: str, overrides: Sequence[Path], digest: str = ""
+    header: Header,
+    source: str,
+    overrides: Sequence[Path],
+    digest: str = "",
+    *,
+    is_trial: bool = False,
 ) -> Package:
     """The package for `header`, from the file `source`, with these override folders.
 
     Given a `digest` of the header's text, all that precedes merging is remembered.
+    In a trial, an override that needs an absent name is reported, and is no error.
     """
     for folder in overrides:
         if not folder.is_dir():
@@ -140,4 +152,4 @@ def make_package(
 
     key = (digest, source, repr(tables))
     api, modules = remembered("emitted", key, emit) if digest else emit()
-    return Package(api, merge(api, modules, overrides))
+    return Package(api, merge(api, modules, overrides, is_trial=is_trial))

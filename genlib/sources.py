@@ -21,6 +21,14 @@ def read_source(path: Path) -> str:
     return text
 
 
+def require_utf8(path: Path, text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1
+        raise Failure(Place.of(path, line), "this line is not UTF-8") from error
+
+
 def encode(text: str) -> bytes:
     """The inverse of `read_source`."""
     return text.encode(errors="surrogateescape")

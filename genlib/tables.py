@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from .declarations import release_of
 from .diagnostics import Failure, Place
 from .naming import is_name
-from .sources import files_in, read_source
+from .sources import files_in, read_source, require_utf8
 
 _T = TypeVar("_T")
 _SECTIONS = ("types", "macros", "attributes", "groups", "words")
@@ -81,6 +81,15 @@ class Entry:
                 known = ", ".join(sorted(keys))
                 raise self.failure(f"unknown key `{key}`; known are: {known}", key)
 
+    def require_expression(self, key: str, text: str) -> None:
+        """Fails unless `text`, which comes of `key`, can stand inside a line of Python."""
+        try:
+            ast.parse(text, mode="eval")
+            ast.parse(f"({text})", mode="eval")
+        except (SyntaxError, ValueError) as error:
+            message = f"`{key}` must be a Python expression, not `{text}`"
+            raise self.failure(message, key) from error
+
     def failure(self, message: str, key: str = "") -> Failure:
         return Failure(self.places.get(key, self.place), f"{self.name}: {message}")
 
@@ -143,12 +152,7 @@ def _check_code(entry: Entry) -> None:
         elif key == "rename" or (key == "method" and value is not False):
             _check_name(entry, key)
         elif key in _EXPRESSIONS and isinstance(value, str):
-            try:
-                ast.parse(f"({value})", mode="eval")
-                ast.parse(value, mode="eval")
-            except (SyntaxError, ValueError) as error:
-                message = f"`{key}` must be a Python expression, not `{value}`"
-                raise entry.failure(message, key) from error
+            entry.require_expression(key, value)
 
 
 def _check_name(entry: Entry, key: str) -> None:
@@ -169,16 +173,16 @@ def _as_tuple(release: str) -> tuple[int, ...]:
 class _Document:
     def __init__(self, path: Path, text: str) -> None:
         self._path, self._text = path, text
+        require_utf8(path, text)
         try:
             self._data = tomllib.loads(self._text)
-            self._text.encode()
-        except UnicodeEncodeError as error:
-            line = self._text.count("\n", 0, error.start) + 1
-            raise Failure(Place.of(path, line), "this line is not UTF-8") from error
         except tomllib.TOMLDecodeError as error:
             at = re.search(r"at line (\d+)", str(error))
             line = int(at[1]) if at else self._text.count("\n") + 1
-            raise Failure(Place.of(path, line), str(error)) from error
+            message = re.sub(r" \(at .*\)$", "", str(error))
+            if message.endswith("twice"):
+                message += "; move these keys under the first such heading"
+            raise Failure(Place.of(path, line), message) from error
         before = self._data.pop("before", "")
         if not isinstance(before, str) or not re.fullmatch(r"(\d+\.\d+)?", before):
             raise Failure(self._place("before"), '`before` must be like "13.0"')

@@ -105,6 +105,9 @@ def _bind_function(forms: Forms, function: Function, entry: Entry) -> None:
             api.methods[function.name] = method
         wrapper = bind_function(forms, function, name)
         require_known_effects(forms, wrapper)
+    for role in wrapper.roles:
+        if "default" in role.entry and role.argument and role.argument.default:
+            role.entry.require_expression("default", role.argument.default)
     if wrapper.result_class:
         forms.claim(wrapper.result_class, function.name, function.place)
     api.wrappers[function.name] = wrapper

@@ -54,6 +54,8 @@ class Forms(Types):
             if ctype.inner.is_char and ctype.inner.const:
                 return Form("TEXT", "str")
             raise Unsure("is a pointer, and the tables do not say to what")
+        if ctype.shape in (Shape.VOID, Shape.FUNCTION):
+            raise Unsure(f"has a role for values, and `{ctype.spelling}` has none")
         raise self.unknown(ctype, place)
 
     def refers(self, form: Form) -> bool:

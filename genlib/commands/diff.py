@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     folders = [PROJECT_OVERRIDES, *args.overrides]
     old, new = (
-        make_package(load_source(source)[0].header, source, folders)
+        make_package(load_source(source)[0].header, source, folders, is_trial=True)
         for source in (args.old, args.new)
     )
     print("\n\n".join(_paragraphs(old, new, folders)))

@@ -11,7 +11,7 @@ _DEFINITION = re.compile(r"( *)(def \w+\()(.*)(\) -> .*)")
 _CALL = re.compile(
     r"( *)((?:raise|return|\(?[\w, ]+\)? =) [\w.]+\()(.*)(\)(?: from None)?)"
 )
-_TOKEN = re.compile(r'"[^"]*"|[][(){},]')
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},#]""")
 
 
 def folded(text: str) -> str:
@@ -39,9 +39,10 @@ def _items(body: str) -> list[str]:
     items, depth, start = [], 0, 0
     for token in _TOKEN.finditer(body):
         depth += (token[0] in "([{") - (token[0] in ")]}")
-        if depth < 0:
+        if depth < 0 or token[0] == "#":
             return []
         if token[0] == "," and not depth:
             items.append(body[start : token.start()].strip())
             start = token.end()
-    return [*items, body[start:].strip()] if body else []
+    last = body[start:].strip()
+    return [*items, last] if last and not depth else []

@@ -38,10 +38,12 @@ class _Source:
     layer: int
 
 
-def merge(api: Api, modules: list[Module], folders: Sequence[Path]) -> Merged:
+def merge(
+    api: Api, modules: list[Module], folders: Sequence[Path], *, is_trial: bool
+) -> Merged:
     """`modules` with the overrides, of which the first folder holds the project's."""
     sources = list(_sources(folders, [module.name for module in modules]))
-    return _Merger(api, modules, sources).merged()
+    return _Merger(api, modules, sources, is_trial).merged()
 
 
 def _sources(folders: Sequence[Path], generated: list[str]) -> Iterator[_Source]:
@@ -69,7 +71,9 @@ def _sources(folders: Sequence[Path], generated: list[str]) -> Iterator[_Source]
 
 
 class _Merger:
-    def __init__(self, api: Api, modules: list[Module], sources: list[_Source]) -> None:
+    def __init__(
+        self, api: Api, modules: list[Module], sources: list[_Source], is_trial: bool
+    ) -> None:
         self._api, self._sources = api, sources
         self._modules = {module.name: module for module in modules}
         self._classes = {
@@ -86,7 +90,10 @@ class _Merger:
         self._is_partial = any(
             [report.ctypes, unsure, report.unmatched, report.skipped]
         )
+        self._is_trial = is_trial
         self._left_out: set[Place] = set()
+        self._excused = set(api.names.values())
+        """The names that may be absent through no fault of whoever uses them."""
         self._member_layers: dict[Place | None, int] = {}
         self._exports: dict[str, Export] = {}
         self._imports: dict[Place, dict[str, Import]] = {}
@@ -155,12 +162,11 @@ class _Merger:
         name = next(iter(absent or unknown))
         # The project's own overrides are written for the pinned header, and so lose
         # their footing only with another. A user's are for the header at hand.
-        is_excused = name in self._api.names.values() or (
-            self._is_partial and source.layer == 1
-        )
-        if not (absent or is_excused):
+        is_excused = name in self._excused or (self._is_partial and source.layer == 1)
+        if not (absent or is_excused or self._is_trial):
             raise Failure(unknown[name], f"the package has no `{name}`")
         self._left_out.add(piece.place)
+        self._excused.update(piece.names)
         what = ".".join(filter(None, [owner, *piece.names[:1]])) or "a statement"
         where = f"{Path(piece.place.file).name}:{piece.place.line}"
         text = f"the override `{what}` ({where}) needs `{name}`, which is absent"

@@ -11,7 +11,7 @@ from ..diagnostics import Failure, Place
 from ..emit.text import Import
 from ..model import Argument, Signature
 from ..scopes import Scope, local_names, quoted_types
-from ..sources import files_in, read_source
+from ..sources import files_in, read_source, require_utf8
 from .spans import Edit, Source, Span
 
 PACKAGE = "cu"
@@ -114,14 +114,15 @@ class _Reader:
     def _parse(self) -> ast.Module:
         if not self._path.stem.isidentifier():
             raise Failure(Place.of(self._path), "its name must be that of a module")
+        require_utf8(self._path, self._text)
         try:
             tree = ast.parse(self._text, feature_version=(3, 11))
             # Some mistakes, such as a stray `return`, show only when compiling.
             compile(tree, self._path, "exec", dont_inherit=True)
         except SyntaxError as error:
             raise Failure(Place.of(self._path, error.lineno or 1), error.msg) from error
-        except (UnicodeEncodeError, RecursionError, MemoryError) as error:
-            message = f"Python cannot read it as UTF-8 source: {error}"
+        except (RecursionError, MemoryError) as error:
+            message = f"Python cannot read it: {error}"
             raise Failure(Place.of(self._path), message) from error
         return tree
 
