@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import cu
@@ -64,7 +65,7 @@ class Buffer(cu.DevicePtr):
             source = Pointer._check(ptr, "ptr")
             if owner is not None:
                 source._life.keep(object(), [Life(payload=owner)])
-        elif isinstance(ptr, int):
+        elif isinstance(ptr, int | Integral):
             source = _pointer_at(ADDRESS._check(ptr, "ptr"), owner, layout.nbytes)
         else:
             array = describe(ptr, "ptr")

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, Self
 
 import cu
-from cu import _driver as driver
 from cu._allocator import Allocator
 from cu._context import Context, context_of, lock, open_primary, retained_primary
 from cu._deprecation import deprecated
@@ -47,22 +46,21 @@ class Ctx(cu.Ctx):
 
     def __enter__(self) -> Self:
         """Makes this current, as `current` does, and closes it after the block."""
-        self._entered = self._context().__enter__(), self._life
+        block = self.current()
+        block.__enter__()
+        vars(self).setdefault("_blocks", []).append(block)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if entered := vars(self).pop("_entered", None):
-            entered[0].__exit__()
-        del entered
+        vars(self)["_blocks"].pop().__exit__(None, None, None)
         self.close()
 
     def close(self) -> None:
         """Closes what was made through this, waits for their work, and lets go."""
         life = getattr(self, "_life", None)
-        context = life.context if life else None
-        if life is None or context is None or self._releaser is None:
-            return super().close()
-        if life.release is not None:
+        if life is None or (context := life.context) is None:
+            return
+        if self._releaser is not None:
             life.release = partial(_leave, context, pin=False)
         del life
         _close_children(context, self)
@@ -119,11 +117,10 @@ def _leave(context: Context, *, pin: bool) -> None:
         context.drop_attachments()
 
 
-def _close_children(context: Context, parent: cu.Ctx | None) -> None:
-    """Closes the handles made through `parent`, or through any `Ctx`."""
+def _close_children(context: Context, parent: cu.Ctx) -> None:
     for reference in reversed(list(context.children.values())):
         child = reference() if reference else None
-        if child is not None and (parent is None or child._parent is parent):
+        if child is not None and child._parent is parent:
             child.close()
 
 
@@ -205,7 +202,7 @@ def ctx_enable_peer_access(peer_context: cu.Ctx, flags: int = 0) -> None:
     # PyTorch enables it by itself, for the memory that is not pooled.
     with suppress(cu.PeerAccessAlreadyEnabledError):
         call("cuCtxEnablePeerAccess", peer.raw, UINT32._check(flags, "flags"))
-    peer.attached(Allocator).set_access(int(driver.cuCtxGetDevice()[1]), True)
+    _set_pool_access(peer, cu.MemAccessFlags.READWRITE)
 
 
 @replaces("cuCtxDisablePeerAccess")
@@ -213,4 +210,13 @@ def ctx_disable_peer_access(peer_context: cu.Ctx) -> None:
     """Undoes `ctx_enable_peer_access`."""
     peer = cu.Ctx._check(peer_context, "peer_context")._context()
     call("cuCtxDisablePeerAccess", peer.raw)
-    peer.attached(Allocator).set_access(int(driver.cuCtxGetDevice()[1]), False)
+    _set_pool_access(peer, cu.MemAccessFlags.NONE)
+
+
+def _set_pool_access(peer: Context, flags: cu.MemAccessFlags) -> None:
+    """Pools, that of buffers and that of `mem_alloc_async`, keep access of their own."""
+    own, device = peer.attached(Allocator).pool, int(call("cuCtxGetDevice"))
+    if own is not None and device != peer.device:
+        access = cu.MemAccessDesc(location=cu.MemLocation(id=device), flags=flags)
+        for pool in (own, cu.device_get_mem_pool(cu.Device.from_handle(peer.device))):
+            cu.mem_pool_set_access(pool, [access])

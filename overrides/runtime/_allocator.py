@@ -76,7 +76,7 @@ class Allocator:
         with relaxed():
             self.stream = cu.stream_create(cu.StreamFlags.NON_BLOCKING)
             """For what must not wait for, or hold up, the streams of the program."""
-            self._pool = _make_pool(context.device, memory // _POOL_SHARE)
+            self.pool = _make_pool(context.device, memory // _POOL_SHARE)
         queue = self.stream._life.queue
         assert queue is not None
         self.queue = queue
@@ -107,19 +107,19 @@ class Allocator:
             return shelf, int(address), None
 
     def _ask(self, size: int, queue: Queue) -> Any:
-        if self._pool is None:
+        if self.pool is None:
             return driver.cuMemAlloc(size)
-        return driver.cuMemAllocFromPoolAsync(size, self._pool._memory_pool, queue.raw)
+        return driver.cuMemAllocFromPoolAsync(size, self.pool._memory_pool, queue.raw)
 
     def release_through_driver(self, life: Life, address: int) -> None:
         life.release = partial(self._free, address)
-        if self._pool is not None:
+        if self.pool is not None:
             life.release_on = partial(self._free_on, address)
 
     def _free_on(self, address: int, queue: Queue) -> None:
         self._may_reuse_legacy |= queue is self.context.legacy
-        assert self._pool is not None
-        self._pool._life.use_on(queue)
+        assert self.pool is not None
+        self.pool._life.use_on(queue)
         free_on(address, queue)
         self.forget(address)
 
@@ -134,8 +134,8 @@ class Allocator:
         self._outstanding.discard(address)
         if self in _closing and not self._outstanding:
             _closing.discard(self)
-            if self._pool is not None:
-                self._pool.close()
+            if self.pool is not None:
+                self.pool.close()
 
     def flush(self) -> None:
         """Gives the cached blocks back to the pool."""
@@ -160,18 +160,10 @@ class Allocator:
             before = driver.cuMemGetInfo()[1]
             self.flush()
             settle(self.context)
-            if self._pool is not None:
-                self._pool._life.wait()
-                cu.mem_pool_trim_to(self._pool, 0)
+            if self.pool is not None:
+                self.pool._life.wait()
+                cu.mem_pool_trim_to(self.pool, 0)
             return bool(driver.cuMemGetInfo()[1] > before)
-
-    def set_access(self, device: int, is_allowed: bool) -> None:
-        if self._pool is not None and device != self.context.device:
-            flags = (
-                cu.MemAccessFlags.READWRITE if is_allowed else cu.MemAccessFlags.NONE
-            )
-            access = cu.MemAccessDesc(location=cu.MemLocation(id=device), flags=flags)
-            cu.mem_pool_set_access(self._pool, [access])
 
     def close(self) -> None:
         self.flush()

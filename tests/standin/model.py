@@ -354,6 +354,11 @@ class Model:
         device = self.wire.field("CUmemPoolProps", a.poolProps, "location.id")
         poke(a.pool, self._make("CUmemoryPool", data=device).value)
 
+    def cuDeviceGetMemPool(self, a):
+        pool = Thing("a device's pool", next(self._numbers), None, False, data=a.dev)
+        self.things[pool.value] = pool
+        poke(a.pool, pool.value)
+
     def cuMemFree(self, a):
         self._end(a.dptr, "cuMemFree")
 
