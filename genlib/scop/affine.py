@@ -31,6 +31,10 @@ _COMPARISONS = {
 class NotAffine(Exception):
     """Its text completes the sentence "This is not affine, since..."."""
 
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(reason)
+        self.advice = advice
+
 
 class Affine:
     """Evaluates expressions in exact arithmetic, and notes where C's would differ."""
@@ -105,7 +109,10 @@ class Affine:
         if variable.rank:
             raise NotAffine(f"it reads the array `{variable.spelling}`")
         if variable in self._changing:
-            raise NotAffine(f"the region changes `{variable.spelling}`")
+            raise NotAffine(
+                f"the region changes `{variable.spelling}`",
+                "write out its value here, or set it before the region",
+            )
         self.parameters.append(variable)
         actual = parameter(where, variable.name)
         if variable.constant is None:
@@ -148,7 +155,10 @@ def _arithmetic(operator: str, *operands: isl.PwAff) -> isl.PwAff:
             return left.sub(right)
         case "*", (left, right):
             if not (left.is_cst() or right.is_cst()):
-                raise NotAffine("it multiplies two variables")
+                raise NotAffine(
+                    "it multiplies two variables",
+                    "multiply before the region, or declare rows, as in `A[][n]`",
+                )
             return left.mul(right)
         case "/" | "%", (left, right):
             if not (divisor := constant_value(right)):

@@ -115,7 +115,7 @@ class _Extractor:
                 case For():
                     self.visit(node.body, self._loop(node, nest))
                 case If():
-                    hint = "; for a choice that depends on data, use `?:`"
+                    hint = "for a choice that depends on data, use `?:`"
                     with self._exact(nest, node.place, "the condition", hint) as affine:
                         true = affine.holds(node.condition)
                     self.visit(node.then, nest.where(true))
@@ -264,7 +264,8 @@ class _Extractor:
         try:
             yield affine
         except NotAffine as reason:
-            raise Failure(place, f"{what} is not affine: {reason}{hint}") from None
+            parts = (f"{what} is not affine: {reason}", hint or reason.advice)
+            raise Failure(place, "; ".join(filter(None, parts))) from None
         self._adopt(affine)
 
     @contextmanager

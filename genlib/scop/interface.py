@@ -39,7 +39,8 @@ class Argument:
         if not self.by_address:
             return [name]
         rows = (name + "[0]" * axis for axis in range(1, rank))
-        return [f"&{first}", *(f"sizeof {row} / (sizeof {first})" for row in rows)]
+        address = f"({self.element} *)" * self.variable.is_enum + f"&{first}"
+        return [address, *(f"sizeof {row} / (sizeof {first})" for row in rows)]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reads a region from libclang's cursors, and refuses what is not in `syntax`."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -100,6 +101,11 @@ class _Reader:
         match kind_of(cursor), operator_of(cursor):
             case ("COMPOUND_STMT" | "NULL_STMT" | "PAREN_EXPR", _) | (_, ","):
                 return self.block(*parts)
+            case "UNEXPOSED_STMT", _ if len(parts) == 1:
+                # A statement with an attribute, which is what `#pragma unroll` is.
+                return self.block(*parts)
+            case "DO_STMT", _ if _is_zero(parts[1]):
+                return self.block(parts[0])
             case "FOR_STMT", _:
                 return (self._loop(cursor, parts),)
             case "IF_STMT", _:
@@ -208,11 +214,7 @@ class _Reader:
             and callee.get_definition() is None
         )
         if name not in MATH or not is_library:
-            raise _refuse(
-                cursor,
-                f"unknown call of `{name or 'a pointer'}`: a region can call only "
-                f"the math functions of the C library; make it a macro",
-            )
+            raise _unknown_call(cursor)
         values = tuple(self._expression(argument) for argument in arguments)
         return Call(_type_of(cursor), MATH[name], values)
 
@@ -246,7 +248,8 @@ class _Reader:
     def _variable(self, declaration: cindex.Cursor, use: cindex.Cursor) -> Variable:
         key = key_of(declaration)
         if key not in self.variables:
-            element, rank = _shape(declaration, use)
+            innermost, rank = _shape(declaration, use)
+            element = TYPES[_stored_as(innermost)]
             is_static = _is_static(declaration)
             is_const = declaration.type.get_canonical().is_const_qualified()
             is_reachable = is_static or key in self._scope.addressed
@@ -259,6 +262,7 @@ class _Reader:
                 name=self._names.fresh(declaration.spelling),
                 spelling=declaration.spelling,
                 type=element,
+                is_enum=innermost.kind.name == "ENUM",
                 rank=rank,
                 place=place_of(declaration),
                 is_local=is_local,
@@ -300,6 +304,11 @@ def _is_constant(cursor: cindex.Cursor) -> bool:
             return kind in (*_LITERALS, _SIZEOF)
 
 
+def _is_zero(cursor: cindex.Cursor) -> bool:
+    leaf = unwrap(cursor)
+    return _is_constant(leaf) and evaluate(leaf) == 0
+
+
 def _is_static(declaration: cindex.Cursor) -> bool:
     classes = (cindex.StorageClass.STATIC, cindex.StorageClass.EXTERN)
     is_global = kind_of(declaration.semantic_parent) == "TRANSLATION_UNIT"
@@ -319,7 +328,7 @@ def _initial_value(declaration: cindex.Cursor) -> int | None:
     return value if isinstance(value, int) else None
 
 
-def _shape(declaration: cindex.Cursor, use: cindex.Cursor) -> tuple[Type, int]:
+def _shape(declaration: cindex.Cursor, use: cindex.Cursor) -> tuple[cindex.Type, int]:
     """The type of a variable's elements, and how many subscripts reach one."""
     name, inner, rank = declaration.spelling, declaration.type.get_canonical(), 0
     is_volatile = inner.is_volatile_qualified()
@@ -333,23 +342,41 @@ def _shape(declaration: cindex.Cursor, use: cindex.Cursor) -> tuple[Type, int]:
         problem = "is volatile"
     elif rank > MAX_RANK:
         problem = f"has more dimensions than the limit of {MAX_RANK}"
-    elif kind not in TYPES:
+    elif _stored_as(inner) not in TYPES:
         problem = f"needs the type `{inner.spelling}`, which a region does not support"
     else:
-        return TYPES[kind], rank
+        return inner, rank
     raise _refuse(use, f"`{name}` {problem}")
 
 
 def _type_of(cursor: cindex.Cursor) -> Type:
     canonical = cursor.type.get_canonical()
-    if canonical.kind.name not in TYPES:
+    if (kind := _stored_as(canonical)) not in TYPES:
         message = f"the type `{canonical.spelling}` is not supported in a region"
         raise _refuse(cursor, message)
-    return TYPES[canonical.kind.name]
+    return TYPES[kind]
+
+
+def _stored_as(canonical: cindex.Type) -> str:
+    """The kind of a type, or for an enum that of its integer type."""
+    if canonical.kind.name == "ENUM":
+        canonical = canonical.get_declaration().enum_type.get_canonical()
+    return str(canonical.kind.name)
 
 
 def _convert(value: Expression, to: Type) -> Expression:
     return value if value.type == to else Cast(to, value, is_implicit=True)
+
+
+def _unknown_call(call: cindex.Cursor) -> Failure:
+    # Macros of `math.h`, such as `isinf`, expand to built-in functions.
+    name = re.sub(r"^__builtin_|(?<=isinf)_sign$", "", call.spelling) or "a pointer"
+    callee = call.referenced
+    if callee is not None and callee.get_definition() is not None:
+        advice = "a region cannot call your own functions; make it a macro"
+    else:
+        advice = "it is not among the math functions that a region can call"
+    return _refuse(call, f"unknown call of `{name}`: {advice}")
 
 
 def _unsupported(cursor: cindex.Cursor) -> Failure:

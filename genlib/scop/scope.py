@@ -11,7 +11,11 @@ from .pragmas import Region
 
 Key = tuple[int, str]
 
-_HOLDERS_OF_ONE = ("FOR_STMT", "WHILE_STMT", "IF_STMT", "LABEL_STMT")
+_HOLDERS_OF_ONE = (
+    *("FOR_STMT", "WHILE_STMT", "DO_STMT", "IF_STMT"),
+    *("LABEL_STMT", "CASE_STMT", "DEFAULT_STMT"),
+)
+_BODIES = ("FOR_STMT", "IF_STMT", "COMPOUND_STMT", "UNEXPOSED_STMT")
 
 
 def key_of(declaration: cindex.Cursor) -> Key:
@@ -84,9 +88,7 @@ def _is_body(
     words = (t for t in parent.get_tokens() if t.kind == cindex.TokenKind.KEYWORD)
     elses = (word.location.offset for word in words if word.spelling == "else")
     is_torn = any(at in region.inner and at not in span_of(touched[0]) for at in elses)
-    return (
-        kind_of(touched[0]) in ("FOR_STMT", "IF_STMT", "COMPOUND_STMT") and not is_torn
-    )
+    return kind_of(touched[0]) in _BODIES and not is_torn
 
 
 def _holds(outer: range, inner: range) -> bool:

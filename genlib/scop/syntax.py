@@ -44,6 +44,8 @@ class Variable:
     spelling: str
     type: Type
     """Of the elements, for an array."""
+    is_enum: bool
+    """Then `type` is the integer type that holds it."""
     rank: int
     place: Place
     is_local: bool

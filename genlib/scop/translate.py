@@ -9,11 +9,13 @@ from pathlib import Path
 import islpy as isl
 
 from ..diagnostics import Failure, Place
+from ..libclang import place_of
 from ..sources import encode, read_source
 from .budget import OverBudget, bounded
 from .emit_files import Offload, Replacement, header_file, host_file, kernel_file
 from .macros import constant_macros
 from .names import Names
+from .overloads import overloaded_calls
 from .parse import parse_program
 from .plan import make_plan
 from .pragmas import find_regions
@@ -51,6 +53,12 @@ def translate(path: Path, options: Sequence[str] = ()) -> Translation:
             macros = constant_macros(unit, source, region, options)
             replacements.append(Replacement(region, offload.interface, macros))
             offloads.append(offload)
+    for call in overloaded_calls(unit, [each.region for each in replacements]):
+        message = (
+            f"C converts the argument of `{call.spelling}` here and C++ does not, so "
+            f"nvcc's build may print other values; cast it, or compile the host file as C"
+        )
+        notes.append((place_of(call), message))
     header = f"{path.stem}_kernel.hu"
     files = {
         f"{path.stem}_host.cu": host_file(path, source, header, replacements),

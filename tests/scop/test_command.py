@@ -75,6 +75,42 @@ def test_a_region_without_parallelism_stays(translated, capsys, loops):
     assert capsys.readouterr().err.startswith("in.c:2: note: no loop of this region")
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("sqrt(*x)", "sqrt((*x * 2))", "fmax(*x, x[1])", "ldexp(*x, n)", "exp(1.L)"),
+        *("abs(*x)", "abs(n * 2L)", "sqrt(n)", "sqrt(*x * 2.)", "sqrt((double)*x)"),
+        *("sqrtf(*x)", "sqrtf(2.)", "pow(*x, 2)", "fmax(*x, 1.)", "abs((short)n)"),
+    ],
+)
+def test_a_call_that_cpp_reads_differently_gets_a_note(translated, capsys, call):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    head = "#include <math.h>\n#include <stdlib.h>\n"
+    translated(f"{head}double g(int n, float *x) {{ return {call}; }}\n")
+    in_c = {"abs": "int", "sqrtf": "float"}.get(call.partition("(")[0], "double")
+    Path("probe.cc").write_text(
+        f"{head}int n; float *x; decltype({call}) value; {in_c} *same = &value;"
+    )
+    probe = subprocess.run(["g++", "-fsyntax-only", "probe.cc"], capture_output=True)
+    notes = re.findall(r"in.c:(\d+): note: .* as C$", capsys.readouterr().err, re.M)
+    assert notes == (["3"] if probe.returncode else [])
+
+
+def test_a_call_that_only_a_kernel_makes_gets_no_note(translated, capsys):
+    loops = "for (int i = 0; i < n; i++) x[i] = sqrt(x[i]);"
+    translated("#include <math.h>\n" + function("int n, float *x", loops))
+    assert capsys.readouterr().err == ""
+
+
+def test_enums_are_passed_in_a_way_that_cpp_takes(translated):
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    translated((PROGRAMS / "language.c").read_text(), "-I", PROGRAMS)
+    command = ["g++", "-fsyntax-only", "-I", PROGRAMS, "-x", "c++", "in_host.cu"]
+    assert subprocess.run(command).returncode == 0
+
+
 def test_pragmas_count_only_where_the_compiler_sees_them(translated, capsys):
     translated(
         '/*\n#pragma scop\n*/ char *s = "\\\n#pragma scop";\n'

@@ -128,6 +128,38 @@ static void recurrences(int n) {
   SHOW(B), SHOW(x);
 }
 
+#define SWAP(a, b) do { double kept = a; a = b; b = kept; } while (0)
+typedef enum { RED, BLACK } colour;
+enum sign { MINUS = -1, PLUS = 1 };
+
+static void idioms(int n, colour first) {
+  static colour board[N][N];
+  static const enum sign signs[2] = {MINUS, PLUS};
+  enum sign last = PLUS;
+  switch (first) {
+  case RED:
+#pragma scop
+#pragma unroll
+    for (int i = 0; i < n; i++)
+#pragma GCC unroll 4
+      for (int j = 0; j < i; j++)
+        SWAP(A[i][j], A[j][i]);
+#pragma endscop
+    break;
+  default:
+#pragma scop
+    for (int i = first; i < n; i++)
+      for (int j = 0; j < n; j++) {
+        board[i][j] = (colour)((i + j) % 2);
+        last = signs[j % 2];
+        B[i][j] += last + (board[i][j] - 1);
+      }
+#pragma endscop
+  }
+  printf("last=%d\n", last);
+  SHOW(A), SHOW(B), SHOW(board);
+}
+
 int main(int argc, char **argv) {
   int n = argc > 1 ? atoi(argv[1]) : N;
   double total = 0.5;
@@ -140,5 +172,7 @@ int main(int argc, char **argv) {
   repeated(n);
   work_array(n);
   recurrences(n);
+  idioms(n, RED);
+  idioms(n, BLACK);
   return 0;
 }
