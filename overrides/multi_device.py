@@ -7,26 +7,32 @@ from contextlib import ExitStack
 from typing import Literal
 
 import cu
-from cu._api import exec_deprecated as generated
+from cu import _direct as direct
+from cu._cells import Cells
 from cu._deprecation import deprecated
-from cu._kinds import sequence
+from cu._error import driver_error
+from cu._kinds import UINT32, sequence
 from cu._uses import Uses
 from genlib.override import replaces
 
+_NAME = "cuLaunchCooperativeKernelMultiDevice"
+
 
 @replaces("cuLaunchCooperativeKernelMultiDevice")
-@deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice", category=None)
+@deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice")
 def launch_cooperative_kernel_multi_device(
     launch_params_list: Sequence[cu.LaunchParams],
     flags: cu.MultiDeviceLaunchFlags | Literal[0] = 0,
 ) -> None:
     """Launches one kernel on each of several devices, so that they can cooperate."""
     launches = sequence(launch_params_list, "launch_params_list")
+    cells = Cells.holding(cu.LaunchParams, launches, "launch_params_list")
+    flags = cu.MultiDeviceLaunchFlags._check(flags, "flags")
+    UINT32._check(flags, "flags")
     with ExitStack() as queued:
-        for number, launch in enumerate(launches):
+        for launch in launches:
             uses = Uses()
-            uses.struct(cu.LaunchParams, launch, f"launch_params_list[{number}]")
-            queued.enter_context(
-                uses.on(launch.stream, "cuLaunchCooperativeKernelMultiDevice")
-            )
-        generated.launch_cooperative_kernel_multi_device(launches, flags)
+            uses.block(launch._block)
+            queued.enter_context(uses.on(launch.stream, _NAME))
+        if status := getattr(direct, _NAME)(cells.or_null(), cells.length, flags):
+            raise driver_error(status, _NAME)

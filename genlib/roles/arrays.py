@@ -7,6 +7,7 @@ from ..bind.forms import sequence
 from ..bind.types import integer_kind
 from ..declarations import Shape
 from ..model import Argument
+from ..report import Unsure
 from .base import Call, Phase, Role, Step
 
 
@@ -14,6 +15,7 @@ class ArrayIn(Role):
     """A sequence, whose `count` is filled in, or whose `length` is an expression."""
 
     keys = ("count", "length", "optional", "updated", "sizes", "writes", "type")
+    needs = ("count|length",)
     needs_direct = True
 
     def bind(self) -> None:
@@ -62,6 +64,7 @@ class ArrayOut(Role):
     """A list whose `length` is an expression. `count` gets that, and may cut it short."""
 
     keys: ClassVar[tuple[str, ...]] = ("length", "count", "type")
+    needs: ClassVar[tuple[str, ...]] = ("length",)
     needs_direct = True
 
     def bind(self) -> None:
@@ -99,8 +102,10 @@ class TwoCall(ArrayOut):
     """A list whose `count` a first call tells. With `limit`, the caller may cap it."""
 
     keys = ("count", "limit")
+    needs = ("count",)
 
     def bind(self) -> None:
+        _require_pointer_count(self)
         super().bind()
         if self.entry.flag("limit"):
             self.argument = Argument("limit", "int | None", "None", keyword_only=True)
@@ -124,9 +129,10 @@ class TwoCall(ArrayOut):
 class LentArray(ArrayOut):
     """A list that the driver keeps and points to. It is copied at once."""
 
-    keys = ("count",)
+    keys = needs = ("count",)
 
     def bind(self) -> None:
+        _require_pointer_count(self)
         self.ctype = self.pointee
         super().bind()
 
@@ -143,10 +149,11 @@ class LentArray(ArrayOut):
 class LentBytes(Role):
     """Bytes that the driver keeps and points to. They are copied at once."""
 
-    keys = ("count",)
+    keys = needs = ("count",)
     needs_direct = True
 
     def bind(self) -> None:
+        _require_pointer_count(self)
         self._counter = f"{self.name}_size"
         self.site.claim(self.entry.text("count"), self._counter, is_output=True)
         self.output = "bytes"
@@ -179,3 +186,9 @@ class TextOut(Role):
 
     def result(self, call: Call) -> str:
         return f"{self.name}.get()"
+
+
+def _require_pointer_count(role: Role) -> None:
+    count = role.site.parameter(role.entry.text("count"))
+    if not count.type.points_to(Shape.INTEGER):
+        raise Unsure(f"has the driver tell a count in `{count}`, which it cannot")

@@ -15,6 +15,7 @@ def table_name(enum: EnumClass) -> str:
 
 
 class _Attribute(Role):
+    needs = ("of",)
     needs_direct = True
 
     def bind(self) -> None:

@@ -96,6 +96,8 @@ class Role:
 
     keys: ClassVar[tuple[str, ...]] = ()
     """What its table entry may say."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    """What it must say. Of keys that `|` joins, one will do."""
 
     argument: Argument | None = None
     has_soft_default = False
@@ -121,6 +123,9 @@ class Role:
 
     def __init__(self, site: Site, parameter: Parameter, entry: Entry) -> None:
         entry.allow("role", "rename", *self.keys)
+        for keys in self.needs:
+            if not any(key in entry for key in keys.split("|")):
+                raise entry.failure(f"this role needs `{keys.replace('|', '` or `')}`")
         self.site, self.forms, self.entry = site, site.forms, entry
         self.c_name, self.ctype = parameter.name, parameter.type
         self.name = site.names[parameter.name]

@@ -32,6 +32,7 @@ class Options(Role):
     """A mapping, for an array of options, one of their `values`, and their `count`."""
 
     keys = ("values", "count", "logs")
+    needs = ("values", "count")
     needs_direct = is_resource = needs_uses = True
 
     def bind(self) -> None:
@@ -65,7 +66,7 @@ class Options(Role):
 class KernelArguments(Role):
     """The arguments of the kernel `of`."""
 
-    keys = ("of",)
+    keys = needs = ("of",)
     is_resource = needs_uses = True
 
     def bind(self) -> None:

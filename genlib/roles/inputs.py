@@ -1,5 +1,6 @@
 """Single values that go in."""
 
+import json
 from collections.abc import Iterable
 
 from ..bind.types import HOST_POINTER, integer_kind
@@ -89,7 +90,9 @@ class Text(Role):
 
     def bind(self) -> None:
         is_path = any(word in self.c_name.lower() for word in ("path", "file", "fname"))
-        default = f'"{self.entry.text("default")}"' if "default" in self.entry else None
+        default = (
+            json.dumps(self.entry.text("default")) if "default" in self.entry else None
+        )
         self.takes("str | PathLike[str]" if is_path else "str", default)
 
     def passed(self, call: Call) -> str:
