@@ -6,8 +6,6 @@ only the chunks that it has not seen lately.
 
 import ast
 import builtins
-import os
-import signal
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,10 +19,10 @@ from .emit.handles import HANDLES
 from .emit.runtime import RUNTIME
 from .emit.text import WIDTH, Chunk, Import, Module, indent, is_definition
 from .formatting import format_python
+from .parallel import spread
 from .scopes import Scope
 from .writer import MARK
 
-_WORTH_A_POOL = 100
 _KEPT = 4000
 """Chunks of earlier runs fill the cache up to this many."""
 _CODE = ("layout.py", "formatting.py", "scopes.py", "emit/folding.py")
@@ -52,9 +50,11 @@ def lay_out(modules: list[Module], names: Mapping[str, Import]) -> dict[str, str
     known: dict[str, _Laid] = recall("layout", key) or {}
     new = sorted(chunks.keys() - known.keys(), key=len, reverse=True)
     laid = {text: known[text] for text in chunks.keys() & known.keys()}
-    drafts = [folded(text) if chunks[text].imports is None else text for text in new]
-    laid.update(zip(new, _map(drafts), strict=True))
     if new:
+        # Imports black once, before any workers are forked.
+        format_python("")
+        drafts = [folded(t) if chunks[t].imports is None else t for t in new]
+        laid.update(zip(new, spread(_lay_chunk, drafts), strict=True))
         spare = ((text, each) for text, each in known.items() if text not in laid)
         room = max(_KEPT - len(laid), 0)
         remember("layout", key, laid | dict(islice(spare, room)))
@@ -67,23 +67,6 @@ def _all_chunks(module: Module) -> Iterator[Chunk]:
     for chunk in module.chunks:
         yield chunk
         yield from chunk.members
-
-
-def _map(texts: list[str]) -> Iterable[_Laid]:
-    cores = len(os.sched_getaffinity(0))
-    if len(texts) < _WORTH_A_POOL or cores == 1:
-        return map(_lay_chunk, texts)
-    import multiprocessing
-
-    # Imports black once, before the workers are forked.
-    format_python("")
-    with multiprocessing.get_context("fork").Pool(cores, _start_worker) as pool:
-        return pool.map(_lay_chunk, texts, chunksize=4)
-
-
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _lay_chunk(text: str) -> _Laid:

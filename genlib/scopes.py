@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_Naming = ast.alias | ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.Global
+_Annotated = ast.arg | ast.AnnAssign
+_Binding = _Function | _Comprehension | ast.ClassDef | _Naming | _Annotated
 
 
 class Scope:
@@ -34,9 +37,11 @@ class Scope:
             elif isinstance(node, ast.Call):
                 self._note_quoted(node)
                 self._visit([node.func, *node.args, *node.keywords])
-            elif not isinstance(node, ast.Constant):
+            elif isinstance(node, _Binding):
                 self._note_quoted(node)
                 self._visit_compound(node)
+            elif node._fields and not isinstance(node, ast.Constant):
+                self._visit(ast.iter_child_nodes(node))
 
     def _visit_compound(self, node: ast.AST) -> None:
         name = getattr(node, "asname", None) or getattr(node, "name", None)

@@ -25,6 +25,8 @@ class Forms(Types):
     def __init__(self, api: Api, reserved: Iterable[str]) -> None:
         super().__init__(api, reserved)
         self._begun = set[str]()
+        handles = api.handles.values()
+        self._referring = {each.name for each in handles if "plain" not in each.traits}
 
     def form(self, ctype: CType, place: Place, entry: Entry | None = None) -> Form:
         if scalar := self.scalar(ctype, entry):
@@ -60,15 +62,8 @@ class Forms(Types):
 
     def refers(self, form: Form) -> bool:
         """Whether a value of `form` can stand for a resource that must be kept."""
-        names = set(re.findall(r"\w+", form.kind))
-        return bool(
-            _REFERRING.search(form.kind)
-            or any(s.refers and s.name in names for s in self.api.structs.values())
-            or any(
-                handle.name in names and "plain" not in handle.traits
-                for handle in self.api.handles.values()
-            )
-        )
+        names = re.findall(r"\w+", form.kind)
+        return bool(_REFERRING.search(form.kind) or self._referring.intersection(names))
 
     def attribute_forms(self, enum: EnumClass) -> dict[str, Form]:
         """For each member of `enum`, the form of the value that goes with it."""
@@ -95,6 +90,8 @@ class Forms(Types):
                 aliases=self.claim_aliases(record.aliases, record.place),
                 place=record.place,
             )
+            if self.api.structs[record.name].refers:
+                self._referring.add(name)
         return self.api.structs[ctype.name]
 
     def _fields(self, ctype: CType, place: Place) -> tuple[StructField, ...]:

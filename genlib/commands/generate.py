@@ -1,6 +1,7 @@
 """Writes the `cu` package for a cuda.h, with its TODO.md."""
 
 import argparse
+from collections.abc import Container
 from pathlib import Path
 
 from ..diagnostics import Failure, Place
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     if args.strict and (items := package.api.report.open_items()):
         (place, message), *rest = items
         raise Failure(place, "\n".join([message, *(f"{p}: {m}" for p, m in rest)]))
-    obsolete = [path for path in _written_before(args.output) if path not in files]
+    obsolete = _obsolete(args.output, files)
     if args.check:
         check_files(files, obsolete)
         print(f"{args.output} is up to date")
@@ -66,12 +67,13 @@ def run(args: argparse.Namespace) -> None:
         print(_summary(package, args.output, changed))
 
 
-def _written_before(folder: Path) -> list[Path]:
+def _obsolete(folder: Path, files: Container[Path]) -> list[Path]:
+    """What the last run wrote besides `files`."""
     if folder.exists() and not folder.is_dir():
         raise Failure(Place.of(folder), "the output must be a folder")
     manifest = folder / MANIFEST
     names = read_source(manifest).splitlines()[1:] if manifest.is_file() else []
-    paths = (folder / name for name in names)
+    paths = (folder / name for name in names if folder / name not in files)
     return [path for path in paths if path.resolve().is_relative_to(folder.resolve())]
 
 

@@ -9,7 +9,7 @@ from .text import WIDTH
 
 _DEFINITION = re.compile(r"( *)(def \w+\()(.*)(\) -> .*)")
 _CALL = re.compile(
-    r"( *)((?:raise|return|\(?[\w, ]+\)? =) [\w.]+\()(.*)(\)(?: from None)?)"
+    r"( *)((?:raise|return|\(?[\w, ]+\)? =|\w+: [^=]+ =) [\w.]+\()(.*)(\)(?: from None)?)"
 )
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},#]""")
 

@@ -181,16 +181,21 @@ class _Merger:
                     _claim(exports, name, export)
         for source in self._sources:
             file = source.file
+            wanted = {name for piece in file.pieces for name in piece.replaces}
+            known = exports.items() if wanted else ()
+            at_stake = {n: e for n, e in known if not wanted.isdisjoint(e.c_names)}
             # A function's overloads come first, and its `replaces` last.
             for piece in reversed(self._kept(file.pieces)):
                 export = Export(file.module, piece.place, piece.replaces, source.layer)
-                for name, old in list(exports.items()) if piece.replaces else ():
+                for name, old in list(at_stake.items()):
                     if not set(piece.replaces).isdisjoint(old.c_names):
                         _check_replaces(piece, source.layer, old.layer, old.place)
-                        del exports[name]
+                        del exports[name], at_stake[name]
                 for name in file.exports.intersection(piece.names):
                     if name not in exports or exports[name].module != file.module:
                         _claim(exports, name, export)
+                        if piece.replaces:
+                            at_stake[name] = export
         return exports
 
     def _file_imports(self, file: OverrideFile) -> Iterator[tuple[str, Import]]:

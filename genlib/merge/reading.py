@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..cache import remembered
+from ..cache import cache_key, recall, remember
 from ..diagnostics import Failure, Place
 from ..emit.text import Import
 from ..model import Argument, Signature
+from ..parallel import spread
 from ..scopes import Scope, local_names, quoted_types
 from ..sources import files_in, read_source, require_utf8
 from .spans import Edit, Source, Span
@@ -61,13 +62,18 @@ class OverrideFile:
 
 
 def read_overrides(folder: Path) -> list[OverrideFile]:
-    paths = files_in(folder, ".py")
-    return [_read(path) for path in paths if path.name != "__init__.py"]
+    paths = (path for path in files_in(folder, ".py") if path.name != "__init__.py")
+    sources = [(path, read_source(path)) for path in paths]
+    key = cache_key([str(folder)])
+    files: dict[tuple[Path, str], OverrideFile] = recall("overrides", key) or {}
+    if new := [source for source in sources if source not in files]:
+        files.update(zip(new, spread(_read, new), strict=True))
+        remember("overrides", key, {source: files[source] for source in sources})
+    return [files[source] for source in sources]
 
 
-def _read(path: Path) -> OverrideFile:
-    text = read_source(path)
-    return remembered("overrides", (str(path), text), _Reader(path, text).file)
+def _read(source: tuple[Path, str]) -> OverrideFile:
+    return _Reader(*source).file()
 
 
 class _Reader:

@@ -97,7 +97,9 @@ def spelled(member, names):
 def test_a_layout_is_the_c_compilers(shop, members):
     names = ["first"]
     body = " ".join(spelled(member, names) for member in members)
-    shop.declare(f"typedef struct {{ int first; {body} }} CUsome;", "[types.CUsome.tags]")
+    shop.declare(
+        f"typedef struct {{ int first; {body} }} CUsome;", "[types.CUsome.tags]"
+    )
     struct = shop.package().api.structs["CUsome"]
     assert [field.name for field in struct.fields] == names
     claims = [
