@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from generator.workshop import FIRST_LINE, PRELUDE, Workshop, contents
+from generator.workshop import FIRST_LINE, PRELUDE, Workshop, contents, differing
 
 import genlib
 from genlib.headers import download, load
@@ -55,9 +55,9 @@ def test_the_output_is_the_same_whatever_the_seed_the_folder_and_the_cache(tmp_p
         subprocess.run(
             [*COMMAND, *shop.arguments()], env=os.environ | cache, check=True
         )
-        outputs.append(contents(shop.output))
+        outputs.append(shop.output)
     assert shop.generate("--check") == 0
-    assert outputs[0] == outputs[1]
+    assert not differing(*outputs)
     black = [sys.executable, "-m", "black", "--check", "--fast", "--diff", shop.output]
     subprocess.run(black, check=True)
 
@@ -250,7 +250,7 @@ def test_line_ends_marks_and_odd_paths_make_no_difference(shop):
         text = (shop.folder / name).read_text("utf-8")
         (other.folder / name).write_text(text, "utf-8-sig", newline="\r\n")
     assert other.generate() == 0
-    assert contents(other.output) == contents(shop.output)
+    assert not differing(other.output, shop.output)
 
 
 def test_no_cache_outlives_what_it_was_made_from(shop):

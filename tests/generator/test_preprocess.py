@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from generator.workshop import FIRST_LINE, contents
+from generator.workshop import FIRST_LINE, differing
 
 from genlib.cli import main
 from genlib.headers import download, load
@@ -79,7 +79,7 @@ def test_raw_and_sanitized_give_the_same_package(shop):
     assert preprocess(shop.folder, raw) == 0
     for name, header in {"a": raw, "b": shop.folder / "cuda.h"}.items():
         assert main([str(header), "-o", str(shop.folder / name)]) == 0
-    assert contents(shop.folder / "a") == contents(shop.folder / "b") != {}
+    assert not differing(shop.folder / "a", shop.folder / "b")
 
 
 @pytest.fixture

@@ -118,7 +118,10 @@ def test_a_role_in_the_wrong_place_is_never_a_crash(shop, role, other, data):
     except Failure as failure:
         assert failure.place.file.endswith("table.toml")
     else:
-        assert ("cuGet" in package.api.wrappers) != ("cuGet" in to_do(package))
+        listed = {
+            n for each in to_do(package).values() for n in (each.name, *each.blocks)
+        }
+        assert ("cuGet" in package.api.wrappers) != ("cuGet" in listed)
         for module in package.merged.modules:
             for chunk in module.chunks:
                 compile(chunk.text, module.name, "exec")

@@ -168,7 +168,7 @@ EXPECTED = """\
 
 ## To do
 
-- cuda.h:25: `cuPour` takes `void *p`: a pointer to bytes of unknown size and direction
+- cuda.h:24: `cuPour` takes `void *p`: a pointer to bytes of unknown size and direction
 
 ## Other changes
 

@@ -92,6 +92,13 @@ def contents(folder):
     }
 
 
+def differing(one, other):
+    """The names of the files in which two folders differ."""
+    ours, theirs = contents(one), contents(other)
+    assert ours
+    return sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
+
+
 def to_do(package):
     report = package.api.report
     return report.ctypes | report.declarations
