@@ -92,9 +92,14 @@ class Life:
         origin = self.origin
         if origin is not None and origin is not queue:
             queue.wait_for(origin)
-        if queue.context is not self.context:
+        if self.context is None and self.payload is not None and self.release is None:
+            # A Python object has no context of its own, and so can take the stream's.
+            queue.context.children[id(self)] = None
+            self.context = queue.context
+        elif queue.context is not self.context:
             self._hold(queue.context)
-        self.queues -= {used for used in tuple(self.queues) if used.is_done}
+        if self.queues:
+            self.queues -= {used for used in tuple(self.queues) if used.is_done}
         self.queues.add(queue)
         if self.kept:
             for life in self.needs():

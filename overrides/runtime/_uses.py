@@ -82,7 +82,7 @@ class Uses:
         """Aims at `stream`: by default that of the enclosing capture, or the legacy one."""
         stream = ambient.stream if stream is None else stream
         if stream is None:
-            return self.on_legacy(function)
+            return self.on_queue(required_context(function).legacy)
         self.stream = stream._stream
         self.queue = self.stream.life.queue or queue_of(
             required_context(function), stream._value
@@ -90,6 +90,10 @@ class Uses:
         return self
 
     def on_legacy(self, function: str) -> Self:
+        """For a function with no stream, which is done with host memory on return."""
+        self.lives = [
+            life for life in self.lives if type(life.payload) is not memoryview
+        ]
         return self.on_queue(required_context(function).legacy)
 
     def on_queue(self, queue: Queue) -> Self:
