@@ -8,7 +8,7 @@ from typing import Any
 import cu
 from cu._context import Context, required_context, shared_primary
 from cu._explain import call
-from cu._kernel_arguments import KernelArgument, arguments_for
+from cu._kernel_arguments import Arguments, KernelArgument, parameter_sizes
 from cu._launch_pointers import Strided, typed_span
 from cu._launch_target import Dimensions, Request, Target
 from cu._queue import Queue, queue_of, relaxed
@@ -60,15 +60,20 @@ def launch_handle(
     uses = Uses()
     life = uses.life(handle._check(handle, "self")._life)
     values = [_plain(value, f"args[{number}]") for number, value in enumerate(args)]
-    arguments = arguments_for(handle, values, "args", uses)
+    arguments = Arguments(values, "args")
     home = life.context if isinstance(handle, cu.Function) else None
     queue = aim(uses, stream, arguments.spans, "launch", home)
     if home not in (None, queue.context):
         raise ValueError("`stream` belongs to another context than this Function")
-    target = _target_of(handle, queue.context)
-    if geometry := target.geometry(request):
-        with queue.context, uses:
-            target.launch(geometry, queue.value, arguments.address)
+    for span in arguments.spans:
+        uses.span(span)
+    uses.block(arguments)
+    with queue.context:
+        target = _target_of(handle, queue.context)
+        arguments.fitting(parameter_sizes(target.function, life), "args")
+        if geometry := target.geometry(request):
+            with uses:
+                target.launch(geometry, queue.value, arguments.address)
 
 
 def _plain(value: Any, name: str) -> Any:
@@ -84,8 +89,8 @@ def _target_of(handle: cu.Function | cu.Kernel, context: Context) -> Target:
     targets: dict[Context, Target] = vars(handle).setdefault("_targets", {})
     if context not in targets:
         function = handle._value
-        with context, relaxed():
-            if isinstance(handle, cu.Kernel):
+        if isinstance(handle, cu.Kernel):
+            with relaxed():
                 function = int(call("cuKernelGetFunction", function))
         targets[context] = Target(context, function, "the kernel")
     return targets[context]

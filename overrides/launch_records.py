@@ -10,8 +10,10 @@ import cu
 from cu import _driver as driver
 from cu._block import Block
 from cu._explain import call
+from cu._kinds import Number
 from cu._launch_signature import Signature
 from cu._launch_target import Geometry, Target
+from cu._life import Life
 from cu._queue import Queue
 from cu._uses import _require_peer
 
@@ -36,53 +38,58 @@ class Record:
         queue: Queue,
     ) -> None:
         self.signature, self._context = signature, queue.context
-        self._values = arguments.data[: signature.table]
-        self._node: Any = None
+        self._arguments, self._node = arguments, None
+        # The graph keeps what they point to, and a closed Batch must keep nothing.
+        arguments.referents.clear()
         if geometry:
             stream = cu.Stream.from_handle(queue.value)
             (node,) = cu.stream_get_capture_info(stream).dependencies
             self._node = driver.CUgraphNode(node._value)
-            self._shape = (
-                target.function,
-                *geometry.grid,
-                *geometry.block,
-                geometry.shared,
-            )
+            self._params = Block(_NODE_PARAMS.size)
+            shape = (*geometry.grid, *geometry.block, geometry.shared)
+            table = arguments.address + signature.table
+            fields = (target.function, *shape, table, 0, 0, 0)
+            _NODE_PARAMS.pack_into(self._params.data, 0, *fields)
+            self._raw_params = driver.CUDA_KERNEL_NODE_PARAMS(_ptr=self._params.address)
 
     def update(self, executable: cu.GraphExec, values: Mapping[str, Any]) -> None:
-        signature = self.signature
-        if unknown := values.keys() - signature.parameters.keys():
-            names = ", ".join(signature.parameters) or "none"
-            raise TypeError(
-                f"{signature.name}() has no parameter `{min(unknown)}`; it has {names}"
-            )
-        # A fresh block, so that a wrong argument changes nothing.
-        block = signature.block()
-        block.data[: signature.table] = self._values
-        changed = [signature.parameters[name] for name in values]
+        """Sets all of `values`, or none."""
+        block, raw = self._arguments, executable._check(executable, "self")._graph_exec
+        before = block.data.raw
         try:
-            for span in signature.fill(
-                block, zip(changed, values.values(), strict=True)
-            ):
+            needs = [self._store(name, value) for name, value in values.items()]
+            if self._node is not None:
+                self._apply(raw)
+        except BaseException:
+            block.data.raw = before
+            raise
+        for name, lives in zip(values, needs, strict=True):
+            if lives is not None:
+                raw.life.keep((self._arguments.address, name), lives)
+
+    def _store(self, name: str, value: Any) -> list[Life] | None:
+        """Returns what the argument needs, unless it is a number."""
+        signature, block = self.signature, self._arguments
+        try:
+            if name not in signature.parameters:
+                names = ", ".join(signature.parameters) or "none"
+                raise TypeError(f"there is no parameter `{name}`; it has {names}")
+            parameter = signature.parameters[name]
+            if isinstance(parameter.kind, Number):
+                parameter.kind.store(block, parameter.offset, value, name)
+                return None
+            for span in signature.fill(block, [(parameter, value)]):
                 if span.device not in (None, self._context.device):
                     _require_peer(span, self._context)
+            return list(block.lives())
         except (TypeError, ValueError, OverflowError) as error:
             signature.blame(error)
             raise
-        if self._node is None:
-            return
-        params = Block(_NODE_PARAMS.size)
-        table = block.address + signature.table
-        _NODE_PARAMS.pack_into(params.data, 0, *self._shape, table, 0, 0, 0)
-        raw = executable._check(executable, "self")._graph_exec
-        with self._context:
-            node_params = driver.CUDA_KERNEL_NODE_PARAMS(_ptr=params.address)
-            call("cuGraphExecKernelNodeSetParams", raw, self._node, node_params)
-        self._values = block.data[: signature.table]
-        for name, kind, offset in changed:
-            referents = block.referents.items()
-            inside = (r for at, r in referents if offset <= at < offset + kind.size)
-            lives = [life for referent in inside for life in referent.lives]
-            slot = (name, int(self._node))
-            if lives or slot in (raw.life.kept or ()):
-                raw.life.keep(slot, lives)
+        finally:
+            block.referents.clear()
+
+    def _apply(self, executable: Any) -> None:
+        if driver.cuCtxGetCurrent()[1] != self._context.raw:
+            with self._context:
+                return self._apply(executable)
+        call("cuGraphExecKernelNodeSetParams", executable, self._node, self._raw_params)

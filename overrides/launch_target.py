@@ -6,7 +6,8 @@ import ctypes
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
+from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
 import cu
@@ -51,27 +52,23 @@ class Geometry(NamedTuple):
     cluster: _Triple | None
     cooperative: bool
 
-    def config(self, stream: int) -> Any:
-        """A `CUlaunchConfig`, which keeps what it points to."""
+    def config(self, stream: int) -> bytes:
+        """A `CUlaunchConfig`, which ctypes passes by address."""
         grid, block, shared, cluster, cooperative = self
-        attributes, count = _attributes(cluster, cooperative)
-        config = (ctypes.c_char * _CONFIG.size)()
-        config.attributes = attributes  # type: ignore[attr-defined]
-        address = ctypes.addressof(attributes) if count else 0
-        _CONFIG.pack_into(config, 0, *grid, *block, shared, stream, address, count)
-        return config
+        _, address, count = _attributes(cluster, cooperative)
+        return _CONFIG.pack(*grid, *block, shared, stream, address, count)
 
 
-@lru_cache(maxsize=64)
-def _attributes(cluster: _Triple | None, cooperative: bool) -> tuple[Any, int]:
+@cache
+def _attributes(cluster: _Triple | None, cooperative: bool) -> tuple[Any, int, int]:
+    """An array, with its address and length. It is kept, for configs to point to."""
     attributes = [cu.LaunchAttribute(cooperative=1)] if cooperative else []
     if cluster:
         x, y, z = cluster
         size = cu.LaunchAttributeValueClusterDim(x=x, y=y, z=z)
         attributes.append(cu.LaunchAttribute(cluster_dim=size))
-    return ctypes.create_string_buffer(b"".join(map(bytes, attributes))), len(
-        attributes
-    )
+    array = ctypes.create_string_buffer(b"".join(map(bytes, attributes)))
+    return array, ctypes.addressof(array) if attributes else 0, len(attributes)
 
 
 @cache
@@ -139,12 +136,9 @@ class Target:
                 raise ValueError(f"`block` must not be empty, but is {block}")
         else:
             block = _divide(self._best_block(shared), wanted)
-        grid = tuple(
-            -(-count // (size * step)) * step
-            for count, size, step in zip(
-                wanted, block, [n or 1 for n in cluster or (1, 1, 1)], strict=True
-            )
-        )
+        grid = _rounded_up(wanted, block)
+        if cluster and 0 not in cluster:
+            grid = tuple(map(mul, _rounded_up(grid, cluster), cluster))
         if max(grid) >> 32:
             raise OverflowError(f"`threads` is too large for any grid: {threads}")
         return grid, block
@@ -241,12 +235,18 @@ class Target:
 
 
 def _triple(value: Any, name: str, kind: Any = UINT32) -> _Triple:
-    if not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
+    is_one = type(value) is int or not hasattr(value, "__len__")
+    if is_one or getattr(value, "ndim", 1) == 0:
         return kind._check(value, name), 1, 1
     sizes = [kind._check(size, name) for size in sequence(value, name)]
     if not 1 <= len(sizes) <= 3:
         raise ValueError(f"`{name}` must have one to three sizes, not {len(sizes)}")
     return (*sizes, 1, 1)[:3]
+
+
+def _rounded_up(total: _Triple, part: _Triple) -> _Triple:
+    """How many of `part` it takes to cover `total`, along each axis."""
+    return -(-total[0] // part[0]), -(-total[1] // part[1]), -(-total[2] // part[2])
 
 
 def _divide(size: int, wanted: _Triple) -> _Triple:

@@ -62,7 +62,8 @@ class Variable(Generic[_T]):
             raise ValueError(f"`{self._name}` is `const`")
         buffer, block = self._ready(ctx, stream), Block(self._kind.size)
         host: Any = value
-        if not (isinstance(host, np.ndarray) and host.dtype == buffer.dtype):
+        layout = (host.dtype, host.shape) if isinstance(host, np.ndarray) else None
+        if layout != (buffer.dtype, buffer.shape):
             self._kind.store(block, 0, value, self._name)
             host = np.frombuffer(block.data, buffer.dtype, buffer.size)
             host = host.reshape(buffer.shape)

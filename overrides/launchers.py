@@ -37,6 +37,7 @@ class Launcher(Protocol[_P]):
 
     def function(self, ctx: cu.Ctx | None = None) -> cu.Function:
         """The kernel's handle in `ctx`, by default the current context."""
+        ...
 
 
 class DeviceCode:
@@ -101,7 +102,7 @@ class _Kernel:
         self._fast: FastPath = vars(self).setdefault("_fast", fast)
         self.launcher.__globals__.update(self._fast.names)
         self.launcher.__kwdefaults__ = self._defaults
-        self.launcher.__code__ = self._fast.code()
+        self.launcher.__code__ = self._fast.source.own()
         return self.launcher
 
     def _launch(self, values: Sequence[Any], request: Request, stream: Any) -> None:

@@ -79,10 +79,7 @@ class _Module:
             f"{_stem(units[number])} {name}" if counts[name] > 1 else name
             for name, (number, _) in zip(wanted, self._things, strict=True)
         ]
-        # A name that needs no change comes first, so that no other can take it.
-        order = sorted(range(len(wanted)), key=lambda i: not wanted[i].isidentifier())
-        claimed = {index: self._names.claim(wanted[index]) for index in order}
-        return [claimed[index] for index in range(len(wanted))]
+        return self._names.claim_all(wanted)
 
     def declarations(self) -> str:
         program = self._program
@@ -121,10 +118,10 @@ class _Module:
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def _kernel(self, name: str, kernel: Kernel, code: str) -> str:
-        names, types = Namespace(_KEYWORDS), self._types
+        names = Namespace(_KEYWORDS).claim_all([p.name for p in kernel.parameters])
+        types = self._types
         forms, declared = [ascii(kernel.symbol)], []
-        for parameter in kernel.parameters:
-            own = names.claim(parameter.name)
+        for own, parameter in zip(names, kernel.parameters, strict=True):
             forms.append(f"{own}={types.form(parameter.type, parameter.spelling)}")
             declared.append(f"{own}: {types.annotation(parameter.type)}")
         declared += ["*", *(f"{word}: {rest}" for word, rest in _KEYWORDS.items())]

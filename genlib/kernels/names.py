@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class Namespace:
@@ -12,6 +12,15 @@ class Namespace:
     def __init__(self, reserved: Iterable[str] = (), *, public: bool = False) -> None:
         self._taken = {*keyword.kwlist, "__debug__", *reserved}
         self._is_public = public
+
+    def claim_all(self, wanted: Sequence[str]) -> list[str]:
+        """A name that needs no change comes first, so that no other can take it."""
+        order = sorted(range(len(wanted)), key=lambda i: not self._is_free(wanted[i]))
+        claimed = {index: self.claim(wanted[index]) for index in order}
+        return [claimed[index] for index in range(len(wanted))]
+
+    def _is_free(self, name: str) -> bool:
+        return name.isidentifier() and name not in self._taken and name[0] != "_"
 
     def claim(self, wanted: str) -> str:
         """`wanted` as an identifier, with trailing underscores where it clashes."""

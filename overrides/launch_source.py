@@ -1,0 +1,261 @@
+"""Writes the code of a repeated launch, which is one Python frame.
+
+A loop over the parameters would cost as much as the driver does. So the code is written
+out for each signature, as `dataclasses` writes an `__init__`. It knows only what the
+general launch has accepted before, and hands all else back to that, faults included.
+No name or other text of a user's goes into it.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from functools import cache
+from types import CodeType
+from typing import Any, NamedTuple
+
+from cu._kinds import Integer, Number, Real
+from cu._launch_pointers import TypedPointer
+from cu._launch_signature import Signature
+from cu._launch_target import Request
+
+__all__: list[str] = []
+
+_OPTIONS = "grid, block, shared, stream, cluster, cooperative, threads"
+_SHAPE = ", ".join(Request._fields)
+
+_FUNCTION = """\
+def launch({parameters}):
+{dispatch}
+    try:
+{find_key}
+        free = sites[key]
+        try:
+            parts = free.pop()
+        except IndexError:
+            parts = makers[key]()
+    except Exception:
+        pass
+    else:
+        try:
+            site, entry, data, home, by_grid, {tickets} = parts
+{convert}
+            try:
+                if threads is None and cluster is None and not (shared or cooperative):
+                    call = by_grid[grid][block]
+                else:
+                    call = site.calls[{shape}]
+            except (KeyError, TypeError):
+                call = site.prepare({shape})
+            pack(data, 0, {values})
+        except Exception:
+            pass
+        else:
+            if call is None:
+                pass
+            elif home is not None and driver.cuCtxGetCurrent()[1] != home:
+                site.visit(call, {shape})
+            elif status := entry(*call):
+                site.recover(status, call, {shape})
+            return
+        finally:
+            free.append(parts)
+    general(({arguments}), Request({shape}), stream)
+"""
+
+_OWN_DISPATCH = """\
+    if foreign and type(a{first}) in foreign:
+        return foreign[type(a{first})]({arguments}{options})"""
+
+# A local holds the life of the stream, and of each argument, until the launch is made.
+_OWN_KEY = """\
+        if stream is not None:
+            raw = stream._stream
+            key = raw.life.queue
+        elif ambient.stream is None:
+            key = {context}.legacy
+        else:
+            raise Unfit
+        if not (key.plain or is_idle(key)):
+            raise Unfit"""
+
+_OWN_POINTER = """\
+            if a{n} is None:
+                p{n} = 0
+            else:
+                life{n} = a{n}._life
+                try:
+                    p{n} = a{n}._tickets[ticket{n}]
+                except (AttributeError, KeyError):
+                    p{n} = ticket{n}.admit(a{n})"""
+
+_FOREIGN_KEY = """\
+        device = {device}
+        current = {current}
+        key = device, current
+        if stream is not None and stream.{handle} != current:
+            raise Unfit
+        if holders and is_recording():
+            raise Unfit"""
+
+_FOREIGN_POINTER = """\
+            if a{n} is None:
+                p{n} = 0
+            elif a{n}.dtype in dtypes{n} and {fits}:
+                p{n} = {address}
+            else:
+                raise Unfit"""
+
+_ALIGNED = """\
+            if p{n} % {alignment}:
+                raise Unfit"""
+
+_ENCODED = """\
+            b{n} = encode(kinds[{n}], a{n}, {queue})"""
+
+
+class Library(NamedTuple):
+    """How to ask a library about its array `{a}`, by the cheapest way that it has."""
+
+    module: str
+    array_class: str
+    stream_getter: Callable[[Any], Any]
+    current: str
+    handle: str
+    device: str
+    fits: str
+    fits_if_complex: str
+    address: str
+
+
+LIBRARIES = (
+    Library(
+        "torch",
+        "Tensor",
+        lambda torch: torch._C._cuda_getCurrentRawStream,
+        current="current_stream(device)",
+        handle="cuda_stream",
+        device="{a}.get_device()",
+        fits="{a}.is_contiguous() and not {a}.is_neg()",
+        fits_if_complex=" and not {a}.is_conj()",
+        address="{a}.data_ptr()",
+    ),
+    Library(
+        "cupy",
+        "ndarray",
+        lambda cupy: cupy.cuda.get_current_stream,
+        current="current_stream(device).ptr",
+        handle="ptr",
+        device="{a}.data.device_id",
+        fits="{a}._c_contiguous",
+        fits_if_complex="",
+        address="{a}.data.ptr",
+    ),
+)
+
+
+class Source:
+    """The argument number `n` is `a{n}` in the code, and a pointer's address `p{n}`."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._signature = signature
+        self.kinds = [each.kind for each in signature.parameters.values()]
+        self.pointers = {
+            n: kind
+            for n, kind in enumerate(self.kinds)
+            if isinstance(kind, TypedPointer)
+        }
+        self.first = next(iter(self.pointers), None)
+        self._arguments = "".join(f"a{n}, " for n in range(len(self.kinds)))
+        layout, self._values = self._packing()
+        self.pack = struct.Struct(layout).pack_into
+
+    def own(self) -> CodeType:
+        """That of the launcher itself, for this package's own memory and streams."""
+        context, dispatch = 'required_context("")', ""
+        if self.first is not None:
+            context = f"a{self.first}._life.context"
+            dispatch = _OWN_DISPATCH.format(
+                first=self.first, arguments=self._arguments, options=_OPTIONS
+            )
+        code = self._code(
+            [_OWN_POINTER.format(n=n) for n in self.pointers] + self._encoding("key"),
+            parameters=f"{self._arguments}*, {_OPTIONS}",
+            dispatch=dispatch,
+            find_key=_OWN_KEY.format(context=context),
+            tickets=", ".join(f"ticket{n}" for n in self.pointers),
+        )
+        names = (*self._signature.parameters, *code.co_varnames[len(self.kinds) :])
+        return code.replace(co_varnames=names)
+
+    def foreign(self, library: Library) -> CodeType:
+        """For arrays on their library's current stream, which needs no tracking."""
+        convert = []
+        for n, kind in self.pointers.items():
+            dtypes, record_size, alignment = kind.pointee
+            fits = library.fits + f" and {library.device} == device" * (n != self.first)
+            if dtypes is None or any("complex" in dtype for dtype in dtypes):
+                fits += library.fits_if_complex
+            fits, address = fits.format(a=f"a{n}"), library.address.format(a=f"a{n}")
+            convert.append(_FOREIGN_POINTER.format(n=n, fits=fits, address=address))
+            # An array is aligned to its own elements, but not to a vector of them.
+            if record_size and alignment > 1:
+                convert.append(_ALIGNED.format(n=n, alignment=alignment))
+        find_key = _FOREIGN_KEY.format(
+            device=library.device.format(a=f"a{self.first}"),
+            current=library.current,
+            handle=library.handle,
+        )
+        return self._code(
+            convert + self._encoding("None"),
+            parameters=self._arguments + _OPTIONS,
+            dispatch="",
+            find_key=find_key,
+            tickets="",
+        )
+
+    def _encoding(self, queue: str) -> list[str]:
+        return [
+            _ENCODED.format(n=n, queue=queue)
+            for n, kind in enumerate(self.kinds)
+            if not isinstance(kind, Number | TypedPointer)
+        ]
+
+    def _packing(self) -> tuple[str, str]:
+        """The format for `struct`, which checks types and ranges, and what it packs."""
+        layout, values = "<", []
+        for n, (_, kind, offset) in enumerate(self._signature.parameters.values()):
+            layout += f"{offset - struct.calcsize(layout)}x"
+            if n in self.pointers:
+                letter, value = "Q", f"p{n}"
+            elif not isinstance(kind, Number):
+                letter, value = f"{kind.size}s", f"b{n}.data.raw"
+            elif type(kind) in (Integer, Real):
+                letter, value = kind._layout.format[-1], f"a{n}"
+            else:
+                letter, value = kind._layout.format[-1], f'kinds[{n}]._check(a{n}, "")'
+            layout += letter
+            values.append(value)
+        return layout, ", ".join(values)
+
+    def _code(self, convert: list[str], **pieces: str) -> CodeType:
+        text = _FUNCTION.format(
+            convert="\n".join(convert),
+            shape=_SHAPE,
+            values=self._values,
+            arguments=self._arguments,
+            **pieces,
+        )
+        name = self._signature.name
+        return _compile(text).replace(co_name=name, co_qualname=name)
+
+
+@cache
+def _compile(text: str) -> CodeType:
+    import linecache
+
+    # So that a traceback shows the line.
+    filename = f"<launcher {_compile.cache_info().misses}>"
+    linecache.cache[filename] = len(text), None, text.splitlines(True), filename
+    constants = compile(text, filename, "exec").co_consts
+    return next(each for each in constants if isinstance(each, CodeType))

@@ -1,0 +1,44 @@
+"""Modules that earlier releases wrote. Those in `formats/` must never be regenerated."""
+
+import struct
+
+import numpy as np
+import pytest
+
+import cu
+
+
+def test_format_1_still_launches(launching, ctx, driver):
+    from kernels.formats import format_1 as old
+
+    out, records = ctx.empty(4, "f4"), ctx.empty(1, old.Inner.dtype)
+    inner = old.Inner(name=b"ab", weight=0.5)
+    outer = old.Outer(inner=inner, data=out, grid=[[1, 2], [3, 4]])
+    texture, tensor_map = cu.TexObject.from_handle(7), bytes(range(128))
+    old.every(
+        *(out, records, None, old.Sign.MINUS, outer, (1, 2, 3), 1.0, True),
+        *(texture, None, cu.TensorMap.from_bytes(tensor_map)),
+        grid=1,
+        block=1,
+    )
+    assert driver.launches[-1][-1] == [
+        *(struct.pack("Q", address) for address in (out.value, records.value, 0)),
+        struct.pack("i", -1),
+        struct.pack("3sdQ4h", b"ab", 0.5, out.value, 1, 2, 3, 4),
+        struct.pack("3f", 1, 2, 3),
+        b"\x80\x3f",
+        b"\1",
+        struct.pack("Q", 7),
+        bytes(8),
+        tensor_map,
+    ]
+    launching.variables.update(table=8)
+    old.table.write(np.array([5, 6]), ctx)
+    assert old.table.read(ctx).tolist() == [5, 6]
+    with pytest.raises(ValueError, match="`ratio` is `const`"):
+        old.ratio.write(1.0, ctx)
+
+
+def test_a_later_format_asks_for_an_upgrade():
+    with pytest.raises(cu.InstallationError, match=r"k\.cu are in format 99.*upgrade"):
+        cu.DeviceCode("k.cu", format=99, unheard_of=True)
