@@ -293,3 +293,12 @@ def test_jax_arrays_are_read_only(kernels, ctx, monkeypatch):
     assert y.to_host().tolist() == list(range(0, 16, 2))
     with pytest.raises(ValueError, match="`y` is read-only"):
         kernels.saxpy(x, y, 2.0, 8, threads=8)
+
+
+def test_the_custom_op_compiles_and_is_captured(torch, python):
+    examples = str(Path(__file__).parents[2] / "examples")
+    program = (
+        f"import sys; sys.path.append({examples!r}); import torch_op as t; t.main()"
+    )
+    run = python(program)
+    assert "agrees with PyTorch" in run.stdout, run.stderr
