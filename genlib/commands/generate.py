@@ -52,6 +52,10 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     loaded = load_beside_pin(args.header, save=not args.check)
     overrides = [PROJECT_OVERRIDES, *args.overrides]
+    for folder in overrides:
+        if args.output.resolve().is_relative_to(folder.resolve()):
+            message = f"the output would be read as overrides, since it is in {folder}"
+            raise Failure(Place.of(args.output), message)
     package = make_package(loaded.header, str(args.header), overrides, loaded.sha256)
     check_against_bindings(package.api)
     files = {args.output / name: text for name, text in package.files().items()}

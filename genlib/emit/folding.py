@@ -8,9 +8,9 @@ import re
 from .text import WIDTH
 
 _DEFINITION = re.compile(r"( *)(def \w+\()(.*)(\) -> .*)")
-_CALL = re.compile(
-    r"( *)((?:raise|return|\(?[\w, ]+\)? =|\w+: [^=]+ =) [\w.]+\()(.*)(\)(?: from None)?)"
-)
+_START = r"(?:raise|return|\(?[\w, ]+\)? =|\w+: [^=]+ =) "
+_CALL = re.compile(rf"( *)((?:{_START})?[\w.]+\()(.*)(\)(?: from None)?)")
+_CHOICE = re.compile(r"( *)(\w+ = )(None) (if \w+ is None) (else .*)")
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},#]""")
 
 
@@ -20,17 +20,24 @@ def folded(text: str) -> str:
 
 
 def _fold(line: str) -> str:
+    if choice := _CHOICE.fullmatch(line):
+        margin, head, *parts = choice.groups()
+        return _bracketed(margin, f"{head}(", parts, ")", " ")
     found = _DEFINITION.fullmatch(line) or _CALL.fullmatch(line)
     items = _items(found[3]) if found else []
     if not (found and items):
         return line
     margin, head, body, tail = found.groups()
-    if len(f"{margin}    {body}") <= WIDTH:
-        rows = [body]
-    elif len(items) > 1:
-        rows = [f"{item}," for item in items]
-    else:
+    if len(items) == 1 and len(f"{margin}    {body}") > WIDTH:
         return line
+    return _bracketed(margin, head, items, tail, ", ")
+
+
+def _bracketed(margin: str, head: str, parts: list[str], tail: str, gap: str) -> str:
+    """The parts on one line between the brackets if they fit, else on one each."""
+    rows = [gap.join(parts)]
+    if len(f"{margin}    {rows[0]}") > WIDTH:
+        rows = [part + gap.strip() for part in parts]
     return f"\n{margin}".join([margin + head, *(f"    {row}" for row in rows), tail])
 
 

@@ -224,6 +224,10 @@ def test_the_output_must_be_a_folder(shop, refusal):
     assert refusal("-o", shop.header).startswith(f"{shop.header}:1: the output must be")
 
 
+def test_the_output_cannot_be_among_the_overrides(shop, refusal):
+    assert "would be read as overrides" in refusal("-o", shop.overrides / "cu")
+
+
 def test_only_what_genlib_wrote_is_removed(shop):
     for name in ("a", "b"):
         shop.write(f"mine/{name}.py", f"{name} = 1\n")
@@ -256,7 +260,8 @@ def test_line_ends_marks_and_odd_paths_make_no_difference(shop):
 def test_no_cache_outlives_what_it_was_made_from(shop):
     """Each edit keeps the file's size and time, so that only its content tells."""
     copy = shop.folder / "genlib"
-    shutil.copytree(Path(genlib.__file__).parent, copy)
+    bytecode = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(genlib.__file__).parent, copy, ignore=bytecode)
     shop.write("genlib/overrides/__init__.py", "")
     shop.declare(
         "#define CU_SIZE 11\nCUresult cuProd(void);", '[cuProd]\nrename = "aa"'

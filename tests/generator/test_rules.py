@@ -113,6 +113,7 @@ def test_without_its_entries_a_newer_function_is_the_same_or_to_do(
     assert functions & found.keys()
     record_property("to do", f"{len(functions - found.keys())} of {len(functions)}")
 
+    # The tables hide `alias`, a field for the driver's own use that is harmless to show.
     for c_name, struct in untold.structs.items():
         places = {(f.name, f.offset, f.tag) for f in struct.fields if f.name != "alias"}
         assert places <= {
