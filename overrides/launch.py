@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cu
@@ -55,25 +55,25 @@ class Kernel(cu.Kernel):
 
 
 def launch_handle(
-    handle: cu.Function | cu.Kernel, args: Iterable[Any], request: Request, stream: Any
+    handle: cu.Function | cu.Kernel, args: Sequence[Any], request: Request, stream: Any
 ) -> None:
     uses = Uses()
     life = uses.life(handle._check(handle, "self")._life)
-    values = [_plain(value, f"args[{number}]") for number, value in enumerate(args)]
-    arguments = Arguments(values, "args")
+    if Strided in map(type, args):
+        args = [_plain(value, f"args[{number}]") for number, value in enumerate(args)]
+    arguments = Arguments(args, "args")
     home = life.context if isinstance(handle, cu.Function) else None
-    queue = aim(uses, stream, arguments.spans, "launch", home)
-    if home not in (None, queue.context):
+    context = aim(uses, stream, arguments.spans, "launch", home).context
+    if home is not None and home is not context:
         raise ValueError("`stream` belongs to another context than this Function")
-    for span in arguments.spans:
+    try:
+        target, sizes = handle._targets[context]  # type: ignore[union-attr]
+    except (AttributeError, KeyError):
+        target, sizes = _prepare(handle, context)
+    for span in arguments.fitting(sizes, "args").spans:
         uses.span(span)
-    uses.block(arguments)
-    with queue.context:
-        target = _target_of(handle, queue.context)
-        arguments.fitting(parameter_sizes(target.function, life), "args")
-        if geometry := target.geometry(request):
-            with uses:
-                target.launch(geometry, queue.value, arguments.address)
+    uses.lives += arguments.kept
+    target.launch(request, uses, arguments.address)
 
 
 def _plain(value: Any, name: str) -> Any:
@@ -85,15 +85,18 @@ def _plain(value: Any, name: str) -> Any:
     return pointer
 
 
-def _target_of(handle: cu.Function | cu.Kernel, context: Context) -> Target:
-    targets: dict[Context, Target] = vars(handle).setdefault("_targets", {})
-    if context not in targets:
-        function = handle._value
+def _prepare(
+    handle: cu.Function | cu.Kernel, context: Context
+) -> tuple[Target, list[int]]:
+    """What the handle is in `context`, and the sizes of its parameters."""
+    function = handle._value
+    with context, relaxed():
         if isinstance(handle, cu.Kernel):
-            with relaxed():
-                function = int(call("cuKernelGetFunction", function))
-        targets[context] = Target(context, function, "the kernel")
-    return targets[context]
+            function = int(call("cuKernelGetFunction", function))
+        sizes = parameter_sizes(function, handle._life)
+    prepared = Target(context, function, "the kernel"), sizes
+    vars(handle).setdefault("_targets", {})[context] = prepared
+    return prepared
 
 
 def aim(
@@ -106,7 +109,8 @@ def aim(
     """Chooses the stream of a launch that takes `spans`, and with it the context."""
     stream = ambient.stream if stream is None else stream
     if stream is not None:
-        stream = cu.Stream._check(cu.Stream.from_object(stream), "stream")
+        if type(stream) is not cu.Stream or stream.closed:
+            stream = cu.Stream._check(cu.Stream.from_object(stream), "stream")
         queue = stream._life.queue or queue_of(
             home or _context_of(spans, name), stream._value
         )

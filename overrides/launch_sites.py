@@ -9,7 +9,7 @@ from cu._block import Block
 from cu._kinds import Kind
 from cu._launch_pointers import TypedPointer, spans_in
 from cu._launch_signature import Signature
-from cu._launch_target import Request, Target, address_argument, launch_entry
+from cu._launch_target import Request, Target, address_argument, launch_entry, remember
 from cu._life import Life
 from cu._pointer import Pointer
 from cu._queue import PER_THREAD, Queue
@@ -17,7 +17,6 @@ from cu._spans import Span
 
 __all__: list[str] = []
 
-_MOST_SHAPES = 1024
 _MOST_TICKETS = 64
 # Invalid context, and invalid handle.
 _WRONG_CONTEXT = (201, 400)
@@ -41,14 +40,14 @@ class Site:
         self._table = address_argument(self._block.address + signature.table)
         self.calls: dict[tuple[Any, ...], Any] = {}
         """By shape: the driver's arguments, or None for an empty grid."""
-        self._by_grid: dict[Any, dict[Any, Any]] = {}
-        """The same for the usual shapes, with no key to build."""
+        self._by_block: dict[Any, dict[Any, Any]] = {}
+        """The same by block and then grid, where nothing else is given."""
 
     def parts(self) -> tuple[Any, ...]:
         """What a launch unpacks, which is quicker than reading attributes."""
         # Only the default streams depend on which context is current.
         home = self._queue.context.raw if self._queue.value <= PER_THREAD else None
-        return self, launch_entry(), memoryview(self._block.data), home, self._by_grid
+        return self, launch_entry(), memoryview(self._block.data), home, self._by_block
 
     def prepare(self, *shape: Any) -> Any:
         """The call for a shape that it has not met."""
@@ -60,16 +59,15 @@ class Site:
                 self._table,
                 None,
             )
-        if len(self.calls) >= _MOST_SHAPES:
-            self.calls.clear()
-            self._by_grid.clear()
-        try:
-            self.calls[shape] = call
-        except TypeError:
-            # A list is no key, since it can change.
-            return call
-        if shape[2:] == (0, None, False, None):
-            self._by_grid.setdefault(shape[0], {})[shape[1]] = call
+        if shape[2:] != (0, None, False, None):
+            remember(self.calls, shape, call)
+        else:
+            grid, block = shape[:2]
+            try:
+                grids = self._by_block[block]
+            except (KeyError, TypeError):
+                remember(self._by_block, block, grids := {})
+            remember(grids, grid, call)
         return call
 
     def visit(self, call: Any, *shape: Any) -> None:

@@ -38,11 +38,11 @@ def launch({parameters}):
         pass
     else:
         try:
-            site, entry, data, home, by_grid, {tickets} = parts
+            site, entry, data, home, by_block, {tickets} = parts
 {convert}
             try:
                 if threads is None and cluster is None and not (shared or cooperative):
-                    call = by_grid[grid][block]
+                    call = by_block[block][grid]
                 else:
                     call = site.calls[{shape}]
             except (KeyError, TypeError):

@@ -11,12 +11,14 @@ from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
 import cu
+from cu import _driver as driver
 from cu._context import Context
 from cu._direct import entry_point
 from cu._error import Error, driver_error
 from cu._explain import call
 from cu._kinds import UINT32, UINT64, sequence
 from cu._queue import relaxed
+from cu._uses import Uses
 
 __all__ = ["Dimensions"]
 
@@ -29,6 +31,7 @@ _FUNCTION = "cuLaunchKernelEx"
 _CONFIG = struct.Struct("<7I4x2QI4x")
 """`CUlaunchConfig`, which is filled too often to go through its class."""
 _WARP = 32
+_MOST_SHAPES = 1024
 _PORTABLE_CLUSTER = 8
 # Invalid value, out of resources, cooperative launch too large, invalid cluster size.
 _REFUSALS = frozenset({1, 701, 720, 912})
@@ -82,8 +85,17 @@ def launch_entry() -> Any:
     return function
 
 
-def address_argument(address: int) -> Any:
-    return ctypes.c_void_p.from_param(address)
+address_argument = ctypes.c_void_p.from_param
+
+
+def remember(known: dict[Any, Any], shape: object, value: object) -> None:
+    """Keeps a bounded number of shapes, and none with a list, which can change."""
+    if len(known) >= _MOST_SHAPES:
+        known.clear()
+    try:
+        known[shape] = value
+    except TypeError:
+        return
 
 
 class Target:
@@ -93,6 +105,7 @@ class Target:
         self.context, self.function, self.name = context, function, name
         self.argument = address_argument(function)
         self._shared_limit = 0
+        self._known: dict[object, tuple[Geometry | None, bytes]] = {}
         self._best_blocks: dict[int, int] = {}
 
     def geometry(self, request: Request) -> Geometry | None:
@@ -112,11 +125,26 @@ class Target:
             return None
         return Geometry(grid, block, shared, cluster, bool(cooperative))
 
-    def launch(self, geometry: Geometry, stream: int, table: int) -> None:
-        """The context must be current. `table` has a pointer to each argument."""
-        config, parameters = geometry.config(stream), address_argument(table)
-        if status := launch_entry()(config, self.argument, parameters, None):
-            raise self.failure(status, geometry)
+    def launch(self, request: Request, uses: Uses, table: int) -> Geometry | None:
+        """Launches where `uses` is aimed. `table` has a pointer to each argument."""
+        if driver.cuCtxGetCurrent()[1] != self.context.raw:
+            with self.context:
+                return self.launch(request, uses, table)
+        key = (uses.queue.value, *request)
+        try:
+            geometry, config = self._known[key]
+        except (KeyError, TypeError):
+            geometry, config = None, b""
+        if not geometry:
+            geometry = self.geometry(request)
+            config = geometry.config(key[0]) if geometry else b""
+            remember(self._known, key, (geometry, config))
+        if geometry:
+            with uses:
+                parameters = address_argument(table)
+                if status := launch_entry()(config, self.argument, parameters, None):
+                    raise self.failure(status, geometry)
+        return geometry
 
     def failure(self, status: int, geometry: Geometry) -> Error:
         reason = None

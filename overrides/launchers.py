@@ -115,13 +115,9 @@ class _Kernel:
             queue = aim(uses, stream, spans, signature.name)
             loaded = self._images.loaded(queue.context)
             target = loaded.target(self._symbol, signature.name)
-            geometry = target.geometry(request)
             uses.block(arguments)
             uses.life(loaded.module._life)
-            if geometry:
-                with queue.context, uses:
-                    table = arguments.address + signature.table
-                    target.launch(geometry, queue.value, table)
+            geometry = target.launch(request, uses, arguments.address + signature.table)
         except (TypeError, ValueError, OverflowError) as error:
             signature.blame(error)
             raise
