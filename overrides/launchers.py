@@ -13,7 +13,6 @@ from typing import Any, ParamSpec, Protocol, cast
 import cu
 from cu._error import InstallationError
 from cu._launch import aim
-from cu._launch_fast import FastPath
 from cu._launch_images import Images
 from cu._launch_records import Record, recordings
 from cu._launch_signature import Signature
@@ -97,6 +96,9 @@ class _Kernel:
         return cu.Function._lend(target.function, loaded.module._life)
 
     def _specialize(self) -> FunctionType:
+        # Here, so that `import cu` does not pay for it.
+        from cu._launch_fast import FastPath
+
         fast = FastPath(self.signature, self._launch)
         # Of threads that come here at once, all must end with the same one.
         self._fast: FastPath = vars(self).setdefault("_fast", fast)
