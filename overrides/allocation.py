@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import cu
 from cu._allocator import Allocator, Pooled
 from cu._context import Context
+from cu._dlpack import is_on_gpu
 from cu._layouts import Layout, Shape, layout_of, layouts
 from cu._queue import Queue, relaxed
 from cu._sharing import allocate_shareable
@@ -96,6 +97,10 @@ class Ctx(cu.Ctx):
         """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
         import numpy as np
 
+        if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
+            raise TypeError(
+                "`array` is on a GPU already; use it as it is, or copy_from()"
+            )
         host = np.asarray(array, dtype, order="C")
         buffer = self.empty(
             host.shape, host.dtype, stream=stream, managed=managed, shareable=shareable

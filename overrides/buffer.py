@@ -14,7 +14,7 @@ from cu._context import Context, current_context, shared_primary
 from cu._explain import call
 from cu._exports import array_interface, capsule
 from cu._kinds import ADDRESS
-from cu._layouts import Layout, Shape, layout_of
+from cu._layouts import Layout, Shape, layout_of, resolved
 from cu._life import Life
 from cu._pointer import Pointer
 from cu._queue import relaxed
@@ -61,6 +61,9 @@ class Buffer(cu.DevicePtr):
     ) -> Self:
         """Wraps any device memory, and keeps `owner` for as long as that is in use."""
         layout = layout_of(shape, dtype)
+        if isinstance(owner, cu.Handle):
+            # The handle alone would not stop `close` from freeing the memory.
+            owner = cu.Handle._check(owner, "owner")._life
         if isinstance(ptr, Pointer):
             source = Pointer._check(ptr, "ptr")
             if owner is not None:
@@ -123,6 +126,10 @@ class Buffer(cu.DevicePtr):
         """A view of one row, or of a run of rows, as NumPy would give it."""
         if not isinstance(part, slice) and not hasattr(part, "__index__"):
             raise TypeError("a Buffer takes one index or slice, along its first axis")
+        if not isinstance(part, slice) and not -len(self) <= part < len(self):
+            raise IndexError(
+                f"there is no row {part} in a Buffer of shape {self.shape}"
+            )
         rows, rest = range(len(self))[part], self.shape[1:]
         if isinstance(rows, int):
             first, shape = rows, rest
@@ -133,12 +140,10 @@ class Buffer(cu.DevicePtr):
         offset = first * math.prod(rest) * self.dtype.itemsize
         return self._over(self, layout_of(shape, self.dtype), offset)
 
-    def view(self, shape: Shape | None = None, dtype: DTypeLike | None = None) -> Self:
-        """The same bytes with another shape or dtype. By default the shape is flat."""
+    def view(self, shape: Shape = -1, dtype: DTypeLike | None = None) -> Self:
+        """The same bytes with another shape or dtype. One length may be -1."""
         dtype = layout_of(0, self.dtype if dtype is None else dtype).dtype
-        layout = layout_of(
-            self.nbytes // dtype.itemsize if shape is None else shape, dtype
-        )
+        layout = layout_of(resolved(shape, self.nbytes // dtype.itemsize), dtype)
         if layout.nbytes != self.nbytes:
             raise ValueError(
                 f"{layout.shape} of {dtype} is not the {self.nbytes} bytes of {self!r}"
@@ -152,9 +157,7 @@ class Buffer(cu.DevicePtr):
         layout, life = self._layout, self._open_life()
         if out is not None:
             if not isinstance(out, layout.array_type):
-                raise TypeError(
-                    f"`out` must be a NumPy array, not {type(out).__name__}"
-                )
+                raise TypeError(f"`out` must be a NumPy array, not {type(out)}")
             if out.dtype is not layout.dtype or out.shape != layout.shape:
                 layout.require(out.shape, out.dtype, "out")
             if not out.flags.carray:
@@ -190,17 +193,24 @@ class Buffer(cu.DevicePtr):
             return copy_to_device(self._value, life, context, layout, source)
         with context:
             uses = _aimed(stream)
+            if not source.flags.c_contiguous and uses.queue.capture():
+                raise ValueError(
+                    "`source` must be C-contiguous, for replays to read it"
+                )
             device = uses.device(self, "self", anywhere=True)
             copy_on(uses, device, uses.host(in_c_order(source), "source"), True)
 
     def _copy_on_device(self, source: Any, life: Life, stream: Any) -> None:
         if isinstance(source, Buffer):
             self._layout.require(source.shape, source.dtype, "source")
+        elif isinstance(source, list | tuple | bytes):
+            raise TypeError(f"`source` must be an array, not a {type(source).__name__}")
         elif not isinstance(source, Pointer):
             array = describe(source, "source")
             self._layout.require(array.shape, array.dtype, "source")
         span = device_span(source, "source")
         span.require(self.nbytes)
+        device_span(self, "self").require_apart(span, self.nbytes)
         if stream is None:
             finish_work(span.life, span.life.context or self._context(life))
         self._run(life, stream, [span.life], "cuMemcpyAsync", span.address, self.nbytes)
@@ -244,7 +254,8 @@ class Buffer(cu.DevicePtr):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        life = self._open_life()
+        # The consumer holds this object and nothing else, so closing must not free it.
+        life = self._exported_life = self._open_life()
         return array_interface(self, life, self._context(life))
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -268,6 +279,11 @@ class Buffer(cu.DevicePtr):
         ticket = ticket_for(self, life)
         finish_work(life, self._context(life))
         return _received, (ticket, self.shape, self.dtype)
+
+    def __deepcopy__(self, memo: object = None) -> NoReturn:
+        raise TypeError("to copy a Buffer, make another and use its copy_from()")
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         state = ", closed" if self.closed else ""

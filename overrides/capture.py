@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import cu
+from cu import _driver as driver
 from cu._api import stream as generated
 from cu._captures import holders
 from cu._context import lock, required_context
 from cu._life import Life
-from cu._queue import Queue, queue_of
+from cu._parts import close_parts, move_parts
+from cu._queue import Capture, Queue, queue_of
 from genlib.override import replaces
-
-_into_existing: set[int] = set()
-"""The ids of the captures whose graph was there before them."""
 
 
 def _queue(stream: cu.Stream, function: str) -> Queue:
@@ -34,9 +34,42 @@ def _beginning(
         queue.plain = False
         yield
         if capture := queue.capture():
-            holders[capture.id] = graph._life if graph else Life()
-            if graph:
-                _into_existing.add(capture.id)
+            holder = holders[capture.id] = graph._life if graph else Life()
+            vars(holder).update(was_there=graph is not None, graph=capture.graph)
+            if stream._releaser:
+                stream._life.on_retire = partial(_abandon, queue, capture)
+
+
+def _lost(holder: Life) -> None:
+    """The driver destroys the graph of a capture that failed, even one given to it."""
+    with cu.Graph._lock:
+        cu.Graph._disown(vars(holder)["graph"], holder)
+        close_parts(holder)
+
+
+def _abandon(queue: Queue, capture: Capture) -> None:
+    """Ends the capture of a stream that nobody can end it through any more."""
+    if capture.id in holders:
+        status, graph = driver.cuStreamEndCapture(queue.raw)
+        if status != cu.Result.ERROR_STREAM_CAPTURE_WRONG_THREAD:
+            holder = holders.pop(capture.id)
+            if status or not vars(holder)["was_there"]:
+                _lost(holder)
+                if not status:
+                    driver.cuGraphDestroy(graph)
+
+
+@replaces("cuStreamGetCaptureInfo")
+def stream_get_capture_info(stream: cu.Stream) -> cu.StreamGetCaptureInfoResult:
+    """The state of the capture. Its graph and nodes are closed if the capture fails."""
+    info = generated.stream_get_capture_info(stream)
+    holder = holders.get(info.id)
+    if holder is None or info.graph is None:
+        return info
+    return info._replace(
+        graph=cu.Graph._lend(info.graph._value, holder),
+        dependencies=[cu.GraphNode._lend(n._value, holder) for n in info.dependencies],
+    )
 
 
 @replaces("cuStreamBeginCapture")
@@ -89,23 +122,26 @@ def stream_begin_recapture_to_graph(
 @replaces("cuStreamEndCapture")
 def stream_end_capture(stream: cu.Stream) -> cu.Graph:
     """Ends the capture, and returns its graph: borrowed, if it was there before."""
-    capture = _queue(stream, "cuStreamEndCapture").capture()
+    queue = _queue(stream, "cuStreamEndCapture")
+    capture = queue.capture()
+    # One with a fence belongs to another library's capture, and leaves by itself.
+    holder = holders.get(capture.id) if capture else None
+    is_ours = holder is not None and holder.fences is None
     try:
         value = generated.stream_end_capture(stream)._value
-    except (cu.StreamCaptureUnmatchedError, cu.StreamCaptureWrongThreadError):
-        # The capture goes on, or belongs to another stream.
-        capture = None
+    except cu.Error:
+        # After some errors the capture goes on, to be ended elsewhere.
+        if capture and is_ours and queue.capture() is None:
+            _lost(holders.pop(capture.id))
         raise
-    finally:
-        number = capture.id if capture else 0
-        holder, existed = holders.get(number), number in _into_existing
-        _into_existing.discard(number)
-        # One that has a fence is another library's capture, and leaves by itself.
-        if holder is not None and holder.fences is None:
-            del holders[number]
-    if existed:
+    if capture and is_ours:
+        del holders[capture.id]
+    if holder and vars(holder).get("was_there"):
         return cu.Graph._lend(value, holder)
-    with _queue(stream, "cuStreamEndCapture").context:
-        return cu.Graph._own(
+    with queue.context:
+        graph = cu.Graph._own(
             value, "cuGraphDestroy", keep=holder.needs() if holder else ()
         )
+    if holder:
+        move_parts(holder, graph._life)
+    return graph

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -121,7 +122,9 @@ def profile(path: str | os.PathLike[str] | None = None) -> Iterator[Profile]:
     try:
         yield result
     finally:
-        activities = (Activity(**row) for row in recording.finish())
-        result.activities = sorted(activities, key=lambda each: each.start_ns)
-        if path is not None:
-            result.save(path)
+        # A block that was never left ends here only as the interpreter goes.
+        if not sys.is_finalizing():
+            activities = (Activity(**row) for row in recording.finish())
+            result.activities = sorted(activities, key=lambda each: each.start_ns)
+            if path is not None:
+                result.save(path)

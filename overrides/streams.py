@@ -15,6 +15,7 @@ from cu._explain import call, explain
 from cu._life import Life
 from cu._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of
 from cu._release import this_thread
+from cu._uses import ambient
 from genlib.override import replaces
 
 
@@ -130,3 +131,18 @@ def stream_wait_event(
     # Waiting is how a stream joins a capture.
     if queue := raw.life.queue:
         queue.plain = False
+
+
+@replaces("cuEventRecord")
+def event_record(event: cu.Event, stream: cu.Stream | None = None) -> None:
+    """Marks the work that is queued on `stream` by now."""
+    if stream is None:
+        stream = ambient.stream or cu.Stream.LEGACY
+    try:
+        (status,) = driver.cuEventRecord(event._event, stream._stream)
+    except Exception as cause:
+        raise explain(
+            cause, "cuEventRecord", event=(event, cu.Event), stream=(stream, cu.Stream)
+        ) from None
+    if status:
+        raise driver_error(status, "cuEventRecord")

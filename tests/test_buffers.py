@@ -156,10 +156,10 @@ def test_from_pointer_checks_the_size_and_keeps_the_owner(ctx):
         cu.Buffer.from_pointer(owner.value, 129, np.int32)
     with pytest.raises(ValueError, match="not CUDA memory"):
         cu.Buffer.from_pointer(ctypes.addressof(ctypes.c_int()), 1, np.int32)
-    wrapped, watcher = cu.Buffer.from_pointer(
-        owner.value, (2, 2), np.int32, owner=owner
-    ), weakref.ref(owner)
-    del owner
+    holder = Interface(owner)
+    wrapped = cu.Buffer.from_pointer(owner.value, (2, 2), np.int32, owner=holder)
+    watcher = weakref.ref(holder)
+    del owner, holder
     assert wrapped.to_host().tolist() == [[0, 1], [2, 3]]
     del wrapped
     assert watcher() is None
@@ -232,3 +232,57 @@ def test_work_follows_the_producer_and_exports_follow_the_work(python):
             print(set(last.to_host().tolist()), watcher(), driver.faults)
     """)
     assert (run.stdout, run.stderr) == ("True\n{7} None []\n", "")
+
+
+@pytest.mark.parametrize("way", ["interface", "from_pointer"])
+def test_closing_does_not_free_what_another_object_was_given(ctx, way):
+    buffer = ctx.to_device(np.arange(4))
+    address = buffer.value
+    if way == "interface":
+        taker = buffer if buffer.__cuda_array_interface__ else None
+    else:
+        taker = cu.Buffer.from_pointer(address, 4, buffer.dtype, owner=buffer)
+    buffer.close()
+    assert ctx.empty(4, buffer.dtype).value != address
+    del taker
+
+
+def test_overlapping_copies_are_refused(ctx):
+    data = ctx.zeros(8, np.uint8)
+    with pytest.raises(ValueError, match="overlap"):
+        data[1:].copy_from(data[:-1])
+    with pytest.raises(ValueError, match="`dst` and `src` overlap"):
+        ctx.memcpy_dtod(data, data[3:], 4)
+    ctx.memcpy_dtod(data, data[4:])
+
+
+def test_a_call_with_no_stream_is_ordered_with_the_memorys_streams(ctx, driver):
+    used, fresh = (ctx.stream_create(cu.StreamFlags.NON_BLOCKING) for _ in range(2))
+    data, host = ctx.zeros(3, np.uint8), np.zeros(3, np.uint8)
+    with driver.held():
+        ctx.memset_d8_async(data, 1, stream=used)
+        ctx.memcpy_dtoh(host, data)
+        ctx.memset_d8(data, 2)
+        for number, stream in enumerate((fresh, used)):
+            ctx.memset_d8_async(data[number], 3, stream=stream)
+            stream.synchronize()
+            ctx.memset_d8(data[2], 2)
+    assert (host.tolist(), data.to_host().tolist()) == ([1, 1, 1], [3, 3, 2])
+
+
+def test_what_a_batch_could_not_replay_is_refused(ctx):
+    stream, data = ctx.stream_create(cu.StreamFlags.NON_BLOCKING), ctx.zeros(2, int)
+    with pytest.raises(ValueError, match="cannot be captured"), stream.capture():
+        ctx.memset_d8(data, 0)
+    with pytest.raises(ValueError, match="C-contiguous"), stream.capture():
+        data.copy_from(np.arange(4)[::2])
+
+
+def test_pinned_arrays_go_where_device_memory_does(ctx):
+    pinned = ctx.pinned((2, 2), np.int32)
+    ctx.memset_d32(pinned[1], 5)
+    assert pinned[1].tolist() == [5, 5]
+
+
+def test_a_view_works_out_one_length(ctx):
+    assert ctx.empty(12, np.int32).view((2, -1), np.int16).shape == (2, 12)

@@ -290,3 +290,50 @@ def test_a_forked_child_is_told_to_spawn_and_leaves_the_driver_alone(python):
             print({name for name in driver.calls if "GetError" not in name})
     """)
     assert (run.stdout, run.stderr) == ("True\nTrue\nTrue\nset()\n", "")
+
+
+def test_a_finalizer_in_a_cycle_can_use_its_handles_and_keep_them(ctx, driver):
+    saved = []
+
+    class Solver:
+        def __del__(self):
+            self.stream.synchronize()
+            saved.append(self)
+
+    # The handles are older than their holder, and so are finalized before it.
+    handles = ctx.stream_create(), ctx.to_device([7])
+    solver = Solver()
+    solver.stream, solver.data, solver.cycle = *handles, solver
+    value = solver.stream.value
+    del solver, handles
+    gc.collect()
+    ctx.to_device([8])
+    assert saved[0].data.to_host(stream=saved[0].stream) == 7
+    saved.clear()
+    gc.collect()
+    assert not driver.is_live(value)
+
+
+def test_a_capture_ends_with_its_stream(ctx, driver):
+    stream = ctx.stream_create()
+    stream.begin_capture()
+    graph = stream.get_capture_info().graph
+    del stream
+    assert (driver.captures, graph.closed) == ([], True)
+
+
+def test_calls_on_a_graph_never_overlap(ctx, driver):
+    graph, inside, most = ctx.graph_create(), [], []
+
+    def handler(name, arguments):
+        if name == "cuGraphAddEmptyNode":
+            inside.append(name)
+            time.sleep(0.002)
+            most.append(len(inside))
+            inside.pop()
+        return driver(name, arguments)
+
+    driver.wire.handler = handler
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: graph.add_empty_node(), range(12)))
+    assert set(most) == {1}

@@ -120,7 +120,6 @@ from ._api.event import (
     event_destroy,
     event_elapsed_time,
     event_query,
-    event_record,
     event_record_with_flags,
     event_synchronize,
 )
@@ -173,7 +172,6 @@ from ._api.graph import (
     device_graph_mem_trim,
     device_set_graph_mem_attribute,
     graph_add_batch_mem_op_node,
-    graph_add_child_graph_node,
     graph_add_dependencies,
     graph_add_empty_node,
     graph_add_event_record_node,
@@ -246,8 +244,6 @@ from ._api.graph import (
     graph_node_get_tools_id,
     graph_node_get_type,
     graph_node_set_enabled,
-    graph_node_set_params,
-    graph_node_set_params_v2,
     graph_release_user_object,
     graph_remove_dependencies,
     graph_upload,
@@ -492,7 +488,6 @@ from ._api.stream import (
     stream_destroy,
     stream_end_capture_to_cig,
     stream_get_attribute,
-    stream_get_capture_info,
     stream_get_ctx,
     stream_get_ctx_v2,
     stream_get_device,
@@ -591,6 +586,7 @@ from ._capture import (
     stream_begin_capture_to_graph,
     stream_begin_recapture_to_graph,
     stream_end_capture,
+    stream_get_capture_info,
 )
 from ._constants import (
     ARRAY3D_2DARRAY,
@@ -915,14 +911,13 @@ from ._errors import (
     UnsupportedPtxVersionError,
 )
 from ._graphs import (
+    graph_add_child_graph_node,
     graph_add_node,
     graph_add_node_v3,
     graph_destroy_node,
     graph_launch,
-    graph_retain_user_object,
-    user_object_create,
-    user_object_release,
-    user_object_retain,
+    graph_node_set_params,
+    graph_node_set_params_v2,
 )
 from ._handle import Handle
 from ._kernel_arguments import KernelArgument
@@ -944,7 +939,7 @@ from ._options import JitOptions
 from ._pointer import HostPtr
 from ._profiling import Activity, Profile, profile
 from ._spans import DeviceMemory, HostMemory
-from ._streams import StreamLike, stream_wait_event
+from ._streams import StreamLike, event_record, stream_wait_event
 from ._struct import Struct
 from ._structs import (
     AccessPolicyWindow,
@@ -1078,6 +1073,12 @@ from ._structs import (
     TensorMap,
     TextureDesc,
     Uuid,
+)
+from ._user_objects import (
+    graph_retain_user_object,
+    user_object_create,
+    user_object_release,
+    user_object_retain,
 )
 
 __all__ = [

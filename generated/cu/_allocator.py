@@ -14,28 +14,18 @@ from typing import Any
 
 from . import _driver as driver
 from ._api.device import device_get_attribute, device_total_mem
-from ._api.malloc_async import (
-    mem_pool_create,
-    mem_pool_set_access,
-    mem_pool_set_attribute,
-    mem_pool_trim_to,
-)
+from ._api.malloc_async import mem_pool_create, mem_pool_set_attribute, mem_pool_trim_to
 from ._api.stream import stream_create
 from ._context import Context
-from ._enums import (
-    DeviceAttribute,
-    MemAccessFlags,
-    MemAllocationType,
-    MemPoolAttribute,
-    StreamFlags,
-)
+from ._enums import DeviceAttribute, MemAllocationType, MemPoolAttribute, StreamFlags
 from ._error import driver_error
 from ._explain import call, shortage
+from ._garbage import collection, held_back
 from ._handles import Device, MemoryPool
 from ._life import Life
 from ._queue import Queue, relaxed
 from ._release import reclaim, retire, settle
-from ._structs import MemAccessDesc, MemLocation, MemPoolProps
+from ._structs import MemLocation, MemPoolProps
 from ._uses import free_on
 
 _CACHE_SHARE, _POOL_SHARE = 128, 256
@@ -62,7 +52,11 @@ class Pooled(Life):
     shelf: Shelf
     address: int
 
-    def __del__(self, retire: Callable[[Any], None] = retire) -> None:
+    def __del__(
+        self, retire: Callable[[Any], None] = retire, collection: Any = collection
+    ) -> None:
+        if collection.is_running:
+            return held_back.append(self)
         shelf, queues, context = self.shelf, self.queues, self.context
         if context is None or not self.address:
             return retire(self)
@@ -93,7 +87,7 @@ class Allocator:
         with relaxed():
             self.stream = stream_create(StreamFlags.NON_BLOCKING)
             """For what must not wait for, or hold up, the streams of the program."""
-            self._pool = _make_pool(context.device, memory // _POOL_SHARE)
+            self.pool = _make_pool(context.device, memory // _POOL_SHARE)
         queue = self.stream._life.queue
         assert queue is not None
         self.queue = queue
@@ -124,19 +118,19 @@ class Allocator:
             return shelf, int(address), None
 
     def _ask(self, size: int, queue: Queue) -> Any:
-        if self._pool is None:
+        if self.pool is None:
             return driver.cuMemAlloc(size)
-        return driver.cuMemAllocFromPoolAsync(size, self._pool._memory_pool, queue.raw)
+        return driver.cuMemAllocFromPoolAsync(size, self.pool._memory_pool, queue.raw)
 
     def release_through_driver(self, life: Life, address: int) -> None:
         life.release = partial(self._free, address)
-        if self._pool is not None:
+        if self.pool is not None:
             life.release_on = partial(self._free_on, address)
 
     def _free_on(self, address: int, queue: Queue) -> None:
         self._may_reuse_legacy |= queue is self.context.legacy
-        assert self._pool is not None
-        self._pool._life.use_on(queue)
+        assert self.pool is not None
+        self.pool._life.use_on(queue)
         free_on(address, queue)
         self.forget(address)
 
@@ -151,8 +145,8 @@ class Allocator:
         self._outstanding.discard(address)
         if self in _closing and not self._outstanding:
             _closing.discard(self)
-            if self._pool is not None:
-                self._pool.close()
+            if self.pool is not None:
+                self.pool.close()
 
     def flush(self) -> None:
         """Gives the cached blocks back to the pool."""
@@ -177,16 +171,10 @@ class Allocator:
             before = driver.cuMemGetInfo()[1]
             self.flush()
             settle(self.context)
-            if self._pool is not None:
-                self._pool._life.wait()
-                mem_pool_trim_to(self._pool, 0)
+            if self.pool is not None:
+                self.pool._life.wait()
+                mem_pool_trim_to(self.pool, 0)
             return bool(driver.cuMemGetInfo()[1] > before)
-
-    def set_access(self, device: int, is_allowed: bool) -> None:
-        if self._pool is not None and device != self.context.device:
-            flags = MemAccessFlags.READWRITE if is_allowed else MemAccessFlags.NONE
-            access = MemAccessDesc(location=MemLocation(id=device), flags=flags)
-            mem_pool_set_access(self._pool, [access])
 
     def close(self) -> None:
         self.flush()

@@ -6,16 +6,19 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import partial
 
-from . import _driver as driver
 from ._allocator import Allocator
+from ._api.device import device_get_mem_pool
+from ._api.malloc_async import mem_pool_set_access
 from ._context import Context, context_of, lock, retained_primary
 from ._deprecation import deprecated
+from ._enums import MemAccessFlags
 from ._errors import PeerAccessAlreadyEnabledError
 from ._explain import call
 from ._handles import Ctx, Device, GreenCtx
 from ._kinds import UINT32
 from ._life import Life
 from ._release import settle
+from ._structs import MemAccessDesc, MemLocation
 
 _retained: dict[int, list[Ctx]] = {}
 """By device: what `device_primary_ctx_retain` gave, for its release to close."""
@@ -28,11 +31,10 @@ def _leave(context: Context, *, pin: bool) -> None:
         context.drop_attachments()
 
 
-def _close_children(context: Context, parent: Ctx | None) -> None:
-    """Closes the handles made through `parent`, or through any `Ctx`."""
+def _close_children(context: Context, parent: Ctx) -> None:
     for reference in reversed(list(context.children.values())):
         child = reference() if reference else None
-        if child is not None and (parent is None or child._parent is parent):
+        if child is not None and child._parent is parent:
             child.close()
 
 
@@ -107,11 +109,20 @@ def ctx_enable_peer_access(peer_context: Ctx, flags: int = 0) -> None:
     # PyTorch enables it by itself, for the memory that is not pooled.
     with suppress(PeerAccessAlreadyEnabledError):
         call("cuCtxEnablePeerAccess", peer.raw, UINT32._check(flags, "flags"))
-    peer.attached(Allocator).set_access(int(driver.cuCtxGetDevice()[1]), True)
+    _set_pool_access(peer, MemAccessFlags.READWRITE)
 
 
 def ctx_disable_peer_access(peer_context: Ctx) -> None:
     """Undoes `ctx_enable_peer_access`."""
     peer = Ctx._check(peer_context, "peer_context")._context()
     call("cuCtxDisablePeerAccess", peer.raw)
-    peer.attached(Allocator).set_access(int(driver.cuCtxGetDevice()[1]), False)
+    _set_pool_access(peer, MemAccessFlags.NONE)
+
+
+def _set_pool_access(peer: Context, flags: MemAccessFlags) -> None:
+    """Pools, that of buffers and that of `mem_alloc_async`, keep access of their own."""
+    own, device = peer.attached(Allocator).pool, int(call("cuCtxGetDevice"))
+    if own is not None and device != peer.device:
+        access = MemAccessDesc(location=MemLocation(id=device), flags=flags)
+        for pool in (own, device_get_mem_pool(Device.from_handle(peer.device))):
+            mem_pool_set_access(pool, [access])

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import threading
 from functools import cache
@@ -34,6 +35,8 @@ class Recording:
         except BaseException:
             _in_use.release()
             raise
+        # CUPTI calls back into Python, which it must not do once that is shutting down.
+        atexit.register(self.finish)
 
     def _begin(self) -> None:
         try:
@@ -53,6 +56,7 @@ class Recording:
 
     def finish(self) -> list[dict[str, Any]]:
         """The fields of an `Activity` for each record, once all work is done."""
+        atexit.unregister(self.finish)
         try:
             current_context()
             for context in all_contexts():

@@ -28,16 +28,21 @@ class StreamFence:
         self.is_finite = True
         self._queue = queue
         self._event: object = None
+        self._has_passed = False
 
     def has_passed(self, busy: set[Queue]) -> bool:
         queue = self._queue
-        if self._event is not None and queue in busy:
-            return False
-        with queue.context:
-            passed = self._ask(queue) if self._event is None else self._ask_event()
-        if not passed:
+        if self._has_passed or (self._event is not None and queue in busy):
+            return self._has_passed
+        if driver.cuCtxGetCurrent()[1] != queue.context.raw:
+            with queue.context:
+                return self.has_passed(busy)
+        self._has_passed = (
+            self._ask(queue) if self._event is None else self._ask_event()
+        )
+        if not self._has_passed:
             busy.add(queue)
-        return passed
+        return self._has_passed
 
     def _ask(self, queue: Queue) -> bool:
         # Any status but "not ready" ends the wait: after a fault, no work is running.

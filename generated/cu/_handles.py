@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from typing import Any, ClassVar, Literal, Self, TYPE_CHECKING, overload
 from . import _driver as driver
 from ._context import Context, all_contexts, context_of, lock, open_primary
 from ._deprecation import deprecated
+from ._dlpack import is_on_gpu
 from ._enums import (
     AddressMode,
     ArrayFormat,
@@ -97,6 +99,7 @@ from ._kinds import INT32
 from ._layouts import Shape, layout_of, layouts
 from ._life import Life
 from ._options import JitOptionsLike
+from ._parts import note_part
 from ._pointer import HostPtr, Pointer
 from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
 from ._release import settle, this_thread
@@ -2193,12 +2196,6 @@ class Ctx(Handle):
             return self._visit(ctx_disable_peer_access, peer_context)
         return ctx_disable_peer_access(peer_context)
 
-    def user_object_create(self, destroy: Callable[[], object]) -> UserObject:
-        """See `user_object_create`: ``cuUserObjectCreate``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(user_object_create, destroy))
-        return self._adopt(user_object_create(destroy))
-
     def mem_free_async(self, ptr: DevicePtr, stream: Stream | None = None) -> None:
         """See `mem_free_async`: ``cuMemFreeAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2257,6 +2254,12 @@ class Ctx(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(module_load_fat_binary, image))
         return self._adopt(module_load_fat_binary(image))
+
+    def user_object_create(self, destroy: Callable[[], object]) -> UserObject:
+        """See `user_object_create`: ``cuUserObjectCreate``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(self._visit(user_object_create, destroy))
+        return self._adopt(user_object_create(destroy))
 
     def empty(
         self,
@@ -2336,6 +2339,10 @@ class Ctx(Handle):
         """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
         import numpy as np
 
+        if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
+            raise TypeError(
+                "`array` is on a GPU already; use it as it is, or copy_from()"
+            )
         host = np.asarray(array, dtype, order="C")
         buffer = self.empty(
             host.shape, host.dtype, stream=stream, managed=managed, shareable=shareable
@@ -2374,22 +2381,21 @@ class Ctx(Handle):
 
     def __enter__(self) -> Self:
         """Makes this current, as `current` does, and closes it after the block."""
-        self._entered = self._context().__enter__(), self._life
+        block = self.current()
+        block.__enter__()
+        vars(self).setdefault("_blocks", []).append(block)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if entered := vars(self).pop("_entered", None):
-            entered[0].__exit__()
-        del entered
+        vars(self)["_blocks"].pop().__exit__(None, None, None)
         self.close()
 
     def close(self) -> None:
         """Closes what was made through this, waits for their work, and lets go."""
         life = getattr(self, "_life", None)
-        context = life.context if life else None
-        if life is None or context is None or self._releaser is None:
-            return super().close()
-        if life.release is not None:
+        if life is None or (context := life.context) is None:
+            return
+        if self._releaser is not None:
             life.release = partial(_leave, context, pin=False)
         del life
         _close_children(context, self)
@@ -3000,12 +3006,6 @@ class Event(Handle):
             return self._visit(ipc_get_event_handle, self)
         return ipc_get_event_handle(self)
 
-    def record(self, stream: Stream) -> None:
-        """See `event_record`: ``cuEventRecord``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(event_record, self, stream)
-        return event_record(self, stream)
-
     def record_with_flags(
         self, stream: Stream | None = None, flags: EventRecordFlags | Literal[0] = 0
     ) -> None:
@@ -3031,6 +3031,12 @@ class Event(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(event_elapsed_time, self, end)
         return event_elapsed_time(self, end)
+
+    def record(self, stream: Stream | None = None) -> None:
+        """See `event_record`: ``cuEventRecord``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(event_record, self, stream)
+        return event_record(self, stream)
 
     def __await__(self) -> Generator[Any, None, None]:
         """Waits, without blocking the loop, for what this last recorded."""
@@ -3107,12 +3113,6 @@ class Stream(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(stream_is_capturing, self)
         return stream_is_capturing(self)
-
-    def get_capture_info(self) -> StreamGetCaptureInfoResult:
-        """See `stream_get_capture_info`: ``cuStreamGetCaptureInfo``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_get_capture_info, self)
-        return stream_get_capture_info(self)
 
     def update_capture_dependencies(
         self,
@@ -3399,6 +3399,12 @@ class Stream(Handle):
             return self._visit(stream_get_dev_resource, self, type)
         return stream_get_dev_resource(self, type)
 
+    def get_capture_info(self) -> StreamGetCaptureInfoResult:
+        """See `stream_get_capture_info`: ``cuStreamGetCaptureInfo``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(stream_get_capture_info, self)
+        return stream_get_capture_info(self)
+
     def begin_capture(
         self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
     ) -> None:
@@ -3538,6 +3544,7 @@ class Stream(Handle):
         # It stays until its work is done, so that others can always ask about that.
         life.queues.add(queue)
         queue.token = Life(life.context, partial(_destroy, queue, life.release))
+        queue.token.keep(None, life.needs())
         life.release = queue.finish
         return self
 
@@ -3729,16 +3736,6 @@ class Graph(Handle):
             return self._visit(graph_add_host_node, self, dependencies, node_params)
         return graph_add_host_node(self, dependencies, node_params)
 
-    def add_child_graph_node(
-        self, dependencies: Sequence[GraphNode], child_graph: Graph
-    ) -> GraphNode:
-        """See `graph_add_child_graph_node`: ``cuGraphAddChildGraphNode``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_add_child_graph_node, self, dependencies, child_graph
-            )
-        return graph_add_child_graph_node(self, dependencies, child_graph)
-
     def add_empty_node(self, dependencies: Sequence[GraphNode] = ()) -> GraphNode:
         """See `graph_add_empty_node`: ``cuGraphAddEmptyNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3909,6 +3906,16 @@ class Graph(Handle):
             )
         return graph_conditional_handle_create(self, ctx, default_launch_value, flags)
 
+    def add_child_graph_node(
+        self, dependencies: Sequence[GraphNode], child_graph: Graph
+    ) -> GraphNode:
+        """See `graph_add_child_graph_node`: ``cuGraphAddChildGraphNode``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(
+                self._visit(graph_add_child_graph_node, self, dependencies, child_graph)
+            )
+        return self._adopt(graph_add_child_graph_node(self, dependencies, child_graph))
+
     def add_node(
         self,
         dependencies: Sequence[GraphNode],
@@ -3986,7 +3993,7 @@ class Graph(Handle):
     @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
         self = super()._wrap(value, life)
-        _note_part(self)
+        note_part(self)
         return self
 
 
@@ -4356,18 +4363,6 @@ class GraphNode(Handle):
             return self._visit(graph_kernel_node_set_attribute, self, attribute, value)
         return graph_kernel_node_set_attribute(self, attribute, value)
 
-    def set_params(self, node_params: GraphNodeParams) -> None:
-        """See `graph_node_set_params`: ``cuGraphNodeSetParams``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_node_set_params, self, node_params)
-        return graph_node_set_params(self, node_params)
-
-    def set_params_v2(self, node_params: GraphNodeParams) -> None:
-        """See `graph_node_set_params_v2`: ``cuGraphNodeSetParams_v2``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_node_set_params_v2, self, node_params)
-        return graph_node_set_params_v2(self, node_params)
-
     def get_params(self) -> GraphNodeParams:
         """See `graph_node_get_params`: ``cuGraphNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4380,10 +4375,22 @@ class GraphNode(Handle):
             return self._visit(graph_destroy_node, self)
         return graph_destroy_node(self)
 
+    def set_params(self, node_params: GraphNodeParams) -> None:
+        """See `graph_node_set_params`: ``cuGraphNodeSetParams``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(graph_node_set_params, self, node_params)
+        return graph_node_set_params(self, node_params)
+
+    def set_params_v2(self, node_params: GraphNodeParams) -> None:
+        """See `graph_node_set_params_v2`: ``cuGraphNodeSetParams_v2``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(graph_node_set_params_v2, self, node_params)
+        return graph_node_set_params_v2(self, node_params)
+
     @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
         self = super()._wrap(value, life)
-        _note_part(self)
+        note_part(self)
         return self
 
 
@@ -4541,6 +4548,13 @@ class GraphExec(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(graph_launch, self, stream)
         return graph_launch(self, stream)
+
+    @classmethod
+    def _wrap(cls, value: int, life: Life) -> Self:
+        self = super()._wrap(value, life)
+        # One of its own, since a launch can block while its stream is full.
+        self._lock = vars(life).setdefault("lock", threading.RLock())
+        return self
 
 
 class MemoryPool(Handle):
@@ -4997,7 +5011,6 @@ from ._api.event import (
     event_create,
     event_elapsed_time,
     event_query,
-    event_record,
     event_record_with_flags,
     event_synchronize,
 )
@@ -5048,7 +5061,6 @@ from ._api.graph import (
     device_graph_mem_trim,
     device_set_graph_mem_attribute,
     graph_add_batch_mem_op_node,
-    graph_add_child_graph_node,
     graph_add_dependencies,
     graph_add_empty_node,
     graph_add_event_record_node,
@@ -5119,8 +5131,6 @@ from ._api.graph import (
     graph_node_get_tools_id,
     graph_node_get_type,
     graph_node_set_enabled,
-    graph_node_set_params,
-    graph_node_set_params_v2,
     graph_release_user_object,
     graph_remove_dependencies,
     graph_upload,
@@ -5319,7 +5329,6 @@ from ._api.stream import (
     stream_create_with_priority,
     stream_end_capture_to_cig,
     stream_get_attribute,
-    stream_get_capture_info,
     stream_get_ctx,
     stream_get_ctx_v2,
     stream_get_device,
@@ -5409,6 +5418,7 @@ from ._capture import (
     stream_begin_capture_to_graph,
     stream_begin_recapture_to_graph,
     stream_end_capture,
+    stream_get_capture_info,
 )
 from ._contexts import (
     _close_children,
@@ -5421,15 +5431,13 @@ from ._contexts import (
     device_primary_ctx_retain,
 )
 from ._graphs import (
-    _note_part,
+    graph_add_child_graph_node,
     graph_add_node,
     graph_add_node_v3,
     graph_destroy_node,
     graph_launch,
-    graph_retain_user_object,
-    user_object_create,
-    user_object_release,
-    user_object_retain,
+    graph_node_set_params,
+    graph_node_set_params_v2,
 )
 from ._launch import launch_handle
 from ._launch_pointers import Strided
@@ -5444,7 +5452,7 @@ from ._memory import (
     tensor_map_replace_address,
 )
 from ._modules import module_load, module_load_data, module_load_fat_binary
-from ._streams import StreamLike, _destroy, stream_wait_event
+from ._streams import StreamLike, _destroy, event_record, stream_wait_event
 from ._structs import (
     AccessPolicyWindow,
     Array3DDescriptor,
@@ -5504,4 +5512,10 @@ from ._structs import (
     TensorMap,
     TextureDesc,
     Uuid,
+)
+from ._user_objects import (
+    graph_retain_user_object,
+    user_object_create,
+    user_object_release,
+    user_object_retain,
 )

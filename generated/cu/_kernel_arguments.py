@@ -4,10 +4,10 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, TYPE_CHECKING, TypeAlias, Union
 
 from . import _driver as driver
@@ -47,42 +47,48 @@ class Arguments(Block):
     def __init__(self, values: Any, name: str) -> None:
         self.values = sequence(values, name)
         self.spans: list[Span] = []
-        self._lives: list[Life] = []
-        encoded = [self._encode(v, f"{name}[{i}]") for i, v in enumerate(self.values)]
-        self.sizes = tuple(map(len, encoded))
-        table_size = 8 * len(encoded)
-        super().__init__(table_size + sum(self.sizes) + 8)
-        starts = itertools.accumulate(self.sizes, initial=self.address + table_size)
-        table = struct.pack(f"{len(encoded)}Q", *list(starts)[:-1])
-        self.data[: table_size + sum(self.sizes)] = table + b"".join(encoded)
-        self.referents[0] = Referent(0, None, tuple(self._lives))
+        self.kept: list[Life] = []
+        parts, offsets, size = [], [], 8 * len(self.values)
+        self.sizes: list[int] = []
+        for number, value in enumerate(self.values):
+            if _is_plain_data(value.__class__):
+                part = memoryview(value)
+            else:
+                part = memoryview(self._encode(value, f"{name}[{number}]"))
+            parts.append(part)
+            offsets.append(size)
+            self.sizes.append(part.nbytes)
+            size += part.nbytes
+        super().__init__(size + 8)
+        table = struct.pack(f"{len(parts)}Q", *map(self.address.__add__, offsets))
+        self.data.raw = b"".join([table, *parts])
+
+    def lives(self) -> Iterator[Life]:
+        return iter([*self.kept, *(span.life for span in self.spans)])
 
     def _encode(self, value: Any, name: str) -> bytes:
-        numpy = sys.modules.get("numpy")
         if value is None:
             return bytes(8)
-        if numpy and isinstance(value, numpy.generic):
-            return bytes(value.tobytes())
-        if isinstance(value, Struct):
-            self._lives.extend(value._block.lives())
-            return bytes(value)
-        if isinstance(value, (bytes, *_CTYPES)):
-            return bytes(value)
-        if isinstance(value, Handle) and not isinstance(value, Pointer):
-            self._lives.append(value._check(value, name)._life)
-            return value._value.to_bytes(value._storage.size, "little")
-        if isinstance(value, int | float | complex):
-            raise TypeError(
-                f"`{name}` is a Python {type(value).__name__}, whose C type is unknown; "
-                f"pass a NumPy or ctypes scalar, such as np.int32(1) or np.float32(1)"
-            )
+        if not isinstance(value, Pointer):
+            if isinstance(value, Struct):
+                self.kept.extend(value._block.lives())
+                return bytes(value)
+            if isinstance(value, Handle):
+                self.kept.append(value._check(value, name)._life)
+                return value._value.to_bytes(value._storage.size, "little")
+            if isinstance(value, int | float | complex):
+                raise TypeError(
+                    f"`{name}` is a Python {type(value).__name__}, whose C type is "
+                    "unknown; pass a NumPy or ctypes scalar, such as np.int32(1)"
+                )
         span = device_span(value, name)
         self.spans.append(span)
-        self._lives.append(span.life)
         return span.address.to_bytes(8, "little")
 
     def fitting(self, sizes: Sequence[int], name: str) -> Arguments:
         """Checks the arguments against the `sizes` of a kernel's parameters."""
+        if sizes == self.sizes:
+            return self
         if len(sizes) != len(self.sizes):
             count = len(self.sizes)
             raise TypeError(
@@ -96,13 +102,19 @@ class Arguments(Block):
         return self
 
 
+@cache
+def _is_plain_data(cls: Any) -> bool:
+    scalar = getattr(sys.modules.get("numpy"), "generic", bytes)
+    return issubclass(cls, (bytes, scalar, *_CTYPES))
+
+
 def arguments_for(function: Handle, values: Any, name: str, uses: Any) -> Arguments:
     """The table for a launch of `function`, with its memory noted in `uses`."""
     sizes = parameter_sizes(function._value, function._life)
     arguments = Arguments(values, name).fitting(sizes, name)
     for span in arguments.spans:
         uses.span(span)
-    uses.block(arguments)
+    uses.lives += arguments.kept
     return arguments
 
 

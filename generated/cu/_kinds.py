@@ -251,6 +251,18 @@ class HandleKind(Kind):
     def __init__(self, cls: Any) -> None:
         self._cls = cls
         self.size = cls._storage.size
+        # A graph inside another can be destroyed while a struct still names it.
+        self.is_deep = cls._is_copied
+
+    def validate(self, block: Block, offset: int, name: str) -> None:
+        referent = block.referent(offset, self._cls._storage.load(block, offset))
+        if referent and referent.value._is_destroyed:
+            raise ValueError(f"`{name}`: the {self._cls.__name__} has been destroyed")
+
+    def settle(self, block: Block, offset: int) -> None:
+        handle = self.load(block, offset)
+        if handle is not None and not handle.closed:
+            self.store(block, offset, handle, "")
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         if value is None:

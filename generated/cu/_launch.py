@@ -3,13 +3,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ._context import Context, required_context, shared_primary
 from ._explain import call
 from ._handles import DevicePtr, Function, Kernel, Stream
-from ._kernel_arguments import arguments_for
+from ._kernel_arguments import Arguments, parameter_sizes
 from ._launch_pointers import Strided, typed_span
 from ._launch_target import Request, Target
 from ._queue import Queue, queue_of, relaxed
@@ -18,20 +18,25 @@ from ._uses import Uses, ambient
 
 
 def launch_handle(
-    handle: Function | Kernel, args: Iterable[Any], request: Request, stream: Any
+    handle: Function | Kernel, args: Sequence[Any], request: Request, stream: Any
 ) -> None:
     uses = Uses()
     life = uses.life(handle._check(handle, "self")._life)
-    values = [_plain(value, f"args[{number}]") for number, value in enumerate(args)]
-    arguments = arguments_for(handle, values, "args", uses)
+    if Strided in map(type, args):
+        args = [_plain(value, f"args[{number}]") for number, value in enumerate(args)]
+    arguments = Arguments(args, "args")
     home = life.context if isinstance(handle, Function) else None
-    queue = aim(uses, stream, arguments.spans, "launch", home)
-    if home not in (None, queue.context):
+    context = aim(uses, stream, arguments.spans, "launch", home).context
+    if home is not None and home is not context:
         raise ValueError("`stream` belongs to another context than this Function")
-    target = _target_of(handle, queue.context)
-    if geometry := target.geometry(request):
-        with queue.context, uses:
-            target.launch(geometry, queue.value, arguments.address)
+    try:
+        target, sizes = handle._targets[context]  # type: ignore[union-attr]
+    except (AttributeError, KeyError):
+        target, sizes = _prepare(handle, context)
+    for span in arguments.fitting(sizes, "args").spans:
+        uses.span(span)
+    uses.lives += arguments.kept
+    target.launch(request, uses, arguments.address)
 
 
 def _plain(value: Any, name: str) -> Any:
@@ -43,15 +48,16 @@ def _plain(value: Any, name: str) -> Any:
     return pointer
 
 
-def _target_of(handle: Function | Kernel, context: Context) -> Target:
-    targets: dict[Context, Target] = vars(handle).setdefault("_targets", {})
-    if context not in targets:
-        function = handle._value
-        with context, relaxed():
-            if isinstance(handle, Kernel):
-                function = int(call("cuKernelGetFunction", function))
-        targets[context] = Target(context, function, "the kernel")
-    return targets[context]
+def _prepare(handle: Function | Kernel, context: Context) -> tuple[Target, list[int]]:
+    """What the handle is in `context`, and the sizes of its parameters."""
+    function = handle._value
+    with context, relaxed():
+        if isinstance(handle, Kernel):
+            function = int(call("cuKernelGetFunction", function))
+        sizes = parameter_sizes(function, handle._life)
+    prepared = Target(context, function, "the kernel"), sizes
+    vars(handle).setdefault("_targets", {})[context] = prepared
+    return prepared
 
 
 def aim(
@@ -64,7 +70,8 @@ def aim(
     """Chooses the stream of a launch that takes `spans`, and with it the context."""
     stream = ambient.stream if stream is None else stream
     if stream is not None:
-        stream = Stream._check(Stream.from_object(stream), "stream")
+        if type(stream) is not Stream or stream.closed:
+            stream = Stream._check(Stream.from_object(stream), "stream")
         queue = stream._life.queue or queue_of(
             home or _context_of(spans, name), stream._value
         )

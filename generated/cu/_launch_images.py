@@ -108,7 +108,7 @@ class Loaded:
         self._images, self._arch = images, arch
         self.context, self.module = context, module
         self._targets: dict[str, Target] = {}
-        self.forgetters: set[Callable[[Context], None]] = set()
+        self.forgetters: set[Callable[[], None]] = set()
         """Each empties a cache that holds the module's life."""
 
     @property
@@ -145,7 +145,7 @@ class Loaded:
 
     def forget(self) -> None:
         while self.forgetters:
-            self.forgetters.pop()(self.context)
+            self.forgetters.pop()()
 
     def close(self) -> None:
         if not self.stays:

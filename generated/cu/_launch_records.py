@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _driver as driver
-from ._api.stream import stream_get_capture_info
 from ._block import Block
+from ._capture import stream_get_capture_info
 from ._explain import call
 from ._handles import GraphExec, Stream
 from ._kinds import Number
@@ -55,17 +55,18 @@ class Record:
     def update(self, executable: GraphExec, values: Mapping[str, Any]) -> None:
         """Sets all of `values`, or none."""
         block, raw = self._arguments, executable._check(executable, "self")._graph_exec
-        before = block.data.raw
+        before, needs = block.data.raw, {}
         try:
-            needs = [self._store(name, value) for name, value in values.items()]
+            for name, value in values.items():
+                if (lives := self._store(name, value)) is not None:
+                    needs[name] = lives
             if self._node is not None:
                 self._apply(raw)
         except BaseException:
             block.data.raw = before
             raise
-        for name, lives in zip(values, needs, strict=True):
-            if lives is not None:
-                raw.life.keep((self._arguments.address, name), lives)
+        for name, lives in needs.items():
+            raw.life.keep((block.address, name), lives)
 
     def _store(self, name: str, value: Any) -> list[Life] | None:
         """Returns what the argument needs, unless it is a number."""

@@ -7,9 +7,11 @@ import ctypes
 import math
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
+from operator import mul
 from typing import Any, NamedTuple, TypeAlias
 
+from . import _driver as driver
 from ._api.occupancy import occupancy_max_potential_block_size
 from ._context import Context
 from ._direct import entry_point
@@ -20,6 +22,7 @@ from ._handles import Function
 from ._kinds import UINT32, UINT64, sequence
 from ._queue import relaxed
 from ._structs import LaunchAttribute, LaunchAttributeValueClusterDim
+from ._uses import Uses
 
 Dimensions: TypeAlias = int | Sequence[int]
 """x, or up to three of x, y and z."""
@@ -30,6 +33,7 @@ _FUNCTION = "cuLaunchKernelEx"
 _CONFIG = struct.Struct("<7I4x2QI4x")
 """`CUlaunchConfig`, which is filled too often to go through its class."""
 _WARP = 32
+_MOST_SHAPES = 1024
 _PORTABLE_CLUSTER = 8
 # Invalid value, out of resources, cooperative launch too large, invalid cluster size.
 _REFUSALS = frozenset({1, 701, 720, 912})
@@ -53,27 +57,23 @@ class Geometry(NamedTuple):
     cluster: _Triple | None
     cooperative: bool
 
-    def config(self, stream: int) -> Any:
-        """A `CUlaunchConfig`, which keeps what it points to."""
+    def config(self, stream: int) -> bytes:
+        """A `CUlaunchConfig`, which ctypes passes by address."""
         grid, block, shared, cluster, cooperative = self
-        attributes, count = _attributes(cluster, cooperative)
-        config = (ctypes.c_char * _CONFIG.size)()
-        config.attributes = attributes  # type: ignore[attr-defined]
-        address = ctypes.addressof(attributes) if count else 0
-        _CONFIG.pack_into(config, 0, *grid, *block, shared, stream, address, count)
-        return config
+        _, address, count = _attributes(cluster, cooperative)
+        return _CONFIG.pack(*grid, *block, shared, stream, address, count)
 
 
-@lru_cache(maxsize=64)
-def _attributes(cluster: _Triple | None, cooperative: bool) -> tuple[Any, int]:
+@cache
+def _attributes(cluster: _Triple | None, cooperative: bool) -> tuple[Any, int, int]:
+    """An array, with its address and length. It is kept, for configs to point to."""
     attributes = [LaunchAttribute(cooperative=1)] if cooperative else []
     if cluster:
         x, y, z = cluster
         size = LaunchAttributeValueClusterDim(x=x, y=y, z=z)
         attributes.append(LaunchAttribute(cluster_dim=size))
-    return ctypes.create_string_buffer(b"".join(map(bytes, attributes))), len(
-        attributes
-    )
+    array = ctypes.create_string_buffer(b"".join(map(bytes, attributes)))
+    return array, ctypes.addressof(array) if attributes else 0, len(attributes)
 
 
 @cache
@@ -87,8 +87,17 @@ def launch_entry() -> Any:
     return function
 
 
-def address_argument(address: int) -> Any:
-    return ctypes.c_void_p.from_param(address)
+address_argument = ctypes.c_void_p.from_param
+
+
+def remember(known: dict[Any, Any], shape: object, value: object) -> None:
+    """Keeps a bounded number of shapes, and none with a list, which can change."""
+    if len(known) >= _MOST_SHAPES:
+        known.clear()
+    try:
+        known[shape] = value
+    except TypeError:
+        return
 
 
 class Target:
@@ -98,6 +107,7 @@ class Target:
         self.context, self.function, self.name = context, function, name
         self.argument = address_argument(function)
         self._shared_limit = 0
+        self._known: dict[object, tuple[Geometry | None, bytes]] = {}
         self._best_blocks: dict[int, int] = {}
 
     def geometry(self, request: Request) -> Geometry | None:
@@ -117,11 +127,26 @@ class Target:
             return None
         return Geometry(grid, block, shared, cluster, bool(cooperative))
 
-    def launch(self, geometry: Geometry, stream: int, table: int) -> None:
-        """The context must be current. `table` has a pointer to each argument."""
-        config, parameters = geometry.config(stream), address_argument(table)
-        if status := launch_entry()(config, self.argument, parameters, None):
-            raise self.failure(status, geometry)
+    def launch(self, request: Request, uses: Uses, table: int) -> Geometry | None:
+        """Launches where `uses` is aimed. `table` has a pointer to each argument."""
+        if driver.cuCtxGetCurrent()[1] != self.context.raw:
+            with self.context:
+                return self.launch(request, uses, table)
+        key = (uses.queue.value, *request)
+        try:
+            geometry, config = self._known[key]
+        except (KeyError, TypeError):
+            geometry, config = None, b""
+        if not geometry:
+            geometry = self.geometry(request)
+            config = geometry.config(key[0]) if geometry else b""
+            remember(self._known, key, (geometry, config))
+        if geometry:
+            with uses:
+                parameters = address_argument(table)
+                if status := launch_entry()(config, self.argument, parameters, None):
+                    raise self.failure(status, geometry)
+        return geometry
 
     def failure(self, status: int, geometry: Geometry) -> Error:
         reason = None
@@ -141,12 +166,9 @@ class Target:
                 raise ValueError(f"`block` must not be empty, but is {block}")
         else:
             block = _divide(self._best_block(shared), wanted)
-        grid = tuple(
-            -(-count // (size * step)) * step
-            for count, size, step in zip(
-                wanted, block, [n or 1 for n in cluster or (1, 1, 1)], strict=True
-            )
-        )
+        grid = _rounded_up(wanted, block)
+        if cluster and 0 not in cluster:
+            grid = tuple(map(mul, _rounded_up(grid, cluster), cluster))
         if max(grid) >> 32:
             raise OverflowError(f"`threads` is too large for any grid: {threads}")
         return grid, block
@@ -243,12 +265,18 @@ class Target:
 
 
 def _triple(value: Any, name: str, kind: Any = UINT32) -> _Triple:
-    if not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
+    is_one = type(value) is int or not hasattr(value, "__len__")
+    if is_one or getattr(value, "ndim", 1) == 0:
         return kind._check(value, name), 1, 1
     sizes = [kind._check(size, name) for size in sequence(value, name)]
     if not 1 <= len(sizes) <= 3:
         raise ValueError(f"`{name}` must have one to three sizes, not {len(sizes)}")
     return (*sizes, 1, 1)[:3]
+
+
+def _rounded_up(total: _Triple, part: _Triple) -> _Triple:
+    """How many of `part` it takes to cover `total`, along each axis."""
+    return -(-total[0] // part[0]), -(-total[1] // part[1]), -(-total[2] // part[2])
 
 
 def _divide(size: int, wanted: _Triple) -> _Triple:

@@ -14,7 +14,6 @@ from typing import Any, ParamSpec, Protocol, cast
 from ._error import InstallationError
 from ._handles import Ctx, Function
 from ._launch import aim
-from ._launch_fast import FastPath
 from ._launch_images import Images
 from ._launch_records import Record, recordings
 from ._launch_signature import Signature
@@ -36,6 +35,7 @@ class Launcher(Protocol[_P]):
 
     def function(self, ctx: Ctx | None = None) -> Function:
         """The kernel's handle in `ctx`, by default the current context."""
+        ...
 
 
 class DeviceCode:
@@ -95,12 +95,15 @@ class _Kernel:
         return Function._lend(target.function, loaded.module._life)
 
     def _specialize(self) -> FunctionType:
+        # Here, so that `import cu` does not pay for it.
+        from ._launch_fast import FastPath
+
         fast = FastPath(self.signature, self._launch)
         # Of threads that come here at once, all must end with the same one.
         self._fast: FastPath = vars(self).setdefault("_fast", fast)
         self.launcher.__globals__.update(self._fast.names)
         self.launcher.__kwdefaults__ = self._defaults
-        self.launcher.__code__ = self._fast.code()
+        self.launcher.__code__ = self._fast.source.own()
         return self.launcher
 
     def _launch(self, values: Sequence[Any], request: Request, stream: Any) -> None:
@@ -113,13 +116,9 @@ class _Kernel:
             queue = aim(uses, stream, spans, signature.name)
             loaded = self._images.loaded(queue.context)
             target = loaded.target(self._symbol, signature.name)
-            geometry = target.geometry(request)
             uses.block(arguments)
             uses.life(loaded.module._life)
-            if geometry:
-                with queue.context, uses:
-                    table = arguments.address + signature.table
-                    target.launch(geometry, queue.value, table)
+            geometry = target.launch(request, uses, arguments.address + signature.table)
         except (TypeError, ValueError, OverflowError) as error:
             signature.blame(error)
             raise

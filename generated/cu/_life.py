@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TYPE_CHECKING
 
 from ._context import Context
+from ._garbage import collection, held_back
 from ._queue import Queue
 from ._release import anchors, retire
 
@@ -24,6 +25,8 @@ class Life:
     release: Callable[[], object] | None = None
     release_on: Callable[[Queue], object] | None = None
     """Releases in the order of a stream, and so without waiting for it."""
+    on_retire: Callable[[], object] | None = None
+    """Ends what would otherwise keep its release waiting for ever."""
     payload: Any = None
     """A Python object that the driver refers to, such as an array or a callback."""
     kept: dict[object, tuple[Life, ...]] | None = None
@@ -55,9 +58,12 @@ class Life:
         if context is not None:
             context.children[id(self)] = None
 
-    # The function is bound early, since a module's names may be gone at exit.
-    def __del__(self, retire: Callable[[Any], None] = retire) -> None:
-        retire(self)
+    # These are bound early, since a module's names may be gone at exit.
+    def __del__(self, retire: Any = retire, collection: Any = collection) -> None:
+        if collection.is_running and self.release:
+            held_back.append(self)
+        else:
+            retire(self)
 
     def keep(self, slot: object, lives: Iterable[Life], *, add: bool = False) -> None:
         """Keeps `lives` until it is released or `slot` is filled again."""
@@ -93,9 +99,14 @@ class Life:
         origin = self.origin
         if origin is not None and origin is not queue:
             queue.wait_for(origin)
-        if queue.context is not self.context:
+        if self.context is None and self.payload is not None and self.release is None:
+            # A Python object has no context of its own, and so can take the stream's.
+            queue.context.children[id(self)] = None
+            self.context = queue.context
+        elif queue.context is not self.context:
             self._hold(queue.context)
-        self.queues -= {used for used in tuple(self.queues) if used.is_done}
+        if self.queues:
+            self.queues -= {used for used in tuple(self.queues) if used.is_done}
         self.queues.add(queue)
         if self.kept:
             for life in self.needs():

@@ -7,26 +7,32 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Literal
 
-from ._api import exec_deprecated as generated
+from . import _direct as direct
+from ._cells import Cells
 from ._deprecation import deprecated
 from ._enums import MultiDeviceLaunchFlags
-from ._kinds import sequence
+from ._error import driver_error
+from ._kinds import UINT32, sequence
 from ._structs import LaunchParams
 from ._uses import Uses
 
+_NAME = "cuLaunchCooperativeKernelMultiDevice"
 
-@deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice", category=None)
+
+@deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice")
 def launch_cooperative_kernel_multi_device(
     launch_params_list: Sequence[LaunchParams],
     flags: MultiDeviceLaunchFlags | Literal[0] = 0,
 ) -> None:
     """Launches one kernel on each of several devices, so that they can cooperate."""
     launches = sequence(launch_params_list, "launch_params_list")
+    cells = Cells.holding(LaunchParams, launches, "launch_params_list")
+    flags = MultiDeviceLaunchFlags._check(flags, "flags")
+    UINT32._check(flags, "flags")
     with ExitStack() as queued:
-        for number, launch in enumerate(launches):
+        for launch in launches:
             uses = Uses()
-            uses.struct(LaunchParams, launch, f"launch_params_list[{number}]")
-            queued.enter_context(
-                uses.on(launch.stream, "cuLaunchCooperativeKernelMultiDevice")
-            )
-        generated.launch_cooperative_kernel_multi_device(launches, flags)
+            uses.block(launch._block)
+            queued.enter_context(uses.on(launch.stream, _NAME))
+        if status := getattr(direct, _NAME)(cells.or_null(), cells.length, flags):
+            raise driver_error(status, _NAME)

@@ -52,7 +52,7 @@ class Queue:
         self.is_shared = not plain
         """Others know the stream, and may begin a capture on it at any time."""
         self.is_done = False
-        self.token: object = lasting
+        self.token: Any = lasting
         """Keeps a lasting stream in being, for as long as someone holds it."""
         self.event: Any = None
         self._guards: weakref.WeakSet[Life] | None = None

@@ -31,10 +31,11 @@ if TYPE_CHECKING:
 
 anchors: dict[int, dict[Any, Any]] = {}
 """What each `Life` keeps, by its id, and the contexts that it holds, by minus that."""
-waiting: list[Life] = []
+waiting: deque[Life] = deque()
 
 _OUT_OF_MEMORY = 2
-_SHORTEST_NAP, _LONGEST_NAP, _LONGEST_IDLE_NAP = 0.0002, 0.01, 0.25
+_SHORTEST_NAP, _LONGEST_NAP, _LONGEST_IDLE_NAP = 0.0002, 0.01, 0.05
+_FIRST_NAP = 0.002
 _PATIENCE_AT_EXIT = 10.0
 # After these the context is lost, and the call that met them first has reported it.
 _FATAL = frozenset({4, 214, 220, 226, 700, 702, 709, 710, *range(714, 720), 721, 999})
@@ -75,8 +76,13 @@ def retire(life: Life, exit: type[_Exit] = _Exit) -> None:
     # What a release sets free belongs to the same wave, which `settle` waits for.
     cause = this_thread.releasing
     life.serial = cause.serial if cause else next(_serials)
+    if life.queues and not (life.release or life.kept or life.producers or cause):
+        # Only host memory is held, such as the array of a copy. Asking about that
+        # costs more than the copy, and so is left to a round that asks about many.
+        waiting.append(life)
+        return _start_reaper()
     _due.append(life)
-    drain(block=False)
+    return drain(block=False)
 
 
 def drain(*, block: bool = True) -> None:
@@ -98,7 +104,7 @@ def settle(context: Context | None = None, patience: float = float("inf")) -> bo
     poll()
     while time.monotonic() < deadline:
         with lock:
-            if not any(_will_end(life, context, limit) for life in waiting):
+            if not any(_will_end(life, context, limit) for life in waiting.copy()):
                 break
         time.sleep(nap)
         nap = min(nap * 2, _LONGEST_NAP)
@@ -151,29 +157,46 @@ def _work(first: Callable[[], None], block: bool, *, is_reaper: bool = False) ->
             with relaxed():
                 first()
                 while _due:
-                    _advance(_due.popleft(), set())
+                    _advance(_due.popleft(), _Round())
         except Error as error:
             _report(error)
         finally:
             this_thread.is_draining, this_thread.releasing = False, None
             lock.release()
-    if (_due or waiting) and not process.was_forked and _reaper.acquire(False):
+    if (_due or waiting) and not process.was_forked:
+        _start_reaper()
+
+
+def _start_reaper() -> None:
+    if _reaper.acquire(False):
         # Not `threading.Thread`, which takes locks that this thread may be holding.
         _thread.start_new_thread(_reap, ())
 
 
+class _Round:
+    """Asks about lives that had all retired before it began, and so can share fences."""
+
+    def __init__(self) -> None:
+        self.busy: set[Queue] = set()
+        self.fences: dict[Queue, StreamFence] = {}
+
+
 def _ask_again() -> None:
-    busy: set[Queue] = set()
+    round_ = _Round()
     for _ in range(len(waiting)):
-        _advance(waiting.pop(0), busy)
+        _advance(waiting.popleft(), round_)
 
 
-def _advance(life: Life, busy: set[Queue]) -> None:
+def _advance(life: Life, round_: _Round) -> None:
     """Releases `life`, or leaves it waiting."""
     try:
         if life.fences is None:
-            life.fences = _fences_of(life)
-        life.fences = [fence for fence in life.fences if not fence.has_passed(busy)]
+            if life.on_retire:
+                life.on_retire()
+            life.fences = _fences_of(life, round_)
+        life.fences = [
+            fence for fence in life.fences if not fence.has_passed(round_.busy)
+        ]
     except Error as error:
         _report(error)
         life.fences = []
@@ -186,7 +209,7 @@ def _advance(life: Life, busy: set[Queue]) -> None:
         _release(life)
 
 
-def _fences_of(life: Life) -> list[Any]:
+def _fences_of(life: Life, round_: _Round) -> list[Any]:
     queues = [queue for queue in life.queues or [life.origin] if queue]
     queues = [queue for queue in queues if not queue.is_done]
     if life.release_on and len(queues) == 1:
@@ -196,7 +219,10 @@ def _fences_of(life: Life) -> list[Any]:
                 life.release = None
                 life.release_on(queues[0])
                 return []
-    return [StreamFence(queue) for queue in queues]
+    for queue in queues:
+        if queue not in round_.fences:
+            round_.fences[queue] = StreamFence(queue)
+    return [round_.fences[queue] for queue in queues]
 
 
 def _release(life: Life) -> None:
@@ -230,13 +256,15 @@ def _report(error: Error) -> None:
 
 
 def _reap() -> None:
-    nap = _SHORTEST_NAP
+    nap = _FIRST_NAP
     try:
-        while (_due or waiting) and not _Exit.has_begun:
+        while (_due or waiting or nap < _LONGEST_NAP) and not _Exit.has_begun:
             time.sleep(nap)
             _work(_ask_again, True, is_reaper=True)
             with lock:
-                is_active = any(_will_end(life, None, 1 << 63) for life in waiting)
+                is_active = any(
+                    _will_end(life, None, 1 << 63) for life in waiting.copy()
+                )
             nap = min(nap * 2, _LONGEST_NAP if is_active else _LONGEST_IDLE_NAP)
     finally:
         _reaper.release()

@@ -24,8 +24,8 @@ from ._queue import relaxed
 _MIB = 1 << 20
 _LARGEST_CHUNK, _SMALLEST_CHUNK = 4 * _MIB, 2 * _MIB
 """Each chunk takes the GIL a few times, so small ones leave the threads queueing for it."""
-_MOST_LANES = 12
-"""With two of the largest chunks each, they stay within 128 MiB."""
+_FEWEST_LANES, _MOST_LANES = 4, 12
+"""With two of the largest chunks each, the most stay within 128 MiB."""
 
 _Chunks = Iterator[tuple[int, int]]
 
@@ -77,10 +77,10 @@ class _Copy:
     """One copy, whose chunks the threads take in turn."""
 
     def __init__(self, nbytes: int, width: int, keep: object) -> None:
-        share = nbytes // (3 * width)
+        self.width = min(width, max(nbytes // (2 * _LARGEST_CHUNK), _FEWEST_LANES))
+        share = nbytes // (2 * self.width)
         self._size = min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK) & -4096
         self._nbytes, self._offsets = nbytes, iter(range(0, nbytes, self._size))
-        self.width = min(width, -(-nbytes // (2 * self._size)))
         self.keep = keep
         """Both sides' memory, which a thread holds for as long as it may touch it."""
         self.is_stopped = False

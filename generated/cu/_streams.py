@@ -12,6 +12,7 @@ from ._error import driver_error
 from ._explain import explain
 from ._handles import Event, Stream
 from ._queue import Queue
+from ._uses import ambient
 
 
 class StreamLike(Protocol):
@@ -47,3 +48,17 @@ def stream_wait_event(
     # Waiting is how a stream joins a capture.
     if queue := raw.life.queue:
         queue.plain = False
+
+
+def event_record(event: Event, stream: Stream | None = None) -> None:
+    """Marks the work that is queued on `stream` by now."""
+    if stream is None:
+        stream = ambient.stream or Stream.LEGACY
+    try:
+        (status,) = driver.cuEventRecord(event._event, stream._stream)
+    except Exception as cause:
+        raise explain(
+            cause, "cuEventRecord", event=(event, Event), stream=(stream, Stream)
+        ) from None
+    if status:
+        raise driver_error(status, "cuEventRecord")

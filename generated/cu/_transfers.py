@@ -66,21 +66,16 @@ def finish_work(life: Life, context: Context) -> None:
 
 def queue_after_work(life: Life, context: Context) -> tuple[Queue, object]:
     """A stream whose next work comes after all that was queued with the memory, pinned."""
-    if not (life.is_exported or life.producers or holders):
+    queues = tuple(life.queues) or (life.origin,)
+    if life.is_exported or life.producers or holders or len(queues) > 1:
+        finish_work(life, context)
+    elif (queue := queues[0]) is not None:
         # Going on in its only stream saves waiting for that first.
-        queue, *others = life.queues or (
-            life.origin or context.attached(Allocator).queue,
-        )
-        if (
-            not others
-            and queue.plain
-            and queue.context is context
-            and (pin := queue.token)
-        ):
+        if queue.plain and queue.context is context and (pin := queue.token):
             return queue, pin
-    finish_work(life, context)
-    queue = context.attached(Allocator).queue
-    return queue, queue.token
+        finish_work(life, context)
+    allocator = context.attachments.get(Allocator) or context.attached(Allocator)
+    return allocator.queue, allocator.queue.token
 
 
 def copy_to_device(

@@ -36,11 +36,12 @@ class Uses:
     `with uses.on(stream):` stands around the call that queues the work.
     """
 
-    __slots__ = ("_is_captured", "_spans", "lives", "queue", "stream")
+    __slots__ = ("_is_captured", "_is_streamless", "_spans", "lives", "queue", "stream")
 
     def __init__(self) -> None:
         self.lives: list[Life] = []
         self._spans: list[Span] = []
+        self._is_streamless = False
 
     def handle(self, raw: _T) -> _T:
         self.lives.append(raw.life)  # type: ignore[attr-defined]
@@ -83,7 +84,7 @@ class Uses:
         """Aims at `stream`: by default that of the enclosing capture, or the legacy one."""
         stream = ambient.stream if stream is None else stream
         if stream is None:
-            return self.on_legacy(function)
+            return self.on_queue(required_context(function).legacy)
         self.stream = stream._stream
         self.queue = self.stream.life.queue or queue_of(
             required_context(function), stream._value
@@ -91,6 +92,15 @@ class Uses:
         return self
 
     def on_legacy(self, function: str) -> Self:
+        """For a function with no stream, which is done with host memory on return."""
+        self.lives = [
+            life for life in self.lives if type(life.payload) is not memoryview
+        ]
+        if ambient.stream is not None:
+            raise ValueError(
+                f"{function} cannot be captured; use its form with a stream"
+            )
+        self._is_streamless = True
         return self.on_queue(required_context(function).legacy)
 
     def on_queue(self, queue: Queue) -> Self:
@@ -105,6 +115,9 @@ class Uses:
         capture = None if queue.plain else queue.capture()
         self._is_captured = capture is not None
         followed = {queue}
+        if self._is_streamless:
+            for other in self._other_queues():
+                queue.wait_for(other)
         for life in self.lives:
             for producer in life.producers:
                 # A graph is ordered when it is launched, unless the producer is part of it.
@@ -124,6 +137,18 @@ class Uses:
     def __exit__(self, failure: object, *details: object) -> None:
         if not (self.queue.lasting or self._is_captured or failure):
             self.queue.mark()
+        if self._is_streamless and not failure:
+            for other in self._other_queues():
+                pin = other.pin()
+                if pin and not other.is_blocked():
+                    other.wait_for(self.queue)
+            for life in self.lives:
+                if not life.producers:
+                    life.origin = self.queue
+
+    def _other_queues(self) -> set[Queue]:
+        """A call with no stream is ordered with all those that its memory was used on."""
+        return {q for life in self.lives for q in tuple(life.queues)} - {self.queue}
 
     def allocated(self, pointer: _T) -> _T:
         """Notes that the stream allocates `pointer`, so that others wait for that."""

@@ -84,8 +84,17 @@ def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
     ]
     lines += [*deprecation(c), definition(wrapper.name, wrapper.signature)]
     body = list(_release(wrapper) if wrapper.releases else _body(wrapper))
+    if locks := _locks(wrapper):
+        body = [f"with {', '.join(locks)}:", indent(body)]
     lines.append(indent([describe(api, c), *body]))
     yield Chunk("\n".join(lines), (wrapper.name,), c.place, c.name)
+
+
+def _locks(wrapper: Wrapper) -> list[str]:
+    """The driver does not guard what holds other things, such as a graph, from threads."""
+    handles = (role for role in wrapper.roles if isinstance(role, HandleIn))
+    holders = (role for role in handles if "holds" in role.handle.traits)
+    return [f"lock_of({role.name})" for role in holders if not wrapper.releases]
 
 
 def _release(wrapper: Wrapper) -> Iterator[str]:

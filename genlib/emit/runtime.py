@@ -13,7 +13,7 @@ _NAMES = {
     "._enum": "Enum Flag",
     "._error": "Error driver_error",
     "._explain": "OrNone explain newer_value shortage",
-    "._handle": "Constant Handle ValueHandle",
+    "._handle": "Constant Handle ValueHandle lock_of",
     "._images": "checked_image",
     "._kernel_arguments": "KernelArgument KernelArguments arguments_for",
     "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 TEXT UINT8 UINT16 UINT32 "

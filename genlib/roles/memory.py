@@ -13,6 +13,8 @@ class _Memory(Role):
 
     def bind(self) -> None:
         self.life = f"{self.name}_span.life"
+        if "apart" in self.entry:
+            self.site.parameter(self.entry.text("apart"))
         if "length" in self.entry:
             self.site.claim(self.entry.text("length"), f"{self.name}_span.size")
         self.takes(self._annotation)
@@ -28,12 +30,16 @@ class _Memory(Role):
         if size := self.entry.text("size"):
             yield Phase.VERIFY, f"{self.name}_span.require({call.expression(size)})"
 
+            if other := self.entry.text("apart"):
+                arguments = f"{call.roles[other].name}_span, {call.expression(size)}"
+                yield Phase.VERIFY, f"{self.name}_span.require_apart({arguments})"
+
     def passed(self, call: Call) -> str:
         return f"{self.name}_span.address"
 
 
 class DeviceMemory(_Memory):
-    keys = ("size", "writes", "anywhere")
+    keys = ("size", "writes", "anywhere", "apart")
     _annotation = "DeviceMemory"
 
     def _span(self) -> str:

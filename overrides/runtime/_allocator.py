@@ -16,6 +16,7 @@ from cu import _driver as driver
 from cu._context import Context
 from cu._error import driver_error
 from cu._explain import call, shortage
+from cu._garbage import collection, held_back
 from cu._life import Life
 from cu._queue import Queue, relaxed
 from cu._release import reclaim, retire, settle
@@ -45,7 +46,11 @@ class Pooled(Life):
     shelf: Shelf
     address: int
 
-    def __del__(self, retire: Callable[[Any], None] = retire) -> None:
+    def __del__(
+        self, retire: Callable[[Any], None] = retire, collection: Any = collection
+    ) -> None:
+        if collection.is_running:
+            return held_back.append(self)
         shelf, queues, context = self.shelf, self.queues, self.context
         if context is None or not self.address:
             return retire(self)

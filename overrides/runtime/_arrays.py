@@ -56,10 +56,11 @@ def _reader_for(cls: type) -> Callable[[Any, str], ForeignArray]:
     for module, name, reader in (
         ("torch", "Tensor", _read_torch),
         ("cupy", "ndarray", _read_cupy),
+        ("numpy", "ndarray", _read_numpy),
     ):
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
             return reader
-    return _read_by_protocol
+    return _read_jax if cls.__module__.startswith("jax") else _read_by_protocol
 
 
 def torch_queue(device: int) -> Queue:
@@ -126,10 +127,42 @@ def _read_cupy(array: Any, name: str) -> ForeignArray:
     )
 
 
+def _read_numpy(array: Any, name: str) -> ForeignArray:
+    """Only one that is a view of this package's pinned or managed memory."""
+    base = array
+    while (inner := getattr(base, "base", None)) is not None:
+        base = inner
+    if not isinstance(getattr(getattr(base, "obj", None), "life", None), Life):
+        return _read_capsule(array, name)
+    return ForeignArray(
+        address=array.ctypes.data,
+        shape=array.shape,
+        dtype=dtype_name(array.dtype),
+        itemsize=array.itemsize,
+        is_contiguous=array.flags.c_contiguous,
+        is_readonly=not array.flags.writeable,
+        device=None,
+        owner=array,
+        producer=None,
+    )
+
+
+def _read_jax(array: Any, name: str) -> ForeignArray:
+    """Only a capsule holds its memory, which can be deleted or donated under the array."""
+    if array.is_deleted():
+        raise ValueError(f"`{name}` is a JAX array that has been deleted")
+    # It is immutable, which its capsule has no way to say.
+    return _read_capsule(array, name)._replace(is_readonly=True)
+
+
 def _read_by_protocol(value: Any, name: str) -> ForeignArray:
     interface = getattr(value, "__cuda_array_interface__", None)
     if interface is not None:
         return _read_interface(value, interface, name)
+    return _read_capsule(value, name)
+
+
+def _read_capsule(value: Any, name: str) -> ForeignArray:
     if not hasattr(value, "__dlpack_device__") or not dlpack.is_on_gpu(value):
         raise TypeError(
             f"`{name}` must be device memory, such as a DevicePtr, a Buffer or a GPU "
@@ -142,8 +175,7 @@ def _read_by_protocol(value: Any, name: str) -> ForeignArray:
         dtype=tensor.dtype,
         itemsize=tensor.itemsize,
         is_contiguous=_is_contiguous(tensor.shape, tensor.strides, 1),
-        # JAX's arrays are immutable, which its capsules have no way to say.
-        is_readonly=tensor.is_readonly or type(value).__module__.startswith("jax"),
+        is_readonly=tensor.is_readonly,
         device=tensor.device,
         owner=tensor,
         producer=shared_primary(tensor.device).legacy,

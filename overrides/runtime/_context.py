@@ -13,7 +13,7 @@ from cu._explain import call
 from cu._queue import LEGACY, Queue
 
 lock = threading.RLock()
-"""Held while a context is opened and while anything is released."""
+"""Held while a context is opened, a graph is worked on, or anything is released."""
 
 _INVALID_CONTEXT = 201
 _contexts: dict[int, Context] = {}

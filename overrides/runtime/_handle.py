@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVa
 
 from cu import _direct as direct
 from cu import _driver as driver
-from cu._context import Context, current_context
+from cu._context import Context, current_context, lock
 from cu._error import driver_error
 from cu._explain import call
 from cu._kinds import ADDRESS, Integer
@@ -48,6 +49,11 @@ class Handle:
     _releaser: tuple[object, ...] | None = None
     """If it owns the resource: the C function that releases it, and its arguments."""
     _is_foreign = False
+    _is_destroyed = False
+    """The driver has ended it, whoever may still hold its life."""
+    _lock = lock
+    """Held by calls on the objects that the driver does not guard, such as graphs.
+    Releases hold it too: destroying a clone of a graph changes the original."""
 
     def __init__(self) -> None:
         name = type(self).__name__
@@ -73,8 +79,7 @@ class Handle:
         value, life = self.value, self._life
         if self._releaser is None:
             raise ValueError(f"{self!r} is borrowed, and so cannot be given away")
-        life.release = life.release_on = None
-        _owners.pop((type(self), value), None)
+        self._disown(value, life)
         if life.kept or life.payload is not None:
             _given_away[type(self), value] = life
         del life
@@ -178,6 +183,12 @@ class Handle:
         return self
 
     @classmethod
+    def _disown(cls, value: int, life: Life) -> None:
+        """Notes that the release is someone else's business from now on."""
+        life.release = life.release_on = None
+        _owners.pop((cls, value), None)
+
+    @classmethod
     def _context_of(cls, value: int) -> Context | None:
         return current_context()
 
@@ -194,7 +205,10 @@ class Handle:
             _call_releaser(*wanted)
             _given_away.pop((type(self), self._value), None)
         elif self._releaser is None:
-            raise ValueError(f"{self!r} is borrowed: close what it came from instead")
+            raise ValueError(
+                f"{self!r} is borrowed: close what it came from. If it is yours to "
+                "release, as a graph's allocation is, pass from_handle(its value)"
+            )
         elif self._releaser != wanted:
             name, *own = self._releaser
             raise ValueError(f"{self!r} is released by {name}{tuple(own)}; use close()")
@@ -266,6 +280,11 @@ class Constant(Generic[_H]):
 
 _given_away: dict[tuple[type, int], Life] = {}
 """Detached resources that still need others, until they come back to be released."""
+
+
+def lock_of(handle: object) -> threading.RLock:
+    """The lock for a call on `handle`, even if that is about to be refused."""
+    return handle._lock if isinstance(handle, Handle) else Handle._lock
 
 
 def _call_releaser(releaser: Any, *arguments: object) -> None:

@@ -62,3 +62,12 @@ def layout_of(shape: Any, dtype: Any) -> Layout:
     except TypeError:
         # Lists, as shapes or as descriptions of a struct, cannot be remembered.
         return Layout(shape, dtype)
+
+
+def resolved(shape: Any, count: int) -> Any:
+    """`shape` with its one -1, if any, replaced by what makes `count` elements."""
+    lengths = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    if lengths.count(-1) != 1:
+        return lengths
+    others = -math.prod(lengths)
+    return tuple(count // (others or 1) if each == -1 else each for each in lengths)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from cu._context import Context
+from cu._garbage import collection, held_back
 from cu._queue import Queue
 from cu._release import anchors, retire
 
@@ -23,6 +24,8 @@ class Life:
     release: Callable[[], object] | None = None
     release_on: Callable[[Queue], object] | None = None
     """Releases in the order of a stream, and so without waiting for it."""
+    on_retire: Callable[[], object] | None = None
+    """Ends what would otherwise keep its release waiting for ever."""
     payload: Any = None
     """A Python object that the driver refers to, such as an array or a callback."""
     kept: dict[object, tuple[Life, ...]] | None = None
@@ -54,9 +57,12 @@ class Life:
         if context is not None:
             context.children[id(self)] = None
 
-    # The function is bound early, since a module's names may be gone at exit.
-    def __del__(self, retire: Callable[[Any], None] = retire) -> None:
-        retire(self)
+    # These are bound early, since a module's names may be gone at exit.
+    def __del__(self, retire: Any = retire, collection: Any = collection) -> None:
+        if collection.is_running and self.release:
+            held_back.append(self)
+        else:
+            retire(self)
 
     def keep(self, slot: object, lives: Iterable[Life], *, add: bool = False) -> None:
         """Keeps `lives` until it is released or `slot` is filled again."""

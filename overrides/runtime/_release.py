@@ -190,6 +190,8 @@ def _advance(life: Life, round_: _Round) -> None:
     """Releases `life`, or leaves it waiting."""
     try:
         if life.fences is None:
+            if life.on_retire:
+                life.on_retire()
             life.fences = _fences_of(life, round_)
         life.fences = [
             fence for fence in life.fences if not fence.has_passed(round_.busy)

@@ -61,6 +61,13 @@ class Span:
                 f"`{name or self.name}` has {self.size} bytes, but the call needs {nbytes}"
             )
 
+    def require_apart(self, other: Span, nbytes: int) -> None:
+        are_checked = self.size is not None and other.size is not None
+        if are_checked and 0 < abs(self.address - other.address) < nbytes:
+            raise ValueError(
+                f"`{self.name}` and `{other.name}` overlap; copy by way of a third"
+            )
+
     def count(self, given: int | None, name: str, unit: int = 1) -> int:
         """`given`, or by default how many items of `unit` bytes it holds."""
         if given is not None:
@@ -172,3 +179,17 @@ def require_bytes(block: Block, offset: int, nbytes: int, name: str) -> None:
         raise ValueError(f"`{name}` is not set")
     if referent and address:
         referent.value[1].require(nbytes, name)
+    elif block.source is not None:
+        # The driver wrote the address, of memory that the struct's source keeps.
+        for start, size in filter(None, map(_extent_of, block.source.needs())):
+            if 0 <= address - start < size:
+                Span(name, address, start + size - address, block.source).require(
+                    nbytes
+                )
+
+
+def _extent_of(life: Any) -> tuple[int, int] | None:
+    """That of host memory or of a pooled block. The driver checks other memory itself."""
+    if isinstance(life.payload, memoryview):
+        return address_of(life.payload), life.payload.nbytes
+    return (life.address, life.shelf.size) if hasattr(life, "shelf") else None

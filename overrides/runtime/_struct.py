@@ -109,6 +109,18 @@ def field(offset: int, kind: Any, tag: tuple[int, ...] = ()) -> Any:
     return _IntegerField(offset, kind) if is_integer else Field(offset, kind, tag)
 
 
+class _Keywords:
+    """Shows `help` and notebooks the fields of a struct as its keywords."""
+
+    def __get__(self, instance: object, owner: type[Struct]) -> Any:
+        from inspect import Parameter, Signature
+
+        names = getattr(owner, "_fields", ())
+        return Signature(
+            [Parameter(n, Parameter.KEYWORD_ONLY, default=0) for n in names]
+        )
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Struct:
     """A C struct. Its fields are keywords and attributes, and start as zero.
@@ -121,6 +133,7 @@ class Struct:
     _fields: ClassVar[Mapping[str, Field[Any, Any]]]
     _tags: ClassVar[frozenset[int]]
     __slots__ = ("_block", "_offset")
+    __signature__ = _Keywords()
 
     def __init_subclass__(cls, size: int = 0, alignment: int = 1) -> None:
         if size:

@@ -35,11 +35,12 @@ class Uses:
     `with uses.on(stream):` stands around the call that queues the work.
     """
 
-    __slots__ = ("_is_captured", "_spans", "lives", "queue", "stream")
+    __slots__ = ("_is_captured", "_is_streamless", "_spans", "lives", "queue", "stream")
 
     def __init__(self) -> None:
         self.lives: list[Life] = []
         self._spans: list[Span] = []
+        self._is_streamless = False
 
     def handle(self, raw: _T) -> _T:
         self.lives.append(raw.life)  # type: ignore[attr-defined]
@@ -94,6 +95,11 @@ class Uses:
         self.lives = [
             life for life in self.lives if type(life.payload) is not memoryview
         ]
+        if ambient.stream is not None:
+            raise ValueError(
+                f"{function} cannot be captured; use its form with a stream"
+            )
+        self._is_streamless = True
         return self.on_queue(required_context(function).legacy)
 
     def on_queue(self, queue: Queue) -> Self:
@@ -108,6 +114,9 @@ class Uses:
         capture = None if queue.plain else queue.capture()
         self._is_captured = capture is not None
         followed = {queue}
+        if self._is_streamless:
+            for other in self._other_queues():
+                queue.wait_for(other)
         for life in self.lives:
             for producer in life.producers:
                 # A graph is ordered when it is launched, unless the producer is part of it.
@@ -127,6 +136,18 @@ class Uses:
     def __exit__(self, failure: object, *details: object) -> None:
         if not (self.queue.lasting or self._is_captured or failure):
             self.queue.mark()
+        if self._is_streamless and not failure:
+            for other in self._other_queues():
+                pin = other.pin()
+                if pin and not other.is_blocked():
+                    other.wait_for(self.queue)
+            for life in self.lives:
+                if not life.producers:
+                    life.origin = self.queue
+
+    def _other_queues(self) -> set[Queue]:
+        """A call with no stream is ordered with all those that its memory was used on."""
+        return {q for life in self.lives for q in tuple(life.queues)} - {self.queue}
 
     def allocated(self, pointer: _T) -> _T:
         """Notes that the stream allocates `pointer`, so that others wait for that."""

@@ -13,6 +13,7 @@ from .._deprecation import deprecated
 from .._enums import MultiDeviceLaunchFlags, SharedConfig
 from .._error import driver_error
 from .._explain import OrNone, explain
+from .._handle import lock_of
 from .._handles import Function, Stream, TexRef
 from .._kinds import FLOAT, INT32, UINT32
 from .._spans import HostMemory
@@ -312,24 +313,25 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
-    uses = Uses()
-    try:
-        raw_function = uses.handle(function._function)
-        source = tex_ref._life
-        (status,) = driver.cuParamSetTexRef(
-            raw_function, as_int(texunit), tex_ref._tex_ref
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuParamSetTexRef",
-            function=(function, Function),
-            texunit=(texunit, INT32),
-            tex_ref=(tex_ref, TexRef),
-        ) from None
-    if status:
-        raise driver_error(status, "cuParamSetTexRef")
-    source.keep("cuParamSetTexRef", uses.lives)
+    with lock_of(tex_ref):
+        uses = Uses()
+        try:
+            raw_function = uses.handle(function._function)
+            source = tex_ref._life
+            (status,) = driver.cuParamSetTexRef(
+                raw_function, as_int(texunit), tex_ref._tex_ref
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuParamSetTexRef",
+                function=(function, Function),
+                texunit=(texunit, INT32),
+                tex_ref=(tex_ref, TexRef),
+            ) from None
+        if status:
+            raise driver_error(status, "cuParamSetTexRef")
+        source.keep("cuParamSetTexRef", uses.lives)
 
 
 @deprecated("CUDA has deprecated cuFuncSetSharedMemConfig")

@@ -27,6 +27,7 @@ from .._enums import (
 )
 from .._error import driver_error
 from .._explain import OrNone, explain, newer_value
+from .._handle import lock_of
 from .._handles import (
     Ctx,
     Device,
@@ -97,25 +98,26 @@ def graph_add_kernel_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(KernelNodeParams, node_params, "node_params")
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddKernelNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddKernelNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddKernelNode")
-    source.keep(("cuGraphAddKernelNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(KernelNodeParams, node_params, "node_params")
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddKernelNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphAddKernelNode", graph=(graph, Graph)) from None
+        if status:
+            raise driver_error(status, "cuGraphAddKernelNode")
+        source.keep(("cuGraphAddKernelNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
@@ -126,19 +128,20 @@ def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        node_params = KernelNodeParams._blank()
-        status = direct.cuGraphKernelNodeGetParams(
-            node._graph_node, node_params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphKernelNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphKernelNodeGetParams")
-    return node_params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            node_params = KernelNodeParams._blank()
+            status = direct.cuGraphKernelNodeGetParams(
+                node._graph_node, node_params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphKernelNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphKernelNodeGetParams")
+        return node_params._received(source)
 
 
 def graph_kernel_node_set_params(
@@ -151,20 +154,23 @@ def graph_kernel_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
-            _ptr=uses.struct(KernelNodeParams, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphKernelNodeSetParams(node._graph_node, raw_node_params)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphKernelNodeSetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphKernelNodeSetParams")
-    source.keep(("cuGraphKernelNodeSetParams", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
+                _ptr=uses.struct(KernelNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphKernelNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphKernelNodeSetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphKernelNodeSetParams")
+        source.keep(("cuGraphKernelNodeSetParams", node._value), uses.lives)
 
 
 def graph_add_memcpy_node(
@@ -178,29 +184,30 @@ def graph_add_memcpy_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_copy_params = uses.struct(Memcpy3D, copy_params, "copy_params")
-        raw_ctx = uses.handle(ctx._ctx)
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddMemcpyNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_copy_params,
-            raw_ctx,
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphAddMemcpyNode", graph=(graph, Graph), ctx=(ctx, Ctx)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddMemcpyNode")
-    source.keep(("cuGraphAddMemcpyNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_copy_params = uses.struct(Memcpy3D, copy_params, "copy_params")
+            raw_ctx = uses.handle(ctx._ctx)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddMemcpyNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_copy_params,
+                raw_ctx,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddMemcpyNode", graph=(graph, Graph), ctx=(ctx, Ctx)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddMemcpyNode")
+        source.keep(("cuGraphAddMemcpyNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
@@ -211,19 +218,20 @@ def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        node_params = Memcpy3D._blank()
-        status = direct.cuGraphMemcpyNodeGetParams(
-            node._graph_node, node_params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphMemcpyNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphMemcpyNodeGetParams")
-    return node_params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            node_params = Memcpy3D._blank()
+            status = direct.cuGraphMemcpyNodeGetParams(
+                node._graph_node, node_params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphMemcpyNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphMemcpyNodeGetParams")
+        return node_params._received(source)
 
 
 def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None:
@@ -234,20 +242,23 @@ def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_MEMCPY3D(
-            _ptr=uses.struct(Memcpy3D, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphMemcpyNodeSetParams(node._graph_node, raw_node_params)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphMemcpyNodeSetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphMemcpyNodeSetParams")
-    source.keep(("cuGraphMemcpyNodeSetParams", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_MEMCPY3D(
+                _ptr=uses.struct(Memcpy3D, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphMemcpyNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphMemcpyNodeSetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphMemcpyNodeSetParams")
+        source.keep(("cuGraphMemcpyNodeSetParams", node._value), uses.lives)
 
 
 def graph_add_memset_node(
@@ -265,31 +276,32 @@ def graph_add_memset_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_memset_params = uses.struct(
-            MemsetNodeParams, memset_params, "memset_params"
-        )
-        raw_ctx = uses.handle(ctx._ctx)
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddMemsetNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_memset_params,
-            raw_ctx,
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphAddMemsetNode", graph=(graph, Graph), ctx=(ctx, Ctx)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddMemsetNode")
-    source.keep(("cuGraphAddMemsetNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_memset_params = uses.struct(
+                MemsetNodeParams, memset_params, "memset_params"
+            )
+            raw_ctx = uses.handle(ctx._ctx)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddMemsetNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_memset_params,
+                raw_ctx,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddMemsetNode", graph=(graph, Graph), ctx=(ctx, Ctx)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddMemsetNode")
+        source.keep(("cuGraphAddMemsetNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
@@ -300,19 +312,20 @@ def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        node_params = MemsetNodeParams._blank()
-        status = direct.cuGraphMemsetNodeGetParams(
-            node._graph_node, node_params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphMemsetNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphMemsetNodeGetParams")
-    return node_params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            node_params = MemsetNodeParams._blank()
+            status = direct.cuGraphMemsetNodeGetParams(
+                node._graph_node, node_params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphMemsetNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphMemsetNodeGetParams")
+        return node_params._received(source)
 
 
 def graph_memset_node_set_params(
@@ -325,20 +338,23 @@ def graph_memset_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_MEMSET_NODE_PARAMS(
-            _ptr=uses.struct(MemsetNodeParams, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphMemsetNodeSetParams(node._graph_node, raw_node_params)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphMemsetNodeSetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphMemsetNodeSetParams")
-    source.keep(("cuGraphMemsetNodeSetParams", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_MEMSET_NODE_PARAMS(
+                _ptr=uses.struct(MemsetNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphMemsetNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphMemsetNodeSetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphMemsetNodeSetParams")
+        source.keep(("cuGraphMemsetNodeSetParams", node._value), uses.lives)
 
 
 def graph_add_host_node(
@@ -353,25 +369,26 @@ def graph_add_host_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(HostNodeParams, node_params, "node_params")
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddHostNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddHostNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddHostNode")
-    source.keep(("cuGraphAddHostNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(HostNodeParams, node_params, "node_params")
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddHostNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphAddHostNode", graph=(graph, Graph)) from None
+        if status:
+            raise driver_error(status, "cuGraphAddHostNode")
+        source.keep(("cuGraphAddHostNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
@@ -382,19 +399,20 @@ def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        node_params = HostNodeParams._blank()
-        status = direct.cuGraphHostNodeGetParams(
-            node._graph_node, node_params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphHostNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphHostNodeGetParams")
-    return node_params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            node_params = HostNodeParams._blank()
+            status = direct.cuGraphHostNodeGetParams(
+                node._graph_node, node_params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphHostNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphHostNodeGetParams")
+        return node_params._received(source)
 
 
 def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> None:
@@ -405,20 +423,23 @@ def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> 
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
-            _ptr=uses.struct(HostNodeParams, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphHostNodeSetParams(node._graph_node, raw_node_params)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphHostNodeSetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphHostNodeSetParams")
-    source.keep(("cuGraphHostNodeSetParams", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
+                _ptr=uses.struct(HostNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphHostNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphHostNodeSetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphHostNodeSetParams")
+        source.keep(("cuGraphHostNodeSetParams", node._value), uses.lives)
 
 
 def graph_add_child_graph_node(
@@ -431,30 +452,31 @@ def graph_add_child_graph_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_child_graph = uses.handle(child_graph._graph)
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddChildGraphNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_child_graph,
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphAddChildGraphNode",
-            graph=(graph, Graph),
-            child_graph=(child_graph, Graph),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddChildGraphNode")
-    source.keep(("cuGraphAddChildGraphNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph), lock_of(child_graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_child_graph = uses.handle(child_graph._graph)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddChildGraphNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_child_graph,
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphAddChildGraphNode",
+                graph=(graph, Graph),
+                child_graph=(child_graph, Graph),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddChildGraphNode")
+        source.keep(("cuGraphAddChildGraphNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_child_graph_node_get_graph(node: GraphNode) -> Graph:
@@ -464,16 +486,17 @@ def graph_child_graph_node_get_graph(node: GraphNode) -> Graph:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        status, graph = driver.cuGraphChildGraphNodeGetGraph(node._graph_node)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphChildGraphNodeGetGraph", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphChildGraphNodeGetGraph")
-    return Graph._lend(graph, source)
+    with lock_of(node):
+        try:
+            source = node._life
+            status, graph = driver.cuGraphChildGraphNodeGetGraph(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphChildGraphNodeGetGraph", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphChildGraphNodeGetGraph")
+        return Graph._lend(graph, source)
 
 
 def graph_add_empty_node(
@@ -486,21 +509,22 @@ def graph_add_empty_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddEmptyNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddEmptyNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddEmptyNode")
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddEmptyNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphAddEmptyNode", graph=(graph, Graph)) from None
+        if status:
+            raise driver_error(status, "cuGraphAddEmptyNode")
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_add_event_record_node(
@@ -514,30 +538,31 @@ def graph_add_event_record_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_event = uses.handle(event._event)
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddEventRecordNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_event,
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphAddEventRecordNode",
-            graph=(graph, Graph),
-            event=(event, Event),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddEventRecordNode")
-    source.keep(("cuGraphAddEventRecordNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_event = uses.handle(event._event)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddEventRecordNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_event,
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphAddEventRecordNode",
+                graph=(graph, Graph),
+                event=(event, Event),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddEventRecordNode")
+        source.keep(("cuGraphAddEventRecordNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_event_record_node_get_event(node: GraphNode) -> Event:
@@ -548,16 +573,17 @@ def graph_event_record_node_get_event(node: GraphNode) -> Event:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        status, event = driver.cuGraphEventRecordNodeGetEvent(node._graph_node)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphEventRecordNodeGetEvent", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphEventRecordNodeGetEvent")
-    return Event._lend(event, source)
+    with lock_of(node):
+        try:
+            source = node._life
+            status, event = driver.cuGraphEventRecordNodeGetEvent(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphEventRecordNodeGetEvent", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphEventRecordNodeGetEvent")
+        return Event._lend(event, source)
 
 
 def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
@@ -567,21 +593,24 @@ def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_event = uses.handle(event._event)
-        source = node._life
-        (status,) = driver.cuGraphEventRecordNodeSetEvent(node._graph_node, raw_event)
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphEventRecordNodeSetEvent",
-            node=(node, GraphNode),
-            event=(event, Event),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphEventRecordNodeSetEvent")
-    source.keep(("cuGraphEventRecordNodeSetEvent", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_event = uses.handle(event._event)
+            source = node._life
+            (status,) = driver.cuGraphEventRecordNodeSetEvent(
+                node._graph_node, raw_event
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphEventRecordNodeSetEvent",
+                node=(node, GraphNode),
+                event=(event, Event),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphEventRecordNodeSetEvent")
+        source.keep(("cuGraphEventRecordNodeSetEvent", node._value), uses.lives)
 
 
 def graph_add_event_wait_node(
@@ -595,27 +624,31 @@ def graph_add_event_wait_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_event = uses.handle(event._event)
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddEventWaitNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_event,
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphAddEventWaitNode", graph=(graph, Graph), event=(event, Event)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddEventWaitNode")
-    source.keep(("cuGraphAddEventWaitNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_event = uses.handle(event._event)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddEventWaitNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_event,
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphAddEventWaitNode",
+                graph=(graph, Graph),
+                event=(event, Event),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddEventWaitNode")
+        source.keep(("cuGraphAddEventWaitNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_event_wait_node_get_event(node: GraphNode) -> Event:
@@ -625,16 +658,17 @@ def graph_event_wait_node_get_event(node: GraphNode) -> Event:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        status, event = driver.cuGraphEventWaitNodeGetEvent(node._graph_node)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphEventWaitNodeGetEvent", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphEventWaitNodeGetEvent")
-    return Event._lend(event, source)
+    with lock_of(node):
+        try:
+            source = node._life
+            status, event = driver.cuGraphEventWaitNodeGetEvent(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphEventWaitNodeGetEvent", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphEventWaitNodeGetEvent")
+        return Event._lend(event, source)
 
 
 def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
@@ -644,21 +678,22 @@ def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_event = uses.handle(event._event)
-        source = node._life
-        (status,) = driver.cuGraphEventWaitNodeSetEvent(node._graph_node, raw_event)
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphEventWaitNodeSetEvent",
-            node=(node, GraphNode),
-            event=(event, Event),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphEventWaitNodeSetEvent")
-    source.keep(("cuGraphEventWaitNodeSetEvent", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_event = uses.handle(event._event)
+            source = node._life
+            (status,) = driver.cuGraphEventWaitNodeSetEvent(node._graph_node, raw_event)
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphEventWaitNodeSetEvent",
+                node=(node, GraphNode),
+                event=(event, Event),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphEventWaitNodeSetEvent")
+        source.keep(("cuGraphEventWaitNodeSetEvent", node._value), uses.lives)
 
 
 def graph_add_external_semaphores_signal_node(
@@ -673,31 +708,32 @@ def graph_add_external_semaphores_signal_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(
-            ExtSemSignalNodeParams, node_params, "node_params"
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(
+                ExtSemSignalNodeParams, node_params, "node_params"
+            )
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddExternalSemaphoresSignalNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddExternalSemaphoresSignalNode", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddExternalSemaphoresSignalNode")
+        source.keep(
+            ("cuGraphAddExternalSemaphoresSignalNode", graph_node.get()), uses.lives
         )
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddExternalSemaphoresSignalNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphAddExternalSemaphoresSignalNode", graph=(graph, Graph)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddExternalSemaphoresSignalNode")
-    source.keep(
-        ("cuGraphAddExternalSemaphoresSignalNode", graph_node.get()), uses.lives
-    )
-    return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_external_semaphores_signal_node_get_params(
@@ -710,21 +746,22 @@ def graph_external_semaphores_signal_node_get_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        params = ExtSemSignalNodeParams._blank()
-        status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
-            node._graph_node, params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExternalSemaphoresSignalNodeGetParams",
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeGetParams")
-    return params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            params = ExtSemSignalNodeParams._blank()
+            status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
+                node._graph_node, params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExternalSemaphoresSignalNodeGetParams",
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeGetParams")
+        return params._received(source)
 
 
 def graph_external_semaphores_signal_node_set_params(
@@ -737,26 +774,27 @@ def graph_external_semaphores_signal_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
-            _ptr=uses.struct(ExtSemSignalNodeParams, node_params, "node_params")
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
+                _ptr=uses.struct(ExtSemSignalNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphExternalSemaphoresSignalNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExternalSemaphoresSignalNodeSetParams",
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeSetParams")
+        source.keep(
+            ("cuGraphExternalSemaphoresSignalNodeSetParams", node._value), uses.lives
         )
-        source = node._life
-        (status,) = driver.cuGraphExternalSemaphoresSignalNodeSetParams(
-            node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExternalSemaphoresSignalNodeSetParams",
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeSetParams")
-    source.keep(
-        ("cuGraphExternalSemaphoresSignalNodeSetParams", node._value), uses.lives
-    )
 
 
 def graph_add_external_semaphores_wait_node(
@@ -771,27 +809,32 @@ def graph_add_external_semaphores_wait_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddExternalSemaphoresWaitNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_node_params,
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(
+                ExtSemWaitNodeParams, node_params, "node_params"
+            )
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddExternalSemaphoresWaitNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddExternalSemaphoresWaitNode", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddExternalSemaphoresWaitNode")
+        source.keep(
+            ("cuGraphAddExternalSemaphoresWaitNode", graph_node.get()), uses.lives
         )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphAddExternalSemaphoresWaitNode", graph=(graph, Graph)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphAddExternalSemaphoresWaitNode")
-    source.keep(("cuGraphAddExternalSemaphoresWaitNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_external_semaphores_wait_node_get_params(
@@ -804,19 +847,22 @@ def graph_external_semaphores_wait_node_get_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        params = ExtSemWaitNodeParams._blank()
-        status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
-            node._graph_node, params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphExternalSemaphoresWaitNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeGetParams")
-    return params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            params = ExtSemWaitNodeParams._blank()
+            status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
+                node._graph_node, params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExternalSemaphoresWaitNodeGetParams",
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeGetParams")
+        return params._received(source)
 
 
 def graph_external_semaphores_wait_node_set_params(
@@ -829,22 +875,27 @@ def graph_external_semaphores_wait_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
-            _ptr=uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
+                _ptr=uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphExternalSemaphoresWaitNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExternalSemaphoresWaitNodeSetParams",
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeSetParams")
+        source.keep(
+            ("cuGraphExternalSemaphoresWaitNodeSetParams", node._value), uses.lives
         )
-        source = node._life
-        (status,) = driver.cuGraphExternalSemaphoresWaitNodeSetParams(
-            node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphExternalSemaphoresWaitNodeSetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeSetParams")
-    source.keep(("cuGraphExternalSemaphoresWaitNodeSetParams", node._value), uses.lives)
 
 
 def graph_add_batch_mem_op_node(
@@ -859,25 +910,30 @@ def graph_add_batch_mem_op_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(BatchMemOpNodeParams, node_params, "node_params")
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddBatchMemOpNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddBatchMemOpNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddBatchMemOpNode")
-    source.keep(("cuGraphAddBatchMemOpNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(
+                BatchMemOpNodeParams, node_params, "node_params"
+            )
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddBatchMemOpNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddBatchMemOpNode", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddBatchMemOpNode")
+        source.keep(("cuGraphAddBatchMemOpNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
@@ -888,19 +944,20 @@ def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        node_params = BatchMemOpNodeParams._blank()
-        status = direct.cuGraphBatchMemOpNodeGetParams(
-            node._graph_node, node_params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphBatchMemOpNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphBatchMemOpNodeGetParams")
-    return node_params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            node_params = BatchMemOpNodeParams._blank()
+            status = direct.cuGraphBatchMemOpNodeGetParams(
+                node._graph_node, node_params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphBatchMemOpNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphBatchMemOpNodeGetParams")
+        return node_params._received(source)
 
 
 def graph_batch_mem_op_node_set_params(
@@ -913,22 +970,23 @@ def graph_batch_mem_op_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
-            _ptr=uses.struct(BatchMemOpNodeParams, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphBatchMemOpNodeSetParams(
-            node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphBatchMemOpNodeSetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphBatchMemOpNodeSetParams")
-    source.keep(("cuGraphBatchMemOpNodeSetParams", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
+                _ptr=uses.struct(BatchMemOpNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphBatchMemOpNodeSetParams(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphBatchMemOpNodeSetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphBatchMemOpNodeSetParams")
+        source.keep(("cuGraphBatchMemOpNodeSetParams", node._value), uses.lives)
 
 
 def graph_exec_batch_mem_op_node_set_params(
@@ -941,25 +999,26 @@ def graph_exec_batch_mem_op_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
-            _ptr=uses.struct(BatchMemOpNodeParams, node_params, "node_params")
-        )
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecBatchMemOpNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecBatchMemOpNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecBatchMemOpNodeSetParams")
-    source.keep(("cuGraphExecBatchMemOpNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
+                _ptr=uses.struct(BatchMemOpNodeParams, node_params, "node_params")
+            )
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecBatchMemOpNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecBatchMemOpNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecBatchMemOpNodeSetParams")
+        source.keep(("cuGraphExecBatchMemOpNodeSetParams", node._value), uses.lives)
 
 
 def graph_add_mem_alloc_node(
@@ -974,26 +1033,31 @@ def graph_add_mem_alloc_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(MemAllocNodeParams, node_params, "node_params")
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddMemAllocNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddMemAllocNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddMemAllocNode")
-    source.keep(("cuGraphAddMemAllocNode", graph_node.get()), uses.lives)
-    node_params._received(source)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(
+                MemAllocNodeParams, node_params, "node_params"
+            )
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddMemAllocNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddMemAllocNode", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddMemAllocNode")
+        source.keep(("cuGraphAddMemAllocNode", graph_node.get()), uses.lives)
+        node_params._received(source)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
@@ -1004,19 +1068,20 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        params = MemAllocNodeParams._blank()
-        status = direct.cuGraphMemAllocNodeGetParams(
-            node._graph_node, params._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphMemAllocNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphMemAllocNodeGetParams")
-    return params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            params = MemAllocNodeParams._blank()
+            status = direct.cuGraphMemAllocNodeGetParams(
+                node._graph_node, params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphMemAllocNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphMemAllocNodeGetParams")
+        return params._received(source)
 
 
 def graph_add_mem_free_node(
@@ -1030,26 +1095,29 @@ def graph_add_mem_free_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        ptr_span = uses.device(ptr, "ptr")
-        source = graph._life
-        ptr_span.require(0)
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddMemFreeNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependencies_cells.length,
-            ptr_span.address,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddMemFreeNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddMemFreeNode")
-    source.keep(("cuGraphAddMemFreeNode", graph_node.get()), uses.lives)
-    return GraphNode._lend(graph_node.get(), source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            ptr_span = uses.device(ptr, "ptr")
+            source = graph._life
+            ptr_span.require(0)
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddMemFreeNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependencies_cells.length,
+                ptr_span.address,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddMemFreeNode", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddMemFreeNode")
+        source.keep(("cuGraphAddMemFreeNode", graph_node.get()), uses.lives)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_mem_free_node_get_params(node: GraphNode) -> DevicePtr:
@@ -1060,16 +1128,17 @@ def graph_mem_free_node_get_params(node: GraphNode) -> DevicePtr:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        status, dptr = driver.cuGraphMemFreeNodeGetParams(node._graph_node)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphMemFreeNodeGetParams", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphMemFreeNodeGetParams")
-    return DevicePtr._lend(dptr, source)
+    with lock_of(node):
+        try:
+            source = node._life
+            status, dptr = driver.cuGraphMemFreeNodeGetParams(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphMemFreeNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphMemFreeNodeGetParams")
+        return DevicePtr._lend(dptr, source)
 
 
 def device_graph_mem_trim(device: Device) -> None:
@@ -1151,19 +1220,20 @@ def graph_clone(original_graph: Graph) -> Graph:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_original_graph = uses.handle(original_graph._graph)
-        status, clone = driver.cuGraphClone(raw_original_graph)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphClone", original_graph=(original_graph, Graph)
-        ) from None
-    if status:
-        if reclaim(status):
-            return graph_clone(original_graph)
-        raise driver_error(status, "cuGraphClone")
-    return Graph._own(clone, "cuGraphDestroy", keep=uses.lives)
+    with lock_of(original_graph):
+        uses = Uses()
+        try:
+            raw_original_graph = uses.handle(original_graph._graph)
+            status, clone = driver.cuGraphClone(raw_original_graph)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphClone", original_graph=(original_graph, Graph)
+            ) from None
+        if status:
+            if reclaim(status):
+                return graph_clone(original_graph)
+            raise driver_error(status, "cuGraphClone")
+        return Graph._own(clone, "cuGraphDestroy", keep=uses.lives)
 
 
 def graph_node_find_in_clone(
@@ -1176,21 +1246,22 @@ def graph_node_find_in_clone(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = cloned_graph._life
-        status, node = driver.cuGraphNodeFindInClone(
-            original_node._graph_node, cloned_graph._graph
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphNodeFindInClone",
-            original_node=(original_node, GraphNode),
-            cloned_graph=(cloned_graph, Graph),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeFindInClone")
-    return GraphNode._lend(node, source)
+    with lock_of(original_node), lock_of(cloned_graph):
+        try:
+            source = cloned_graph._life
+            status, node = driver.cuGraphNodeFindInClone(
+                original_node._graph_node, cloned_graph._graph
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphNodeFindInClone",
+                original_node=(original_node, GraphNode),
+                cloned_graph=(cloned_graph, Graph),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeFindInClone")
+        return GraphNode._lend(node, source)
 
 
 def graph_node_get_type(node: GraphNode) -> GraphNodeType:
@@ -1200,16 +1271,17 @@ def graph_node_get_type(node: GraphNode) -> GraphNodeType:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, type = driver.cuGraphNodeGetType(node._graph_node)
-    except Exception as cause:
-        if (newer := newer_value(cause, "CUgraphNodeType")) is not None:
-            return GraphNodeType(newer)
-        raise explain(cause, "cuGraphNodeGetType", node=(node, GraphNode)) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetType")
-    result: GraphNodeType = GraphNodeType._of[type]
-    return result
+    with lock_of(node):
+        try:
+            status, type = driver.cuGraphNodeGetType(node._graph_node)
+        except Exception as cause:
+            if (newer := newer_value(cause, "CUgraphNodeType")) is not None:
+                return GraphNodeType(newer)
+            raise explain(cause, "cuGraphNodeGetType", node=(node, GraphNode)) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeGetType")
+        result: GraphNodeType = GraphNodeType._of[type]
+        return result
 
 
 def graph_node_get_containing_graph(node: GraphNode) -> Graph:
@@ -1219,16 +1291,17 @@ def graph_node_get_containing_graph(node: GraphNode) -> Graph:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        status, graph = driver.cuGraphNodeGetContainingGraph(node._graph_node)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphNodeGetContainingGraph", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetContainingGraph")
-    return Graph._lend(graph, source)
+    with lock_of(node):
+        try:
+            source = node._life
+            status, graph = driver.cuGraphNodeGetContainingGraph(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeGetContainingGraph", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeGetContainingGraph")
+        return Graph._lend(graph, source)
 
 
 def graph_node_get_local_id(node: GraphNode) -> int:
@@ -1238,14 +1311,17 @@ def graph_node_get_local_id(node: GraphNode) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, node_id = driver.cuGraphNodeGetLocalId(node._graph_node)
-    except Exception as cause:
-        raise explain(cause, "cuGraphNodeGetLocalId", node=(node, GraphNode)) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetLocalId")
-    result: int = node_id
-    return result
+    with lock_of(node):
+        try:
+            status, node_id = driver.cuGraphNodeGetLocalId(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeGetLocalId", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeGetLocalId")
+        result: int = node_id
+        return result
 
 
 def graph_node_get_tools_id(node: GraphNode) -> int:
@@ -1256,14 +1332,17 @@ def graph_node_get_tools_id(node: GraphNode) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, tools_node_id = driver.cuGraphNodeGetToolsId(node._graph_node)
-    except Exception as cause:
-        raise explain(cause, "cuGraphNodeGetToolsId", node=(node, GraphNode)) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetToolsId")
-    result: int = tools_node_id
-    return result
+    with lock_of(node):
+        try:
+            status, tools_node_id = driver.cuGraphNodeGetToolsId(node._graph_node)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeGetToolsId", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeGetToolsId")
+        result: int = tools_node_id
+        return result
 
 
 def graph_get_id(graph: Graph) -> int:
@@ -1273,14 +1352,15 @@ def graph_get_id(graph: Graph) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, graph_id = driver.cuGraphGetId(graph._graph)
-    except Exception as cause:
-        raise explain(cause, "cuGraphGetId", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphGetId")
-    result: int = graph_id
-    return result
+    with lock_of(graph):
+        try:
+            status, graph_id = driver.cuGraphGetId(graph._graph)
+        except Exception as cause:
+            raise explain(cause, "cuGraphGetId", graph=(graph, Graph)) from None
+        if status:
+            raise driver_error(status, "cuGraphGetId")
+        result: int = graph_id
+        return result
 
 
 def graph_exec_get_id(graph_exec: GraphExec) -> int:
@@ -1290,16 +1370,17 @@ def graph_exec_get_id(graph_exec: GraphExec) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, graph_id = driver.cuGraphExecGetId(graph_exec._graph_exec)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphExecGetId", graph_exec=(graph_exec, GraphExec)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecGetId")
-    result: int = graph_id
-    return result
+    with lock_of(graph_exec):
+        try:
+            status, graph_id = driver.cuGraphExecGetId(graph_exec._graph_exec)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphExecGetId", graph_exec=(graph_exec, GraphExec)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecGetId")
+        result: int = graph_id
+        return result
 
 
 def graph_get_nodes(graph: Graph) -> list[GraphNode]:
@@ -1310,18 +1391,19 @@ def graph_get_nodes(graph: Graph) -> list[GraphNode]:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = graph._life
-        num_nodes = Cell(UINT64)
-        if status := direct.cuGraphGetNodes(graph._graph, None, num_nodes):
+    with lock_of(graph):
+        try:
+            source = graph._life
+            num_nodes = Cell(UINT64)
+            if status := direct.cuGraphGetNodes(graph._graph, None, num_nodes):
+                raise driver_error(status, "cuGraphGetNodes")
+            nodes = Cells(GraphNode, num_nodes.get(), source)
+            status = direct.cuGraphGetNodes(graph._graph, nodes.or_null(), num_nodes)
+        except Exception as cause:
+            raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
+        if status:
             raise driver_error(status, "cuGraphGetNodes")
-        nodes = Cells(GraphNode, num_nodes.get(), source)
-        status = direct.cuGraphGetNodes(graph._graph, nodes.or_null(), num_nodes)
-    except Exception as cause:
-        raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphGetNodes")
-    return nodes.items(num_nodes.get())
+        return nodes.items(num_nodes.get())
 
 
 def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
@@ -1332,20 +1414,21 @@ def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = graph._life
-        num_root_nodes = Cell(UINT64)
-        if status := direct.cuGraphGetRootNodes(graph._graph, None, num_root_nodes):
+    with lock_of(graph):
+        try:
+            source = graph._life
+            num_root_nodes = Cell(UINT64)
+            if status := direct.cuGraphGetRootNodes(graph._graph, None, num_root_nodes):
+                raise driver_error(status, "cuGraphGetRootNodes")
+            root_nodes = Cells(GraphNode, num_root_nodes.get(), source)
+            status = direct.cuGraphGetRootNodes(
+                graph._graph, root_nodes.or_null(), num_root_nodes
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
+        if status:
             raise driver_error(status, "cuGraphGetRootNodes")
-        root_nodes = Cells(GraphNode, num_root_nodes.get(), source)
-        status = direct.cuGraphGetRootNodes(
-            graph._graph, root_nodes.or_null(), num_root_nodes
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphGetRootNodes")
-    return root_nodes.items(num_root_nodes.get())
+        return root_nodes.items(num_root_nodes.get())
 
 
 class GraphGetEdgesResult(NamedTuple):
@@ -1365,29 +1448,36 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = graph._life
-        num_edges = Cell(UINT64)
-        if status := direct.cuGraphGetEdges(graph._graph, None, None, None, num_edges):
+    with lock_of(graph):
+        try:
+            source = graph._life
+            num_edges = Cell(UINT64)
+            if status := direct.cuGraphGetEdges(
+                graph._graph, None, None, None, num_edges
+            ):
+                raise driver_error(status, "cuGraphGetEdges")
+            from_ = Cells(GraphNode, num_edges.get(), source)
+            to = Cells(GraphNode, num_edges.get(), source)
+            edge_data = Cells(GraphEdgeData, num_edges.get())
+            status = direct.cuGraphGetEdges(
+                graph._graph,
+                from_.or_null(),
+                to.or_null(),
+                edge_data.or_null(),
+                num_edges,
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphGetEdges", graph=(graph, Graph)) from None
+        if status:
             raise driver_error(status, "cuGraphGetEdges")
-        from_ = Cells(GraphNode, num_edges.get(), source)
-        to = Cells(GraphNode, num_edges.get(), source)
-        edge_data = Cells(GraphEdgeData, num_edges.get())
-        status = direct.cuGraphGetEdges(
-            graph._graph, from_.or_null(), to.or_null(), edge_data.or_null(), num_edges
+        return new_tuple(
+            GraphGetEdgesResult,
+            (
+                from_.items(num_edges.get()),
+                to.items(num_edges.get()),
+                edge_data.items(num_edges.get()),
+            ),
         )
-    except Exception as cause:
-        raise explain(cause, "cuGraphGetEdges", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphGetEdges")
-    return new_tuple(
-        GraphGetEdgesResult,
-        (
-            from_.items(num_edges.get()),
-            to.items(num_edges.get()),
-            edge_data.items(num_edges.get()),
-        ),
-    )
 
 
 class GraphNodeGetDependenciesResult(NamedTuple):
@@ -1406,34 +1496,35 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        num_dependencies = Cell(UINT64)
-        if status := direct.cuGraphNodeGetDependencies(
-            node._graph_node, None, None, num_dependencies
-        ):
+    with lock_of(node):
+        try:
+            source = node._life
+            num_dependencies = Cell(UINT64)
+            if status := direct.cuGraphNodeGetDependencies(
+                node._graph_node, None, None, num_dependencies
+            ):
+                raise driver_error(status, "cuGraphNodeGetDependencies")
+            dependencies = Cells(GraphNode, num_dependencies.get(), source)
+            edge_data = Cells(GraphEdgeData, num_dependencies.get())
+            status = direct.cuGraphNodeGetDependencies(
+                node._graph_node,
+                dependencies.or_null(),
+                edge_data.or_null(),
+                num_dependencies,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeGetDependencies", node=(node, GraphNode)
+            ) from None
+        if status:
             raise driver_error(status, "cuGraphNodeGetDependencies")
-        dependencies = Cells(GraphNode, num_dependencies.get(), source)
-        edge_data = Cells(GraphEdgeData, num_dependencies.get())
-        status = direct.cuGraphNodeGetDependencies(
-            node._graph_node,
-            dependencies.or_null(),
-            edge_data.or_null(),
-            num_dependencies,
+        return new_tuple(
+            GraphNodeGetDependenciesResult,
+            (
+                dependencies.items(num_dependencies.get()),
+                edge_data.items(num_dependencies.get()),
+            ),
         )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphNodeGetDependencies", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetDependencies")
-    return new_tuple(
-        GraphNodeGetDependenciesResult,
-        (
-            dependencies.items(num_dependencies.get()),
-            edge_data.items(num_dependencies.get()),
-        ),
-    )
 
 
 class GraphNodeGetDependentNodesResult(NamedTuple):
@@ -1452,34 +1543,35 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        num_dependent_nodes = Cell(UINT64)
-        if status := direct.cuGraphNodeGetDependentNodes(
-            node._graph_node, None, None, num_dependent_nodes
-        ):
+    with lock_of(node):
+        try:
+            source = node._life
+            num_dependent_nodes = Cell(UINT64)
+            if status := direct.cuGraphNodeGetDependentNodes(
+                node._graph_node, None, None, num_dependent_nodes
+            ):
+                raise driver_error(status, "cuGraphNodeGetDependentNodes")
+            dependent_nodes = Cells(GraphNode, num_dependent_nodes.get(), source)
+            edge_data = Cells(GraphEdgeData, num_dependent_nodes.get())
+            status = direct.cuGraphNodeGetDependentNodes(
+                node._graph_node,
+                dependent_nodes.or_null(),
+                edge_data.or_null(),
+                num_dependent_nodes,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeGetDependentNodes", node=(node, GraphNode)
+            ) from None
+        if status:
             raise driver_error(status, "cuGraphNodeGetDependentNodes")
-        dependent_nodes = Cells(GraphNode, num_dependent_nodes.get(), source)
-        edge_data = Cells(GraphEdgeData, num_dependent_nodes.get())
-        status = direct.cuGraphNodeGetDependentNodes(
-            node._graph_node,
-            dependent_nodes.or_null(),
-            edge_data.or_null(),
-            num_dependent_nodes,
+        return new_tuple(
+            GraphNodeGetDependentNodesResult,
+            (
+                dependent_nodes.items(num_dependent_nodes.get()),
+                edge_data.items(num_dependent_nodes.get()),
+            ),
         )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphNodeGetDependentNodes", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetDependentNodes")
-    return new_tuple(
-        GraphNodeGetDependentNodesResult,
-        (
-            dependent_nodes.items(num_dependent_nodes.get()),
-            edge_data.items(num_dependent_nodes.get()),
-        ),
-    )
 
 
 def graph_add_dependencies(
@@ -1495,27 +1587,30 @@ def graph_add_dependencies(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        from__cells = Cells.holding(GraphNode, from_, "from_")
-        to_cells = Cells.holding(GraphNode, to, "to", from__cells.length)
-        edge_data_cells = (
-            None
-            if edge_data is None
-            else Cells.holding(
-                GraphEdgeData, edge_data, "edge_data", from__cells.length
+    with lock_of(graph):
+        try:
+            from__cells = Cells.holding(GraphNode, from_, "from_")
+            to_cells = Cells.holding(GraphNode, to, "to", from__cells.length)
+            edge_data_cells = (
+                None
+                if edge_data is None
+                else Cells.holding(
+                    GraphEdgeData, edge_data, "edge_data", from__cells.length
+                )
             )
-        )
-        status = direct.cuGraphAddDependencies(
-            graph._graph,
-            from__cells.or_null(),
-            to_cells.or_null(),
-            edge_data_cells,
-            from__cells.length,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddDependencies", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddDependencies")
+            status = direct.cuGraphAddDependencies(
+                graph._graph,
+                from__cells.or_null(),
+                to_cells.or_null(),
+                edge_data_cells,
+                from__cells.length,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphAddDependencies", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphAddDependencies")
 
 
 def graph_remove_dependencies(
@@ -1531,29 +1626,30 @@ def graph_remove_dependencies(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        from__cells = Cells.holding(GraphNode, from_, "from_")
-        to_cells = Cells.holding(GraphNode, to, "to", from__cells.length)
-        edge_data_cells = (
-            None
-            if edge_data is None
-            else Cells.holding(
-                GraphEdgeData, edge_data, "edge_data", from__cells.length
+    with lock_of(graph):
+        try:
+            from__cells = Cells.holding(GraphNode, from_, "from_")
+            to_cells = Cells.holding(GraphNode, to, "to", from__cells.length)
+            edge_data_cells = (
+                None
+                if edge_data is None
+                else Cells.holding(
+                    GraphEdgeData, edge_data, "edge_data", from__cells.length
+                )
             )
-        )
-        status = direct.cuGraphRemoveDependencies(
-            graph._graph,
-            from__cells.or_null(),
-            to_cells.or_null(),
-            edge_data_cells,
-            from__cells.length,
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphRemoveDependencies", graph=(graph, Graph)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphRemoveDependencies")
+            status = direct.cuGraphRemoveDependencies(
+                graph._graph,
+                from__cells.or_null(),
+                to_cells.or_null(),
+                edge_data_cells,
+                from__cells.length,
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphRemoveDependencies", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphRemoveDependencies")
 
 
 def graph_destroy_node(node: GraphNode) -> None:
@@ -1563,12 +1659,13 @@ def graph_destroy_node(node: GraphNode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        (status,) = driver.cuGraphDestroyNode(node._graph_node)
-    except Exception as cause:
-        raise explain(cause, "cuGraphDestroyNode", node=(node, GraphNode)) from None
-    if status:
-        raise driver_error(status, "cuGraphDestroyNode")
+    with lock_of(node):
+        try:
+            (status,) = driver.cuGraphDestroyNode(node._graph_node)
+        except Exception as cause:
+            raise explain(cause, "cuGraphDestroyNode", node=(node, GraphNode)) from None
+        if status:
+            raise driver_error(status, "cuGraphDestroyNode")
 
 
 def graph_instantiate(
@@ -1581,19 +1678,20 @@ def graph_instantiate(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_graph = uses.handle(graph._graph)
-        if flags.__class__ is not GraphInstantiateFlags and flags != 0:
-            flags = GraphInstantiateFlags._check(flags, "flags")
-        status, graph_exec = driver.cuGraphInstantiate(raw_graph, flags)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphInstantiate", graph=(graph, Graph), flags=(flags, UINT64)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphInstantiate")
-    return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            raw_graph = uses.handle(graph._graph)
+            if flags.__class__ is not GraphInstantiateFlags and flags != 0:
+                flags = GraphInstantiateFlags._check(flags, "flags")
+            status, graph_exec = driver.cuGraphInstantiate(raw_graph, flags)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphInstantiate", graph=(graph, Graph), flags=(flags, UINT64)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphInstantiate")
+        return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
 
 
 def graph_instantiate_with_params(
@@ -1606,22 +1704,25 @@ def graph_instantiate_with_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_graph = uses.handle(graph._graph)
-        raw_params = driver.CUDA_GRAPH_INSTANTIATE_PARAMS(
-            _ptr=uses.struct(GraphInstantiateParams, params, "params")
-        )
-        source = graph._life
-        status, graph_exec = driver.cuGraphInstantiateWithParams(raw_graph, raw_params)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphInstantiateWithParams", graph=(graph, Graph)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
-    params._received(source)
-    return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            raw_graph = uses.handle(graph._graph)
+            raw_params = driver.CUDA_GRAPH_INSTANTIATE_PARAMS(
+                _ptr=uses.struct(GraphInstantiateParams, params, "params")
+            )
+            source = graph._life
+            status, graph_exec = driver.cuGraphInstantiateWithParams(
+                raw_graph, raw_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphInstantiateWithParams", graph=(graph, Graph)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
+        params._received(source)
+        return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
 
 
 def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
@@ -1631,16 +1732,17 @@ def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, flags = driver.cuGraphExecGetFlags(graph_exec._graph_exec)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphExecGetFlags", graph_exec=(graph_exec, GraphExec)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecGetFlags")
-    result: GraphInstantiateFlags = GraphInstantiateFlags._of[int(flags)]
-    return result
+    with lock_of(graph_exec):
+        try:
+            status, flags = driver.cuGraphExecGetFlags(graph_exec._graph_exec)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphExecGetFlags", graph_exec=(graph_exec, GraphExec)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecGetFlags")
+        result: GraphInstantiateFlags = GraphInstantiateFlags._of[int(flags)]
+        return result
 
 
 def graph_exec_kernel_node_set_params(
@@ -1653,25 +1755,26 @@ def graph_exec_kernel_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
-            _ptr=uses.struct(KernelNodeParams, node_params, "node_params")
-        )
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecKernelNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecKernelNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecKernelNodeSetParams")
-    source.keep(("cuGraphExecKernelNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
+                _ptr=uses.struct(KernelNodeParams, node_params, "node_params")
+            )
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecKernelNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecKernelNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecKernelNodeSetParams")
+        source.keep(("cuGraphExecKernelNodeSetParams", node._value), uses.lives)
 
 
 def graph_exec_memcpy_node_set_params(
@@ -1684,27 +1787,28 @@ def graph_exec_memcpy_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_copy_params = driver.CUDA_MEMCPY3D(
-            _ptr=uses.struct(Memcpy3D, copy_params, "copy_params")
-        )
-        raw_ctx = uses.handle(ctx._ctx)
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecMemcpyNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_copy_params, raw_ctx
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecMemcpyNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-            ctx=(ctx, Ctx),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecMemcpyNodeSetParams")
-    source.keep(("cuGraphExecMemcpyNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_copy_params = driver.CUDA_MEMCPY3D(
+                _ptr=uses.struct(Memcpy3D, copy_params, "copy_params")
+            )
+            raw_ctx = uses.handle(ctx._ctx)
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecMemcpyNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_copy_params, raw_ctx
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecMemcpyNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+                ctx=(ctx, Ctx),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecMemcpyNodeSetParams")
+        source.keep(("cuGraphExecMemcpyNodeSetParams", node._value), uses.lives)
 
 
 def graph_exec_memset_node_set_params(
@@ -1717,27 +1821,28 @@ def graph_exec_memset_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_memset_params = driver.CUDA_MEMSET_NODE_PARAMS(
-            _ptr=uses.struct(MemsetNodeParams, memset_params, "memset_params")
-        )
-        raw_ctx = uses.handle(ctx._ctx)
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecMemsetNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_memset_params, raw_ctx
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecMemsetNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-            ctx=(ctx, Ctx),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecMemsetNodeSetParams")
-    source.keep(("cuGraphExecMemsetNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_memset_params = driver.CUDA_MEMSET_NODE_PARAMS(
+                _ptr=uses.struct(MemsetNodeParams, memset_params, "memset_params")
+            )
+            raw_ctx = uses.handle(ctx._ctx)
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecMemsetNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_memset_params, raw_ctx
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecMemsetNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+                ctx=(ctx, Ctx),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecMemsetNodeSetParams")
+        source.keep(("cuGraphExecMemsetNodeSetParams", node._value), uses.lives)
 
 
 def graph_exec_host_node_set_params(
@@ -1750,25 +1855,26 @@ def graph_exec_host_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
-            _ptr=uses.struct(HostNodeParams, node_params, "node_params")
-        )
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecHostNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecHostNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecHostNodeSetParams")
-    source.keep(("cuGraphExecHostNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
+                _ptr=uses.struct(HostNodeParams, node_params, "node_params")
+            )
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecHostNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecHostNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecHostNodeSetParams")
+        source.keep(("cuGraphExecHostNodeSetParams", node._value), uses.lives)
 
 
 def graph_exec_child_graph_node_set_params(
@@ -1781,24 +1887,25 @@ def graph_exec_child_graph_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_child_graph = uses.handle(child_graph._graph)
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecChildGraphNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_child_graph
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecChildGraphNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-            child_graph=(child_graph, Graph),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecChildGraphNodeSetParams")
-    source.keep(("cuGraphExecChildGraphNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node), lock_of(child_graph):
+        uses = Uses()
+        try:
+            raw_child_graph = uses.handle(child_graph._graph)
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecChildGraphNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_child_graph
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecChildGraphNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+                child_graph=(child_graph, Graph),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecChildGraphNodeSetParams")
+        source.keep(("cuGraphExecChildGraphNodeSetParams", node._value), uses.lives)
 
 
 def graph_exec_event_record_node_set_event(
@@ -1811,24 +1918,25 @@ def graph_exec_event_record_node_set_event(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_event = uses.handle(event._event)
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecEventRecordNodeSetEvent(
-            graph_exec._graph_exec, node._graph_node, raw_event
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecEventRecordNodeSetEvent",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-            event=(event, Event),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecEventRecordNodeSetEvent")
-    source.keep(("cuGraphExecEventRecordNodeSetEvent", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_event = uses.handle(event._event)
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecEventRecordNodeSetEvent(
+                graph_exec._graph_exec, node._graph_node, raw_event
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecEventRecordNodeSetEvent",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+                event=(event, Event),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecEventRecordNodeSetEvent")
+        source.keep(("cuGraphExecEventRecordNodeSetEvent", node._value), uses.lives)
 
 
 def graph_exec_event_wait_node_set_event(
@@ -1841,24 +1949,25 @@ def graph_exec_event_wait_node_set_event(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_event = uses.handle(event._event)
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecEventWaitNodeSetEvent(
-            graph_exec._graph_exec, node._graph_node, raw_event
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecEventWaitNodeSetEvent",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-            event=(event, Event),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecEventWaitNodeSetEvent")
-    source.keep(("cuGraphExecEventWaitNodeSetEvent", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_event = uses.handle(event._event)
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecEventWaitNodeSetEvent(
+                graph_exec._graph_exec, node._graph_node, raw_event
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecEventWaitNodeSetEvent",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+                event=(event, Event),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecEventWaitNodeSetEvent")
+        source.keep(("cuGraphExecEventWaitNodeSetEvent", node._value), uses.lives)
 
 
 def graph_exec_external_semaphores_signal_node_set_params(
@@ -1872,27 +1981,31 @@ def graph_exec_external_semaphores_signal_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
-            _ptr=uses.struct(ExtSemSignalNodeParams, node_params, "node_params")
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
+                _ptr=uses.struct(ExtSemSignalNodeParams, node_params, "node_params")
+            )
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecExternalSemaphoresSignalNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecExternalSemaphoresSignalNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(
+                status, "cuGraphExecExternalSemaphoresSignalNodeSetParams"
+            )
+        source.keep(
+            ("cuGraphExecExternalSemaphoresSignalNodeSetParams", node._value),
+            uses.lives,
         )
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecExternalSemaphoresSignalNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecExternalSemaphoresSignalNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecExternalSemaphoresSignalNodeSetParams")
-    source.keep(
-        ("cuGraphExecExternalSemaphoresSignalNodeSetParams", node._value), uses.lives
-    )
 
 
 def graph_exec_external_semaphores_wait_node_set_params(
@@ -1905,27 +2018,28 @@ def graph_exec_external_semaphores_wait_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
-            _ptr=uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
+                _ptr=uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
+            )
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecExternalSemaphoresWaitNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecExternalSemaphoresWaitNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecExternalSemaphoresWaitNodeSetParams")
+        source.keep(
+            ("cuGraphExecExternalSemaphoresWaitNodeSetParams", node._value), uses.lives
         )
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecExternalSemaphoresWaitNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecExternalSemaphoresWaitNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecExternalSemaphoresWaitNodeSetParams")
-    source.keep(
-        ("cuGraphExecExternalSemaphoresWaitNodeSetParams", node._value), uses.lives
-    )
 
 
 def graph_node_set_enabled(
@@ -1938,20 +2052,21 @@ def graph_node_set_enabled(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        (status,) = driver.cuGraphNodeSetEnabled(
-            graph_exec._graph_exec, node._graph_node, as_int(is_enabled)
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphNodeSetEnabled",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-            is_enabled=(is_enabled, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeSetEnabled")
+    with lock_of(graph_exec), lock_of(node):
+        try:
+            (status,) = driver.cuGraphNodeSetEnabled(
+                graph_exec._graph_exec, node._graph_node, as_int(is_enabled)
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphNodeSetEnabled",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+                is_enabled=(is_enabled, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeSetEnabled")
 
 
 def graph_node_get_enabled(graph_exec: GraphExec, node: GraphNode) -> bool:
@@ -1962,21 +2077,22 @@ def graph_node_get_enabled(graph_exec: GraphExec, node: GraphNode) -> bool:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        status, is_enabled = driver.cuGraphNodeGetEnabled(
-            graph_exec._graph_exec, node._graph_node
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphNodeGetEnabled",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetEnabled")
-    result: bool = is_enabled != 0
-    return result
+    with lock_of(graph_exec), lock_of(node):
+        try:
+            status, is_enabled = driver.cuGraphNodeGetEnabled(
+                graph_exec._graph_exec, node._graph_node
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphNodeGetEnabled",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeGetEnabled")
+        result: bool = is_enabled != 0
+        return result
 
 
 def graph_upload(graph_exec: GraphExec, stream: Stream | None = None) -> None:
@@ -1986,20 +2102,21 @@ def graph_upload(graph_exec: GraphExec, stream: Stream | None = None) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_graph_exec = uses.handle(graph_exec._graph_exec)
-        with uses.on(stream, "cuGraphUpload"):
-            (status,) = driver.cuGraphUpload(raw_graph_exec, uses.stream)
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphUpload",
-            graph_exec=(graph_exec, GraphExec),
-            stream=(stream, OrNone(Stream)),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphUpload")
+    with lock_of(graph_exec):
+        uses = Uses()
+        try:
+            raw_graph_exec = uses.handle(graph_exec._graph_exec)
+            with uses.on(stream, "cuGraphUpload"):
+                (status,) = driver.cuGraphUpload(raw_graph_exec, uses.stream)
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphUpload",
+                graph_exec=(graph_exec, GraphExec),
+                stream=(stream, OrNone(Stream)),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphUpload")
 
 
 def graph_launch(graph_exec: GraphExec, stream: Stream | None = None) -> None:
@@ -2009,20 +2126,21 @@ def graph_launch(graph_exec: GraphExec, stream: Stream | None = None) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_graph_exec = uses.handle(graph_exec._graph_exec)
-        with uses.on(stream, "cuGraphLaunch"):
-            (status,) = driver.cuGraphLaunch(raw_graph_exec, uses.stream)
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphLaunch",
-            graph_exec=(graph_exec, GraphExec),
-            stream=(stream, OrNone(Stream)),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphLaunch")
+    with lock_of(graph_exec):
+        uses = Uses()
+        try:
+            raw_graph_exec = uses.handle(graph_exec._graph_exec)
+            with uses.on(stream, "cuGraphLaunch"):
+                (status,) = driver.cuGraphLaunch(raw_graph_exec, uses.stream)
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphLaunch",
+                graph_exec=(graph_exec, GraphExec),
+                stream=(stream, OrNone(Stream)),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphLaunch")
 
 
 def graph_exec_destroy(graph_exec: GraphExec) -> None:
@@ -2053,26 +2171,27 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_graph = uses.handle(graph._graph)
-        source = graph_exec._life
-        result_info = GraphExecUpdateResultInfo._blank()
-        status = direct.cuGraphExecUpdate(
-            graph_exec._graph_exec, raw_graph, result_info._block.data
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecUpdate",
-            graph_exec=(graph_exec, GraphExec),
-            graph=(graph, Graph),
-        ) from None
-    if status:
-        raise driver_error(
-            status, "cuGraphExecUpdate", reason=result_info._received(source)
-        )
-    source.keep("cuGraphExecUpdate", uses.lives)
+    with lock_of(graph_exec), lock_of(graph):
+        uses = Uses()
+        try:
+            raw_graph = uses.handle(graph._graph)
+            source = graph_exec._life
+            result_info = GraphExecUpdateResultInfo._blank()
+            status = direct.cuGraphExecUpdate(
+                graph_exec._graph_exec, raw_graph, result_info._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecUpdate",
+                graph_exec=(graph_exec, GraphExec),
+                graph=(graph, Graph),
+            ) from None
+        if status:
+            raise driver_error(
+                status, "cuGraphExecUpdate", reason=result_info._received(source)
+            )
+        source.keep("cuGraphExecUpdate", uses.lives)
 
 
 def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
@@ -2082,19 +2201,20 @@ def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        (status,) = driver.cuGraphKernelNodeCopyAttributes(
-            dst._graph_node, src._graph_node
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphKernelNodeCopyAttributes",
-            dst=(dst, GraphNode),
-            src=(src, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphKernelNodeCopyAttributes")
+    with lock_of(dst), lock_of(src):
+        try:
+            (status,) = driver.cuGraphKernelNodeCopyAttributes(
+                dst._graph_node, src._graph_node
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphKernelNodeCopyAttributes",
+                dst=(dst, GraphNode),
+                src=(src, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphKernelNodeCopyAttributes")
 
 
 @overload
@@ -2171,25 +2291,26 @@ def graph_kernel_node_get_attribute(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        if attribute.__class__ is not LaunchAttributeId:
-            attribute = LaunchAttributeId._check(attribute, "attribute")
-        source = node._life
-        value_cell = Cell(
-            kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
-            source,
-            spare=True,
-        )
-        status = direct.cuGraphKernelNodeGetAttribute(
-            node._graph_node, attribute, value_cell
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphKernelNodeGetAttribute", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphKernelNodeGetAttribute")
-    return value_cell.get()
+    with lock_of(node):
+        try:
+            if attribute.__class__ is not LaunchAttributeId:
+                attribute = LaunchAttributeId._check(attribute, "attribute")
+            source = node._life
+            value_cell = Cell(
+                kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
+                source,
+                spare=True,
+            )
+            status = direct.cuGraphKernelNodeGetAttribute(
+                node._graph_node, attribute, value_cell
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphKernelNodeGetAttribute", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphKernelNodeGetAttribute")
+        return value_cell.get()
 
 
 @overload
@@ -2286,29 +2407,32 @@ def graph_kernel_node_set_attribute(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        if attribute.__class__ is not LaunchAttributeId:
-            attribute = LaunchAttributeId._check(attribute, "attribute")
-        value_cell = uses.block(
-            Cell.of(
-                kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
-                value,
-                "value",
-                spare=True,
+    with lock_of(node):
+        uses = Uses()
+        try:
+            if attribute.__class__ is not LaunchAttributeId:
+                attribute = LaunchAttributeId._check(attribute, "attribute")
+            value_cell = uses.block(
+                Cell.of(
+                    kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
+                    value,
+                    "value",
+                    spare=True,
+                )
             )
+            source = node._life
+            status = direct.cuGraphKernelNodeSetAttribute(
+                node._graph_node, attribute, value_cell
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphKernelNodeSetAttribute", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphKernelNodeSetAttribute")
+        source.keep(
+            ("cuGraphKernelNodeSetAttribute", node._value, attribute), uses.lives
         )
-        source = node._life
-        status = direct.cuGraphKernelNodeSetAttribute(
-            node._graph_node, attribute, value_cell
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphKernelNodeSetAttribute", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphKernelNodeSetAttribute")
-    source.keep(("cuGraphKernelNodeSetAttribute", node._value, attribute), uses.lives)
 
 
 def graph_debug_dot_print(
@@ -2321,18 +2445,22 @@ def graph_debug_dot_print(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        if flags.__class__ is not GraphDebugDotFlags and flags != 0:
-            flags = GraphDebugDotFlags._check(flags, "flags")
-        (status,) = driver.cuGraphDebugDotPrint(
-            graph._graph, TEXT._check(path, "path"), flags
-        )
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphDebugDotPrint", graph=(graph, Graph), flags=(flags, UINT32)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphDebugDotPrint")
+    with lock_of(graph):
+        try:
+            if flags.__class__ is not GraphDebugDotFlags and flags != 0:
+                flags = GraphDebugDotFlags._check(flags, "flags")
+            (status,) = driver.cuGraphDebugDotPrint(
+                graph._graph, TEXT._check(path, "path"), flags
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphDebugDotPrint",
+                graph=(graph, Graph),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphDebugDotPrint")
 
 
 def user_object_retain(object: UserObject, count: int) -> None:
@@ -2388,23 +2516,24 @@ def graph_retain_user_object(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        if flags.__class__ is not UserObjectRetainFlags and flags != 0:
-            flags = UserObjectRetainFlags._check(flags, "flags")
-        (status,) = driver.cuGraphRetainUserObject(
-            graph._graph, object._user_object, as_int(count), flags
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphRetainUserObject",
-            graph=(graph, Graph),
-            object=(object, UserObject),
-            count=(count, UINT32),
-            flags=(flags, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphRetainUserObject")
+    with lock_of(graph):
+        try:
+            if flags.__class__ is not UserObjectRetainFlags and flags != 0:
+                flags = UserObjectRetainFlags._check(flags, "flags")
+            (status,) = driver.cuGraphRetainUserObject(
+                graph._graph, object._user_object, as_int(count), flags
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphRetainUserObject",
+                graph=(graph, Graph),
+                object=(object, UserObject),
+                count=(count, UINT32),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphRetainUserObject")
 
 
 def graph_release_user_object(graph: Graph, object: UserObject, count: int) -> None:
@@ -2415,20 +2544,21 @@ def graph_release_user_object(graph: Graph, object: UserObject, count: int) -> N
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        (status,) = driver.cuGraphReleaseUserObject(
-            graph._graph, object._user_object, as_int(count)
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphReleaseUserObject",
-            graph=(graph, Graph),
-            object=(object, UserObject),
-            count=(count, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphReleaseUserObject")
+    with lock_of(graph):
+        try:
+            (status,) = driver.cuGraphReleaseUserObject(
+                graph._graph, object._user_object, as_int(count)
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphReleaseUserObject",
+                graph=(graph, Graph),
+                object=(object, UserObject),
+                count=(count, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphReleaseUserObject")
 
 
 def graph_add_node(
@@ -2446,37 +2576,38 @@ def graph_add_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(GraphNodeParams, node_params, "node_params")
-        dependency_data_cells = (
-            None
-            if dependency_data is None
-            else Cells.holding(
-                GraphEdgeData,
-                dependency_data,
-                "dependency_data",
-                dependencies_cells.length,
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(GraphNodeParams, node_params, "node_params")
+            dependency_data_cells = (
+                None
+                if dependency_data is None
+                else Cells.holding(
+                    GraphEdgeData,
+                    dependency_data,
+                    "dependency_data",
+                    dependencies_cells.length,
+                )
             )
-        )
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddNode(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependency_data_cells,
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddNode", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddNode")
-    source.keep(("cuGraphAddNode", graph_node.get()), uses.lives)
-    node_params._received(source)
-    return GraphNode._lend(graph_node.get(), source)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddNode(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependency_data_cells,
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphAddNode", graph=(graph, Graph)) from None
+        if status:
+            raise driver_error(status, "cuGraphAddNode")
+        source.keep(("cuGraphAddNode", graph_node.get()), uses.lives)
+        node_params._received(source)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_add_node_v3(
@@ -2494,37 +2625,38 @@ def graph_add_node_v3(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        raw_node_params = uses.struct(GraphNodeParams, node_params, "node_params")
-        dependency_data_cells = (
-            None
-            if dependency_data is None
-            else Cells.holding(
-                GraphEdgeData,
-                dependency_data,
-                "dependency_data",
-                dependencies_cells.length,
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_node_params = uses.struct(GraphNodeParams, node_params, "node_params")
+            dependency_data_cells = (
+                None
+                if dependency_data is None
+                else Cells.holding(
+                    GraphEdgeData,
+                    dependency_data,
+                    "dependency_data",
+                    dependencies_cells.length,
+                )
             )
-        )
-        source = graph._life
-        graph_node = Cell(UINT64)
-        status = direct.cuGraphAddNode_v3(
-            graph_node,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependency_data_cells,
-            dependencies_cells.length,
-            raw_node_params,
-        )
-    except Exception as cause:
-        raise explain(cause, "cuGraphAddNode_v3", graph=(graph, Graph)) from None
-    if status:
-        raise driver_error(status, "cuGraphAddNode_v3")
-    source.keep(("cuGraphAddNode_v3", graph_node.get()), uses.lives)
-    node_params._received(source)
-    return GraphNode._lend(graph_node.get(), source)
+            source = graph._life
+            graph_node = Cell(UINT64)
+            status = direct.cuGraphAddNode_v3(
+                graph_node,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependency_data_cells,
+                dependencies_cells.length,
+                raw_node_params,
+            )
+        except Exception as cause:
+            raise explain(cause, "cuGraphAddNode_v3", graph=(graph, Graph)) from None
+        if status:
+            raise driver_error(status, "cuGraphAddNode_v3")
+        source.keep(("cuGraphAddNode_v3", graph_node.get()), uses.lives)
+        node_params._received(source)
+        return GraphNode._lend(graph_node.get(), source)
 
 
 def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None:
@@ -2535,18 +2667,21 @@ def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUgraphNodeParams(
-            _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphNodeSetParams(node._graph_node, raw_node_params)
-    except Exception as cause:
-        raise explain(cause, "cuGraphNodeSetParams", node=(node, GraphNode)) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeSetParams")
-    source.keep(("cuGraphNodeSetParams", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUgraphNodeParams(
+                _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphNodeSetParams(node._graph_node, raw_node_params)
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeSetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeSetParams")
+        source.keep(("cuGraphNodeSetParams", node._value), uses.lives)
 
 
 def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> None:
@@ -2557,20 +2692,23 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUgraphNodeParams(
-            _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
-        )
-        source = node._life
-        (status,) = driver.cuGraphNodeSetParams_v2(node._graph_node, raw_node_params)
-    except Exception as cause:
-        raise explain(
-            cause, "cuGraphNodeSetParams_v2", node=(node, GraphNode)
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeSetParams_v2")
-    source.keep(("cuGraphNodeSetParams_v2", node._value), uses.lives)
+    with lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUgraphNodeParams(
+                _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
+            )
+            source = node._life
+            (status,) = driver.cuGraphNodeSetParams_v2(
+                node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeSetParams_v2", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeSetParams_v2")
+        source.keep(("cuGraphNodeSetParams_v2", node._value), uses.lives)
 
 
 def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
@@ -2581,15 +2719,20 @@ def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    try:
-        source = node._life
-        node_params = GraphNodeParams._blank()
-        status = direct.cuGraphNodeGetParams(node._graph_node, node_params._block.data)
-    except Exception as cause:
-        raise explain(cause, "cuGraphNodeGetParams", node=(node, GraphNode)) from None
-    if status:
-        raise driver_error(status, "cuGraphNodeGetParams")
-    return node_params._received(source)
+    with lock_of(node):
+        try:
+            source = node._life
+            node_params = GraphNodeParams._blank()
+            status = direct.cuGraphNodeGetParams(
+                node._graph_node, node_params._block.data
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuGraphNodeGetParams", node=(node, GraphNode)
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphNodeGetParams")
+        return node_params._received(source)
 
 
 def graph_exec_node_set_params(
@@ -2602,25 +2745,26 @@ def graph_exec_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_node_params = driver.CUgraphNodeParams(
-            _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
-        )
-        source = graph_exec._life
-        (status,) = driver.cuGraphExecNodeSetParams(
-            graph_exec._graph_exec, node._graph_node, raw_node_params
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphExecNodeSetParams",
-            graph_exec=(graph_exec, GraphExec),
-            node=(node, GraphNode),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphExecNodeSetParams")
-    source.keep(("cuGraphExecNodeSetParams", node._value), uses.lives)
+    with lock_of(graph_exec), lock_of(node):
+        uses = Uses()
+        try:
+            raw_node_params = driver.CUgraphNodeParams(
+                _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
+            )
+            source = graph_exec._life
+            (status,) = driver.cuGraphExecNodeSetParams(
+                graph_exec._graph_exec, node._graph_node, raw_node_params
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphExecNodeSetParams",
+                graph_exec=(graph_exec, GraphExec),
+                node=(node, GraphNode),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphExecNodeSetParams")
+        source.keep(("cuGraphExecNodeSetParams", node._value), uses.lives)
 
 
 def graph_conditional_handle_create(
@@ -2637,25 +2781,26 @@ def graph_conditional_handle_create(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    uses = Uses()
-    try:
-        raw_ctx = uses.handle(ctx._ctx)
-        if flags.__class__ is not ConditionalHandleFlags and flags != 0:
-            flags = ConditionalHandleFlags._check(flags, "flags")
-        source = graph._life
-        status, handle = driver.cuGraphConditionalHandleCreate(
-            graph._graph, raw_ctx, as_int(default_launch_value), flags
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuGraphConditionalHandleCreate",
-            graph=(graph, Graph),
-            ctx=(ctx, Ctx),
-            default_launch_value=(default_launch_value, UINT32),
-            flags=(flags, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuGraphConditionalHandleCreate")
-    source.keep("cuGraphConditionalHandleCreate", uses.lives)
-    return GraphConditionalHandle._lend(handle, source)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            raw_ctx = uses.handle(ctx._ctx)
+            if flags.__class__ is not ConditionalHandleFlags and flags != 0:
+                flags = ConditionalHandleFlags._check(flags, "flags")
+            source = graph._life
+            status, handle = driver.cuGraphConditionalHandleCreate(
+                graph._graph, raw_ctx, as_int(default_launch_value), flags
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuGraphConditionalHandleCreate",
+                graph=(graph, Graph),
+                ctx=(ctx, Ctx),
+                default_launch_value=(default_launch_value, UINT32),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuGraphConditionalHandleCreate")
+        source.keep("cuGraphConditionalHandleCreate", uses.lives)
+        return GraphConditionalHandle._lend(handle, source)

@@ -550,6 +550,7 @@ def memcpy(dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None) -> N
         src_span = uses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
+        dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpy"):
             (status,) = driver.cuMemcpy(dst_span.address, src_span.address, nbytes)
@@ -582,6 +583,7 @@ def memcpy_peer(
         raw_src_context = uses.handle(src_context._ctx)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
+        dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpyPeer"):
             (status,) = driver.cuMemcpyPeer(
@@ -666,6 +668,7 @@ def memcpy_dtod(
         src_span = uses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
+        dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpyDtoD"):
             (status,) = driver.cuMemcpyDtoD(dst_span.address, src_span.address, nbytes)
@@ -942,6 +945,7 @@ def memcpy_async(
         src_span = uses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
+        dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyAsync"):
             (status,) = driver.cuMemcpyAsync(
@@ -978,6 +982,7 @@ def memcpy_peer_async(
         raw_src_context = uses.handle(src_context._ctx)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
+        dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyPeerAsync"):
             (status,) = driver.cuMemcpyPeerAsync(
@@ -1086,6 +1091,7 @@ def memcpy_dtod_async(
         src_span = uses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
+        dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyDtoDAsync"):
             (status,) = driver.cuMemcpyDtoDAsync(
@@ -1346,6 +1352,7 @@ def memcpy_with_attributes_async(
             _ptr=MemcpyAttributes._address_of(attributes, "attributes")
         )
         dst_span.require(as_int(size))
+        dst_span.require_apart(src_span, as_int(size))
         src_span.require(as_int(size))
         with uses.on(stream, "cuMemcpyWithAttributesAsync"):
             (status,) = driver.cuMemcpyWithAttributesAsync(

@@ -28,6 +28,7 @@ from .._enums import (
 )
 from .._error import driver_error
 from .._explain import OrNone, explain, newer_value
+from .._handle import lock_of
 from .._handles import Ctx, Device, Event, Graph, GraphNode, GreenCtx, Stream
 from .._kinds import ADDRESS, INT32, UINT32, UINT64
 from .._release import poll, reclaim, waiting
@@ -354,29 +355,30 @@ def stream_begin_recapture_to_graph(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    uses = Uses()
-    try:
-        if mode.__class__ is not StreamCaptureMode:
-            mode = StreamCaptureMode._check(mode, "mode")
-        raw_callback = (
-            None
-            if callback is None
-            else uses.callback(GRAPH_RECAPTURE_CALLBACK, callback, "callback")
-        )
-        source = graph._life
-        status = direct.cuStreamBeginRecaptureToGraph(
-            stream._stream, mode, graph._graph, raw_callback, None
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuStreamBeginRecaptureToGraph",
-            stream=(stream, Stream),
-            graph=(graph, Graph),
-        ) from None
-    if status:
-        raise driver_error(status, "cuStreamBeginRecaptureToGraph")
-    source.keep("cuStreamBeginRecaptureToGraph", uses.lives)
+    with lock_of(graph):
+        uses = Uses()
+        try:
+            if mode.__class__ is not StreamCaptureMode:
+                mode = StreamCaptureMode._check(mode, "mode")
+            raw_callback = (
+                None
+                if callback is None
+                else uses.callback(GRAPH_RECAPTURE_CALLBACK, callback, "callback")
+            )
+            source = graph._life
+            status = direct.cuStreamBeginRecaptureToGraph(
+                stream._stream, mode, graph._graph, raw_callback, None
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuStreamBeginRecaptureToGraph",
+                stream=(stream, Stream),
+                graph=(graph, Graph),
+            ) from None
+        if status:
+            raise driver_error(status, "cuStreamBeginRecaptureToGraph")
+        source.keep("cuStreamBeginRecaptureToGraph", uses.lives)
 
 
 def stream_begin_capture_to_graph(
@@ -395,37 +397,38 @@ def stream_begin_capture_to_graph(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-        if mode.__class__ is not StreamCaptureMode:
-            mode = StreamCaptureMode._check(mode, "mode")
-        dependency_data_cells = (
-            None
-            if dependency_data is None
-            else Cells.holding(
-                GraphEdgeData,
-                dependency_data,
-                "dependency_data",
-                dependencies_cells.length,
+    with lock_of(graph):
+        try:
+            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            if mode.__class__ is not StreamCaptureMode:
+                mode = StreamCaptureMode._check(mode, "mode")
+            dependency_data_cells = (
+                None
+                if dependency_data is None
+                else Cells.holding(
+                    GraphEdgeData,
+                    dependency_data,
+                    "dependency_data",
+                    dependencies_cells.length,
+                )
             )
-        )
-        status = direct.cuStreamBeginCaptureToGraph(
-            stream._stream,
-            graph._graph,
-            dependencies_cells.or_null(),
-            dependency_data_cells,
-            dependencies_cells.length,
-            mode,
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuStreamBeginCaptureToGraph",
-            stream=(stream, Stream),
-            graph=(graph, Graph),
-        ) from None
-    if status:
-        raise driver_error(status, "cuStreamBeginCaptureToGraph")
+            status = direct.cuStreamBeginCaptureToGraph(
+                stream._stream,
+                graph._graph,
+                dependencies_cells.or_null(),
+                dependency_data_cells,
+                dependencies_cells.length,
+                mode,
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuStreamBeginCaptureToGraph",
+                stream=(stream, Stream),
+                graph=(graph, Graph),
+            ) from None
+        if status:
+            raise driver_error(status, "cuStreamBeginCaptureToGraph")
 
 
 def thread_exchange_stream_capture_mode(mode: StreamCaptureMode) -> StreamCaptureMode:

@@ -9,6 +9,7 @@ from .. import _driver as driver
 from .._deprecation import deprecated
 from .._error import driver_error
 from .._explain import explain
+from .._handle import lock_of
 from .._handles import Array, SurfRef
 from .._kinds import UINT32
 from .._uses import Uses
@@ -26,24 +27,25 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__SURFREF__DEPRECATED.html
     """
-    uses = Uses()
-    try:
-        raw_array = uses.handle(array._array)
-        source = surf_ref._life
-        (status,) = driver.cuSurfRefSetArray(
-            surf_ref._surf_ref, raw_array, as_int(flags)
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuSurfRefSetArray",
-            surf_ref=(surf_ref, SurfRef),
-            array=(array, Array),
-            flags=(flags, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuSurfRefSetArray")
-    source.keep("cuSurfRefSetArray", uses.lives)
+    with lock_of(surf_ref):
+        uses = Uses()
+        try:
+            raw_array = uses.handle(array._array)
+            source = surf_ref._life
+            (status,) = driver.cuSurfRefSetArray(
+                surf_ref._surf_ref, raw_array, as_int(flags)
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuSurfRefSetArray",
+                surf_ref=(surf_ref, SurfRef),
+                array=(array, Array),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuSurfRefSetArray")
+        source.keep("cuSurfRefSetArray", uses.lives)
 
 
 @deprecated("CUDA has deprecated cuSurfRefGetArray")
@@ -57,13 +59,14 @@ def surf_ref_get_array(surf_ref: SurfRef) -> Array:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__SURFREF__DEPRECATED.html
     """
-    try:
-        source = surf_ref._life
-        status, array = driver.cuSurfRefGetArray(surf_ref._surf_ref)
-    except Exception as cause:
-        raise explain(
-            cause, "cuSurfRefGetArray", surf_ref=(surf_ref, SurfRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuSurfRefGetArray")
-    return Array._lend(array, source)
+    with lock_of(surf_ref):
+        try:
+            source = surf_ref._life
+            status, array = driver.cuSurfRefGetArray(surf_ref._surf_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuSurfRefGetArray", surf_ref=(surf_ref, SurfRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuSurfRefGetArray")
+        return Array._lend(array, source)

@@ -19,6 +19,7 @@ from .._enums import (
 )
 from .._error import driver_error
 from .._explain import explain, newer_value
+from .._handle import lock_of
 from .._handles import Array, DevicePtr, MipmappedArray, TexRef
 from .._kinds import FLOAT, INT32, UINT32, UINT64
 from .._spans import DeviceMemory, extent
@@ -43,24 +44,25 @@ def tex_ref_set_array(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    uses = Uses()
-    try:
-        raw_array = uses.handle(array._array)
-        if flags.__class__ is not TexRefArrayFlags and flags != 0:
-            flags = TexRefArrayFlags._check(flags, "flags")
-        source = tex_ref._life
-        (status,) = driver.cuTexRefSetArray(tex_ref._tex_ref, raw_array, flags)
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetArray",
-            tex_ref=(tex_ref, TexRef),
-            array=(array, Array),
-            flags=(flags, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetArray")
-    source.keep("cuTexRefSetArray", uses.lives)
+    with lock_of(tex_ref):
+        uses = Uses()
+        try:
+            raw_array = uses.handle(array._array)
+            if flags.__class__ is not TexRefArrayFlags and flags != 0:
+                flags = TexRefArrayFlags._check(flags, "flags")
+            source = tex_ref._life
+            (status,) = driver.cuTexRefSetArray(tex_ref._tex_ref, raw_array, flags)
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetArray",
+                tex_ref=(tex_ref, TexRef),
+                array=(array, Array),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetArray")
+        source.keep("cuTexRefSetArray", uses.lives)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMipmappedArray")
@@ -79,26 +81,27 @@ def tex_ref_set_mipmapped_array(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    uses = Uses()
-    try:
-        raw_mipmapped_array = uses.handle(mipmapped_array._mipmapped_array)
-        if flags.__class__ is not TexRefArrayFlags and flags != 0:
-            flags = TexRefArrayFlags._check(flags, "flags")
-        source = tex_ref._life
-        (status,) = driver.cuTexRefSetMipmappedArray(
-            tex_ref._tex_ref, raw_mipmapped_array, flags
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetMipmappedArray",
-            tex_ref=(tex_ref, TexRef),
-            mipmapped_array=(mipmapped_array, MipmappedArray),
-            flags=(flags, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetMipmappedArray")
-    source.keep("cuTexRefSetMipmappedArray", uses.lives)
+    with lock_of(tex_ref):
+        uses = Uses()
+        try:
+            raw_mipmapped_array = uses.handle(mipmapped_array._mipmapped_array)
+            if flags.__class__ is not TexRefArrayFlags and flags != 0:
+                flags = TexRefArrayFlags._check(flags, "flags")
+            source = tex_ref._life
+            (status,) = driver.cuTexRefSetMipmappedArray(
+                tex_ref._tex_ref, raw_mipmapped_array, flags
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetMipmappedArray",
+                tex_ref=(tex_ref, TexRef),
+                mipmapped_array=(mipmapped_array, MipmappedArray),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetMipmappedArray")
+        source.keep("cuTexRefSetMipmappedArray", uses.lives)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetAddress")
@@ -115,22 +118,25 @@ def tex_ref_set_address(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    uses = Uses()
-    try:
-        ptr_span = uses.device(ptr, "ptr")
-        nbytes = ptr_span.count(nbytes, "nbytes")
-        source = tex_ref._life
-        ptr_span.require(nbytes)
-        status, byte_offset = driver.cuTexRefSetAddress(
-            tex_ref._tex_ref, ptr_span.address, nbytes
-        )
-    except Exception as cause:
-        raise explain(cause, "cuTexRefSetAddress", tex_ref=(tex_ref, TexRef)) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetAddress")
-    source.keep("cuTexRefSetAddress", uses.lives)
-    result: int = byte_offset
-    return result
+    with lock_of(tex_ref):
+        uses = Uses()
+        try:
+            ptr_span = uses.device(ptr, "ptr")
+            nbytes = ptr_span.count(nbytes, "nbytes")
+            source = tex_ref._life
+            ptr_span.require(nbytes)
+            status, byte_offset = driver.cuTexRefSetAddress(
+                tex_ref._tex_ref, ptr_span.address, nbytes
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefSetAddress", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetAddress")
+        source.keep("cuTexRefSetAddress", uses.lives)
+        result: int = byte_offset
+        return result
 
 
 @deprecated("CUDA has deprecated cuTexRefSetAddress2D")
@@ -147,28 +153,29 @@ def tex_ref_set_address_2d(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    uses = Uses()
-    try:
-        raw_desc = driver.CUDA_ARRAY_DESCRIPTOR(
-            _ptr=ArrayDescriptor._address_of(desc, "desc")
-        )
-        ptr_span = uses.device(ptr, "ptr")
-        UINT64._check(pitch, "pitch")
-        source = tex_ref._life
-        ptr_span.require(extent(as_int(pitch), desc.width, desc.height))
-        (status,) = driver.cuTexRefSetAddress2D(
-            tex_ref._tex_ref, raw_desc, ptr_span.address, as_int(pitch)
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetAddress2D",
-            tex_ref=(tex_ref, TexRef),
-            pitch=(pitch, UINT64),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetAddress2D")
-    source.keep("cuTexRefSetAddress2D", uses.lives)
+    with lock_of(tex_ref):
+        uses = Uses()
+        try:
+            raw_desc = driver.CUDA_ARRAY_DESCRIPTOR(
+                _ptr=ArrayDescriptor._address_of(desc, "desc")
+            )
+            ptr_span = uses.device(ptr, "ptr")
+            UINT64._check(pitch, "pitch")
+            source = tex_ref._life
+            ptr_span.require(extent(as_int(pitch), desc.width, desc.height))
+            (status,) = driver.cuTexRefSetAddress2D(
+                tex_ref._tex_ref, raw_desc, ptr_span.address, as_int(pitch)
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetAddress2D",
+                tex_ref=(tex_ref, TexRef),
+                pitch=(pitch, UINT64),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetAddress2D")
+        source.keep("cuTexRefSetAddress2D", uses.lives)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetFormat")
@@ -185,21 +192,22 @@ def tex_ref_set_format(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        if format.__class__ is not ArrayFormat:
-            format = ArrayFormat._check(format, "format")
-        (status,) = driver.cuTexRefSetFormat(
-            tex_ref._tex_ref, format, as_int(num_packed_components)
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetFormat",
-            tex_ref=(tex_ref, TexRef),
-            num_packed_components=(num_packed_components, INT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetFormat")
+    with lock_of(tex_ref):
+        try:
+            if format.__class__ is not ArrayFormat:
+                format = ArrayFormat._check(format, "format")
+            (status,) = driver.cuTexRefSetFormat(
+                tex_ref._tex_ref, format, as_int(num_packed_components)
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetFormat",
+                tex_ref=(tex_ref, TexRef),
+                num_packed_components=(num_packed_components, INT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetFormat")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetAddressMode")
@@ -213,16 +221,22 @@ def tex_ref_set_address_mode(tex_ref: TexRef, dim: int, mode: AddressMode) -> No
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        if mode.__class__ is not AddressMode:
-            mode = AddressMode._check(mode, "mode")
-        (status,) = driver.cuTexRefSetAddressMode(tex_ref._tex_ref, as_int(dim), mode)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefSetAddressMode", tex_ref=(tex_ref, TexRef), dim=(dim, INT32)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetAddressMode")
+    with lock_of(tex_ref):
+        try:
+            if mode.__class__ is not AddressMode:
+                mode = AddressMode._check(mode, "mode")
+            (status,) = driver.cuTexRefSetAddressMode(
+                tex_ref._tex_ref, as_int(dim), mode
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetAddressMode",
+                tex_ref=(tex_ref, TexRef),
+                dim=(dim, INT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetAddressMode")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetFilterMode")
@@ -236,16 +250,17 @@ def tex_ref_set_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        if mode.__class__ is not FilterMode:
-            mode = FilterMode._check(mode, "mode")
-        (status,) = driver.cuTexRefSetFilterMode(tex_ref._tex_ref, mode)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefSetFilterMode", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetFilterMode")
+    with lock_of(tex_ref):
+        try:
+            if mode.__class__ is not FilterMode:
+                mode = FilterMode._check(mode, "mode")
+            (status,) = driver.cuTexRefSetFilterMode(tex_ref._tex_ref, mode)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefSetFilterMode", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetFilterMode")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMipmapFilterMode")
@@ -259,16 +274,17 @@ def tex_ref_set_mipmap_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        if mode.__class__ is not FilterMode:
-            mode = FilterMode._check(mode, "mode")
-        (status,) = driver.cuTexRefSetMipmapFilterMode(tex_ref._tex_ref, mode)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefSetMipmapFilterMode", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetMipmapFilterMode")
+    with lock_of(tex_ref):
+        try:
+            if mode.__class__ is not FilterMode:
+                mode = FilterMode._check(mode, "mode")
+            (status,) = driver.cuTexRefSetMipmapFilterMode(tex_ref._tex_ref, mode)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefSetMipmapFilterMode", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetMipmapFilterMode")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMipmapLevelBias")
@@ -282,17 +298,18 @@ def tex_ref_set_mipmap_level_bias(tex_ref: TexRef, bias: float) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        (status,) = driver.cuTexRefSetMipmapLevelBias(tex_ref._tex_ref, bias)
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetMipmapLevelBias",
-            tex_ref=(tex_ref, TexRef),
-            bias=(bias, FLOAT),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetMipmapLevelBias")
+    with lock_of(tex_ref):
+        try:
+            (status,) = driver.cuTexRefSetMipmapLevelBias(tex_ref._tex_ref, bias)
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetMipmapLevelBias",
+                tex_ref=(tex_ref, TexRef),
+                bias=(bias, FLOAT),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetMipmapLevelBias")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMipmapLevelClamp")
@@ -309,20 +326,21 @@ def tex_ref_set_mipmap_level_clamp(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        (status,) = driver.cuTexRefSetMipmapLevelClamp(
-            tex_ref._tex_ref, min_mipmap_level_clamp, max_mipmap_level_clamp
-        )
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetMipmapLevelClamp",
-            tex_ref=(tex_ref, TexRef),
-            min_mipmap_level_clamp=(min_mipmap_level_clamp, FLOAT),
-            max_mipmap_level_clamp=(max_mipmap_level_clamp, FLOAT),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetMipmapLevelClamp")
+    with lock_of(tex_ref):
+        try:
+            (status,) = driver.cuTexRefSetMipmapLevelClamp(
+                tex_ref._tex_ref, min_mipmap_level_clamp, max_mipmap_level_clamp
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetMipmapLevelClamp",
+                tex_ref=(tex_ref, TexRef),
+                min_mipmap_level_clamp=(min_mipmap_level_clamp, FLOAT),
+                max_mipmap_level_clamp=(max_mipmap_level_clamp, FLOAT),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetMipmapLevelClamp")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMaxAnisotropy")
@@ -336,17 +354,20 @@ def tex_ref_set_max_anisotropy(tex_ref: TexRef, max_aniso: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        (status,) = driver.cuTexRefSetMaxAnisotropy(tex_ref._tex_ref, as_int(max_aniso))
-    except Exception as cause:
-        raise explain(
-            cause,
-            "cuTexRefSetMaxAnisotropy",
-            tex_ref=(tex_ref, TexRef),
-            max_aniso=(max_aniso, UINT32),
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetMaxAnisotropy")
+    with lock_of(tex_ref):
+        try:
+            (status,) = driver.cuTexRefSetMaxAnisotropy(
+                tex_ref._tex_ref, as_int(max_aniso)
+            )
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetMaxAnisotropy",
+                tex_ref=(tex_ref, TexRef),
+                max_aniso=(max_aniso, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetMaxAnisotropy")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetBorderColor")
@@ -360,15 +381,16 @@ def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> 
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        border_color_cells = Cells.holding(FLOAT, border_color, "border_color", 4)
-        status = direct.cuTexRefSetBorderColor(tex_ref._tex_ref, border_color_cells)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefSetBorderColor", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetBorderColor")
+    with lock_of(tex_ref):
+        try:
+            border_color_cells = Cells.holding(FLOAT, border_color, "border_color", 4)
+            status = direct.cuTexRefSetBorderColor(tex_ref._tex_ref, border_color_cells)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefSetBorderColor", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetBorderColor")
 
 
 @deprecated("CUDA has deprecated cuTexRefSetFlags")
@@ -382,16 +404,20 @@ def tex_ref_set_flags(tex_ref: TexRef, flags: TextureFlags | Literal[0]) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        if flags.__class__ is not TextureFlags and flags != 0:
-            flags = TextureFlags._check(flags, "flags")
-        (status,) = driver.cuTexRefSetFlags(tex_ref._tex_ref, flags)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefSetFlags", tex_ref=(tex_ref, TexRef), flags=(flags, UINT32)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefSetFlags")
+    with lock_of(tex_ref):
+        try:
+            if flags.__class__ is not TextureFlags and flags != 0:
+                flags = TextureFlags._check(flags, "flags")
+            (status,) = driver.cuTexRefSetFlags(tex_ref._tex_ref, flags)
+        except Exception as cause:
+            raise explain(
+                cause,
+                "cuTexRefSetFlags",
+                tex_ref=(tex_ref, TexRef),
+                flags=(flags, UINT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefSetFlags")
 
 
 @deprecated("CUDA has deprecated cuTexRefGetAddress")
@@ -405,14 +431,17 @@ def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        source = tex_ref._life
-        status, ptr = driver.cuTexRefGetAddress(tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(cause, "cuTexRefGetAddress", tex_ref=(tex_ref, TexRef)) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetAddress")
-    return DevicePtr._lend(ptr, source)
+    with lock_of(tex_ref):
+        try:
+            source = tex_ref._life
+            status, ptr = driver.cuTexRefGetAddress(tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetAddress", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetAddress")
+        return DevicePtr._lend(ptr, source)
 
 
 @deprecated("CUDA has deprecated cuTexRefGetArray")
@@ -426,14 +455,17 @@ def tex_ref_get_array(tex_ref: TexRef) -> Array:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        source = tex_ref._life
-        status, array = driver.cuTexRefGetArray(tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(cause, "cuTexRefGetArray", tex_ref=(tex_ref, TexRef)) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetArray")
-    return Array._lend(array, source)
+    with lock_of(tex_ref):
+        try:
+            source = tex_ref._life
+            status, array = driver.cuTexRefGetArray(tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetArray", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetArray")
+        return Array._lend(array, source)
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmappedArray")
@@ -448,16 +480,17 @@ def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        source = tex_ref._life
-        status, mipmapped_array = driver.cuTexRefGetMipmappedArray(tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefGetMipmappedArray", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetMipmappedArray")
-    return MipmappedArray._lend(mipmapped_array, source)
+    with lock_of(tex_ref):
+        try:
+            source = tex_ref._life
+            status, mipmapped_array = driver.cuTexRefGetMipmappedArray(tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetMipmappedArray", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetMipmappedArray")
+        return MipmappedArray._lend(mipmapped_array, source)
 
 
 @deprecated("CUDA has deprecated cuTexRefGetAddressMode")
@@ -472,18 +505,22 @@ def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, mode = driver.cuTexRefGetAddressMode(tex_ref._tex_ref, as_int(dim))
-    except Exception as cause:
-        if (newer := newer_value(cause, "CUaddress_mode")) is not None:
-            return AddressMode(newer)
-        raise explain(
-            cause, "cuTexRefGetAddressMode", tex_ref=(tex_ref, TexRef), dim=(dim, INT32)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetAddressMode")
-    result: AddressMode = AddressMode._of[mode]
-    return result
+    with lock_of(tex_ref):
+        try:
+            status, mode = driver.cuTexRefGetAddressMode(tex_ref._tex_ref, as_int(dim))
+        except Exception as cause:
+            if (newer := newer_value(cause, "CUaddress_mode")) is not None:
+                return AddressMode(newer)
+            raise explain(
+                cause,
+                "cuTexRefGetAddressMode",
+                tex_ref=(tex_ref, TexRef),
+                dim=(dim, INT32),
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetAddressMode")
+        result: AddressMode = AddressMode._of[mode]
+        return result
 
 
 @deprecated("CUDA has deprecated cuTexRefGetFilterMode")
@@ -497,18 +534,19 @@ def tex_ref_get_filter_mode(tex_ref: TexRef) -> FilterMode:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, mode = driver.cuTexRefGetFilterMode(tex_ref._tex_ref)
-    except Exception as cause:
-        if (newer := newer_value(cause, "CUfilter_mode")) is not None:
-            return FilterMode(newer)
-        raise explain(
-            cause, "cuTexRefGetFilterMode", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetFilterMode")
-    result: FilterMode = FilterMode._of[mode]
-    return result
+    with lock_of(tex_ref):
+        try:
+            status, mode = driver.cuTexRefGetFilterMode(tex_ref._tex_ref)
+        except Exception as cause:
+            if (newer := newer_value(cause, "CUfilter_mode")) is not None:
+                return FilterMode(newer)
+            raise explain(
+                cause, "cuTexRefGetFilterMode", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetFilterMode")
+        result: FilterMode = FilterMode._of[mode]
+        return result
 
 
 class TexRefGetFormatResult(NamedTuple):
@@ -530,15 +568,18 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        format = Cell(ArrayFormat)
-        num_channels = Cell(INT32)
-        status = direct.cuTexRefGetFormat(format, num_channels, tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(cause, "cuTexRefGetFormat", tex_ref=(tex_ref, TexRef)) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetFormat")
-    return new_tuple(TexRefGetFormatResult, (format.get(), num_channels.get()))
+    with lock_of(tex_ref):
+        try:
+            format = Cell(ArrayFormat)
+            num_channels = Cell(INT32)
+            status = direct.cuTexRefGetFormat(format, num_channels, tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetFormat", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetFormat")
+        return new_tuple(TexRefGetFormatResult, (format.get(), num_channels.get()))
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode")
@@ -552,18 +593,19 @@ def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, mode = driver.cuTexRefGetMipmapFilterMode(tex_ref._tex_ref)
-    except Exception as cause:
-        if (newer := newer_value(cause, "CUfilter_mode")) is not None:
-            return FilterMode(newer)
-        raise explain(
-            cause, "cuTexRefGetMipmapFilterMode", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetMipmapFilterMode")
-    result: FilterMode = FilterMode._of[mode]
-    return result
+    with lock_of(tex_ref):
+        try:
+            status, mode = driver.cuTexRefGetMipmapFilterMode(tex_ref._tex_ref)
+        except Exception as cause:
+            if (newer := newer_value(cause, "CUfilter_mode")) is not None:
+                return FilterMode(newer)
+            raise explain(
+                cause, "cuTexRefGetMipmapFilterMode", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetMipmapFilterMode")
+        result: FilterMode = FilterMode._of[mode]
+        return result
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmapLevelBias")
@@ -577,16 +619,17 @@ def tex_ref_get_mipmap_level_bias(tex_ref: TexRef) -> float:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, bias = driver.cuTexRefGetMipmapLevelBias(tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefGetMipmapLevelBias", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetMipmapLevelBias")
-    result: float = bias
-    return result
+    with lock_of(tex_ref):
+        try:
+            status, bias = driver.cuTexRefGetMipmapLevelBias(tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetMipmapLevelBias", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetMipmapLevelBias")
+        result: float = bias
+        return result
 
 
 class TexRefGetMipmapLevelClampResult(NamedTuple):
@@ -608,20 +651,21 @@ def tex_ref_get_mipmap_level_clamp(tex_ref: TexRef) -> TexRefGetMipmapLevelClamp
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, min_mipmap_level_clamp, max_mipmap_level_clamp = (
-            driver.cuTexRefGetMipmapLevelClamp(tex_ref._tex_ref)
+    with lock_of(tex_ref):
+        try:
+            status, min_mipmap_level_clamp, max_mipmap_level_clamp = (
+                driver.cuTexRefGetMipmapLevelClamp(tex_ref._tex_ref)
+            )
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetMipmapLevelClamp", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetMipmapLevelClamp")
+        return new_tuple(
+            TexRefGetMipmapLevelClampResult,
+            (min_mipmap_level_clamp, max_mipmap_level_clamp),
         )
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefGetMipmapLevelClamp", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetMipmapLevelClamp")
-    return new_tuple(
-        TexRefGetMipmapLevelClampResult,
-        (min_mipmap_level_clamp, max_mipmap_level_clamp),
-    )
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMaxAnisotropy")
@@ -635,16 +679,17 @@ def tex_ref_get_max_anisotropy(tex_ref: TexRef) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, max_aniso = driver.cuTexRefGetMaxAnisotropy(tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefGetMaxAnisotropy", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetMaxAnisotropy")
-    result: int = max_aniso
-    return result
+    with lock_of(tex_ref):
+        try:
+            status, max_aniso = driver.cuTexRefGetMaxAnisotropy(tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetMaxAnisotropy", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetMaxAnisotropy")
+        result: int = max_aniso
+        return result
 
 
 @deprecated("CUDA has deprecated cuTexRefGetBorderColor")
@@ -658,16 +703,17 @@ def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        border_color = Cells(FLOAT, 4)
-        status = direct.cuTexRefGetBorderColor(border_color, tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(
-            cause, "cuTexRefGetBorderColor", tex_ref=(tex_ref, TexRef)
-        ) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetBorderColor")
-    return border_color.items()
+    with lock_of(tex_ref):
+        try:
+            border_color = Cells(FLOAT, 4)
+            status = direct.cuTexRefGetBorderColor(border_color, tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetBorderColor", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetBorderColor")
+        return border_color.items()
 
 
 @deprecated("CUDA has deprecated cuTexRefGetFlags")
@@ -681,14 +727,17 @@ def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
-    try:
-        status, flags = driver.cuTexRefGetFlags(tex_ref._tex_ref)
-    except Exception as cause:
-        raise explain(cause, "cuTexRefGetFlags", tex_ref=(tex_ref, TexRef)) from None
-    if status:
-        raise driver_error(status, "cuTexRefGetFlags")
-    result: TextureFlags = TextureFlags._of[flags]
-    return result
+    with lock_of(tex_ref):
+        try:
+            status, flags = driver.cuTexRefGetFlags(tex_ref._tex_ref)
+        except Exception as cause:
+            raise explain(
+                cause, "cuTexRefGetFlags", tex_ref=(tex_ref, TexRef)
+            ) from None
+        if status:
+            raise driver_error(status, "cuTexRefGetFlags")
+        result: TextureFlags = TextureFlags._of[flags]
+        return result
 
 
 @deprecated("CUDA has deprecated cuTexRefCreate")
