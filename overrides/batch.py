@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import cu
 from cu._launch_records import Record, recordings
 from cu._streams import StreamLike
-from cu._uses import ambient
+from cu._uses import Enclosing, ambient
 
 __all__ = ["Batch"]
 
@@ -42,7 +42,9 @@ class Batch:
         `launch` is the launcher, or else the call's number among those of all
         launchers, from 0. `graph` keeps the arguments that were captured.
         """
-        self._find(launch).update(self._executable(), arguments)
+        record, executable = self._find(launch), self._executable()
+        with executable._lock:
+            record.update(executable, arguments)
 
     def _find(self, launch: Any) -> Record:
         launches = self._launches
@@ -68,8 +70,11 @@ class Batch:
         try:
             return self._exec
         except AttributeError:
-            self._exec = self.graph.instantiate()
-            return self._exec
+            # Of two threads that both get here, one wins.
+            made: cu.GraphExec = vars(self).setdefault(
+                "_exec", self.graph.instantiate()
+            )
+            return made
 
     def close(self) -> None:
         for name in ("_exec", "_graph"):
@@ -89,22 +94,24 @@ class Stream(cu.Stream):
         self, mode: cu.StreamCaptureMode = cu.StreamCaptureMode.THREAD_LOCAL
     ) -> Iterator[cu.Batch]:
         """Records the work of the block, and of calls in it that name no stream."""
-        batch, outer = cu.Batch(self), ambient.stream
-        self.begin_capture(mode)
-        ambient.stream, number = self, -1
+        batch, enclosing, number = cu.Batch(self), Enclosing(self), -1
+        was_idle, outer = not self.is_capturing(), ambient.get()
         try:
+            self.begin_capture(mode)
+            ambient.set(enclosing)
             number = self.get_capture_info().id
             recordings[number] = batch._launches
             yield batch
+            batch._graph = self.end_capture()
         except BaseException:
             # Ending a capture that the exception has broken fails, but does end it.
             with suppress(cu.Error):
-                self.end_capture().close()
+                if was_idle and not self.closed and self.is_capturing():
+                    self.end_capture().close()
             raise
-        else:
-            batch._graph = self.end_capture()
         finally:
-            ambient.stream = outer
+            enclosing.stream = None
+            ambient.set(outer)
             recordings.pop(number, None)
 
 

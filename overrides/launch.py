@@ -107,7 +107,7 @@ def aim(
     home: Context | None = None,
 ) -> Queue:
     """Chooses the stream of a launch that takes `spans`, and with it the context."""
-    stream = ambient.stream if stream is None else stream
+    stream = ambient.get().stream if stream is None else stream
     if stream is not None:
         if type(stream) is not cu.Stream or stream.closed:
             stream = cu.Stream._check(cu.Stream.from_object(stream), "stream")

@@ -137,7 +137,7 @@ def stream_wait_event(
 def event_record(event: cu.Event, stream: cu.Stream | None = None) -> None:
     """Marks the work that is queued on `stream` by now."""
     if stream is None:
-        stream = ambient.stream or cu.Stream.LEGACY
+        stream = ambient.get().stream or cu.Stream.LEGACY
     try:
         (status,) = driver.cuEventRecord(event._event, stream._stream)
     except Exception as cause:

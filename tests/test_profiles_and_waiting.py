@@ -83,3 +83,24 @@ def test_the_loop_runs_while_work_is_awaited(ctx, driver, awaited):
     for thread in threading.enumerate():
         if thread.name == "cu-await":
             thread.join()
+
+
+def test_a_capture_does_not_take_the_work_of_another_task(ctx):
+    stream, data = ctx.stream_create(cu.StreamFlags.NON_BLOCKING), ctx.zeros(
+        2, np.uint8
+    )
+
+    async def capture():
+        with stream.capture():
+            await asyncio.sleep(0)
+            late = asyncio.create_task(fill(1, ctx.memset_d8))
+        await late
+
+    async def fill(index, memset):
+        memset(data[index], 7)
+
+    async def main():
+        await asyncio.gather(capture(), fill(0, ctx.memset_d8_async))
+
+    asyncio.run(main())
+    assert data.to_host().tolist() == [7, 7]

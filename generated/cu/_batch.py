@@ -38,7 +38,9 @@ class Batch:
         `launch` is the launcher, or else the call's number among those of all
         launchers, from 0. `graph` keeps the arguments that were captured.
         """
-        self._find(launch).update(self._executable(), arguments)
+        record, executable = self._find(launch), self._executable()
+        with executable._lock:
+            record.update(executable, arguments)
 
     def _find(self, launch: Any) -> Record:
         launches = self._launches
@@ -64,8 +66,9 @@ class Batch:
         try:
             return self._exec
         except AttributeError:
-            self._exec = self.graph.instantiate()
-            return self._exec
+            # Of two threads that both get here, one wins.
+            made: GraphExec = vars(self).setdefault("_exec", self.graph.instantiate())
+            return made
 
     def close(self) -> None:
         for name in ("_exec", "_graph"):

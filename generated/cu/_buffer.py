@@ -165,7 +165,7 @@ class Buffer(DevicePtr):
             if not out.flags.carray:
                 host_span(as_bytes(out), "out", writes=True)
         context = life.context or self._context(life)
-        if stream is None and (stream := ambient.stream) is None:
+        if stream is None and (stream := ambient.get().stream) is None:
             return copy_to_host(self._value, life, context, layout, out)
         out = layout.array_type(layout.shape, layout.dtype) if out is None else out
         with context:
@@ -185,7 +185,7 @@ class Buffer(DevicePtr):
         """Copies a NumPy array, or a GPU array, of the same shape and dtype into this."""
         layout, life = self._layout, self._open_life(True)
         if stream is None:
-            stream = ambient.stream
+            stream = ambient.get().stream
         if not isinstance(source, layout.array_type):
             return self._copy_on_device(source, life, stream)
         if source.dtype is not layout.dtype or source.shape != layout.shape:
@@ -219,7 +219,7 @@ class Buffer(DevicePtr):
 
     def zero(self, *, stream: StreamLike | None = None) -> None:
         """Sets every byte to zero, in the order that a copy would."""
-        stream = ambient.stream if stream is None else stream
+        stream = ambient.get().stream if stream is None else stream
         life = self._open_life(writes=True)
         self._run(life, stream, [], "cuMemsetD8Async", 0, self.nbytes)
 

@@ -104,7 +104,7 @@ from ._pointer import HostPtr, Pointer
 from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
 from ._release import settle, this_thread
 from ._spans import DeviceMemory, HostMemory
-from ._uses import ambient
+from ._uses import Enclosing, ambient
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -3474,22 +3474,24 @@ class Stream(Handle):
         self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
     ) -> Iterator[Batch]:
         """Records the work of the block, and of calls in it that name no stream."""
-        batch, outer = Batch(self), ambient.stream
-        self.begin_capture(mode)
-        ambient.stream, number = self, -1
+        batch, enclosing, number = Batch(self), Enclosing(self), -1
+        was_idle, outer = not self.is_capturing(), ambient.get()
         try:
+            self.begin_capture(mode)
+            ambient.set(enclosing)
             number = self.get_capture_info().id
             recordings[number] = batch._launches
             yield batch
+            batch._graph = self.end_capture()
         except BaseException:
             # Ending a capture that the exception has broken fails, but does end it.
             with suppress(Error):
-                self.end_capture().close()
+                if was_idle and not self.closed and self.is_capturing():
+                    self.end_capture().close()
             raise
-        else:
-            batch._graph = self.end_capture()
         finally:
-            ambient.stream = outer
+            enclosing.stream = None
+            ambient.set(outer)
             recordings.pop(number, None)
 
     @classmethod

@@ -68,7 +68,7 @@ def aim(
     home: Context | None = None,
 ) -> Queue:
     """Chooses the stream of a launch that takes `spans`, and with it the context."""
-    stream = ambient.stream if stream is None else stream
+    stream = ambient.get().stream if stream is None else stream
     if stream is not None:
         if type(stream) is not Stream or stream.closed:
             stream = Stream._check(Stream.from_object(stream), "stream")

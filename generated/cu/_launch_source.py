@@ -71,7 +71,7 @@ _OWN_KEY = """\
         if stream is not None:
             raw = stream._stream
             key = raw.life.queue
-        elif ambient.stream is None:
+        elif ambient.get().stream is None:
             key = {context}.legacy
         else:
             raise Unfit

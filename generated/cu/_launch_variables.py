@@ -77,7 +77,7 @@ class Variable(Generic[_T]):
 
     def _ready(self, ctx: Ctx | None, stream: StreamLike | None) -> Buffer:
         loaded = self._images.loaded_in(ctx)
-        if loaded.stays and stream is None and ambient.stream is None:
+        if loaded.stays and stream is None and ambient.get().stream is None:
             # Nothing knows the streams of launches on other libraries' arrays.
             with loaded.context:
                 call("cuCtxSynchronize")

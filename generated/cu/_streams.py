@@ -53,7 +53,7 @@ def stream_wait_event(
 def event_record(event: Event, stream: Stream | None = None) -> None:
     """Marks the work that is queued on `stream` by now."""
     if stream is None:
-        stream = ambient.stream or Stream.LEGACY
+        stream = ambient.get().stream or Stream.LEGACY
     try:
         (status,) = driver.cuEventRecord(event._event, stream._stream)
     except Exception as cause:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -21,12 +21,15 @@ _B = TypeVar("_B", bound=Block)
 _T = TypeVar("_T")
 
 
-class _Ambient(threading.local):
-    stream: Any = None
-    """The stream of the enclosing `Stream.capture()`."""
+class Enclosing:
+    """The `Stream.capture()` around a call. Its stream is None once that has ended."""
+
+    def __init__(self, stream: Any = None) -> None:
+        self.stream = stream
 
 
-ambient = _Ambient()
+ambient = ContextVar("ambient", default=Enclosing())  # noqa: B039
+"""Not a thread's, since another asyncio task may run while a capture awaits."""
 
 
 class Uses:
@@ -81,7 +84,7 @@ class Uses:
 
     def on(self, stream: Any, function: str) -> Self:
         """Aims at `stream`: by default that of the enclosing capture, or the legacy one."""
-        stream = ambient.stream if stream is None else stream
+        stream = ambient.get().stream if stream is None else stream
         if stream is None:
             return self.on_queue(required_context(function).legacy)
         self.stream = stream._stream
@@ -95,7 +98,7 @@ class Uses:
         self.lives = [
             life for life in self.lives if type(life.payload) is not memoryview
         ]
-        if ambient.stream is not None:
+        if ambient.get().stream is not None:
             raise ValueError(
                 f"{function} cannot be captured; use its form with a stream"
             )
