@@ -19,7 +19,7 @@ _heat_code = cu.DeviceCode("heat.cu", format=1, cuda="13.0")
 def relax(
     next: cu.KernelPointer,
     now: cu.KernelPointer,
-    n: int,
+    n: cu.Int,
     *,
     grid: cu.Dimensions | None = None,
     block: cu.Dimensions | None = None,

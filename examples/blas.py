@@ -20,8 +20,8 @@ _blas_code = cu.DeviceCode("blas.cu", format=1, cuda="13.0")
 def saxpy(
     y: cu.KernelPointer,
     x: cu.KernelPointer,
-    a: float,
-    n: int,
+    a: cu.Float,
+    n: cu.Int,
     *,
     grid: cu.Dimensions | None = None,
     block: cu.Dimensions | None = None,

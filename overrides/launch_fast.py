@@ -10,6 +10,7 @@ from typing import Any
 from cu import _driver as driver
 from cu._captures import holders
 from cu._context import required_context, retained_primary
+from cu._kinds import REAL_CLASSES
 from cu._launch_images import Loaded
 from cu._launch_signature import Signature
 from cu._launch_sites import Site, Ticket, Unfit, encode
@@ -56,6 +57,7 @@ class FastPath:
             "kinds": self.source.kinds,
             "makers": self._makers,
             "pack": self.source.pack,
+            "reals": REAL_CLASSES,
             "required_context": required_context,
             "sites": self._sites,
         }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import cu
 from cu import _driver as driver
-from cu._arrays import describe, dtype_name
+from cu._arrays import describe, dtype_name, numbers_in
 from cu._block import Block, Referent
 from cu._kinds import ADDRESS, Kind, point
 from cu._life import Life
@@ -44,10 +44,18 @@ class Pointee(NamedTuple):
     record_size: int = 0
     """The size of the records that fit too."""
     alignment: int = 1
+    record: Any = None
+    """The struct or vector that it is, whose numbers those of a record must be."""
 
     def fits(self, dtype: str) -> bool:
-        is_record = dtype == f"|V{self.record_size}"
-        return self.dtypes is None or dtype in self.dtypes or is_record
+        if self.dtypes is None or dtype in self.dtypes:
+            return True
+        if dtype != f"|V{self.record_size}":
+            return False
+        from cu._launch_types import numpy_dtype
+
+        theirs = getattr(dtype, "numbers", frozenset[Any]())
+        return theirs <= set(numbers_in(numpy_dtype(self.record)))
 
 
 class TypedPointer(Kind):
@@ -62,6 +70,8 @@ class TypedPointer(Kind):
         span, dtype = typed_span(value, name, self.writes)
         if dtype is not None and not self.pointee.fits(dtype):
             what = f"{dtype[2:]}-byte records" if dtype.startswith("|V") else dtype
+            if dtype == f"|V{self.pointee.record_size}":
+                what += " with other fields"
             raise TypeError(
                 f"`{name}` is `{self.spelling}`, but got an array of {what}"
             )

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from operator import mul
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 import cu
 from cu import _driver as driver
@@ -20,9 +20,14 @@ from cu._kinds import UINT32, UINT64, sequence
 from cu._queue import relaxed
 from cu._uses import Uses
 
-__all__ = ["Dimensions"]
+if TYPE_CHECKING:
+    import numpy as np
 
-Dimensions: TypeAlias = int | Sequence[int]
+__all__ = ["Dimensions", "Float", "Int"]
+
+Int: TypeAlias = Union[int, "np.integer[Any]"]
+Float: TypeAlias = Union[float, "np.floating[Any]", "np.integer[Any]"]
+Dimensions: TypeAlias = Int | Sequence[Int]
 """x, or up to three of x, y and z."""
 
 _Triple: TypeAlias = tuple[int, ...]
@@ -165,7 +170,8 @@ class Target:
         else:
             block = _divide(self._best_block(shared), wanted)
         grid = _rounded_up(wanted, block)
-        if cluster and 0 not in cluster:
+        cluster = cluster or self._required_cluster
+        if 0 not in cluster:
             grid = tuple(map(mul, _rounded_up(grid, cluster), cluster))
         if max(grid) >> 32:
             raise OverflowError(f"`threads` is too large for any grid: {threads}")
@@ -195,6 +201,15 @@ class Target:
     def _most_shared(self) -> int:
         total = self._of_device(cu.DeviceAttribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         return total - self._of_function(cu.FunctionAttribute.SHARED_SIZE_BYTES)
+
+    @cached_property
+    def _required_cluster(self) -> _Triple:
+        """The kernel's `__cluster_dims__`, or zeros."""
+        with self.context:
+            return tuple(
+                self._of_function(cu.FunctionAttribute[f"REQUIRED_CLUSTER_{side}"])
+                for side in ("WIDTH", "HEIGHT", "DEPTH")
+            )
 
     def _of_function(self, attribute: cu.FunctionAttribute) -> int:
         return int(call("cuFuncGetAttribute", attribute, self.function))
@@ -242,10 +257,7 @@ class Target:
         return ", by its __launch_bounds__"
 
     def _broken_cluster_limits(self, geometry: Geometry) -> Iterator[str]:
-        required = tuple(
-            self._of_function(cu.FunctionAttribute[f"REQUIRED_CLUSTER_{side}"])
-            for side in ("WIDTH", "HEIGHT", "DEPTH")
-        )
+        required = self._required_cluster
         grid, cluster = geometry.grid, geometry.cluster or required
         if not (geometry.cluster or any(required)):
             return

@@ -136,13 +136,14 @@ def stream_wait_event(
 @replaces("cuEventRecord")
 def event_record(event: cu.Event, stream: cu.Stream | None = None) -> None:
     """Marks the work that is queued on `stream` by now."""
+    target: Any = stream
     if stream is None:
-        stream = ambient.get().stream or cu.Stream.LEGACY
+        target = ambient.get().stream or cu.Stream.LEGACY
     try:
-        (status,) = driver.cuEventRecord(event._event, stream._stream)
+        (status,) = driver.cuEventRecord(event._event, target._stream)
     except Exception as cause:
         raise explain(
-            cause, "cuEventRecord", event=(event, cu.Event), stream=(stream, cu.Stream)
+            cause, "cuEventRecord", event=(event, cu.Event), stream=(target, cu.Stream)
         ) from None
     if status:
         raise driver_error(status, "cuEventRecord")

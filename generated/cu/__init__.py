@@ -922,7 +922,7 @@ from ._graphs import (
 from ._handle import Handle
 from ._kernel_arguments import KernelArgument
 from ._launch_pointers import KernelPointer, Strided, strided
-from ._launch_target import Dimensions
+from ._launch_target import Dimensions, Float, Int
 from ._launch_types import KernelStruct, kernel_field
 from ._launch_variables import Variable
 from ._launchers import DeviceCode, Launcher
@@ -1243,6 +1243,7 @@ __all__ = [
     "FabricNotReadyError",
     "FileNotFoundError",
     "FilterMode",
+    "Float",
     "FlushGpuDirectRdmaWritesOptions",
     "FlushGpuDirectRdmaWritesScope",
     "FlushGpuDirectRdmaWritesTarget",
@@ -1305,6 +1306,7 @@ __all__ = [
     "IllegalStateError",
     "InstallationError",
     "InsufficientLoaderVersionError",
+    "Int",
     "InvalidAddressSpaceError",
     "InvalidClusterSizeError",
     "InvalidContextError",

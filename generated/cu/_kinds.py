@@ -97,6 +97,8 @@ class Integer(Number):
 
 class Real(Number):
     def _check(self, value: Any, name: str) -> float:
+        if value.__class__ not in REAL_CLASSES:
+            _admit(value.__class__, name)
         try:
             self._layout.pack(value)
         except (struct.error, TypeError):
@@ -105,6 +107,20 @@ class Real(Number):
         except OverflowError:
             raise OverflowError(f"`{name}` is too large for a float: {value}") from None
         return float(value)
+
+
+REAL_CLASSES: set[type] = {float, int}
+"""Those that have been seen to be real numbers."""
+
+
+def _admit(cls: type, name: str) -> None:
+    """NumPy's complex numbers would turn into floats, with only a warning."""
+    import numbers
+
+    if issubclass(cls, numbers.Real):
+        REAL_CLASSES.add(cls)
+    elif issubclass(cls, numbers.Complex):
+        raise TypeError(f"`{name}` must be a real number, not {cls.__name__}")
 
 
 INT8, INT16, INT32, INT64 = map(Integer, "bhiq")

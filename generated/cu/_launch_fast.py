@@ -11,6 +11,7 @@ from typing import Any
 from . import _driver as driver
 from ._captures import holders
 from ._context import required_context, retained_primary
+from ._kinds import REAL_CLASSES
 from ._launch_images import Loaded
 from ._launch_signature import Signature
 from ._launch_sites import Site, Ticket, Unfit, encode
@@ -55,6 +56,7 @@ class FastPath:
             "kinds": self.source.kinds,
             "makers": self._makers,
             "pack": self.source.pack,
+            "reals": REAL_CLASSES,
             "required_context": required_context,
             "sites": self._sites,
         }

@@ -7,7 +7,7 @@ import sys
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _driver as driver
-from ._arrays import describe, dtype_name
+from ._arrays import describe, dtype_name, numbers_in
 from ._block import Block, Referent
 from ._handles import DevicePtr
 from ._kinds import ADDRESS, Kind, point
@@ -43,10 +43,18 @@ class Pointee(NamedTuple):
     record_size: int = 0
     """The size of the records that fit too."""
     alignment: int = 1
+    record: Any = None
+    """The struct or vector that it is, whose numbers those of a record must be."""
 
     def fits(self, dtype: str) -> bool:
-        is_record = dtype == f"|V{self.record_size}"
-        return self.dtypes is None or dtype in self.dtypes or is_record
+        if self.dtypes is None or dtype in self.dtypes:
+            return True
+        if dtype != f"|V{self.record_size}":
+            return False
+        from ._launch_types import numpy_dtype
+
+        theirs = getattr(dtype, "numbers", frozenset[Any]())
+        return theirs <= set(numbers_in(numpy_dtype(self.record)))
 
 
 class TypedPointer(Kind):
@@ -61,6 +69,8 @@ class TypedPointer(Kind):
         span, dtype = typed_span(value, name, self.writes)
         if dtype is not None and not self.pointee.fits(dtype):
             what = f"{dtype[2:]}-byte records" if dtype.startswith("|V") else dtype
+            if dtype == f"|V{self.pointee.record_size}":
+                what += " with other fields"
             raise TypeError(
                 f"`{name}` is `{self.spelling}`, but got an array of {what}"
             )

@@ -191,7 +191,7 @@ class Source:
         """For arrays on their library's current stream, which needs no tracking."""
         convert = []
         for n, kind in self.pointers.items():
-            dtypes, record_size, alignment = kind.pointee
+            dtypes, record_size, alignment, _ = kind.pointee
             fits = library.fits + f" and {library.device} == device" * (n != self.first)
             if dtypes is None or any("complex" in dtype for dtype in dtypes):
                 fits += library.fits_if_complex
@@ -229,10 +229,12 @@ class Source:
                 letter, value = "Q", f"p{n}"
             elif not isinstance(kind, Number):
                 letter, value = f"{kind.size}s", f"b{n}.data.raw"
-            elif type(kind) in (Integer, Real):
-                letter, value = kind._layout.format[-1], f"a{n}"
             else:
                 letter, value = kind._layout.format[-1], f'kinds[{n}]._check(a{n}, "")'
+                if type(kind) is Integer:
+                    value = f"a{n}"
+                elif type(kind) is Real:
+                    value = f"a{n} if type(a{n}) in reals else {value}"
             layout += letter
             values.append(value)
         return layout, ", ".join(values)

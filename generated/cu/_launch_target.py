@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from operator import mul
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TYPE_CHECKING, TypeAlias, Union
 
 from . import _driver as driver
 from ._api.occupancy import occupancy_max_potential_block_size
@@ -24,7 +24,12 @@ from ._queue import relaxed
 from ._structs import LaunchAttribute, LaunchAttributeValueClusterDim
 from ._uses import Uses
 
-Dimensions: TypeAlias = int | Sequence[int]
+if TYPE_CHECKING:
+    import numpy as np
+
+Int: TypeAlias = Union[int, "np.integer[Any]"]
+Float: TypeAlias = Union[float, "np.floating[Any]", "np.integer[Any]"]
+Dimensions: TypeAlias = Int | Sequence[Int]
 """x, or up to three of x, y and z."""
 
 _Triple: TypeAlias = tuple[int, ...]
@@ -167,7 +172,8 @@ class Target:
         else:
             block = _divide(self._best_block(shared), wanted)
         grid = _rounded_up(wanted, block)
-        if cluster and 0 not in cluster:
+        cluster = cluster or self._required_cluster
+        if 0 not in cluster:
             grid = tuple(map(mul, _rounded_up(grid, cluster), cluster))
         if max(grid) >> 32:
             raise OverflowError(f"`threads` is too large for any grid: {threads}")
@@ -197,6 +203,15 @@ class Target:
     def _most_shared(self) -> int:
         total = self._of_device(DeviceAttribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
         return total - self._of_function(FunctionAttribute.SHARED_SIZE_BYTES)
+
+    @cached_property
+    def _required_cluster(self) -> _Triple:
+        """The kernel's `__cluster_dims__`, or zeros."""
+        with self.context:
+            return tuple(
+                self._of_function(FunctionAttribute[f"REQUIRED_CLUSTER_{side}"])
+                for side in ("WIDTH", "HEIGHT", "DEPTH")
+            )
 
     def _of_function(self, attribute: FunctionAttribute) -> int:
         return int(call("cuFuncGetAttribute", attribute, self.function))
@@ -244,10 +259,7 @@ class Target:
         return ", by its __launch_bounds__"
 
     def _broken_cluster_limits(self, geometry: Geometry) -> Iterator[str]:
-        required = tuple(
-            self._of_function(FunctionAttribute[f"REQUIRED_CLUSTER_{side}"])
-            for side in ("WIDTH", "HEIGHT", "DEPTH")
-        )
+        required = self._required_cluster
         grid, cluster = geometry.grid, geometry.cluster or required
         if not (geometry.cluster or any(required)):
             return

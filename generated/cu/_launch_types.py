@@ -117,17 +117,17 @@ def _pointee(ctype: Any) -> Pointee:
         case ("array", element, _):
             return _pointee(element)
         case ("vector", element, length, size):
-            dtypes, _, alignment = _pointee(element)
+            dtypes, _, alignment, _ = _pointee(element)
             is_pair = length == 2 and element in ("float32", "float64")
             pairs = {f"complex{8 * size}"} if is_pair else set()
             alignment = alignment if length % 2 else min(size, 16)
-            return Pointee(dtypes and dtypes | pairs, size, alignment)
+            return Pointee(dtypes and dtypes | pairs, size, alignment, ctype)
     # A struct lies in records of its size, in bytes, or in its only type of number.
     members = [_pointee(field.ctype) for field in ctype._fields.values()]
     dtypes = frozenset({"uint8"})
     if members and all(member.dtypes for member in members):
         dtypes |= frozenset.intersection(*(m.dtypes or dtypes for m in members))
-    return Pointee(dtypes, ctype._size)
+    return Pointee(dtypes, ctype._size, record=ctype)
 
 
 def numpy_dtype(ctype: Any) -> np.dtype[Any]:

@@ -52,13 +52,14 @@ def stream_wait_event(
 
 def event_record(event: Event, stream: Stream | None = None) -> None:
     """Marks the work that is queued on `stream` by now."""
+    target: Any = stream
     if stream is None:
-        stream = ambient.get().stream or Stream.LEGACY
+        target = ambient.get().stream or Stream.LEGACY
     try:
-        (status,) = driver.cuEventRecord(event._event, stream._stream)
+        (status,) = driver.cuEventRecord(event._event, target._stream)
     except Exception as cause:
         raise explain(
-            cause, "cuEventRecord", event=(event, Event), stream=(stream, Stream)
+            cause, "cuEventRecord", event=(event, Event), stream=(target, Stream)
         ) from None
     if status:
         raise driver_error(status, "cuEventRecord")

@@ -66,7 +66,7 @@ def finish_work(life: Life, context: Context) -> None:
 
 def queue_after_work(life: Life, context: Context) -> tuple[Queue, object]:
     """A stream whose next work comes after all that was queued with the memory, pinned."""
-    queues = tuple(life.queues) or (life.origin,)
+    queues: Any = [*life.queues] or [life.origin]
     if life.is_exported or life.producers or holders or len(queues) > 1:
         finish_work(life, context)
     elif (queue := queues[0]) is not None:

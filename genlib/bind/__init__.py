@@ -11,7 +11,7 @@ from ..report import Blocked, Report, Todo, Unsure, remedy
 from ..tables import Entry, Tables
 from .effects import released_by, require_known_effects
 from .forms import Forms
-from .types import STATUS
+from .types import AS_BYTES, STATUS
 
 
 def bind(
@@ -34,6 +34,10 @@ def bind(
         if not _is_skipped(forms, tables.entry("functions", name)):
             _leave_out(forms, Unsure("is a variable"), place, name)
     _note_unmatched(forms)
+    for name, todo in api.report.ctypes.items():
+        # Plain bytes can be a struct or a field, but no other parameter.
+        if name not in header.records and header.functions.keys() >= set(todo.blocks):
+            todo.remedies.pop(AS_BYTES, None)
     return api
 
 

@@ -11,6 +11,7 @@ from ..model import Api, EnumClass, Form, HandleClass
 from ..report import Blocked, Todo, Unsure, remedy
 from ..tables import Entry
 
+AS_BYTES = "Map it to plain bytes"
 STATUS = "CUresult"
 _STANDARD = re.compile(r"(size|ptrdiff|u?int(ptr|\d+))_t|cuuint\d+_t")
 _TRAITS = ("lent", "plain", "unretained", "holds", "copied", "stream", "context")
@@ -254,7 +255,7 @@ def _ways(ctype: CType) -> dict[str, str]:
     titles = {
         "int": "Map it to an integer",
         "handle": "Map it to a handle class",
-        "bytes": "Map it to plain bytes",
+        "bytes": AS_BYTES,
         "enum": "Treat it as an enum of the macros with a prefix",
     }
     ways = {}

@@ -6,6 +6,7 @@ The module needs only the `cu` package and a driver: no toolkit, and no source.
 import argparse
 from pathlib import Path
 
+from ..diagnostics import Failure, Place
 from ..writer import check_files, write_files
 from . import options
 from .builder import build
@@ -39,6 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     # A wrong name should not have to wait for the compilers.
     import_of(args.package)
+    if args.output.stem == args.package.lstrip("."):
+        message = (
+            f"this module would hide the package `{args.package}`, which it imports"
+        )
+        raise Failure(Place.of(args.output), message)
     program = build(options.request_from(args))
     report(program)
     files = {args.output: module_text(program, args.package)}

@@ -72,8 +72,8 @@ class Types:
     def annotation(self, ctype: c.CType) -> str:
         match ctype:
             case c.Scalar():
-                kinds = ("bool", "complex", "float")
-                return next((kind for kind in kinds if kind in ctype.dtype), "int")
+                kinds = {"bool": "bool", "complex": "complex", "float": "cu.Float"}
+                return next((kinds[k] for k in kinds if k in ctype.dtype), "cu.Int")
             case c.Enum():
                 return f"{self._class(ctype)} | int" if ctype.enumerators else "int"
             case c.Pointer():

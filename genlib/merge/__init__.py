@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..diagnostics import Failure, Place
+from ..emit.functions import section_of
 from ..emit.handles import HANDLES, method_chunk
 from ..emit.text import Chunk, Import, Module, is_definition
 from ..model import Api
@@ -155,6 +156,11 @@ class _Merger:
             n: p for n, p in piece.from_package.items() if n not in self._exports
         }
         unknown |= dict.fromkeys(sorted(piece.uses & gone), piece.place)
+        if owner in self._exports and owner not in self._classes:
+            message = (
+                f"only handles and structs can be extended, and `{owner}` is neither"
+            )
+            raise Failure(piece.place, message)
         if owner and owner not in self._classes:
             unknown[owner] = piece.place
         if not (absent or unknown):
@@ -227,6 +233,14 @@ class _Merger:
         if chunks:
             self._modules[file.module] = Module(file.module, file.doc, _joined(chunks))
         for piece, chunk in zip(pieces, chunks, strict=True):
+            if piece.replaces and (name := piece.names[0]) in piece.from_package:
+                wrapper = self._api.wrappers.get(piece.replaces[0])
+                module = section_of(wrapper.c.group) if wrapper else "_api.SECTION"
+                raise Failure(
+                    piece.from_package[name],
+                    f"`cu.{name}` is this very function; for the generated one, write "
+                    f"`from cu.{module} import {name} as generated`",
+                )
             for c_name in piece.replaces:
                 self._settle(c_name)
                 self._method_for(c_name, piece, chunk)
@@ -270,6 +284,7 @@ class _Merger:
 
     def _splice(self, source: _Source, extension: Extension) -> None:
         for piece in self._kept(extension.members):
+            _check_super(piece, self._classes[extension.name])
             chunk = replace(
                 self._chunk(source.file, piece), c_name=" ".join(piece.replaces)
             )
@@ -283,6 +298,16 @@ class _Merger:
                 self._settle(c_name)
             self._member_layers[piece.place] = source.layer
             self._classes[extension.name].members.append(chunk)
+
+
+def _check_super(piece: Piece, cls: Chunk) -> None:
+    """Once spliced, a member is in the generated class itself, and not below it."""
+    generated = {name for each in cls.members if each.c_name for name in each.names}
+    for name in generated.intersection(re.findall(r"super\(\)\.(\w+)", piece.text)):
+        message = (
+            f"`super().{name}` will not exist once this is merged into `{cls.names[0]}`"
+        )
+        raise Failure(piece.place, f"{message}; call the function that it stands for")
 
 
 def _replaced(members: Iterable[Chunk], piece: Piece) -> list[Chunk]:

@@ -216,6 +216,29 @@ def test_a_clash_names_both_places(shop, case):
     assert other in caught.value.message
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (
+            '@replaces("cuPoke")\ndef poke(): return cu.poke()',
+            "import poke as generated",
+        ),
+        (
+            'class Ctx(cu.Ctx):\n    @replaces("cuPoke")\n    def poke(self): super().poke()',
+            "`super().poke` will not exist",
+        ),
+        (
+            "class Result(cu.Result):\n    def nap(self): ...",
+            "only handles and structs",
+        ),
+    ],
+)
+def test_what_could_not_work_once_merged_is_refused(shop, text, advice):
+    with pytest.raises(Failure) as caught:
+        merged(shop, a=text)
+    assert advice in caught.value.message
+
+
 def test_a_long_line_from_a_table_keeps_its_text(shop):
     text = ", ".join(["a, (b"] * 20)
     table = f"[cuPoke]\nn = {{ role = 'hidden', value = \"len('{text}')\" }}"

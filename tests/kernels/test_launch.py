@@ -231,7 +231,15 @@ def test_a_pointer_to_structs_takes_records_of_their_size(kernels, ctx, driver):
     kernels.masses(out, ctx.empty(2, kernels.Particle.dtype), grid=1, block=2)
     with pytest.raises(TypeError, match="got an array of 12-byte records"):
         kernels.masses(out, ctx.empty(2, "f4,f8"), grid=1, block=2)
+    others = ctx.empty(2, [("z", "i8", kernels.Particle.dtype.itemsize // 8)])
+    with pytest.raises(TypeError, match="records with other fields"):
+        kernels.masses(out, others, grid=1, block=2)
     assert len(driver.launches) == 1
+
+
+def test_a_complex_number_is_no_float(kernels, warm, y):
+    with pytest.raises(TypeError, match="`a` must be a real number"):
+        kernels.saxpy(y, y, np.complex64(1 + 2j), 8, grid=1, block=8)
 
 
 @pytest.mark.parametrize(
