@@ -34,7 +34,8 @@ def _beginning(
         queue.plain = False
         yield
         if capture := queue.capture():
-            holder = holders[capture.id] = graph._life if graph else Life()
+            queue.last_begun = capture.id
+            holder = holders[capture.id] = graph._life if graph else Life(queue.context)
             vars(holder).update(was_there=graph is not None, graph=capture.graph)
             if stream._releaser:
                 stream._life.on_retire = partial(_abandon, queue, capture)

@@ -322,6 +322,29 @@ def test_a_capture_ends_with_its_stream(ctx, driver):
     assert (driver.captures, graph.closed) == ([], True)
 
 
+def test_a_failed_capture_lets_go_of_its_work(ctx, driver):
+    stream, data, work = ctx.stream_create(), ctx.mem_alloc(16), Kernels(ctx)
+    stream.begin_capture()
+    work.increase(data, 1, 4, stream)
+    graph = stream.get_capture_info().graph
+    driver.captures[0].is_valid = False
+    work.increase(data, 1, 4, stream)
+    with pytest.raises(cu.StreamCaptureInvalidatedError):
+        stream.end_capture()
+    address = data.value
+    data.close()
+    assert (graph.closed, driver.is_live(address)) == (True, False)
+
+
+def test_the_graph_of_a_capture_is_used_in_its_context(ctx, driver):
+    stream, contexts = ctx.stream_create(), []
+    driver.cuGraphGetNodes = lambda _: contexts.append(driver.current)
+    stream.begin_capture()
+    stream.get_capture_info().graph.get_nodes()
+    stream.end_capture()
+    assert set(contexts) == {ctx.value}
+
+
 def test_calls_on_a_graph_never_overlap(ctx, driver):
     graph, inside, most = ctx.graph_create(), [], []
 

@@ -21,6 +21,7 @@ LEGACY, PER_THREAD = 1, 2
 NOT_READY = 600
 NO_TIMING = 2
 _RELAXED = 2
+_CAPTURE_ACTIVE = 1
 _CAPTURE_IMPLICIT = 906
 
 owned_queues: dict[int, Queue] = {}
@@ -30,6 +31,7 @@ owned_queues: dict[int, Queue] = {}
 class Capture(NamedTuple):
     id: int
     graph: int
+    """Zero once the capture has failed."""
 
 
 class Queue:
@@ -55,6 +57,8 @@ class Queue:
         self.token: Any = lasting
         """Keeps a lasting stream in being, for as long as someone holds it."""
         self.event: Any = None
+        self.last_begun = 0
+        """The id of the last capture begun here, which the driver hides if it fails."""
         self._guards: weakref.WeakSet[Life] | None = None
 
     def share(self) -> None:
@@ -87,6 +91,8 @@ class Queue:
         status, number, graph = ctypes.c_int(), ctypes.c_uint64(), ctypes.c_void_p()
         outputs = map(ctypes.byref, (status, number, graph))
         _capture_info()(self.value, *outputs, None, None, None)
+        if status.value != _CAPTURE_ACTIVE:
+            return Capture(self.last_begun, 0)
         return Capture(number.value, graph.value or 0)
 
     def mark(self) -> None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, Self
 
+from cu import _direct as direct
 from cu import _dlpack as dlpack
-from cu import _driver as driver
 from cu._context import Context, shared_primary
 from cu._life import Life
 from cu._queue import LEGACY, Queue, queue_of
+
+_DEVICE_ORDINAL = 9
 
 
 class ForeignArray(NamedTuple):
@@ -208,10 +211,17 @@ def _read_interface(value: Any, interface: dict[str, Any], name: str) -> Foreign
     )
 
 
-def _device_of(address: int, name: str) -> Any:
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    status, device = driver.cuPointerGetAttribute(attribute, address)
-    if status:
+def pointer_attribute(attribute: int, address: int) -> int | None:
+    """None for memory that CUDA does not know."""
+    # Bindings 13.2 and 13.3 answer 0 for every device ordinal.
+    value = ctypes.c_int()
+    status = direct.cuPointerGetAttribute(ctypes.byref(value), attribute, address)
+    return None if status else value.value
+
+
+def _device_of(address: int, name: str) -> int:
+    device = pointer_attribute(_DEVICE_ORDINAL, address)
+    if device is None:
         raise ValueError(f"`{name}` is at {address:#x}, which is not CUDA memory")
     return device
 

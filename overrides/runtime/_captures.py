@@ -18,6 +18,8 @@ holders: dict[int, Life] = {}
 
 
 def holder_of(capture: Capture, queue: Queue) -> Life:
+    if not capture.graph:
+        return Life()
     if capture.id not in holders:
         with lock:
             if capture.id not in holders:
@@ -28,8 +30,7 @@ def holder_of(capture: Capture, queue: Queue) -> Life:
 def _hold_for_another_library(capture: Capture, queue: Queue) -> None:
     """The graph will never be ours, so the driver is asked to tell when it is gone."""
     holder = holders[capture.id] = Life(queue.context, partial(holders.pop, capture.id))
-    if capture.graph:
-        fence = UserObjectFence()
-        call("cuGraphRetainUserObject", capture.graph, fence.user_object, 1, _MOVE)
-        holder.fences = [fence]
-        retire(holder)
+    fence = UserObjectFence()
+    call("cuGraphRetainUserObject", capture.graph, fence.user_object, 1, _MOVE)
+    holder.fences = [fence]
+    retire(holder)

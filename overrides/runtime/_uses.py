@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from cu import _driver as driver
+from cu._arrays import pointer_attribute
 from cu._block import Block
 from cu._callbacks import Callback
 from cu._captures import holder_of
@@ -19,6 +19,7 @@ from cu._spans import Span, device_span, host_span, require_bytes
 
 _B = TypeVar("_B", bound=Block)
 _T = TypeVar("_T")
+_ACCESS_FLAGS = 16
 
 
 class Enclosing:
@@ -176,9 +177,8 @@ def _is_at_home(life: Life, queue: Queue) -> bool:
 
 def _require_peer(span: Span, context: Context) -> None:
     with context:
-        attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_ACCESS_FLAGS
-        status, access = driver.cuPointerGetAttribute(attribute, span.address)
-    if span.size != 0 and (status or not access):
+        access = pointer_attribute(_ACCESS_FLAGS, span.address)
+    if span.size != 0 and not access:
         raise ValueError(
             f"`{span.name}` is on device {span.device}, which device {context.device} "
             "cannot reach; enable peer access, or copy it"

@@ -572,8 +572,9 @@ class Model:
     def cuStreamGetCaptureInfo(self, a):
         capture = self._lane(a.hStream).capture
         poke(a.captureStatus_out, (capture and 2 - capture.is_valid) or 0, "i")
-        poke(a.id_out, capture.id if capture else 0)
-        poke(a.graph_out, capture.graph.value if capture else 0)
+        if capture and capture.is_valid:
+            poke(a.id_out, capture.id)
+            poke(a.graph_out, capture.graph.value)
 
     cuStreamGetCaptureInfo_v3 = cuStreamGetCaptureInfo
 
