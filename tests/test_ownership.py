@@ -345,6 +345,17 @@ def test_the_graph_of_a_capture_is_used_in_its_context(ctx, driver):
     assert set(contexts) == {ctx.value}
 
 
+def test_a_kernel_node_needs_a_current_context(ctx, driver):
+    graph, params = ctx.graph_create(), cu.KernelNodeParams()
+    general = cu.GraphNodeParams(kernel=cu.KernelNodeParamsV3())
+    for add, given in (
+        (cu.graph_add_kernel_node, params),
+        (cu.graph_add_node, general),
+    ):
+        with pytest.raises(cu.InvalidContextError, match=r"cuGraphAdd.*is current"):
+            add(graph, [], given)
+
+
 def test_calls_on_a_graph_never_overlap(ctx, driver):
     graph, inside, most = ctx.graph_create(), [], []
 

@@ -83,6 +83,7 @@ from ._handles import (
     Stream,
 )
 from ._kernel_arguments import KernelArgument, KernelArguments
+from ._kernel_nodes import _require_context
 from ._kinds import (
     ADDRESS,
     Converted,
@@ -309,6 +310,9 @@ class KernelNodeParams(Struct, size=72, alignment=8):
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
+    def _validate(self, name: str) -> None:
+        _require_context()
+
 
 class KernelNodeParamsV3(Struct, size=72, alignment=8):
     """``CUDA_KERNEL_NODE_PARAMS_v3``"""
@@ -327,6 +331,9 @@ class KernelNodeParamsV3(Struct, size=72, alignment=8):
     )
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
+
+    def _validate(self, name: str) -> None:
+        _require_context()
 
 
 class MemsetNodeParams(Struct, size=40, alignment=8):

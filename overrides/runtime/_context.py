@@ -9,13 +9,12 @@ from typing import Any, Protocol, Self, TypeVar
 
 from cu import _driver as driver
 from cu._error import driver_error
-from cu._explain import call
+from cu._explain import call, no_context
 from cu._queue import LEGACY, Queue
 
 lock = threading.RLock()
 """Held while a context is opened, a graph is worked on, or anything is released."""
 
-_INVALID_CONTEXT = 201
 _contexts: dict[int, Context] = {}
 _primaries: dict[int, Context] = {}
 
@@ -149,10 +148,7 @@ def current_context() -> Context | None:
 def required_context(function: str) -> Context:
     context = current_context()
     if context is None:
-        advice = (
-            "no context is current; use `with ctx.current():`, or a method of `Ctx`"
-        )
-        raise driver_error(_INVALID_CONTEXT, function, advice=advice)
+        raise no_context(function)
     return context
 
 

@@ -11,7 +11,16 @@ from cu import _driver as driver
 from cu._error import Error, UnavailableError, driver_error
 from cu._loader import bindings_version, driver_version, library, release_of
 
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _INVALID_CONTEXT = 2, 201
+
+
+class NeedsContext(Exception):
+    """From the check of an argument, which does not know the function that it is for."""
+
+
+def no_context(function: str) -> Error:
+    advice = "no context is current; use `with ctx.current():`, or a method of `Ctx`"
+    return driver_error(_INVALID_CONTEXT, function, advice=advice)
 
 
 def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
@@ -21,6 +30,8 @@ def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
     """
     if isinstance(cause, Error):
         return cause
+    if isinstance(cause, NeedsContext):
+        return no_context(function)
     for name, (value, kind) in arguments.items():
         try:
             kind._check(value, name)

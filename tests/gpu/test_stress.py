@@ -107,6 +107,7 @@ def test_threads_leave_right_results_and_no_memory(ctx, beside):
         if torch:
             torch.cuda.synchronize()
             torch.cuda.empty_cache()
+        ctx.trim()
         return ctx.mem_get_info().free, resident_bytes()
 
     # The driver and the allocators grow to their working size the first time.
