@@ -149,7 +149,11 @@ def _module(
     statements = [_statement(chunk, laid) for chunk in module.chunks]
     if last:
         comment = "# Last, since these modules import the classes above."
-        statements.append("\n".join([comment, *import_blocks(last, depth)]))
+        # The structs' own last imports must not find a module that is half loaded.
+        structs = [origin for origin in last if origin.module == "._structs"]
+        others = [origin for origin in last if origin.module != "._structs"]
+        imports = [*import_blocks(structs, depth), *import_blocks(others, depth)]
+        statements.append("\n".join([comment, *imports]))
     text = "\n\n".join(head) + "\n" * (2 + is_definition("".join(statements[:1])))
     return (text + "\n\n\n".join(statements)).rstrip() + "\n"
 

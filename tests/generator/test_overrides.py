@@ -75,6 +75,12 @@ def test_odd_but_valid_python_on_top_of_the_projects_overrides(shop):
     shutil.copy(download("13.5"), shop.header)
     for name, text in (ODD | {"design": DESIGN}).items():
         shop.write(f"mine/{name}.py", text)
+    shop.write(
+        "mine/nodes.py",
+        "import cu\n\n\nclass KernelNodeParams(cu.KernelNodeParams):\n"
+        "    def add_to(self, graph):\n"
+        "        return cu.graph_add_kernel_node(graph, [], self)\n",
+    )
     shop.write("mine/.hidden/broken.py", "(")
     assert shop.generate("--strict") == 0
     printed = shop.evaluate(f"""
