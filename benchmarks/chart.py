@@ -21,7 +21,7 @@ def _x(speed_up: float) -> float:
 def _bars(results: list[dict[str, Any]]) -> Iterator[tuple[str, str, float]]:
     for result in results:
         seconds = result["seconds"]
-        if peers := [name for name in seconds if name.startswith(PEERS)]:
+        if peers := [name for name in seconds if any(p in name for p in PEERS)]:
             peer = min(peers, key=seconds.__getitem__)
             yield result["work"], peer, seconds[peer] / seconds["cu"]
 
