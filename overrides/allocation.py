@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import TYPE_CHECKING, Any
+from weakref import ref
 
 import cu
-from cu._allocator import Allocator, Pooled
+from cu._allocator import Allocator, Lot, Pooled
 from cu._context import Context
 from cu._dlpack import is_on_gpu
-from cu._layouts import Layout, Shape, layout_of, layouts
-from cu._queue import Queue, relaxed
+from cu._layouts import Layout, Shape, layout_of
+from cu._memo import remember
+from cu._queue import relaxed
 from cu._sharing import allocate_shareable
-from cu._streams import StreamLike
+from cu._streams import StreamLike, raw_stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -33,36 +34,31 @@ class Ctx(cu.Ctx):
         With `stream`, it can take memory that earlier work there has just freed.
         NumPy sees a `managed` one in place; a `shareable` one can go to another process.
         """
+        if managed or shareable:
+            return _allocate_apart(self, layout_of(shape, dtype), managed, shareable)
         try:
-            layout = layouts[shape, dtype]
             context: Any = self._life.context
             allocator = context.attachments[Allocator]
-        except (AttributeError, KeyError, TypeError):
-            layout, context = layout_of(shape, dtype), self._context()
-            allocator = context.attached(Allocator)
-        if managed or shareable:
-            return _allocate_apart(self, layout, managed, shareable)
-        home = context.legacy if stream is None else _home_for(stream, context)
-        try:
-            shelf = allocator.shelves[layout.block_size, home]
-            address, origin = shelf.blocks.pop()
+            queue = None if stream is None else stream._life.queue  # type: ignore[attr-defined]
+            layout, shelf = allocator.requests[shape, dtype, queue]
+            lot = shelf.lots.pop()
             allocator.room += shelf.charge
-        except LookupError:
-            shelf, address, origin = allocator.allocate(layout.block_size, home)
-        life = _new(Pooled)
-        life.shelf = shelf
-        life.address = address
-        life.queues = set()
+        except (AttributeError, LookupError, TypeError):
+            context = self._context()
+            layout, lot = _take(context, shape, dtype, stream)
+        life = Pooled()
+        life.lot = lot
+        life.queues = lot.queues
+        life.origin = lot.origin
         life.context = context
-        life.origin = origin
         buffer = _new(cu.Buffer)
-        buffer._value = address
+        buffer._value = lot.address
         buffer._life = life
         buffer._layout = layout
         buffer._size = layout.nbytes
         buffer._device = context.device
         buffer._parent = self
-        context.children[id(life)] = weakref.ref(buffer)
+        lot.buffer = ref(buffer)
         return buffer
 
     def trim(self) -> None:
@@ -121,11 +117,20 @@ class Ctx(cu.Ctx):
 _new = object.__new__
 
 
-def _home_for(stream: StreamLike, context: Context) -> Queue:
-    """The stream in whose order memory is taken and given back, if it can be."""
-    queue = cu.Stream._check(cu.Stream.from_object(stream), "stream")._life.queue
+def _take(
+    context: Context, shape: Shape, dtype: DTypeLike, stream: StreamLike | None
+) -> tuple[Layout, Lot]:
+    """Serves any request, and notes it for the next time."""
+    layout, allocator = layout_of(shape, dtype), context.attached(Allocator)
+    queue = None if stream is None else raw_stream(stream).life.queue
+    # Memory is taken and given back in the order of the stream, if it can be.
     is_fit = queue is not None and queue.lasting and queue.context is context
-    return queue if queue and is_fit else context.legacy
+    lot = allocator.take(
+        layout.block_size, queue if queue and is_fit else context.legacy
+    )
+    if is_fit or queue is None:
+        remember(allocator.requests, (shape, dtype, queue), (layout, lot.shelf))
+    return layout, lot
 
 
 def _allocate_apart(

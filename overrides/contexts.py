@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 import cu
-from cu._allocator import Allocator
+from cu._allocator import Allocator, buffers_in
 from cu._context import Context, context_of, lock, open_primary, retained_primary
 from cu._deprecation import deprecated
 from cu._explain import call
@@ -118,7 +118,7 @@ def _leave(context: Context, *, pin: bool) -> None:
 
 
 def _close_children(context: Context, parent: cu.Ctx) -> None:
-    for reference in reversed(list(context.children.values())):
+    for reference in reversed([*list(context.children.values()), *buffers_in(context)]):
         child = reference() if reference else None
         if child is not None and child._parent is parent:
             child.close()

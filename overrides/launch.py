@@ -13,7 +13,7 @@ from cu._launch_pointers import Strided, typed_span
 from cu._launch_target import Dimensions, Request, Target
 from cu._queue import Queue, queue_of, relaxed
 from cu._spans import Span
-from cu._streams import StreamLike
+from cu._streams import StreamLike, raw_stream
 from cu._uses import Uses, ambient
 
 __all__: list[str] = []
@@ -109,13 +109,9 @@ def aim(
     """Chooses the stream of a launch that takes `spans`, and with it the context."""
     stream = ambient.get().stream if stream is None else stream
     if stream is not None:
-        if type(stream) is not cu.Stream or stream.closed:
-            stream = cu.Stream._check(cu.Stream.from_object(stream), "stream")
-        queue = stream._life.queue or queue_of(
-            home or _context_of(spans, name), stream._value
-        )
-        uses.on_queue(queue).stream = stream._stream
-        return queue
+        raw = raw_stream(stream)
+        queue = raw.life.queue or queue_of(home or _context_of(spans, name), int(raw))
+        return uses.on_queue(queue, raw).queue
     context = home or _context_of(spans, name)
     # A Buffer that wraps an array knows only where its library worked at the time.
     foreign = (span.life for span in spans if span.life.context is None)

@@ -6,8 +6,7 @@ import sys
 from typing import Any, NamedTuple, TypeAlias
 
 import cu
-from cu import _driver as driver
-from cu._arrays import describe, dtype_name, numbers_in
+from cu._arrays import describe, dtype_name, is_known_to_cuda, numbers_in
 from cu._block import Block, Referent
 from cu._kinds import ADDRESS, Kind, point
 from cu._life import Life
@@ -152,5 +151,4 @@ def _is_mapped_numpy(value: Any) -> bool:
     numpy = sys.modules.get("numpy")
     if not (numpy and issubclass(type(value), numpy.ndarray)):
         return False
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-    return not driver.cuPointerGetAttribute(attribute, value.ctypes.data)[0]
+    return is_known_to_cuda(value.ctypes.data)

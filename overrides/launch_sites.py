@@ -9,8 +9,9 @@ from cu._block import Block
 from cu._kinds import Kind
 from cu._launch_pointers import TypedPointer, spans_in
 from cu._launch_signature import Signature
-from cu._launch_target import Request, Target, address_argument, launch_entry, remember
+from cu._launch_target import Request, Target, address_argument, launch_entry
 from cu._life import Life
+from cu._memo import remember
 from cu._pointer import Pointer
 from cu._queue import PER_THREAD, Queue
 from cu._spans import Span

@@ -18,6 +18,8 @@ from cu._release import this_thread
 from cu._uses import ambient
 from genlib.override import replaces
 
+__all__ = ["StreamLike"]
+
 
 class StreamLike(Protocol):
     """A stream of any library, such as PyTorch's or CuPy's."""
@@ -101,6 +103,13 @@ class Stream(cu.Stream):
         if hasattr(value, "__cuda_stream__"):
             raise TypeError(f"`{name}` is another library's: use Stream.from_object()")
         return super()._refuse(value, name)
+
+
+def raw_stream(stream: Any) -> Any:
+    """The bindings' object for any library's stream. It holds the stream's `life`."""
+    if type(stream) is not cu.Stream or not hasattr(stream, "_life"):
+        stream = cu.Stream._check(cu.Stream.from_object(stream), "stream")
+    return stream._stream
 
 
 def _destroy(queue: Queue, release: Any) -> None:

@@ -3,23 +3,39 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from ._allocator import Allocator, Lot
 from ._api.mem import mem_alloc_managed
 from ._buffer import Buffer
 from ._context import Context
-from ._handles import Ctx, Stream
-from ._layouts import Layout
-from ._queue import Queue, relaxed
+from ._handles import Ctx
+from ._layouts import Layout, Shape, layout_of
+from ._memo import remember
+from ._queue import relaxed
 from ._sharing import allocate_shareable
-from ._streams import StreamLike
+from ._streams import StreamLike, raw_stream
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 _new = object.__new__
 
 
-def _home_for(stream: StreamLike, context: Context) -> Queue:
-    """The stream in whose order memory is taken and given back, if it can be."""
-    queue = Stream._check(Stream.from_object(stream), "stream")._life.queue
+def _take(
+    context: Context, shape: Shape, dtype: DTypeLike, stream: StreamLike | None
+) -> tuple[Layout, Lot]:
+    """Serves any request, and notes it for the next time."""
+    layout, allocator = layout_of(shape, dtype), context.attached(Allocator)
+    queue = None if stream is None else raw_stream(stream).life.queue
+    # Memory is taken and given back in the order of the stream, if it can be.
     is_fit = queue is not None and queue.lasting and queue.context is context
-    return queue if queue and is_fit else context.legacy
+    lot = allocator.take(
+        layout.block_size, queue if queue and is_fit else context.legacy
+    )
+    if is_fit or queue is None:
+        remember(allocator.requests, (shape, dtype, queue), (layout, lot.shelf))
+    return layout, lot
 
 
 def _allocate_apart(ctx: Ctx, layout: Layout, managed: bool, shareable: bool) -> Buffer:

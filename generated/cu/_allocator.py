@@ -2,11 +2,12 @@
 """Where a `Buffer`'s memory comes from: a stream-ordered pool, behind a small cache.
 
 Freeing through the driver must first make sure that no capture is disturbed, which
-costs several calls. A block that goes back to the stream it came from skips all that.
+costs several calls. Memory that goes back to the stream it came from skips all that.
 """
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,7 @@ from ._error import driver_error
 from ._explain import call, shortage
 from ._garbage import collection, held_back
 from ._handles import Device, MemoryPool
+from ._layouts import Layout
 from ._life import Life
 from ._queue import Queue, relaxed
 from ._release import reclaim, retire, settle
@@ -32,48 +34,76 @@ _CACHE_SHARE, _POOL_SHARE = 128, 256
 """The cache, and the pool behind it, each keep at most one in so many of the device's
 bytes unused. The rest goes back to the system, where other libraries find it."""
 _SMALLEST_CHARGE = 64 << 10
-"""What a cached block counts as at the least, which bounds their number too."""
+"""What a cached lot counts as at the least, which bounds their number too."""
 
 
 class Shelf:
-    """The cached blocks of one size that came from one stream, their `home`."""
+    """The cached lots of one size that came from one stream, their `home`."""
 
     def __init__(self, allocator: Allocator, size: int, home: Queue) -> None:
         self.allocator, self.size, self.home = allocator, size, home
         self.charge = max(size, _SMALLEST_CHARGE)
-        self.blocks: list[tuple[int, Queue | None]] = []
-        """Addresses, each with the stream that may still use it."""
-        self.is_open = bool(size) and self.charge <= allocator.capacity
+        self.lots: list[Lot] = []
+        self.is_open = self.charge <= allocator.capacity
+
+
+class Lot:
+    """One allocation of the driver's, which serves one `Buffer` after another."""
+
+    __slots__ = ("address", "buffer", "origin", "queues", "shelf")
+
+    def __init__(self, shelf: Shelf, address: int, origin: Queue | None) -> None:
+        self.shelf, self.address = shelf, address
+        self.origin = origin
+        """The stream that may still use it."""
+        self.queues: set[Queue] = set()
+        """For its next life, which so need not make a set."""
+        self.buffer: weakref.ref[Any] | None = None
 
 
 class Pooled(Life):
-    """The life of one block. `Ctx.empty` fills it in, since a call costs too much."""
+    """The life of a lot. `Ctx.empty` fills it in, since a call costs too much.
 
-    shelf: Shelf
-    address: int
+    It is no child of its context until it retires: its allocator stands for it there.
+    """
+
+    __init__ = object.__init__
+    lot: Lot
 
     def __del__(
         self, retire: Callable[[Any], None] = retire, collection: Any = collection
     ) -> None:
         if collection.is_running:
             return held_back.append(self)
-        shelf, queues, context = self.shelf, self.queues, self.context
-        if context is None or not self.address:
-            return retire(self)
+        if self.context is None:
+            return None
+        lot, queues = self.lot, self.queues
+        shelf = lot.shelf
         allocator = shelf.allocator
         is_at_home = not queues or (len(queues) == 1 and shelf.home in queues)
-        if shelf.is_open and is_at_home and not (self.is_exported or self.kept):
+        if is_at_home and shelf.is_open and not (self.is_exported or self.kept):
             if shelf.charge <= allocator.room:
                 allocator.room -= shelf.charge
-                shelf.blocks.append(
-                    (self.address, shelf.home if queues else self.origin)
-                )
-                del context.children[id(self)]
+                lot.origin = queues.pop() if queues else self.origin
+                shelf.lots.append(lot)
                 # Another thread may have cleared the shelf just now.
                 return None if shelf.is_open else allocator.clear(shelf)
             allocator.flush()
-        allocator.release_through_driver(self, self.address)
+        self.context.children[id(self)] = None
+        if lot.address:
+            allocator.release_through_driver(self, lot.address)
         return retire(self)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        return self.lot.address, self.lot.shelf.size
+
+    def give_away(self) -> None:
+        """Leaves the memory to a new owner."""
+        lot, allocator = self.lot, self.lot.shelf.allocator
+        allocator.context.children[id(self)] = None
+        self.is_exported, address, lot.address = True, lot.address, 0
+        allocator.forget(address)
 
 
 class Allocator:
@@ -81,9 +111,13 @@ class Allocator:
         self.context = context
         memory = device_total_mem(Device.from_handle(context.device))
         self.capacity = self.room = memory // _CACHE_SHARE
-        self.shelves: dict[tuple[int, Queue], Shelf] = {}
+        self.requests: dict[object, tuple[Layout, Shelf]] = {}
+        """By a shape, a dtype and a stream's queue: what they meant the last time."""
+        self._shelves: dict[Queue, dict[int, Shelf]] = {}
         self._may_reuse_legacy = False
-        self._outstanding: set[int] = set()
+        self._lots: dict[int, Lot] = {}
+        """By address: all that the driver has given, and not yet got back."""
+        self._life: Life | None = Life(context)
         with relaxed():
             self.stream = stream_create(StreamFlags.NON_BLOCKING)
             """For what must not wait for, or hold up, the streams of the program."""
@@ -92,13 +126,30 @@ class Allocator:
         assert queue is not None
         self.queue = queue
 
-    def allocate(self, size: int, home: Queue) -> tuple[Shelf, int, Queue | None]:
-        """A block that the cache lacks: its shelf, its address and its origin."""
-        if len(self.shelves) > self.capacity // _SMALLEST_CHARGE:
+    def take(self, size: int, home: Queue) -> Lot:
+        """A lot from the cache, or else from the driver."""
+        shelf = self._shelf(size, home)
+        try:
+            lot = shelf.lots.pop()
+        except IndexError:
+            return self._allocate(shelf)
+        self.room += shelf.charge
+        return lot
+
+    def _shelf(self, size: int, home: Queue) -> Shelf:
+        if home not in self._shelves:
+            self.flush(only_of_dead_streams=True)
+        elif len(self._shelves.get(home, ())) > self.capacity // _SMALLEST_CHARGE:
             self.flush()
-        shelf = self.shelves.setdefault((size, home), Shelf(self, size, home))
-        if not size:
-            return shelf, 0, None
+        shelves = self._shelves.setdefault(home, {})
+        shelf = shelves.get(size) or shelves.setdefault(size, Shelf(self, size, home))
+        if self._shelves.get(home) is not shelves:
+            # Another thread has flushed just now, and may have missed this one.
+            self.clear(shelf)
+        return shelf
+
+    def _allocate(self, shelf: Shelf) -> Lot:
+        size, home = shelf.size, shelf.home
         # The legacy stream waits for all the others, which is only worth it when
         # memory that was freed there can be used again.
         is_ordered = home is not self.context.legacy or self._may_reuse_legacy
@@ -111,11 +162,11 @@ class Allocator:
             if status:
                 advice = shortage(status, size)
                 raise driver_error(status, "cuMemAllocFromPoolAsync", advice=advice)
-            self._outstanding.add(int(address))
-            if queue is home:
-                return shelf, int(address), home
-            call("cuStreamSynchronize", queue.raw)
-            return shelf, int(address), None
+            lot = self._lots[int(address)] = Lot(shelf, int(address), home)
+            if queue is not home:
+                call("cuStreamSynchronize", queue.raw)
+                lot.origin = None
+            return lot
 
     def _ask(self, size: int, queue: Queue) -> Any:
         if self.pool is None:
@@ -141,29 +192,32 @@ class Allocator:
             self.forget(address)
 
     def forget(self, address: int) -> None:
-        """Notes that a block has gone. After `close`, the pool goes with the last."""
-        self._outstanding.discard(address)
-        if self in _closing and not self._outstanding:
+        """Notes that a lot has gone. After `close`, the pool goes with the last."""
+        self._lots.pop(address, None)
+        if self in _closing and not self._lots:
             _closing.discard(self)
             if self.pool is not None:
                 self.pool.close()
+            self._life = None
 
-    def flush(self) -> None:
-        """Gives the cached blocks back to the pool."""
-        # Other threads go on meanwhile, so all is taken by a single `pop`.
-        with suppress(KeyError):
-            while True:
-                self.clear(self.shelves.popitem()[1])
+    def flush(self, *, only_of_dead_streams: bool = False) -> None:
+        """Gives the cached lots back to the pool."""
+        # Other threads go on meanwhile, so each thing is taken by a single `pop`.
+        for home in list(self._shelves):
+            if home.is_done or not only_of_dead_streams:
+                self.requests.clear()
+                for shelf in list(self._shelves.pop(home, {}).values()):
+                    self.clear(shelf)
 
     def clear(self, shelf: Shelf) -> None:
         shelf.is_open = False
         with suppress(IndexError):
             while True:
-                address, origin = shelf.blocks.pop()
+                lot = shelf.lots.pop()
                 self.room += shelf.charge
                 life = Life(self.context)
-                life.origin = origin
-                self.release_through_driver(life, address)
+                life.origin = lot.origin
+                self.release_through_driver(life, lot.address)
 
     def trim(self) -> bool:
         """Gives back to the system all that is not in use. Tells if there was any."""
@@ -184,7 +238,14 @@ class Allocator:
 
 
 _closing: set[Allocator] = set()
-"""Those whose pools wait for blocks that are still in use."""
+"""Those whose pools wait for lots that are still in use."""
+
+
+def buffers_in(context: Context) -> list[weakref.ref[Any] | None]:
+    """The pooled buffers, which are not among the context's `children`."""
+    allocators = [context.attachments.get(Allocator), *_closing]
+    ours = [each for each in allocators if each and each.context is context]
+    return [lot.buffer for each in ours for lot in list(each._lots.values())]
 
 
 def _make_pool(device: int, reserve: int) -> MemoryPool | None:

@@ -9,13 +9,17 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, Self
+from weakref import WeakValueDictionary
 
 from . import _direct as direct, _dlpack as dlpack
 from ._context import Context, shared_primary
 from ._life import Life
 from ._queue import LEGACY, Queue, queue_of
 
-_DEVICE_ORDINAL = 9
+_MEMORY_TYPE, _DEVICE_ORDINAL, _RANGE_START = 2, 9, 11
+
+_exported: WeakValueDictionary[int | None, Life] = WeakValueDictionary()
+"""By their first address: the allocations that other libraries have views of."""
 
 
 class ForeignArray(NamedTuple):
@@ -40,6 +44,12 @@ class ForeignArray(NamedTuple):
         life = Life(payload=self.owner)
         if self.producer is not None:
             life.producers = frozenset((self.producer,))
+        # Work on a view of a Buffer is work on that, which its copies must wait for.
+        base = _exported and _exported.get(
+            pointer_attribute(_RANGE_START, self.address)
+        )
+        if base and not base.serial:
+            life.keep(None, [base])
         return life
 
     def require_contiguous(self, name: str) -> None:
@@ -47,6 +57,12 @@ class ForeignArray(NamedTuple):
             raise ValueError(
                 f"`{name}` must be C-contiguous; copy it into such an array"
             )
+
+
+def note_export(life: Life, address: int) -> None:
+    if not life.is_exported and (life.release or hasattr(life, "lot")):
+        _exported[pointer_attribute(_RANGE_START, address) or address] = life
+    life.is_exported = True
 
 
 def describe(value: Any, name: str) -> ForeignArray:
@@ -130,12 +146,16 @@ def _read_cupy(array: Any, name: str) -> ForeignArray:
     )
 
 
+def life_behind(array: Any) -> Life | None:
+    """That of this package's pinned or managed memory, if a NumPy array is a view of it."""
+    while (inner := getattr(array, "base", None)) is not None:
+        array = inner
+    life = getattr(array.obj, "life", None) if type(array) is memoryview else None
+    return life if isinstance(life, Life) else None
+
+
 def _read_numpy(array: Any, name: str) -> ForeignArray:
-    """Only one that is a view of this package's pinned or managed memory."""
-    base = array
-    while (inner := getattr(base, "base", None)) is not None:
-        base = inner
-    if not isinstance(getattr(getattr(base, "obj", None), "life", None), Life):
+    if life_behind(array) is None:
         return _read_capsule(array, name)
     return ForeignArray(
         address=array.ctypes.data,
@@ -214,9 +234,13 @@ def _read_interface(value: Any, interface: dict[str, Any], name: str) -> Foreign
 def pointer_attribute(attribute: int, address: int) -> int | None:
     """None for memory that CUDA does not know."""
     # Bindings 13.2 and 13.3 answer 0 for every device ordinal.
-    value = ctypes.c_int()
+    value = ctypes.c_uint64()
     status = direct.cuPointerGetAttribute(ctypes.byref(value), attribute, address)
     return None if status else value.value
+
+
+def is_known_to_cuda(address: int) -> bool:
+    return pointer_attribute(_MEMORY_TYPE, address) is not None
 
 
 def _device_of(address: int, name: str) -> int:

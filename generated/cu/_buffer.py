@@ -7,7 +7,7 @@ import math
 from numbers import Integral
 from typing import Any, NoReturn, Self, TYPE_CHECKING
 
-from . import _dlpack as dlpack
+from . import _dlpack as dlpack, _driver as driver
 from ._allocator import Pooled
 from ._api.unified import pointer_get_attributes
 from ._arrays import describe
@@ -16,23 +16,22 @@ from ._enums import MemoryType, PointerAttribute
 from ._explain import call
 from ._exports import array_interface, capsule
 from ._handle import Handle
-from ._handles import DevicePtr, Stream
+from ._handles import DevicePtr
 from ._kinds import ADDRESS
 from ._layouts import Layout, Shape, layout_of, resolved
 from ._life import Life
 from ._pointer import Pointer
-from ._queue import relaxed
+from ._queue import queue_of, relaxed
 from ._sharing import redeem, ticket_for
 from ._spans import DeviceMemory, device_span, host_span
-from ._streams import StreamLike
+from ._streams import StreamLike, raw_stream
 from ._transfers import (
     as_bytes,
     copy_on,
     copy_to_device,
     copy_to_host,
     finish_work,
-    in_c_order,
-    queue_after_work,
+    run_to_end,
 )
 from ._uses import Uses, ambient
 
@@ -157,25 +156,26 @@ class Buffer(DevicePtr):
     ) -> NDArray[Any]:
         """A copy in a new NumPy array, or in `out`. It is complete when this returns."""
         layout, life = self._layout, self._open_life()
-        if out is not None:
-            if not isinstance(out, layout.array_type):
-                raise TypeError(f"`out` must be a NumPy array, not {type(out)}")
+        if out is None:
+            out = layout.array_type(layout.shape, layout.dtype)
+        elif not isinstance(out, layout.array_type):
+            raise TypeError(f"`out` must be a NumPy array, not {type(out)}")
+        else:
             if out.dtype is not layout.dtype or out.shape != layout.shape:
                 layout.require(out.shape, out.dtype, "out")
             if not out.flags.carray:
                 host_span(as_bytes(out), "out", writes=True)
-        context = life.context or self._context(life)
         if stream is None and (stream := ambient.get().stream) is None:
-            return copy_to_host(self._value, life, context, layout, out)
-        out = layout.array_type(layout.shape, layout.dtype) if out is None else out
-        with context:
-            uses = _aimed(stream)
-            if uses.queue.capture():
+            context = life.context or self._context(life)
+            copy_to_host(self._value, life, context, layout, out)
+            return out
+        uses = self._aim(life, stream)
+        with uses.queue.context:
+            if not uses.queue.plain and uses.queue.capture():
                 raise ValueError(
                     "to_host() cannot be captured; use memcpy_dtoh_async()"
                 )
-            device = uses.device(self, "self", anywhere=True)
-            copy_on(uses, device, uses.host(as_bytes(out), "out", writes=True), False)
+            copy_on(uses, self._value, life, out, False)
             call("cuStreamSynchronize", uses.stream)
         return out
 
@@ -190,17 +190,17 @@ class Buffer(DevicePtr):
             return self._copy_on_device(source, life, stream)
         if source.dtype is not layout.dtype or source.shape != layout.shape:
             layout.require(source.shape, source.dtype, "source")
-        context = life.context or self._context(life)
         if stream is None:
+            context = life.context or self._context(life)
             return copy_to_device(self._value, life, context, layout, source)
-        with context:
-            uses = _aimed(stream)
-            if not source.flags.c_contiguous and uses.queue.capture():
-                raise ValueError(
-                    "`source` must be C-contiguous, for replays to read it"
-                )
-            device = uses.device(self, "self", anywhere=True)
-            copy_on(uses, device, uses.host(in_c_order(source), "source"), True)
+        uses = self._aim(life, stream)
+        if not source.flags.c_contiguous:
+            with uses.queue.context:
+                if uses.queue.capture():
+                    message = "`source` must be C-contiguous, for replays to read it"
+                    raise ValueError(message)
+            source = source.copy()
+        copy_on(uses, self._value, life, source, True)
 
     def _copy_on_device(self, source: Any, life: Life, stream: Any) -> None:
         if isinstance(source, Buffer):
@@ -215,31 +215,36 @@ class Buffer(DevicePtr):
         device_span(self, "self").require_apart(span, self.nbytes)
         if stream is None:
             finish_work(span.life, span.life.context or self._context(life))
-        self._run(life, stream, [span.life], "cuMemcpyAsync", span.address, self.nbytes)
+        self._run(life, stream, [span.life], "cuMemcpyAsync", span.address)
 
     def zero(self, *, stream: StreamLike | None = None) -> None:
         """Sets every byte to zero, in the order that a copy would."""
         stream = ambient.get().stream if stream is None else stream
         life = self._open_life(writes=True)
-        self._run(life, stream, [], "cuMemsetD8Async", 0, self.nbytes)
+        self._run(life, stream, [], "cuMemsetD8Async", 0)
 
     def _run(
-        self, life: Life, stream: Any, others: list[Life], function: str, *rest: int
+        self, life: Life, stream: Any, others: list[Life], function: str, source: int
     ) -> None:
-        """Calls `function` on this memory: on `stream`, or else to its end."""
-        if not self.nbytes:
-            return
-        with self._context(life) as context:
-            if stream is None:
-                queue, _pin = queue_after_work(life, context)
-                with relaxed():
-                    call(function, self._value, *rest, queue.raw)
-                    call("cuStreamSynchronize", queue.raw)
-            else:
-                uses = _aimed(stream)
-                uses.lives += [life, *others]
-                with uses:
-                    call(function, self._value, *rest, uses.stream)
+        """Calls `function` to fill this memory: on `stream`, or else to its end."""
+        nbytes, context = self._layout.nbytes, self._context(life)
+        if driver.cuCtxGetCurrent()[1] != context.raw:
+            with context:
+                return self._run(life, stream, others, function, source)
+        if nbytes and stream is None:
+            with relaxed():
+                run_to_end(function, life, context, self._value, source, nbytes)
+        elif nbytes:
+            uses = self._aim(life, stream)
+            uses.lives += [life, *others]
+            with uses:
+                call(function, self._value, source, nbytes, uses.stream)
+
+    def _aim(self, life: Life, stream: Any) -> Uses:
+        """A default stream is that of this memory's context."""
+        raw = raw_stream(stream)
+        queue = raw.life.queue or queue_of(self._context(life), int(raw))
+        return Uses().on_queue(queue, raw)
 
     def numpy(self) -> NDArray[Any]:  # type: ignore[override]
         """A managed buffer as an array, with no copy, once its queued work is done."""
@@ -249,8 +254,7 @@ class Buffer(DevicePtr):
         """Gives the memory away. Its new owner frees it with `cuMemFree`."""
         life = self._open_life()
         if isinstance(life, Pooled) and self._releaser:
-            life.shelf.allocator.forget(life.address)
-            life.address = 0
+            life.give_away()
         del life
         return super().detach()
 
@@ -306,10 +310,6 @@ class Buffer(DevicePtr):
         if self._releaser is None or releaser != "cuMemFree":
             return super()._release_by(releaser, *arguments)
         self.close()
-
-
-def _aimed(stream: Any) -> Uses:
-    return Uses().on(Stream.from_object(stream), "Buffer")
 
 
 def _pointer_at(address: int, owner: object, nbytes: int) -> DevicePtr:

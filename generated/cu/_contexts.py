@@ -6,7 +6,7 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import partial
 
-from ._allocator import Allocator
+from ._allocator import Allocator, buffers_in
 from ._api.device import device_get_mem_pool
 from ._api.malloc_async import mem_pool_set_access
 from ._context import Context, context_of, lock, retained_primary
@@ -32,7 +32,7 @@ def _leave(context: Context, *, pin: bool) -> None:
 
 
 def _close_children(context: Context, parent: Ctx) -> None:
-    for reference in reversed(list(context.children.values())):
+    for reference in reversed([*list(context.children.values()), *buffers_in(context)]):
         child = reference() if reference else None
         if child is not None and child._parent is parent:
             child.close()

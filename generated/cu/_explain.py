@@ -12,7 +12,7 @@ from ._constants import CUDA_VERSION
 from ._error import Error, UnavailableError, driver_error
 from ._loader import bindings_version, driver_version, library, release_of
 
-_OUT_OF_MEMORY, _INVALID_CONTEXT = 2, 201
+OUT_OF_MEMORY, _INVALID_CONTEXT = 2, 201
 
 
 class NeedsContext(Exception):
@@ -81,7 +81,7 @@ class OrNone:
 
 def shortage(status: int, nbytes: int) -> str:
     """For an allocation that ran out of memory: how much it lacked."""
-    if status != _OUT_OF_MEMORY:
+    if status != OUT_OF_MEMORY:
         return ""
     _, free, total = driver.cuMemGetInfo()
     return f"asked for {nbytes:,} bytes, and the device has {free or 0:,} of {total or 0:,} free"

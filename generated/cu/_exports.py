@@ -7,7 +7,7 @@ import ctypes
 from typing import Any
 
 from . import _dlpack as dlpack
-from ._arrays import library_queues
+from ._arrays import library_queues, note_export
 from ._context import Context
 from ._life import Life
 from ._queue import LEGACY, Queue, queue_of
@@ -25,7 +25,7 @@ def _order_before(life: Life, consumer: Queue) -> None:
 
 def array_interface(buffer: Any, life: Life, context: Context) -> dict[str, Any]:
     """The protocol does not tell who asks, so the likely consumers' streams all wait."""
-    life.is_exported = True
+    note_export(life, buffer._value)
     with context:
         consumers = dict(library_queues(context))
         for consumer, keeper in {context.legacy: None, **consumers}.items():
@@ -63,7 +63,7 @@ def capsule(
         raise BufferError(f"DLPack has no type for {dtype}")
     if stream is not None and (not isinstance(stream, int) or stream < _NO_ORDER):
         raise ValueError(f"`stream` must be a stream's number or -1, not {stream!r}")
-    life.is_exported = True
+    note_export(life, buffer._value)
     export = Life()  # It lasts as long as the consumer's array.
     export.keep(None, [life])
     if stream != _NO_ORDER:

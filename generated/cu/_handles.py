@@ -5,12 +5,12 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Literal, Self, TYPE_CHECKING, overload
+from weakref import ref
 
 from . import _driver as driver
 from ._context import Context, all_contexts, context_of, lock, open_primary
@@ -96,7 +96,7 @@ from ._explain import call
 from ._handle import Constant, Handle, ValueHandle
 from ._kernel_arguments import KernelArgument
 from ._kinds import INT32
-from ._layouts import Shape, layout_of, layouts
+from ._layouts import Shape, layout_of
 from ._life import Life
 from ._options import JitOptionsLike
 from ._parts import note_part
@@ -2275,36 +2275,31 @@ class Ctx(Handle):
         With `stream`, it can take memory that earlier work there has just freed.
         NumPy sees a `managed` one in place; a `shareable` one can go to another process.
         """
+        if managed or shareable:
+            return _allocate_apart(self, layout_of(shape, dtype), managed, shareable)
         try:
-            layout = layouts[shape, dtype]
             context: Any = self._life.context
             allocator = context.attachments[Allocator]
-        except (AttributeError, KeyError, TypeError):
-            layout, context = layout_of(shape, dtype), self._context()
-            allocator = context.attached(Allocator)
-        if managed or shareable:
-            return _allocate_apart(self, layout, managed, shareable)
-        home = context.legacy if stream is None else _home_for(stream, context)
-        try:
-            shelf = allocator.shelves[layout.block_size, home]
-            address, origin = shelf.blocks.pop()
+            queue = None if stream is None else stream._life.queue  # type: ignore[attr-defined]
+            layout, shelf = allocator.requests[shape, dtype, queue]
+            lot = shelf.lots.pop()
             allocator.room += shelf.charge
-        except LookupError:
-            shelf, address, origin = allocator.allocate(layout.block_size, home)
-        life = _new(Pooled)
-        life.shelf = shelf
-        life.address = address
-        life.queues = set()
+        except (AttributeError, LookupError, TypeError):
+            context = self._context()
+            layout, lot = _take(context, shape, dtype, stream)
+        life = Pooled()
+        life.lot = lot
+        life.queues = lot.queues
+        life.origin = lot.origin
         life.context = context
-        life.origin = origin
         buffer = _new(Buffer)
-        buffer._value = address
+        buffer._value = lot.address
         buffer._life = life
         buffer._layout = layout
         buffer._size = layout.nbytes
         buffer._device = context.device
         buffer._parent = self
-        context.children[id(life)] = weakref.ref(buffer)
+        lot.buffer = ref(buffer)
         return buffer
 
     def trim(self) -> None:
@@ -5018,7 +5013,7 @@ from ._structs import (
     TextureDesc,
     Uuid,
 )
-from ._allocation import _allocate_apart, _home_for, _new
+from ._allocation import _allocate_apart, _new, _take
 from ._allocator import Allocator, Pooled
 from ._api.clique import (
     device_get_clique_count,

@@ -8,12 +8,13 @@ from typing import Any
 
 from ._context import Context, required_context, shared_primary
 from ._explain import call
-from ._handles import DevicePtr, Function, Kernel, Stream
+from ._handles import DevicePtr, Function, Kernel
 from ._kernel_arguments import Arguments, parameter_sizes
 from ._launch_pointers import Strided, typed_span
 from ._launch_target import Request, Target
 from ._queue import Queue, queue_of, relaxed
 from ._spans import Span
+from ._streams import raw_stream
 from ._uses import Uses, ambient
 
 
@@ -70,13 +71,9 @@ def aim(
     """Chooses the stream of a launch that takes `spans`, and with it the context."""
     stream = ambient.get().stream if stream is None else stream
     if stream is not None:
-        if type(stream) is not Stream or stream.closed:
-            stream = Stream._check(Stream.from_object(stream), "stream")
-        queue = stream._life.queue or queue_of(
-            home or _context_of(spans, name), stream._value
-        )
-        uses.on_queue(queue).stream = stream._stream
-        return queue
+        raw = raw_stream(stream)
+        queue = raw.life.queue or queue_of(home or _context_of(spans, name), int(raw))
+        return uses.on_queue(queue, raw).queue
     context = home or _context_of(spans, name)
     # A Buffer that wraps an array knows only where its library worked at the time.
     foreign = (span.life for span in spans if span.life.context is None)

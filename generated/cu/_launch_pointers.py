@@ -6,8 +6,7 @@ from __future__ import annotations
 import sys
 from typing import Any, NamedTuple, TypeAlias
 
-from . import _driver as driver
-from ._arrays import describe, dtype_name, numbers_in
+from ._arrays import describe, dtype_name, is_known_to_cuda, numbers_in
 from ._block import Block, Referent
 from ._handles import DevicePtr
 from ._kinds import ADDRESS, Kind, point
@@ -151,5 +150,4 @@ def _is_mapped_numpy(value: Any) -> bool:
     numpy = sys.modules.get("numpy")
     if not (numpy and issubclass(type(value), numpy.ndarray)):
         return False
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-    return not driver.cuPointerGetAttribute(attribute, value.ctypes.data)[0]
+    return is_known_to_cuda(value.ctypes.data)

@@ -10,8 +10,9 @@ from ._block import Block
 from ._kinds import Kind
 from ._launch_pointers import TypedPointer, spans_in
 from ._launch_signature import Signature
-from ._launch_target import Request, Target, address_argument, launch_entry, remember
+from ._launch_target import Request, Target, address_argument, launch_entry
 from ._life import Life
+from ._memo import remember
 from ._pointer import Pointer
 from ._queue import PER_THREAD, Queue
 from ._spans import Span

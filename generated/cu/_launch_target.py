@@ -20,6 +20,7 @@ from ._error import Error, driver_error
 from ._explain import call
 from ._handles import Function
 from ._kinds import UINT32, UINT64, sequence
+from ._memo import remember
 from ._queue import relaxed
 from ._structs import LaunchAttribute, LaunchAttributeValueClusterDim
 from ._uses import Uses
@@ -38,7 +39,6 @@ _FUNCTION = "cuLaunchKernelEx"
 _CONFIG = struct.Struct("<7I4x2QI4x")
 """`CUlaunchConfig`, which is filled too often to go through its class."""
 _WARP = 32
-_MOST_SHAPES = 1024
 _PORTABLE_CLUSTER = 8
 # Invalid value, out of resources, cooperative launch too large, invalid cluster size.
 _REFUSALS = frozenset({1, 701, 720, 912})
@@ -93,16 +93,6 @@ def launch_entry() -> Any:
 
 
 address_argument = ctypes.c_void_p.from_param
-
-
-def remember(known: dict[Any, Any], shape: object, value: object) -> None:
-    """Keeps a bounded number of shapes, and none with a list, which can change."""
-    if len(known) >= _MOST_SHAPES:
-        known.clear()
-    try:
-        known[shape] = value
-    except TypeError:
-        return
 
 
 class Target:

@@ -10,6 +10,7 @@ from typing import Any, TYPE_CHECKING
 
 from ._arrays import dtype_name
 from ._kinds import ADDRESS
+from ._memo import remember
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 Shape = int | Iterable[int]
 
 _GRANULE = 512
-_MOST_LAYOUTS = 1024
 
 
 class Layout:
@@ -38,7 +38,7 @@ class Layout:
         self.nbytes = ADDRESS._check(
             math.prod(self.shape) * self.dtype.itemsize, "shape"
         )
-        self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE
+        self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE or _GRANULE
         self.array_type = numpy.ndarray
         """At hand, since NumPy is imported late and an import statement is slow."""
 
@@ -50,19 +50,17 @@ class Layout:
             raise ValueError(f"`{name}` has shape {shape}, but the Buffer {self.shape}")
 
 
-layouts: dict[object, Layout] = {}
+_layouts: dict[object, Layout] = {}
 
 
 def layout_of(shape: Any, dtype: Any) -> Layout:
     try:
-        return layouts[shape, dtype]
-    except KeyError:
-        if len(layouts) >= _MOST_LAYOUTS:
-            layouts.clear()
-        return layouts.setdefault((shape, dtype), Layout(shape, dtype))
-    except TypeError:
-        # Lists, as shapes or as descriptions of a struct, cannot be remembered.
-        return Layout(shape, dtype)
+        return _layouts[shape, dtype]
+    except (KeyError, TypeError):
+        pass
+    layout = Layout(shape, dtype)
+    remember(_layouts, (shape, dtype), layout)
+    return layout
 
 
 def resolved(shape: Any, count: int) -> Any:

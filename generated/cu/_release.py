@@ -22,6 +22,7 @@ from typing import Any, TYPE_CHECKING
 from . import _driver as driver
 from ._context import Context, all_contexts, lock
 from ._error import Error
+from ._explain import OUT_OF_MEMORY
 from ._fences import StreamFence
 from ._loader import process
 from ._queue import Queue, relaxed
@@ -33,7 +34,6 @@ anchors: dict[int, dict[Any, Any]] = {}
 """What each `Life` keeps, by its id, and the contexts that it holds, by minus that."""
 waiting: deque[Life] = deque()
 
-_OUT_OF_MEMORY = 2
 _SHORTEST_NAP, _LONGEST_NAP, _LONGEST_IDLE_NAP = 0.0002, 0.01, 0.05
 _FIRST_NAP = 0.002
 _PATIENCE_AT_EXIT = 10.0
@@ -114,7 +114,7 @@ def settle(context: Context | None = None, patience: float = float("inf")) -> bo
 
 def reclaim(status: int) -> bool:
     """After running out of memory, frees what it can. Tells if a retry may help."""
-    if status != _OUT_OF_MEMORY:
+    if status != OUT_OF_MEMORY:
         return False
     before = _census()
     gc.collect()

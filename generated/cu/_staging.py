@@ -19,6 +19,7 @@ from ._api.stream import stream_create
 from ._context import Context
 from ._enums import StreamFlags
 from ._explain import call
+from ._life import Life
 from ._queue import relaxed
 
 _MIB = 1 << 20
@@ -102,11 +103,10 @@ class Staging:
         )
         self._idle: list[_Lane] = []
 
-    def copy(
-        self, device: int, host: int, nbytes: int, *, to_device: bool, keep: object
-    ) -> None:
-        """Copies, and returns when that is done."""
-        copy, tasks = _Copy(nbytes, self._width, keep), []
+    def copy(self, device: int, array: Any, life: Life, *, to_device: bool) -> None:
+        """Copies to or from a contiguous `array`, and returns when that is done."""
+        copy, tasks = _Copy(array.nbytes, self._width, (life, array)), []
+        host = array.ctypes.data
         try:
             for _ in range(copy.width):
                 tasks.append(

@@ -21,6 +21,13 @@ class StreamLike(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 
+def raw_stream(stream: Any) -> Any:
+    """The bindings' object for any library's stream. It holds the stream's `life`."""
+    if type(stream) is not Stream or not hasattr(stream, "_life"):
+        stream = Stream._check(Stream.from_object(stream), "stream")
+    return stream._stream
+
+
 def _destroy(queue: Queue, release: Any) -> None:
     queue.destroy_event()
     release()

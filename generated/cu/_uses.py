@@ -73,7 +73,11 @@ class Uses:
         self, value: Any, name: str, *, writes: bool = False, anywhere: bool = False
     ) -> Span:
         """Device memory, which the stream's device must reach unless `anywhere`."""
-        return self.span(device_span(value, name, writes), anywhere=anywhere)
+        span = device_span(value, name, writes)
+        self.lives.append(span.life)
+        if not anywhere:
+            self._spans.append(span)
+        return span
 
     def span(self, span: Span, *, anywhere: bool = False) -> Span:
         self.lives.append(span.life)
@@ -107,8 +111,9 @@ class Uses:
         self._is_streamless = True
         return self.on_queue(required_context(function).legacy)
 
-    def on_queue(self, queue: Queue) -> Self:
-        self.queue, self.stream = queue, queue.raw
+    def on_queue(self, queue: Queue, raw: Any = None) -> Self:
+        """`raw` is that of a stream's handle, which keeps the stream in being."""
+        self.queue, self.stream = queue, queue.raw if raw is None else raw
         return self
 
     def __enter__(self) -> Self:
@@ -118,21 +123,20 @@ class Uses:
                 _require_peer(span, queue.context)
         capture = None if queue.plain else queue.capture()
         self._is_captured = capture is not None
-        followed = {queue}
+        followed: tuple[Queue, ...] = ()
         if self._is_streamless:
             for other in self._other_queues():
                 queue.wait_for(other)
         for life in self.lives:
-            for producer in life.producers:
-                # A graph is ordered when it is launched, unless the producer is part of it.
-                if producer not in followed and (capture is None or producer.capture()):
-                    queue.wait_for(producer, exists=True)
-                    followed.add(producer)
-            if (
-                capture is None
-                and queue not in life.queues
-                and not _is_at_home(life, queue)
-            ):
+            if life.producers:
+                for producer in life.producers.difference(followed, [queue]):
+                    # A graph is ordered at its launch, unless the producer is part of it.
+                    if capture is None or producer.capture():
+                        queue.wait_for(producer, exists=True)
+                        followed += (producer,)
+                if _is_at_home(life, queue):
+                    continue
+            if queue not in life.queues and capture is None:
                 life.use_on(queue)
         if capture is not None:
             holder_of(capture, queue).keep(object(), self.lives)

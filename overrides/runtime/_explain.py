@@ -11,7 +11,7 @@ from cu import _driver as driver
 from cu._error import Error, UnavailableError, driver_error
 from cu._loader import bindings_version, driver_version, library, release_of
 
-_OUT_OF_MEMORY, _INVALID_CONTEXT = 2, 201
+OUT_OF_MEMORY, _INVALID_CONTEXT = 2, 201
 
 
 class NeedsContext(Exception):
@@ -80,7 +80,7 @@ class OrNone:
 
 def shortage(status: int, nbytes: int) -> str:
     """For an allocation that ran out of memory: how much it lacked."""
-    if status != _OUT_OF_MEMORY:
+    if status != OUT_OF_MEMORY:
         return ""
     _, free, total = driver.cuMemGetInfo()
     return f"asked for {nbytes:,} bytes, and the device has {free or 0:,} of {total or 0:,} free"

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 from cu import _driver as driver
 from cu._context import Context, all_contexts, lock
 from cu._error import Error
+from cu._explain import OUT_OF_MEMORY
 from cu._fences import StreamFence
 from cu._loader import process
 from cu._queue import Queue, relaxed
@@ -32,7 +33,6 @@ anchors: dict[int, dict[Any, Any]] = {}
 """What each `Life` keeps, by its id, and the contexts that it holds, by minus that."""
 waiting: deque[Life] = deque()
 
-_OUT_OF_MEMORY = 2
 _SHORTEST_NAP, _LONGEST_NAP, _LONGEST_IDLE_NAP = 0.0002, 0.01, 0.05
 _FIRST_NAP = 0.002
 _PATIENCE_AT_EXIT = 10.0
@@ -113,7 +113,7 @@ def settle(context: Context | None = None, patience: float = float("inf")) -> bo
 
 def reclaim(status: int) -> bool:
     """After running out of memory, frees what it can. Tells if a retry may help."""
-    if status != _OUT_OF_MEMORY:
+    if status != OUT_OF_MEMORY:
         return False
     before = _census()
     gc.collect()

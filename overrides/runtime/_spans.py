@@ -192,4 +192,4 @@ def _extent_of(life: Any) -> tuple[int, int] | None:
     """That of host memory or of a pooled block. The driver checks other memory itself."""
     if isinstance(life.payload, memoryview):
         return address_of(life.payload), life.payload.nbytes
-    return (life.address, life.shelf.size) if hasattr(life, "shelf") else None
+    return getattr(life, "extent", None)

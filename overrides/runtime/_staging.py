@@ -16,6 +16,7 @@ from typing import Any
 import cu
 from cu._context import Context
 from cu._explain import call
+from cu._life import Life
 from cu._queue import relaxed
 
 _MIB = 1 << 20
@@ -101,11 +102,10 @@ class Staging:
         )
         self._idle: list[_Lane] = []
 
-    def copy(
-        self, device: int, host: int, nbytes: int, *, to_device: bool, keep: object
-    ) -> None:
-        """Copies, and returns when that is done."""
-        copy, tasks = _Copy(nbytes, self._width, keep), []
+    def copy(self, device: int, array: Any, life: Life, *, to_device: bool) -> None:
+        """Copies to or from a contiguous `array`, and returns when that is done."""
+        copy, tasks = _Copy(array.nbytes, self._width, (life, array)), []
+        host = array.ctypes.data
         try:
             for _ in range(copy.width):
                 tasks.append(

@@ -8,28 +8,30 @@ from typing import TYPE_CHECKING, Any
 import cu
 from cu import _driver as driver
 from cu._allocator import Allocator
-from cu._arrays import library_queues
+from cu._arrays import is_known_to_cuda, library_queues, life_behind
 from cu._captures import holders
 from cu._context import Context
 from cu._error import driver_error
 from cu._explain import call, explain
 from cu._layouts import Layout
 from cu._life import Life
-from cu._queue import Queue, relaxed
-from cu._spans import Span
+from cu._queue import relaxed
 from cu._staging import Staging
 from cu._uses import Uses
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_BOUNCED_UP_TO = 512 << 10
+_TO_DEVICE, _TO_HOST = "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"
+_AS_BYTES_UP_TO = 16 << 10
+"""Turning so little into `bytes` is quicker than asking NumPy for its buffer."""
+_BOUNCED_UP_TO = 1 << 20
 _MOST_BOUNCES = 16
 _STAGED_FROM = 16 << 20
 
 
 class _Bounce:
-    """Pinned memory for one small copy. The driver is quicker with that than with other."""
+    """Pinned memory for one small copy to the host, which the driver fills sooner."""
 
     def __init__(self) -> None:
         self.memory = cu.mem_host_alloc(_BOUNCED_UP_TO)
@@ -63,90 +65,24 @@ def finish_work(life: Life, context: Context) -> None:
     life.wait()
 
 
-def queue_after_work(life: Life, context: Context) -> tuple[Queue, object]:
-    """A stream whose next work comes after all that was queued with the memory, pinned."""
-    queues: Any = [*life.queues] or [life.origin]
-    if life.is_exported or life.producers or holders or len(queues) > 1:
-        finish_work(life, context)
-    elif (queue := queues[0]) is not None:
-        # Going on in its only stream saves waiting for that first.
-        if queue.plain and queue.context is context and (pin := queue.token):
-            return queue, pin
-        finish_work(life, context)
-    allocator = context.attachments.get(Allocator) or context.attached(Allocator)
-    return allocator.queue, allocator.queue.token
-
-
-def copy_to_device(
-    address: int, life: Life, context: Context, layout: Layout, source: NDArray[Any]
+def run_to_end(
+    function: str, life: Life, context: Context, to: Any, source: Any, nbytes: int
 ) -> None:
-    """Returns when the copy is done."""
-    try:
-        bounces = context.attachments[_Bounces]
-        bounce = bounces.pop() if 0 < layout.nbytes <= _BOUNCED_UP_TO else None
-    except LookupError:
-        bounces, bounce = _new_bounce(context, layout)
-    if bounce is None:
-        return _copy_large(address, life, context, in_c_order(source), True)
-    if bounce.layout is not layout:
-        bounce.lay_out(layout)
-    bounce.array[...] = source
-    _copy("cuMemcpyHtoDAsync", address, bounce.address, layout.nbytes, life, context)
-    if len(bounces) < _MOST_BOUNCES:
-        bounces.append(bounce)
-
-
-def copy_to_host(
-    address: int, life: Life, context: Context, layout: Layout, out: Any
-) -> NDArray[Any]:
-    try:
-        bounces = context.attachments[_Bounces]
-        bounce = bounces.pop() if 0 < layout.nbytes <= _BOUNCED_UP_TO else None
-    except LookupError:
-        bounces, bounce = _new_bounce(context, layout)
-    result: NDArray[Any] = (
-        layout.array_type(layout.shape, layout.dtype) if out is None else out
-    )
-    if bounce is None:
-        _copy_large(address, life, context, as_bytes(result), False)
-        return result
-    if bounce.layout is not layout:
-        bounce.lay_out(layout)
-    _copy("cuMemcpyDtoHAsync", bounce.address, address, layout.nbytes, life, context)
-    result[...] = bounce.array
-    if len(bounces) < _MOST_BOUNCES:
-        bounces.append(bounce)
-    return result
-
-
-def _new_bounce(context: Context, layout: Layout) -> tuple[Any, _Bounce | None]:
-    if not 0 < layout.nbytes <= _BOUNCED_UP_TO:
-        return None, None
-    with context, relaxed():
-        return context.attached(_Bounces), _Bounce()
-
-
-def _copy_large(
-    address: int, life: Life, context: Context, host: NDArray[Any], to_device: bool
-) -> None:
-    start, nbytes = host.ctypes.data, host.nbytes
-    if _is_for_staging(start, nbytes):
-        finish_work(life, context)
-        staging = context.attached(Staging)
-        staging.copy(address, start, nbytes, to_device=to_device, keep=(life, host))
-    elif nbytes and to_device:
-        _copy("cuMemcpyHtoDAsync", address, start, nbytes, life, context)
-    elif nbytes:
-        _copy("cuMemcpyDtoHAsync", start, address, nbytes, life, context)
-
-
-def _copy(
-    function: str, to: int, source: int, nbytes: int, life: Life, context: Context
-) -> None:
+    """Does a copy or a memset after all that was queued with `life`, and waits for it."""
     if driver.cuCtxGetCurrent()[1] != context.raw:
         with context:
-            return _copy(function, to, source, nbytes, life, context)
-    queue, _pin = queue_after_work(life, context)
+            return run_to_end(function, life, context, to, source, nbytes)
+    queues = life.queues
+    queue = tuple(queues)[-1] if queues else life.origin
+    is_tangled = life.is_exported or life.producers or holders or len(queues) > 1
+    # Going on in its only stream saves waiting for that first. A token keeps a stream.
+    token = queue and queue.plain and queue.context is context and queue.token
+    if is_tangled or not (queue and token):
+        if is_tangled or queue:
+            finish_work(life, context)
+        allocator = context.attachments.get(Allocator) or context.attached(Allocator)
+        queue = allocator.queue
+        token = queue.token
     try:
         (status,) = getattr(driver, function)(to, source, nbytes, queue.raw)
         if not status:
@@ -157,36 +93,78 @@ def _copy(
         raise driver_error(status, function)
 
 
-def copy_on(uses: Uses, device: Span, host: Span, to_device: bool) -> None:
-    """Copies in the order of the stream that `uses` is aimed at."""
-    nbytes, queue = host.size or 0, uses.queue
-    with queue.context, uses:
-        if _is_for_staging(host.address, nbytes) and not queue.capture():
+def copy_to_device(
+    address: int, life: Life, context: Context, layout: Layout, source: NDArray[Any]
+) -> None:
+    """Returns when the copy is done."""
+    nbytes = layout.nbytes
+    if nbytes <= _AS_BYTES_UP_TO:
+        # A masked array's own method would fill the gaps.
+        data: Any = layout.array_type.tobytes(source)
+    else:
+        data = source if source.flags.c_contiguous else source.copy()
+        if nbytes >= _STAGED_FROM and _is_for_staging(data):
+            finish_work(life, context)
+            return context.attached(Staging).copy(address, data, life, to_device=True)
+    if nbytes:
+        run_to_end(_TO_DEVICE, life, context, address, data, nbytes)
+
+
+def copy_to_host(
+    address: int, life: Life, context: Context, layout: Layout, out: NDArray[Any]
+) -> None:
+    nbytes = layout.nbytes
+    if 0 < nbytes <= _BOUNCED_UP_TO:
+        try:
+            bounces = context.attachments[_Bounces]
+            bounce = bounces.pop()
+        except LookupError:
+            with context, relaxed():
+                bounces, bounce = context.attached(_Bounces), _Bounce()
+        if bounce.layout is not layout:
+            bounce.lay_out(layout)
+        run_to_end(_TO_HOST, life, context, bounce.address, address, nbytes)
+        out[...] = bounce.array
+        if len(bounces) < _MOST_BOUNCES:
+            bounces.append(bounce)
+    elif nbytes >= _STAGED_FROM and _is_for_staging(out):
+        finish_work(life, context)
+        context.attached(Staging).copy(address, out, life, to_device=False)
+    elif nbytes:
+        run_to_end(_TO_HOST, life, context, out.ctypes.data, address, nbytes)
+
+
+def copy_on(
+    uses: Uses, address: int, life: Life, host: NDArray[Any], to_device: bool
+) -> None:
+    """Copies in the order of the stream that `uses` is aimed at. `host` is contiguous."""
+    queue, nbytes = uses.queue, host.nbytes
+    if driver.cuCtxGetCurrent()[1] != queue.context.raw:
+        with queue.context:
+            return copy_on(uses, address, life, host, to_device)
+    # Pinned memory has a life already, which saves making and retiring one each time.
+    uses.lives += life, life_behind(host) or Life(payload=host)
+    with uses:
+        if nbytes >= _STAGED_FROM and _is_for_staging(host) and not queue.capture():
             call("cuStreamSynchronize", uses.stream)
-            staging, where = queue.context.attached(Staging), (
-                device.address,
-                host.address,
-            )
-            staging.copy(*where, nbytes, to_device=to_device, keep=uses.lives)
+            staging = queue.context.attached(Staging)
+            staging.copy(address, host, life, to_device=to_device)
         elif nbytes and to_device:
-            call("cuMemcpyHtoDAsync", device.address, host.address, nbytes, uses.stream)
+            call(_TO_DEVICE, address, _for_bindings(host), nbytes, uses.stream)
         elif nbytes:
-            call("cuMemcpyDtoHAsync", host.address, device.address, nbytes, uses.stream)
+            call(_TO_HOST, _for_bindings(host), address, nbytes, uses.stream)
 
 
-def _is_for_staging(host: int, nbytes: int) -> bool:
+def _for_bindings(array: NDArray[Any]) -> Any:
+    """Some bindings would take the value of a lone number for an address."""
+    return array if array.size > 1 else array.ctypes.data
+
+
+def _is_for_staging(host: NDArray[Any]) -> bool:
     # Once the main thread has ended, no pool of threads takes more work.
-    if nbytes < _STAGED_FROM or not threading.main_thread().is_alive():
-        return False
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
-    is_unknown_to_cuda = driver.cuPointerGetAttribute(attribute, host)[0]
-    return bool(is_unknown_to_cuda)
+    return threading.main_thread().is_alive() and not is_known_to_cuda(host.ctypes.data)
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[Any]:
     """A view for the buffer protocol, which has no format for some dtypes."""
     return array.reshape(-1).view("u1") if array.flags.c_contiguous else array
-
-
-def in_c_order(array: NDArray[Any]) -> NDArray[Any]:
-    return as_bytes(array if array.flags.c_contiguous else array.copy())
