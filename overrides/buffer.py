@@ -11,6 +11,7 @@ from cu import _dlpack as dlpack
 from cu import _driver as driver
 from cu._allocator import Pooled
 from cu._arrays import describe
+from cu._bare import word
 from cu._context import Context, current_context, shared_primary
 from cu._explain import call
 from cu._exports import array_interface, capsule
@@ -28,6 +29,7 @@ from cu._transfers import (
     copy_to_device,
     copy_to_host,
     finish_work,
+    queue_on,
     run_to_end,
 )
 from cu._uses import Uses, ambient
@@ -171,9 +173,8 @@ class Buffer(cu.DevicePtr):
         uses = self._aim(life, stream)
         with uses.queue.context:
             if not uses.queue.plain and uses.queue.capture():
-                raise ValueError(
-                    "to_host() cannot be captured; use memcpy_dtoh_async()"
-                )
+                message = "to_host() cannot be captured; use memcpy_dtoh_async()"
+                raise ValueError(message)
             copy_on(uses, self._value, life, out, False)
             call("cuStreamSynchronize", uses.stream)
         return out
@@ -223,21 +224,22 @@ class Buffer(cu.DevicePtr):
         self._run(life, stream, [], "cuMemsetD8Async", 0)
 
     def _run(
-        self, life: Life, stream: Any, others: list[Life], function: str, source: int
+        self, life: Life, stream: Any, others: list[Life], symbol: str, source: int
     ) -> None:
-        """Calls `function` to fill this memory: on `stream`, or else to its end."""
+        """Calls `symbol` to fill this memory: on `stream`, or else to its end."""
         nbytes, context = self._layout.nbytes, self._context(life)
         if driver.cuCtxGetCurrent()[1] != context.raw:
             with context:
-                return self._run(life, stream, others, function, source)
+                return self._run(life, stream, others, symbol, source)
+        ends = word(self._value), word(source)
         if nbytes and stream is None:
             with relaxed():
-                run_to_end(function, life, context, self._value, source, nbytes)
+                run_to_end(symbol, life, context, *ends, self._layout)
         elif nbytes:
             uses = self._aim(life, stream)
             uses.lives += [life, *others]
             with uses:
-                call(function, self._value, source, nbytes, uses.stream)
+                queue_on(uses, symbol, *ends, nbytes)
 
     def _aim(self, life: Life, stream: Any) -> Uses:
         """A default stream is that of this memory's context."""

@@ -99,12 +99,11 @@ class _Kernel:
         # Here, so that `import cu` does not pay for it.
         from cu._launch_fast import FastPath
 
-        fast = FastPath(self.signature, self._launch)
+        fast = FastPath(self.launcher, self.signature, self._launch)
         # Of threads that come here at once, all must end with the same one.
         self._fast: FastPath = vars(self).setdefault("_fast", fast)
-        self.launcher.__globals__.update(self._fast.names)
         self.launcher.__kwdefaults__ = self._defaults
-        self.launcher.__code__ = self._fast.source.own()
+        self._fast.install()
         return self.launcher
 
     def _launch(self, values: Sequence[Any], request: Request, stream: Any) -> None:

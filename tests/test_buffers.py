@@ -62,7 +62,7 @@ def test_views_are_those_of_numpy(ctx, part):
     assert np.array_equal(ctx.to_device(host)[part].to_host(), host[part])
 
 
-@pytest.mark.parametrize("nbytes", [(512 << 10) + 1, (16 << 20) + 4099])
+@pytest.mark.parametrize("nbytes", [(1 << 20) + 1, (16 << 20) + 4099])
 def test_larger_copies_are_right_at_odd_offsets(ctx, nbytes):
     host = np.random.default_rng(0).integers(1, 256, nbytes, np.uint8)
     whole = ctx.zeros(nbytes + 4, np.uint8)
@@ -124,6 +124,40 @@ def test_a_block_is_used_again_only_after_its_last_work(ctx, driver):
         second.synchronize()
     assert new[1].value == address
     assert not new[1].to_host().any()
+
+
+def test_what_was_cached_for_a_stream_goes_after_the_stream(ctx, driver):
+    with ctx.stream_create() as stream:
+        address = ctx.empty(1000, np.uint8, stream=stream).value
+        assert driver.is_live(address)
+    kept = ctx.empty(1000, np.uint8, stream=ctx.stream_create())
+    assert kept.value == address or not driver.is_live(address)
+
+
+def test_closing_the_context_closes_buffers_from_the_cache(ctx):
+    buffers = [ctx.empty(n, np.uint8).close() or ctx.empty(n, np.uint8) for n in (0, 9)]
+    with cu.Ctx(0) as other:
+        survivor = other.empty(9, np.uint8)
+        ctx.close()
+        assert [each.closed for each in (*buffers, survivor)] == [True, True, False]
+
+
+def test_a_copy_of_pinned_memory_keeps_it_until_done(ctx, driver):
+    pinned, stream = ctx.pinned(4, np.uint8), ctx.stream_create()
+    pinned[:], address, data = 5, pinned.ctypes.data, ctx.empty(2, np.uint8)
+    with driver.held():
+        data.copy_from(pinned[2:], stream=stream)
+        del pinned
+        assert driver.is_live(address)
+    stream.synchronize()
+    assert data.to_host().tolist() == [5, 5]
+    assert not driver.is_live(address)
+
+
+def test_a_masked_array_is_copied_as_it_lies(ctx):
+    data = ctx.empty(2, np.int32)
+    data.copy_from(np.ma.array([1, 2], np.int32, mask=[True, False]))
+    assert data.to_host().tolist() == [1, 2]
 
 
 def test_trim_gives_cached_blocks_back(ctx, driver):
@@ -232,6 +266,20 @@ def test_work_follows_the_producer_and_exports_follow_the_work(python):
             print(set(last.to_host().tolist()), watcher(), driver.faults)
     """)
     assert (run.stdout, run.stderr) == ("True\n{7} None []\n", "")
+
+
+def test_a_copy_waits_for_work_on_another_librarys_view(python):
+    run = python("""
+        from standin.install import install
+        from test_buffers import *
+        driver = install()
+        ctx = cu.Ctx(0)
+        data, stream = ctx.zeros(4, np.uint8), ctx.stream_create(1)
+        with driver.held():
+            ctx.memset_d8_async(DLPackOnly(data[2:]), 7, stream=stream)
+            print(data.to_host().tolist(), driver.faults)
+    """)
+    assert (run.stdout, run.stderr) == ("[0, 0, 7, 7] []\n", "")
 
 
 @pytest.mark.parametrize("way", ["interface", "from_pointer"])

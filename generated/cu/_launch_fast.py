@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -21,6 +22,7 @@ from ._queue import LEGACY, Queue
 from ._uses import ambient
 
 _MOST_STREAMS = 256
+_installing = threading.RLock()
 
 
 def _is_idle(queue: Queue) -> bool:
@@ -36,31 +38,39 @@ def _is_recording() -> bool:
 class FastPath:
     """A stream's key is its queue; or, with its library's arrays, a device and handle."""
 
-    def __init__(self, signature: Signature, general: Callable[..., None]) -> None:
+    def __init__(
+        self, launcher: FunctionType, signature: Signature, general: Callable[..., None]
+    ) -> None:
+        self._launcher, self._names = launcher, launcher.__globals__
         self._signature, self.source = signature, Source(signature)
         self._sites: dict[object, list[tuple[Any, ...]]] = {}
         """By key: the parts of each site that no thread is using."""
         self._makers: dict[object, Callable[[], tuple[Any, ...]]] = {}
-        self._foreign: dict[type, FunctionType] = {}
-        self.names: dict[str, Any] = {
+        self._libraries: tuple[Library, ...] = ()
+        self._globals: dict[str, Any] = {
             "Request": Request,
             "Unfit": Unfit,
             "ambient": ambient,
             "driver": driver,
             "encode": encode,
-            "foreign": self._foreign,
             "general": general,
             "holders": holders,
             "is_idle": _is_idle,
             "is_recording": _is_recording,
             "kinds": self.source.kinds,
             "makers": self._makers,
-            "pack": self.source.pack,
+            "pack_foreign": self.source.pack_foreign,
+            "pack_own": self.source.pack_own,
             "reals": REAL_CLASSES,
             "required_context": required_context,
             "sites": self._sites,
         }
-        """The globals of the code."""
+
+    def install(self) -> None:
+        """Gives the launcher code for all the libraries that it has met."""
+        with _installing:
+            self._names.update(self._globals)
+            self._launcher.__code__ = self.source.code(self._libraries)
 
     def learn(
         self, loaded: Loaded, target: Target, queue: Queue, values: Sequence[Any]
@@ -103,17 +113,18 @@ class FastPath:
         self, library: Library, arrays: dict[int, Any], queue: Queue
     ) -> object:
         """Returns the key of `queue`, if that is where the library works."""
-        cls, device = type(next(iter(arrays.values()))), queue.context.device
-        if cls not in self._foreign:
-            names = self.names | {
-                f"dtypes{n}": set[Any]() for n in self.source.pointers
-            }
-            names["current_stream"] = library.stream_getter(sys.modules[library.module])
-            self._foreign[cls] = FunctionType(self.source.foreign(library), names)
-        names = self._foreign[cls].__globals__
-        for n, array in arrays.items():
-            names[f"dtypes{n}"].add(array.dtype)
-        current = names["current_stream"](device)
+        device, names, prefix = queue.context.device, self._names, library.module
+        stream_of = library.stream_getter(sys.modules[library.module])
+        for n in self.source.pointers:
+            dtypes = names.setdefault(f"{prefix}_dtypes{n}", set())
+            dtypes.update([arrays[n].dtype] if n in arrays else ())
+        names[f"{prefix}_stream"] = stream_of
+        classes = names.setdefault(f"{prefix}_classes", set())
+        classes.add(type(next(iter(arrays.values()))))
+        if library not in self._libraries:
+            self._libraries += (library,)
+            self.install()
+        current = stream_of(device)
         current = getattr(current, library.handle, current)
         is_primary = queue.context is retained_primary(device)
         is_home = is_primary and (current or LEGACY) == queue.value

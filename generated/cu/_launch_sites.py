@@ -6,11 +6,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ._bare import bare, word
 from ._block import Block
 from ._kinds import Kind
 from ._launch_pointers import TypedPointer, spans_in
 from ._launch_signature import Signature
-from ._launch_target import Request, Target, address_argument, launch_entry
+from ._launch_target import LAUNCH, Request, Target
 from ._life import Life
 from ._memo import remember
 from ._pointer import Pointer
@@ -37,7 +38,7 @@ class Site:
     ) -> None:
         self._target, self._life, self._queue = target, life, queue
         self._block = signature.block()
-        self._table = address_argument(self._block.address + signature.table)
+        self._table = word(self._block.address + signature.table)
         self.calls: dict[tuple[Any, ...], Any] = {}
         """By shape: the driver's arguments, or None for an empty grid."""
         self._by_block: dict[Any, dict[Any, Any]] = {}
@@ -47,7 +48,7 @@ class Site:
         """What a launch unpacks, which is quicker than reading attributes."""
         # Only the default streams depend on which context is current.
         home = self._queue.context.raw if self._queue.value <= PER_THREAD else None
-        return self, launch_entry(), memoryview(self._block.data), home, self._by_block
+        return self, bare[LAUNCH], memoryview(self._block.data), home, self._by_block
 
     def prepare(self, *shape: Any) -> Any:
         """The call for a shape that it has not met."""
@@ -73,7 +74,7 @@ class Site:
     def visit(self, call: Any, *shape: Any) -> None:
         """Launches from a thread whose current context is another."""
         with self._queue.context:
-            status = launch_entry()(*call)
+            status = bare[LAUNCH](*call)
         if status:
             self._fail(status, shape)
 
@@ -105,7 +106,8 @@ class Ticket:
         known: dict[object, Ticket] = vars(queue).setdefault("tickets", {})
         return known.setdefault((kind.pointee, kind.writes), cls(kind, queue))
 
-    def admit(self, value: Any) -> int:
+    def admit(self, value: Any) -> bytes:
+        """Returns the address as bytes, which `struct` packs faster than a number."""
         if not isinstance(value, Pointer):
             raise Unfit
         span = self._kind.span(value, "")
@@ -113,8 +115,8 @@ class Ticket:
         tickets = getattr(value, "_tickets", None)
         if tickets is None or len(tickets) >= _MOST_TICKETS:
             tickets = value._tickets = {}  # type: ignore[attr-defined]
-        tickets[self] = span.address
-        return span.address
+        address = tickets[self] = span.address.to_bytes(8, "little")
+        return address
 
 
 def encode(kind: Kind, value: Any, queue: Queue | None) -> Block:

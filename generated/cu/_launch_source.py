@@ -10,7 +10,7 @@ No name or other text of a user's goes into it.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple
@@ -24,8 +24,12 @@ _OPTIONS = "grid, block, shared, stream, cluster, cooperative, threads"
 _SHAPE = ", ".join(Request._fields)
 
 _FUNCTION = """\
-def launch({parameters}):
-{dispatch}
+def launch({arguments}*, {options}):
+{ways}
+    general(({arguments}), Request({shape}), stream)
+"""
+
+_WAY = """\
     try:
 {find_key}
         free = sites[key]
@@ -46,7 +50,7 @@ def launch({parameters}):
                     call = site.calls[{shape}]
             except (KeyError, TypeError):
                 call = site.prepare({shape})
-            pack(data, 0, {values})
+            {pack}(data, 0, {values})
         except Exception:
             pass
         else:
@@ -58,13 +62,7 @@ def launch({parameters}):
                 site.recover(status, call, {shape})
             return
         finally:
-            free.append(parts)
-    general(({arguments}), Request({shape}), stream)
-"""
-
-_OWN_DISPATCH = """\
-    if foreign and type(a{first}) in foreign:
-        return foreign[type(a{first})]({arguments}{options})"""
+            free.append(parts)"""
 
 # A local holds the life of the stream, and of each argument, until the launch is made.
 _OWN_KEY = """\
@@ -80,7 +78,7 @@ _OWN_KEY = """\
 
 _OWN_POINTER = """\
             if a{n} is None:
-                p{n} = 0
+                p{n} = b""
             else:
                 life{n} = a{n}._life
                 try:
@@ -100,10 +98,12 @@ _FOREIGN_KEY = """\
 _FOREIGN_POINTER = """\
             if a{n} is None:
                 p{n} = 0
-            elif a{n}.dtype in dtypes{n} and {fits}:
+            elif {fits}:
                 p{n} = {address}
             else:
                 raise Unfit"""
+
+_IS_REAL = "type(a{n}) is float or type(a{n}) in reals"
 
 _ALIGNED = """\
             if p{n} % {alignment}:
@@ -132,7 +132,7 @@ LIBRARIES = (
         "torch",
         "Tensor",
         lambda torch: torch._C._cuda_getCurrentRawStream,
-        current="current_stream(device)",
+        current="torch_stream(device)",
         handle="cuda_stream",
         device="{a}.get_device()",
         fits="{a}.is_contiguous() and not {a}.is_neg()",
@@ -143,7 +143,7 @@ LIBRARIES = (
         "cupy",
         "ndarray",
         lambda cupy: cupy.cuda.get_current_stream,
-        current="current_stream(device).ptr",
+        current="cupy_stream(device).ptr",
         handle="ptr",
         device="{a}.data.device_id",
         fits="{a}._c_contiguous",
@@ -165,34 +165,46 @@ class Source:
             if isinstance(kind, TypedPointer)
         }
         self.first = next(iter(self.pointers), None)
-        self._arguments = "".join(f"a{n}, " for n in range(len(self.kinds)))
         layout, self._values = self._packing()
-        self.pack = struct.Struct(layout).pack_into
+        self.pack_own = struct.Struct(layout.replace("P", "8s")).pack_into
+        self.pack_foreign = struct.Struct(layout.replace("P", "Q")).pack_into
 
-    def own(self) -> CodeType:
-        """That of the launcher itself, for this package's own memory and streams."""
-        context, dispatch = 'required_context("")', ""
+    def code(self, libraries: Iterable[Library]) -> CodeType:
+        """With a way for the arrays of each of `libraries`, and one for all else."""
+        ways = self._own()
+        for library in libraries:
+            test = f"type(a{self.first}) in {library.module}_classes"
+            foreign, other = _indented(self._foreign(library)), _indented(ways)
+            ways = f"    if {test}:\n{foreign}\n    else:\n{other}"
+        arguments = "".join(f"a{n}, " for n in range(len(self.kinds)))
+        code = _compile(
+            _FUNCTION.format(
+                arguments=arguments, options=_OPTIONS, ways=ways, shape=_SHAPE
+            )
+        )
+        name = self._signature.name
+        names = (*self._signature.parameters, *code.co_varnames[len(self.kinds) :])
+        return code.replace(co_name=name, co_qualname=name, co_varnames=names)
+
+    def _own(self) -> str:
+        """For this package's own memory and streams."""
+        context = 'required_context("")'
         if self.first is not None:
             context = f"a{self.first}._life.context"
-            dispatch = _OWN_DISPATCH.format(
-                first=self.first, arguments=self._arguments, options=_OPTIONS
-            )
-        code = self._code(
+        return self._way(
             [_OWN_POINTER.format(n=n) for n in self.pointers] + self._encoding("key"),
-            parameters=f"{self._arguments}*, {_OPTIONS}",
-            dispatch=dispatch,
             find_key=_OWN_KEY.format(context=context),
             tickets=", ".join(f"ticket{n}" for n in self.pointers),
+            pack="pack_own",
         )
-        names = (*self._signature.parameters, *code.co_varnames[len(self.kinds) :])
-        return code.replace(co_varnames=names)
 
-    def foreign(self, library: Library) -> CodeType:
+    def _foreign(self, library: Library) -> str:
         """For arrays on their library's current stream, which needs no tracking."""
         convert = []
         for n, kind in self.pointers.items():
             dtypes, record_size, alignment, _ = kind.pointee
-            fits = library.fits + f" and {library.device} == device" * (n != self.first)
+            fits = f"{{a}}.dtype in {library.module}_dtypes{n} and {library.fits}"
+            fits += f" and {library.device} == device" * (n != self.first)
             if dtypes is None or any("complex" in dtype for dtype in dtypes):
                 fits += library.fits_if_complex
             fits, address = fits.format(a=f"a{n}"), library.address.format(a=f"a{n}")
@@ -205,12 +217,12 @@ class Source:
             current=library.current,
             handle=library.handle,
         )
-        return self._code(
-            convert + self._encoding("None"),
-            parameters=self._arguments + _OPTIONS,
-            dispatch="",
-            find_key=find_key,
-            tickets="",
+        convert += self._encoding("None")
+        return self._way(convert, find_key=find_key, tickets="", pack="pack_foreign")
+
+    def _way(self, convert: list[str], **pieces: str) -> str:
+        return _WAY.format(
+            convert="\n".join(convert), shape=_SHAPE, values=self._values, **pieces
         )
 
     def _encoding(self, queue: str) -> list[str]:
@@ -221,12 +233,15 @@ class Source:
         ]
 
     def _packing(self) -> tuple[str, str]:
-        """The format for `struct`, which checks types and ranges, and what it packs."""
+        """The format for `struct`, which checks types and ranges, and what it packs.
+
+        A pointer is a P, for each way to replace by what it has.
+        """
         layout, values = "<", []
         for n, (_, kind, offset) in enumerate(self._signature.parameters.values()):
-            layout += f"{offset - struct.calcsize(layout)}x"
+            layout += f"{offset - struct.calcsize(layout.replace('P', 'Q'))}x"
             if n in self.pointers:
-                letter, value = "Q", f"p{n}"
+                letter, value = "P", f"p{n}"
             elif not isinstance(kind, Number):
                 letter, value = f"{kind.size}s", f"b{n}.data.raw"
             else:
@@ -234,21 +249,14 @@ class Source:
                 if type(kind) is Integer:
                     value = f"a{n}"
                 elif type(kind) is Real:
-                    value = f"a{n} if type(a{n}) in reals else {value}"
+                    value = f"a{n} if {_IS_REAL.format(n=n)} else {value}"
             layout += letter
             values.append(value)
         return layout, ", ".join(values)
 
-    def _code(self, convert: list[str], **pieces: str) -> CodeType:
-        text = _FUNCTION.format(
-            convert="\n".join(convert),
-            shape=_SHAPE,
-            values=self._values,
-            arguments=self._arguments,
-            **pieces,
-        )
-        name = self._signature.name
-        return _compile(text).replace(co_name=name, co_qualname=name)
+
+def _indented(text: str) -> str:
+    return "    " + text.replace("\n", "\n    ")
 
 
 @cache

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TYPE_CHECKING, TypeAlias, Union
 
 from . import _driver as driver
 from ._api.occupancy import occupancy_max_potential_block_size
+from ._bare import bare, word
 from ._context import Context
-from ._direct import entry_point
 from ._enums import DeviceAttribute, FunctionAttribute
 from ._error import Error, driver_error
 from ._explain import call
@@ -35,7 +35,7 @@ Dimensions: TypeAlias = Int | Sequence[Int]
 
 _Triple: TypeAlias = tuple[int, ...]
 
-_FUNCTION = "cuLaunchKernelEx"
+LAUNCH = "cuLaunchKernelEx"
 _CONFIG = struct.Struct("<7I4x2QI4x")
 """`CUlaunchConfig`, which is filled too often to go through its class."""
 _WARP = 32
@@ -81,26 +81,12 @@ def _attributes(cluster: _Triple | None, cooperative: bool) -> tuple[Any, int, i
     return array, ctypes.addressof(array) if attributes else 0, len(attributes)
 
 
-@cache
-def launch_entry() -> Any:
-    """`cuLaunchKernelEx`, for arguments that ctypes need not convert.
-
-    So called, it takes half the time that the bindings do.
-    """
-    function = entry_point(_FUNCTION, _FUNCTION, "")
-    function.argtypes = None
-    return function
-
-
-address_argument = ctypes.c_void_p.from_param
-
-
 class Target:
     """It keeps nothing alive: whoever launches it holds the function's life."""
 
     def __init__(self, context: Context, function: int, name: str) -> None:
         self.context, self.function, self.name = context, function, name
-        self.argument = address_argument(function)
+        self.argument = word(function)
         self._shared_limit = 0
         self._known: dict[object, tuple[Geometry | None, bytes]] = {}
         self._best_blocks: dict[int, int] = {}
@@ -138,8 +124,8 @@ class Target:
             remember(self._known, key, (geometry, config))
         if geometry:
             with uses:
-                parameters = address_argument(table)
-                if status := launch_entry()(config, self.argument, parameters, None):
+                parameters = word(table)
+                if status := bare[LAUNCH](config, self.argument, parameters, None):
                     raise self.failure(status, geometry)
         return geometry
 
@@ -149,7 +135,7 @@ class Target:
             with self.context:
                 reason = next(self._broken_limits(geometry), None)
         advice = f"{self.name}: {reason}" if reason else f"in the launch of {self.name}"
-        return driver_error(status, _FUNCTION, advice=advice)
+        return driver_error(status, LAUNCH, advice=advice)
 
     def _cover(
         self, threads: Any, block: Any, shared: int, cluster: _Triple | None

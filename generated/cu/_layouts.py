@@ -9,6 +9,7 @@ from operator import index
 from typing import Any, TYPE_CHECKING
 
 from ._arrays import dtype_name
+from ._bare import word
 from ._kinds import ADDRESS
 from ._memo import remember
 
@@ -38,6 +39,7 @@ class Layout:
         self.nbytes = ADDRESS._check(
             math.prod(self.shape) * self.dtype.itemsize, "shape"
         )
+        self.word = word(self.nbytes)
         self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE or _GRANULE
         self.array_type = numpy.ndarray
         """At hand, since NumPy is imported late and an import statement is slow."""

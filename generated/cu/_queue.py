@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple, TYPE_CHECKING
 
 from . import _driver as driver
+from ._bare import word
 from ._direct import entry_point
 from ._explain import call
 
@@ -48,6 +49,7 @@ class Queue:
         self.context = context
         self.value = value
         self.raw = driver.CUstream(value)
+        self.word = word(value)
         self.lasting = lasting
         self.plain = plain
         """It is lasting and known not to capture, so a use needs no driver call."""

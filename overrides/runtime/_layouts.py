@@ -8,6 +8,7 @@ from operator import index
 from typing import TYPE_CHECKING, Any
 
 from cu._arrays import dtype_name
+from cu._bare import word
 from cu._kinds import ADDRESS
 from cu._memo import remember
 
@@ -37,6 +38,7 @@ class Layout:
         self.nbytes = ADDRESS._check(
             math.prod(self.shape) * self.dtype.itemsize, "shape"
         )
+        self.word = word(self.nbytes)
         self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE or _GRANULE
         self.array_type = numpy.ndarray
         """At hand, since NumPy is imported late and an import statement is slow."""

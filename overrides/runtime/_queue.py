@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cu import _driver as driver
+from cu._bare import word
 from cu._direct import entry_point
 from cu._explain import call
 
@@ -47,6 +48,7 @@ class Queue:
         self.context = context
         self.value = value
         self.raw = driver.CUstream(value)
+        self.word = word(value)
         self.lasting = lasting
         self.plain = plain
         """It is lasting and known not to capture, so a use needs no driver call."""

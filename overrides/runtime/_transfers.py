@@ -9,10 +9,11 @@ import cu
 from cu import _driver as driver
 from cu._allocator import Allocator
 from cu._arrays import is_known_to_cuda, library_queues, life_behind
+from cu._bare import bare, data_of, name_of, word
 from cu._captures import holders
 from cu._context import Context
 from cu._error import driver_error
-from cu._explain import call, explain
+from cu._explain import call
 from cu._layouts import Layout
 from cu._life import Life
 from cu._queue import relaxed
@@ -22,9 +23,7 @@ from cu._uses import Uses
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TO_DEVICE, _TO_HOST = "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"
-_AS_BYTES_UP_TO = 16 << 10
-"""Turning so little into `bytes` is quicker than asking NumPy for its buffer."""
+_TO_DEVICE, _TO_HOST = "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"
 _BOUNCED_UP_TO = 1 << 20
 _MOST_BOUNCES = 16
 _STAGED_FROM = 16 << 20
@@ -35,7 +34,7 @@ class _Bounce:
 
     def __init__(self) -> None:
         self.memory = cu.mem_host_alloc(_BOUNCED_UP_TO)
-        self.address = self.memory._value
+        self.address = word(self.memory._value)
         self.layout: Layout | None = None
         self.array: Any = None
 
@@ -66,12 +65,12 @@ def finish_work(life: Life, context: Context) -> None:
 
 
 def run_to_end(
-    function: str, life: Life, context: Context, to: Any, source: Any, nbytes: int
+    symbol: str, life: Life, context: Context, to: Any, source: Any, layout: Layout
 ) -> None:
     """Does a copy or a memset after all that was queued with `life`, and waits for it."""
     if driver.cuCtxGetCurrent()[1] != context.raw:
         with context:
-            return run_to_end(function, life, context, to, source, nbytes)
+            return run_to_end(symbol, life, context, to, source, layout)
     queues = life.queues
     queue = tuple(queues)[-1] if queues else life.origin
     is_tangled = life.is_exported or life.producers or holders or len(queues) > 1
@@ -83,31 +82,28 @@ def run_to_end(
         allocator = context.attachments.get(Allocator) or context.attached(Allocator)
         queue = allocator.queue
         token = queue.token
-    try:
-        (status,) = getattr(driver, function)(to, source, nbytes, queue.raw)
-        if not status:
-            (status,) = driver.cuStreamSynchronize(queue.raw)
-    except Exception as cause:
-        raise explain(cause, function) from None
-    if status:
-        raise driver_error(status, function)
+    status = bare[symbol](to, source, layout.word, queue.word)
+    if status := status or bare["cuStreamSynchronize"](queue.word):
+        raise driver_error(status, name_of(symbol))
+
+
+def queue_on(uses: Uses, symbol: str, to: Any, source: Any, nbytes: int) -> None:
+    """Queues a copy or a memset, inside `with uses`."""
+    if status := bare[symbol](to, source, word(nbytes), uses.queue.word):
+        raise driver_error(status, name_of(symbol))
 
 
 def copy_to_device(
     address: int, life: Life, context: Context, layout: Layout, source: NDArray[Any]
 ) -> None:
     """Returns when the copy is done."""
-    nbytes = layout.nbytes
-    if nbytes <= _AS_BYTES_UP_TO:
-        # A masked array's own method would fill the gaps.
-        data: Any = layout.array_type.tobytes(source)
-    else:
-        data = source if source.flags.c_contiguous else source.copy()
-        if nbytes >= _STAGED_FROM and _is_for_staging(data):
-            finish_work(life, context)
-            return context.attached(Staging).copy(address, data, life, to_device=True)
-    if nbytes:
-        run_to_end(_TO_DEVICE, life, context, address, data, nbytes)
+    if not source.flags.c_contiguous:
+        source = source.copy()
+    if layout.nbytes >= _STAGED_FROM and _is_for_staging(source):
+        finish_work(life, context)
+        context.attached(Staging).copy(address, source, life, to_device=True)
+    elif layout.nbytes:
+        run_to_end(_TO_DEVICE, life, context, word(address), data_of(source), layout)
 
 
 def copy_to_host(
@@ -123,7 +119,7 @@ def copy_to_host(
                 bounces, bounce = context.attached(_Bounces), _Bounce()
         if bounce.layout is not layout:
             bounce.lay_out(layout)
-        run_to_end(_TO_HOST, life, context, bounce.address, address, nbytes)
+        run_to_end(_TO_HOST, life, context, bounce.address, word(address), layout)
         out[...] = bounce.array
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
@@ -131,7 +127,7 @@ def copy_to_host(
         finish_work(life, context)
         context.attached(Staging).copy(address, out, life, to_device=False)
     elif nbytes:
-        run_to_end(_TO_HOST, life, context, out.ctypes.data, address, nbytes)
+        run_to_end(_TO_HOST, life, context, data_of(out), word(address), layout)
 
 
 def copy_on(
@@ -150,14 +146,9 @@ def copy_on(
             staging = queue.context.attached(Staging)
             staging.copy(address, host, life, to_device=to_device)
         elif nbytes and to_device:
-            call(_TO_DEVICE, address, _for_bindings(host), nbytes, uses.stream)
+            queue_on(uses, _TO_DEVICE, word(address), data_of(host), nbytes)
         elif nbytes:
-            call(_TO_HOST, _for_bindings(host), address, nbytes, uses.stream)
-
-
-def _for_bindings(array: NDArray[Any]) -> Any:
-    """Some bindings would take the value of a lone number for an address."""
-    return array if array.size > 1 else array.ctypes.data
+            queue_on(uses, _TO_HOST, data_of(host), word(address), nbytes)
 
 
 def _is_for_staging(host: NDArray[Any]) -> bool:

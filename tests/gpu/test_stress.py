@@ -1,11 +1,12 @@
 """Many threads do mixed work; results are right, and memory ends where it began."""
 
+import ctypes
 import gc
 import os
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -87,10 +88,25 @@ class Worker:
         self.stream = following
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf(
-        "SC_PAGESIZE"
-    )
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def malloc_bytes():
+    """What is in use, unlike the resident size, which has malloc's free space too."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = MallocInfo
+    _, _, _, _, mapped, _, _, in_arenas, _, _ = mallinfo().counts
+    return mapped + in_arenas
+
+
+def make_room_for_streams(ctx):
+    """The driver keeps half a MiB for each of the most streams that it ever had."""
+    cell = ctx.mem_alloc(4)
+    streams = [ctx.stream_create() for _ in range(4 * THREADS)]
+    for stream in streams:
+        ctx.memset_d8_async(cell, 0, stream=stream)
+    ctx.synchronize()
 
 
 @pytest.mark.parametrize("beside", [None, "torch"])
@@ -108,13 +124,14 @@ def test_threads_leave_right_results_and_no_memory(ctx, beside):
             torch.cuda.synchronize()
             torch.cuda.empty_cache()
         ctx.trim()
-        return ctx.mem_get_info().free, resident_bytes()
+        return ctx.mem_get_info().free, malloc_bytes(), sys.getallocatedblocks()
 
     # The driver and the allocators grow to their working size the first time.
-    free, resident = storm(16000)
-    free_after, resident_after = storm(OPERATIONS)
-    print(
-        f"device {free - free_after:+,} bytes, host {resident_after - resident:+,} bytes"
-    )
-    assert free_after >= free
-    assert resident_after - resident < 32 << 20
+    storm(16000)
+    make_room_for_streams(ctx)
+    before, after = storm(16000), storm(OPERATIONS)
+    free, host, objects = (now - then for now, then in zip(after, before, strict=True))
+    print(f"device {-free:+,} bytes, host {host:+,} bytes and {objects:+,} objects")
+    assert free >= 0
+    assert host < 1 << 20
+    assert objects < 1000
