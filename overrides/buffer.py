@@ -11,9 +11,8 @@ from cu import _dlpack as dlpack
 from cu import _driver as driver
 from cu._allocator import Pooled
 from cu._arrays import describe
-from cu._bare import word
+from cu._bare import WAIT, checked, word
 from cu._context import Context, current_context, shared_primary
-from cu._explain import call
 from cu._exports import array_interface, capsule
 from cu._kinds import ADDRESS
 from cu._layouts import Layout, Shape, layout_of, resolved
@@ -29,7 +28,6 @@ from cu._transfers import (
     copy_to_device,
     copy_to_host,
     finish_work,
-    queue_on,
     run_to_end,
 )
 from cu._uses import Uses, ambient
@@ -176,7 +174,7 @@ class Buffer(cu.DevicePtr):
                 message = "to_host() cannot be captured; use memcpy_dtoh_async()"
                 raise ValueError(message)
             copy_on(uses, self._value, life, out, False)
-            call("cuStreamSynchronize", uses.stream)
+            checked(WAIT, uses.queue.word)
         return out
 
     def copy_from(
@@ -239,7 +237,7 @@ class Buffer(cu.DevicePtr):
             uses = self._aim(life, stream)
             uses.lives += [life, *others]
             with uses:
-                queue_on(uses, symbol, *ends, nbytes)
+                checked(symbol, *ends, self._layout.word, uses.queue.word)
 
     def _aim(self, life: Life, stream: Any) -> Uses:
         """A default stream is that of this memory's context."""

@@ -1,8 +1,10 @@
 """`Buffer`, `DevicePtr` and other libraries' arrays, on the stand-in driver."""
 
 import ctypes
+import os
 import pickle
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -68,6 +70,15 @@ def test_larger_copies_are_right_at_odd_offsets(ctx, nbytes):
     whole = ctx.zeros(nbytes + 4, np.uint8)
     whole[3:-1].copy_from(host)
     assert np.array_equal(whole.to_host(), np.pad(host, (3, 1)))
+
+
+def test_many_callers_share_a_bounded_amount_of_staging(ctx, driver, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3))
+    hosts = [np.full(17 << 20, n, np.uint8) for n in range(1, 6)]
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        backs = pool.map(lambda host: ctx.to_device(host).to_host(), hosts)
+        assert all(map(np.array_equal, backs, hosts))
+    assert 0 < sum(thing.size for thing in driver.live("pinned")) <= 3 * (8 << 20)
 
 
 def test_copies_are_checked(ctx):

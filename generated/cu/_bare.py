@@ -11,6 +11,10 @@ import ctypes
 from typing import Any
 
 from ._direct import entry_point
+from ._error import driver_error
+
+TO_DEVICE, TO_HOST = "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"
+WAIT = "cuStreamSynchronize"
 
 
 class _EntryPoints(dict[str, Any]):
@@ -31,6 +35,11 @@ _DATA = object.__basicsize__
 
 def name_of(symbol: str) -> str:
     return symbol.removesuffix("_v2")
+
+
+def checked(symbol: str, *arguments: object) -> None:
+    if status := bare[symbol](*arguments):
+        raise driver_error(status, name_of(symbol))
 
 
 def data_of(array: object) -> ctypes.c_void_p:

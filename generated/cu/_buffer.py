@@ -11,10 +11,9 @@ from . import _dlpack as dlpack, _driver as driver
 from ._allocator import Pooled
 from ._api.unified import pointer_get_attributes
 from ._arrays import describe
-from ._bare import word
+from ._bare import WAIT, checked, word
 from ._context import Context, current_context, shared_primary
 from ._enums import MemoryType, PointerAttribute
-from ._explain import call
 from ._exports import array_interface, capsule
 from ._handle import Handle
 from ._handles import DevicePtr
@@ -32,7 +31,6 @@ from ._transfers import (
     copy_to_device,
     copy_to_host,
     finish_work,
-    queue_on,
     run_to_end,
 )
 from ._uses import Uses, ambient
@@ -177,7 +175,7 @@ class Buffer(DevicePtr):
                 message = "to_host() cannot be captured; use memcpy_dtoh_async()"
                 raise ValueError(message)
             copy_on(uses, self._value, life, out, False)
-            call("cuStreamSynchronize", uses.stream)
+            checked(WAIT, uses.queue.word)
         return out
 
     def copy_from(
@@ -240,7 +238,7 @@ class Buffer(DevicePtr):
             uses = self._aim(life, stream)
             uses.lives += [life, *others]
             with uses:
-                queue_on(uses, symbol, *ends, nbytes)
+                checked(symbol, *ends, self._layout.word, uses.queue.word)
 
     def _aim(self, life: Life, stream: Any) -> Uses:
         """A default stream is that of this memory's context."""

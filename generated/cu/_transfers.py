@@ -10,11 +10,10 @@ from . import _driver as driver
 from ._allocator import Allocator
 from ._api.mem import mem_host_alloc
 from ._arrays import is_known_to_cuda, library_queues, life_behind
-from ._bare import bare, data_of, name_of, word
+from ._bare import TO_DEVICE, TO_HOST, WAIT, bare, checked, data_of, name_of, word
 from ._captures import holders
 from ._context import Context
 from ._error import driver_error
-from ._explain import call
 from ._layouts import Layout
 from ._life import Life
 from ._queue import relaxed
@@ -24,7 +23,6 @@ from ._uses import Uses
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TO_DEVICE, _TO_HOST = "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"
 _BOUNCED_UP_TO = 1 << 20
 _MOST_BOUNCES = 16
 _STAGED_FROM = 16 << 20
@@ -84,13 +82,7 @@ def run_to_end(
         queue = allocator.queue
         token = queue.token
     status = bare[symbol](to, source, layout.word, queue.word)
-    if status := status or bare["cuStreamSynchronize"](queue.word):
-        raise driver_error(status, name_of(symbol))
-
-
-def queue_on(uses: Uses, symbol: str, to: Any, source: Any, nbytes: int) -> None:
-    """Queues a copy or a memset, inside `with uses`."""
-    if status := bare[symbol](to, source, word(nbytes), uses.queue.word):
+    if status := status or bare[WAIT](queue.word):
         raise driver_error(status, name_of(symbol))
 
 
@@ -104,7 +96,7 @@ def copy_to_device(
         finish_work(life, context)
         context.attached(Staging).copy(address, source, life, to_device=True)
     elif layout.nbytes:
-        run_to_end(_TO_DEVICE, life, context, word(address), data_of(source), layout)
+        run_to_end(TO_DEVICE, life, context, word(address), data_of(source), layout)
 
 
 def copy_to_host(
@@ -120,7 +112,7 @@ def copy_to_host(
                 bounces, bounce = context.attached(_Bounces), _Bounce()
         if bounce.layout is not layout:
             bounce.lay_out(layout)
-        run_to_end(_TO_HOST, life, context, bounce.address, word(address), layout)
+        run_to_end(TO_HOST, life, context, bounce.address, word(address), layout)
         out[...] = bounce.array
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
@@ -128,7 +120,7 @@ def copy_to_host(
         finish_work(life, context)
         context.attached(Staging).copy(address, out, life, to_device=False)
     elif nbytes:
-        run_to_end(_TO_HOST, life, context, data_of(out), word(address), layout)
+        run_to_end(TO_HOST, life, context, data_of(out), word(address), layout)
 
 
 def copy_on(
@@ -143,13 +135,13 @@ def copy_on(
     uses.lives += life, life_behind(host) or Life(payload=host)
     with uses:
         if nbytes >= _STAGED_FROM and _is_for_staging(host) and not queue.capture():
-            call("cuStreamSynchronize", uses.stream)
+            checked(WAIT, queue.word)
             staging = queue.context.attached(Staging)
             staging.copy(address, host, life, to_device=to_device)
         elif nbytes and to_device:
-            queue_on(uses, _TO_DEVICE, word(address), data_of(host), nbytes)
+            checked(TO_DEVICE, word(address), data_of(host), word(nbytes), queue.word)
         elif nbytes:
-            queue_on(uses, _TO_HOST, data_of(host), word(address), nbytes)
+            checked(TO_HOST, data_of(host), word(address), word(nbytes), queue.word)
 
 
 def _is_for_staging(host: NDArray[Any]) -> bool:
