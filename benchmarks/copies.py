@@ -24,6 +24,7 @@ def rows() -> Iterator[Row]:
         core.Device(0).set_current()
         for size in SIZES:
             yield from _Copies(ctx, size).rows()
+        yield _Copies(ctx, 3000).queued(ctx)
 
 
 def _label(size: int) -> str:
@@ -72,6 +73,41 @@ class _Copies:
             calls=min(max(256 * MIB // self.size, 1), 200),
             rounds=3 if self.size > 64 * MIB else 11,
             nbytes=self.size if self.size >= MIB else 0,
+        )
+
+    def queued(self, ctx: cu.Ctx) -> Row:
+        """The host's time to queue a copy from pinned memory, which it does not wait for."""
+        size, buffer, array, tensor = self.size, self.buffer, self.array, self.tensor
+        pinned, ours = ctx.pinned(size, np.uint8), ctx.stream_create()
+        pinned[:], address = self.source, pinned.ctypes.data
+        host, core_host = torch.from_numpy(pinned), core.Buffer.from_handle(
+            address, size
+        )
+        stream, core_buffer, cupys = self.stream, self.core, cupy.cuda.Stream()
+        pointer, raw = driver.CUdeviceptr(self.address), driver.CUstream(cupys.ptr)
+        copies = {
+            "cu": lambda: buffer.copy_from(pinned, stream=ours),
+            "bindings": lambda: _checked(
+                driver.cuMemcpyHtoDAsync(pointer, pinned, size, raw)
+            ),
+            "cuda.core": lambda: core_buffer.copy_from(core_host, stream=stream),
+            "CuPy": lambda: array.set(pinned, cupys),
+            "PyTorch": lambda: tensor.copy_(host, non_blocking=True),
+        }
+
+        def prepare() -> None:
+            ctx.synchronize()
+            buffer.zero()
+
+        def check() -> None:
+            ctx.synchronize()
+            assert np.array_equal(buffer.to_host(), self.source)
+
+        return Row(
+            f"queue a copy of {_label(size)} from pinned memory",
+            {k: Contender(_repeating(v), check, prepare) for k, v in copies.items()},
+            [Target(1.1, PEERS)],
+            calls=200,
         )
 
     def _in_c(self, function: Any, host: np.ndarray) -> Callable[[int], None]:

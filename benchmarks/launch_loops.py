@@ -43,6 +43,11 @@ class Ours:
         for _ in range(calls):
             kernel(y, x, a, n, grid=1, block=1, stream=stream)
 
+    def four_of_cubin(self, calls: int, function: Any) -> None:
+        (y, x, stream), launch, a, n = self._given, function.launch, A, N
+        for _ in range(calls):
+            launch(y, x, float32(a), int32(n), grid=1, block=1, stream=stream)
+
     def sixteen(self, calls: int) -> None:
         (y, x, stream), kernel, a, n = self._given, timed.sixteen, A, N
         for _ in range(calls):

@@ -82,6 +82,7 @@ def rows() -> Iterator[Row]:
             ],
         )
         yield from _foreign(lane)
+        yield _of_cubin(lane)
         yield _not_current(lane)
         yield from _threaded(ctx, code)
         yield _graph(lane)
@@ -136,6 +137,13 @@ def _foreign(lane: Lane) -> Iterator[Row]:
     loops = {"cu": _within(lambda: lane.stream, Ours(lane.y, lane.x, None).four)}
     loops |= {name: lane.peers[name].four_of_cupy for name in IN_PYTHON}
     yield _row("launch, 4 arguments, CuPy arrays", loops, [lane], targets)
+
+
+def _of_cubin(lane: Lane) -> Row:
+    """As with cuda.core and CuPy, each scalar is given its type on the way."""
+    ours = partial(lane.everyone["cu"].four_of_cubin, function=timed.four.function())
+    loops = {"cu": ours} | {name: lane.peers[name].four for name in IN_PYTHON}
+    return _row("launch, 4 arguments, by `Function.launch`", loops, [lane], [])
 
 
 def _seconds(loop: Loop, calls: int) -> float:

@@ -17,6 +17,7 @@ from cu._launch_signature import Signature
 from cu._launch_sites import Site, Ticket, Unfit, encode
 from cu._launch_source import LIBRARIES, Library, Source
 from cu._launch_target import Request, Target
+from cu._life import Life
 from cu._queue import LEGACY, Queue
 from cu._uses import ambient
 
@@ -40,10 +41,15 @@ class FastPath:
     """A stream's key is its queue; or, with its library's arrays, a device and handle."""
 
     def __init__(
-        self, launcher: FunctionType, signature: Signature, general: Callable[..., None]
+        self,
+        launcher: FunctionType,
+        signature: Signature,
+        general: Callable[..., None],
+        *,
+        has_keywords: bool = True,
     ) -> None:
-        self._launcher, self._names = launcher, launcher.__globals__
-        self._signature, self.source = signature, Source(signature)
+        self.launcher, self._names = launcher, launcher.__globals__
+        self._signature, self.source = signature, Source(signature, has_keywords)
         self._sites: dict[object, list[tuple[Any, ...]]] = {}
         """By key: the parts of each site that no thread is using."""
         self._makers: dict[object, Callable[[], tuple[Any, ...]]] = {}
@@ -71,32 +77,53 @@ class FastPath:
         """Gives the launcher code for all the libraries that it has met."""
         with _installing:
             self._names.update(self._globals)
-            self._launcher.__code__ = self.source.code(self._libraries)
+            self.launcher.__code__ = self.source.code(self._libraries)
 
     def learn(
         self, loaded: Loaded, target: Target, queue: Queue, values: Sequence[Any]
     ) -> None:
         """Notes a launch that was accepted."""
-        life, pointers = loaded.module._life, self.source.pointers
-        arrays = {n: values[n] for n in pointers if values[n] is not None}
-        if library := self._library_of(arrays):
-            key = self._learn_foreign(library, arrays, queue)
-        else:
-            key = queue if queue.lasting and queue in life.queues else None
-        if key is None or key in self._sites or life.producers:
-            return
-        if library:
+        life = loaded.module._life
+        arrays = {n: values[n] for n in self.source.pointers if values[n] is not None}
+        if not (library := self._library_of(arrays)):
+            self.learn_own(target, queue, life, keep=life)
+        elif (
+            key := self._learn_foreign(library, arrays, queue)
+        ) and not life.producers:
             loaded.stay()
-        tickets = [] if library else [Ticket.of(k, queue) for k in pointers.values()]
+            self._add(key, target, queue, [], keep=life)
+        loaded.forgetters.add(self._forget)
+
+    def learn_own(
+        self, target: Target, queue: Queue, life: Life, keep: object = None
+    ) -> None:
+        """Notes one with this package's memory. `life` is that of the module.
+
+        Either `keep` holds that, or each caller of the launcher does.
+        """
+        if queue.lasting and queue in life.queues and not life.producers:
+            pointers = self.source.pointers.values()
+            tickets = [Ticket.of(kind, queue) for kind in pointers]
+            self._add(queue, target, queue, tickets, keep)
+
+    def _add(
+        self,
+        key: object,
+        target: Target,
+        queue: Queue,
+        tickets: list[Ticket],
+        keep: object,
+    ) -> None:
+        signature = self._signature
 
         def make() -> tuple[Any, ...]:
-            return *Site(self._signature, target, life, queue).parts(), *tickets
+            return *Site(signature, target, queue, keep).parts(), *tickets
 
-        if len(self._makers) >= _MOST_STREAMS:
-            self._forget()
-        loaded.forgetters.add(self._forget)
-        self._makers[key] = make
-        self._sites[key] = [make()]
+        if key not in self._sites:
+            if len(self._makers) >= _MOST_STREAMS:
+                self._forget()
+            self._makers[key] = make
+            self._sites[key] = [make()]
 
     def _forget(self) -> None:
         self._sites.clear()

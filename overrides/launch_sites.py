@@ -35,9 +35,9 @@ class Site:
     """
 
     def __init__(
-        self, signature: Signature, target: Target, life: Life, queue: Queue
+        self, signature: Signature, target: Target, queue: Queue, keep: object
     ) -> None:
-        self._target, self._life, self._queue = target, life, queue
+        self._target, self._queue, self._keep = target, queue, keep
         self._block = signature.block()
         self._table = word(self._block.address + signature.table)
         self.calls: dict[tuple[Any, ...], Any] = {}

@@ -2597,8 +2597,8 @@ class Function(Handle):
     ) -> None:
         """Launches it as a generated launcher would, but knowing only the sizes of
         its parameters. So a scalar must say its type, as `np.float32(2)` does."""
-        request = Request(grid, block, shared, cluster, cooperative, threads)
-        launch_handle(self, args, request, stream)
+        options = grid, block, shared, stream, cluster, cooperative, threads
+        launch_handle(self, args, options)
 
 
 class Library(Handle):
@@ -2690,8 +2690,8 @@ class Kernel(Handle):
         threads: Dimensions | None = None,
     ) -> None:
         """`Function.launch`, in the context of the stream or of the first array."""
-        request = Request(grid, block, shared, cluster, cooperative, threads)
-        launch_handle(self, args, request, stream)
+        options = grid, block, shared, stream, cluster, cooperative, threads
+        launch_handle(self, args, options)
 
 
 class Array(Handle):
@@ -5496,10 +5496,10 @@ from ._graphs import (
     graph_node_set_params,
     graph_node_set_params_v2,
 )
-from ._launch import launch_handle
 from ._launch_pointers import Strided
+from ._launch_raw import launch_handle
 from ._launch_records import recordings
-from ._launch_target import Dimensions, Request
+from ._launch_target import Dimensions
 from ._memory import (
     _word,
     mem_free_async,

@@ -24,7 +24,7 @@ _OPTIONS = "grid, block, shared, stream, cluster, cooperative, threads"
 _SHAPE = ", ".join(Request._fields)
 
 _FUNCTION = """\
-def launch({arguments}*, {options}):
+def launch({arguments}{options}):
 {ways}
     general(({arguments}), Request({shape}), stream)
 """
@@ -156,7 +156,8 @@ LIBRARIES = (
 class Source:
     """The argument number `n` is `a{n}` in the code, and a pointer's address `p{n}`."""
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: Signature, has_keywords: bool) -> None:
+        self._options = "*, " * has_keywords + _OPTIONS
         self._signature = signature
         self.kinds = [each.kind for each in signature.parameters.values()]
         self.pointers = {
@@ -179,7 +180,7 @@ class Source:
         arguments = "".join(f"a{n}, " for n in range(len(self.kinds)))
         code = _compile(
             _FUNCTION.format(
-                arguments=arguments, options=_OPTIONS, ways=ways, shape=_SHAPE
+                arguments=arguments, options=self._options, ways=ways, shape=_SHAPE
             )
         )
         name = self._signature.name

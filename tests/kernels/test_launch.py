@@ -14,6 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gpu_kernels import PTX
 from kernels.launch_model import BEST_BLOCK, MOST_SHARED
 
 import cu
@@ -410,6 +411,33 @@ def test_a_launcher_gives_its_function(kernels, ctx, y, driver):
     launch = last(driver)
     assert (launch.name, launch.block, launch.shared) == ("saxpy", (32, 1, 1), 100_000)
     assert launch.arguments[2] == np.float32(2).tobytes()
+
+
+def test_a_repeated_raw_launch_passes_and_keeps_what_the_first_did(
+    kernels, ctx, driver
+):
+    module, stream = ctx.module_load_data(PTX), ctx.stream_create()
+    launch, number = module.get_function("increase").launch, module.value
+    shape = {"grid": 1, "block": 4, "stream": stream}
+    with driver.held():
+        for amount in (np.int32(-1), np.int32(2), np.float32(0.1), np.float32(-3)):
+            data = ctx.mem_alloc(16)
+            launch(data, amount, np.uint32(4), **shape)
+            assert last(driver).arguments[:2] == [address(data), amount.tobytes()]
+            where = data.value
+            data.close()
+            assert driver.is_live(where)
+        with pytest.raises(ValueError, match=r"`args\[0\]`: the DevicePtr is closed"):
+            launch(data, amount, np.uint32(4), **shape)
+        with pytest.raises(TypeError, match=r"`args\[1\]` has 8 bytes"):
+            launch(None, np.float64(1), np.uint32(4), **shape)
+        launch.__self__.close()
+        with pytest.raises(ValueError, match="this Function is closed"):
+            launch(ctx.mem_alloc(16), amount, np.uint32(4), **shape)
+        module.close()
+        assert driver.is_live(number)
+    stream.synchronize()
+    assert not driver.is_live(number)
 
 
 def test_a_raw_launch_checks_as_far_as_sizes_tell(kernels, ctx, y, driver):
