@@ -53,7 +53,11 @@ def test_every_enum_has_the_compilers_members_and_no_others(in_c):
     for enum in API.enums.values():
         members = getattr(cu, enum.name).__members__
         wanted = {name: in_c[c_name] for c_name, (name, _) in enum.members.items()}
-        assert {name: int(member) for name, member in members.items()} == wanted
+        found = {name: int(member) for name, member in members.items()}
+        for values in (found, wanted) if enum.is_flag else ():
+            # C makes `1 << 31` negative; as a flag it is the same bit.
+            values.update({name: n + (1 << 32) for name, n in values.items() if n < 0})
+        assert found == wanted
         assert len(members) == len(HEADER.enums.get(enum.c_name, enum).members)
 
 
