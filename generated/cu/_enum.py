@@ -4,8 +4,13 @@
 from __future__ import annotations
 
 import enum
-from operator import index
+import sys
+from functools import cache, reduce
+from operator import index, or_
 from typing import Any, ClassVar, Self
+
+_KNOWS_ENUM = (3, 11, 4) <= sys.version_info < (3, 15)
+"""Whether this Python's `enum` keeps the records that `_EnumType` writes."""
 
 
 class _Members(dict[int, Any]):
@@ -16,6 +21,70 @@ class _Members(dict[int, Any]):
 
     def __missing__(self, value: int) -> Any:
         return self.setdefault(int(value), self._cls(int(value)))
+
+
+class _EnumType(enum.EnumType):
+    """Builds the same classes as `enum` does, in a quarter of the time.
+
+    `enum` asks of each class what its bases mean, and of each member whether it is a
+    tuple, a descriptor or hashable. Here the answers are always the same.
+    """
+
+    @classmethod
+    def __prepare__(cls, *arguments: Any, **keywords: Any) -> Any:
+        return {}
+
+    def __new__(cls, name: str, bases: Any, body: Any, **keywords: Any) -> Any:
+        values = {key: body[key] for key in body if not key.startswith("__")}
+        # No attribute of the bases begins with a capital.
+        is_plain = all(key[0].isupper() for key in values)
+        is_plain &= {*map(type, values.values())} == {int}
+        if not (_KNOWS_ENUM and is_plain and bases in ((Enum,), (Flag,))):
+            checked = super().__prepare__(name, bases, **keywords)
+            for key, value in body.items():
+                checked[key] = value
+            return super().__new__(cls, name, bases, checked, **keywords)
+        records = {key: kind() for key, kind in _records_of(*bases).items()}
+        made = type.__new__(cls, name, bases, body | records)
+        _add_members(made, values)
+        return made
+
+
+@cache
+def _records_of(base: type) -> dict[str, type]:
+    """The lists and dicts of which `enum` gives each class its own."""
+    kinds = {key: type(value) for key, value in vars(base).items()}
+    return {key: kind for key, kind in kinds.items() if kind in (list, dict)}
+
+
+def _add_members(cls: Any, values: dict[str, int]) -> None:
+    names, by_name, by_value = (
+        cls._member_names_,
+        cls._member_map_,
+        cls._value2member_map_,
+    )
+    is_flag, put = issubclass(cls, enum.Flag), type.__setattr__
+    for name, value in values.items():
+        if value not in by_value:
+            member = by_value[value] = int.__new__(cls, value)
+            member.__dict__ = {
+                "_value_": value,
+                "_name_": name,
+                "__objclass__": cls,
+                "_sort_order_": len(names),
+            }
+            if not is_flag or value.bit_count() == 1:
+                names.append(name)
+        by_name[name] = by_value[value]
+        put(cls, name, by_value[value])
+    getattr(cls, "_hashable_values_", []).extend(by_value)
+    if is_flag:
+        bits, mask = [values[name] for name in names], reduce(or_, by_value)
+        put(cls, "_flag_mask_", mask)
+        put(cls, "_singles_mask_", sum(bits))
+        put(cls, "_all_bits_", (1 << mask.bit_length()) - 1)
+        if bits != sorted(bits):
+            put(cls, "_iter_member_", cls._iter_member_by_def_)
 
 
 class _Argument:
@@ -43,7 +112,7 @@ class _Argument:
         return cls._of[index(value)]
 
 
-class Enum(_Argument, enum.IntEnum):
+class Enum(_Argument, enum.IntEnum, metaclass=_EnumType):
     """An enum that admits the values which a newer driver invents."""
 
     @classmethod
@@ -58,5 +127,5 @@ class Enum(_Argument, enum.IntEnum):
         return type(self), (int(self),)
 
 
-class Flag(_Argument, enum.IntFlag):
+class Flag(_Argument, enum.IntFlag, metaclass=_EnumType):
     """Flags, which keep the bits that a newer driver invents."""

@@ -19,7 +19,11 @@ def type_modules(api: Api) -> Iterator[Module]:
 
 
 def _enum(enum: EnumClass) -> Iterator[Chunk]:
-    members = [f"{name} = {value}" for name, value in enum.members.values()]
+    # C makes `1 << 31` negative, and a negative flag cannot be combined with others.
+    members = [
+        f"{name} = {value % (1 << 32) if enum.is_flag and value < 0 else value}"
+        for name, value in enum.members.values()
+    ]
     body = indent([docstring(f"``{enum.c_name}``"), "", *members])
     base = "Flag" if enum.is_flag else "Enum"
     yield Chunk(f"class {enum.name}({base}):\n{body}", (enum.name,), enum.place)
