@@ -13,9 +13,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from .cache import cache_key, recall, remember
+from .deferring import LAZY, Deferrals, Detour, Unreachable, with_detours
 from .diagnostics import Failure, Place
 from .emit.folding import folded
-from .emit.handles import HANDLES
 from .emit.runtime import RUNTIME
 from .emit.text import WIDTH, Chunk, Import, Module, indent, is_definition
 from .formatting import format_python
@@ -25,7 +25,14 @@ from .writer import MARK
 
 _KEPT = 4000
 """Chunks of earlier runs fill the cache up to this many."""
-_CODE = ("layout.py", "formatting.py", "scopes.py", "emit/folding.py")
+_CODE = (
+    "layout.py",
+    "deferring.py",
+    "formatting.py",
+    "scopes.py",
+    "emit/folding.py",
+    "merge/spans.py",
+)
 _BUILT_IN = frozenset(dir(builtins))
 
 
@@ -37,62 +44,94 @@ class Undefined(Exception):
         self.chunk, self.name = chunk, name
 
 
+class _Draft(NamedTuple):
+    """All that the layout of a chunk depends on."""
+
+    text: str
+    is_generated: bool
+    detours: tuple[Detour, ...] = ()
+
+
 class _Laid(NamedTuple):
     text: str
     reads: frozenset[str]
     """The global names that it needs."""
+    fault: str = ""
 
 
-def lay_out(modules: list[Module], names: Mapping[str, Import]) -> dict[str, str]:
+class _Part(NamedTuple):
+    chunk: Chunk
+    is_member: bool
+    draft: _Draft
+
+
+def lay_out(
+    modules: list[Module], names: Mapping[str, Import], deferrals: Deferrals
+) -> dict[str, str]:
     """The text of each module. `names` tells where generated text finds its names."""
-    chunks = {chunk.text: chunk for module in modules for chunk in _all_chunks(module)}
+    parts = {module.name: list(_parts(module, deferrals)) for module in modules}
+    drafts = {part.draft for each in parts.values() for part in each}
     key = cache_key([], _CODE)
-    known: dict[str, _Laid] = recall("layout", key) or {}
-    new = sorted(chunks.keys() - known.keys(), key=len, reverse=True)
-    laid = {text: known[text] for text in chunks.keys() & known.keys()}
+    known: dict[_Draft, _Laid] = recall("layout", key) or {}
+    new = sorted(drafts - known.keys(), key=lambda draft: -len(draft.text))
+    laid = {draft: known[draft] for draft in drafts & known.keys()}
     if new:
         # Imports black once, before any workers are forked.
         format_python("")
-        drafts = [folded(t) if chunks[t].imports is None else t for t in new]
-        laid.update(zip(new, spread(_lay_chunk, drafts), strict=True))
-        spare = ((text, each) for text, each in known.items() if text not in laid)
+        laid.update(zip(new, spread(_lay_chunk, new), strict=True))
+        spare = ((draft, each) for draft, each in known.items() if draft not in laid)
         room = max(_KEPT - len(laid), 0)
         remember("layout", key, laid | dict(islice(spare, room)))
-    needs = {module.name: _needs(module, names, laid) for module in modules}
-    late = _importers_of(HANDLES, needs)
-    return {m.name: _module(m, needs[m.name], late, laid) for m in modules}
+    return {m.name: _module(m, parts[m.name], names, laid) for m in modules}
 
 
-def _all_chunks(module: Module) -> Iterator[Chunk]:
+def _parts(module: Module, deferrals: Deferrals) -> Iterator[_Part]:
     for chunk in module.chunks:
-        yield chunk
-        yield from chunk.members
+        yield _Part(chunk, False, _Draft(chunk.text, chunk.imports is None))
+        for each in chunk.members:
+            detours = deferrals.detours(module, each)
+            yield _Part(each, True, _Draft(each.text, each.imports is None, detours))
 
 
-def _lay_chunk(text: str) -> _Laid:
-    code = [line for line in text.split("\n") if line.strip()[:1] not in ("", "#")]
+def _lay_chunk(draft: _Draft) -> _Laid:
+    lines = draft.text.split("\n")
+    code = [line for line in lines if line.strip()[:1] not in ("", "#")]
     is_member = bool(code) and code[0][0].isspace()
-    # black goes over a text a second time unless it is exactly what it would write.
-    source = format_python("class _:\n" * is_member + text.strip("\n") + "\n")
+    source = "class _:\n" * is_member + draft.text.strip("\n") + "\n"
     tree = ast.parse(source)
+    try:
+        source = with_detours(source, tree, draft.detours) if draft.detours else source
+    except Unreachable as fault:
+        return _Laid("", frozenset(), str(fault))
+    # black goes over a text a second time unless it is exactly what it would write.
+    source = format_python(folded(source) if draft.is_generated else source)
     body = source.partition("\n")[2] if is_member else source
     return _Laid(body.strip("\n"), frozenset(Scope(tree.body).reads))
 
 
 def _needs(
-    module: Module, names: Mapping[str, Import], laid: Mapping[str, _Laid]
+    module: Module,
+    parts: Iterable[_Part],
+    names: Mapping[str, Import],
+    laid: Mapping[_Draft, _Laid],
 ) -> dict[str, Import]:
     own = {name for chunk in module.chunks for name in chunk.names}
     needs: dict[str, Import] = {}
     places: dict[str, Place | None] = {}
-    for chunk in _all_chunks(module):
+    for chunk, is_member, draft in parts:
+        _, reads, fault = laid[draft]
+        if fault:
+            raise Failure(chunk.place, fault)
         given = chunk.imports or {}
         dotted = {name: given[name] for name in given if "." in name}
-        for name in sorted(laid[chunk.text].reads - own):
-            origin = given.get(name)
+        late = {detour.alias: detour.origin for detour in draft.detours}
+        for name in sorted(reads - own):
+            origin = late.get(name) or given.get(name)
             # An override's `TimeoutError` is Python's, not the package's.
             if origin is None and (chunk.imports is None or name not in _BUILT_IN):
-                origin = names.get(name) or RUNTIME.get(name)
+                # What a spliced member reads beyond its file's names is its class's.
+                is_spliced = is_member and chunk.imports is not None
+                origin = (not is_spliced and names.get(name)) or RUNTIME.get(name)
             if not (origin or name in _BUILT_IN or chunk.imports is not None):
                 raise Undefined(chunk, name)
             if origin and needs.setdefault(name, origin) != origin:
@@ -102,69 +141,46 @@ def _needs(
             if origin and not origin.is_for_typing:
                 needs[name] = origin
             places.setdefault(name, chunk.place)
-            needs.update((n, o) for n, o in dotted.items() if n.startswith(f"{name}."))
+            if dotted:
+                needs.update(
+                    (n, o) for n, o in dotted.items() if n.startswith(f"{name}.")
+                )
     return needs
-
-
-def _targets(origin: Import) -> set[str]:
-    """The names that a module of the package, which `origin` imports, may have."""
-    if origin.is_for_typing or not origin.module.startswith("."):
-        return set()
-    return {origin.module[1:], f"{origin.module}.{origin.name}".lstrip(".")}
-
-
-def _importers_of(name: str, needs: Mapping[str, Mapping[str, Import]]) -> set[str]:
-    """The modules that cannot be imported before the module `name` has run."""
-    imported = {
-        module: {target for origin in origins.values() for target in _targets(origin)}
-        for module, origins in needs.items()
-    }
-    found = {name}
-    while more := {module for module in imported if imported[module] & found} - found:
-        found |= more
-    return found
 
 
 def _module(
     module: Module,
-    needs: Mapping[str, Import],
-    late: set[str],
-    laid: Mapping[str, _Laid],
+    parts: list[_Part],
+    names: Mapping[str, Import],
+    laid: Mapping[_Draft, _Laid],
 ) -> str:
-    def is_last(origin: Import) -> bool:
-        """Classes come first, so that what their methods call can import them."""
-        has_members = module.name in (HANDLES, "_structs")
-        return has_members and bool(_targets(origin) & (late - {HANDLES}))
-
-    depth = module.name.count(".")
+    needs, depth = _needs(module, parts, names, laid), module.name.count(".")
+    paths = {each.alias: each.path for part in parts for each in part.draft.detours}
+    late = [f'{n}="{paths[n]}",' for n in sorted(paths.keys() & needs.keys())]
     for_typing = [origin for origin in needs.values() if origin.is_for_typing]
-    top = [o for o in needs.values() if not (is_last(o) or o.is_for_typing)]
+    top = [origin for origin in needs.values() if not origin.is_for_typing]
     top += [Import("typing", "TYPE_CHECKING")] * bool(for_typing)
-    last = [origin for origin in needs.values() if is_last(origin)]
+    top += [Import(f".{LAZY}", "import_on_use")] * bool(late)
     head = [banner(module.doc), "from __future__ import annotations"]
     head += import_blocks(top, depth)
     if for_typing:
-        blocks = "\n\n".join(import_blocks(for_typing, depth, WIDTH - 4))
-        head.append(f"if TYPE_CHECKING:\n{indent([blocks])}")
-    statements = [_statement(chunk, laid) for chunk in module.chunks]
-    if last:
-        comment = "# Last, since these modules import the classes above."
-        # The structs' own last imports must not find a module that is half loaded.
-        structs = [origin for origin in last if origin.module == "._structs"]
-        others = [origin for origin in last if origin.module != "._structs"]
-        imports = [*import_blocks(structs, depth), *import_blocks(others, depth)]
-        statements.append("\n".join([comment, *imports]))
-    text = "\n\n".join(head) + "\n" * (2 + is_definition("".join(statements[:1])))
-    return (text + "\n\n\n".join(statements)).rstrip() + "\n"
+        call = f"import_on_use(\n{indent(['globals(),', *late])}\n)"
+        head.append(typing_block(for_typing, call * bool(late), depth))
+    body = ""
+    for _, is_member, draft in parts:
+        text = laid[draft].text
+        is_doc = is_member and text.lstrip().startswith('"""')
+        body += "\n" * (1 if is_doc else 2 if is_member else 3) + text
+    body = body.lstrip("\n")
+    text = "\n\n".join(head) + "\n" * (2 + is_definition(body))
+    return (text + body).rstrip() + "\n"
 
 
-def _statement(chunk: Chunk, laid: Mapping[str, _Laid]) -> str:
-    text = laid[chunk.text].text
-    for member in chunk.members:
-        laid_member = laid[member.text].text
-        is_doc = laid_member.lstrip().startswith('"""')
-        text += ("\n" if is_doc else "\n\n") + laid_member
-    return text
+def typing_block(origins: Iterable[Import], otherwise: str, depth: int = 0) -> str:
+    """Imports for type checkers, and what Python does in their place."""
+    blocks = "\n\n".join(import_blocks(origins, depth, WIDTH - 4))
+    rest = f"\nelse:\n{indent([otherwise])}" if otherwise else ""
+    return f"if TYPE_CHECKING:\n{indent([blocks])}{rest}"
 
 
 def banner(doc: str) -> str:

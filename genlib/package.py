@@ -1,20 +1,22 @@
 """The whole pipeline, from a parsed header to the text of each file of the package."""
 
 import builtins
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .bind import bind
 from .cache import remembered
 from .declarations import Header
+from .deferring import LAZY, Deferrals
 from .diagnostics import Failure, Place
 from .emit.functions import prototypes_module, section_modules
 from .emit.handles import HANDLES, handles_module
 from .emit.runtime import RUNTIME
-from .emit.text import Import, Module
+from .emit.text import Import, Module, indent
 from .emit.types import type_modules
-from .layout import Undefined, banner, import_blocks, lay_out
+from .layout import Undefined, banner, import_blocks, lay_out, typing_block
 from .merge import Merged, merge
 from .model import Api
 from .tables import parse_tables, read_tables
@@ -77,8 +79,9 @@ class Package:
             for chunk in module.chunks
             for name in (chunk.names if chunk.imports is None else ())
         } | {n: Import(f".{e.module}", n) for n, e in merged.exports.items()}
+        deferrals = Deferrals(merged.modules, RUNTIME | names)
         try:
-            texts = lay_out(merged.modules, names)
+            texts = lay_out(merged.modules, names, deferrals)
         except Undefined as undefined:
             chunk = undefined.chunk
             entry = self.api.tables.entry("functions", chunk.c_name)
@@ -88,7 +91,7 @@ class Package:
         files["_api/__init__.py"] = (
             banner("One module for each section of cuda.h.") + "\n"
         )
-        files["__init__.py"] = self._init()
+        files["__init__.py"] = self._init(deferrals.eager)
         files["py.typed"] = f"# {MARK}.\n"
         files["INDEX.md"] = "\n".join(self._index()) + "\n"
         files["TODO.md"] = self.api.report.markdown(release)
@@ -96,20 +99,25 @@ class Package:
         files[MANIFEST] = f"# {MARK}: the files that it may later remove.\n{listed}"
         return files
 
-    def _init(self) -> str:
-        exports = self.merged.exports
-        first = [
-            Import(f".{HANDLES}", n) for n, e in exports.items() if e.module == HANDLES
-        ]
-        rest = {Import(f".{e.module}", name) for name, e in exports.items()} - {*first}
-        listed = "".join(f'    "{name}",\n' for name in sorted(exports))
+    def _init(self, eager: Container[str]) -> str:
+        exports = dict(sorted(self.merged.exports.items()))
+        origins = {name: Import(f".{e.module}", name) for name, e in exports.items()}
+        late = defaultdict[str, list[str]](list)
+        for name, export in exports.items():
+            if export.module not in eager:
+                late[export.module].append(name)
+        on_use = [origins.pop(name) for names in late.values() for name in names]
+        first = [Import("typing", "TYPE_CHECKING"), Import(".", LAZY)]
+        rows = [f'"{path}": {_listed(late[path])},' for path in sorted(late)]
+        table = f"{{\n{indent(rows)}\n}}"
         parts = [
             banner(f"The CUDA {self.api.header.release} driver API."),
-            "# The handles come first: their module imports the others in a safe order.",
+            *import_blocks([*first * bool(late), *origins.values()]),
         ]
-        parts[1] += "".join(f"\n{block}" for block in import_blocks(first))
-        parts += [*import_blocks(rest), f"__all__ = [\n{listed}]"]
-        return "\n\n".join(parts) + "\n"
+        if late:
+            call = f"{LAZY}.export_on_use(\n{indent([table])}\n)"
+            parts.append(f"{typing_block(on_use, call)}\n    del TYPE_CHECKING")
+        return "\n\n".join([*parts, f"__all__ = {_listed(exports)}"]) + "\n"
 
     def _index(self) -> Iterator[str]:
         functions, methods = self.functions(), self.methods()
@@ -125,6 +133,10 @@ class Package:
             yield "| " + " | ".join(
                 f"`{cell}`" if cell else "" for cell in cells
             ) + " |"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return "[\n" + "".join(f'    "{name}",\n' for name in names) + "]"
 
 
 def make_package(

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 import cu
-from cu._allocator import Allocator, buffers_in
+from cu._allocator import Allocator
 from cu._context import Context, context_of, lock, open_primary, retained_primary
 from cu._deprecation import deprecated
 from cu._explain import call
@@ -30,7 +30,7 @@ class Ctx(cu.Ctx):
             context = open_primary(device._value)
             vars(self).update(vars(self._open(context, "cuDevicePrimaryCtxRelease")))
         # Until `close` says otherwise: collection must never reset a primary context.
-        self._life.release = partial(_leave, context, pin=True)
+        self._life.release = partial(self._leave, context, pin=True)
 
     @property
     def device(self) -> cu.Device:
@@ -61,9 +61,9 @@ class Ctx(cu.Ctx):
         if life is None or (context := life.context) is None:
             return
         if self._releaser is not None:
-            life.release = partial(_leave, context, pin=False)
+            life.release = partial(self._leave, context, pin=False)
         del life
-        _close_children(context, self)
+        self._close_children(context)
         super().close()
         settle(context)
 
@@ -78,7 +78,7 @@ class Ctx(cu.Ctx):
     @classmethod
     def _open(cls, context: Context, releaser: str) -> Self:
         context.openings += 1
-        life = Life(context, partial(_leave, context, pin=False))
+        life = Life(context, partial(cls._leave, context, pin=False))
         self = cls._wrap(context.value, life)
         self._releaser = (releaser, context.value)
         return self
@@ -109,19 +109,18 @@ class Ctx(cu.Ctx):
         super().close()
         return context.value
 
+    def _close_children(self, context: Context) -> None:
+        for reference in reversed(context.handles()):
+            child = reference() if reference else None
+            if child is not None and child._parent is self:
+                child.close()
 
-def _leave(context: Context, *, pin: bool) -> None:
-    context.is_pinned |= pin
-    context.openings -= 1
-    if not (context.openings or pin):
-        context.drop_attachments()
-
-
-def _close_children(context: Context, parent: cu.Ctx) -> None:
-    for reference in reversed([*list(context.children.values()), *buffers_in(context)]):
-        child = reference() if reference else None
-        if child is not None and child._parent is parent:
-            child.close()
+    @staticmethod
+    def _leave(context: Context, *, pin: bool) -> None:
+        context.is_pinned |= pin
+        context.openings -= 1
+        if not (context.openings or pin):
+            context.drop_attachments()
 
 
 @replaces("cuDevicePrimaryCtxRetain")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import cu
@@ -31,10 +30,15 @@ def _load(
         raise
 
 
+def _read(path: str | os.PathLike[str]) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
 @replaces("cuModuleLoad")
 def module_load(path: str | os.PathLike[str]) -> cu.Module:
     """Loads a PTX, cubin or fatbin file into the current context."""
-    return _load(generated.module_load, path, lambda: Path(path).read_bytes())
+    return _load(generated.module_load, path, lambda: _read(path))
 
 
 @replaces("cuModuleLoadData")

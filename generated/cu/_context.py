@@ -45,6 +45,8 @@ class Context:
         """Those of the streams that belong to others."""
         self.children: dict[int, Any] = {}
         """By the id of each `Life` in it: a weak reference to its handle, or None."""
+        self.allocators: set[Any] = set()
+        """Those that are open, or whose memory is still in use. They list their buffers."""
         self.attachments: dict[object, Any] = {}
         self.openings = 0
         self.is_pinned = False
@@ -70,6 +72,11 @@ class Context:
                 fresh.close()
         attachment: _A = self.attachments[key]
         return attachment
+
+    def handles(self) -> list[Any]:
+        """Weak references to the handles that were made in it, among `None`s."""
+        buffers = [ref for each in list(self.allocators) for ref in each.buffers()]
+        return [*list(self.children.values()), *buffers]
 
     def drop_attachments(self) -> None:
         while self.attachments:

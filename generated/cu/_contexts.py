@@ -6,7 +6,7 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import partial
 
-from ._allocator import Allocator, buffers_in
+from ._allocator import Allocator
 from ._api.device import device_get_mem_pool
 from ._api.malloc_async import mem_pool_set_access
 from ._context import Context, context_of, lock, retained_primary
@@ -22,20 +22,6 @@ from ._structs import MemAccessDesc, MemLocation
 
 _retained: dict[int, list[Ctx]] = {}
 """By device: what `device_primary_ctx_retain` gave, for its release to close."""
-
-
-def _leave(context: Context, *, pin: bool) -> None:
-    context.is_pinned |= pin
-    context.openings -= 1
-    if not (context.openings or pin):
-        context.drop_attachments()
-
-
-def _close_children(context: Context, parent: Ctx) -> None:
-    for reference in reversed([*list(context.children.values()), *buffers_in(context)]):
-        child = reference() if reference else None
-        if child is not None and child._parent is parent:
-            child.close()
 
 
 def device_primary_ctx_retain(device: Device) -> Ctx:

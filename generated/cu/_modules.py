@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ._api import module as generated
@@ -33,9 +32,14 @@ def _load(
         raise
 
 
+def _read(path: str | os.PathLike[str]) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def module_load(path: str | os.PathLike[str]) -> Module:
     """Loads a PTX, cubin or fatbin file into the current context."""
-    return _load(generated.module_load, path, lambda: Path(path).read_bytes())
+    return _load(generated.module_load, path, lambda: _read(path))
 
 
 def module_load_data(image: str | HostMemory) -> Module:

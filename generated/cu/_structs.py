@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, TYPE_CHECKING
 
 from ._callbacks import Callback, Pointed
 from ._enums import (
@@ -61,7 +61,6 @@ from ._enums import (
     SynchronizationPolicy,
     TextureFlags,
 )
-from ._extents import _check_copy, _check_memset, _require
 from ._handles import (
     Array,
     AsyncCallbackHandle,
@@ -83,7 +82,6 @@ from ._handles import (
     Stream,
 )
 from ._kernel_arguments import KernelArgument, KernelArguments
-from ._kernel_nodes import _require_context
 from ._kinds import (
     ADDRESS,
     Converted,
@@ -96,9 +94,19 @@ from ._kinds import (
     UINT64,
     UINT8,
 )
+from ._lazy import import_on_use
 from ._pointer import HostPtr
 from ._spans import DeviceMemory, HostMemory, Memory, extent, require_bytes
 from ._struct import Counted, Field, Opaque, Plain, Struct, field
+
+if TYPE_CHECKING:
+    from . import _extents, _kernel_nodes
+else:
+    import_on_use(
+        globals(),
+        _extents="_extents",
+        _kernel_nodes="_kernel_nodes",
+    )
 
 
 class Uuid(Opaque, size=16, alignment=1):
@@ -311,7 +319,7 @@ class KernelNodeParams(Struct, size=72, alignment=8):
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
     def _validate(self, name: str) -> None:
-        _require_context()
+        _kernel_nodes._require_context()
 
 
 class KernelNodeParamsV3(Struct, size=72, alignment=8):
@@ -333,7 +341,7 @@ class KernelNodeParamsV3(Struct, size=72, alignment=8):
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
     def _validate(self, name: str) -> None:
-        _require_context()
+        _kernel_nodes._require_context()
 
 
 class MemsetNodeParams(Struct, size=40, alignment=8):
@@ -350,7 +358,7 @@ class MemsetNodeParams(Struct, size=40, alignment=8):
     height: Plain[int] = field(32, UINT64)
 
     def _validate(self, name: str) -> None:
-        _check_memset(self, name)
+        _extents._check_memset(self, name)
 
 
 class MemsetNodeParamsV2(Struct, size=48, alignment=8):
@@ -368,7 +376,7 @@ class MemsetNodeParamsV2(Struct, size=48, alignment=8):
     ctx: Plain[Ctx | None] = field(40, Ctx)
 
     def _validate(self, name: str) -> None:
-        _check_memset(self, name)
+        _extents._check_memset(self, name)
 
 
 HOST_FN_CALLBACK = Callback(None)
@@ -639,7 +647,7 @@ class Memcpy2D(Struct, size=128, alignment=8):
     height: Plain[int] = field(120, UINT64)
 
     def _validate(self, name: str) -> None:
-        _check_copy(self, name)
+        _extents._check_copy(self, name)
 
 
 class Memcpy3D(Struct, size=200, alignment=8):
@@ -677,7 +685,7 @@ class Memcpy3D(Struct, size=200, alignment=8):
     depth: Plain[int] = field(192, UINT64)
 
     def _validate(self, name: str) -> None:
-        _check_copy(self, name)
+        _extents._check_copy(self, name)
 
 
 class Memcpy3DPeer(Struct, size=200, alignment=8):
@@ -717,7 +725,7 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     depth: Plain[int] = field(192, UINT64)
 
     def _validate(self, name: str) -> None:
-        _check_copy(self, name)
+        _extents._check_copy(self, name)
 
 
 class MemcpyNodeParams(Struct, size=216, alignment=8):
@@ -806,7 +814,7 @@ class ResourceDescLinear(Struct, size=24, alignment=8):
     size_in_bytes: Plain[int] = field(16, UINT64)
 
     def _validate(self, name: str) -> None:
-        _require(self, "dev_ptr", self.size_in_bytes, name)
+        _extents._require(self, "dev_ptr", self.size_in_bytes, name)
 
 
 class ResourceDescPitch2D(Struct, size=40, alignment=8):
@@ -821,7 +829,7 @@ class ResourceDescPitch2D(Struct, size=40, alignment=8):
     pitch_in_bytes: Plain[int] = field(32, UINT64)
 
     def _validate(self, name: str) -> None:
-        _require(
+        _extents._require(
             self, "dev_ptr", extent(self.pitch_in_bytes, self.width, self.height), name
         )
 
@@ -1303,7 +1311,9 @@ class Memcpy3DBatchOp(Struct, size=112, alignment=8):
         for side, ptr in pointers.items():
             row, rows = ptr.row_length or size.width, ptr.layer_height or size.height
             height = rows * (size.depth - 1) + size.height if size.depth else 0
-            _require(ptr, "ptr", extent(row, size.width, height), f"{name}.{side}.ptr")
+            _extents._require(
+                ptr, "ptr", extent(row, size.width, height), f"{name}.{side}.ptr"
+            )
 
 
 class MemAllocNodeParams(Struct, size=120, alignment=8):
@@ -1552,9 +1562,9 @@ class MemDecompressParams(Struct, size=64, alignment=8):
     algo: Plain[MemDecompressAlgorithm] = field(40, MemDecompressAlgorithm)
 
     def _validate(self, name: str) -> None:
-        _require(self, "src", self.src_num_bytes, name)
-        _require(self, "dst", self.dst_num_bytes, name)
-        _require(self, "dst_act_bytes", 4, name)
+        _extents._require(self, "src", self.src_num_bytes, name)
+        _extents._require(self, "dst", self.dst_num_bytes, name)
+        _extents._require(self, "dst_act_bytes", 4, name)
 
 
 class CliqueInfo(Struct, size=8, alignment=4):

@@ -37,10 +37,15 @@ class Source:
         return self._bytes[slice(*self.range(node))]
 
     def text(self, span: Span, edits: Iterable[Edit] = ()) -> str:
-        text = self._bytes[span.start : span.end]
-        for start, end, new in sorted(edits, reverse=True):
-            text = text[: start - span.start] + new + text[end - span.start :]
-        return (span.indent + text).decode()
+        return span.indent.decode() + self.edited(edits, span.start, span.end)
+
+    def edited(
+        self, edits: Iterable[Edit], start: int = 0, end: int | None = None
+    ) -> str:
+        text = self._bytes[start:end]
+        for first, last, new in sorted(edits, reverse=True):
+            text = text[: first - start] + new + text[last - start :]
+        return text.decode()
 
     def comments_above(self, span: Span) -> str:
         end = self._starts[span.node.lineno - 1]

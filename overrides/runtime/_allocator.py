@@ -108,7 +108,7 @@ class Allocator:
         self.requests: dict[object, tuple[Layout, Shelf]] = {}
         """By a shape, a dtype and a stream's queue: what they meant the last time."""
         self._shelves: dict[Queue, dict[int, Shelf]] = {}
-        self._may_reuse_legacy = False
+        self._may_reuse_legacy = self._is_closed = False
         self._lots: dict[int, Lot] = {}
         """By address: all that the driver has given, and not yet got back."""
         self._life: Life | None = Life(context)
@@ -119,6 +119,10 @@ class Allocator:
         queue = self.stream._life.queue
         assert queue is not None
         self.queue = queue
+        context.allocators.add(self)
+
+    def buffers(self) -> list[weakref.ref[Any] | None]:
+        return [lot.buffer for lot in list(self._lots.values())]
 
     def take(self, size: int, home: Queue) -> Lot:
         """A lot from the cache, or else from the driver."""
@@ -188,8 +192,8 @@ class Allocator:
     def forget(self, address: int) -> None:
         """Notes that a lot has gone. After `close`, the pool goes with the last."""
         self._lots.pop(address, None)
-        if self in _closing and not self._lots:
-            _closing.discard(self)
+        if self._is_closed and not self._lots:
+            self.context.allocators.discard(self)
             if self.pool is not None:
                 self.pool.close()
             self._life = None
@@ -227,19 +231,8 @@ class Allocator:
     def close(self) -> None:
         self.flush()
         self.stream.close()
-        _closing.add(self)
+        self._is_closed = True
         self.forget(0)
-
-
-_closing: set[Allocator] = set()
-"""Those whose pools wait for lots that are still in use."""
-
-
-def buffers_in(context: Context) -> list[weakref.ref[Any] | None]:
-    """The pooled buffers, which are not among the context's `children`."""
-    allocators = [context.attachments.get(Allocator), *_closing]
-    ours = [each for each in allocators if each and each.context is context]
-    return [lot.buffer for each in ours for lot in list(each._lots.values())]
 
 
 def _make_pool(device: int, reserve: int) -> cu.MemoryPool | None:

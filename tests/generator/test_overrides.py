@@ -62,6 +62,18 @@ ODD = {
     "enums": (
         "_ONE = 1\n\n\nclass Stream(cu.Stream):\n    def enums(self):\n        return _ONE\n"
     ),
+    "late": (
+        "from typing import cast, get_type_hints\nfrom cu._api import graph as g\n"
+        "from cu._kinds import INT32\n_N = 2\n"
+        "class Stream(cu.Stream):\n"
+        "    @property\n    def init(self): return 1\n"
+        "    @init.setter\n    def init(self, value): pass\n"
+        "    def late(self, _N=_N, b: 'list[cu.Buffer]' = ()) -> cu.Uuid:\n"
+        "        hints = get_type_hints(cu.Stream.late)\n"
+        "        assert hints == {'b': list[cu.Buffer], 'return': cu.Uuid}\n"
+        "        assert f'{g.graph_create}' == str(cast('cu.Buffer', cu.graph_create))\n"
+        "        return [_N * g for g in [INT32.size]][0] - 7\n"
+    ),
     "marked": (
         "from genlib.override import replaces as instead_of\n"
         "class Stream(cu.Stream):\n"
@@ -142,7 +154,19 @@ def test_every_comment_survives_in_its_place(shop):
     )
     assert re.findall(r"# (\d+)", texts["_notes.py"]) == ["1", "2", "10", "11"]
     assert re.findall(r"# (\d+)", texts["_handles.py"]) == list("3456789")
-    assert "        poke(min(n, LIMIT))\n        # 7\n" in texts["_handles.py"]
+    assert ".poke(min(n, _notes.LIMIT))\n        # 7\n" in texts["_handles.py"]
+
+
+def test_a_local_name_may_not_hide_the_module_that_a_method_uses(shop):
+    method = """
+        LIMIT = 3
+
+        class Ctx(cu.Ctx):
+            def prod(self, _notes):
+                return LIMIT
+    """
+    with pytest.raises(Failure, match=r"notes.py:4: .*`_notes` hides .* `LIMIT`"):
+        merged(shop, notes=method)
 
 
 def test_an_override_is_never_run_and_outlasts_regeneration(shop):

@@ -1,0 +1,110 @@
+"""Imports most of the package only when a program first uses it.
+
+Python specializes the lookup of a module's attribute only if the module has no
+`__getattr__`. So whatever here stands in for something steps aside once it can.
+"""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from cu._context import all_contexts
+from cu._garbage import collection
+
+_PATIENCE = 2000
+"""After so many lookups, a program is taken to be one that minds their cost."""
+
+_package = sys.modules[str(__package__)]
+_deferred: list[str] = []
+"""The modules that may not have been imported yet."""
+_homes: dict[str, str] = {}
+"""The module of each name that the package is yet to have."""
+
+
+def _load(path: str) -> ModuleType:
+    """The module `path`, such as "_api.mem"."""
+    module = _package
+    for name in path.split("."):
+        # A parent gets a module once that has run, and unlike `sys.modules` still has
+        # it while the interpreter shuts down.
+        module = vars(module).get(name) or import_module(f"{module.__name__}.{name}")
+    return module
+
+
+class _StandIn:
+    """A global that puts the module in its own place when it is first used."""
+
+    def __init__(self, namespace: dict[str, Any], alias: str, path: str) -> None:
+        self.__place = namespace, alias, path
+
+    def __getattr__(self, name: str) -> Any:
+        # `inspect` and `doctest` probe whatever they find in a module.
+        if name.startswith("__"):
+            raise AttributeError(name)
+        namespace, alias, path = self.__place
+        module = namespace[alias] = _load(path)
+        return getattr(module, name)
+
+
+def import_on_use(namespace: dict[str, Any], /, **paths: str) -> None:
+    """Binds each keyword in `namespace` to a module of the package."""
+    _deferred.extend(paths.values())
+    for alias, path in paths.items():
+        namespace[alias] = _StandIn(namespace, alias, path)
+
+
+def export_on_use(names: Mapping[str, Sequence[str]]) -> None:
+    """Makes the `names` of each module the package's.
+
+    They stay out of its namespace, where their uses could not be counted, until
+    `load_all` puts all of them there.
+    """
+    _deferred.extend(names)
+    _homes.update({name: path for path in names for name in names[path]})
+    lookups, found = 0, dict[str, Any]()
+
+    def __getattr__(name: str) -> Any:
+        nonlocal lookups
+        if name not in found:
+            if name not in _homes:
+                message = f"module {__package__!r} has no attribute {name!r}"
+                raise AttributeError(message, name=name, obj=_package)
+            found[name] = getattr(_load(_homes[name]), name)
+        lookups += 1
+        if lookups > _PATIENCE and not (collection.is_running or sys.is_finalizing()):
+            load_all()
+        return found[name]
+
+    def __dir__() -> list[str]:
+        return list({*vars(_package), *_homes})
+
+    vars(_package).update(__getattr__=__getattr__, __dir__=__dir__)
+
+
+def load_all() -> None:
+    """Imports all that was put off, which leaves the package an ordinary module."""
+    namespace = vars(_package)
+    if "__getattr__" in namespace:
+        modules = {path: _load(path) for path in _deferred}
+        for name, path in _homes.items():
+            # What a program has put there, as a test's mock, stays.
+            namespace.setdefault(name, getattr(modules[path], name))
+        namespace.pop("__getattr__", None)
+        namespace.pop("__dir__", None)
+
+
+@atexit.register
+def _provide_for_finalizers() -> None:
+    """A program's `__del__` may use its handles later, when nothing can be imported."""
+    if "__getattr__" in vars(_package) and all_contexts():
+        classes = {*map(type, gc.get_objects())}
+        homes = {str(cls.__module__) for cls in classes if hasattr(cls, "__del__")}
+        others = {home for home in homes if not home.startswith(f"{__package__}.")}
+        if {home.partition(".")[0] for home in others} - sys.stdlib_module_names:
+            load_all()
