@@ -12,6 +12,7 @@ from typing import Any
 from ._block import Block, Referent
 from ._cells import Cell, Cells
 from ._kinds import ADDRESS, Kind, kind_of, point
+from ._lazy import load_all
 from ._life import Life
 from ._release import this_thread
 
@@ -47,6 +48,8 @@ class Callback(Kind):
         """The C function that calls `function`, and the life that it lasts for."""
         if not callable(function):
             raise TypeError(f"`{name}` must be callable, not {type(function).__name__}")
+        # So that nothing is first imported on the driver's thread.
+        load_all()
         thunk = self._c_type(lambda *words: self._run(function, words))
         life = Life(payload=(function, thunk))
         life.calls_back = True
