@@ -19,6 +19,7 @@ LAZY = "_lazy"
 _GENERATED_ROOTS = (HANDLES, "_enums", "_errors")
 _WRITTEN_ROOTS = (LAZY, "_deprecation", "_enum", "_handle", "_pointer", "_spans")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_SPACES = {code: " " for code in range(128) if not f"_{chr(code)}".isidentifier()}
 _WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")
 
 
@@ -54,29 +55,25 @@ class Deferrals:
         self._modules = {module.name: module for module in modules}
         self.eager = self._imported_by([*_GENERATED_ROOTS, *_WRITTEN_ROOTS])
         """The modules that `import cu` loads."""
-        self._late = self._detours(names)
+        self._names = names
 
     def detours(self, module: Module, member: Chunk) -> tuple[Detour, ...]:
         """One for each word of `member` that may be the name of something late."""
-        words, late = {*_WORD.findall(member.text)}, self._late
-        if (given := member.imports) is not None:
-            late = self._detours({word: given[word] for word in given.keys() & words})
-        found = (late[word] for word in sorted(late.keys() & words))
-        return tuple(each for each in found if each.path != module.name)
-
-    def _detours(self, names: Mapping[str, Import]) -> dict[str, Detour]:
-        return {
-            name: Detour(name, path, origin.name * (path == origin.module[1:]))
-            for name, origin in names.items()
-            if (path := self._path(origin)) and path not in self.eager
-        }
+        names = self._names if member.imports is None else member.imports
+        words = names.keys() & member.text.translate(_SPACES).split()
+        paths = ((word, self._path(names[word])) for word in sorted(words))
+        return tuple(
+            Detour(word, path, names[word].name * (path == names[word].module[1:]))
+            for word, path in paths
+            if path and path not in self.eager and path != module.name
+        )
 
     def _path(self, origin: Import) -> str:
         """The module of the package that `origin` imports, if it does."""
         if origin.is_for_typing or not origin.module.startswith("."):
             return ""
-        paths = (f"{origin.module}.{origin.name}".lstrip("."), origin.module[1:])
-        return next((path for path in paths if path in self._modules), "")
+        inner, outer = f"{origin.module}.{origin.name}".lstrip("."), origin.module[1:]
+        return inner if inner in self._modules else outer * (outer in self._modules)
 
     def _imported_by(self, roots: Iterable[str]) -> set[str]:
         found, pending = set[str](), list(roots)
@@ -85,7 +82,7 @@ class Deferrals:
                 found.add(name)
                 given: dict[str, Import] = {}
                 for chunk in self._modules[name].chunks:
-                    given.update(chunk.imports or {})
+                    given |= chunk.imports or {}
                 pending += map(self._path, given.values())
         return found
 

@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import NamedTuple
+from operator import attrgetter
 
 from .cache import cache_key, recall, remember
 from .deferring import LAZY, Deferrals, Detour, Unreachable, with_detours
@@ -34,6 +34,7 @@ _CODE = (
     "merge/spans.py",
 )
 _BUILT_IN = frozenset(dir(builtins))
+_SPELLING = attrgetter("module", "name", "alias")
 
 
 class Undefined(Exception):
@@ -44,25 +45,14 @@ class Undefined(Exception):
         self.chunk, self.name = chunk, name
 
 
-class _Draft(NamedTuple):
-    """All that the layout of a chunk depends on."""
+_Draft = tuple[str, bool, tuple[Detour, ...]]
+"""What the layout of a chunk depends on: its text, if genlib wrote it, its detours."""
+_Laid = tuple[str, tuple[str, ...], str]
+"""A chunk's text, the global names that it reads, and what is wrong with it.
 
-    text: str
-    is_generated: bool
-    detours: tuple[Detour, ...] = ()
-
-
-class _Laid(NamedTuple):
-    text: str
-    reads: frozenset[str]
-    """The global names that it needs."""
-    fault: str = ""
-
-
-class _Part(NamedTuple):
-    chunk: Chunk
-    is_member: bool
-    draft: _Draft
+These are plain tuples, of which a pickle holds thousands at little cost."""
+_Part = tuple[Chunk, bool, _Draft]
+"""A chunk, whether it is a member, and its draft."""
 
 
 def lay_out(
@@ -70,11 +60,11 @@ def lay_out(
 ) -> dict[str, str]:
     """The text of each module. `names` tells where generated text finds its names."""
     parts = {module.name: list(_parts(module, deferrals)) for module in modules}
-    drafts = {part.draft for each in parts.values() for part in each}
+    drafts = {draft for each in parts.values() for _, _, draft in each}
     key = cache_key([], _CODE)
     known: dict[_Draft, _Laid] = recall("layout", key) or {}
-    new = sorted(drafts - known.keys(), key=lambda draft: -len(draft.text))
-    laid = {draft: known[draft] for draft in drafts & known.keys()}
+    new = sorted(drafts - known.keys(), key=lambda draft: -len(draft[0]))
+    laid = {draft: each for draft, each in known.items() if draft in drafts}
     if new:
         # Imports black once, before any workers are forked.
         format_python("")
@@ -87,26 +77,27 @@ def lay_out(
 
 def _parts(module: Module, deferrals: Deferrals) -> Iterator[_Part]:
     for chunk in module.chunks:
-        yield _Part(chunk, False, _Draft(chunk.text, chunk.imports is None))
+        yield chunk, False, (chunk.text, chunk.imports is None, ())
         for each in chunk.members:
             detours = deferrals.detours(module, each)
-            yield _Part(each, True, _Draft(each.text, each.imports is None, detours))
+            yield each, True, (each.text, each.imports is None, detours)
 
 
 def _lay_chunk(draft: _Draft) -> _Laid:
-    lines = draft.text.split("\n")
-    code = [line for line in lines if line.strip()[:1] not in ("", "#")]
+    text, is_generated, detours = draft
+    code = [line for line in text.split("\n") if line.strip()[:1] not in ("", "#")]
     is_member = bool(code) and code[0][0].isspace()
-    source = "class _:\n" * is_member + draft.text.strip("\n") + "\n"
+    source = "class _:\n" * is_member + text.strip("\n") + "\n"
     tree = ast.parse(source)
     try:
-        source = with_detours(source, tree, draft.detours) if draft.detours else source
+        source = with_detours(source, tree, detours) if detours else source
     except Unreachable as fault:
-        return _Laid("", frozenset(), str(fault))
+        return "", (), str(fault)
     # black goes over a text a second time unless it is exactly what it would write.
-    source = format_python(folded(source) if draft.is_generated else source)
+    source = format_python(folded(source) if is_generated else source)
     body = source.partition("\n")[2] if is_member else source
-    return _Laid(body.strip("\n"), frozenset(Scope(tree.body).reads))
+    reads = map(sys.intern, sorted(Scope(tree.body).reads))
+    return body.strip("\n"), tuple(reads), ""
 
 
 def _needs(
@@ -118,23 +109,30 @@ def _needs(
     own = {name for chunk in module.chunks for name in chunk.names}
     needs: dict[str, Import] = {}
     places: dict[str, Place | None] = {}
+    # Generated text finds a name where it found it before.
+    settled = set(own)
     for chunk, is_member, draft in parts:
-        _, reads, fault = laid[draft]
+        (_, is_generated, detours), (_, reads, fault) = draft, laid[draft]
         if fault:
             raise Failure(chunk.place, fault)
+        if is_generated and settled.issuperset(reads):
+            continue
         given = chunk.imports or {}
         dotted = {name: given[name] for name in given if "." in name}
-        late = {detour.alias: detour.origin for detour in draft.detours}
-        for name in sorted(reads - own):
+        late = {detour.alias: detour.origin for detour in detours}
+        for name in reads:
+            if name in (settled if is_generated else own):
+                continue
             origin = late.get(name) or given.get(name)
             # An override's `TimeoutError` is Python's, not the package's.
-            if origin is None and (chunk.imports is None or name not in _BUILT_IN):
+            if origin is None and (is_generated or name not in _BUILT_IN):
                 # What a spliced member reads beyond its file's names is its class's.
-                is_spliced = is_member and chunk.imports is not None
+                is_spliced = is_member and not is_generated
                 origin = (not is_spliced and names.get(name)) or RUNTIME.get(name)
-            if not (origin or name in _BUILT_IN or chunk.imports is not None):
+            if is_generated and not (origin or name in _BUILT_IN):
                 raise Undefined(chunk, name)
-            if origin and needs.setdefault(name, origin) != origin:
+            known = origin and needs.setdefault(name, origin)
+            if known is not origin and known != origin:
                 message = f"`{name}` means something else at {places[name]}"
                 advice = f"both end up in the module `{module.name}`, so rename one"
                 raise Failure(chunk.place, f"{message}; {advice}")
@@ -142,9 +140,9 @@ def _needs(
                 needs[name] = origin
             places.setdefault(name, chunk.place)
             if dotted:
-                needs.update(
-                    (n, o) for n, o in dotted.items() if n.startswith(f"{name}.")
-                )
+                inside = (n for n in dotted if n.startswith(f"{name}."))
+                needs.update({n: dotted[n] for n in inside})
+        settled.update(reads if is_generated else ())
     return needs
 
 
@@ -155,7 +153,7 @@ def _module(
     laid: Mapping[_Draft, _Laid],
 ) -> str:
     needs, depth = _needs(module, parts, names, laid), module.name.count(".")
-    paths = {each.alias: each.path for part in parts for each in part.draft.detours}
+    paths = {d.alias: d.path for _, _, (_, _, detours) in parts for d in detours}
     late = [f'{n}="{paths[n]}",' for n in sorted(paths.keys() & needs.keys())]
     for_typing = [origin for origin in needs.values() if origin.is_for_typing]
     top = [origin for origin in needs.values() if not origin.is_for_typing]
@@ -168,7 +166,7 @@ def _module(
         head.append(typing_block(for_typing, call * bool(late), depth))
     body = ""
     for _, is_member, draft in parts:
-        text = laid[draft].text
+        text = laid[draft][0]
         is_doc = is_member and text.lstrip().startswith('"""')
         body += "\n" * (1 if is_doc else 2 if is_member else 3) + text
     body = body.lstrip("\n")
@@ -196,10 +194,10 @@ def import_blocks(
     """The import statements, as black and isort would leave them."""
     by_module = defaultdict[str, list[str]](list)
     blocks = defaultdict[int, list[str]](list)
-    for origin in sorted(set(origins)):
-        module, alias = origin.module, f" as {origin.alias}" * bool(origin.alias)
-        if origin.name:
-            by_module[module].append(origin.name + alias)
+    for module, name, alias in sorted(set(map(_SPELLING, origins))):
+        alias = alias and f" as {alias}"
+        if name:
+            by_module[module].append(name + alias)
         else:
             blocks[_section(module)].append(f"import {module}{alias}")
     for module, names in by_module.items():

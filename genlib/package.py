@@ -2,7 +2,7 @@
 
 import builtins
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,12 +73,13 @@ class Package:
     def files(self) -> dict[str, str]:
         """The text of each file, by its path in the package."""
         merged, release = self.merged, self.api.header.release
-        names = {
-            name: Import(f".{module.name}", name)
+        homes = {
+            name: module.name
             for module in merged.modules
             for chunk in module.chunks
             for name in (chunk.names if chunk.imports is None else ())
-        } | {n: Import(f".{e.module}", n) for n, e in merged.exports.items()}
+        } | {name: export.module for name, export in merged.exports.items()}
+        names = {name: Import(f".{home}", name) for name, home in homes.items()}
         deferrals = Deferrals(merged.modules, RUNTIME | names)
         try:
             texts = lay_out(merged.modules, names, deferrals)
@@ -91,7 +92,7 @@ class Package:
         files["_api/__init__.py"] = (
             banner("One module for each section of cuda.h.") + "\n"
         )
-        files["__init__.py"] = self._init(deferrals.eager)
+        files["__init__.py"] = self._init(names, deferrals.eager)
         files["py.typed"] = f"# {MARK}.\n"
         files["INDEX.md"] = "\n".join(self._index()) + "\n"
         files["TODO.md"] = self.api.report.markdown(release)
@@ -99,9 +100,9 @@ class Package:
         files[MANIFEST] = f"# {MARK}: the files that it may later remove.\n{listed}"
         return files
 
-    def _init(self, eager: Container[str]) -> str:
+    def _init(self, imports: Mapping[str, Import], eager: Container[str]) -> str:
         exports = dict(sorted(self.merged.exports.items()))
-        origins = {name: Import(f".{e.module}", name) for name, e in exports.items()}
+        origins = {name: imports[name] for name in exports}
         late = defaultdict[str, list[str]](list)
         for name, export in exports.items():
             if export.module not in eager:

@@ -12,7 +12,7 @@ WIDTH = 88
 _DEFINITION = re.compile(r"(\s*+#.*+)*+\s*+(@|(async|def|class)\s)")
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Import:
     """`from module import name as alias`. A module of the package starts with "."."""
 
@@ -53,7 +53,8 @@ def is_definition(text: str) -> bool:
 
 
 def indent(lines: Iterable[str]) -> str:
-    return textwrap.indent("\n".join(lines), "    ")
+    rows = "\n".join(lines).split("\n")
+    return "\n".join([f"    {row}" if row.strip() else row for row in rows])
 
 
 def docstring(*paragraphs: str, depth: int = 1) -> str:
