@@ -1,4 +1,4 @@
-"""`warnings.deprecated`, which Python has only from 3.13 on."""
+"""Marks what is deprecated, and warns of each such function once in a process."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ import sys
 import warnings
 from typing import TYPE_CHECKING
 
+warned: set[str] = set()
+"""What has been warned of. A warning that was raised as an error does not count."""
+
 if TYPE_CHECKING:
     from typing_extensions import deprecated as deprecated
 else:
-
+    # Python has `warnings.deprecated` only from 3.13 on, and that warns at every call.
     def deprecated(message, *, category=DeprecationWarning):
         def decorate(function):
             @functools.wraps(function)
@@ -23,6 +26,13 @@ else:
             return marked
 
         return decorate
+
+
+def warn_of(function: str) -> None:
+    """For a generated function, which looks in `warned` itself and needs no wrapper."""
+    message = f"CUDA has deprecated {function}"
+    warnings.warn(message, DeprecationWarning, stacklevel=_levels_to_caller())
+    warned.add(function)
 
 
 def _levels_to_caller() -> int:
