@@ -41,9 +41,8 @@ def describe(api: Api, function: Function) -> str:
     )
 
 
-def deprecation(function: Function, *, warns: bool = True) -> list[str]:
-    category = "" if warns else ", category=None"
-    decorator = f'@deprecated("CUDA has deprecated {function.name}"{category})'
+def deprecation(function: Function) -> list[str]:
+    decorator = f'@deprecated("CUDA has deprecated {function.name}", category=None)'
     return [decorator] * function.is_deprecated
 
 
@@ -86,7 +85,8 @@ def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
     body = list(_release(wrapper) if wrapper.releases else _body(wrapper))
     if locks := _locks(wrapper):
         body = [f"with {', '.join(locks)}:", indent(body)]
-    lines.append(indent([describe(api, c), *body]))
+    warning = f'if "{c.name}" not in warned:\n    warn_of("{c.name}")'
+    lines.append(indent([describe(api, c), *[warning] * c.is_deprecated, *body]))
     yield Chunk("\n".join(lines), (wrapper.name,), c.place, c.name)
 
 

@@ -69,5 +69,5 @@ def method_chunk(
         body.append(f"    {returning(visit)}")
     body.append(returning(f"{function}({', '.join(arguments)})"))
     lines = [f"@overload\n{heading(each)} ..." for each in overloads]
-    lines += [*deprecation(c, warns=False), heading(signature), indent(body)]
+    lines += [*deprecation(c), heading(signature), indent(body)]
     return Chunk(indent(lines), (method.name,), c.place, c.name, imports)

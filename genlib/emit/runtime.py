@@ -9,7 +9,7 @@ _NAMES = {
     "typing": "Any ClassVar Final Literal NamedTuple overload",
     "._callbacks": "Callback Pointed",
     "._cells": "Cell Cells Row kind_for",
-    "._deprecation": "deprecated",
+    "._deprecation": "deprecated warn_of warned",
     "._enum": "Enum Flag",
     "._error": "Error driver_error",
     "._explain": "OrNone explain newer_value shortage",

@@ -370,6 +370,7 @@ def test_deprecated_call_warns_once_at_the_line_of_its_caller(recorder):
         calls = [(case.function, case.given)]
         calls += [Case(name).method(recorder.home)] if name in METHODS else []
         for function, keywords in calls:
+            cu._deprecation.warned.clear()
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 function(**keywords)

@@ -4,14 +4,14 @@
 from __future__ import annotations
 
 from .. import _driver as driver
-from .._deprecation import deprecated
+from .._deprecation import deprecated, warn_of, warned
 from .._enums import SharedConfig
 from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handles import Ctx
 
 
-@deprecated("CUDA has deprecated cuCtxDetach")
+@deprecated("CUDA has deprecated cuCtxDetach", category=None)
 def ctx_detach(ctx: Ctx) -> None:
     """``CUresult cuCtxDetach(CUcontext ctx)``
 
@@ -21,6 +21,8 @@ def ctx_detach(ctx: Ctx) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CTX__DEPRECATED.html
     """
+    if "cuCtxDetach" not in warned:
+        warn_of("cuCtxDetach")
     try:
         (status,) = driver.cuCtxDetach(ctx._ctx)
     except Exception as cause:
@@ -29,7 +31,7 @@ def ctx_detach(ctx: Ctx) -> None:
         raise driver_error(status, "cuCtxDetach")
 
 
-@deprecated("CUDA has deprecated cuCtxGetSharedMemConfig")
+@deprecated("CUDA has deprecated cuCtxGetSharedMemConfig", category=None)
 def ctx_get_shared_mem_config() -> SharedConfig:
     """``CUresult cuCtxGetSharedMemConfig(CUsharedconfig *pConfig)``
 
@@ -40,6 +42,8 @@ def ctx_get_shared_mem_config() -> SharedConfig:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CTX__DEPRECATED.html
     """
+    if "cuCtxGetSharedMemConfig" not in warned:
+        warn_of("cuCtxGetSharedMemConfig")
     try:
         status, config = driver.cuCtxGetSharedMemConfig()
     except Exception as cause:
@@ -52,7 +56,7 @@ def ctx_get_shared_mem_config() -> SharedConfig:
     return result
 
 
-@deprecated("CUDA has deprecated cuCtxSetSharedMemConfig")
+@deprecated("CUDA has deprecated cuCtxSetSharedMemConfig", category=None)
 def ctx_set_shared_mem_config(config: SharedConfig) -> None:
     """``CUresult cuCtxSetSharedMemConfig(CUsharedconfig config)``
 
@@ -63,6 +67,8 @@ def ctx_set_shared_mem_config(config: SharedConfig) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CTX__DEPRECATED.html
     """
+    if "cuCtxSetSharedMemConfig" not in warned:
+        warn_of("cuCtxSetSharedMemConfig")
     try:
         if config.__class__ is not SharedConfig:
             config = SharedConfig._check(config, "config")

@@ -6,7 +6,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import _direct as direct, _driver as driver
-from .._deprecation import deprecated
+from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
@@ -14,7 +14,7 @@ from .._struct import new_tuple
 from .._structs import Devprop
 
 
-@deprecated("CUDA has deprecated cuDeviceGetProperties")
+@deprecated("CUDA has deprecated cuDeviceGetProperties", category=None)
 def device_get_properties(device: Device) -> Devprop:
     """``CUresult cuDeviceGetProperties(CUdevprop *prop, CUdevice dev)``
 
@@ -25,6 +25,8 @@ def device_get_properties(device: Device) -> Devprop:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE__DEPRECATED.html
     """
+    if "cuDeviceGetProperties" not in warned:
+        warn_of("cuDeviceGetProperties")
     try:
         prop = Devprop._blank()
         status = direct.cuDeviceGetProperties(prop._block.data, device._device)
@@ -43,7 +45,7 @@ class DeviceComputeCapabilityResult(NamedTuple):
     minor: int
 
 
-@deprecated("CUDA has deprecated cuDeviceComputeCapability")
+@deprecated("CUDA has deprecated cuDeviceComputeCapability", category=None)
 def device_compute_capability(device: Device) -> DeviceComputeCapabilityResult:
     """``CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice dev)``
 
@@ -54,6 +56,8 @@ def device_compute_capability(device: Device) -> DeviceComputeCapabilityResult:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE__DEPRECATED.html
     """
+    if "cuDeviceComputeCapability" not in warned:
+        warn_of("cuDeviceComputeCapability")
     try:
         status, major, minor = driver.cuDeviceComputeCapability(device._device)
     except Exception as cause:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cells
-from .._deprecation import deprecated
+from .._deprecation import deprecated, warn_of, warned
 from .._enums import MultiDeviceLaunchFlags, SharedConfig
 from .._error import driver_error
 from .._explain import OrNone, explain
@@ -21,7 +21,7 @@ from .._structs import LaunchParams
 from .._uses import Uses
 
 
-@deprecated("CUDA has deprecated cuFuncSetBlockShape")
+@deprecated("CUDA has deprecated cuFuncSetBlockShape", category=None)
 def func_set_block_shape(function: Function, x: int, y: int, z: int) -> None:
     """``CUresult cuFuncSetBlockShape(CUfunction hfunc, int x, int y, int z)``
 
@@ -32,6 +32,8 @@ def func_set_block_shape(function: Function, x: int, y: int, z: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuFuncSetBlockShape" not in warned:
+        warn_of("cuFuncSetBlockShape")
     try:
         (status,) = driver.cuFuncSetBlockShape(
             function._function, as_int(x), as_int(y), as_int(z)
@@ -49,7 +51,7 @@ def func_set_block_shape(function: Function, x: int, y: int, z: int) -> None:
         raise driver_error(status, "cuFuncSetBlockShape")
 
 
-@deprecated("CUDA has deprecated cuFuncSetSharedSize")
+@deprecated("CUDA has deprecated cuFuncSetSharedSize", category=None)
 def func_set_shared_size(function: Function, nbytes: int) -> None:
     """``CUresult cuFuncSetSharedSize(CUfunction hfunc, unsigned int bytes)``
 
@@ -60,6 +62,8 @@ def func_set_shared_size(function: Function, nbytes: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuFuncSetSharedSize" not in warned:
+        warn_of("cuFuncSetSharedSize")
     try:
         (status,) = driver.cuFuncSetSharedSize(function._function, as_int(nbytes))
     except Exception as cause:
@@ -73,7 +77,7 @@ def func_set_shared_size(function: Function, nbytes: int) -> None:
         raise driver_error(status, "cuFuncSetSharedSize")
 
 
-@deprecated("CUDA has deprecated cuParamSetSize")
+@deprecated("CUDA has deprecated cuParamSetSize", category=None)
 def param_set_size(function: Function, numbytes: int) -> None:
     """``CUresult cuParamSetSize(CUfunction hfunc, unsigned int numbytes)``
 
@@ -84,6 +88,8 @@ def param_set_size(function: Function, numbytes: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuParamSetSize" not in warned:
+        warn_of("cuParamSetSize")
     try:
         (status,) = driver.cuParamSetSize(function._function, as_int(numbytes))
     except Exception as cause:
@@ -97,7 +103,7 @@ def param_set_size(function: Function, numbytes: int) -> None:
         raise driver_error(status, "cuParamSetSize")
 
 
-@deprecated("CUDA has deprecated cuParamSeti")
+@deprecated("CUDA has deprecated cuParamSeti", category=None)
 def param_seti(function: Function, offset: int, value: int) -> None:
     """``CUresult cuParamSeti(CUfunction hfunc, int offset, unsigned int value)``
 
@@ -108,6 +114,8 @@ def param_seti(function: Function, offset: int, value: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuParamSeti" not in warned:
+        warn_of("cuParamSeti")
     try:
         (status,) = driver.cuParamSeti(
             function._function, as_int(offset), as_int(value)
@@ -124,7 +132,7 @@ def param_seti(function: Function, offset: int, value: int) -> None:
         raise driver_error(status, "cuParamSeti")
 
 
-@deprecated("CUDA has deprecated cuParamSetf")
+@deprecated("CUDA has deprecated cuParamSetf", category=None)
 def param_setf(function: Function, offset: int, value: float) -> None:
     """``CUresult cuParamSetf(CUfunction hfunc, int offset, float value)``
 
@@ -135,6 +143,8 @@ def param_setf(function: Function, offset: int, value: float) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuParamSetf" not in warned:
+        warn_of("cuParamSetf")
     try:
         (status,) = driver.cuParamSetf(function._function, as_int(offset), value)
     except Exception as cause:
@@ -149,7 +159,7 @@ def param_setf(function: Function, offset: int, value: float) -> None:
         raise driver_error(status, "cuParamSetf")
 
 
-@deprecated("CUDA has deprecated cuParamSetv")
+@deprecated("CUDA has deprecated cuParamSetv", category=None)
 def param_setv(function: Function, offset: int, data: HostMemory) -> None:
     """``CUresult cuParamSetv(CUfunction hfunc, int offset, void *ptr, unsigned int
     numbytes)``
@@ -161,6 +171,8 @@ def param_setv(function: Function, offset: int, data: HostMemory) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuParamSetv" not in warned:
+        warn_of("cuParamSetv")
     uses = Uses()
     try:
         INT32._check(offset, "offset")
@@ -176,7 +188,7 @@ def param_setv(function: Function, offset: int, data: HostMemory) -> None:
         raise driver_error(status, "cuParamSetv")
 
 
-@deprecated("CUDA has deprecated cuLaunch")
+@deprecated("CUDA has deprecated cuLaunch", category=None)
 def launch(function: Function) -> None:
     """``CUresult cuLaunch(CUfunction f)``
 
@@ -188,6 +200,8 @@ def launch(function: Function) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuLaunch" not in warned:
+        warn_of("cuLaunch")
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
@@ -199,7 +213,7 @@ def launch(function: Function) -> None:
         raise driver_error(status, "cuLaunch")
 
 
-@deprecated("CUDA has deprecated cuLaunchGrid")
+@deprecated("CUDA has deprecated cuLaunchGrid", category=None)
 def launch_grid(function: Function, grid_width: int, grid_height: int) -> None:
     """``CUresult cuLaunchGrid(CUfunction f, int grid_width, int grid_height)``
 
@@ -211,6 +225,8 @@ def launch_grid(function: Function, grid_width: int, grid_height: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuLaunchGrid" not in warned:
+        warn_of("cuLaunchGrid")
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
@@ -230,7 +246,7 @@ def launch_grid(function: Function, grid_width: int, grid_height: int) -> None:
         raise driver_error(status, "cuLaunchGrid")
 
 
-@deprecated("CUDA has deprecated cuLaunchGridAsync")
+@deprecated("CUDA has deprecated cuLaunchGridAsync", category=None)
 def launch_grid_async(
     function: Function, grid_width: int, grid_height: int, stream: Stream | None = None
 ) -> None:
@@ -246,6 +262,8 @@ def launch_grid_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuLaunchGridAsync" not in warned:
+        warn_of("cuLaunchGridAsync")
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
@@ -266,7 +284,7 @@ def launch_grid_async(
         raise driver_error(status, "cuLaunchGridAsync")
 
 
-@deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice")
+@deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice", category=None)
 def launch_cooperative_kernel_multi_device(
     launch_params_list: Sequence[LaunchParams],
     flags: MultiDeviceLaunchFlags | Literal[0] = 0,
@@ -283,6 +301,8 @@ def launch_cooperative_kernel_multi_device(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuLaunchCooperativeKernelMultiDevice" not in warned:
+        warn_of("cuLaunchCooperativeKernelMultiDevice")
     uses = Uses()
     try:
         launch_params_list_cells = uses.block(
@@ -302,7 +322,7 @@ def launch_cooperative_kernel_multi_device(
         raise driver_error(status, "cuLaunchCooperativeKernelMultiDevice")
 
 
-@deprecated("CUDA has deprecated cuParamSetTexRef")
+@deprecated("CUDA has deprecated cuParamSetTexRef", category=None)
 def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None:
     """``CUresult cuParamSetTexRef(CUfunction hfunc, int texunit, CUtexref hTexRef)``
 
@@ -313,6 +333,8 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuParamSetTexRef" not in warned:
+        warn_of("cuParamSetTexRef")
     with lock_of(tex_ref):
         uses = Uses()
         try:
@@ -334,7 +356,7 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
         source.keep("cuParamSetTexRef", uses.lives)
 
 
-@deprecated("CUDA has deprecated cuFuncSetSharedMemConfig")
+@deprecated("CUDA has deprecated cuFuncSetSharedMemConfig", category=None)
 def func_set_shared_mem_config(function: Function, config: SharedConfig) -> None:
     """``CUresult cuFuncSetSharedMemConfig(CUfunction hfunc, CUsharedconfig config)``
 
@@ -345,6 +367,8 @@ def func_set_shared_mem_config(function: Function, config: SharedConfig) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC__DEPRECATED.html
     """
+    if "cuFuncSetSharedMemConfig" not in warned:
+        warn_of("cuFuncSetSharedMemConfig")
     try:
         if config.__class__ is not SharedConfig:
             config = SharedConfig._check(config, "config")

@@ -4,14 +4,14 @@
 from __future__ import annotations
 
 from .. import _driver as driver
-from .._deprecation import deprecated
+from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Module, SurfRef, TexRef
 from .._kinds import TEXT
 
 
-@deprecated("CUDA has deprecated cuModuleGetTexRef")
+@deprecated("CUDA has deprecated cuModuleGetTexRef", category=None)
 def module_get_tex_ref(module: Module, name: str) -> TexRef:
     """``CUresult cuModuleGetTexRef(CUtexref *pTexRef, CUmodule hmod, const char
     *name)``
@@ -23,6 +23,8 @@ def module_get_tex_ref(module: Module, name: str) -> TexRef:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE__DEPRECATED.html
     """
+    if "cuModuleGetTexRef" not in warned:
+        warn_of("cuModuleGetTexRef")
     try:
         source = module._life
         status, tex_ref = driver.cuModuleGetTexRef(
@@ -35,7 +37,7 @@ def module_get_tex_ref(module: Module, name: str) -> TexRef:
     return TexRef._lend(tex_ref, source)
 
 
-@deprecated("CUDA has deprecated cuModuleGetSurfRef")
+@deprecated("CUDA has deprecated cuModuleGetSurfRef", category=None)
 def module_get_surf_ref(module: Module, name: str) -> SurfRef:
     """``CUresult cuModuleGetSurfRef(CUsurfref *pSurfRef, CUmodule hmod, const char
     *name)``
@@ -47,6 +49,8 @@ def module_get_surf_ref(module: Module, name: str) -> SurfRef:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE__DEPRECATED.html
     """
+    if "cuModuleGetSurfRef" not in warned:
+        warn_of("cuModuleGetSurfRef")
     try:
         source = module._life
         status, surf_ref = driver.cuModuleGetSurfRef(

@@ -6,7 +6,7 @@ from __future__ import annotations
 from operator import index as as_int
 
 from .. import _driver as driver
-from .._deprecation import deprecated
+from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
 from .._handle import lock_of
@@ -15,7 +15,7 @@ from .._kinds import UINT32
 from .._uses import Uses
 
 
-@deprecated("CUDA has deprecated cuSurfRefSetArray")
+@deprecated("CUDA has deprecated cuSurfRefSetArray", category=None)
 def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
     """``CUresult cuSurfRefSetArray(CUsurfref hSurfRef, CUarray hArray, unsigned int
     Flags)``
@@ -27,6 +27,8 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__SURFREF__DEPRECATED.html
     """
+    if "cuSurfRefSetArray" not in warned:
+        warn_of("cuSurfRefSetArray")
     with lock_of(surf_ref):
         uses = Uses()
         try:
@@ -48,7 +50,7 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
         source.keep("cuSurfRefSetArray", uses.lives)
 
 
-@deprecated("CUDA has deprecated cuSurfRefGetArray")
+@deprecated("CUDA has deprecated cuSurfRefGetArray", category=None)
 def surf_ref_get_array(surf_ref: SurfRef) -> Array:
     """``CUresult cuSurfRefGetArray(CUarray *phArray, CUsurfref hSurfRef)``
 
@@ -59,6 +61,8 @@ def surf_ref_get_array(surf_ref: SurfRef) -> Array:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__SURFREF__DEPRECATED.html
     """
+    if "cuSurfRefGetArray" not in warned:
+        warn_of("cuSurfRefGetArray")
     with lock_of(surf_ref):
         try:
             source = surf_ref._life

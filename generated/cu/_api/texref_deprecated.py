@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
-from .._deprecation import deprecated
+from .._deprecation import deprecated, warn_of, warned
 from .._enums import (
     AddressMode,
     ArrayFormat,
@@ -28,7 +28,7 @@ from .._structs import ArrayDescriptor
 from .._uses import Uses
 
 
-@deprecated("CUDA has deprecated cuTexRefSetArray")
+@deprecated("CUDA has deprecated cuTexRefSetArray", category=None)
 def tex_ref_set_array(
     tex_ref: TexRef,
     array: Array,
@@ -44,6 +44,8 @@ def tex_ref_set_array(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetArray" not in warned:
+        warn_of("cuTexRefSetArray")
     with lock_of(tex_ref):
         uses = Uses()
         try:
@@ -65,7 +67,7 @@ def tex_ref_set_array(
         source.keep("cuTexRefSetArray", uses.lives)
 
 
-@deprecated("CUDA has deprecated cuTexRefSetMipmappedArray")
+@deprecated("CUDA has deprecated cuTexRefSetMipmappedArray", category=None)
 def tex_ref_set_mipmapped_array(
     tex_ref: TexRef,
     mipmapped_array: MipmappedArray,
@@ -81,6 +83,8 @@ def tex_ref_set_mipmapped_array(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetMipmappedArray" not in warned:
+        warn_of("cuTexRefSetMipmappedArray")
     with lock_of(tex_ref):
         uses = Uses()
         try:
@@ -104,7 +108,7 @@ def tex_ref_set_mipmapped_array(
         source.keep("cuTexRefSetMipmappedArray", uses.lives)
 
 
-@deprecated("CUDA has deprecated cuTexRefSetAddress")
+@deprecated("CUDA has deprecated cuTexRefSetAddress", category=None)
 def tex_ref_set_address(
     tex_ref: TexRef, ptr: DeviceMemory, nbytes: int | None = None
 ) -> int:
@@ -118,6 +122,8 @@ def tex_ref_set_address(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetAddress" not in warned:
+        warn_of("cuTexRefSetAddress")
     with lock_of(tex_ref):
         uses = Uses()
         try:
@@ -139,7 +145,7 @@ def tex_ref_set_address(
         return result
 
 
-@deprecated("CUDA has deprecated cuTexRefSetAddress2D")
+@deprecated("CUDA has deprecated cuTexRefSetAddress2D", category=None)
 def tex_ref_set_address_2d(
     tex_ref: TexRef, desc: ArrayDescriptor, ptr: DeviceMemory, pitch: int
 ) -> None:
@@ -153,6 +159,8 @@ def tex_ref_set_address_2d(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetAddress2D" not in warned:
+        warn_of("cuTexRefSetAddress2D")
     with lock_of(tex_ref):
         uses = Uses()
         try:
@@ -178,7 +186,7 @@ def tex_ref_set_address_2d(
         source.keep("cuTexRefSetAddress2D", uses.lives)
 
 
-@deprecated("CUDA has deprecated cuTexRefSetFormat")
+@deprecated("CUDA has deprecated cuTexRefSetFormat", category=None)
 def tex_ref_set_format(
     tex_ref: TexRef, format: ArrayFormat, num_packed_components: int
 ) -> None:
@@ -192,6 +200,8 @@ def tex_ref_set_format(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetFormat" not in warned:
+        warn_of("cuTexRefSetFormat")
     with lock_of(tex_ref):
         try:
             if format.__class__ is not ArrayFormat:
@@ -210,7 +220,7 @@ def tex_ref_set_format(
             raise driver_error(status, "cuTexRefSetFormat")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetAddressMode")
+@deprecated("CUDA has deprecated cuTexRefSetAddressMode", category=None)
 def tex_ref_set_address_mode(tex_ref: TexRef, dim: int, mode: AddressMode) -> None:
     """``CUresult cuTexRefSetAddressMode(CUtexref hTexRef, int dim, CUaddress_mode am)``
 
@@ -221,6 +231,8 @@ def tex_ref_set_address_mode(tex_ref: TexRef, dim: int, mode: AddressMode) -> No
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetAddressMode" not in warned:
+        warn_of("cuTexRefSetAddressMode")
     with lock_of(tex_ref):
         try:
             if mode.__class__ is not AddressMode:
@@ -239,7 +251,7 @@ def tex_ref_set_address_mode(tex_ref: TexRef, dim: int, mode: AddressMode) -> No
             raise driver_error(status, "cuTexRefSetAddressMode")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetFilterMode")
+@deprecated("CUDA has deprecated cuTexRefSetFilterMode", category=None)
 def tex_ref_set_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
     """``CUresult cuTexRefSetFilterMode(CUtexref hTexRef, CUfilter_mode fm)``
 
@@ -250,6 +262,8 @@ def tex_ref_set_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetFilterMode" not in warned:
+        warn_of("cuTexRefSetFilterMode")
     with lock_of(tex_ref):
         try:
             if mode.__class__ is not FilterMode:
@@ -263,7 +277,7 @@ def tex_ref_set_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
             raise driver_error(status, "cuTexRefSetFilterMode")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetMipmapFilterMode")
+@deprecated("CUDA has deprecated cuTexRefSetMipmapFilterMode", category=None)
 def tex_ref_set_mipmap_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
     """``CUresult cuTexRefSetMipmapFilterMode(CUtexref hTexRef, CUfilter_mode fm)``
 
@@ -274,6 +288,8 @@ def tex_ref_set_mipmap_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetMipmapFilterMode" not in warned:
+        warn_of("cuTexRefSetMipmapFilterMode")
     with lock_of(tex_ref):
         try:
             if mode.__class__ is not FilterMode:
@@ -287,7 +303,7 @@ def tex_ref_set_mipmap_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
             raise driver_error(status, "cuTexRefSetMipmapFilterMode")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetMipmapLevelBias")
+@deprecated("CUDA has deprecated cuTexRefSetMipmapLevelBias", category=None)
 def tex_ref_set_mipmap_level_bias(tex_ref: TexRef, bias: float) -> None:
     """``CUresult cuTexRefSetMipmapLevelBias(CUtexref hTexRef, float bias)``
 
@@ -298,6 +314,8 @@ def tex_ref_set_mipmap_level_bias(tex_ref: TexRef, bias: float) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetMipmapLevelBias" not in warned:
+        warn_of("cuTexRefSetMipmapLevelBias")
     with lock_of(tex_ref):
         try:
             (status,) = driver.cuTexRefSetMipmapLevelBias(tex_ref._tex_ref, bias)
@@ -312,7 +330,7 @@ def tex_ref_set_mipmap_level_bias(tex_ref: TexRef, bias: float) -> None:
             raise driver_error(status, "cuTexRefSetMipmapLevelBias")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetMipmapLevelClamp")
+@deprecated("CUDA has deprecated cuTexRefSetMipmapLevelClamp", category=None)
 def tex_ref_set_mipmap_level_clamp(
     tex_ref: TexRef, min_mipmap_level_clamp: float, max_mipmap_level_clamp: float
 ) -> None:
@@ -326,6 +344,8 @@ def tex_ref_set_mipmap_level_clamp(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetMipmapLevelClamp" not in warned:
+        warn_of("cuTexRefSetMipmapLevelClamp")
     with lock_of(tex_ref):
         try:
             (status,) = driver.cuTexRefSetMipmapLevelClamp(
@@ -343,7 +363,7 @@ def tex_ref_set_mipmap_level_clamp(
             raise driver_error(status, "cuTexRefSetMipmapLevelClamp")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetMaxAnisotropy")
+@deprecated("CUDA has deprecated cuTexRefSetMaxAnisotropy", category=None)
 def tex_ref_set_max_anisotropy(tex_ref: TexRef, max_aniso: int) -> None:
     """``CUresult cuTexRefSetMaxAnisotropy(CUtexref hTexRef, unsigned int maxAniso)``
 
@@ -354,6 +374,8 @@ def tex_ref_set_max_anisotropy(tex_ref: TexRef, max_aniso: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetMaxAnisotropy" not in warned:
+        warn_of("cuTexRefSetMaxAnisotropy")
     with lock_of(tex_ref):
         try:
             (status,) = driver.cuTexRefSetMaxAnisotropy(
@@ -370,7 +392,7 @@ def tex_ref_set_max_anisotropy(tex_ref: TexRef, max_aniso: int) -> None:
             raise driver_error(status, "cuTexRefSetMaxAnisotropy")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetBorderColor")
+@deprecated("CUDA has deprecated cuTexRefSetBorderColor", category=None)
 def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> None:
     """``CUresult cuTexRefSetBorderColor(CUtexref hTexRef, float *pBorderColor)``
 
@@ -381,6 +403,8 @@ def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> 
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetBorderColor" not in warned:
+        warn_of("cuTexRefSetBorderColor")
     with lock_of(tex_ref):
         try:
             border_color_cells = Cells.holding(FLOAT, border_color, "border_color", 4)
@@ -393,7 +417,7 @@ def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> 
             raise driver_error(status, "cuTexRefSetBorderColor")
 
 
-@deprecated("CUDA has deprecated cuTexRefSetFlags")
+@deprecated("CUDA has deprecated cuTexRefSetFlags", category=None)
 def tex_ref_set_flags(tex_ref: TexRef, flags: TextureFlags | Literal[0]) -> None:
     """``CUresult cuTexRefSetFlags(CUtexref hTexRef, unsigned int Flags)``
 
@@ -404,6 +428,8 @@ def tex_ref_set_flags(tex_ref: TexRef, flags: TextureFlags | Literal[0]) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefSetFlags" not in warned:
+        warn_of("cuTexRefSetFlags")
     with lock_of(tex_ref):
         try:
             if flags.__class__ is not TextureFlags and flags != 0:
@@ -420,7 +446,7 @@ def tex_ref_set_flags(tex_ref: TexRef, flags: TextureFlags | Literal[0]) -> None
             raise driver_error(status, "cuTexRefSetFlags")
 
 
-@deprecated("CUDA has deprecated cuTexRefGetAddress")
+@deprecated("CUDA has deprecated cuTexRefGetAddress", category=None)
 def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
     """``CUresult cuTexRefGetAddress(CUdeviceptr *pdptr, CUtexref hTexRef)``
 
@@ -431,6 +457,8 @@ def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetAddress" not in warned:
+        warn_of("cuTexRefGetAddress")
     with lock_of(tex_ref):
         try:
             source = tex_ref._life
@@ -444,7 +472,7 @@ def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
         return DevicePtr._lend(ptr, source)
 
 
-@deprecated("CUDA has deprecated cuTexRefGetArray")
+@deprecated("CUDA has deprecated cuTexRefGetArray", category=None)
 def tex_ref_get_array(tex_ref: TexRef) -> Array:
     """``CUresult cuTexRefGetArray(CUarray *phArray, CUtexref hTexRef)``
 
@@ -455,6 +483,8 @@ def tex_ref_get_array(tex_ref: TexRef) -> Array:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetArray" not in warned:
+        warn_of("cuTexRefGetArray")
     with lock_of(tex_ref):
         try:
             source = tex_ref._life
@@ -468,7 +498,7 @@ def tex_ref_get_array(tex_ref: TexRef) -> Array:
         return Array._lend(array, source)
 
 
-@deprecated("CUDA has deprecated cuTexRefGetMipmappedArray")
+@deprecated("CUDA has deprecated cuTexRefGetMipmappedArray", category=None)
 def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
     """``CUresult cuTexRefGetMipmappedArray(CUmipmappedArray *phMipmappedArray, CUtexref
     hTexRef)``
@@ -480,6 +510,8 @@ def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetMipmappedArray" not in warned:
+        warn_of("cuTexRefGetMipmappedArray")
     with lock_of(tex_ref):
         try:
             source = tex_ref._life
@@ -493,7 +525,7 @@ def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
         return MipmappedArray._lend(mipmapped_array, source)
 
 
-@deprecated("CUDA has deprecated cuTexRefGetAddressMode")
+@deprecated("CUDA has deprecated cuTexRefGetAddressMode", category=None)
 def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
     """``CUresult cuTexRefGetAddressMode(CUaddress_mode *pam, CUtexref hTexRef, int
     dim)``
@@ -505,6 +537,8 @@ def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetAddressMode" not in warned:
+        warn_of("cuTexRefGetAddressMode")
     with lock_of(tex_ref):
         try:
             status, mode = driver.cuTexRefGetAddressMode(tex_ref._tex_ref, as_int(dim))
@@ -523,7 +557,7 @@ def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
         return result
 
 
-@deprecated("CUDA has deprecated cuTexRefGetFilterMode")
+@deprecated("CUDA has deprecated cuTexRefGetFilterMode", category=None)
 def tex_ref_get_filter_mode(tex_ref: TexRef) -> FilterMode:
     """``CUresult cuTexRefGetFilterMode(CUfilter_mode *pfm, CUtexref hTexRef)``
 
@@ -534,6 +568,8 @@ def tex_ref_get_filter_mode(tex_ref: TexRef) -> FilterMode:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetFilterMode" not in warned:
+        warn_of("cuTexRefGetFilterMode")
     with lock_of(tex_ref):
         try:
             status, mode = driver.cuTexRefGetFilterMode(tex_ref._tex_ref)
@@ -556,7 +592,7 @@ class TexRefGetFormatResult(NamedTuple):
     num_channels: int
 
 
-@deprecated("CUDA has deprecated cuTexRefGetFormat")
+@deprecated("CUDA has deprecated cuTexRefGetFormat", category=None)
 def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
     """``CUresult cuTexRefGetFormat(CUarray_format *pFormat, int *pNumChannels, CUtexref
     hTexRef)``
@@ -568,6 +604,8 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetFormat" not in warned:
+        warn_of("cuTexRefGetFormat")
     with lock_of(tex_ref):
         try:
             format = Cell(ArrayFormat)
@@ -582,7 +620,7 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
         return new_tuple(TexRefGetFormatResult, (format.get(), num_channels.get()))
 
 
-@deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode")
+@deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode", category=None)
 def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
     """``CUresult cuTexRefGetMipmapFilterMode(CUfilter_mode *pfm, CUtexref hTexRef)``
 
@@ -593,6 +631,8 @@ def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetMipmapFilterMode" not in warned:
+        warn_of("cuTexRefGetMipmapFilterMode")
     with lock_of(tex_ref):
         try:
             status, mode = driver.cuTexRefGetMipmapFilterMode(tex_ref._tex_ref)
@@ -608,7 +648,7 @@ def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
         return result
 
 
-@deprecated("CUDA has deprecated cuTexRefGetMipmapLevelBias")
+@deprecated("CUDA has deprecated cuTexRefGetMipmapLevelBias", category=None)
 def tex_ref_get_mipmap_level_bias(tex_ref: TexRef) -> float:
     """``CUresult cuTexRefGetMipmapLevelBias(float *pbias, CUtexref hTexRef)``
 
@@ -619,6 +659,8 @@ def tex_ref_get_mipmap_level_bias(tex_ref: TexRef) -> float:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetMipmapLevelBias" not in warned:
+        warn_of("cuTexRefGetMipmapLevelBias")
     with lock_of(tex_ref):
         try:
             status, bias = driver.cuTexRefGetMipmapLevelBias(tex_ref._tex_ref)
@@ -639,7 +681,7 @@ class TexRefGetMipmapLevelClampResult(NamedTuple):
     max_mipmap_level_clamp: float
 
 
-@deprecated("CUDA has deprecated cuTexRefGetMipmapLevelClamp")
+@deprecated("CUDA has deprecated cuTexRefGetMipmapLevelClamp", category=None)
 def tex_ref_get_mipmap_level_clamp(tex_ref: TexRef) -> TexRefGetMipmapLevelClampResult:
     """``CUresult cuTexRefGetMipmapLevelClamp(float *pminMipmapLevelClamp, float
     *pmaxMipmapLevelClamp, CUtexref hTexRef)``
@@ -651,6 +693,8 @@ def tex_ref_get_mipmap_level_clamp(tex_ref: TexRef) -> TexRefGetMipmapLevelClamp
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetMipmapLevelClamp" not in warned:
+        warn_of("cuTexRefGetMipmapLevelClamp")
     with lock_of(tex_ref):
         try:
             status, min_mipmap_level_clamp, max_mipmap_level_clamp = (
@@ -668,7 +712,7 @@ def tex_ref_get_mipmap_level_clamp(tex_ref: TexRef) -> TexRefGetMipmapLevelClamp
         )
 
 
-@deprecated("CUDA has deprecated cuTexRefGetMaxAnisotropy")
+@deprecated("CUDA has deprecated cuTexRefGetMaxAnisotropy", category=None)
 def tex_ref_get_max_anisotropy(tex_ref: TexRef) -> int:
     """``CUresult cuTexRefGetMaxAnisotropy(int *pmaxAniso, CUtexref hTexRef)``
 
@@ -679,6 +723,8 @@ def tex_ref_get_max_anisotropy(tex_ref: TexRef) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetMaxAnisotropy" not in warned:
+        warn_of("cuTexRefGetMaxAnisotropy")
     with lock_of(tex_ref):
         try:
             status, max_aniso = driver.cuTexRefGetMaxAnisotropy(tex_ref._tex_ref)
@@ -692,7 +738,7 @@ def tex_ref_get_max_anisotropy(tex_ref: TexRef) -> int:
         return result
 
 
-@deprecated("CUDA has deprecated cuTexRefGetBorderColor")
+@deprecated("CUDA has deprecated cuTexRefGetBorderColor", category=None)
 def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
     """``CUresult cuTexRefGetBorderColor(float *pBorderColor, CUtexref hTexRef)``
 
@@ -703,6 +749,8 @@ def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetBorderColor" not in warned:
+        warn_of("cuTexRefGetBorderColor")
     with lock_of(tex_ref):
         try:
             border_color = Cells(FLOAT, 4)
@@ -716,7 +764,7 @@ def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
         return border_color.items()
 
 
-@deprecated("CUDA has deprecated cuTexRefGetFlags")
+@deprecated("CUDA has deprecated cuTexRefGetFlags", category=None)
 def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
     """``CUresult cuTexRefGetFlags(unsigned int *pFlags, CUtexref hTexRef)``
 
@@ -727,6 +775,8 @@ def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefGetFlags" not in warned:
+        warn_of("cuTexRefGetFlags")
     with lock_of(tex_ref):
         try:
             status, flags = driver.cuTexRefGetFlags(tex_ref._tex_ref)
@@ -740,7 +790,7 @@ def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
         return result
 
 
-@deprecated("CUDA has deprecated cuTexRefCreate")
+@deprecated("CUDA has deprecated cuTexRefCreate", category=None)
 def tex_ref_create() -> TexRef:
     """``CUresult cuTexRefCreate(CUtexref *pTexRef)``
 
@@ -751,6 +801,8 @@ def tex_ref_create() -> TexRef:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefCreate" not in warned:
+        warn_of("cuTexRefCreate")
     try:
         status, tex_ref = driver.cuTexRefCreate()
     except Exception as cause:
@@ -760,7 +812,7 @@ def tex_ref_create() -> TexRef:
     return TexRef._own(tex_ref, "cuTexRefDestroy")
 
 
-@deprecated("CUDA has deprecated cuTexRefDestroy")
+@deprecated("CUDA has deprecated cuTexRefDestroy", category=None)
 def tex_ref_destroy(tex_ref: TexRef) -> None:
     """``CUresult cuTexRefDestroy(CUtexref hTexRef)``
 
@@ -771,4 +823,6 @@ def tex_ref_destroy(tex_ref: TexRef) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXREF__DEPRECATED.html
     """
+    if "cuTexRefDestroy" not in warned:
+        warn_of("cuTexRefDestroy")
     TexRef._check(tex_ref, "tex_ref")._release_by("cuTexRefDestroy")
