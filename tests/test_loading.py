@@ -193,6 +193,25 @@ def test_a_program_without_finalizers_imports_nothing_at_exit(python, standin):
     assert (done.stdout, done.stderr) == ("[]\n", "")
 
 
+def test_a_deprecated_function_warns_once_unless_that_is_an_error(fresh, standin):
+    program = """
+        import warnings
+        device = cu.device_get(0)
+        model.wire.idle(0xC0DE0)
+        for action in ("error", "error", "always", "always"):
+            for call in (device.compute_capability, cu.ctx_attach):
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter(action)
+                    try:
+                        call()
+                        print(*(each.filename for each in caught), end=".\\n")
+                    except DeprecationWarning:
+                        print("raised")
+    """
+    expected = ["raised"] * 4 + ["<string>."] * 2 + ["."] * 2
+    assert fresh(program, on_standin=True) == expected
+
+
 def behaviour(cls):
     """All that can be seen of an enum, with its members as names and numbers."""
 

@@ -18,7 +18,9 @@ else:
         def decorate(function):
             @functools.wraps(function)
             def warning(*args, **kwargs):
-                warnings.warn(message, category, stacklevel=_levels_to_caller())
+                if message not in warned:
+                    warnings.warn(message, category, stacklevel=_levels_to_caller())
+                    warned.add(message)
                 return function(*args, **kwargs)
 
             marked = warning if category else function
