@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Self
+from weakref import ref
 
 import cu
 from cu._allocator import Allocator
 from cu._context import Context, context_of, lock, open_primary, retained_primary
 from cu._deprecation import deprecated
 from cu._explain import call
+from cu._handle import Made
 from cu._kinds import INT32, UINT32
 from cu._life import Life
 from cu._release import settle
@@ -72,8 +74,16 @@ class Ctx(cu.Ctx):
         assert context is not None
         return context
 
-    def _owning_ctx(self) -> Self:
-        return self
+    def _adopt(self, made: Made) -> Made:
+        # Of several results, the handle comes first.
+        handle: Any = made[0] if isinstance(made, tuple) else made
+        if handle._releaser:
+            handle._parent = self
+            life = handle._life
+            context = life.context
+            if context is not None:
+                context.children[id(life)] = ref(handle)
+        return made
 
     @classmethod
     def _open(cls, context: Context, releaser: str) -> Self:

@@ -4,10 +4,10 @@
 from __future__ import annotations
 
 import threading
-import weakref
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, NoReturn, Self, TYPE_CHECKING, TypeVar
+from weakref import ref
 
 from . import _direct as direct, _driver as driver
 from ._context import Context, current_context, lock
@@ -16,6 +16,7 @@ from ._explain import call
 from ._kinds import ADDRESS, Integer
 from ._life import Life
 from ._loader import bindings
+from ._parts import note_part
 from ._prototypes import PROTOTYPES
 from ._release import closers_of_callbacks, drain
 
@@ -23,10 +24,10 @@ if TYPE_CHECKING:
     from ._handles import Ctx
 
 _T = TypeVar("_T")
+Made = TypeVar("Made")
 _H = TypeVar("_H", bound="Handle")
 
-_owners: dict[tuple[type, int], weakref.ref[Life]] = {}
-"""The owned resources, so that a second handle of one shares its life."""
+_new = object.__new__
 
 
 class Handle:
@@ -38,11 +39,16 @@ class Handle:
     deletes it, so one attribute lookup checks both the type and the state."""
     _storage: ClassVar[Integer] = ADDRESS
     _is_copied: ClassVar[bool] = False
+    _is_part: ClassVar[bool] = False
+    """It points into a graph, whose life lists it."""
+    _owners: ClassVar[dict[int, ref[Life]]]
+    """The owned resources, so that a second handle of one shares its life."""
 
     _value: int
     _life: Life
-    _home: Any = None
-    """The bindings' object for the context that methods run in."""
+    _home: Any
+    """The bindings' object for the context that methods run in, or None. A default
+    here would keep Python from specializing the lookup that every method makes."""
     _parent: Ctx | None = None
     _releaser: tuple[object, ...] | None = None
     """If it owns the resource: the C function that releases it, and its arguments."""
@@ -52,6 +58,9 @@ class Handle:
     _lock = lock
     """Held by calls on the objects that the driver does not guard, such as graphs.
     Releases hold it too: destroying a clone of a graph changes the original."""
+
+    def __init_subclass__(cls) -> None:
+        cls._owners = {}
 
     def __init__(self) -> None:
         name = type(self).__name__
@@ -128,36 +137,60 @@ class Handle:
         )
 
     @classmethod
+    def _raw(cls, value: int) -> Any:
+        """The bindings' object for `value`. Its class then takes this method's place."""
+        base = getattr(bindings(), cls._c_name, None)
+        slots = {"__slots__": ("life", "_as_parameter_")} if base else {}
+        raw_class = type(cls._c_name, (base or int,), slots)
+        setattr(cls, "_raw", raw_class)  # noqa: B010
+        return raw_class(value)
+
+    @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
-        self = cls.__new__(cls)
+        self = _new(cls)
         # A call in progress holds this object, and through it the resource.
-        raw = _raw_class(cls._c_name)(value)
-        raw.life, raw._as_parameter_ = life, value
+        raw = cls._raw(value)
+        raw.life = self._life = life
+        raw._as_parameter_ = self._value = value
         setattr(self, cls._attribute, raw)
-        self._value, self._life = value, life
-        if life.context:
-            self._home = life.context.raw
+        context = life.context
+        self._home = context and context.raw
+        if cls._is_part:
+            note_part(self)
         return self
 
     @classmethod
     def _lend(cls, raw: Any, source: Life | None = None) -> Self:
         """A handle that keeps `source` alive, or the resource's owner if it has one."""
         value = int(raw)
-        life = cls._owner_of(value) or source
-        self = cls._wrap(value, life or Life())
-        self._is_foreign = life is None
+        if value in cls._owners:
+            source = cls._owner_of(value) or source
+        if source is not None:
+            return cls._wrap(value, source)
+        self = cls._wrap(value, Life())
+        self._is_foreign = True
         return self
 
     @classmethod
     def _owner_of(cls, value: int) -> Life | None:
-        owner = _owners.get((cls, value))
+        owner = cls._owners.get(value)
         life = owner() if owner else None
         # One that has retired is only waiting for its release.
         return life if life and not life.serial else None
 
     @classmethod
     def _lend_if_any(cls, raw: Any, source: Life | None = None) -> Self | None:
-        return cls._lend(raw, source) if int(raw) else None
+        value = int(raw)
+        return cls._lend(value, source) if value else None
+
+    @classmethod
+    def _lend_all(cls, values: Sequence[int], source: Life | None) -> list[Any]:
+        """`_lend_if_any` of each of `values`."""
+        lend, wrap = cls._lend_if_any, cls._wrap
+        is_plain = getattr(cls._lend, "__func__", None) is _plain_lend
+        if is_plain and source and not cls._owners and all(values):
+            return [wrap(value, source) for value in values]
+        return [lend(value, source) for value in values]
 
     @classmethod
     def _own(
@@ -166,25 +199,23 @@ class Handle:
         """A handle that releases `raw` by calling `releaser` with `arguments`."""
         value = int(raw)
         arguments = arguments or (value,)
-        life = Life(cls._context_of(value))
-        life.release = partial(cls._release, value, releaser, arguments)
+        context = cls._context_of(value)
+        life = Life(context, partial(cls._release, value, releaser, arguments))
         life.is_copied = cls._is_copied
-        _owners[cls, value] = weakref.ref(life)
+        cls._owners[value] = ref(life)
         self = cls._wrap(value, life)
         self._releaser = (releaser, *arguments)
-        if keep := tuple(keep):
+        if keep and (keep := tuple(keep)):
             life.keep(None, keep)
             if any(kept.calls_back for kept in keep):
-                closers_of_callbacks[value] = partial(
-                    _close_if_alive, weakref.ref(self)
-                )
+                closers_of_callbacks[value] = partial(_close_if_alive, ref(self))
         return self
 
     @classmethod
     def _disown(cls, value: int, life: Life) -> None:
         """Notes that the release is someone else's business from now on."""
         life.release = life.release_on = None
-        _owners.pop((cls, value), None)
+        cls._owners.pop(value, None)
 
     @classmethod
     def _context_of(cls, value: int) -> Context | None:
@@ -192,7 +223,7 @@ class Handle:
 
     @classmethod
     def _release(cls, value: int, releaser: str, arguments: tuple[object, ...]) -> None:
-        _owners.pop((cls, value), None)
+        cls._owners.pop(value, None)
         closers_of_callbacks.pop(value, None)
         _call_releaser(releaser, *arguments)
 
@@ -214,26 +245,24 @@ class Handle:
 
     def _visit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
         """Calls `function` with this handle's context current."""
-        life = self._check(self, "self")._life
+        try:
+            life = self._life
+        except AttributeError:
+            raise ValueError(f"this {type(self).__name__} is closed") from None
         context = life.context
         if context is None or driver.cuCtxGetCurrent()[1] == context.raw:
             return function(*args, **kwargs)
         with context:
             return function(*args, **kwargs)
 
-    def _adopt(self, made: _T) -> _T:
+    def _adopt(self, made: Made) -> Made:
         """Notes that `made` came through this handle, and so through its `Ctx`."""
-        # Of several results, the handle comes first.
-        handle: Any = made[0] if isinstance(made, tuple) else made
-        if handle._releaser and (parent := self._owning_ctx()) is not None:
-            handle._parent = parent
-            life = handle._life
-            if life.context is not None:
-                life.context.children[id(life)] = weakref.ref(handle)
+        if self._parent is not None:
+            self._parent._adopt(made)
         return made
 
-    def _owning_ctx(self) -> Ctx | None:
-        return self._parent
+
+_plain_lend = vars(Handle)["_lend"].__func__
 
 
 class ValueHandle(Handle):
@@ -242,6 +271,7 @@ class ValueHandle(Handle):
     _known: ClassVar[dict[int, Any]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls._known = {}
 
     def close(self) -> None:
@@ -292,13 +322,6 @@ def _call_releaser(releaser: Any, *arguments: object) -> None:
         raise driver_error(status, releaser)
 
 
-def _close_if_alive(reference: weakref.ref[Handle]) -> None:
+def _close_if_alive(reference: ref[Handle]) -> None:
     if handle := reference():
         handle.close()
-
-
-@cache
-def _raw_class(c_name: str) -> Any:
-    base = getattr(bindings(), c_name, None)
-    slots = {"__slots__": ("life", "_as_parameter_")} if base else {}
-    return type(c_name, (base or int,), slots)

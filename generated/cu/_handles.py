@@ -93,10 +93,11 @@ from ._enums import (
 )
 from ._error import Error
 from ._explain import call
-from ._handle import Constant, Handle, ValueHandle
+from ._handle import Constant, Handle, Made, ValueHandle
 from ._kinds import INT32
 from ._lazy import import_on_use
 from ._life import Life
+from ._parts import note_part
 from ._pointer import HostPtr, Pointer
 from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
 from ._release import settle, this_thread
@@ -123,7 +124,6 @@ if TYPE_CHECKING:
         _memory,
         _modules,
         _options,
-        _parts,
         _streams,
         _structs,
         _user_objects,
@@ -183,7 +183,6 @@ else:
         _memory="_memory",
         _modules="_modules",
         _options="_options",
-        _parts="_parts",
         _streams="_streams",
         _structs="_structs",
         _user_objects="_user_objects",
@@ -2667,8 +2666,16 @@ class Ctx(Handle):
         assert context is not None
         return context
 
-    def _owning_ctx(self) -> Self:
-        return self
+    def _adopt(self, made: Made) -> Made:
+        # Of several results, the handle comes first.
+        handle: Any = made[0] if isinstance(made, tuple) else made
+        if handle._releaser:
+            handle._parent = self
+            life = handle._life
+            context = life.context
+            if context is not None:
+                context.children[id(life)] = ref(handle)
+        return made
 
     @classmethod
     def _open(cls, context: Context, releaser: str) -> Self:
@@ -4404,7 +4411,7 @@ class Graph(Handle):
     @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
         self = super()._wrap(value, life)
-        _parts.note_part(self)
+        note_part(self)
         return self
 
 
@@ -4831,7 +4838,7 @@ class GraphNode(Handle):
     @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
         self = super()._wrap(value, life)
-        _parts.note_part(self)
+        note_part(self)
         return self
 
 

@@ -6,25 +6,42 @@ The driver destroys and moves these by its own rules, so each graph's life lists
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
+from weakref import ref
 
 from ._life import Life
 
 
+class _Several(list[ref[Any]]):
+    """Stands for a weak reference where a part has more than one handle."""
+
+    def __call__(self) -> Any:
+        return [part for each in self if (part := each()) is not None] or None
+
+
+def _living(entry: Any) -> list[Any]:
+    found = entry and entry()
+    return found if isinstance(found, list) else [] if found is None else [found]
+
+
 def note_part(part: Any) -> None:
-    parts = vars(part._life).setdefault("parts", {})
-    others = parts.get(part._value)
-    living = [each for each in others if each()] if others else []
-    parts[part._value] = [*living, weakref.ref(part)]
+    value, life = part._value, part._life
+    try:
+        parts = life.parts
+    except AttributeError:
+        parts = vars(life).setdefault("parts", {})
+    entry = parts.get(value)
+    if entry is None or entry() is None:
+        parts[value] = ref(part)
+    else:
+        parts[value] = _Several(map(ref, [*_living(entry), part]))
 
 
 def _take(life: Life, values: Iterable[int] | None) -> Iterator[Any]:
     parts = vars(life).get("parts", {})
     for value in list(parts) if values is None else values:
-        handles = (reference() for reference in parts.pop(value, ()))
-        yield from (each for each in handles if each is not None and not each.closed)
+        yield from (each for each in _living(parts.pop(value, None)) if not each.closed)
 
 
 def close_parts(life: Life, values: Iterable[int] | None = None) -> None:

@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 _P = TypeVar("_P", bound="Pointer")
+_new = object.__new__
 
 
 class Pointer(Handle):
     """An address, and how many bytes lie behind it where that is known."""
 
+    _home: Any = None
     _size: int | None = None
     _device: int | None = None
     """The device that holds the memory. None if any can reach it, or it is unknown."""
@@ -77,10 +79,10 @@ class Pointer(Handle):
 
     @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
-        self = cls.__new__(cls)
+        self = _new(cls)
         self._value, self._life = value, life
-        if life.context:
-            self._home = life.context.raw
+        if context := life.context:
+            self._home = context.raw
         return self
 
     def _sized(self, size: int | None, reach: str = "") -> Self:
@@ -88,9 +90,10 @@ class Pointer(Handle):
         if size is not None and index(size) < 0:
             raise ValueError(f"`size` must not be negative, but is {size}")
         self._size = size
-        self._is_host_visible |= reach == "host"
-        if reach == "device" and self._life.context:
-            self._device = self._life.context.device
+        if reach == "host":
+            self._is_host_visible = True
+        elif reach == "device" and (context := self._life.context):
+            self._device = context.device
         return self
 
     def _measured(self) -> Self:
