@@ -13,24 +13,16 @@ from cu._error import driver_error
 from cu._explain import explain
 from cu._handle import lock_of
 from cu._life import Life
-from cu._parts import close_parts, move_parts, note_part
+from cu._parts import close_parts, move_parts
 from genlib.override import replaces
 
 
 class GraphNode(cu.GraphNode):
-    @classmethod
-    def _wrap(cls, value: int, life: Life) -> Self:
-        self = super()._wrap(value, life)
-        note_part(self)
-        return self
+    _is_part = True
 
 
 class Graph(cu.Graph):
-    @classmethod
-    def _wrap(cls, value: int, life: Life) -> Self:
-        self = super()._wrap(value, life)
-        note_part(self)
-        return self
+    _is_part = True
 
 
 class GraphExec(cu.GraphExec):

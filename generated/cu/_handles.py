@@ -97,7 +97,6 @@ from ._handle import Constant, Handle, Made, ValueHandle
 from ._kinds import INT32
 from ._lazy import import_on_use
 from ._life import Life
-from ._parts import note_part
 from ._pointer import HostPtr, Pointer
 from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
 from ._release import settle, this_thread
@@ -4408,11 +4407,7 @@ class Graph(Handle):
             Path(path).write_text(text)
         return text
 
-    @classmethod
-    def _wrap(cls, value: int, life: Life) -> Self:
-        self = super()._wrap(value, life)
-        note_part(self)
-        return self
+    _is_part = True
 
 
 class GraphNode(Handle):
@@ -4835,11 +4830,7 @@ class GraphNode(Handle):
             return self._visit(_graphs.graph_node_set_params_v2, self, node_params)
         return _graphs.graph_node_set_params_v2(self, node_params)
 
-    @classmethod
-    def _wrap(cls, value: int, life: Life) -> Self:
-        self = super()._wrap(value, life)
-        note_part(self)
-        return self
+    _is_part = True
 
 
 class GraphExec(Handle):
