@@ -312,10 +312,9 @@ class HandleKind(Kind):
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
         if block.referents:
             return super().load_all(block, offset, length)
-        lend, source = self._cls._lend_if_any, block.source
-        return [
-            lend(n, source) for n in self._cls._storage.load_all(block, offset, length)
-        ]
+        values = self._cls._storage.load_all(block, offset, length)
+        handles: list[Any] = self._cls._lend_all(values, block.source)
+        return handles
 
 
 def kind_of(thing: Any) -> Kind:
