@@ -29,6 +29,7 @@ from cuda.bindings import driver
 from standin.install import install
 
 import cu
+from cu._lazy import load_all
 from cu._life import Life
 from genlib.declarations import Shape
 from genlib.emit.functions import allocates, call_of
@@ -336,6 +337,8 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", DeprecationWarning)
     install().wire.idle(_CONTEXT)
+    # An import in a first call would spoil the estimate of how many fit in a round.
+    load_all()
     gc.freeze()
     ctx = cu.Ctx(1)
     groups, untimed = time_calls(ctx, options.pattern)
