@@ -24,13 +24,19 @@ _retained: dict[int, list[cu.Ctx]] = {}
 
 
 class Ctx(cu.Ctx):
+    _blocks: list[Any]
+    """The `with` blocks that it is in."""
+
     def __init__(self, device: int | cu.Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
         if not isinstance(device, cu.Device):
             device = cu.device_get(INT32._check(device, "device"))
         with lock:
             context = open_primary(device._value)
-            vars(self).update(vars(self._open(context, "cuDevicePrimaryCtxRelease")))
+            opened = self._open(context, "cuDevicePrimaryCtxRelease")
+        # An object whose `vars` have been asked for is slower at every lookup.
+        for name, value in vars(opened).items():
+            setattr(self, name, value)
         # Until `close` says otherwise: collection must never reset a primary context.
         self._life.release = partial(self._leave, context, pin=True)
 
@@ -50,11 +56,11 @@ class Ctx(cu.Ctx):
         """Makes this current, as `current` does, and closes it after the block."""
         block = self.current()
         block.__enter__()
-        vars(self).setdefault("_blocks", []).append(block)
+        self._blocks.append(block)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        vars(self)["_blocks"].pop().__exit__(None, None, None)
+        self._blocks.pop().__exit__(None, None, None)
         self.close()
 
     def close(self) -> None:
@@ -90,7 +96,7 @@ class Ctx(cu.Ctx):
         context.openings += 1
         life = Life(context, partial(cls._leave, context, pin=False))
         self = cls._wrap(context.value, life)
-        self._releaser = (releaser, context.value)
+        self._releaser, self._blocks = (releaser, context.value), []
         return self
 
     @classmethod
@@ -105,7 +111,7 @@ class Ctx(cu.Ctx):
         with lock:
             context = context_of(int(raw))
             self = cls._wrap(context.value, Life(context))
-        self._is_foreign = context.release is None
+        self._is_foreign, self._blocks = context.release is None, []
         return self
 
     def detach(self) -> int:
@@ -180,7 +186,7 @@ def ctx_attach(flags: int = 0) -> cu.Ctx:
     context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
     life = Life(context, partial(call, "cuCtxDetach", context.value))
     ctx = cu.Ctx._wrap(context.value, life)
-    vars(ctx)["_is_attached"] = True
+    vars(ctx).update(_is_attached=True, _blocks=[])
     return ctx
 
 

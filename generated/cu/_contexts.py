@@ -67,7 +67,7 @@ def ctx_attach(flags: int = 0) -> Ctx:
     context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
     life = Life(context, partial(call, "cuCtxDetach", context.value))
     ctx = Ctx._wrap(context.value, life)
-    vars(ctx)["_is_attached"] = True
+    vars(ctx).update(_is_attached=True, _blocks=[])
     return ctx
 
 
