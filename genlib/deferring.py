@@ -1,8 +1,9 @@
-"""Puts off the imports that only some methods of the handles and structs need.
+"""Puts off the imports that only some methods or functions of a module need.
 
-Those methods reach nearly every module, and most of these import the classes back.
-So a method names such a module, as in `mem_api.mem_alloc(size)`, which is imported
-when that first runs. The package then has no cycle of imports.
+The methods of the handles reach nearly every module, and most of these import the
+classes back. So a method names such a module, as in `mem_api.mem_alloc(size)`, which is
+imported when that first runs. The package then has no cycle of imports. A generated
+function does the same for the structs, which take long to build.
 """
 
 import ast
@@ -17,14 +18,15 @@ from .scopes import local_names, quoted_types
 
 LAZY = "_lazy"
 _GENERATED_ROOTS = (HANDLES, "_enums", "_errors")
-_WRITTEN_ROOTS = (LAZY, "_deprecation", "_enum", "_handle", "_pointer", "_spans")
+_WRITTEN_ROOTS = (LAZY, "_deprecation", "_enum", "_handle", "_pointer")
+_COSTLY = ("._structs", "._attributes")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _SPACES = {code: " " for code in range(128) if not f"_{chr(code)}".isidentifier()}
 _WORD = re.compile(r"(?<![.\w])[^\W\d]\w*")
 
 
 class Detour(NamedTuple):
-    """How a method reaches a `name` whose module is imported on first use."""
+    """How code reaches a `name` whose module is imported on first use."""
 
     name: str
     path: str
@@ -56,11 +58,21 @@ class Deferrals:
         self.eager = self._imported_by([*_GENERATED_ROOTS, *_WRITTEN_ROOTS])
         """The modules that `import cu` loads."""
         self._names = names
+        self._costly = {n: o for n, o in names.items() if o.module in _COSTLY}
 
-    def detours(self, module: Module, member: Chunk) -> tuple[Detour, ...]:
-        """One for each word of `member` that may be the name of something late."""
+    def of_member(self, module: Module, member: Chunk) -> tuple[Detour, ...]:
         names = self._names if member.imports is None else member.imports
-        words = names.keys() & member.text.translate(_SPACES).split()
+        return self._detours(module, member, names)
+
+    def of_statement(self, module: Module, chunk: Chunk) -> tuple[Detour, ...]:
+        is_section = "." in module.name
+        return self._detours(module, chunk, self._costly) if is_section else ()
+
+    def _detours(
+        self, module: Module, chunk: Chunk, names: Mapping[str, Import]
+    ) -> tuple[Detour, ...]:
+        """One for each word of `chunk` that may be a late one of `names`."""
+        words = names.keys() & chunk.text.translate(_SPACES).split()
         paths = ((word, self._path(names[word])) for word in sorted(words))
         return tuple(
             Detour(word, path, names[word].name * (path == names[word].module[1:]))
@@ -88,7 +100,7 @@ class Deferrals:
 
 
 class Unreachable(Exception):
-    """A method cannot name the module of something that it uses."""
+    """Code cannot name the module of something that it uses."""
 
 
 def with_detours(text: str, tree: ast.Module, detours: Iterable[Detour]) -> str:

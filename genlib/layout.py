@@ -77,9 +77,10 @@ def lay_out(
 
 def _parts(module: Module, deferrals: Deferrals) -> Iterator[_Part]:
     for chunk in module.chunks:
-        yield chunk, False, (chunk.text, chunk.imports is None, ())
+        detours = deferrals.of_statement(module, chunk)
+        yield chunk, False, (chunk.text, chunk.imports is None, detours)
         for each in chunk.members:
-            detours = deferrals.detours(module, each)
+            detours = deferrals.of_member(module, each)
             yield each, True, (each.text, each.imports is None, detours)
 
 

@@ -34,10 +34,12 @@ def test_a_program_loads_only_what_it_uses(fresh, standin):
     program = """
         print(sorted(name for name in loaded() if "_api" in name or "struct" in name))
         with cu.Ctx(0) as ctx:
+            ctx.mem_alloc(8), ctx.stream_create()
+            print("cu._structs" in loaded())
             print(ctx.to_device([1, 2, 3]).to_host().sum())
         print([n for n in loaded() if "launch" in n or "graph" in n or "texref" in n])
     """
-    assert fresh(program, on_standin=True) == ["[]", "6", "[]"]
+    assert fresh(program, on_standin=True) == ["[]", "False", "6", "[]"]
 
 
 def test_no_imports_form_a_cycle():

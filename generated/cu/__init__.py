@@ -353,7 +353,6 @@ from ._handles import (
     UserObject,
 )
 from ._pointer import HostPtr
-from ._spans import DeviceMemory, HostMemory
 
 if TYPE_CHECKING:
     from ._api.checkpoint import (
@@ -945,6 +944,7 @@ if TYPE_CHECKING:
     from ._multi_device import launch_cooperative_kernel_multi_device
     from ._options import JitOptions
     from ._profiling import Activity, Profile, profile
+    from ._spans import DeviceMemory, HostMemory
     from ._streams import StreamLike, event_record, stream_wait_event
     from ._struct import Struct
     from ._structs import (
@@ -1729,6 +1729,10 @@ else:
                 "Activity",
                 "Profile",
                 "profile",
+            ],
+            "_spans": [
+                "DeviceMemory",
+                "HostMemory",
             ],
             "_streams": [
                 "StreamLike",

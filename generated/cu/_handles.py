@@ -15,7 +15,6 @@ from weakref import ref
 from . import _driver as driver
 from ._context import Context, all_contexts, context_of, lock, open_primary
 from ._deprecation import deprecated
-from ._dlpack import is_on_gpu
 from ._enums import (
     AddressMode,
     ArrayFormat,
@@ -100,7 +99,6 @@ from ._life import Life
 from ._pointer import HostPtr, Pointer
 from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
 from ._release import settle, this_thread
-from ._spans import DeviceMemory, HostMemory
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -113,6 +111,7 @@ if TYPE_CHECKING:
         _buffer,
         _capture,
         _contexts,
+        _dlpack,
         _graphs,
         _kernel_arguments,
         _launch_pointers,
@@ -123,6 +122,7 @@ if TYPE_CHECKING:
         _memory,
         _modules,
         _options,
+        _spans,
         _streams,
         _structs,
         _user_objects,
@@ -172,6 +172,7 @@ else:
         _buffer="_buffer",
         _capture="_capture",
         _contexts="_contexts",
+        _dlpack="_dlpack",
         _graphs="_graphs",
         _kernel_arguments="_kernel_arguments",
         _launch_pointers="_launch_pointers",
@@ -182,6 +183,7 @@ else:
         _memory="_memory",
         _modules="_modules",
         _options="_options",
+        _spans="_spans",
         _streams="_streams",
         _structs="_structs",
         _user_objects="_user_objects",
@@ -304,7 +306,7 @@ class DevicePtr(Pointer):
     @overload
     def set_attribute(
         self,
-        value: DeviceMemory | None,
+        value: _spans.DeviceMemory | None,
         attribute: Literal[
             PointerAttribute.DEVICE_POINTER,
             PointerAttribute.RANGE_START_ADDR,
@@ -314,7 +316,7 @@ class DevicePtr(Pointer):
     @overload
     def set_attribute(
         self,
-        value: HostMemory | None,
+        value: _spans.HostMemory | None,
         attribute: Literal[PointerAttribute.HOST_POINTER],
     ) -> None: ...
     @overload
@@ -675,7 +677,9 @@ class Ctx(Handle):
         return ctx_deprecated_api.ctx_set_shared_mem_config(config)
 
     def module_load_data_ex(
-        self, image: str | HostMemory, options: _options.JitOptionsLike | None = None
+        self,
+        image: str | _spans.HostMemory,
+        options: _options.JitOptionsLike | None = None,
     ) -> Module:
         """See `module_load_data_ex`: ``cuModuleLoadDataEx``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -692,7 +696,7 @@ class Ctx(Handle):
 
     def library_load_data(
         self,
-        code: str | HostMemory,
+        code: str | _spans.HostMemory,
         jit_options: _options.JitOptionsLike | None = None,
         library_options: Mapping[LibraryOption, int] | None = None,
     ) -> Library:
@@ -790,7 +794,7 @@ class Ctx(Handle):
         )
 
     def mem_get_address_range(
-        self, ptr: DeviceMemory
+        self, ptr: _spans.DeviceMemory
     ) -> mem_api.MemGetAddressRangeResult:
         """See `mem_get_address_range`: ``cuMemGetAddressRange``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -812,14 +816,14 @@ class Ctx(Handle):
         return self._adopt(mem_api.mem_host_alloc(nbytes, flags))
 
     def mem_host_get_device_pointer(
-        self, memory: HostMemory, flags: int = 0
+        self, memory: _spans.HostMemory, flags: int = 0
     ) -> DevicePtr:
         """See `mem_host_get_device_pointer`: ``cuMemHostGetDevicePointer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(mem_api.mem_host_get_device_pointer, memory, flags)
         return mem_api.mem_host_get_device_pointer(memory, flags)
 
-    def mem_host_get_flags(self, memory: HostMemory) -> HostAllocFlags:
+    def mem_host_get_flags(self, memory: _spans.HostMemory) -> HostAllocFlags:
         """See `mem_host_get_flags`: ``cuMemHostGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(mem_api.mem_host_get_flags, memory)
@@ -839,7 +843,7 @@ class Ctx(Handle):
             return self._adopt(self._visit(mem_api.ipc_open_event_handle, handle))
         return self._adopt(mem_api.ipc_open_event_handle(handle))
 
-    def ipc_get_mem_handle(self, ptr: DeviceMemory) -> _structs.IpcMemHandle:
+    def ipc_get_mem_handle(self, ptr: _spans.DeviceMemory) -> _structs.IpcMemHandle:
         """See `ipc_get_mem_handle`: ``cuIpcGetMemHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(mem_api.ipc_get_mem_handle, ptr)
@@ -856,7 +860,10 @@ class Ctx(Handle):
         return self._adopt(mem_api.ipc_open_mem_handle(handle, flags))
 
     def memcpy(
-        self, dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None
+        self,
+        dst: _spans.DeviceMemory,
+        src: _spans.DeviceMemory,
+        nbytes: int | None = None,
     ) -> None:
         """See `memcpy`: ``cuMemcpy``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -865,9 +872,9 @@ class Ctx(Handle):
 
     def memcpy_peer(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         dst_context: Ctx,
-        src: DeviceMemory,
+        src: _spans.DeviceMemory,
         src_context: Ctx,
         nbytes: int | None = None,
     ) -> None:
@@ -879,7 +886,10 @@ class Ctx(Handle):
         return mem_api.memcpy_peer(dst, dst_context, src, src_context, nbytes)
 
     def memcpy_htod(
-        self, dst: DeviceMemory, src: HostMemory, nbytes: int | None = None
+        self,
+        dst: _spans.DeviceMemory,
+        src: _spans.HostMemory,
+        nbytes: int | None = None,
     ) -> None:
         """See `memcpy_htod`: ``cuMemcpyHtoD``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -887,7 +897,10 @@ class Ctx(Handle):
         return mem_api.memcpy_htod(dst, src, nbytes)
 
     def memcpy_dtoh(
-        self, dst: HostMemory, src: DeviceMemory, nbytes: int | None = None
+        self,
+        dst: _spans.HostMemory,
+        src: _spans.DeviceMemory,
+        nbytes: int | None = None,
     ) -> None:
         """See `memcpy_dtoh`: ``cuMemcpyDtoH``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -895,7 +908,10 @@ class Ctx(Handle):
         return mem_api.memcpy_dtoh(dst, src, nbytes)
 
     def memcpy_dtod(
-        self, dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None
+        self,
+        dst: _spans.DeviceMemory,
+        src: _spans.DeviceMemory,
+        nbytes: int | None = None,
     ) -> None:
         """See `memcpy_dtod`: ``cuMemcpyDtoD``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -906,7 +922,7 @@ class Ctx(Handle):
         self,
         dst_array: Array,
         dst_offset: int,
-        src: DeviceMemory,
+        src: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_dtoa`: ``cuMemcpyDtoA``."""
@@ -916,7 +932,7 @@ class Ctx(Handle):
 
     def memcpy_atod(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         src_array: Array,
         src_offset: int,
         nbytes: int | None = None,
@@ -930,7 +946,7 @@ class Ctx(Handle):
         self,
         dst_array: Array,
         dst_offset: int,
-        src: HostMemory,
+        src: _spans.HostMemory,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_htoa`: ``cuMemcpyHtoA``."""
@@ -940,7 +956,7 @@ class Ctx(Handle):
 
     def memcpy_atoh(
         self,
-        dst: HostMemory,
+        dst: _spans.HostMemory,
         src_array: Array,
         src_offset: int,
         nbytes: int | None = None,
@@ -996,8 +1012,8 @@ class Ctx(Handle):
 
     def memcpy_async(
         self,
-        dst: DeviceMemory,
-        src: DeviceMemory,
+        dst: _spans.DeviceMemory,
+        src: _spans.DeviceMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
@@ -1008,9 +1024,9 @@ class Ctx(Handle):
 
     def memcpy_peer_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         dst_context: Ctx,
-        src: DeviceMemory,
+        src: _spans.DeviceMemory,
         src_context: Ctx,
         nbytes: int | None = None,
         stream: Stream | None = None,
@@ -1032,8 +1048,8 @@ class Ctx(Handle):
 
     def memcpy_htod_async(
         self,
-        dst: DeviceMemory,
-        src: HostMemory,
+        dst: _spans.DeviceMemory,
+        src: _spans.HostMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
@@ -1044,8 +1060,8 @@ class Ctx(Handle):
 
     def memcpy_dtoh_async(
         self,
-        dst: HostMemory,
-        src: DeviceMemory,
+        dst: _spans.HostMemory,
+        src: _spans.DeviceMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
@@ -1056,8 +1072,8 @@ class Ctx(Handle):
 
     def memcpy_dtod_async(
         self,
-        dst: DeviceMemory,
-        src: DeviceMemory,
+        dst: _spans.DeviceMemory,
+        src: _spans.DeviceMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
@@ -1070,7 +1086,7 @@ class Ctx(Handle):
         self,
         dst_array: Array,
         dst_offset: int,
-        src: HostMemory,
+        src: _spans.HostMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
@@ -1083,7 +1099,7 @@ class Ctx(Handle):
 
     def memcpy_atoh_async(
         self,
-        dst: HostMemory,
+        dst: _spans.HostMemory,
         src_array: Array,
         src_offset: int,
         nbytes: int | None = None,
@@ -1122,8 +1138,8 @@ class Ctx(Handle):
 
     def memcpy_batch_async(
         self,
-        dsts: Sequence[DeviceMemory],
-        srcs: Sequence[DeviceMemory],
+        dsts: Sequence[_spans.DeviceMemory],
+        srcs: Sequence[_spans.DeviceMemory],
         sizes: Sequence[int],
         attrs: Sequence[_structs.MemcpyAttributes],
         attrs_idxs: Sequence[int],
@@ -1149,8 +1165,8 @@ class Ctx(Handle):
 
     def memcpy_with_attributes_async(
         self,
-        dst: DeviceMemory,
-        src: DeviceMemory,
+        dst: _spans.DeviceMemory,
+        src: _spans.DeviceMemory,
         size: int,
         attributes: _structs.MemcpyAttributes,
         stream: Stream | None = None,
@@ -1173,7 +1189,7 @@ class Ctx(Handle):
         return mem_api.memcpy_3d_with_attributes_async(op, flags, stream)
 
     def memset_d8(
-        self, dst: DeviceMemory, value: int, count: int | None = None
+        self, dst: _spans.DeviceMemory, value: int, count: int | None = None
     ) -> None:
         """See `memset_d8`: ``cuMemsetD8``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1181,7 +1197,7 @@ class Ctx(Handle):
         return mem_api.memset_d8(dst, value, count)
 
     def memset_d16(
-        self, dst: DeviceMemory, value: int, count: int | None = None
+        self, dst: _spans.DeviceMemory, value: int, count: int | None = None
     ) -> None:
         """See `memset_d16`: ``cuMemsetD16``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1189,7 +1205,12 @@ class Ctx(Handle):
         return mem_api.memset_d16(dst, value, count)
 
     def memset_d2d8(
-        self, dst: DeviceMemory, dst_pitch: int, value: int, width: int, height: int
+        self,
+        dst: _spans.DeviceMemory,
+        dst_pitch: int,
+        value: int,
+        width: int,
+        height: int,
     ) -> None:
         """See `memset_d2d8`: ``cuMemsetD2D8``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1199,7 +1220,12 @@ class Ctx(Handle):
         return mem_api.memset_d2d8(dst, dst_pitch, value, width, height)
 
     def memset_d2d16(
-        self, dst: DeviceMemory, dst_pitch: int, value: int, width: int, height: int
+        self,
+        dst: _spans.DeviceMemory,
+        dst_pitch: int,
+        value: int,
+        width: int,
+        height: int,
     ) -> None:
         """See `memset_d2d16`: ``cuMemsetD2D16``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1209,7 +1235,12 @@ class Ctx(Handle):
         return mem_api.memset_d2d16(dst, dst_pitch, value, width, height)
 
     def memset_d2d32(
-        self, dst: DeviceMemory, dst_pitch: int, value: int, width: int, height: int
+        self,
+        dst: _spans.DeviceMemory,
+        dst_pitch: int,
+        value: int,
+        width: int,
+        height: int,
     ) -> None:
         """See `memset_d2d32`: ``cuMemsetD2D32``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1220,7 +1251,7 @@ class Ctx(Handle):
 
     def memset_d8_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         value: int,
         count: int | None = None,
         stream: Stream | None = None,
@@ -1232,7 +1263,7 @@ class Ctx(Handle):
 
     def memset_d16_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         value: int,
         count: int | None = None,
         stream: Stream | None = None,
@@ -1244,7 +1275,7 @@ class Ctx(Handle):
 
     def memset_d2d8_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         dst_pitch: int,
         value: int,
         width: int,
@@ -1260,7 +1291,7 @@ class Ctx(Handle):
 
     def memset_d2d16_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         dst_pitch: int,
         value: int,
         width: int,
@@ -1276,7 +1307,7 @@ class Ctx(Handle):
 
     def memset_d2d32_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         dst_pitch: int,
         value: int,
         width: int,
@@ -1318,7 +1349,7 @@ class Ctx(Handle):
 
     def mem_get_handle_for_address_range(
         self,
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         size: int,
         handle_type: MemRangeHandleType,
         flags: int = 0,
@@ -1372,7 +1403,10 @@ class Ctx(Handle):
         return va_api.mem_map_array_async(map_info_list, stream)
 
     def mem_set_access(
-        self, ptr: DeviceMemory, size: int, desc: Sequence[_structs.MemAccessDesc]
+        self,
+        ptr: _spans.DeviceMemory,
+        size: int,
+        desc: Sequence[_structs.MemAccessDesc],
     ) -> None:
         """See `mem_set_access`: ``cuMemSetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1380,7 +1414,7 @@ class Ctx(Handle):
         return va_api.mem_set_access(ptr, size, desc)
 
     def mem_get_access(
-        self, location: _structs.MemLocation, ptr: DeviceMemory
+        self, location: _structs.MemLocation, ptr: _spans.DeviceMemory
     ) -> MemAccessFlags:
         """See `mem_get_access`: ``cuMemGetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1468,7 +1502,7 @@ class Ctx(Handle):
         return va_api.mem_get_allocation_properties_from_handle(handle)
 
     def mem_retain_allocation_handle(
-        self, addr: DeviceMemory
+        self, addr: _spans.DeviceMemory
     ) -> MemGenericAllocationHandle:
         """See `mem_retain_allocation_handle`: ``cuMemRetainAllocationHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1567,7 +1601,7 @@ class Ctx(Handle):
         )
 
     def mem_pool_export_pointer(
-        self, ptr: DeviceMemory
+        self, ptr: _spans.DeviceMemory
     ) -> _structs.MemPoolPtrExportData:
         """See `mem_pool_export_pointer`: ``cuMemPoolExportPointer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1607,7 +1641,7 @@ class Ctx(Handle):
 
     def mem_prefetch_async(
         self,
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None,
         location: _structs.MemLocation,
         flags: int = 0,
@@ -1622,7 +1656,7 @@ class Ctx(Handle):
 
     def mem_advise(
         self,
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None,
         advice: MemAdvise,
         location: _structs.MemLocation,
@@ -1634,7 +1668,7 @@ class Ctx(Handle):
 
     def mem_prefetch_batch_async(
         self,
-        ptrs: Sequence[DeviceMemory],
+        ptrs: Sequence[_spans.DeviceMemory],
         sizes: Sequence[int],
         prefetch_locs: Sequence[_structs.MemLocation],
         prefetch_loc_idxs: Sequence[int],
@@ -1658,7 +1692,7 @@ class Ctx(Handle):
 
     def mem_discard_batch_async(
         self,
-        ptrs: Sequence[DeviceMemory],
+        ptrs: Sequence[_spans.DeviceMemory],
         sizes: Sequence[int],
         flags: int = 0,
         stream: Stream | None = None,
@@ -1672,7 +1706,7 @@ class Ctx(Handle):
 
     def mem_discard_and_prefetch_batch_async(
         self,
-        ptrs: Sequence[DeviceMemory],
+        ptrs: Sequence[_spans.DeviceMemory],
         sizes: Sequence[int],
         prefetch_locs: Sequence[_structs.MemLocation],
         prefetch_loc_idxs: Sequence[int],
@@ -1698,7 +1732,7 @@ class Ctx(Handle):
 
     def mem_get_location_info(
         self,
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         size: int,
         summary_granularity: int,
         sampling_granularity: int,
@@ -1720,7 +1754,7 @@ class Ctx(Handle):
     def mem_range_get_attribute(
         self,
         attribute: Literal[MemRangeAttribute.READ_MOSTLY],
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> bool: ...
     @overload
@@ -1732,14 +1766,14 @@ class Ctx(Handle):
             MemRangeAttribute.PREFERRED_LOCATION_ID,
             MemRangeAttribute.LAST_PREFETCH_LOCATION_ID,
         ],
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> int: ...
     @overload
     def mem_range_get_attribute(
         self,
         attribute: Literal[MemRangeAttribute.ACCESSED_BY],
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> list[int]: ...
     @overload
@@ -1749,15 +1783,21 @@ class Ctx(Handle):
             MemRangeAttribute.PREFERRED_LOCATION_TYPE,
             MemRangeAttribute.LAST_PREFETCH_LOCATION_TYPE,
         ],
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> MemLocationType: ...
     @overload
     def mem_range_get_attribute(
-        self, attribute: MemRangeAttribute, ptr: DeviceMemory, nbytes: int | None = None
+        self,
+        attribute: MemRangeAttribute,
+        ptr: _spans.DeviceMemory,
+        nbytes: int | None = None,
     ) -> object: ...
     def mem_range_get_attribute(
-        self, attribute: MemRangeAttribute, ptr: DeviceMemory, nbytes: int | None = None
+        self,
+        attribute: MemRangeAttribute,
+        ptr: _spans.DeviceMemory,
+        nbytes: int | None = None,
     ) -> Any:
         """See `mem_range_get_attribute`: ``cuMemRangeGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1769,7 +1809,7 @@ class Ctx(Handle):
     def mem_range_get_attributes(
         self,
         attributes: Sequence[MemRangeAttribute],
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> dict[MemRangeAttribute, Any]:
         """See `mem_range_get_attributes`: ``cuMemRangeGetAttributes``."""
@@ -1982,7 +2022,9 @@ class Ctx(Handle):
         return exec_deprecated_api.param_setf(function, offset, value)
 
     @deprecated("CUDA has deprecated cuParamSetv", category=None)
-    def param_setv(self, function: Function, offset: int, data: HostMemory) -> None:
+    def param_setv(
+        self, function: Function, offset: int, data: _spans.HostMemory
+    ) -> None:
         """See `param_setv`: ``cuParamSetv``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(exec_deprecated_api.param_setv, function, offset, data)
@@ -2208,7 +2250,7 @@ class Ctx(Handle):
     def tensor_map_encode_tiled(
         self,
         tensor_data_type: TensorMapDataType,
-        global_address: DeviceMemory,
+        global_address: _spans.DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         box_dim: Sequence[int],
@@ -2249,7 +2291,7 @@ class Ctx(Handle):
     def tensor_map_encode_im2col(
         self,
         tensor_data_type: TensorMapDataType,
-        global_address: DeviceMemory,
+        global_address: _spans.DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         pixel_box_lower_corner: Sequence[int],
@@ -2299,7 +2341,7 @@ class Ctx(Handle):
     def tensor_map_encode_im2col_wide(
         self,
         tensor_data_type: TensorMapDataType,
-        global_address: DeviceMemory,
+        global_address: _spans.DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         pixel_box_lower_corner_width: int,
@@ -2460,7 +2502,7 @@ class Ctx(Handle):
         return _memory.mem_free_async(ptr, stream)
 
     def mem_host_register(
-        self, memory: HostMemory, flags: HostRegisterFlags | Literal[0] = 0
+        self, memory: _spans.HostMemory, flags: HostRegisterFlags | Literal[0] = 0
     ) -> HostPtr:
         """See `mem_host_register`: ``cuMemHostRegister``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2487,7 +2529,7 @@ class Ctx(Handle):
         return _memory.mem_unmap(ptr, size)
 
     def tensor_map_replace_address(
-        self, tensor_map: _structs.TensorMap, global_address: DeviceMemory
+        self, tensor_map: _structs.TensorMap, global_address: _spans.DeviceMemory
     ) -> None:
         """See `tensor_map_replace_address`: ``cuTensorMapReplaceAddress``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2502,13 +2544,13 @@ class Ctx(Handle):
             return self._adopt(self._visit(_modules.module_load, path))
         return self._adopt(_modules.module_load(path))
 
-    def module_load_data(self, image: str | HostMemory) -> Module:
+    def module_load_data(self, image: str | _spans.HostMemory) -> Module:
         """See `module_load_data`: ``cuModuleLoadData``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(_modules.module_load_data, image))
         return self._adopt(_modules.module_load_data(image))
 
-    def module_load_fat_binary(self, image: HostMemory) -> Module:
+    def module_load_fat_binary(self, image: _spans.HostMemory) -> Module:
         """See `module_load_fat_binary`: ``cuModuleLoadFatBinary``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(_modules.module_load_fat_binary, image))
@@ -2595,7 +2637,7 @@ class Ctx(Handle):
         """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
         import numpy as np
 
-        if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
+        if hasattr(array, "__dlpack_device__") and _dlpack.is_on_gpu(array):
             raise TypeError(
                 "`array` is on a GPU already; use it as it is, or copy_from()"
             )
@@ -2730,14 +2772,14 @@ class Ctx(Handle):
             context.drop_attachments()
 
     def memset_d32(
-        self, dst: DeviceMemory, value: int | float, count: int | None = None
+        self, dst: _spans.DeviceMemory, value: int | float, count: int | None = None
     ) -> None:
         """Sets `count` words, by default all, to an int, signed or not, or a float."""
         self._visit(mem_api.memset_d32, dst, _memory._word(value), count)
 
     def memset_d32_async(
         self,
-        dst: DeviceMemory,
+        dst: _spans.DeviceMemory,
         value: int | float,
         count: int | None = None,
         stream: Stream | None = None,
@@ -3105,7 +3147,7 @@ class TexRef(Handle):
         )
 
     @deprecated("CUDA has deprecated cuTexRefSetAddress", category=None)
-    def set_address(self, ptr: DeviceMemory, nbytes: int | None = None) -> int:
+    def set_address(self, ptr: _spans.DeviceMemory, nbytes: int | None = None) -> int:
         """See `tex_ref_set_address`: ``cuTexRefSetAddress``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3115,7 +3157,7 @@ class TexRef(Handle):
 
     @deprecated("CUDA has deprecated cuTexRefSetAddress2D", category=None)
     def set_address_2d(
-        self, desc: _structs.ArrayDescriptor, ptr: DeviceMemory, pitch: int
+        self, desc: _structs.ArrayDescriptor, ptr: _spans.DeviceMemory, pitch: int
     ) -> None:
         """See `tex_ref_set_address_2d`: ``cuTexRefSetAddress2D``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3478,7 +3520,7 @@ class Stream(Handle):
 
     def attach_mem_async(
         self,
-        ptr: DeviceMemory,
+        ptr: _spans.DeviceMemory,
         length: int = 0,
         flags: MemAttachFlags | Literal[0] = MemAttachFlags.SINGLE,
     ) -> None:
@@ -3666,7 +3708,7 @@ class Stream(Handle):
 
     def wait_value32(
         self,
-        addr: DeviceMemory,
+        addr: _spans.DeviceMemory,
         value: int,
         flags: StreamWaitValueFlags | Literal[0] = 0,
     ) -> None:
@@ -3677,7 +3719,7 @@ class Stream(Handle):
 
     def wait_value64(
         self,
-        addr: DeviceMemory,
+        addr: _spans.DeviceMemory,
         value: int,
         flags: StreamWaitValueFlags | Literal[0] = 0,
     ) -> None:
@@ -3688,7 +3730,7 @@ class Stream(Handle):
 
     def write_value32(
         self,
-        addr: DeviceMemory,
+        addr: _spans.DeviceMemory,
         value: int,
         flags: StreamWriteValueFlags | Literal[0] = 0,
     ) -> None:
@@ -3699,7 +3741,7 @@ class Stream(Handle):
 
     def write_value64(
         self,
-        addr: DeviceMemory,
+        addr: _spans.DeviceMemory,
         value: int,
         flags: StreamWriteValueFlags | Literal[0] = 0,
     ) -> None:
@@ -4205,7 +4247,7 @@ class Graph(Handle):
         return graph_api.graph_add_mem_alloc_node(self, dependencies, node_params)
 
     def add_mem_free_node(
-        self, dependencies: Sequence[GraphNode], ptr: DeviceMemory
+        self, dependencies: Sequence[GraphNode], ptr: _spans.DeviceMemory
     ) -> GraphNode:
         """See `graph_add_mem_free_node`: ``cuGraphAddMemFreeNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -5299,7 +5341,7 @@ class LinkState(Handle):
     def add_data(
         self,
         type: JitInputType,
-        data: str | HostMemory,
+        data: str | _spans.HostMemory,
         name: str = "data",
         options: Mapping[JitOption, int] | None = None,
     ) -> None:
@@ -5390,7 +5432,7 @@ class MemGenericAllocationHandle(Handle):
         )
 
     def bind_addr(
-        self, mc_offset: int, memptr: DeviceMemory, size: int, flags: int = 0
+        self, mc_offset: int, memptr: _spans.DeviceMemory, size: int, flags: int = 0
     ) -> None:
         """See `multicast_bind_addr`: ``cuMulticastBindAddr``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -5403,7 +5445,7 @@ class MemGenericAllocationHandle(Handle):
         self,
         device: Device,
         mc_offset: int,
-        memptr: DeviceMemory,
+        memptr: _spans.DeviceMemory,
         size: int,
         flags: int = 0,
     ) -> None:

@@ -96,16 +96,17 @@ from ._kinds import (
 )
 from ._lazy import import_on_use
 from ._pointer import HostPtr
-from ._spans import DeviceMemory, HostMemory, Memory, extent, require_bytes
+from ._spans import DeviceMemory, HostMemory, Memory
 from ._struct import Counted, Field, Opaque, Plain, Struct, field
 
 if TYPE_CHECKING:
-    from . import _extents, _kernel_nodes
+    from . import _extents, _kernel_nodes, _spans
 else:
     import_on_use(
         globals(),
         _extents="_extents",
         _kernel_nodes="_kernel_nodes",
+        _spans="_spans",
     )
 
 
@@ -830,7 +831,10 @@ class ResourceDescPitch2D(Struct, size=40, alignment=8):
 
     def _validate(self, name: str) -> None:
         _extents._require(
-            self, "dev_ptr", extent(self.pitch_in_bytes, self.width, self.height), name
+            self,
+            "dev_ptr",
+            _spans.extent(self.pitch_in_bytes, self.width, self.height),
+            name,
         )
 
 
@@ -1312,7 +1316,7 @@ class Memcpy3DBatchOp(Struct, size=112, alignment=8):
             row, rows = ptr.row_length or size.width, ptr.layer_height or size.height
             height = rows * (size.depth - 1) + size.height if size.depth else 0
             _extents._require(
-                ptr, "ptr", extent(row, size.width, height), f"{name}.{side}.ptr"
+                ptr, "ptr", _spans.extent(row, size.width, height), f"{name}.{side}.ptr"
             )
 
 
@@ -1400,7 +1404,9 @@ class MemcpyBatchNodeParams(Struct, size=64, alignment=8):
             cells = self._block.referents.get(self._offset + self._fields[side].offset)
             for number, size in enumerate(self.sizes if cells else ()):
                 assert cells and cells.block
-                require_bytes(cells.block, 8 * number, size, f"{name}.{side}[{number}]")
+                _spans.require_bytes(
+                    cells.block, 8 * number, size, f"{name}.{side}[{number}]"
+                )
 
 
 class FabricCpyOperandPtr(Struct, size=16, alignment=8):

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from operator import index as as_int
+from typing import TYPE_CHECKING
 
 from .. import _driver as driver
 from .._enums import ProcessState
@@ -11,13 +12,16 @@ from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handles import CheckpointOperationHandle
 from .._kinds import INT32
-from .._structs import (
-    CheckpointCheckpointArgs,
-    CheckpointLockArgs,
-    CheckpointRestoreArgs,
-    CheckpointUnlockArgs,
-)
+from .._lazy import import_on_use
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def checkpoint_process_get_restore_thread_id(pid: int) -> int:
@@ -58,7 +62,9 @@ def checkpoint_process_get_state(pid: int) -> ProcessState:
     return result
 
 
-def checkpoint_process_lock(pid: int, args: CheckpointLockArgs | None = None) -> None:
+def checkpoint_process_lock(
+    pid: int, args: _structs.CheckpointLockArgs | None = None
+) -> None:
     """``CUresult cuCheckpointProcessLock(int pid, CUcheckpointLockArgs *args)``
 
     Raises: InvalidValueError, NotInitializedError, IllegalStateError,
@@ -71,7 +77,7 @@ def checkpoint_process_lock(pid: int, args: CheckpointLockArgs | None = None) ->
             None
             if args is None
             else driver.CUcheckpointLockArgs(
-                _ptr=CheckpointLockArgs._address_of(args, "args")
+                _ptr=_structs.CheckpointLockArgs._address_of(args, "args")
             )
         )
         (status,) = driver.cuCheckpointProcessLock(as_int(pid), raw_args)
@@ -82,7 +88,7 @@ def checkpoint_process_lock(pid: int, args: CheckpointLockArgs | None = None) ->
 
 
 def checkpoint_process_checkpoint(
-    pid: int, args: CheckpointCheckpointArgs | None = None
+    pid: int, args: _structs.CheckpointCheckpointArgs | None = None
 ) -> None:
     """``CUresult cuCheckpointProcessCheckpoint(int pid, CUcheckpointCheckpointArgs
     *args)``
@@ -97,7 +103,7 @@ def checkpoint_process_checkpoint(
             None
             if args is None
             else driver.CUcheckpointCheckpointArgs(
-                _ptr=CheckpointCheckpointArgs._address_of(args, "args")
+                _ptr=_structs.CheckpointCheckpointArgs._address_of(args, "args")
             )
         )
         (status,) = driver.cuCheckpointProcessCheckpoint(as_int(pid), raw_args)
@@ -110,7 +116,7 @@ def checkpoint_process_checkpoint(
 
 
 def checkpoint_process_restore(
-    pid: int, args: CheckpointRestoreArgs | None = None
+    pid: int, args: _structs.CheckpointRestoreArgs | None = None
 ) -> None:
     """``CUresult cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs *args)``
 
@@ -126,7 +132,7 @@ def checkpoint_process_restore(
             None
             if args is None
             else driver.CUcheckpointRestoreArgs(
-                _ptr=uses.struct(CheckpointRestoreArgs, args, "args")
+                _ptr=uses.struct(_structs.CheckpointRestoreArgs, args, "args")
             )
         )
         (status,) = driver.cuCheckpointProcessRestore(as_int(pid), raw_args)
@@ -159,7 +165,7 @@ def checkpoint_operation_complete(handle: CheckpointOperationHandle) -> None:
 
 
 def checkpoint_process_unlock(
-    pid: int, args: CheckpointUnlockArgs | None = None
+    pid: int, args: _structs.CheckpointUnlockArgs | None = None
 ) -> None:
     """``CUresult cuCheckpointProcessUnlock(int pid, CUcheckpointUnlockArgs *args)``
 
@@ -173,7 +179,7 @@ def checkpoint_process_unlock(
             None
             if args is None
             else driver.CUcheckpointUnlockArgs(
-                _ptr=CheckpointUnlockArgs._address_of(args, "args")
+                _ptr=_structs.CheckpointUnlockArgs._address_of(args, "args")
             )
         )
         (status,) = driver.cuCheckpointProcessUnlock(as_int(pid), raw_args)

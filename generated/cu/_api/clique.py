@@ -3,16 +3,26 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
 from .._kinds import UINT64
-from .._structs import CliqueInfo, Uuid
+from .._lazy import import_on_use
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
-def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
+def device_get_fabric_cluster_uuid(device: Device) -> _structs.Uuid:
     """``CUresult cuDeviceGetFabricClusterUuid(CUuuid *uuid, CUdevice dev)``
 
     Raises: InvalidValueError, NotInitializedError, DeinitializedError,
@@ -21,7 +31,7 @@ def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        uuid = Uuid._blank()
+        uuid = _structs.Uuid._blank()
         status = direct.cuDeviceGetFabricClusterUuid(uuid._block.data, device._device)
     except Exception as cause:
         raise explain(
@@ -29,7 +39,7 @@ def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetFabricClusterUuid")
-    result: Uuid = uuid
+    result: _structs.Uuid = uuid
     return result
 
 
@@ -53,7 +63,7 @@ def device_get_clique_count(device: Device) -> int:
     return result
 
 
-def device_get_clique_info(device: Device) -> list[CliqueInfo]:
+def device_get_clique_info(device: Device) -> list[_structs.CliqueInfo]:
     """``CUresult cuDeviceGetCliqueInfo(CUcliqueInfo *cliqueInfo, size_t *count,
     CUdevice dev)``
 
@@ -63,7 +73,7 @@ def device_get_clique_info(device: Device) -> list[CliqueInfo]:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        clique_info = Cells(CliqueInfo, device_get_clique_count(device))
+        clique_info = Cells(_structs.CliqueInfo, device_get_clique_count(device))
         count = Cell.of(UINT64, clique_info.length, "count")
         status = direct.cuDeviceGetCliqueInfo(clique_info, count, device._device)
     except Exception as cause:

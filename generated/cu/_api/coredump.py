@@ -4,19 +4,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, overload
+from typing import Any, Literal, TYPE_CHECKING, overload
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import COREDUMP_SETTINGS_KINDS
 from .._cells import Cell, kind_for
 from .._enums import CoredumpGenerationFlags, CoredumpSettings
 from .._error import driver_error
 from .._explain import explain
 from .._handles import CoredumpCallbackHandle, Device
 from .._kinds import UINT64
+from .._lazy import import_on_use
 from .._release import reclaim
-from .._structs import COREDUMP_STATUS_CALLBACK, Uuid
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 @overload
@@ -51,7 +59,8 @@ def coredump_get_attribute(attribute: CoredumpSettings) -> Any:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
         value_cell = Cell(
-            kind_for(COREDUMP_SETTINGS_KINDS, attribute, "attribute"), spare=True
+            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
+            spare=True,
         )
         status = direct.cuCoredumpGetAttribute(
             attribute, value_cell, value_cell.size_cell()
@@ -94,7 +103,8 @@ def coredump_get_attribute_global(attribute: CoredumpSettings) -> Any:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
         value_cell = Cell(
-            kind_for(COREDUMP_SETTINGS_KINDS, attribute, "attribute"), spare=True
+            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
+            spare=True,
         )
         status = direct.cuCoredumpGetAttributeGlobal(
             attribute, value_cell, value_cell.size_cell()
@@ -139,7 +149,7 @@ def coredump_set_attribute(attribute: Any, value: Any) -> None:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
         value_cell = Cell.of(
-            kind_for(COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
+            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
             value,
             "value",
             spare=True,
@@ -184,7 +194,7 @@ def coredump_set_attribute_global(attribute: Any, value: Any) -> None:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
         value_cell = Cell.of(
-            kind_for(COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
+            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
             value,
             "value",
             spare=True,
@@ -210,7 +220,9 @@ def coredump_register_start_callback(
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(
+            _structs.COREDUMP_STATUS_CALLBACK, callback, "callback"
+        )
         handle = Cell(UINT64)
         status = direct.cuCoredumpRegisterStartCallback(raw_callback, None, handle)
     except Exception as cause:
@@ -236,7 +248,9 @@ def coredump_register_complete_callback(
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(
+            _structs.COREDUMP_STATUS_CALLBACK, callback, "callback"
+        )
         handle = Cell(UINT64)
         status = direct.cuCoredumpRegisterCompleteCallback(raw_callback, None, handle)
     except Exception as cause:
@@ -275,7 +289,7 @@ def coredump_deregister_complete_callback(callback: CoredumpCallbackHandle) -> N
     )
 
 
-def get_export_table(export_table_id: Uuid) -> int:
+def get_export_table(export_table_id: _structs.Uuid) -> int:
     """``CUresult cuGetExportTable(const void **ppExportTable, const CUuuid
     *pExportTableId)``
 
@@ -283,7 +297,7 @@ def get_export_table(export_table_id: Uuid) -> int:
     """
     try:
         raw_export_table_id = driver.CUuuid(
-            _ptr=Uuid._address_of(export_table_id, "export_table_id")
+            _ptr=_structs.Uuid._address_of(export_table_id, "export_table_id")
         )
         status, export_table = driver.cuGetExportTable(raw_export_table_id)
     except Exception as cause:

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from operator import index as as_int
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._enums import CtxFlags, ExecAffinityType, FuncCache, Limit
@@ -12,16 +12,24 @@ from .._error import driver_error
 from .._explain import OrNone, explain, newer_value
 from .._handles import Ctx, Device, Event
 from .._kinds import UINT32, UINT64
+from .._lazy import import_on_use
 from .._release import poll, reclaim, waiting
 from .._struct import new_tuple
-from .._structs import CtxCreateParams, ExecAffinityParam
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def ctx_create(
     device: Device,
     *,
-    params: CtxCreateParams | None = None,
+    params: _structs.CtxCreateParams | None = None,
     flags: CtxFlags | Literal[0] = 0,
 ) -> Ctx:
     """``CUresult cuCtxCreate(CUcontext *pctx, CUctxCreateParams *ctxCreateParams,
@@ -39,7 +47,7 @@ def ctx_create(
             None
             if params is None
             else driver.CUctxCreateParams(
-                _ptr=uses.struct(CtxCreateParams, params, "params")
+                _ptr=uses.struct(_structs.CtxCreateParams, params, "params")
             )
         )
         if flags.__class__ is not CtxFlags and flags != 0:
@@ -389,7 +397,7 @@ def ctx_reset_persisting_l2_cache() -> None:
         raise driver_error(status, "cuCtxResetPersistingL2Cache")
 
 
-def ctx_get_exec_affinity(type: ExecAffinityType) -> ExecAffinityParam:
+def ctx_get_exec_affinity(type: ExecAffinityType) -> _structs.ExecAffinityParam:
     """``CUresult cuCtxGetExecAffinity(CUexecAffinityParam *pExecAffinity,
     CUexecAffinityType type)``
 
@@ -401,13 +409,13 @@ def ctx_get_exec_affinity(type: ExecAffinityType) -> ExecAffinityParam:
     try:
         if type.__class__ is not ExecAffinityType:
             type = ExecAffinityType._check(type, "type")
-        exec_affinity = ExecAffinityParam._blank()
+        exec_affinity = _structs.ExecAffinityParam._blank()
         status = direct.cuCtxGetExecAffinity(exec_affinity._block.data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetExecAffinity") from None
     if status:
         raise driver_error(status, "cuCtxGetExecAffinity")
-    result: ExecAffinityParam = exec_affinity
+    result: _structs.ExecAffinityParam = exec_affinity
     return result
 
 

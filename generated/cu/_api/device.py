@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import NamedTuple
+from typing import NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
@@ -22,8 +22,16 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemoryPool
 from .._kinds import ADDRESS, Bytes, Characters, Converted, INT32, UINT32
+from .._lazy import import_on_use
 from .._struct import new_tuple
-from .._structs import Uuid
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def device_get(ordinal: int) -> Device:
@@ -80,7 +88,7 @@ def device_get_name(device: Device) -> str:
     return result
 
 
-def device_get_uuid(device: Device) -> Uuid:
+def device_get_uuid(device: Device) -> _structs.Uuid:
     """``CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidValueError,
@@ -89,13 +97,13 @@ def device_get_uuid(device: Device) -> Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        uuid = Uuid._blank()
+        uuid = _structs.Uuid._blank()
         status = direct.cuDeviceGetUuid(uuid._block.data, device._device)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetUuid", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetUuid")
-    result: Uuid = uuid
+    result: _structs.Uuid = uuid
     return result
 
 

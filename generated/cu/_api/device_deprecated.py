@@ -3,19 +3,27 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
+from .._lazy import import_on_use
 from .._struct import new_tuple
-from .._structs import Devprop
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 @deprecated("CUDA has deprecated cuDeviceGetProperties", category=None)
-def device_get_properties(device: Device) -> Devprop:
+def device_get_properties(device: Device) -> _structs.Devprop:
     """``CUresult cuDeviceGetProperties(CUdevprop *prop, CUdevice dev)``
 
     Deprecated.
@@ -28,13 +36,13 @@ def device_get_properties(device: Device) -> Devprop:
     if "cuDeviceGetProperties" not in warned:
         warn_of("cuDeviceGetProperties")
     try:
-        prop = Devprop._blank()
+        prop = _structs.Devprop._blank()
         status = direct.cuDeviceGetProperties(prop._block.data, device._device)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetProperties", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetProperties")
-    result: Devprop = prop
+    result: _structs.Devprop = prop
     return result
 
 

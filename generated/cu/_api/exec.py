@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import index as as_int
-from typing import NamedTuple
+from typing import NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._enums import (
@@ -19,9 +19,17 @@ from .._explain import OrNone, explain, newer_value
 from .._handles import Function, Module, Stream
 from .._kernel_arguments import KernelArgument, arguments_for
 from .._kinds import INT32, UINT32, UINT64
+from .._lazy import import_on_use
 from .._struct import new_tuple
-from .._structs import HOST_FN_CALLBACK, LaunchConfig
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def func_get_attribute(attribute: FunctionAttribute, function: Function) -> int:
@@ -284,7 +292,7 @@ def launch_kernel(
 
 
 def launch_kernel_ex(
-    config: LaunchConfig,
+    config: _structs.LaunchConfig,
     function: Function,
     kernel_params: Sequence[KernelArgument] = (),
 ) -> None:
@@ -301,7 +309,7 @@ def launch_kernel_ex(
     uses = Uses()
     try:
         raw_config = driver.CUlaunchConfig(
-            _ptr=uses.struct(LaunchConfig, config, "config")
+            _ptr=uses.struct(_structs.LaunchConfig, config, "config")
         )
         raw_function = uses.handle(function._function)
         source = function._life
@@ -399,7 +407,7 @@ def launch_host_func(stream: Stream | None, callback: Callable[[], object]) -> N
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(HOST_FN_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(_structs.HOST_FN_CALLBACK, callback, "callback")
         with uses.on(stream, "cuLaunchHostFunc"):
             status = direct.cuLaunchHostFunc(uses.stream, raw_callback, None)
     except Exception as cause:
@@ -423,7 +431,7 @@ def launch_host_func_v2(
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(HOST_FN_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(_structs.HOST_FN_CALLBACK, callback, "callback")
         if sync_mode.__class__ is not HostTaskSyncMode:
             sync_mode = HostTaskSyncMode._check(sync_mode, "sync_mode")
         UINT32._check(sync_mode, "sync_mode")

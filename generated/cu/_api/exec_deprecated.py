@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal
+from typing import Literal, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cells
@@ -16,9 +16,17 @@ from .._explain import OrNone, explain
 from .._handle import lock_of
 from .._handles import Function, Stream, TexRef
 from .._kinds import FLOAT, INT32, UINT32
+from .._lazy import import_on_use
 from .._spans import HostMemory
-from .._structs import LaunchParams
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 @deprecated("CUDA has deprecated cuFuncSetBlockShape", category=None)
@@ -286,7 +294,7 @@ def launch_grid_async(
 
 @deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice", category=None)
 def launch_cooperative_kernel_multi_device(
-    launch_params_list: Sequence[LaunchParams],
+    launch_params_list: Sequence[_structs.LaunchParams],
     flags: MultiDeviceLaunchFlags | Literal[0] = 0,
 ) -> None:
     """``CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS
@@ -306,7 +314,9 @@ def launch_cooperative_kernel_multi_device(
     uses = Uses()
     try:
         launch_params_list_cells = uses.block(
-            Cells.holding(LaunchParams, launch_params_list, "launch_params_list")
+            Cells.holding(
+                _structs.LaunchParams, launch_params_list, "launch_params_list"
+            )
         )
         if flags.__class__ is not MultiDeviceLaunchFlags and flags != 0:
             flags = MultiDeviceLaunchFlags._check(flags, "flags")

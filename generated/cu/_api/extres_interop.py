@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cells
@@ -16,18 +17,21 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
-from .._structs import (
-    ExternalMemoryBufferDesc,
-    ExternalMemoryHandleDesc,
-    ExternalMemoryMipmappedArrayDesc,
-    ExternalSemaphoreHandleDesc,
-    ExternalSemaphoreSignalParams,
-    ExternalSemaphoreWaitParams,
-)
+from .._lazy import import_on_use
 from .._uses import Uses
 
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
-def import_external_memory(mem_handle_desc: ExternalMemoryHandleDesc) -> ExternalMemory:
+
+def import_external_memory(
+    mem_handle_desc: _structs.ExternalMemoryHandleDesc,
+) -> ExternalMemory:
     """``CUresult cuImportExternalMemory(CUexternalMemory *extMem_out, const
     CUDA_EXTERNAL_MEMORY_HANDLE_DESC *memHandleDesc)``
 
@@ -40,7 +44,7 @@ def import_external_memory(mem_handle_desc: ExternalMemoryHandleDesc) -> Externa
     try:
         raw_mem_handle_desc = driver.CUDA_EXTERNAL_MEMORY_HANDLE_DESC(
             _ptr=uses.struct(
-                ExternalMemoryHandleDesc, mem_handle_desc, "mem_handle_desc"
+                _structs.ExternalMemoryHandleDesc, mem_handle_desc, "mem_handle_desc"
             )
         )
         status, ext_mem = driver.cuImportExternalMemory(raw_mem_handle_desc)
@@ -52,7 +56,7 @@ def import_external_memory(mem_handle_desc: ExternalMemoryHandleDesc) -> Externa
 
 
 def external_memory_get_mapped_buffer(
-    ext_mem: ExternalMemory, buffer_desc: ExternalMemoryBufferDesc
+    ext_mem: ExternalMemory, buffer_desc: _structs.ExternalMemoryBufferDesc
 ) -> DevicePtr:
     """``CUresult cuExternalMemoryGetMappedBuffer(CUdeviceptr *devPtr, CUexternalMemory
     extMem, const CUDA_EXTERNAL_MEMORY_BUFFER_DESC *bufferDesc)``
@@ -66,7 +70,9 @@ def external_memory_get_mapped_buffer(
     try:
         raw_ext_mem = uses.handle(ext_mem._external_memory)
         raw_buffer_desc = driver.CUDA_EXTERNAL_MEMORY_BUFFER_DESC(
-            _ptr=ExternalMemoryBufferDesc._address_of(buffer_desc, "buffer_desc")
+            _ptr=_structs.ExternalMemoryBufferDesc._address_of(
+                buffer_desc, "buffer_desc"
+            )
         )
         status, ptr = driver.cuExternalMemoryGetMappedBuffer(
             raw_ext_mem, raw_buffer_desc
@@ -81,7 +87,7 @@ def external_memory_get_mapped_buffer(
 
 
 def external_memory_get_mapped_mipmapped_array(
-    ext_mem: ExternalMemory, mipmap_desc: ExternalMemoryMipmappedArrayDesc
+    ext_mem: ExternalMemory, mipmap_desc: _structs.ExternalMemoryMipmappedArrayDesc
 ) -> MipmappedArray:
     """``CUresult cuExternalMemoryGetMappedMipmappedArray(CUmipmappedArray *mipmap,
     CUexternalMemory extMem, const CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC
@@ -95,7 +101,7 @@ def external_memory_get_mapped_mipmapped_array(
     try:
         raw_ext_mem = uses.handle(ext_mem._external_memory)
         raw_mipmap_desc = driver.CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC(
-            _ptr=ExternalMemoryMipmappedArrayDesc._address_of(
+            _ptr=_structs.ExternalMemoryMipmappedArrayDesc._address_of(
                 mipmap_desc, "mipmap_desc"
             )
         )
@@ -124,7 +130,7 @@ def destroy_external_memory(ext_mem: ExternalMemory) -> None:
 
 
 def import_external_semaphore(
-    sem_handle_desc: ExternalSemaphoreHandleDesc,
+    sem_handle_desc: _structs.ExternalSemaphoreHandleDesc,
 ) -> ExternalSemaphore:
     """``CUresult cuImportExternalSemaphore(CUexternalSemaphore *extSem_out, const
     CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC *semHandleDesc)``
@@ -136,7 +142,7 @@ def import_external_semaphore(
     """
     try:
         raw_sem_handle_desc = driver.CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC(
-            _ptr=ExternalSemaphoreHandleDesc._address_of(
+            _ptr=_structs.ExternalSemaphoreHandleDesc._address_of(
                 sem_handle_desc, "sem_handle_desc"
             )
         )
@@ -150,7 +156,7 @@ def import_external_semaphore(
 
 def signal_external_semaphores_async(
     ext_sem_array: Sequence[ExternalSemaphore],
-    params_array: Sequence[ExternalSemaphoreSignalParams],
+    params_array: Sequence[_structs.ExternalSemaphoreSignalParams],
     stream: Stream | None = None,
 ) -> None:
     """``CUresult cuSignalExternalSemaphoresAsync(const CUexternalSemaphore
@@ -167,7 +173,7 @@ def signal_external_semaphores_async(
             Cells.holding(ExternalSemaphore, ext_sem_array, "ext_sem_array")
         )
         params_array_cells = Cells.holding(
-            ExternalSemaphoreSignalParams,
+            _structs.ExternalSemaphoreSignalParams,
             params_array,
             "params_array",
             ext_sem_array_cells.length,
@@ -189,7 +195,7 @@ def signal_external_semaphores_async(
 
 def wait_external_semaphores_async(
     ext_sem_array: Sequence[ExternalSemaphore],
-    params_array: Sequence[ExternalSemaphoreWaitParams],
+    params_array: Sequence[_structs.ExternalSemaphoreWaitParams],
     stream: Stream | None = None,
 ) -> None:
     """``CUresult cuWaitExternalSemaphoresAsync(const CUexternalSemaphore *extSemArray,
@@ -206,7 +212,7 @@ def wait_external_semaphores_async(
             Cells.holding(ExternalSemaphore, ext_sem_array, "ext_sem_array")
         )
         params_array_cells = Cells.holding(
-            ExternalSemaphoreWaitParams,
+            _structs.ExternalSemaphoreWaitParams,
             params_array,
             "params_array",
             ext_sem_array_cells.length,

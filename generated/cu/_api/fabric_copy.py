@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
+from typing import TYPE_CHECKING
 
 from .. import _direct as direct
 from .._cells import Cells
@@ -12,12 +13,22 @@ from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Stream
 from .._kinds import UINT64
-from .._structs import FabricCopyBatchOp
+from .._lazy import import_on_use
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def fabric_cpy_batch_async(
-    op_list: Sequence[FabricCopyBatchOp], flags: int = 0, stream: Stream | None = None
+    op_list: Sequence[_structs.FabricCopyBatchOp],
+    flags: int = 0,
+    stream: Stream | None = None,
 ) -> None:
     """``CUresult cuFabricCpyBatchAsync(size_t numOps, CUDA_FABRIC_COPY_BATCH_OP
     *opList, unsigned long long flags, CUstream hStream)``
@@ -29,7 +40,9 @@ def fabric_cpy_batch_async(
     """
     uses = Uses()
     try:
-        op_list_cells = uses.block(Cells.holding(FabricCopyBatchOp, op_list, "op_list"))
+        op_list_cells = uses.block(
+            Cells.holding(_structs.FabricCopyBatchOp, op_list, "op_list")
+        )
         UINT64._check(flags, "flags")
         with uses.on(stream, "cuFabricCpyBatchAsync"):
             status = direct.cuFabricCpyBatchAsync(

@@ -6,10 +6,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import index as as_int
 from os import PathLike
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import GRAPH_MEM_ATTRIBUTE_KINDS, LAUNCH_ATTRIBUTE_ID_KINDS
 from .._cells import Cell, Cells, kind_for
 from .._enums import (
     ClusterSchedulingPolicy,
@@ -41,31 +40,20 @@ from .._handles import (
     UserObject,
 )
 from .._kinds import TEXT, UINT32, UINT64
+from .._lazy import import_on_use
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._struct import new_tuple
-from .._structs import (
-    AccessPolicyWindow,
-    BatchMemOpNodeParams,
-    ExtSemSignalNodeParams,
-    ExtSemWaitNodeParams,
-    GraphEdgeData,
-    GraphExecUpdateResultInfo,
-    GraphInstantiateParams,
-    GraphNodeParams,
-    HostNodeParams,
-    KernelNodeParams,
-    LaunchAttributeValueClusterDim,
-    LaunchAttributeValueDeviceUpdatableKernelNode,
-    LaunchAttributeValueLaunchCompletionEvent,
-    LaunchAttributeValuePreferredClusterDim,
-    LaunchAttributeValueProgrammaticEvent,
-    LaunchMemSyncDomainMap,
-    MemAllocNodeParams,
-    Memcpy3D,
-    MemsetNodeParams,
-)
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 def graph_create(flags: int = 0) -> Graph:
@@ -88,7 +76,9 @@ def graph_create(flags: int = 0) -> Graph:
 
 
 def graph_add_kernel_node(
-    graph: Graph, dependencies: Sequence[GraphNode], node_params: KernelNodeParams
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    node_params: _structs.KernelNodeParams,
 ) -> GraphNode:
     """``CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS
@@ -102,7 +92,9 @@ def graph_add_kernel_node(
         uses = Uses()
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(KernelNodeParams, node_params, "node_params")
+            raw_node_params = uses.struct(
+                _structs.KernelNodeParams, node_params, "node_params"
+            )
             source = graph._life
             graph_node = Cell(UINT64)
             status = direct.cuGraphAddKernelNode(
@@ -120,7 +112,7 @@ def graph_add_kernel_node(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
+def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
     """``CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS
     *nodeParams)``
 
@@ -131,7 +123,7 @@ def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
     with lock_of(node):
         try:
             source = node._life
-            node_params = KernelNodeParams._blank()
+            node_params = _structs.KernelNodeParams._blank()
             status = direct.cuGraphKernelNodeGetParams(
                 node._graph_node, node_params._block.data
             )
@@ -145,7 +137,7 @@ def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
 
 
 def graph_kernel_node_set_params(
-    node: GraphNode, node_params: KernelNodeParams
+    node: GraphNode, node_params: _structs.KernelNodeParams
 ) -> None:
     """``CUresult cuGraphKernelNodeSetParams(CUgraphNode hNode, const
     CUDA_KERNEL_NODE_PARAMS *nodeParams)``
@@ -158,7 +150,7 @@ def graph_kernel_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
-                _ptr=uses.struct(KernelNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.KernelNodeParams, node_params, "node_params")
             )
             source = node._life
             (status,) = driver.cuGraphKernelNodeSetParams(
@@ -174,7 +166,10 @@ def graph_kernel_node_set_params(
 
 
 def graph_add_memcpy_node(
-    graph: Graph, dependencies: Sequence[GraphNode], copy_params: Memcpy3D, ctx: Ctx
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    copy_params: _structs.Memcpy3D,
+    ctx: Ctx,
 ) -> GraphNode:
     """``CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, const CUDA_MEMCPY3D
@@ -188,7 +183,7 @@ def graph_add_memcpy_node(
         uses = Uses()
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_copy_params = uses.struct(Memcpy3D, copy_params, "copy_params")
+            raw_copy_params = uses.struct(_structs.Memcpy3D, copy_params, "copy_params")
             raw_ctx = uses.handle(ctx._ctx)
             source = graph._life
             graph_node = Cell(UINT64)
@@ -210,7 +205,7 @@ def graph_add_memcpy_node(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
+def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
     """``CUresult cuGraphMemcpyNodeGetParams(CUgraphNode hNode, CUDA_MEMCPY3D
     *nodeParams)``
 
@@ -221,7 +216,7 @@ def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
     with lock_of(node):
         try:
             source = node._life
-            node_params = Memcpy3D._blank()
+            node_params = _structs.Memcpy3D._blank()
             status = direct.cuGraphMemcpyNodeGetParams(
                 node._graph_node, node_params._block.data
             )
@@ -234,7 +229,9 @@ def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
         return node_params._received(source)
 
 
-def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None:
+def graph_memcpy_node_set_params(
+    node: GraphNode, node_params: _structs.Memcpy3D
+) -> None:
     """``CUresult cuGraphMemcpyNodeSetParams(CUgraphNode hNode, const CUDA_MEMCPY3D
     *nodeParams)``
 
@@ -246,7 +243,7 @@ def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_MEMCPY3D(
-                _ptr=uses.struct(Memcpy3D, node_params, "node_params")
+                _ptr=uses.struct(_structs.Memcpy3D, node_params, "node_params")
             )
             source = node._life
             (status,) = driver.cuGraphMemcpyNodeSetParams(
@@ -264,7 +261,7 @@ def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None
 def graph_add_memset_node(
     graph: Graph,
     dependencies: Sequence[GraphNode],
-    memset_params: MemsetNodeParams,
+    memset_params: _structs.MemsetNodeParams,
     ctx: Ctx,
 ) -> GraphNode:
     """``CUresult cuGraphAddMemsetNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
@@ -281,7 +278,7 @@ def graph_add_memset_node(
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
             raw_memset_params = uses.struct(
-                MemsetNodeParams, memset_params, "memset_params"
+                _structs.MemsetNodeParams, memset_params, "memset_params"
             )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph._life
@@ -304,7 +301,7 @@ def graph_add_memset_node(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
+def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
     """``CUresult cuGraphMemsetNodeGetParams(CUgraphNode hNode, CUDA_MEMSET_NODE_PARAMS
     *nodeParams)``
 
@@ -315,7 +312,7 @@ def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
     with lock_of(node):
         try:
             source = node._life
-            node_params = MemsetNodeParams._blank()
+            node_params = _structs.MemsetNodeParams._blank()
             status = direct.cuGraphMemsetNodeGetParams(
                 node._graph_node, node_params._block.data
             )
@@ -329,7 +326,7 @@ def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
 
 
 def graph_memset_node_set_params(
-    node: GraphNode, node_params: MemsetNodeParams
+    node: GraphNode, node_params: _structs.MemsetNodeParams
 ) -> None:
     """``CUresult cuGraphMemsetNodeSetParams(CUgraphNode hNode, const
     CUDA_MEMSET_NODE_PARAMS *nodeParams)``
@@ -342,7 +339,7 @@ def graph_memset_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_MEMSET_NODE_PARAMS(
-                _ptr=uses.struct(MemsetNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.MemsetNodeParams, node_params, "node_params")
             )
             source = node._life
             (status,) = driver.cuGraphMemsetNodeSetParams(
@@ -358,7 +355,9 @@ def graph_memset_node_set_params(
 
 
 def graph_add_host_node(
-    graph: Graph, dependencies: Sequence[GraphNode], node_params: HostNodeParams
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    node_params: _structs.HostNodeParams,
 ) -> GraphNode:
     """``CUresult cuGraphAddHostNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, const CUDA_HOST_NODE_PARAMS
@@ -373,7 +372,9 @@ def graph_add_host_node(
         uses = Uses()
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(HostNodeParams, node_params, "node_params")
+            raw_node_params = uses.struct(
+                _structs.HostNodeParams, node_params, "node_params"
+            )
             source = graph._life
             graph_node = Cell(UINT64)
             status = direct.cuGraphAddHostNode(
@@ -391,7 +392,7 @@ def graph_add_host_node(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
+def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
     """``CUresult cuGraphHostNodeGetParams(CUgraphNode hNode, CUDA_HOST_NODE_PARAMS
     *nodeParams)``
 
@@ -402,7 +403,7 @@ def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
     with lock_of(node):
         try:
             source = node._life
-            node_params = HostNodeParams._blank()
+            node_params = _structs.HostNodeParams._blank()
             status = direct.cuGraphHostNodeGetParams(
                 node._graph_node, node_params._block.data
             )
@@ -415,7 +416,9 @@ def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
         return node_params._received(source)
 
 
-def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> None:
+def graph_host_node_set_params(
+    node: GraphNode, node_params: _structs.HostNodeParams
+) -> None:
     """``CUresult cuGraphHostNodeSetParams(CUgraphNode hNode, const
     CUDA_HOST_NODE_PARAMS *nodeParams)``
 
@@ -427,7 +430,7 @@ def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> 
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
-                _ptr=uses.struct(HostNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.HostNodeParams, node_params, "node_params")
             )
             source = node._life
             (status,) = driver.cuGraphHostNodeSetParams(
@@ -697,7 +700,9 @@ def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
 
 
 def graph_add_external_semaphores_signal_node(
-    graph: Graph, dependencies: Sequence[GraphNode], node_params: ExtSemSignalNodeParams
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    node_params: _structs.ExtSemSignalNodeParams,
 ) -> GraphNode:
     """``CUresult cuGraphAddExternalSemaphoresSignalNode(CUgraphNode *phGraphNode,
     CUgraph hGraph, const CUgraphNode *dependencies, size_t numDependencies, const
@@ -713,7 +718,7 @@ def graph_add_external_semaphores_signal_node(
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
             raw_node_params = uses.struct(
-                ExtSemSignalNodeParams, node_params, "node_params"
+                _structs.ExtSemSignalNodeParams, node_params, "node_params"
             )
             source = graph._life
             graph_node = Cell(UINT64)
@@ -738,7 +743,7 @@ def graph_add_external_semaphores_signal_node(
 
 def graph_external_semaphores_signal_node_get_params(
     node: GraphNode,
-) -> ExtSemSignalNodeParams:
+) -> _structs.ExtSemSignalNodeParams:
     """``CUresult cuGraphExternalSemaphoresSignalNodeGetParams(CUgraphNode hNode,
     CUDA_EXT_SEM_SIGNAL_NODE_PARAMS *params_out)``
 
@@ -749,7 +754,7 @@ def graph_external_semaphores_signal_node_get_params(
     with lock_of(node):
         try:
             source = node._life
-            params = ExtSemSignalNodeParams._blank()
+            params = _structs.ExtSemSignalNodeParams._blank()
             status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
                 node._graph_node, params._block.data
             )
@@ -765,7 +770,7 @@ def graph_external_semaphores_signal_node_get_params(
 
 
 def graph_external_semaphores_signal_node_set_params(
-    node: GraphNode, node_params: ExtSemSignalNodeParams
+    node: GraphNode, node_params: _structs.ExtSemSignalNodeParams
 ) -> None:
     """``CUresult cuGraphExternalSemaphoresSignalNodeSetParams(CUgraphNode hNode, const
     CUDA_EXT_SEM_SIGNAL_NODE_PARAMS *nodeParams)``
@@ -778,7 +783,9 @@ def graph_external_semaphores_signal_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
-                _ptr=uses.struct(ExtSemSignalNodeParams, node_params, "node_params")
+                _ptr=uses.struct(
+                    _structs.ExtSemSignalNodeParams, node_params, "node_params"
+                )
             )
             source = node._life
             (status,) = driver.cuGraphExternalSemaphoresSignalNodeSetParams(
@@ -798,7 +805,9 @@ def graph_external_semaphores_signal_node_set_params(
 
 
 def graph_add_external_semaphores_wait_node(
-    graph: Graph, dependencies: Sequence[GraphNode], node_params: ExtSemWaitNodeParams
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    node_params: _structs.ExtSemWaitNodeParams,
 ) -> GraphNode:
     """``CUresult cuGraphAddExternalSemaphoresWaitNode(CUgraphNode *phGraphNode, CUgraph
     hGraph, const CUgraphNode *dependencies, size_t numDependencies, const
@@ -814,7 +823,7 @@ def graph_add_external_semaphores_wait_node(
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
             raw_node_params = uses.struct(
-                ExtSemWaitNodeParams, node_params, "node_params"
+                _structs.ExtSemWaitNodeParams, node_params, "node_params"
             )
             source = graph._life
             graph_node = Cell(UINT64)
@@ -839,7 +848,7 @@ def graph_add_external_semaphores_wait_node(
 
 def graph_external_semaphores_wait_node_get_params(
     node: GraphNode,
-) -> ExtSemWaitNodeParams:
+) -> _structs.ExtSemWaitNodeParams:
     """``CUresult cuGraphExternalSemaphoresWaitNodeGetParams(CUgraphNode hNode,
     CUDA_EXT_SEM_WAIT_NODE_PARAMS *params_out)``
 
@@ -850,7 +859,7 @@ def graph_external_semaphores_wait_node_get_params(
     with lock_of(node):
         try:
             source = node._life
-            params = ExtSemWaitNodeParams._blank()
+            params = _structs.ExtSemWaitNodeParams._blank()
             status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
                 node._graph_node, params._block.data
             )
@@ -866,7 +875,7 @@ def graph_external_semaphores_wait_node_get_params(
 
 
 def graph_external_semaphores_wait_node_set_params(
-    node: GraphNode, node_params: ExtSemWaitNodeParams
+    node: GraphNode, node_params: _structs.ExtSemWaitNodeParams
 ) -> None:
     """``CUresult cuGraphExternalSemaphoresWaitNodeSetParams(CUgraphNode hNode, const
     CUDA_EXT_SEM_WAIT_NODE_PARAMS *nodeParams)``
@@ -879,7 +888,9 @@ def graph_external_semaphores_wait_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
-                _ptr=uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
+                _ptr=uses.struct(
+                    _structs.ExtSemWaitNodeParams, node_params, "node_params"
+                )
             )
             source = node._life
             (status,) = driver.cuGraphExternalSemaphoresWaitNodeSetParams(
@@ -899,7 +910,9 @@ def graph_external_semaphores_wait_node_set_params(
 
 
 def graph_add_batch_mem_op_node(
-    graph: Graph, dependencies: Sequence[GraphNode], node_params: BatchMemOpNodeParams
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    node_params: _structs.BatchMemOpNodeParams,
 ) -> GraphNode:
     """``CUresult cuGraphAddBatchMemOpNode(CUgraphNode *phGraphNode, CUgraph hGraph,
     const CUgraphNode *dependencies, size_t numDependencies, const
@@ -915,7 +928,7 @@ def graph_add_batch_mem_op_node(
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
             raw_node_params = uses.struct(
-                BatchMemOpNodeParams, node_params, "node_params"
+                _structs.BatchMemOpNodeParams, node_params, "node_params"
             )
             source = graph._life
             graph_node = Cell(UINT64)
@@ -936,7 +949,9 @@ def graph_add_batch_mem_op_node(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
+def graph_batch_mem_op_node_get_params(
+    node: GraphNode,
+) -> _structs.BatchMemOpNodeParams:
     """``CUresult cuGraphBatchMemOpNodeGetParams(CUgraphNode hNode,
     CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams_out)``
 
@@ -947,7 +962,7 @@ def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
     with lock_of(node):
         try:
             source = node._life
-            node_params = BatchMemOpNodeParams._blank()
+            node_params = _structs.BatchMemOpNodeParams._blank()
             status = direct.cuGraphBatchMemOpNodeGetParams(
                 node._graph_node, node_params._block.data
             )
@@ -961,7 +976,7 @@ def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
 
 
 def graph_batch_mem_op_node_set_params(
-    node: GraphNode, node_params: BatchMemOpNodeParams
+    node: GraphNode, node_params: _structs.BatchMemOpNodeParams
 ) -> None:
     """``CUresult cuGraphBatchMemOpNodeSetParams(CUgraphNode hNode, const
     CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams)``
@@ -974,7 +989,9 @@ def graph_batch_mem_op_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
-                _ptr=uses.struct(BatchMemOpNodeParams, node_params, "node_params")
+                _ptr=uses.struct(
+                    _structs.BatchMemOpNodeParams, node_params, "node_params"
+                )
             )
             source = node._life
             (status,) = driver.cuGraphBatchMemOpNodeSetParams(
@@ -990,7 +1007,7 @@ def graph_batch_mem_op_node_set_params(
 
 
 def graph_exec_batch_mem_op_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: BatchMemOpNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: _structs.BatchMemOpNodeParams
 ) -> None:
     """``CUresult cuGraphExecBatchMemOpNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams)``
@@ -1003,7 +1020,9 @@ def graph_exec_batch_mem_op_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
-                _ptr=uses.struct(BatchMemOpNodeParams, node_params, "node_params")
+                _ptr=uses.struct(
+                    _structs.BatchMemOpNodeParams, node_params, "node_params"
+                )
             )
             source = graph_exec._life
             (status,) = driver.cuGraphExecBatchMemOpNodeSetParams(
@@ -1022,7 +1041,9 @@ def graph_exec_batch_mem_op_node_set_params(
 
 
 def graph_add_mem_alloc_node(
-    graph: Graph, dependencies: Sequence[GraphNode], node_params: MemAllocNodeParams
+    graph: Graph,
+    dependencies: Sequence[GraphNode],
+    node_params: _structs.MemAllocNodeParams,
 ) -> GraphNode:
     """``CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, CUDA_MEM_ALLOC_NODE_PARAMS
@@ -1038,7 +1059,7 @@ def graph_add_mem_alloc_node(
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
             raw_node_params = uses.struct(
-                MemAllocNodeParams, node_params, "node_params"
+                _structs.MemAllocNodeParams, node_params, "node_params"
             )
             source = graph._life
             graph_node = Cell(UINT64)
@@ -1060,7 +1081,7 @@ def graph_add_mem_alloc_node(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
+def graph_mem_alloc_node_get_params(node: GraphNode) -> _structs.MemAllocNodeParams:
     """``CUresult cuGraphMemAllocNodeGetParams(CUgraphNode hNode,
     CUDA_MEM_ALLOC_NODE_PARAMS *params_out)``
 
@@ -1071,7 +1092,7 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
     with lock_of(node):
         try:
             source = node._life
-            params = MemAllocNodeParams._blank()
+            params = _structs.MemAllocNodeParams._blank()
             status = direct.cuGraphMemAllocNodeGetParams(
                 node._graph_node, params._block.data
             )
@@ -1168,7 +1189,8 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
         if attribute.__class__ is not GraphMemAttribute:
             attribute = GraphMemAttribute._check(attribute, "attribute")
         value_cell = Cell(
-            kind_for(GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"), spare=True
+            kind_for(_attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"),
+            spare=True,
         )
         status = direct.cuDeviceGetGraphMemAttribute(
             device._device, attribute, value_cell
@@ -1197,7 +1219,7 @@ def device_set_graph_mem_attribute(
         if attribute.__class__ is not GraphMemAttribute:
             attribute = GraphMemAttribute._check(attribute, "attribute")
         value_cell = Cell.of(
-            kind_for(GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"),
+            kind_for(_attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"),
             value,
             "value",
             spare=True,
@@ -1436,7 +1458,7 @@ class GraphGetEdgesResult(NamedTuple):
 
     from_: list[GraphNode]
     to: list[GraphNode]
-    edge_data: list[GraphEdgeData]
+    edge_data: list[_structs.GraphEdgeData]
 
 
 def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
@@ -1458,7 +1480,7 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
                 raise driver_error(status, "cuGraphGetEdges")
             from_ = Cells(GraphNode, num_edges.get(), source)
             to = Cells(GraphNode, num_edges.get(), source)
-            edge_data = Cells(GraphEdgeData, num_edges.get())
+            edge_data = Cells(_structs.GraphEdgeData, num_edges.get())
             status = direct.cuGraphGetEdges(
                 graph._graph,
                 from_.or_null(),
@@ -1484,7 +1506,7 @@ class GraphNodeGetDependenciesResult(NamedTuple):
     """What `graph_node_get_dependencies` returns."""
 
     dependencies: list[GraphNode]
-    edge_data: list[GraphEdgeData]
+    edge_data: list[_structs.GraphEdgeData]
 
 
 def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResult:
@@ -1505,7 +1527,7 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
             ):
                 raise driver_error(status, "cuGraphNodeGetDependencies")
             dependencies = Cells(GraphNode, num_dependencies.get(), source)
-            edge_data = Cells(GraphEdgeData, num_dependencies.get())
+            edge_data = Cells(_structs.GraphEdgeData, num_dependencies.get())
             status = direct.cuGraphNodeGetDependencies(
                 node._graph_node,
                 dependencies.or_null(),
@@ -1531,7 +1553,7 @@ class GraphNodeGetDependentNodesResult(NamedTuple):
     """What `graph_node_get_dependent_nodes` returns."""
 
     dependent_nodes: list[GraphNode]
-    edge_data: list[GraphEdgeData]
+    edge_data: list[_structs.GraphEdgeData]
 
 
 def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNodesResult:
@@ -1552,7 +1574,7 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
             ):
                 raise driver_error(status, "cuGraphNodeGetDependentNodes")
             dependent_nodes = Cells(GraphNode, num_dependent_nodes.get(), source)
-            edge_data = Cells(GraphEdgeData, num_dependent_nodes.get())
+            edge_data = Cells(_structs.GraphEdgeData, num_dependent_nodes.get())
             status = direct.cuGraphNodeGetDependentNodes(
                 node._graph_node,
                 dependent_nodes.or_null(),
@@ -1578,7 +1600,7 @@ def graph_add_dependencies(
     graph: Graph,
     from_: Sequence[GraphNode],
     to: Sequence[GraphNode],
-    edge_data: Sequence[GraphEdgeData] | None = None,
+    edge_data: Sequence[_structs.GraphEdgeData] | None = None,
 ) -> None:
     """``CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const
     CUgraphNode *to, const CUgraphEdgeData *edgeData, size_t numDependencies)``
@@ -1595,7 +1617,7 @@ def graph_add_dependencies(
                 None
                 if edge_data is None
                 else Cells.holding(
-                    GraphEdgeData, edge_data, "edge_data", from__cells.length
+                    _structs.GraphEdgeData, edge_data, "edge_data", from__cells.length
                 )
             )
             status = direct.cuGraphAddDependencies(
@@ -1617,7 +1639,7 @@ def graph_remove_dependencies(
     graph: Graph,
     from_: Sequence[GraphNode],
     to: Sequence[GraphNode],
-    edge_data: Sequence[GraphEdgeData] | None = None,
+    edge_data: Sequence[_structs.GraphEdgeData] | None = None,
 ) -> None:
     """``CUresult cuGraphRemoveDependencies(CUgraph hGraph, const CUgraphNode *from,
     const CUgraphNode *to, const CUgraphEdgeData *edgeData, size_t numDependencies)``
@@ -1634,7 +1656,7 @@ def graph_remove_dependencies(
                 None
                 if edge_data is None
                 else Cells.holding(
-                    GraphEdgeData, edge_data, "edge_data", from__cells.length
+                    _structs.GraphEdgeData, edge_data, "edge_data", from__cells.length
                 )
             )
             status = direct.cuGraphRemoveDependencies(
@@ -1695,7 +1717,7 @@ def graph_instantiate(
 
 
 def graph_instantiate_with_params(
-    graph: Graph, params: GraphInstantiateParams
+    graph: Graph, params: _structs.GraphInstantiateParams
 ) -> GraphExec:
     """``CUresult cuGraphInstantiateWithParams(CUgraphExec *phGraphExec, CUgraph hGraph,
     CUDA_GRAPH_INSTANTIATE_PARAMS *instantiateParams)``
@@ -1709,7 +1731,7 @@ def graph_instantiate_with_params(
         try:
             raw_graph = uses.handle(graph._graph)
             raw_params = driver.CUDA_GRAPH_INSTANTIATE_PARAMS(
-                _ptr=uses.struct(GraphInstantiateParams, params, "params")
+                _ptr=uses.struct(_structs.GraphInstantiateParams, params, "params")
             )
             source = graph._life
             status, graph_exec = driver.cuGraphInstantiateWithParams(
@@ -1746,7 +1768,7 @@ def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
 
 
 def graph_exec_kernel_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: KernelNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: _structs.KernelNodeParams
 ) -> None:
     """``CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_KERNEL_NODE_PARAMS *nodeParams)``
@@ -1759,7 +1781,7 @@ def graph_exec_kernel_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
-                _ptr=uses.struct(KernelNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.KernelNodeParams, node_params, "node_params")
             )
             source = graph_exec._life
             (status,) = driver.cuGraphExecKernelNodeSetParams(
@@ -1778,7 +1800,7 @@ def graph_exec_kernel_node_set_params(
 
 
 def graph_exec_memcpy_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, copy_params: Memcpy3D, ctx: Ctx
+    graph_exec: GraphExec, node: GraphNode, copy_params: _structs.Memcpy3D, ctx: Ctx
 ) -> None:
     """``CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_MEMCPY3D *copyParams, CUcontext ctx)``
@@ -1791,7 +1813,7 @@ def graph_exec_memcpy_node_set_params(
         uses = Uses()
         try:
             raw_copy_params = driver.CUDA_MEMCPY3D(
-                _ptr=uses.struct(Memcpy3D, copy_params, "copy_params")
+                _ptr=uses.struct(_structs.Memcpy3D, copy_params, "copy_params")
             )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph_exec._life
@@ -1812,7 +1834,10 @@ def graph_exec_memcpy_node_set_params(
 
 
 def graph_exec_memset_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, memset_params: MemsetNodeParams, ctx: Ctx
+    graph_exec: GraphExec,
+    node: GraphNode,
+    memset_params: _structs.MemsetNodeParams,
+    ctx: Ctx,
 ) -> None:
     """``CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_MEMSET_NODE_PARAMS *memsetParams, CUcontext ctx)``
@@ -1825,7 +1850,9 @@ def graph_exec_memset_node_set_params(
         uses = Uses()
         try:
             raw_memset_params = driver.CUDA_MEMSET_NODE_PARAMS(
-                _ptr=uses.struct(MemsetNodeParams, memset_params, "memset_params")
+                _ptr=uses.struct(
+                    _structs.MemsetNodeParams, memset_params, "memset_params"
+                )
             )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph_exec._life
@@ -1846,7 +1873,7 @@ def graph_exec_memset_node_set_params(
 
 
 def graph_exec_host_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: HostNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: _structs.HostNodeParams
 ) -> None:
     """``CUresult cuGraphExecHostNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_HOST_NODE_PARAMS *nodeParams)``
@@ -1859,7 +1886,7 @@ def graph_exec_host_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
-                _ptr=uses.struct(HostNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.HostNodeParams, node_params, "node_params")
             )
             source = graph_exec._life
             (status,) = driver.cuGraphExecHostNodeSetParams(
@@ -1971,7 +1998,7 @@ def graph_exec_event_wait_node_set_event(
 
 
 def graph_exec_external_semaphores_signal_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: ExtSemSignalNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: _structs.ExtSemSignalNodeParams
 ) -> None:
     """``CUresult cuGraphExecExternalSemaphoresSignalNodeSetParams(CUgraphExec
     hGraphExec, CUgraphNode hNode, const CUDA_EXT_SEM_SIGNAL_NODE_PARAMS
@@ -1985,7 +2012,9 @@ def graph_exec_external_semaphores_signal_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
-                _ptr=uses.struct(ExtSemSignalNodeParams, node_params, "node_params")
+                _ptr=uses.struct(
+                    _structs.ExtSemSignalNodeParams, node_params, "node_params"
+                )
             )
             source = graph_exec._life
             (status,) = driver.cuGraphExecExternalSemaphoresSignalNodeSetParams(
@@ -2009,7 +2038,7 @@ def graph_exec_external_semaphores_signal_node_set_params(
 
 
 def graph_exec_external_semaphores_wait_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: ExtSemWaitNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: _structs.ExtSemWaitNodeParams
 ) -> None:
     """``CUresult cuGraphExecExternalSemaphoresWaitNodeSetParams(CUgraphExec hGraphExec,
     CUgraphNode hNode, const CUDA_EXT_SEM_WAIT_NODE_PARAMS *nodeParams)``
@@ -2022,7 +2051,9 @@ def graph_exec_external_semaphores_wait_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
-                _ptr=uses.struct(ExtSemWaitNodeParams, node_params, "node_params")
+                _ptr=uses.struct(
+                    _structs.ExtSemWaitNodeParams, node_params, "node_params"
+                )
             )
             source = graph_exec._life
             (status,) = driver.cuGraphExecExternalSemaphoresWaitNodeSetParams(
@@ -2176,7 +2207,7 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
         try:
             raw_graph = uses.handle(graph._graph)
             source = graph_exec._life
-            result_info = GraphExecUpdateResultInfo._blank()
+            result_info = _structs.GraphExecUpdateResultInfo._blank()
             status = direct.cuGraphExecUpdate(
                 graph_exec._graph_exec, raw_graph, result_info._block.data
             )
@@ -2220,7 +2251,7 @@ def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
-) -> AccessPolicyWindow: ...
+) -> _structs.AccessPolicyWindow: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode,
@@ -2239,7 +2270,7 @@ def graph_kernel_node_get_attribute(
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
-) -> LaunchAttributeValueClusterDim: ...
+) -> _structs.LaunchAttributeValueClusterDim: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode,
@@ -2248,11 +2279,11 @@ def graph_kernel_node_get_attribute(
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
-) -> LaunchAttributeValueProgrammaticEvent: ...
+) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
-) -> LaunchMemSyncDomainMap: ...
+) -> _structs.LaunchMemSyncDomainMap: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
@@ -2260,15 +2291,15 @@ def graph_kernel_node_get_attribute(
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
-) -> LaunchAttributeValuePreferredClusterDim: ...
+) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
-) -> LaunchAttributeValueLaunchCompletionEvent: ...
+) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
-) -> LaunchAttributeValueDeviceUpdatableKernelNode: ...
+) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
@@ -2297,7 +2328,7 @@ def graph_kernel_node_get_attribute(
                 attribute = LaunchAttributeId._check(attribute, "attribute")
             source = node._life
             value_cell = Cell(
-                kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
+                kind_for(_attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
                 source,
                 spare=True,
             )
@@ -2317,7 +2348,7 @@ def graph_kernel_node_get_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
-    value: AccessPolicyWindow,
+    value: _structs.AccessPolicyWindow,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2341,7 +2372,7 @@ def graph_kernel_node_set_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
-    value: LaunchAttributeValueClusterDim,
+    value: _structs.LaunchAttributeValueClusterDim,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2353,13 +2384,13 @@ def graph_kernel_node_set_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
-    value: LaunchAttributeValueProgrammaticEvent,
+    value: _structs.LaunchAttributeValueProgrammaticEvent,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
-    value: LaunchMemSyncDomainMap,
+    value: _structs.LaunchMemSyncDomainMap,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2371,19 +2402,19 @@ def graph_kernel_node_set_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
-    value: LaunchAttributeValuePreferredClusterDim,
+    value: _structs.LaunchAttributeValuePreferredClusterDim,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
-    value: LaunchAttributeValueLaunchCompletionEvent,
+    value: _structs.LaunchAttributeValueLaunchCompletionEvent,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
-    value: LaunchAttributeValueDeviceUpdatableKernelNode,
+    value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2414,7 +2445,9 @@ def graph_kernel_node_set_attribute(
                 attribute = LaunchAttributeId._check(attribute, "attribute")
             value_cell = uses.block(
                 Cell.of(
-                    kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
+                    kind_for(
+                        _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
+                    ),
                     value,
                     "value",
                     spare=True,
@@ -2564,9 +2597,9 @@ def graph_release_user_object(graph: Graph, object: UserObject, count: int) -> N
 def graph_add_node(
     graph: Graph,
     dependencies: Sequence[GraphNode],
-    node_params: GraphNodeParams,
+    node_params: _structs.GraphNodeParams,
     *,
-    dependency_data: Sequence[GraphEdgeData] | None = None,
+    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
 ) -> GraphNode:
     """``CUresult cuGraphAddNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData, size_t
@@ -2580,12 +2613,14 @@ def graph_add_node(
         uses = Uses()
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(GraphNodeParams, node_params, "node_params")
+            raw_node_params = uses.struct(
+                _structs.GraphNodeParams, node_params, "node_params"
+            )
             dependency_data_cells = (
                 None
                 if dependency_data is None
                 else Cells.holding(
-                    GraphEdgeData,
+                    _structs.GraphEdgeData,
                     dependency_data,
                     "dependency_data",
                     dependencies_cells.length,
@@ -2613,9 +2648,9 @@ def graph_add_node(
 def graph_add_node_v3(
     graph: Graph,
     dependencies: Sequence[GraphNode],
-    node_params: GraphNodeParams,
+    node_params: _structs.GraphNodeParams,
     *,
-    dependency_data: Sequence[GraphEdgeData] | None = None,
+    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
 ) -> GraphNode:
     """``CUresult cuGraphAddNode_v3(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData, size_t
@@ -2629,12 +2664,14 @@ def graph_add_node_v3(
         uses = Uses()
         try:
             dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(GraphNodeParams, node_params, "node_params")
+            raw_node_params = uses.struct(
+                _structs.GraphNodeParams, node_params, "node_params"
+            )
             dependency_data_cells = (
                 None
                 if dependency_data is None
                 else Cells.holding(
-                    GraphEdgeData,
+                    _structs.GraphEdgeData,
                     dependency_data,
                     "dependency_data",
                     dependencies_cells.length,
@@ -2659,7 +2696,9 @@ def graph_add_node_v3(
         return GraphNode._lend(graph_node.get(), source)
 
 
-def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None:
+def graph_node_set_params(
+    node: GraphNode, node_params: _structs.GraphNodeParams
+) -> None:
     """``CUresult cuGraphNodeSetParams(CUgraphNode hNode, CUgraphNodeParams
     *nodeParams)``
 
@@ -2671,7 +2710,7 @@ def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None
         uses = Uses()
         try:
             raw_node_params = driver.CUgraphNodeParams(
-                _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.GraphNodeParams, node_params, "node_params")
             )
             source = node._life
             (status,) = driver.cuGraphNodeSetParams(node._graph_node, raw_node_params)
@@ -2684,7 +2723,9 @@ def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None
         source.keep(("cuGraphNodeSetParams", node._value), uses.lives)
 
 
-def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> None:
+def graph_node_set_params_v2(
+    node: GraphNode, node_params: _structs.GraphNodeParams
+) -> None:
     """``CUresult cuGraphNodeSetParams_v2(CUgraphNode hNode, CUgraphNodeParams
     *nodeParams)``
 
@@ -2696,7 +2737,7 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
         uses = Uses()
         try:
             raw_node_params = driver.CUgraphNodeParams(
-                _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.GraphNodeParams, node_params, "node_params")
             )
             source = node._life
             (status,) = driver.cuGraphNodeSetParams_v2(
@@ -2711,7 +2752,7 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
         source.keep(("cuGraphNodeSetParams_v2", node._value), uses.lives)
 
 
-def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
+def graph_node_get_params(node: GraphNode) -> _structs.GraphNodeParams:
     """``CUresult cuGraphNodeGetParams(CUgraphNode hNode, CUgraphNodeParams
     *nodeParams)``
 
@@ -2722,7 +2763,7 @@ def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
     with lock_of(node):
         try:
             source = node._life
-            node_params = GraphNodeParams._blank()
+            node_params = _structs.GraphNodeParams._blank()
             status = direct.cuGraphNodeGetParams(
                 node._graph_node, node_params._block.data
             )
@@ -2736,7 +2777,7 @@ def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
 
 
 def graph_exec_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: GraphNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: _structs.GraphNodeParams
 ) -> None:
     """``CUresult cuGraphExecNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode,
     CUgraphNodeParams *nodeParams)``
@@ -2749,7 +2790,7 @@ def graph_exec_node_set_params(
         uses = Uses()
         try:
             raw_node_params = driver.CUgraphNodeParams(
-                _ptr=uses.struct(GraphNodeParams, node_params, "node_params")
+                _ptr=uses.struct(_structs.GraphNodeParams, node_params, "node_params")
             )
             source = graph_exec._life
             (status,) = driver.cuGraphExecNodeSetParams(

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
@@ -19,10 +19,18 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Ctx, DevResourceDesc, Device, Event, GreenCtx, Stream
 from .._kinds import INT32, UINT32, UINT64
+from .._lazy import import_on_use
 from .._release import reclaim
 from .._struct import new_tuple
-from .._structs import DevResource, DevSmResourceGroupParams
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def green_ctx_create(
@@ -88,7 +96,9 @@ def ctx_from_green_ctx(ctx: GreenCtx) -> Ctx:
     return Ctx._lend(context, source)
 
 
-def device_get_dev_resource(device: Device, type: DevResourceType) -> DevResource:
+def device_get_dev_resource(
+    device: Device, type: DevResourceType
+) -> _structs.DevResource:
     """``CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -100,7 +110,7 @@ def device_get_dev_resource(device: Device, type: DevResourceType) -> DevResourc
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = DevResource._blank()
+        resource = _structs.DevResource._blank()
         status = direct.cuDeviceGetDevResource(
             device._device, resource._block.data, type
         )
@@ -110,11 +120,11 @@ def device_get_dev_resource(device: Device, type: DevResourceType) -> DevResourc
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetDevResource")
-    result: DevResource = resource
+    result: _structs.DevResource = resource
     return result
 
 
-def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> DevResource:
+def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> _structs.DevResource:
     """``CUresult cuCtxGetDevResource(CUcontext hCtx, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -126,17 +136,19 @@ def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> DevResource:
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = DevResource._blank()
+        resource = _structs.DevResource._blank()
         status = direct.cuCtxGetDevResource(ctx._ctx, resource._block.data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetDevResource", ctx=(ctx, Ctx)) from None
     if status:
         raise driver_error(status, "cuCtxGetDevResource")
-    result: DevResource = resource
+    result: _structs.DevResource = resource
     return result
 
 
-def green_ctx_get_dev_resource(ctx: GreenCtx, type: DevResourceType) -> DevResource:
+def green_ctx_get_dev_resource(
+    ctx: GreenCtx, type: DevResourceType
+) -> _structs.DevResource:
     """``CUresult cuGreenCtxGetDevResource(CUgreenCtx hCtx, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -148,7 +160,7 @@ def green_ctx_get_dev_resource(ctx: GreenCtx, type: DevResourceType) -> DevResou
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = DevResource._blank()
+        resource = _structs.DevResource._blank()
         status = direct.cuGreenCtxGetDevResource(
             ctx._green_ctx, resource._block.data, type
         )
@@ -156,19 +168,19 @@ def green_ctx_get_dev_resource(ctx: GreenCtx, type: DevResourceType) -> DevResou
         raise explain(cause, "cuGreenCtxGetDevResource", ctx=(ctx, GreenCtx)) from None
     if status:
         raise driver_error(status, "cuGreenCtxGetDevResource")
-    result: DevResource = resource
+    result: _structs.DevResource = resource
     return result
 
 
 class DevSmResourceSplitByCountResult(NamedTuple):
     """What `dev_sm_resource_split_by_count` returns."""
 
-    groups: list[DevResource]
-    remainder: DevResource
+    groups: list[_structs.DevResource]
+    remainder: _structs.DevResource
 
 
 def dev_sm_resource_split_by_count(
-    input: DevResource,
+    input: _structs.DevResource,
     min_count: int,
     *,
     limit: int | None = None,
@@ -184,7 +196,7 @@ def dev_sm_resource_split_by_count(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_input = DevResource._address_of(input, "input")
+        raw_input = _structs.DevResource._address_of(input, "input")
         if flags.__class__ is not DevSmResourceSplitByCountFlags and flags != 0:
             flags = DevSmResourceSplitByCountFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
@@ -195,8 +207,8 @@ def dev_sm_resource_split_by_count(
         ):
             raise driver_error(status, "cuDevSmResourceSplitByCount")
         nb_groups.cap(limit, "limit")
-        groups = Cells(DevResource, nb_groups.get())
-        remainder = DevResource._blank()
+        groups = Cells(_structs.DevResource, nb_groups.get())
+        remainder = _structs.DevResource._blank()
         status = direct.cuDevSmResourceSplitByCount(
             groups.or_null(),
             nb_groups,
@@ -222,13 +234,13 @@ def dev_sm_resource_split_by_count(
 class DevSmResourceSplitResult(NamedTuple):
     """What `dev_sm_resource_split` returns."""
 
-    groups: list[DevResource]
-    remainder: DevResource
+    groups: list[_structs.DevResource]
+    remainder: _structs.DevResource
 
 
 def dev_sm_resource_split(
-    input: DevResource,
-    group_params: Sequence[DevSmResourceGroupParams],
+    input: _structs.DevResource,
+    group_params: Sequence[_structs.DevSmResourceGroupParams],
     *,
     flags: int = 0,
 ) -> DevSmResourceSplitResult:
@@ -242,13 +254,13 @@ def dev_sm_resource_split(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_input = DevResource._address_of(input, "input")
+        raw_input = _structs.DevResource._address_of(input, "input")
         UINT32._check(flags, "flags")
         group_params_cells = Cells.holding(
-            DevSmResourceGroupParams, group_params, "group_params"
+            _structs.DevSmResourceGroupParams, group_params, "group_params"
         )
-        groups = Cells(DevResource, group_params_cells.length)
-        remainder = DevResource._blank()
+        groups = Cells(_structs.DevResource, group_params_cells.length)
+        remainder = _structs.DevResource._blank()
         status = direct.cuDevSmResourceSplit(
             groups,
             group_params_cells.length,
@@ -265,7 +277,9 @@ def dev_sm_resource_split(
     return new_tuple(DevSmResourceSplitResult, (groups.items(), remainder))
 
 
-def dev_resource_generate_desc(resources: Sequence[DevResource]) -> DevResourceDesc:
+def dev_resource_generate_desc(
+    resources: Sequence[_structs.DevResource],
+) -> DevResourceDesc:
     """``CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *phDesc, CUdevResource
     *resources, unsigned int nbResources)``
 
@@ -275,7 +289,7 @@ def dev_resource_generate_desc(resources: Sequence[DevResource]) -> DevResourceD
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        resources_cells = Cells.holding(DevResource, resources, "resources")
+        resources_cells = Cells.holding(_structs.DevResource, resources, "resources")
         desc = Cell(UINT64)
         status = direct.cuDevResourceGenerateDesc(
             desc, resources_cells.or_null(), resources_cells.length
@@ -397,7 +411,9 @@ def green_ctx_get_id(green_ctx: GreenCtx) -> int:
     return result
 
 
-def stream_get_dev_resource(stream: Stream, type: DevResourceType) -> DevResource:
+def stream_get_dev_resource(
+    stream: Stream, type: DevResourceType
+) -> _structs.DevResource:
     """``CUresult cuStreamGetDevResource(CUstream hStream, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -409,7 +425,7 @@ def stream_get_dev_resource(stream: Stream, type: DevResourceType) -> DevResourc
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = DevResource._blank()
+        resource = _structs.DevResource._blank()
         status = direct.cuStreamGetDevResource(
             stream._stream, resource._block.data, type
         )
@@ -419,5 +435,5 @@ def stream_get_dev_resource(stream: Stream, type: DevResourceType) -> DevResourc
         ) from None
     if status:
         raise driver_error(status, "cuStreamGetDevResource")
-    result: DevResource = resource
+    result: _structs.DevResource = resource
     return result

@@ -4,20 +4,28 @@
 from __future__ import annotations
 
 from operator import index as as_int
-from typing import NamedTuple
+from typing import NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS
 from .._cells import Cell, kind_for
 from .._enums import LogicalEndpointIpcHandleType
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
+from .._lazy import import_on_use
 from .._spans import DeviceMemory
 from .._struct import new_tuple
-from .._structs import LogicalEndpointFabricHandle, LogicalEndpointProp
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 def logical_endpoint_id_reserve(count: int) -> int:
@@ -62,7 +70,7 @@ def logical_endpoint_id_release(base_le_id: int, count: int) -> None:
         raise driver_error(status, "cuLogicalEndpointIdRelease")
 
 
-def logical_endpoint_create(le_id: int, prop: LogicalEndpointProp) -> None:
+def logical_endpoint_create(le_id: int, prop: _structs.LogicalEndpointProp) -> None:
     """``CUresult cuLogicalEndpointCreate(CUlogicalEndpointId leId, const
     CUlogicalEndpointProp *prop)``
 
@@ -73,7 +81,7 @@ def logical_endpoint_create(le_id: int, prop: LogicalEndpointProp) -> None:
     """
     try:
         raw_prop = driver.CUlogicalEndpointProp(
-            _ptr=LogicalEndpointProp._address_of(prop, "prop")
+            _ptr=_structs.LogicalEndpointProp._address_of(prop, "prop")
         )
         (status,) = driver.cuLogicalEndpointCreate(as_int(le_id), raw_prop)
     except Exception as cause:
@@ -242,7 +250,7 @@ def logical_endpoint_unbind(le_id: int, device: Device, offset: int, size: int) 
 
 def logical_endpoint_export(
     le_id: int, handle_type: LogicalEndpointIpcHandleType
-) -> LogicalEndpointFabricHandle:
+) -> _structs.LogicalEndpointFabricHandle:
     """``CUresult cuLogicalEndpointExport(void *handle, CUlogicalEndpointId leId,
     CUlogicalEndpointIpcHandleType handleType)``
 
@@ -259,7 +267,9 @@ def logical_endpoint_export(
             )
         handle_cell = Cell(
             kind_for(
-                LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+                _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
+                handle_type,
+                "handle_type",
             ),
             spare=True,
         )
@@ -268,13 +278,13 @@ def logical_endpoint_export(
         raise explain(cause, "cuLogicalEndpointExport", le_id=(le_id, UINT32)) from None
     if status:
         raise driver_error(status, "cuLogicalEndpointExport")
-    result: LogicalEndpointFabricHandle = handle_cell.get()
+    result: _structs.LogicalEndpointFabricHandle = handle_cell.get()
     return result
 
 
 def logical_endpoint_import(
     le_id: int,
-    handle: LogicalEndpointFabricHandle,
+    handle: _structs.LogicalEndpointFabricHandle,
     handle_type: LogicalEndpointIpcHandleType,
 ) -> None:
     """``CUresult cuLogicalEndpointImport(CUlogicalEndpointId leId, const void *handle,
@@ -293,7 +303,9 @@ def logical_endpoint_import(
             )
         handle_cell = Cell.of(
             kind_for(
-                LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+                _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
+                handle_type,
+                "handle_type",
             ),
             handle,
             "handle",
@@ -314,7 +326,7 @@ class LogicalEndpointGetLimitsResult(NamedTuple):
 
 
 def logical_endpoint_get_limits(
-    prop: LogicalEndpointProp,
+    prop: _structs.LogicalEndpointProp,
 ) -> LogicalEndpointGetLimitsResult:
     """``CUresult cuLogicalEndpointGetLimits(cuuint64_t *bindAlignment, cuuint64_t
     *maxSize, const CUlogicalEndpointProp *prop)``
@@ -327,7 +339,7 @@ def logical_endpoint_get_limits(
     """
     try:
         raw_prop = driver.CUlogicalEndpointProp(
-            _ptr=LogicalEndpointProp._address_of(prop, "prop")
+            _ptr=_structs.LogicalEndpointProp._address_of(prop, "prop")
         )
         status, bind_alignment, max_size = driver.cuLogicalEndpointGetLimits(raw_prop)
     except Exception as cause:

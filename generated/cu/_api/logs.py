@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from operator import index as as_int
 from os import PathLike
-from typing import NamedTuple
+from typing import NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct
 from .._cells import Cell
@@ -15,9 +15,17 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import LogsCallbackHandle
 from .._kinds import Characters, TEXT, UINT32, UINT64
+from .._lazy import import_on_use
 from .._struct import new_tuple
-from .._structs import LOGS_CALLBACK
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def logs_register_callback(
@@ -32,7 +40,7 @@ def logs_register_callback(
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(LOGS_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(_structs.LOGS_CALLBACK, callback, "callback")
         handle = Cell(UINT64)
         status = direct.cuLogsRegisterCallback(raw_callback, None, handle)
     except Exception as cause:

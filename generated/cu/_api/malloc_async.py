@@ -5,10 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Any, Literal, overload
+from typing import Any, Literal, TYPE_CHECKING, overload
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import MEM_ALLOCATION_HANDLE_TYPE_KINDS, MEM_POOL_ATTRIBUTE_KINDS
 from .._cells import Cell, Cells, kind_for
 from .._enums import (
     MemAccessFlags,
@@ -21,16 +20,19 @@ from .._error import driver_error
 from .._explain import OrNone, explain, newer_value, shortage
 from .._handles import DevicePtr, MemoryPool, Stream
 from .._kinds import UINT64
+from .._lazy import import_on_use
 from .._release import reclaim
 from .._spans import DeviceMemory
-from .._structs import (
-    MemAccessDesc,
-    MemFabricHandle,
-    MemLocation,
-    MemPoolProps,
-    MemPoolPtrExportData,
-)
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 def mem_free_async(ptr: DeviceMemory, stream: Stream | None = None) -> None:
@@ -164,7 +166,7 @@ def mem_pool_set_attribute(pool: MemoryPool, attribute: Any, value: Any) -> None
         if attribute.__class__ is not MemPoolAttribute:
             attribute = MemPoolAttribute._check(attribute, "attribute")
         value_cell = Cell.of(
-            kind_for(MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"),
+            kind_for(_attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"),
             value,
             "value",
             spare=True,
@@ -226,7 +228,8 @@ def mem_pool_get_attribute(pool: MemoryPool, attribute: MemPoolAttribute) -> Any
         if attribute.__class__ is not MemPoolAttribute:
             attribute = MemPoolAttribute._check(attribute, "attribute")
         value_cell = Cell(
-            kind_for(MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"), spare=True
+            kind_for(_attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"),
+            spare=True,
         )
         status = direct.cuMemPoolGetAttribute(pool._memory_pool, attribute, value_cell)
     except Exception as cause:
@@ -236,7 +239,9 @@ def mem_pool_get_attribute(pool: MemoryPool, attribute: MemPoolAttribute) -> Any
     return value_cell.get()
 
 
-def mem_pool_set_access(pool: MemoryPool, map: Sequence[MemAccessDesc]) -> None:
+def mem_pool_set_access(
+    pool: MemoryPool, map: Sequence[_structs.MemAccessDesc]
+) -> None:
     """``CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *map,
     size_t count)``
 
@@ -245,7 +250,7 @@ def mem_pool_set_access(pool: MemoryPool, map: Sequence[MemAccessDesc]) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        map_cells = Cells.holding(MemAccessDesc, map, "map")
+        map_cells = Cells.holding(_structs.MemAccessDesc, map, "map")
         status = direct.cuMemPoolSetAccess(
             pool._memory_pool, map_cells.or_null(), map_cells.length
         )
@@ -255,7 +260,9 @@ def mem_pool_set_access(pool: MemoryPool, map: Sequence[MemAccessDesc]) -> None:
         raise driver_error(status, "cuMemPoolSetAccess")
 
 
-def mem_pool_get_access(mem_pool: MemoryPool, location: MemLocation) -> MemAccessFlags:
+def mem_pool_get_access(
+    mem_pool: MemoryPool, location: _structs.MemLocation
+) -> MemAccessFlags:
     """``CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool memPool,
     CUmemLocation *location)``
 
@@ -263,7 +270,7 @@ def mem_pool_get_access(mem_pool: MemoryPool, location: MemLocation) -> MemAcces
     """
     try:
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         status, flags = driver.cuMemPoolGetAccess(mem_pool._memory_pool, raw_location)
     except Exception as cause:
@@ -278,7 +285,7 @@ def mem_pool_get_access(mem_pool: MemoryPool, location: MemLocation) -> MemAcces
     return result
 
 
-def mem_pool_create(pool_props: MemPoolProps) -> MemoryPool:
+def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
     """``CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)``
 
     Raises: NotInitializedError, InvalidValueError, OutOfMemoryError,
@@ -288,7 +295,7 @@ def mem_pool_create(pool_props: MemPoolProps) -> MemoryPool:
     """
     try:
         raw_pool_props = driver.CUmemPoolProps(
-            _ptr=MemPoolProps._address_of(pool_props, "pool_props")
+            _ptr=_structs.MemPoolProps._address_of(pool_props, "pool_props")
         )
         status, pool = driver.cuMemPoolCreate(raw_pool_props)
     except Exception as cause:
@@ -311,7 +318,7 @@ def mem_pool_destroy(pool: MemoryPool) -> None:
 
 
 def mem_get_default_mem_pool(
-    location: MemLocation, type: MemAllocationType
+    location: _structs.MemLocation, type: MemAllocationType
 ) -> MemoryPool:
     """``CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool_out, CUmemLocation
     *location, CUmemAllocationType type)``
@@ -323,7 +330,7 @@ def mem_get_default_mem_pool(
     """
     try:
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
@@ -335,7 +342,9 @@ def mem_get_default_mem_pool(
     return MemoryPool._lend(pool)
 
 
-def mem_get_mem_pool(location: MemLocation, type: MemAllocationType) -> MemoryPool:
+def mem_get_mem_pool(
+    location: _structs.MemLocation, type: MemAllocationType
+) -> MemoryPool:
     """``CUresult cuMemGetMemPool(CUmemoryPool *pool, CUmemLocation *location,
     CUmemAllocationType type)``
 
@@ -345,7 +354,7 @@ def mem_get_mem_pool(location: MemLocation, type: MemAllocationType) -> MemoryPo
     """
     try:
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
@@ -358,7 +367,7 @@ def mem_get_mem_pool(location: MemLocation, type: MemAllocationType) -> MemoryPo
 
 
 def mem_set_mem_pool(
-    location: MemLocation, type: MemAllocationType, pool: MemoryPool
+    location: _structs.MemLocation, type: MemAllocationType, pool: MemoryPool
 ) -> None:
     """``CUresult cuMemSetMemPool(CUmemLocation *location, CUmemAllocationType type,
     CUmemoryPool pool)``
@@ -369,7 +378,7 @@ def mem_set_mem_pool(
     """
     try:
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
@@ -429,7 +438,7 @@ def mem_pool_export_to_shareable_handle(
     pool: MemoryPool,
     handle_type: Literal[MemAllocationHandleType.FABRIC],
     flags: int = 0,
-) -> MemFabricHandle: ...
+) -> _structs.MemFabricHandle: ...
 @overload
 def mem_pool_export_to_shareable_handle(
     pool: MemoryPool, handle_type: MemAllocationHandleType, flags: int = 0
@@ -449,7 +458,9 @@ def mem_pool_export_to_shareable_handle(
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
         UINT64._check(flags, "flags")
         handle_cell = Cell(
-            kind_for(MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"),
+            kind_for(
+                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+            ),
             spare=True,
         )
         status = direct.cuMemPoolExportToShareableHandle(
@@ -475,7 +486,7 @@ def mem_pool_import_from_shareable_handle(
 ) -> MemoryPool: ...
 @overload
 def mem_pool_import_from_shareable_handle(
-    handle: MemFabricHandle,
+    handle: _structs.MemFabricHandle,
     handle_type: Literal[MemAllocationHandleType.FABRIC],
     flags: int = 0,
 ) -> MemoryPool: ...
@@ -494,7 +505,9 @@ def mem_pool_import_from_shareable_handle(
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
         UINT64._check(flags, "flags")
         handle_cell = Cell.of(
-            kind_for(MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"),
+            kind_for(
+                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+            ),
             handle,
             "handle",
             spare=True,
@@ -514,7 +527,7 @@ def mem_pool_import_from_shareable_handle(
     return MemoryPool._own(pool.get(), "cuMemPoolDestroy")
 
 
-def mem_pool_export_pointer(ptr: DeviceMemory) -> MemPoolPtrExportData:
+def mem_pool_export_pointer(ptr: DeviceMemory) -> _structs.MemPoolPtrExportData:
     """``CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *shareData_out,
     CUdeviceptr ptr)``
 
@@ -525,18 +538,18 @@ def mem_pool_export_pointer(ptr: DeviceMemory) -> MemPoolPtrExportData:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        share_data = MemPoolPtrExportData._blank()
+        share_data = _structs.MemPoolPtrExportData._blank()
         status = direct.cuMemPoolExportPointer(share_data._block.data, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemPoolExportPointer") from None
     if status:
         raise driver_error(status, "cuMemPoolExportPointer")
-    result: MemPoolPtrExportData = share_data
+    result: _structs.MemPoolPtrExportData = share_data
     return result
 
 
 def mem_pool_import_pointer(
-    pool: MemoryPool, share_data: MemPoolPtrExportData
+    pool: MemoryPool, share_data: _structs.MemPoolPtrExportData
 ) -> DevicePtr:
     """``CUresult cuMemPoolImportPointer(CUdeviceptr *ptr_out, CUmemoryPool pool,
     CUmemPoolPtrExportData *shareData)``
@@ -549,7 +562,7 @@ def mem_pool_import_pointer(
     try:
         raw_pool = uses.handle(pool._memory_pool)
         raw_share_data = driver.CUmemPoolPtrExportData(
-            _ptr=MemPoolPtrExportData._address_of(share_data, "share_data")
+            _ptr=_structs.MemPoolPtrExportData._address_of(share_data, "share_data")
         )
         status, ptr = driver.cuMemPoolImportPointer(raw_pool, raw_share_data)
     except Exception as cause:

@@ -5,10 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import index as as_int
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import MEM_RANGE_HANDLE_TYPE_KINDS
 from .._cells import Cell, Cells, kind_for
 from .._enums import (
     HostAllocFlags,
@@ -30,27 +29,21 @@ from .._handles import (
     Stream,
 )
 from .._kinds import Characters, TEXT, UINT16, UINT32, UINT64, UINT8
+from .._lazy import import_on_use
 from .._pointer import HostPtr
 from .._release import reclaim
 from .._spans import DeviceMemory, HostMemory, Memory, extent
 from .._struct import new_tuple
-from .._structs import (
-    ASYNC_CALLBACK,
-    Array3DDescriptor,
-    ArrayDescriptor,
-    ArrayMemoryRequirements,
-    ArraySparseProperties,
-    AsyncNotificationInfo,
-    IpcEventHandle,
-    IpcMemHandle,
-    MemDecompressParams,
-    Memcpy2D,
-    Memcpy3D,
-    Memcpy3DBatchOp,
-    Memcpy3DPeer,
-    MemcpyAttributes,
-)
 from .._uses import Uses, require_sizes
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 class MemGetInfoResult(NamedTuple):
@@ -315,7 +308,7 @@ def mem_alloc_managed(
 
 def device_register_async_notification(
     device: Device,
-    callback: Callable[[AsyncNotificationInfo, AsyncCallbackHandle], object],
+    callback: Callable[[_structs.AsyncNotificationInfo, AsyncCallbackHandle], object],
 ) -> AsyncCallbackHandle:
     """``CUresult cuDeviceRegisterAsyncNotification(CUdevice device, CUasyncCallback
     callbackFunc, void *userData, CUasyncCallbackHandle *callback)``
@@ -327,7 +320,7 @@ def device_register_async_notification(
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(ASYNC_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(_structs.ASYNC_CALLBACK, callback, "callback")
         handle = Cell(UINT64)
         status = direct.cuDeviceRegisterAsyncNotification(
             device._device, raw_callback, None, handle
@@ -403,7 +396,7 @@ def device_get_pci_bus_id(device: Device) -> str:
     return result
 
 
-def ipc_get_event_handle(event: Event) -> IpcEventHandle:
+def ipc_get_event_handle(event: Event) -> _structs.IpcEventHandle:
     """``CUresult cuIpcGetEventHandle(CUipcEventHandle *pHandle, CUevent event)``
 
     Raises: InvalidHandleError, OutOfMemoryError, MapFailedError, InvalidValueError
@@ -411,17 +404,17 @@ def ipc_get_event_handle(event: Event) -> IpcEventHandle:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        handle = IpcEventHandle._blank()
+        handle = _structs.IpcEventHandle._blank()
         status = direct.cuIpcGetEventHandle(handle._block.data, event._event)
     except Exception as cause:
         raise explain(cause, "cuIpcGetEventHandle", event=(event, Event)) from None
     if status:
         raise driver_error(status, "cuIpcGetEventHandle")
-    result: IpcEventHandle = handle
+    result: _structs.IpcEventHandle = handle
     return result
 
 
-def ipc_open_event_handle(handle: IpcEventHandle) -> Event:
+def ipc_open_event_handle(handle: _structs.IpcEventHandle) -> Event:
     """``CUresult cuIpcOpenEventHandle(CUevent *phEvent, CUipcEventHandle handle)``
 
     Raises: InvalidContextError, MapFailedError, PeerAccessUnsupportedError,
@@ -431,7 +424,7 @@ def ipc_open_event_handle(handle: IpcEventHandle) -> Event:
     """
     try:
         raw_handle = driver.CUipcEventHandle(
-            _ptr=IpcEventHandle._address_of(handle, "handle")
+            _ptr=_structs.IpcEventHandle._address_of(handle, "handle")
         )
         status, event = driver.cuIpcOpenEventHandle(raw_handle)
     except Exception as cause:
@@ -441,7 +434,7 @@ def ipc_open_event_handle(handle: IpcEventHandle) -> Event:
     return Event._own(event, "cuEventDestroy")
 
 
-def ipc_get_mem_handle(ptr: DeviceMemory) -> IpcMemHandle:
+def ipc_get_mem_handle(ptr: DeviceMemory) -> _structs.IpcMemHandle:
     """``CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)``
 
     Raises: InvalidHandleError, InvalidContextError, OutOfMemoryError,
@@ -452,18 +445,18 @@ def ipc_get_mem_handle(ptr: DeviceMemory) -> IpcMemHandle:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        handle = IpcMemHandle._blank()
+        handle = _structs.IpcMemHandle._blank()
         status = direct.cuIpcGetMemHandle(handle._block.data, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuIpcGetMemHandle") from None
     if status:
         raise driver_error(status, "cuIpcGetMemHandle")
-    result: IpcMemHandle = handle
+    result: _structs.IpcMemHandle = handle
     return result
 
 
 def ipc_open_mem_handle(
-    handle: IpcMemHandle,
+    handle: _structs.IpcMemHandle,
     flags: IpcMemFlags | Literal[0] = IpcMemFlags.LAZY_ENABLE_PEER_ACCESS,
 ) -> DevicePtr:
     """``CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned
@@ -476,7 +469,7 @@ def ipc_open_mem_handle(
     """
     try:
         raw_handle = driver.CUipcMemHandle(
-            _ptr=IpcMemHandle._address_of(handle, "handle")
+            _ptr=_structs.IpcMemHandle._address_of(handle, "handle")
         )
         if flags.__class__ is not IpcMemFlags and flags != 0:
             flags = IpcMemFlags._check(flags, "flags")
@@ -847,7 +840,7 @@ def memcpy_atoa(
         raise driver_error(status, "cuMemcpyAtoA")
 
 
-def memcpy_2d(copy: Memcpy2D) -> None:
+def memcpy_2d(copy: _structs.Memcpy2D) -> None:
     """``CUresult cuMemcpy2D(const CUDA_MEMCPY2D *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -857,7 +850,9 @@ def memcpy_2d(copy: Memcpy2D) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY2D(_ptr=uses.struct(Memcpy2D, copy, "copy"))
+        raw_copy = driver.CUDA_MEMCPY2D(
+            _ptr=uses.struct(_structs.Memcpy2D, copy, "copy")
+        )
         with uses.on_legacy("cuMemcpy2D"):
             (status,) = driver.cuMemcpy2D(raw_copy)
     except Exception as cause:
@@ -866,7 +861,7 @@ def memcpy_2d(copy: Memcpy2D) -> None:
         raise driver_error(status, "cuMemcpy2D")
 
 
-def memcpy_2d_unaligned(copy: Memcpy2D) -> None:
+def memcpy_2d_unaligned(copy: _structs.Memcpy2D) -> None:
     """``CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -876,7 +871,9 @@ def memcpy_2d_unaligned(copy: Memcpy2D) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY2D(_ptr=uses.struct(Memcpy2D, copy, "copy"))
+        raw_copy = driver.CUDA_MEMCPY2D(
+            _ptr=uses.struct(_structs.Memcpy2D, copy, "copy")
+        )
         with uses.on_legacy("cuMemcpy2DUnaligned"):
             (status,) = driver.cuMemcpy2DUnaligned(raw_copy)
     except Exception as cause:
@@ -885,7 +882,7 @@ def memcpy_2d_unaligned(copy: Memcpy2D) -> None:
         raise driver_error(status, "cuMemcpy2DUnaligned")
 
 
-def memcpy_3d(copy: Memcpy3D) -> None:
+def memcpy_3d(copy: _structs.Memcpy3D) -> None:
     """``CUresult cuMemcpy3D(const CUDA_MEMCPY3D *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -895,7 +892,9 @@ def memcpy_3d(copy: Memcpy3D) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY3D(_ptr=uses.struct(Memcpy3D, copy, "copy"))
+        raw_copy = driver.CUDA_MEMCPY3D(
+            _ptr=uses.struct(_structs.Memcpy3D, copy, "copy")
+        )
         with uses.on_legacy("cuMemcpy3D"):
             (status,) = driver.cuMemcpy3D(raw_copy)
     except Exception as cause:
@@ -904,7 +903,7 @@ def memcpy_3d(copy: Memcpy3D) -> None:
         raise driver_error(status, "cuMemcpy3D")
 
 
-def memcpy_3d_peer(copy: Memcpy3DPeer) -> None:
+def memcpy_3d_peer(copy: _structs.Memcpy3DPeer) -> None:
     """``CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -915,7 +914,7 @@ def memcpy_3d_peer(copy: Memcpy3DPeer) -> None:
     uses = Uses()
     try:
         raw_copy = driver.CUDA_MEMCPY3D_PEER(
-            _ptr=uses.struct(Memcpy3DPeer, copy, "copy")
+            _ptr=uses.struct(_structs.Memcpy3DPeer, copy, "copy")
         )
         with uses.on_legacy("cuMemcpy3DPeer"):
             (status,) = driver.cuMemcpy3DPeer(raw_copy)
@@ -1181,7 +1180,7 @@ def memcpy_atoh_async(
         raise driver_error(status, "cuMemcpyAtoHAsync")
 
 
-def memcpy_2d_async(copy: Memcpy2D, stream: Stream | None = None) -> None:
+def memcpy_2d_async(copy: _structs.Memcpy2D, stream: Stream | None = None) -> None:
     """``CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -1191,7 +1190,9 @@ def memcpy_2d_async(copy: Memcpy2D, stream: Stream | None = None) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY2D(_ptr=uses.struct(Memcpy2D, copy, "copy"))
+        raw_copy = driver.CUDA_MEMCPY2D(
+            _ptr=uses.struct(_structs.Memcpy2D, copy, "copy")
+        )
         with uses.on(stream, "cuMemcpy2DAsync"):
             (status,) = driver.cuMemcpy2DAsync(raw_copy, uses.stream)
     except Exception as cause:
@@ -1202,7 +1203,7 @@ def memcpy_2d_async(copy: Memcpy2D, stream: Stream | None = None) -> None:
         raise driver_error(status, "cuMemcpy2DAsync")
 
 
-def memcpy_3d_async(copy: Memcpy3D, stream: Stream | None = None) -> None:
+def memcpy_3d_async(copy: _structs.Memcpy3D, stream: Stream | None = None) -> None:
     """``CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D *pCopy, CUstream hStream)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -1212,7 +1213,9 @@ def memcpy_3d_async(copy: Memcpy3D, stream: Stream | None = None) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY3D(_ptr=uses.struct(Memcpy3D, copy, "copy"))
+        raw_copy = driver.CUDA_MEMCPY3D(
+            _ptr=uses.struct(_structs.Memcpy3D, copy, "copy")
+        )
         with uses.on(stream, "cuMemcpy3DAsync"):
             (status,) = driver.cuMemcpy3DAsync(raw_copy, uses.stream)
     except Exception as cause:
@@ -1223,7 +1226,9 @@ def memcpy_3d_async(copy: Memcpy3D, stream: Stream | None = None) -> None:
         raise driver_error(status, "cuMemcpy3DAsync")
 
 
-def memcpy_3d_peer_async(copy: Memcpy3DPeer, stream: Stream | None = None) -> None:
+def memcpy_3d_peer_async(
+    copy: _structs.Memcpy3DPeer, stream: Stream | None = None
+) -> None:
     """``CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER *pCopy, CUstream
     hStream)``
 
@@ -1235,7 +1240,7 @@ def memcpy_3d_peer_async(copy: Memcpy3DPeer, stream: Stream | None = None) -> No
     uses = Uses()
     try:
         raw_copy = driver.CUDA_MEMCPY3D_PEER(
-            _ptr=uses.struct(Memcpy3DPeer, copy, "copy")
+            _ptr=uses.struct(_structs.Memcpy3DPeer, copy, "copy")
         )
         with uses.on(stream, "cuMemcpy3DPeerAsync"):
             (status,) = driver.cuMemcpy3DPeerAsync(raw_copy, uses.stream)
@@ -1251,7 +1256,7 @@ def memcpy_batch_async(
     dsts: Sequence[DeviceMemory],
     srcs: Sequence[DeviceMemory],
     sizes: Sequence[int],
-    attrs: Sequence[MemcpyAttributes],
+    attrs: Sequence[_structs.MemcpyAttributes],
     attrs_idxs: Sequence[int],
     stream: Stream | None = None,
 ) -> None:
@@ -1268,7 +1273,7 @@ def memcpy_batch_async(
         dsts_cells = uses.block(
             Cells.holding(Memory(DevicePtr, writes=True), dsts, "dsts")
         )
-        attrs_cells = Cells.holding(MemcpyAttributes, attrs, "attrs")
+        attrs_cells = Cells.holding(_structs.MemcpyAttributes, attrs, "attrs")
         srcs_cells = uses.block(
             Cells.holding(Memory(DevicePtr), srcs, "srcs", dsts_cells.length)
         )
@@ -1298,7 +1303,9 @@ def memcpy_batch_async(
 
 
 def memcpy_3d_batch_async(
-    op_list: Sequence[Memcpy3DBatchOp], flags: int = 0, stream: Stream | None = None
+    op_list: Sequence[_structs.Memcpy3DBatchOp],
+    flags: int = 0,
+    stream: Stream | None = None,
 ) -> None:
     """``CUresult cuMemcpy3DBatchAsync(size_t numOps, CUDA_MEMCPY3D_BATCH_OP *opList,
     unsigned long long flags, CUstream hStream)``
@@ -1309,7 +1316,9 @@ def memcpy_3d_batch_async(
     """
     uses = Uses()
     try:
-        op_list_cells = uses.block(Cells.holding(Memcpy3DBatchOp, op_list, "op_list"))
+        op_list_cells = uses.block(
+            Cells.holding(_structs.Memcpy3DBatchOp, op_list, "op_list")
+        )
         UINT64._check(flags, "flags")
         with uses.on(stream, "cuMemcpy3DBatchAsync"):
             status = direct.cuMemcpy3DBatchAsync(
@@ -1333,7 +1342,7 @@ def memcpy_with_attributes_async(
     dst: DeviceMemory,
     src: DeviceMemory,
     size: int,
-    attributes: MemcpyAttributes,
+    attributes: _structs.MemcpyAttributes,
     stream: Stream | None = None,
 ) -> None:
     """``CUresult cuMemcpyWithAttributesAsync(CUdeviceptr dst, CUdeviceptr src, size_t
@@ -1349,7 +1358,7 @@ def memcpy_with_attributes_async(
         src_span = uses.device(src, "src", anywhere=True)
         UINT64._check(size, "size")
         raw_attributes = driver.CUmemcpyAttributes(
-            _ptr=MemcpyAttributes._address_of(attributes, "attributes")
+            _ptr=_structs.MemcpyAttributes._address_of(attributes, "attributes")
         )
         dst_span.require(as_int(size))
         dst_span.require_apart(src_span, as_int(size))
@@ -1374,7 +1383,7 @@ def memcpy_with_attributes_async(
 
 
 def memcpy_3d_with_attributes_async(
-    op: Memcpy3DBatchOp, flags: int = 0, stream: Stream | None = None
+    op: _structs.Memcpy3DBatchOp, flags: int = 0, stream: Stream | None = None
 ) -> None:
     """``CUresult cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP *op, unsigned
     long long flags, CUstream hStream)``
@@ -1386,7 +1395,7 @@ def memcpy_3d_with_attributes_async(
     uses = Uses()
     try:
         raw_op = driver.CUDA_MEMCPY3D_BATCH_OP(
-            _ptr=uses.struct(Memcpy3DBatchOp, op, "op")
+            _ptr=uses.struct(_structs.Memcpy3DBatchOp, op, "op")
         )
         UINT64._check(flags, "flags")
         with uses.on(stream, "cuMemcpy3DWithAttributesAsync"):
@@ -1836,7 +1845,7 @@ def memset_d2d32_async(
         raise driver_error(status, "cuMemsetD2D32Async")
 
 
-def array_create(descriptor: ArrayDescriptor) -> Array:
+def array_create(descriptor: _structs.ArrayDescriptor) -> Array:
     """``CUresult cuArrayCreate(CUarray *pHandle, const CUDA_ARRAY_DESCRIPTOR
     *pAllocateArray)``
 
@@ -1847,7 +1856,7 @@ def array_create(descriptor: ArrayDescriptor) -> Array:
     """
     try:
         raw_descriptor = driver.CUDA_ARRAY_DESCRIPTOR(
-            _ptr=ArrayDescriptor._address_of(descriptor, "descriptor")
+            _ptr=_structs.ArrayDescriptor._address_of(descriptor, "descriptor")
         )
         status, handle = driver.cuArrayCreate(raw_descriptor)
     except Exception as cause:
@@ -1859,7 +1868,7 @@ def array_create(descriptor: ArrayDescriptor) -> Array:
     return Array._own(handle, "cuArrayDestroy")
 
 
-def array_get_descriptor(array: Array) -> ArrayDescriptor:
+def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
     """``CUresult cuArrayGetDescriptor(CUDA_ARRAY_DESCRIPTOR *pArrayDescriptor, CUarray
     hArray)``
 
@@ -1869,17 +1878,17 @@ def array_get_descriptor(array: Array) -> ArrayDescriptor:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        array_descriptor = ArrayDescriptor._blank()
+        array_descriptor = _structs.ArrayDescriptor._blank()
         status = direct.cuArrayGetDescriptor(array_descriptor._block.data, array._array)
     except Exception as cause:
         raise explain(cause, "cuArrayGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArrayGetDescriptor")
-    result: ArrayDescriptor = array_descriptor
+    result: _structs.ArrayDescriptor = array_descriptor
     return result
 
 
-def array_get_sparse_properties(array: Array) -> ArraySparseProperties:
+def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
     """``CUresult cuArrayGetSparseProperties(CUDA_ARRAY_SPARSE_PROPERTIES
     *sparseProperties, CUarray array)``
 
@@ -1888,7 +1897,7 @@ def array_get_sparse_properties(array: Array) -> ArraySparseProperties:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        sparse_properties = ArraySparseProperties._blank()
+        sparse_properties = _structs.ArraySparseProperties._blank()
         status = direct.cuArrayGetSparseProperties(
             sparse_properties._block.data, array._array
         )
@@ -1898,13 +1907,13 @@ def array_get_sparse_properties(array: Array) -> ArraySparseProperties:
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetSparseProperties")
-    result: ArraySparseProperties = sparse_properties
+    result: _structs.ArraySparseProperties = sparse_properties
     return result
 
 
 def mipmapped_array_get_sparse_properties(
     mipmap: MipmappedArray,
-) -> ArraySparseProperties:
+) -> _structs.ArraySparseProperties:
     """``CUresult cuMipmappedArrayGetSparseProperties(CUDA_ARRAY_SPARSE_PROPERTIES
     *sparseProperties, CUmipmappedArray mipmap)``
 
@@ -1913,7 +1922,7 @@ def mipmapped_array_get_sparse_properties(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        sparse_properties = ArraySparseProperties._blank()
+        sparse_properties = _structs.ArraySparseProperties._blank()
         status = direct.cuMipmappedArrayGetSparseProperties(
             sparse_properties._block.data, mipmap._mipmapped_array
         )
@@ -1925,13 +1934,13 @@ def mipmapped_array_get_sparse_properties(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetSparseProperties")
-    result: ArraySparseProperties = sparse_properties
+    result: _structs.ArraySparseProperties = sparse_properties
     return result
 
 
 def array_get_memory_requirements(
     array: Array, device: Device
-) -> ArrayMemoryRequirements:
+) -> _structs.ArrayMemoryRequirements:
     """``CUresult cuArrayGetMemoryRequirements(CUDA_ARRAY_MEMORY_REQUIREMENTS
     *memoryRequirements, CUarray array, CUdevice device)``
 
@@ -1941,7 +1950,7 @@ def array_get_memory_requirements(
     """
     try:
         source = array._life
-        memory_requirements = ArrayMemoryRequirements._blank()
+        memory_requirements = _structs.ArrayMemoryRequirements._blank()
         status = direct.cuArrayGetMemoryRequirements(
             memory_requirements._block.data, array._array, device._device
         )
@@ -1959,7 +1968,7 @@ def array_get_memory_requirements(
 
 def mipmapped_array_get_memory_requirements(
     mipmap: MipmappedArray, device: Device
-) -> ArrayMemoryRequirements:
+) -> _structs.ArrayMemoryRequirements:
     """``CUresult cuMipmappedArrayGetMemoryRequirements(CUDA_ARRAY_MEMORY_REQUIREMENTS
     *memoryRequirements, CUmipmappedArray mipmap, CUdevice device)``
 
@@ -1969,7 +1978,7 @@ def mipmapped_array_get_memory_requirements(
     """
     try:
         source = mipmap._life
-        memory_requirements = ArrayMemoryRequirements._blank()
+        memory_requirements = _structs.ArrayMemoryRequirements._blank()
         status = direct.cuMipmappedArrayGetMemoryRequirements(
             memory_requirements._block.data, mipmap._mipmapped_array, device._device
         )
@@ -2020,7 +2029,7 @@ def array_destroy(array: Array) -> None:
     Array._check(array, "array")._release_by("cuArrayDestroy")
 
 
-def array_3d_create(descriptor: Array3DDescriptor) -> Array:
+def array_3d_create(descriptor: _structs.Array3DDescriptor) -> Array:
     """``CUresult cuArray3DCreate(CUarray *pHandle, const CUDA_ARRAY3D_DESCRIPTOR
     *pAllocateArray)``
 
@@ -2031,7 +2040,7 @@ def array_3d_create(descriptor: Array3DDescriptor) -> Array:
     """
     try:
         raw_descriptor = driver.CUDA_ARRAY3D_DESCRIPTOR(
-            _ptr=Array3DDescriptor._address_of(descriptor, "descriptor")
+            _ptr=_structs.Array3DDescriptor._address_of(descriptor, "descriptor")
         )
         status, handle = driver.cuArray3DCreate(raw_descriptor)
     except Exception as cause:
@@ -2043,7 +2052,7 @@ def array_3d_create(descriptor: Array3DDescriptor) -> Array:
     return Array._own(handle, "cuArrayDestroy")
 
 
-def array_3d_get_descriptor(array: Array) -> Array3DDescriptor:
+def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
     """``CUresult cuArray3DGetDescriptor(CUDA_ARRAY3D_DESCRIPTOR *pArrayDescriptor,
     CUarray hArray)``
 
@@ -2053,7 +2062,7 @@ def array_3d_get_descriptor(array: Array) -> Array3DDescriptor:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        array_descriptor = Array3DDescriptor._blank()
+        array_descriptor = _structs.Array3DDescriptor._blank()
         status = direct.cuArray3DGetDescriptor(
             array_descriptor._block.data, array._array
         )
@@ -2061,12 +2070,12 @@ def array_3d_get_descriptor(array: Array) -> Array3DDescriptor:
         raise explain(cause, "cuArray3DGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArray3DGetDescriptor")
-    result: Array3DDescriptor = array_descriptor
+    result: _structs.Array3DDescriptor = array_descriptor
     return result
 
 
 def mipmapped_array_create(
-    descriptor: Array3DDescriptor, num_mipmap_levels: int
+    descriptor: _structs.Array3DDescriptor, num_mipmap_levels: int
 ) -> MipmappedArray:
     """``CUresult cuMipmappedArrayCreate(CUmipmappedArray *pHandle, const
     CUDA_ARRAY3D_DESCRIPTOR *pMipmappedArrayDesc, unsigned int numMipmapLevels)``
@@ -2078,7 +2087,7 @@ def mipmapped_array_create(
     """
     try:
         raw_descriptor = driver.CUDA_ARRAY3D_DESCRIPTOR(
-            _ptr=Array3DDescriptor._address_of(descriptor, "descriptor")
+            _ptr=_structs.Array3DDescriptor._address_of(descriptor, "descriptor")
         )
         status, handle = driver.cuMipmappedArrayCreate(
             raw_descriptor, as_int(num_mipmap_levels)
@@ -2154,7 +2163,9 @@ def mem_get_handle_for_address_range(
         UINT64._check(flags, "flags")
         ptr_span.require(as_int(size))
         handle_cell = Cell(
-            kind_for(MEM_RANGE_HANDLE_TYPE_KINDS, handle_type, "handle_type"),
+            kind_for(
+                _attributes.MEM_RANGE_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+            ),
             spare=True,
         )
         status = direct.cuMemGetHandleForAddressRange(
@@ -2174,7 +2185,7 @@ def mem_get_handle_for_address_range(
 
 
 def mem_batch_decompress_async(
-    params_array: Sequence[MemDecompressParams],
+    params_array: Sequence[_structs.MemDecompressParams],
     flags: int = 0,
     stream: Stream | None = None,
 ) -> None:
@@ -2189,7 +2200,7 @@ def mem_batch_decompress_async(
     uses = Uses()
     try:
         params_array_cells = uses.block(
-            Cells.holding(MemDecompressParams, params_array, "params_array")
+            Cells.holding(_structs.MemDecompressParams, params_array, "params_array")
         )
         UINT32._check(flags, "flags")
         error_index = Cell(UINT64)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal
+from typing import Literal, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cells
@@ -14,9 +14,17 @@ from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Stream
 from .._kinds import UINT32, UINT64
+from .._lazy import import_on_use
 from .._spans import DeviceMemory
-from .._structs import StreamBatchMemOpParams
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def stream_wait_value32(
@@ -184,7 +192,9 @@ def stream_write_value64(
 
 
 def stream_batch_mem_op(
-    stream: Stream | None, param_array: Sequence[StreamBatchMemOpParams], flags: int = 0
+    stream: Stream | None,
+    param_array: Sequence[_structs.StreamBatchMemOpParams],
+    flags: int = 0,
 ) -> None:
     """``CUresult cuStreamBatchMemOp(CUstream stream, unsigned int count,
     CUstreamBatchMemOpParams *paramArray, unsigned int flags)``
@@ -196,7 +206,7 @@ def stream_batch_mem_op(
     uses = Uses()
     try:
         param_array_cells = uses.block(
-            Cells.holding(StreamBatchMemOpParams, param_array, "param_array")
+            Cells.holding(_structs.StreamBatchMemOpParams, param_array, "param_array")
         )
         UINT32._check(flags, "flags")
         with uses.on(stream, "cuStreamBatchMemOp"):

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from operator import index as as_int
-from typing import Literal
+from typing import Literal, TYPE_CHECKING
 
 from .. import _driver as driver
 from .._enums import MulticastGranularityFlags
@@ -12,13 +12,21 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
+from .._lazy import import_on_use
 from .._release import reclaim
 from .._spans import DeviceMemory
-from .._structs import MulticastObjectProp
 from .._uses import Uses
 
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
-def multicast_create(prop: MulticastObjectProp) -> MemGenericAllocationHandle:
+
+def multicast_create(prop: _structs.MulticastObjectProp) -> MemGenericAllocationHandle:
     """``CUresult cuMulticastCreate(CUmemGenericAllocationHandle *mcHandle, const
     CUmulticastObjectProp *prop)``
 
@@ -29,7 +37,7 @@ def multicast_create(prop: MulticastObjectProp) -> MemGenericAllocationHandle:
     """
     try:
         raw_prop = driver.CUmulticastObjectProp(
-            _ptr=MulticastObjectProp._address_of(prop, "prop")
+            _ptr=_structs.MulticastObjectProp._address_of(prop, "prop")
         )
         status, mc_handle = driver.cuMulticastCreate(raw_prop)
     except Exception as cause:
@@ -274,7 +282,7 @@ def multicast_unbind(
 
 
 def multicast_get_granularity(
-    prop: MulticastObjectProp, option: MulticastGranularityFlags | Literal[0]
+    prop: _structs.MulticastObjectProp, option: MulticastGranularityFlags | Literal[0]
 ) -> int:
     """``CUresult cuMulticastGetGranularity(size_t *granularity, const
     CUmulticastObjectProp *prop, CUmulticastGranularity_flags option)``
@@ -286,7 +294,7 @@ def multicast_get_granularity(
     """
     try:
         raw_prop = driver.CUmulticastObjectProp(
-            _ptr=MulticastObjectProp._address_of(prop, "prop")
+            _ptr=_structs.MulticastObjectProp._address_of(prop, "prop")
         )
         if option.__class__ is not MulticastGranularityFlags:
             option = MulticastGranularityFlags._check(option, "option")

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from operator import index as as_int
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell
@@ -14,9 +14,17 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Function
 from .._kinds import INT32, UINT32, UINT64
+from .._lazy import import_on_use
 from .._struct import new_tuple
-from .._structs import LaunchConfig, OCCUPANCY_B_2D_SIZE_CALLBACK
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def occupancy_max_active_blocks_per_multiprocessor(
@@ -115,7 +123,7 @@ def occupancy_max_potential_block_size(
             None
             if block_size_to_dynamic_smem_size is None
             else uses.callback(
-                OCCUPANCY_B_2D_SIZE_CALLBACK,
+                _structs.OCCUPANCY_B_2D_SIZE_CALLBACK,
                 block_size_to_dynamic_smem_size,
                 "block_size_to_dynamic_smem_size",
             )
@@ -176,7 +184,7 @@ def occupancy_max_potential_block_size_with_flags(
             None
             if block_size_to_dynamic_smem_size is None
             else uses.callback(
-                OCCUPANCY_B_2D_SIZE_CALLBACK,
+                _structs.OCCUPANCY_B_2D_SIZE_CALLBACK,
                 block_size_to_dynamic_smem_size,
                 "block_size_to_dynamic_smem_size",
             )
@@ -244,7 +252,7 @@ def occupancy_available_dynamic_smem_per_block(
 
 
 def occupancy_max_potential_cluster_size(
-    function: Function, config: LaunchConfig
+    function: Function, config: _structs.LaunchConfig
 ) -> int:
     """``CUresult cuOccupancyMaxPotentialClusterSize(int *clusterSize, CUfunction func,
     const CUlaunchConfig *config)``
@@ -257,7 +265,7 @@ def occupancy_max_potential_cluster_size(
     uses = Uses()
     try:
         raw_config = driver.CUlaunchConfig(
-            _ptr=uses.struct(LaunchConfig, config, "config")
+            _ptr=uses.struct(_structs.LaunchConfig, config, "config")
         )
         status, cluster_size = driver.cuOccupancyMaxPotentialClusterSize(
             function._function, raw_config
@@ -272,7 +280,9 @@ def occupancy_max_potential_cluster_size(
     return result
 
 
-def occupancy_max_active_clusters(function: Function, config: LaunchConfig) -> int:
+def occupancy_max_active_clusters(
+    function: Function, config: _structs.LaunchConfig
+) -> int:
     """``CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func, const
     CUlaunchConfig *config)``
 
@@ -284,7 +294,7 @@ def occupancy_max_active_clusters(function: Function, config: LaunchConfig) -> i
     uses = Uses()
     try:
         raw_config = driver.CUlaunchConfig(
-            _ptr=uses.struct(LaunchConfig, config, "config")
+            _ptr=uses.struct(_structs.LaunchConfig, config, "config")
         )
         status, num_clusters = driver.cuOccupancyMaxActiveClusters(
             function._function, raw_config

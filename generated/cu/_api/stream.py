@@ -5,10 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import index as as_int
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import LAUNCH_ATTRIBUTE_ID_KINDS
 from .._cells import Cell, Cells, kind_for
 from .._enums import (
     ClusterSchedulingPolicy,
@@ -31,24 +30,20 @@ from .._explain import OrNone, explain, newer_value
 from .._handle import lock_of
 from .._handles import Ctx, Device, Event, Graph, GraphNode, GreenCtx, Stream
 from .._kinds import ADDRESS, INT32, UINT32, UINT64
+from .._lazy import import_on_use
 from .._release import poll, reclaim, waiting
 from .._spans import DeviceMemory
 from .._struct import new_tuple
-from .._structs import (
-    AccessPolicyWindow,
-    GRAPH_RECAPTURE_CALLBACK,
-    GraphEdgeData,
-    GraphNodeParams,
-    LaunchAttributeValueClusterDim,
-    LaunchAttributeValueDeviceUpdatableKernelNode,
-    LaunchAttributeValueLaunchCompletionEvent,
-    LaunchAttributeValuePreferredClusterDim,
-    LaunchAttributeValueProgrammaticEvent,
-    LaunchMemSyncDomainMap,
-    STREAM_CALLBACK,
-    StreamCigCaptureParams,
-)
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 def stream_create(flags: StreamFlags | Literal[0] = 0) -> Stream:
@@ -101,7 +96,9 @@ def stream_create_with_priority(
     return Stream._own(stream, "cuStreamDestroy")
 
 
-def stream_begin_capture_to_cig(stream: Stream, params: StreamCigCaptureParams) -> None:
+def stream_begin_capture_to_cig(
+    stream: Stream, params: _structs.StreamCigCaptureParams
+) -> None:
     """``CUresult cuStreamBeginCaptureToCig(CUstream hStream, CUstreamCigCaptureParams
     *streamCigCaptureParams)``
 
@@ -113,7 +110,7 @@ def stream_begin_capture_to_cig(stream: Stream, params: StreamCigCaptureParams) 
     uses = Uses()
     try:
         raw_params = driver.CUstreamCigCaptureParams(
-            _ptr=uses.struct(StreamCigCaptureParams, params, "params")
+            _ptr=uses.struct(_structs.StreamCigCaptureParams, params, "params")
         )
         (status,) = driver.cuStreamBeginCaptureToCig(stream._stream, raw_params)
     except Exception as cause:
@@ -302,7 +299,7 @@ def stream_add_callback(
     """
     uses = Uses()
     try:
-        raw_callback = uses.callback(STREAM_CALLBACK, callback, "callback")
+        raw_callback = uses.callback(_structs.STREAM_CALLBACK, callback, "callback")
         UINT32._check(flags, "flags")
         with uses.on(stream, "cuStreamAddCallback"):
             status = direct.cuStreamAddCallback(
@@ -342,7 +339,12 @@ def stream_begin_recapture_to_graph(
     graph: Graph,
     callback: (
         Callable[
-            [GraphNode, GraphNodeParams, GraphNodeParams, GraphRecaptureStatus],
+            [
+                GraphNode,
+                _structs.GraphNodeParams,
+                _structs.GraphNodeParams,
+                GraphRecaptureStatus,
+            ],
             Result | None,
         ]
         | None
@@ -363,7 +365,9 @@ def stream_begin_recapture_to_graph(
             raw_callback = (
                 None
                 if callback is None
-                else uses.callback(GRAPH_RECAPTURE_CALLBACK, callback, "callback")
+                else uses.callback(
+                    _structs.GRAPH_RECAPTURE_CALLBACK, callback, "callback"
+                )
             )
             source = graph._life
             status = direct.cuStreamBeginRecaptureToGraph(
@@ -387,7 +391,7 @@ def stream_begin_capture_to_graph(
     dependencies: Sequence[GraphNode],
     mode: StreamCaptureMode,
     *,
-    dependency_data: Sequence[GraphEdgeData] | None = None,
+    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
 ) -> None:
     """``CUresult cuStreamBeginCaptureToGraph(CUstream hStream, CUgraph hGraph, const
     CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData, size_t
@@ -406,7 +410,7 @@ def stream_begin_capture_to_graph(
                 None
                 if dependency_data is None
                 else Cells.holding(
-                    GraphEdgeData,
+                    _structs.GraphEdgeData,
                     dependency_data,
                     "dependency_data",
                     dependencies_cells.length,
@@ -495,7 +499,7 @@ class StreamGetCaptureInfoResult(NamedTuple):
     id: int
     graph: Graph | None
     dependencies: list[GraphNode]
-    edge_data: list[GraphEdgeData]
+    edge_data: list[_structs.GraphEdgeData]
 
 
 def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
@@ -540,7 +544,9 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
             Cells.at(
                 GraphNode, dependencies.get(), num_dependencies.get(), source
             ).items(),
-            Cells.at(GraphEdgeData, edge_data.get(), num_dependencies.get()).items(),
+            Cells.at(
+                _structs.GraphEdgeData, edge_data.get(), num_dependencies.get()
+            ).items(),
         ),
     )
 
@@ -548,7 +554,7 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
 def stream_update_capture_dependencies(
     stream: Stream,
     dependencies: Sequence[GraphNode] = (),
-    dependency_data: Sequence[GraphEdgeData] | None = None,
+    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
     flags: StreamUpdateCaptureDependenciesFlags | Literal[0] = 0,
 ) -> None:
     """``CUresult cuStreamUpdateCaptureDependencies(CUstream hStream, CUgraphNode
@@ -568,7 +574,7 @@ def stream_update_capture_dependencies(
             None
             if dependency_data is None
             else Cells.holding(
-                GraphEdgeData,
+                _structs.GraphEdgeData,
                 dependency_data,
                 "dependency_data",
                 dependencies_cells.length,
@@ -698,7 +704,7 @@ def stream_copy_attributes(dst: Stream, src: Stream) -> None:
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
-) -> AccessPolicyWindow: ...
+) -> _structs.AccessPolicyWindow: ...
 @overload
 def stream_get_attribute(
     stream: Stream,
@@ -717,7 +723,7 @@ def stream_get_attribute(
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
-) -> LaunchAttributeValueClusterDim: ...
+) -> _structs.LaunchAttributeValueClusterDim: ...
 @overload
 def stream_get_attribute(
     stream: Stream,
@@ -726,11 +732,11 @@ def stream_get_attribute(
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
-) -> LaunchAttributeValueProgrammaticEvent: ...
+) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
-) -> LaunchMemSyncDomainMap: ...
+) -> _structs.LaunchMemSyncDomainMap: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
@@ -738,15 +744,15 @@ def stream_get_attribute(
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
-) -> LaunchAttributeValuePreferredClusterDim: ...
+) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
-) -> LaunchAttributeValueLaunchCompletionEvent: ...
+) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
-) -> LaunchAttributeValueDeviceUpdatableKernelNode: ...
+) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
@@ -770,7 +776,7 @@ def stream_get_attribute(stream: Stream, attribute: LaunchAttributeId) -> Any:
             attribute = LaunchAttributeId._check(attribute, "attribute")
         source = stream._life
         value_cell = Cell(
-            kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
+            kind_for(_attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
             source,
             spare=True,
         )
@@ -786,7 +792,7 @@ def stream_get_attribute(stream: Stream, attribute: LaunchAttributeId) -> Any:
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
-    value: AccessPolicyWindow,
+    value: _structs.AccessPolicyWindow,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -810,7 +816,7 @@ def stream_set_attribute(
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
-    value: LaunchAttributeValueClusterDim,
+    value: _structs.LaunchAttributeValueClusterDim,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -822,13 +828,13 @@ def stream_set_attribute(
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
-    value: LaunchAttributeValueProgrammaticEvent,
+    value: _structs.LaunchAttributeValueProgrammaticEvent,
 ) -> None: ...
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
-    value: LaunchMemSyncDomainMap,
+    value: _structs.LaunchMemSyncDomainMap,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -840,19 +846,19 @@ def stream_set_attribute(
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
-    value: LaunchAttributeValuePreferredClusterDim,
+    value: _structs.LaunchAttributeValuePreferredClusterDim,
 ) -> None: ...
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
-    value: LaunchAttributeValueLaunchCompletionEvent,
+    value: _structs.LaunchAttributeValueLaunchCompletionEvent,
 ) -> None: ...
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
-    value: LaunchAttributeValueDeviceUpdatableKernelNode,
+    value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -880,7 +886,7 @@ def stream_set_attribute(stream: Stream | None, attribute: Any, value: Any) -> N
             attribute = LaunchAttributeId._check(attribute, "attribute")
         value_cell = uses.block(
             Cell.of(
-                kind_for(LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
+                kind_for(_attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
                 value,
                 "value",
                 spare=True,

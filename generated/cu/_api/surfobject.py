@@ -3,15 +3,25 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .. import _direct as direct, _driver as driver
 from .._error import driver_error
 from .._explain import explain
 from .._handles import SurfObject
-from .._structs import ResourceDesc
+from .._lazy import import_on_use
 from .._uses import Uses
 
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
-def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
+
+def surf_object_create(res_desc: _structs.ResourceDesc) -> SurfObject:
     """``CUresult cuSurfObjectCreate(CUsurfObject *pSurfObject, const CUDA_RESOURCE_DESC
     *pResDesc)``
 
@@ -23,7 +33,7 @@ def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
     uses = Uses()
     try:
         raw_res_desc = driver.CUDA_RESOURCE_DESC(
-            _ptr=uses.struct(ResourceDesc, res_desc, "res_desc")
+            _ptr=uses.struct(_structs.ResourceDesc, res_desc, "res_desc")
         )
         status, surf_object = driver.cuSurfObjectCreate(raw_res_desc)
     except Exception as cause:
@@ -44,7 +54,7 @@ def surf_object_destroy(surf_object: SurfObject) -> None:
     SurfObject._check(surf_object, "surf_object")._release_by("cuSurfObjectDestroy")
 
 
-def surf_object_get_resource_desc(surf_object: SurfObject) -> ResourceDesc:
+def surf_object_get_resource_desc(surf_object: SurfObject) -> _structs.ResourceDesc:
     """``CUresult cuSurfObjectGetResourceDesc(CUDA_RESOURCE_DESC *pResDesc, CUsurfObject
     surfObject)``
 
@@ -55,7 +65,7 @@ def surf_object_get_resource_desc(surf_object: SurfObject) -> ResourceDesc:
     """
     try:
         source = surf_object._life
-        res_desc = ResourceDesc._blank()
+        res_desc = _structs.ResourceDesc._blank()
         status = direct.cuSurfObjectGetResourceDesc(
             res_desc._block.data, surf_object._surf_object
         )

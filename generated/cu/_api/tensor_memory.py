@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
+from typing import TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cells
@@ -20,10 +21,18 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import explain, newer_value
 from .._kinds import INT32, UINT32, UINT64
+from .._lazy import import_on_use
 from .._spans import DeviceMemory
-from .._structs import TensorMap
 from .._tensor_maps import tensor_extent
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def tensor_map_encode_tiled(
@@ -37,7 +46,7 @@ def tensor_map_encode_tiled(
     swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
     l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
     oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
-) -> TensorMap:
+) -> _structs.TensorMap:
     """``CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType
     tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
     *globalDim, const cuuint64_t *globalStrides, const cuuint32_t *boxDim, const
@@ -79,7 +88,7 @@ def tensor_map_encode_tiled(
                 global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
             )
         )
-        tensor_map = TensorMap._blank()
+        tensor_map = _structs.TensorMap._blank()
         status = direct.cuTensorMapEncodeTiled(
             tensor_map._block.data,
             tensor_data_type,
@@ -115,7 +124,7 @@ def tensor_map_encode_im2col(
     swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
     l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
     oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
-) -> TensorMap:
+) -> _structs.TensorMap:
     """``CUresult cuTensorMapEncodeIm2col(CUtensorMap *tensorMap, CUtensorMapDataType
     tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
     *globalDim, const cuuint64_t *globalStrides, const int *pixelBoxLowerCorner,
@@ -170,7 +179,7 @@ def tensor_map_encode_im2col(
                 global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
             )
         )
-        tensor_map = TensorMap._blank()
+        tensor_map = _structs.TensorMap._blank()
         status = direct.cuTensorMapEncodeIm2col(
             tensor_map._block.data,
             tensor_data_type,
@@ -216,7 +225,7 @@ def tensor_map_encode_im2col_wide(
     oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
     *,
     interleave: TensorMapInterleave = TensorMapInterleave.NONE,
-) -> TensorMap:
+) -> _structs.TensorMap:
     """``CUresult cuTensorMapEncodeIm2colWide(CUtensorMap *tensorMap,
     CUtensorMapDataType tensorDataType, cuuint32_t tensorRank, void *globalAddress,
     const cuuint64_t *globalDim, const cuuint64_t *globalStrides, int
@@ -264,7 +273,7 @@ def tensor_map_encode_im2col_wide(
                 global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
             )
         )
-        tensor_map = TensorMap._blank()
+        tensor_map = _structs.TensorMap._blank()
         status = direct.cuTensorMapEncodeIm2colWide(
             tensor_map._block.data,
             tensor_data_type,
@@ -298,7 +307,7 @@ def tensor_map_encode_im2col_wide(
 
 
 def tensor_map_replace_address(
-    tensor_map: TensorMap, global_address: DeviceMemory
+    tensor_map: _structs.TensorMap, global_address: DeviceMemory
 ) -> None:
     """``CUresult cuTensorMapReplaceAddress(CUtensorMap *tensorMap, void
     *globalAddress)``
@@ -311,7 +320,7 @@ def tensor_map_replace_address(
     uses = Uses()
     try:
         raw_tensor_map = driver.CUtensorMap(
-            _ptr=uses.struct(TensorMap, tensor_map, "tensor_map")
+            _ptr=uses.struct(_structs.TensorMap, tensor_map, "tensor_map")
         )
         global_address_span = uses.device(global_address, "global_address")
         (status,) = driver.cuTensorMapReplaceAddress(
@@ -324,7 +333,7 @@ def tensor_map_replace_address(
 
 
 def tensor_map_set_allocation_class(
-    tensor_map: TensorMap, alloc_class: TensorMapAllocClass
+    tensor_map: _structs.TensorMap, alloc_class: TensorMapAllocClass
 ) -> TensorMapAllocClass:
     """``CUresult cuTensorMapSetAllocationClass(CUtensorMap *tensorMap,
     CUtensorMapAllocClass allocClass, CUtensorMapAllocClass *outAllocClass)``
@@ -337,7 +346,7 @@ def tensor_map_set_allocation_class(
     uses = Uses()
     try:
         raw_tensor_map = driver.CUtensorMap(
-            _ptr=uses.struct(TensorMap, tensor_map, "tensor_map")
+            _ptr=uses.struct(_structs.TensorMap, tensor_map, "tensor_map")
         )
         if alloc_class.__class__ is not TensorMapAllocClass:
             alloc_class = TensorMapAllocClass._check(alloc_class, "alloc_class")

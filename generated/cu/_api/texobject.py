@@ -3,18 +3,28 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .. import _direct as direct, _driver as driver
 from .._error import driver_error
 from .._explain import explain
 from .._handles import TexObject
-from .._structs import ResourceDesc, ResourceViewDesc, TextureDesc
+from .._lazy import import_on_use
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 def tex_object_create(
-    res_desc: ResourceDesc,
-    tex_desc: TextureDesc,
-    res_view_desc: ResourceViewDesc | None = None,
+    res_desc: _structs.ResourceDesc,
+    tex_desc: _structs.TextureDesc,
+    res_view_desc: _structs.ResourceViewDesc | None = None,
 ) -> TexObject:
     """``CUresult cuTexObjectCreate(CUtexObject *pTexObject, const CUDA_RESOURCE_DESC
     *pResDesc, const CUDA_TEXTURE_DESC *pTexDesc, const CUDA_RESOURCE_VIEW_DESC
@@ -28,16 +38,18 @@ def tex_object_create(
     uses = Uses()
     try:
         raw_res_desc = driver.CUDA_RESOURCE_DESC(
-            _ptr=uses.struct(ResourceDesc, res_desc, "res_desc")
+            _ptr=uses.struct(_structs.ResourceDesc, res_desc, "res_desc")
         )
         raw_tex_desc = driver.CUDA_TEXTURE_DESC(
-            _ptr=TextureDesc._address_of(tex_desc, "tex_desc")
+            _ptr=_structs.TextureDesc._address_of(tex_desc, "tex_desc")
         )
         raw_res_view_desc = (
             None
             if res_view_desc is None
             else driver.CUDA_RESOURCE_VIEW_DESC(
-                _ptr=ResourceViewDesc._address_of(res_view_desc, "res_view_desc")
+                _ptr=_structs.ResourceViewDesc._address_of(
+                    res_view_desc, "res_view_desc"
+                )
             )
         )
         status, tex_object = driver.cuTexObjectCreate(
@@ -61,7 +73,7 @@ def tex_object_destroy(tex_object: TexObject) -> None:
     TexObject._check(tex_object, "tex_object")._release_by("cuTexObjectDestroy")
 
 
-def tex_object_get_resource_desc(tex_object: TexObject) -> ResourceDesc:
+def tex_object_get_resource_desc(tex_object: TexObject) -> _structs.ResourceDesc:
     """``CUresult cuTexObjectGetResourceDesc(CUDA_RESOURCE_DESC *pResDesc, CUtexObject
     texObject)``
 
@@ -72,7 +84,7 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> ResourceDesc:
     """
     try:
         source = tex_object._life
-        res_desc = ResourceDesc._blank()
+        res_desc = _structs.ResourceDesc._blank()
         status = direct.cuTexObjectGetResourceDesc(
             res_desc._block.data, tex_object._tex_object
         )
@@ -85,7 +97,7 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> ResourceDesc:
     return res_desc._received(source)
 
 
-def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
+def tex_object_get_texture_desc(tex_object: TexObject) -> _structs.TextureDesc:
     """``CUresult cuTexObjectGetTextureDesc(CUDA_TEXTURE_DESC *pTexDesc, CUtexObject
     texObject)``
 
@@ -95,7 +107,7 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
-        tex_desc = TextureDesc._blank()
+        tex_desc = _structs.TextureDesc._blank()
         status = direct.cuTexObjectGetTextureDesc(
             tex_desc._block.data, tex_object._tex_object
         )
@@ -105,11 +117,13 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetTextureDesc")
-    result: TextureDesc = tex_desc
+    result: _structs.TextureDesc = tex_desc
     return result
 
 
-def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc:
+def tex_object_get_resource_view_desc(
+    tex_object: TexObject,
+) -> _structs.ResourceViewDesc:
     """``CUresult cuTexObjectGetResourceViewDesc(CUDA_RESOURCE_VIEW_DESC *pResViewDesc,
     CUtexObject texObject)``
 
@@ -119,7 +133,7 @@ def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
-        res_view_desc = ResourceViewDesc._blank()
+        res_view_desc = _structs.ResourceViewDesc._blank()
         status = direct.cuTexObjectGetResourceViewDesc(
             res_view_desc._block.data, tex_object._tex_object
         )
@@ -129,5 +143,5 @@ def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetResourceViewDesc")
-    result: ResourceViewDesc = res_view_desc
+    result: _structs.ResourceViewDesc = res_view_desc
     return result

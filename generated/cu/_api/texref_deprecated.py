@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TYPE_CHECKING
 
 from .. import _direct as direct, _driver as driver
 from .._cells import Cell, Cells
@@ -22,10 +22,18 @@ from .._explain import explain, newer_value
 from .._handle import lock_of
 from .._handles import Array, DevicePtr, MipmappedArray, TexRef
 from .._kinds import FLOAT, INT32, UINT32, UINT64
+from .._lazy import import_on_use
 from .._spans import DeviceMemory, extent
 from .._struct import new_tuple
-from .._structs import ArrayDescriptor
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _structs
+else:
+    import_on_use(
+        globals(),
+        _structs="_structs",
+    )
 
 
 @deprecated("CUDA has deprecated cuTexRefSetArray", category=None)
@@ -147,7 +155,7 @@ def tex_ref_set_address(
 
 @deprecated("CUDA has deprecated cuTexRefSetAddress2D", category=None)
 def tex_ref_set_address_2d(
-    tex_ref: TexRef, desc: ArrayDescriptor, ptr: DeviceMemory, pitch: int
+    tex_ref: TexRef, desc: _structs.ArrayDescriptor, ptr: DeviceMemory, pitch: int
 ) -> None:
     """``CUresult cuTexRefSetAddress2D(CUtexref hTexRef, const CUDA_ARRAY_DESCRIPTOR
     *desc, CUdeviceptr dptr, size_t Pitch)``
@@ -165,7 +173,7 @@ def tex_ref_set_address_2d(
         uses = Uses()
         try:
             raw_desc = driver.CUDA_ARRAY_DESCRIPTOR(
-                _ptr=ArrayDescriptor._address_of(desc, "desc")
+                _ptr=_structs.ArrayDescriptor._address_of(desc, "desc")
             )
             ptr_span = uses.device(ptr, "ptr")
             UINT64._check(pitch, "pitch")

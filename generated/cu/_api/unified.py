@@ -5,10 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Any, Literal, overload
+from typing import Any, Literal, TYPE_CHECKING, overload
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import MEM_RANGE_ATTRIBUTE_KINDS, POINTER_ATTRIBUTE_KINDS
 from .._cells import Cell, Cells, Row, kind_for
 from .._enums import (
     MemAdvise,
@@ -22,10 +21,19 @@ from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Ctx, DevicePtr, MemoryPool, Stream
 from .._kinds import UINT32, UINT64
+from .._lazy import import_on_use
 from .._pointer import HostPtr
 from .._spans import DeviceMemory, HostMemory, Memory
-from .._structs import MemLocation, PointerAttributeP2PTokens
 from .._uses import Uses, require_sizes
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 @overload
@@ -52,7 +60,7 @@ def pointer_get_attribute(
 @overload
 def pointer_get_attribute(
     attribute: Literal[PointerAttribute.P2P_TOKENS], ptr: DeviceMemory
-) -> PointerAttributeP2PTokens: ...
+) -> _structs.PointerAttributeP2PTokens: ...
 @overload
 def pointer_get_attribute(
     attribute: Literal[
@@ -104,7 +112,7 @@ def pointer_get_attribute(attribute: PointerAttribute, ptr: DeviceMemory) -> Any
         ptr_span = uses.device(ptr, "ptr")
         source = ptr_span.life
         data_cell = Cell(
-            kind_for(POINTER_ATTRIBUTE_KINDS, attribute, "attribute"),
+            kind_for(_attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"),
             source,
             spare=True,
         )
@@ -119,7 +127,7 @@ def pointer_get_attribute(attribute: PointerAttribute, ptr: DeviceMemory) -> Any
 def mem_prefetch_async(
     ptr: DeviceMemory,
     nbytes: int | None,
-    location: MemLocation,
+    location: _structs.MemLocation,
     flags: int = 0,
     stream: Stream | None = None,
 ) -> None:
@@ -134,7 +142,7 @@ def mem_prefetch_async(
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         UINT32._check(flags, "flags")
         nbytes = ptr_span.count(nbytes, "nbytes")
@@ -155,7 +163,10 @@ def mem_prefetch_async(
 
 
 def mem_advise(
-    ptr: DeviceMemory, nbytes: int | None, advice: MemAdvise, location: MemLocation
+    ptr: DeviceMemory,
+    nbytes: int | None,
+    advice: MemAdvise,
+    location: _structs.MemLocation,
 ) -> None:
     """``CUresult cuMemAdvise(CUdeviceptr devPtr, size_t count, CUmem_advise advice,
     CUmemLocation location)``
@@ -170,7 +181,7 @@ def mem_advise(
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
@@ -184,7 +195,7 @@ def mem_advise(
 def mem_prefetch_batch_async(
     ptrs: Sequence[DeviceMemory],
     sizes: Sequence[int],
-    prefetch_locs: Sequence[MemLocation],
+    prefetch_locs: Sequence[_structs.MemLocation],
     prefetch_loc_idxs: Sequence[int],
     flags: int = 0,
     stream: Stream | None = None,
@@ -198,7 +209,9 @@ def mem_prefetch_batch_async(
     uses = Uses()
     try:
         ptrs_cells = uses.block(Cells.holding(Memory(DevicePtr), ptrs, "ptrs"))
-        prefetch_locs_cells = Cells.holding(MemLocation, prefetch_locs, "prefetch_locs")
+        prefetch_locs_cells = Cells.holding(
+            _structs.MemLocation, prefetch_locs, "prefetch_locs"
+        )
         UINT64._check(flags, "flags")
         sizes_cells = Cells.holding(UINT64, sizes, "sizes", ptrs_cells.length)
         prefetch_loc_idxs_cells = Cells.holding(
@@ -266,7 +279,7 @@ def mem_discard_batch_async(
 def mem_discard_and_prefetch_batch_async(
     ptrs: Sequence[DeviceMemory],
     sizes: Sequence[int],
-    prefetch_locs: Sequence[MemLocation],
+    prefetch_locs: Sequence[_structs.MemLocation],
     prefetch_loc_idxs: Sequence[int],
     flags: int = 0,
     stream: Stream | None = None,
@@ -280,7 +293,9 @@ def mem_discard_and_prefetch_batch_async(
     uses = Uses()
     try:
         ptrs_cells = uses.block(Cells.holding(Memory(DevicePtr), ptrs, "ptrs"))
-        prefetch_locs_cells = Cells.holding(MemLocation, prefetch_locs, "prefetch_locs")
+        prefetch_locs_cells = Cells.holding(
+            _structs.MemLocation, prefetch_locs, "prefetch_locs"
+        )
         UINT64._check(flags, "flags")
         sizes_cells = Cells.holding(UINT64, sizes, "sizes", ptrs_cells.length)
         prefetch_loc_idxs_cells = Cells.holding(
@@ -311,7 +326,7 @@ def mem_discard_and_prefetch_batch_async(
 
 def mem_get_location_info(
     ptr: DeviceMemory, size: int, summary_granularity: int, sampling_granularity: int
-) -> list[MemLocation]:
+) -> list[_structs.MemLocation]:
     """``CUresult cuMemGetLocationInfo(CUdeviceptr ptr, size_t size, size_t
     summaryGranularity, size_t samplingGranularity, CUmemLocation *location_out)``
 
@@ -327,7 +342,8 @@ def mem_get_location_info(
         UINT64._check(sampling_granularity, "sampling_granularity")
         ptr_span.require(as_int(size))
         location = Cells(
-            MemLocation, -(-as_int(size) // max(as_int(summary_granularity), 1))
+            _structs.MemLocation,
+            -(-as_int(size) // max(as_int(summary_granularity), 1)),
         )
         status = direct.cuMemGetLocationInfo(
             ptr_span.address,
@@ -403,7 +419,8 @@ def mem_range_get_attribute(
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         data_cell = Cell(
-            kind_for(MEM_RANGE_ATTRIBUTE_KINDS, attribute, "attribute"), spare=True
+            kind_for(_attributes.MEM_RANGE_ATTRIBUTE_KINDS, attribute, "attribute"),
+            spare=True,
         )
         status = direct.cuMemRangeGetAttribute(
             data_cell, data_cell.size, attribute, ptr_span.address, nbytes
@@ -436,7 +453,9 @@ def mem_range_get_attributes(
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         data_cell = Row(
-            MEM_RANGE_ATTRIBUTE_KINDS, attributes_cells.items(), "attributes"
+            _attributes.MEM_RANGE_ATTRIBUTE_KINDS,
+            attributes_cells.items(),
+            "attributes",
         )
         status = direct.cuMemRangeGetAttributes(
             data_cell,
@@ -481,7 +500,7 @@ def pointer_set_attribute(
 ) -> None: ...
 @overload
 def pointer_set_attribute(
-    value: PointerAttributeP2PTokens,
+    value: _structs.PointerAttributeP2PTokens,
     attribute: Literal[PointerAttribute.P2P_TOKENS],
     ptr: DeviceMemory,
 ) -> None: ...
@@ -540,7 +559,7 @@ def pointer_set_attribute(value: Any, attribute: Any, ptr: DeviceMemory) -> None
         ptr_span = uses.device(ptr, "ptr")
         value_cell = uses.block(
             Cell.of(
-                kind_for(POINTER_ATTRIBUTE_KINDS, attribute, "attribute"),
+                kind_for(_attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"),
                 value,
                 "value",
                 spare=True,
@@ -570,7 +589,10 @@ def pointer_get_attributes(
         ptr_span = uses.device(ptr, "ptr")
         source = ptr_span.life
         data_cell = Row(
-            POINTER_ATTRIBUTE_KINDS, attributes_cells.items(), "attributes", source
+            _attributes.POINTER_ATTRIBUTE_KINDS,
+            attributes_cells.items(),
+            "attributes",
+            source,
         )
         status = direct.cuPointerGetAttributes(
             attributes_cells.length,

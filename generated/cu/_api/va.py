@@ -5,10 +5,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Any, Literal, overload
+from typing import Any, Literal, TYPE_CHECKING, overload
 
 from .. import _direct as direct, _driver as driver
-from .._attributes import MEM_ALLOCATION_HANDLE_TYPE_KINDS
 from .._cells import Cell, Cells, kind_for
 from .._enums import (
     MemAccessFlags,
@@ -19,16 +18,19 @@ from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import DevicePtr, MemGenericAllocationHandle, Stream
 from .._kinds import ADDRESS, UINT32, UINT64
+from .._lazy import import_on_use
 from .._release import reclaim
 from .._spans import DeviceMemory
-from .._structs import (
-    ArrayMapInfo,
-    MemAccessDesc,
-    MemAllocationProp,
-    MemFabricHandle,
-    MemLocation,
-)
 from .._uses import Uses
+
+if TYPE_CHECKING:
+    from .. import _attributes, _structs
+else:
+    import_on_use(
+        globals(),
+        _attributes="_attributes",
+        _structs="_structs",
+    )
 
 
 def mem_address_reserve(
@@ -79,7 +81,7 @@ def mem_address_free(ptr: DevicePtr, size: int) -> None:
 
 
 def mem_create(
-    size: int, prop: MemAllocationProp, flags: int = 0
+    size: int, prop: _structs.MemAllocationProp, flags: int = 0
 ) -> MemGenericAllocationHandle:
     """``CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const
     CUmemAllocationProp *prop, unsigned long long flags)``
@@ -91,7 +93,7 @@ def mem_create(
     """
     try:
         raw_prop = driver.CUmemAllocationProp(
-            _ptr=MemAllocationProp._address_of(prop, "prop")
+            _ptr=_structs.MemAllocationProp._address_of(prop, "prop")
         )
         status, handle = driver.cuMemCreate(as_int(size), raw_prop, as_int(flags))
     except Exception as cause:
@@ -160,7 +162,7 @@ def mem_map(
 
 
 def mem_map_array_async(
-    map_info_list: Sequence[ArrayMapInfo], stream: Stream | None = None
+    map_info_list: Sequence[_structs.ArrayMapInfo], stream: Stream | None = None
 ) -> None:
     """``CUresult cuMemMapArrayAsync(CUarrayMapInfo *mapInfoList, unsigned int count,
     CUstream hStream)``
@@ -172,7 +174,7 @@ def mem_map_array_async(
     uses = Uses()
     try:
         map_info_list_cells = uses.block(
-            Cells.holding(ArrayMapInfo, map_info_list, "map_info_list")
+            Cells.holding(_structs.ArrayMapInfo, map_info_list, "map_info_list")
         )
         with uses.on(stream, "cuMemMapArrayAsync"):
             status = direct.cuMemMapArrayAsync(
@@ -206,7 +208,9 @@ def mem_unmap(ptr: DeviceMemory, size: int) -> None:
         raise driver_error(status, "cuMemUnmap")
 
 
-def mem_set_access(ptr: DeviceMemory, size: int, desc: Sequence[MemAccessDesc]) -> None:
+def mem_set_access(
+    ptr: DeviceMemory, size: int, desc: Sequence[_structs.MemAccessDesc]
+) -> None:
     """``CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc
     *desc, size_t count)``
 
@@ -218,7 +222,7 @@ def mem_set_access(ptr: DeviceMemory, size: int, desc: Sequence[MemAccessDesc]) 
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         UINT64._check(size, "size")
-        desc_cells = Cells.holding(MemAccessDesc, desc, "desc")
+        desc_cells = Cells.holding(_structs.MemAccessDesc, desc, "desc")
         ptr_span.require(as_int(size))
         status = direct.cuMemSetAccess(
             ptr_span.address, as_int(size), desc_cells.or_null(), desc_cells.length
@@ -229,7 +233,7 @@ def mem_set_access(ptr: DeviceMemory, size: int, desc: Sequence[MemAccessDesc]) 
         raise driver_error(status, "cuMemSetAccess")
 
 
-def mem_get_access(location: MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
+def mem_get_access(location: _structs.MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
     """``CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation
     *location, CUdeviceptr ptr)``
 
@@ -241,7 +245,7 @@ def mem_get_access(location: MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
     uses = Uses()
     try:
         raw_location = driver.CUmemLocation(
-            _ptr=MemLocation._address_of(location, "location")
+            _ptr=_structs.MemLocation._address_of(location, "location")
         )
         ptr_span = uses.device(ptr, "ptr")
         status, flags = driver.cuMemGetAccess(raw_location, ptr_span.address)
@@ -264,7 +268,7 @@ def mem_export_to_shareable_handle(
     handle: MemGenericAllocationHandle,
     handle_type: Literal[MemAllocationHandleType.FABRIC],
     flags: int = 0,
-) -> MemFabricHandle: ...
+) -> _structs.MemFabricHandle: ...
 @overload
 def mem_export_to_shareable_handle(
     handle: MemGenericAllocationHandle,
@@ -290,7 +294,9 @@ def mem_export_to_shareable_handle(
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
         UINT64._check(flags, "flags")
         shareable_handle_cell = Cell(
-            kind_for(MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"),
+            kind_for(
+                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+            ),
             spare=True,
         )
         status = direct.cuMemExportToShareableHandle(
@@ -318,7 +324,8 @@ def mem_import_from_shareable_handle(
 ) -> MemGenericAllocationHandle: ...
 @overload
 def mem_import_from_shareable_handle(
-    os_handle: MemFabricHandle, sh_handle_type: Literal[MemAllocationHandleType.FABRIC]
+    os_handle: _structs.MemFabricHandle,
+    sh_handle_type: Literal[MemAllocationHandleType.FABRIC],
 ) -> MemGenericAllocationHandle: ...
 def mem_import_from_shareable_handle(
     os_handle: Any, sh_handle_type: Any
@@ -338,7 +345,9 @@ def mem_import_from_shareable_handle(
             )
         os_handle_cell = Cell.of(
             kind_for(
-                MEM_ALLOCATION_HANDLE_TYPE_KINDS, sh_handle_type, "sh_handle_type"
+                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS,
+                sh_handle_type,
+                "sh_handle_type",
             ),
             os_handle,
             "os_handle",
@@ -356,7 +365,7 @@ def mem_import_from_shareable_handle(
 
 
 def mem_get_allocation_granularity(
-    prop: MemAllocationProp, option: MemAllocationGranularityFlags | Literal[0]
+    prop: _structs.MemAllocationProp, option: MemAllocationGranularityFlags | Literal[0]
 ) -> int:
     """``CUresult cuMemGetAllocationGranularity(size_t *granularity, const
     CUmemAllocationProp *prop, CUmemAllocationGranularity_flags option)``
@@ -368,7 +377,7 @@ def mem_get_allocation_granularity(
     """
     try:
         raw_prop = driver.CUmemAllocationProp(
-            _ptr=MemAllocationProp._address_of(prop, "prop")
+            _ptr=_structs.MemAllocationProp._address_of(prop, "prop")
         )
         if option.__class__ is not MemAllocationGranularityFlags:
             option = MemAllocationGranularityFlags._check(option, "option")
@@ -385,7 +394,7 @@ def mem_get_allocation_granularity(
 
 def mem_get_allocation_properties_from_handle(
     handle: MemGenericAllocationHandle,
-) -> MemAllocationProp:
+) -> _structs.MemAllocationProp:
     """``CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *prop,
     CUmemGenericAllocationHandle handle)``
 
@@ -395,7 +404,7 @@ def mem_get_allocation_properties_from_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        prop = MemAllocationProp._blank()
+        prop = _structs.MemAllocationProp._blank()
         status = direct.cuMemGetAllocationPropertiesFromHandle(
             prop._block.data, handle._mem_generic_allocation_handle
         )
@@ -407,7 +416,7 @@ def mem_get_allocation_properties_from_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationPropertiesFromHandle")
-    result: MemAllocationProp = prop
+    result: _structs.MemAllocationProp = prop
     return result
 
 
