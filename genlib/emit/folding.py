@@ -8,8 +8,9 @@ import re
 from .text import WIDTH
 
 _DEFINITION = re.compile(r"( *)(def \w+\()(.*)(\) -> .*)")
-_START = r"(?:raise|return|\(?[\w, ]+\)? =|\w+: [^=]+ =) "
-_CALL = re.compile(rf"( *)((?:{_START})?[\w.]+\()(.*)(\)(?: from None)?)")
+_START = r"(?:raise|return|else|if \w+ :=|\(?[\w, ]+\)? =|\w+: [^=]+ =) "
+_CALL = re.compile(rf"( *)((?:{_START}|\w+=)?[\w.]*\()(.*)(\)(?: from None|[,:])?)")
+_LITERAL = re.compile(r"( *)(\w+: Literal\[)(.*)(\],)")
 _CHOICE = re.compile(r"( *)(\w+ = )(None) (if \w+ is None) (else .*)")
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},#]""")
 
@@ -23,22 +24,24 @@ def _fold(line: str) -> str:
     if choice := _CHOICE.fullmatch(line):
         margin, head, *parts = choice.groups()
         return _bracketed(margin, f"{head}(", parts, ")", " ")
-    found = _DEFINITION.fullmatch(line) or _CALL.fullmatch(line)
+    definition = _DEFINITION.fullmatch(line)
+    found = definition or _CALL.fullmatch(line) or _LITERAL.fullmatch(line)
     items = _items(found[3]) if found else []
     if not (found and items):
         return line
-    margin, head, body, tail = found.groups()
-    if len(items) == 1 and len(f"{margin}    {body}") > WIDTH:
-        return line
+    margin, head, _, tail = found.groups()
+    if definition and len(items) == 1:
+        items = [f"{items[0]},"]
     return _bracketed(margin, head, items, tail, ", ")
 
 
 def _bracketed(margin: str, head: str, parts: list[str], tail: str, gap: str) -> str:
     """The parts on one line between the brackets if they fit, else on one each."""
     rows = [gap.join(parts)]
-    if len(f"{margin}    {rows[0]}") > WIDTH:
+    if len(parts) > 1 and len(f"{margin}    {rows[0]}") > WIDTH:
         rows = [part + gap.strip() for part in parts]
-    return f"\n{margin}".join([margin + head, *(f"    {row}" for row in rows), tail])
+    body = folded("\n".join(f"{margin}    {row}" for row in rows))
+    return f"{margin}{head}\n{body}\n{margin}{tail}"
 
 
 def _items(body: str) -> list[str]:

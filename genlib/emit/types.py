@@ -87,6 +87,6 @@ def _attributes(api: Api) -> Iterator[Chunk]:
     for c_name, forms in api.attributes.items():
         enum, rows = api.enums[c_name], ""
         for member, form in forms.items():
-            rows += f"{enum.literal(member)}: {form.kind},\n"
+            rows += f"    {enum.literal(member)}: {form.kind},\n"
         name = table_name(enum)
         yield Chunk(f"{name}: dict[{enum.name}, Any] = {{\n{rows}}}", (name,))
