@@ -17,10 +17,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import cu
 from cu._block import Block
+from cu._fields import Field
 from cu._kinds import Integer, Kind, Repeated, kind_of
 from cu._launch_numbers import NUMBERS, Enumerated
 from cu._launch_pointers import Pointee, TypedPointer
-from cu._struct import Field, Struct
+from cu._struct import Struct
 
 if TYPE_CHECKING:
     import numpy as np

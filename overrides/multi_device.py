@@ -8,10 +8,9 @@ from typing import Literal
 
 import cu
 from cu import _direct as direct
-from cu._cells import Cells
 from cu._deprecation import deprecated
 from cu._error import driver_error
-from cu._kinds import UINT32, sequence
+from cu._kinds import KINDS, UINT32
 from cu._uses import Uses
 from genlib.override import replaces
 
@@ -25,8 +24,9 @@ def launch_cooperative_kernel_multi_device(
     flags: cu.MultiDeviceLaunchFlags | Literal[0] = 0,
 ) -> None:
     """Launches one kernel on each of several devices, so that they can cooperate."""
-    launches = sequence(launch_params_list, "launch_params_list")
-    cells = Cells.holding(cu.LaunchParams, launches, "launch_params_list")
+    array, launches = KINDS[cu.LaunchParams].pack(
+        launch_params_list, "launch_params_list"
+    )
     flags = cu.MultiDeviceLaunchFlags._check(flags, "flags")
     UINT32._check(flags, "flags")
     with ExitStack() as queued:
@@ -34,5 +34,5 @@ def launch_cooperative_kernel_multi_device(
             uses = Uses()
             uses.block(launch._block)
             queued.enter_context(uses.on(launch.stream, _NAME))
-        if status := getattr(direct, _NAME)(cells.or_null(), cells.length, flags):
+        if status := getattr(direct, _NAME)(array, len(launches), flags):
             raise driver_error(status, _NAME)

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 from ._block import Block, Referent
-from ._cells import Cell, Cells
 from ._kinds import ADDRESS, Kind, kind_of, point
 from ._lazy import load_all
 from ._life import Life
@@ -87,10 +86,10 @@ class Callback(Kind):
 
 def _argument(kind: Any, word: int) -> Any:
     if isinstance(kind, Pointed):
-        return Cells.at(kind.kind, word, 1, None).get()[0]
-    cell = Cell(kind)
-    cell.data[:] = word.to_bytes(8, "little")[: cell.kind.size]
-    return cell.get()
+        return kind_of(kind.kind).read_at(word, 1)[0]
+    # On a little-endian machine, a narrower value is the start of the word.
+    register = ctypes.c_uint64(word)
+    return kind_of(kind).read_at(ctypes.addressof(register), 1)[0]
 
 
 def _report(error: BaseException) -> None:

@@ -3,10 +3,12 @@
 
 from __future__ import annotations
 
+from ._block import Condition
 from ._context import current_context
 from ._explain import NeedsContext
 
 
-def _require_context() -> None:
+def _require_context() -> Condition:
     if current_context() is None:
         raise NeedsContext
+    return current_context

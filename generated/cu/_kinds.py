@@ -2,7 +2,11 @@
 """Kinds of C value: how each is checked, and stored in or loaded from memory.
 
 One kind serves a struct's field, an array's element, an output and an attribute.
-Enums, handles and structs stand for their own kinds; `kind_of` finds those.
+Enums, handles and structs stand for their own kinds; `KINDS` has those.
+
+`store` and `load` work within a block, as for a field. `cell` to `pack` make and read
+the memory behind an argument. By default they go through a block too, and the common
+kinds have shorter ways.
 """
 
 from __future__ import annotations
@@ -11,12 +15,34 @@ import ctypes
 import enum
 import os
 import struct
-from collections.abc import Iterable, Sequence
-from functools import cache
-from operator import index
-from typing import Any
+import sys
+from array import array
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from functools import cached_property
+from operator import attrgetter, index
+from typing import Any, TYPE_CHECKING
 
-from ._block import Block, Referent
+from ._block import Block, Condition, Referent, allocator, array_type, new_tuple
+
+if TYPE_CHECKING:
+    from ._life import Life
+
+_SPARE_BYTES = 128
+"""The driver may take a value for the whole union that it is a case of."""
+NO_ITEMS = bytes(16)
+"""An empty array that is not null."""
+_C_TYPES: dict[str, Any] = {
+    "b": ctypes.c_int8,
+    "h": ctypes.c_int16,
+    "i": ctypes.c_int32,
+    "q": ctypes.c_int64,
+    "B": ctypes.c_uint8,
+    "H": ctypes.c_uint16,
+    "I": ctypes.c_uint32,
+    "Q": ctypes.c_uint64,
+    "=f": ctypes.c_float,
+    "=d": ctypes.c_double,
+}
 
 
 class Kind:
@@ -24,6 +50,8 @@ class Kind:
     alignment = 1
     is_deep = False
     """Whether `validate` or `settle` has anything to do."""
+    ctype: Any = None
+    """The ctypes number that holds it, if one does."""
 
     def _check(self, value: Any, name: str) -> Any:
         """Returns `value` as C takes it, or raises an error that names `name`."""
@@ -45,17 +73,95 @@ class Kind:
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
         return [self.load(block, offset + n * self.size) for n in range(length)]
 
-    def validate(self, block: Block, offset: int, name: str) -> None:
-        """Checks what depends on other fields, just before the driver reads it."""
+    def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
+        """Checks what depends on other fields, just before the driver reads it.
+
+        The answer is good until the block is written to, on the conditions returned.
+        """
+        return ()
 
     def settle(self, block: Block, offset: int) -> None:
         """Copies what the driver pointed it at, which may not last."""
+
+    @cached_property
+    def cell(self) -> Callable[..., Any]:
+        """Makes memory for the driver to leave one value in."""
+        return allocator(
+            self._array_type(2 + _SPARE_BYTES // self.size), self.alignment
+        )
+
+    def cells(self, length: int) -> Any:
+        """Memory for the driver to leave `length` values in. Its `len` is that."""
+        return allocator(self._array_type(length), self.alignment)()
+
+    def _array_type(self, length: int) -> Any:
+        return array_type(self.ctype or array_type(ctypes.c_char, self.size), length)
+
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        """The value that the driver left, whose handles `source` keeps alive."""
+        return self.read_all(cell, 1, source)[0]
+
+    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
+        """The first `count` of the values that the driver left."""
+        if not (count := min(count, len(cells))):
+            return []
+        block = Block(count * self.size, self.alignment)
+        block.data.raw, block.source = bytes(cells)[: count * self.size], source
+        for number in range(count) if self.is_deep else ():
+            self.settle(block, number * self.size)
+        return list(self.load_all(block, 0, count))
+
+    def read_at(
+        self, address: int, count: int, source: Life | None = None
+    ) -> list[Any]:
+        """A copy of the driver's array at `address`, or zeros if that is null."""
+        make = self._array_type(count)
+        cells = make.from_address(address) if address else make()
+        return self.read_all(cells, count, source)
+
+    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        """A cell with `value` in it. What that refers to is added to `lives`."""
+        block = Block(self.size + _SPARE_BYTES, self.alignment)
+        self.store(block, 0, value, name)
+        if self.is_deep:
+            self.validate(block, 0, name)
+        if lives is not None:
+            lives += block.lives()
+        return block
+
+    def pack(
+        self,
+        values: Any,
+        name: str,
+        length: int | None = None,
+        lives: list[Life] | None = None,
+    ) -> tuple[Any, Sequence[Any]]:
+        """A C array of `values`, or None if it is empty, and then its items.
+
+        The items keep what the array refers to, which is also added to `lives`.
+        """
+        items = tuple(values) if values.__class__ is list else sequence(values, name)
+        if length is not None and len(items) != length:
+            raise _wrong_length(name, length, len(items))
+        if not items:
+            return None, items
+        try:
+            return self._pack(items, name, lives)
+        except (AttributeError, OverflowError, TypeError, ValueError):
+            pass
+        # The long way takes what is rare, and tells which item is wrong.
+        return Kind._pack(self, items, name, lives)
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        return Repeated(self, len(items)).holding(items, name, lives), items
 
 
 class Number(Kind):
     def __init__(self, letter: str) -> None:
         self._layout = struct.Struct(letter)
-        self.size = self._layout.size
+        self.size, self.ctype = self._layout.size, _C_TYPES.get(letter)
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         self._layout.pack_into(block.data, offset, self._check(value, name))
@@ -63,8 +169,28 @@ class Number(Kind):
     def load(self, block: Block, offset: int) -> Any:
         return self._layout.unpack_from(block.data, offset)[0]
 
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        return cell[0]
+
+    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
+        numbers: list[Any] = cells[:count]
+        return numbers
+
+    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        cell = self.cell()
+        cell[0] = self._check(value, name)
+        return cell
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        numbers = [self._check(item, name) for item in items]
+        return b"".join(map(self._layout.pack, numbers)), numbers
+
 
 class Integer(Number):
+    cell: Callable[..., MutableSequence[int]]
+
     def __init__(self, letter: str) -> None:
         super().__init__(letter)
         bits = 8 * self.size
@@ -83,6 +209,12 @@ class Integer(Number):
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
         return struct.unpack_from(f"{length}{self._layout.format}", block.data, offset)
 
+    def _pack(
+        self, items: Sequence[Any], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        numbers = array(self._layout.format, items)
+        return numbers.tobytes(), numbers
+
     def _check(self, value: Any, name: str) -> int:
         try:
             number = index(value)
@@ -96,6 +228,8 @@ class Integer(Number):
 
 
 class Real(Number):
+    cell: Callable[..., MutableSequence[float]]
+
     def _check(self, value: Any, name: str) -> float:
         if value.__class__ not in REAL_CLASSES:
             _admit(value.__class__, name)
@@ -135,15 +269,15 @@ class Converted(Kind):
     def __init__(self, cls: Any, storage: Integer = INT32) -> None:
         self._cls, self._storage = cls, storage
         self._convert = bool if cls is bool else cls._of.__getitem__
-        self.size = storage.size
+        self.size, self.ctype = storage.size, storage.ctype
 
     def _check(self, value: Any, name: str) -> int:
-        if self._cls is not bool:
+        if value.__class__ is not self._cls and self._cls is not bool:
             value = self._cls._check(value, name)
         return self._storage._check(value, name)
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        self._storage.store(block, offset, self._check(value, name), name)
+        self._storage._layout.pack_into(block.data, offset, self._check(value, name))
 
     def load(self, block: Block, offset: int) -> Any:
         return self._convert(self._storage.load(block, offset))
@@ -158,6 +292,25 @@ class Converted(Kind):
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
         return list(map(self._convert, self._storage.load_all(block, offset, length)))
 
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        return self._convert(cell[0])
+
+    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
+        return list(map(self._convert, cells[:count]))
+
+    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        cell = self.cell()
+        cell[0] = self._check(value, name)
+        return cell
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        members: Sequence[Any] = items
+        if set(map(type, items)) != {self._cls}:
+            members = [self._convert(self._check(item, name)) for item in items]
+        return array(self._storage._layout.format, members).tobytes(), members
+
 
 class Text(Kind):
     """`const char *`."""
@@ -165,10 +318,13 @@ class Text(Kind):
     size = 8
 
     def _check(self, value: Any, name: str) -> bytes:
-        if not isinstance(value, str | bytes | os.PathLike):
+        if value.__class__ is str:
+            encoded = value.encode(_ENCODING, _ENCODING_ERRORS)
+        elif isinstance(value, str | bytes | os.PathLike):
+            encoded = os.fsencode(value)
+        else:
             raise TypeError(f"`{name}` must be a str, not {type(value).__name__}")
-        encoded = os.fsencode(value)
-        if b"\0" in encoded:
+        if 0 in encoded:
             raise ValueError(f"`{name}` must not hold a NUL character")
         return encoded
 
@@ -182,6 +338,17 @@ class Text(Kind):
 
 
 TEXT = Text()
+_ENCODING, _ENCODING_ERRORS = sys.getfilesystemencoding(), "surrogateescape"
+
+
+def characters(size: int) -> Any:
+    """Memory for the driver to leave a text in."""
+    return array_type(ctypes.c_char, size)()
+
+
+def text_in(memory: Any) -> str:
+    text: str = memory.value.decode(_ENCODING, _ENCODING_ERRORS)
+    return text
 
 
 class Characters(Kind):
@@ -198,6 +365,9 @@ class Characters(Kind):
 
     def load(self, block: Block, offset: int) -> str:
         return os.fsdecode(block.data[offset : offset + self.size].partition(b"\0")[0])
+
+    def read(self, cell: Any, source: Life | None = None) -> str:
+        return text_in(cell[0])
 
 
 class Bytes(Kind):
@@ -232,17 +402,17 @@ class Repeated(Kind):
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         items = sequence(value, name)
         if len(items) != self.length:
-            raise ValueError(
-                f"`{name}` must have {self.length} items, not {len(items)}"
-            )
+            raise _wrong_length(name, self.length, len(items))
         self.element.store_all(block, offset, items, name)
 
     def load(self, block: Block, offset: int) -> Any:
         return tuple(self.element.load_all(block, offset, self.length))
 
-    def validate(self, block: Block, offset: int, name: str) -> None:
+    def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
+        conditions: list[Condition] = []
         for number, at in enumerate(self.offsets(offset) if self.is_deep else ()):
-            self.element.validate(block, at, f"{name}[{number}]")
+            conditions += self.element.validate(block, at, f"{name}[{number}]")
+        return tuple(conditions)
 
     def settle(self, block: Block, offset: int) -> None:
         for at in self.offsets(offset) if self.is_deep else ():
@@ -266,14 +436,19 @@ class HandleKind(Kind):
 
     def __init__(self, cls: Any) -> None:
         self._cls = cls
-        self.size = cls._storage.size
+        self.size, self.ctype = cls._storage.size, cls._storage.ctype
+        self._raw_of = attrgetter(cls._attribute)
         # A graph inside another can be destroyed while a struct still names it.
         self.is_deep = cls._is_copied
 
-    def validate(self, block: Block, offset: int, name: str) -> None:
+    def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
         referent = block.referent(offset, self._cls._storage.load(block, offset))
-        if referent and referent.value._is_destroyed:
+        if referent is None:
+            return ()
+        handle = referent.value
+        if handle._is_destroyed:
             raise ValueError(f"`{name}`: the {self._cls.__name__} has been destroyed")
+        return (lambda: not handle._is_destroyed,)
 
     def settle(self, block: Block, offset: int) -> None:
         handle = self.load(block, offset)
@@ -285,9 +460,11 @@ class HandleKind(Kind):
             block.referents.pop(offset, None)
             self._cls._storage.store(block, offset, 0, name)
         else:
-            life = self._cls._check(value, name)._life
-            self._cls._storage.store(block, offset, value._value, name)
-            block.referents[offset] = Referent(value._value, value, (life,))
+            life, number = self._cls._check(value, name)._life, value._value
+            self._cls._storage._layout.pack_into(block.data, offset, number)
+            block.referents[offset] = new_tuple(
+                Referent, (number, value, (life,), None)
+            )
 
     def load(self, block: Block, offset: int) -> Any:
         number = self._cls._storage.load(block, offset)
@@ -300,7 +477,7 @@ class HandleKind(Kind):
         self, block: Block, offset: int, items: tuple[Any, ...], name: str
     ) -> None:
         try:
-            lives = {getattr(item, self._cls._attribute).life for item in items}
+            lives = {self._raw_of(item).life for item in items}
         except AttributeError:
             return super().store_all(block, offset, items, name)
         self._cls._storage.store_all(
@@ -316,24 +493,57 @@ class HandleKind(Kind):
         handles: list[Any] = self._cls._lend_all(values, block.source)
         return handles
 
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        return self._cls._lend_if_any(cell[0], source)
+
+    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
+        lend = self._cls._lend_if_any
+        return [lend(number, source) for number in cells[:count]]
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        # Only an open handle of this class has the bindings' object, which keeps it.
+        raws = list(map(self._raw_of, items))
+        if lives is not None:
+            lives += [raw.life for raw in raws]
+        letter = self._cls._storage._layout.format
+        return array(letter, [item._value for item in items]).tobytes(), raws
+
+
+class _Kinds(dict[Any, Kind]):
+    def __missing__(self, thing: Any) -> Kind:
+        if isinstance(thing, Kind):
+            kind = thing
+        elif issubclass(thing, enum.Enum | bool):
+            kind = Converted(thing)
+        else:
+            kind = getattr(thing, "_kind", None) or HandleKind(thing)
+        return self.setdefault(thing, kind)
+
+
+KINDS = _Kinds()
+"""The kind that a class, or a kind, stands for. It keeps whatever it is asked about."""
+
 
 def kind_of(thing: Any) -> Kind:
     """The kind that `thing`, a kind or a class, stands for."""
-    return thing if isinstance(thing, Kind) else _kind_of_class(thing)
+    return thing if isinstance(thing, Kind) else KINDS[thing]
 
 
-@cache
-def _kind_of_class(cls: Any) -> Kind:
-    if issubclass(cls, enum.Enum | bool):
-        return Converted(cls)
-    kind: Kind = cls._kind() if hasattr(cls, "_kind") else HandleKind(cls)
-    return kind
+_put_address = ADDRESS._layout.pack_into
 
 
 def point(block: Block, offset: int, referent: Referent) -> None:
     """Stores a pointer, and keeps what it points at."""
-    ADDRESS.store(block, offset, referent.number, "")
+    if not 0 <= referent.number < 1 << 64:
+        ADDRESS._check(referent.number, "address")
+    _put_address(block.data, offset, referent.number)
     block.referents[offset] = referent
+
+
+def _wrong_length(name: str, wanted: int, given: int) -> ValueError:
+    return ValueError(f"`{name}` must have {wanted} items, not {given}")
 
 
 def sequence(value: Any, name: str) -> tuple[Any, ...]:

@@ -17,11 +17,12 @@ from __future__ import annotations
 from typing import Any, ClassVar, TYPE_CHECKING
 
 from ._block import Block
+from ._fields import Field
 from ._handles import SurfObject, TexObject
 from ._kinds import Integer, Kind, Repeated, kind_of
 from ._launch_numbers import Enumerated, NUMBERS
 from ._launch_pointers import Pointee, TypedPointer
-from ._struct import Field, Struct
+from ._struct import Struct
 from ._structs import TensorMap
 
 if TYPE_CHECKING:

@@ -8,11 +8,10 @@ from contextlib import ExitStack
 from typing import Literal
 
 from . import _direct as direct
-from ._cells import Cells
 from ._deprecation import deprecated
 from ._enums import MultiDeviceLaunchFlags
 from ._error import driver_error
-from ._kinds import UINT32, sequence
+from ._kinds import KINDS, UINT32
 from ._structs import LaunchParams
 from ._uses import Uses
 
@@ -25,8 +24,7 @@ def launch_cooperative_kernel_multi_device(
     flags: MultiDeviceLaunchFlags | Literal[0] = 0,
 ) -> None:
     """Launches one kernel on each of several devices, so that they can cooperate."""
-    launches = sequence(launch_params_list, "launch_params_list")
-    cells = Cells.holding(LaunchParams, launches, "launch_params_list")
+    array, launches = KINDS[LaunchParams].pack(launch_params_list, "launch_params_list")
     flags = MultiDeviceLaunchFlags._check(flags, "flags")
     UINT32._check(flags, "flags")
     with ExitStack() as queued:
@@ -34,5 +32,5 @@ def launch_cooperative_kernel_multi_device(
             uses = Uses()
             uses.block(launch._block)
             queued.enter_context(uses.on(launch.stream, _NAME))
-        if status := getattr(direct, _NAME)(cells.or_null(), cells.length, flags):
+        if status := getattr(direct, _NAME)(array, len(launches), flags):
             raise driver_error(status, _NAME)

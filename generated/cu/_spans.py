@@ -4,10 +4,12 @@
 from __future__ import annotations
 
 import ctypes
+from array import array as number_array
+from collections.abc import Sequence
 from typing import Any, Protocol, TYPE_CHECKING, TypeAlias, Union
 
 from ._arrays import describe
-from ._block import Block, Referent
+from ._block import Block, Referent, new_tuple
 from ._kinds import ADDRESS, Kind, UINT64, point
 from ._life import Life
 from ._pointer import HostPtr, Pointer
@@ -150,7 +152,7 @@ def extent(pitch: int, width: int, height: int) -> int:
 class Memory(Kind):
     """A pointer that is kept in memory. It reads back as what was given."""
 
-    size = 8
+    size, ctype = 8, ADDRESS.ctype
 
     def __init__(self, cls: type[Pointer], *, writes: bool = False) -> None:
         self._cls, self._writes = cls, writes
@@ -161,7 +163,8 @@ class Memory(Kind):
             point(block, offset, Referent(0, (None, None)))
         else:
             span = self._span(value, name, self._writes)
-            point(block, offset, Referent(span.address, (value, span), (span.life,)))
+            facts = span.address, (value, span), (span.life,), None
+            point(block, offset, new_tuple(Referent, facts))
 
     def load(self, block: Block, offset: int) -> Any:
         address = ADDRESS.load(block, offset)
@@ -169,14 +172,46 @@ class Memory(Kind):
             return referent.value[0]
         return self._cls._lend_if_any(address, block.source)
 
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        return self._cls._lend_if_any(cell[0], source)
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Span | None]]:
+        spans, addresses = [], number_array("Q")
+        for item in items:
+            span = None if item is None else self._span(item, name, self._writes)
+            spans.append(span)
+            addresses.append(span.address if span else 0)
+            if span and lives is not None:
+                lives.append(span.life)
+        return addresses.tobytes(), spans
+
+
+def require_sizes(
+    spans: Sequence[Span | None], sizes: Sequence[int], name: str
+) -> None:
+    """Checks each of the pointers that `Memory.pack` gave against its size."""
+    for number, span in enumerate(spans):
+        nbytes = sizes[number]
+        if not (span and span.address):
+            _require_nothing(nbytes, f"{name}[{number}]")
+        elif span.size is not None and nbytes > span.size:
+            span.require(nbytes, f"{name}[{number}]")
+
+
+def _require_nothing(nbytes: int, name: str) -> None:
+    if nbytes:
+        raise ValueError(f"`{name}` is not set")
+
 
 def require_bytes(block: Block, offset: int, nbytes: int, name: str) -> None:
     """Checks that `nbytes` lie behind the pointer at `offset`, as far as is known."""
     address = ADDRESS.load(block, offset)
     referent = block.referent(offset, address)
-    if nbytes and not address:
-        raise ValueError(f"`{name}` is not set")
-    if referent and address:
+    if not address:
+        _require_nothing(nbytes, name)
+    elif referent:
         referent.value[1].require(nbytes, name)
     elif block.source is not None:
         # The driver wrote the address, of memory that the struct's source keeps.

@@ -6,7 +6,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal, TYPE_CHECKING
 
+from ._block import Condition
 from ._callbacks import Callback, Pointed
+from ._counted import Counted
 from ._enums import (
     AccessProperty,
     AddressMode,
@@ -61,6 +63,7 @@ from ._enums import (
     SynchronizationPolicy,
     TextureFlags,
 )
+from ._fields import Field, Plain, field
 from ._handles import (
     Array,
     AsyncCallbackHandle,
@@ -97,7 +100,7 @@ from ._kinds import (
 from ._lazy import import_on_use
 from ._pointer import HostPtr
 from ._spans import DeviceMemory, HostMemory, Memory
-from ._struct import Counted, Field, Opaque, Plain, Struct, field
+from ._struct import Opaque, Struct
 
 if TYPE_CHECKING:
     from . import _extents, _kernel_nodes, _spans
@@ -319,8 +322,8 @@ class KernelNodeParams(Struct, size=72, alignment=8):
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
-    def _validate(self, name: str) -> None:
-        _kernel_nodes._require_context()
+    def _validate(self, name: str) -> Condition:
+        return _kernel_nodes._require_context()
 
 
 class KernelNodeParamsV3(Struct, size=72, alignment=8):
@@ -341,8 +344,8 @@ class KernelNodeParamsV3(Struct, size=72, alignment=8):
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
-    def _validate(self, name: str) -> None:
-        _kernel_nodes._require_context()
+    def _validate(self, name: str) -> Condition:
+        return _kernel_nodes._require_context()
 
 
 class MemsetNodeParams(Struct, size=40, alignment=8):

@@ -16,7 +16,7 @@ from .types import Types, sequence
 
 __all__ = ["Forms", "sequence"]
 
-_REFERRING = re.compile(r"Memory|Counted|KernelArguments|_CALLBACK|TEXT")
+_REFERRING = re.compile(r"Memory\(|Counted|KernelArguments|_CALLBACK|TEXT")
 
 
 class Forms(Types):

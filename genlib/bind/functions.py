@@ -22,6 +22,7 @@ FUNCTION_KEYS = (
 # The names that the body of a generated function uses.
 _TAKEN = {"status", "uses", "source", "cause", "driver", "direct", "self", "result"}
 _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
+_TAKEN |= {"addressof", "characters", "int", "len", "min", "ready", "word"}
 
 
 def parameter_names(forms: Forms, function: Function) -> dict[str, str]:
@@ -147,7 +148,10 @@ def _needs_direct(roles: Sequence[Role]) -> bool:
     is_lossy = (
         any(r.newer_enum for r in roles) and sum(bool(r.output) for r in roles) > 1
     )
-    return is_lossy or any(role.needs_direct for role in roles)
+    is_faster = any(r.prefers_direct for r in roles) and not any(
+        r.bars_direct for r in roles
+    )
+    return is_lossy or is_faster or any(role.needs_direct for role in roles)
 
 
 def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:

@@ -14,7 +14,8 @@ from ..roles.outputs import HandleOut
 from .text import Chunk, Module, definition, docstring, forwarded, indent
 
 _MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
-_UNTYPED = re.compile(r"^\w+(\.get\(\).*|\.decode\(\)|\._of\[.*| != 0)?$")
+_UNTYPED = re.compile(r"\.(read\(|raw$|decode\(|_of\[)")
+_FROM_BINDINGS = re.compile(r"\w+( != 0)?")
 
 
 def section_modules(api: Api) -> Iterator[Module]:
@@ -140,15 +141,16 @@ def _attempt(wrapper: Wrapper, call: Call) -> Iterator[str]:
         steps.append((Phase.MEASURE, f"source = {call.source.life}"))
     for phase, line in sorted(steps, key=lambda step: step[0]):
         if phase is Phase.PROBE:
-            probe = ", ".join(filter(None, (role.probed(call) for role in roles)))
-            line = f"if status := direct.{c_name}({probe}):\n"
+            probe = (role.ready(role.probed(call) or "") for role in roles)
+            line = f"if status := ready.{c_name}({', '.join(probe)}):\n"
             line += f"    raise driver_error(status, {quoted(c_name)})"
         yield line
 
-    arguments = ", ".join(filter(None, (role.passed(call) for role in roles)))
     if wrapper.is_direct:
-        statement = f"status = direct.{c_name}({arguments})"
+        arguments = ", ".join(role.ready(role.passed(call) or "") for role in roles)
+        statement = f"status = ready.{c_name}({arguments})"
     else:
+        arguments = ", ".join(filter(None, (role.passed(call) for role in roles)))
         outputs = [role.name for role in roles if role.passed(call) is None]
         targets = ", ".join(["status", *outputs]) if outputs else "(status,)"
         module = "driver" if wrapper.needs_init else "bindings()"
@@ -183,13 +185,18 @@ def _return(wrapper: Wrapper, call: Call) -> Iterator[str]:
         yield "return True"
     elif wrapper.result_class:
         yield f"return new_tuple({wrapper.result_class}, ({', '.join(results)}))"
-    elif results and _UNTYPED.search(results[0]):
+    elif results and _is_untyped(results[0], call):
         if wrapper.overloads:
             yield f"return {results[0]}"
         else:
             yield f"result: {wrapper.signature.returns} = {results[0]}\nreturn result"
     elif results:
         yield f"return {results[0]}"
+
+
+def _is_untyped(result: str, call: Call) -> bool:
+    is_raw = not call.is_direct and _FROM_BINDINGS.fullmatch(result)
+    return bool(is_raw or _UNTYPED.search(result))
 
 
 def allocates(wrapper: Wrapper) -> bool:

@@ -4,28 +4,33 @@ from .text import Import
 
 _NAMES = {
     "collections.abc": "Callable Mapping Sequence",
-    "ctypes": "string_at",
+    "ctypes": "addressof string_at",
     "os": "PathLike",
     "typing": "Any ClassVar Final Literal NamedTuple overload",
+    "._attribute_values": "Row integer_or kind_for",
+    "._block": "new_tuple",
     "._callbacks": "Callback Pointed",
-    "._cells": "Cell Cells Row kind_for",
+    "._counted": "Counted",
     "._deprecation": "deprecated warn_of warned",
     "._enum": "Enum Flag",
     "._error": "Error driver_error",
     "._explain": "OrNone explain newer_value shortage",
+    "._fields": "Field Plain field",
     "._handle": "Constant Handle ValueHandle lock_of",
     "._images": "checked_image",
     "._kernel_arguments": "KernelArgument KernelArguments arguments_for",
     "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 TEXT UINT8 UINT16 UINT32 "
-    "UINT64 Bytes Characters Converted Ordinals Repeated",
+    "UINT64 KINDS NO_ITEMS Bytes Characters Converted Ordinals Repeated characters "
+    "text_in",
     "._loader": "bindings",
     "._options": "JitCall JitOptionsLike Options log_of",
     "._pointer": "HostPtr Pointer",
+    "._ready": "word",
     "._release": "poll reclaim waiting",
-    "._spans": "DeviceMemory HostMemory Memory extent",
-    "._struct": "Counted Field Opaque Plain Struct field new_tuple",
+    "._spans": "DeviceMemory HostMemory Memory extent require_sizes",
+    "._struct": "Opaque Struct hand_back updatable",
     "._tensor_maps": "tensor_extent",
-    "._uses": "Uses require_sizes",
+    "._uses": "Uses",
 }
 
 RUNTIME = {
@@ -34,6 +39,6 @@ RUNTIME = {
     for name in names.split()
 } | {
     "as_int": Import("operator", "index", "as_int"),
-    "direct": Import(".", "_direct", "direct"),
+    "ready": Import(".", "_ready", "ready"),
     "driver": Import(".", "_driver", "driver"),
 }

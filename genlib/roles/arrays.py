@@ -1,5 +1,6 @@
 """Arrays and buffers, with their counts."""
 
+import re
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -8,7 +9,7 @@ from ..bind.types import integer_kind
 from ..declarations import Shape
 from ..model import Argument
 from ..report import Unsure
-from .base import Call, Phase, Role, Step
+from .base import Call, Phase, Role, Step, kind_of
 
 
 class ArrayIn(Role):
@@ -16,18 +17,17 @@ class ArrayIn(Role):
 
     keys = ("count", "length", "optional", "updated", "sizes", "writes", "type")
     needs = ("count|length",)
-    needs_direct = True
+    needs_direct = passes_memory = True
 
     def bind(self) -> None:
         self._element = self.form(self.pointee)
-        self.is_resource = self.needs_uses = self.forms.refers(self._element)
         handle = self.forms.handle(self.pointee)
-        if handle and "unretained" in handle.traits:
-            self.is_resource = self.needs_uses = False
-        self._cells = f"{self.name}_cells"
+        is_retained = not (handle and "unretained" in handle.traits)
+        self.is_resource = self.forms.refers(self._element) and is_retained
+        self._array, self._items = f"raw_{self.name}", f"{self.name}_items"
         self._length, self._phase = self.entry.text("length"), Phase.FILL
         if count := self.entry.text("count"):
-            own = f"{self._cells}.length"
+            own = f"len({self._items})"
             first = self.site.claim(count, own).expression
             self._length = "" if first == own else count
             self._phase = Phase.CONVERT if first == own else Phase.MEASURE
@@ -38,26 +38,39 @@ class ArrayIn(Role):
 
     def before(self, call: Call) -> Iterable[Step]:
         length = f", {call.expression(self._length)}" if self._length else ""
-        cells = (
-            f"Cells.holding({self._element.kind}, {self.name}, {self.label}{length})"
+        arguments = f"{self.name}, {self.label}{length}"
+        arguments += self.lives(call, "" if length else "lives=")
+        packed = self.unless_none(
+            f"{kind_of(self._element)}.pack({arguments})", "(None, ())"
         )
-        if self.needs_uses:
-            cells = f"uses.block({cells})"
-        yield self._phase, f"{self._cells} = {self.unless_none(cells)}"
+        items = self._items if self._are_items_used(call) else f"_{self._items}"
+        yield self._phase, f"{self._array}, {items} = {packed}"
+        if self.entry.flag("updated"):
+            yield self._phase, f"{self._array} = updatable({self._array})"
         if sizes := self.entry.text("sizes"):
-            arguments = f"{self._cells}, {call.expression(sizes)}, {self.label}"
+            arguments = f"{self._items}, {call.expression(sizes)}, {self.label}"
             yield Phase.VERIFY, f"require_sizes({arguments})"
 
+    def _are_items_used(self, call: Call) -> bool:
+        """Otherwise their variable only keeps what the array refers to."""
+        said = " ".join(str(role.entry.values) for role in call.roles.values())
+        is_named = self.c_name in re.findall(r"\w+", said)
+        is_counted = self._phase is Phase.CONVERT
+        return (
+            is_named or is_counted or "sizes" in self.entry or "updated" in self.entry
+        )
+
     def passed(self, call: Call) -> str:
-        is_counted = "count" in self.entry and not self.is_optional
-        return self._cells + ".or_null()" * is_counted
+        # With no count to tell it that the array is empty, the driver may refuse null.
+        is_needed = "count" not in self.entry and not self.is_optional
+        return self._array + " or NO_ITEMS" * is_needed
 
     def value(self, call: Call) -> str:
-        return f"{self._cells}.items()"
+        return self._items
 
     def after(self, call: Call) -> Iterable[str]:
         if self.entry.flag("updated"):
-            yield f"{self._cells}.update({self.name})"
+            yield f"hand_back({self._array}, {self._items})"
 
 
 class ArrayOut(Role):
@@ -65,10 +78,11 @@ class ArrayOut(Role):
 
     keys: ClassVar[tuple[str, ...]] = ("length", "count", "type")
     needs: ClassVar[tuple[str, ...]] = ("length",)
-    needs_direct = True
+    needs_direct = passes_memory = True
 
     def bind(self) -> None:
         self._element = self.form(self.pointee)
+        self._kind = kind_of(self._element)
         self.lends = self.forms.refers(self._element)
         self.output = f"list[{self._element.annotation.removesuffix(' | None')}]"
         self._counter = ""
@@ -80,22 +94,18 @@ class ArrayOut(Role):
                 self._is_first = count not in self.site.claims
                 self.site.claim(count, self._counter, is_output=True)
             else:
-                self.site.claim(count, f"{self.name}.length")
-
-    def _cells(self, call: Call, length: str) -> str:
-        return f"{self.name} = Cells({self._element.kind}, {length}{self.source(call)})"
+                self.site.claim(count, f"len({self.name})")
 
     def before(self, call: Call) -> Iterable[Step]:
-        yield Phase.ALLOCATE, self._cells(
-            call, call.expression(self.entry.text("length"))
-        )
+        length = call.expression(self.entry.text("length"))
+        yield Phase.ALLOCATE, f"{self.name} = {self._kind}.cells({length})"
         if self._counter:
-            counter = f'Cell.of({self._count_kind}, {self.name}.length, "count")'
+            counter = f"{self._count_kind}.cell(len({self.name}))"
             yield Phase.ALLOCATE, f"{self._counter} = {counter}"
 
     def result(self, call: Call) -> str:
-        count = f"{self._counter}.get()" if self._counter else ""
-        return f"{self.name}.items({count})"
+        count = f"{self._counter}[0]" if self._counter else f"len({self.name})"
+        return f"{self._kind}.read_all({self.name}, {count}{self.source(call)})"
 
 
 class TwoCall(ArrayOut):
@@ -113,14 +123,15 @@ class TwoCall(ArrayOut):
     def before(self, call: Call) -> Iterable[Step]:
         counter = self._counter
         if self._is_first:
-            yield Phase.FILL, f"{counter} = Cell({self._count_kind})"
+            yield Phase.FILL, f"{counter} = {self._count_kind}.cell()"
             yield Phase.PROBE, ""
         if self.argument:
-            yield Phase.ALLOCATE, f'{counter}.cap(limit, "limit")'
-        yield Phase.ALLOCATE, self._cells(call, f"{counter}.get()")
+            least = f'min({counter}[0], {self._count_kind}._check(limit, "limit"))'
+            yield Phase.ALLOCATE, f"if limit is not None:\n    {counter}[0] = {least}"
+        yield Phase.ALLOCATE, f"{self.name} = {self._kind}.cells({counter}[0])"
 
     def passed(self, call: Call) -> str:
-        return f"{self.name}.or_null()"
+        return f"{self.name} or None"
 
     def probed(self, call: Call) -> str:
         return "None"
@@ -138,19 +149,19 @@ class LentArray(ArrayOut):
 
     def before(self, call: Call) -> Iterable[Step]:
         if self._is_first:
-            yield Phase.ALLOCATE, f"{self._counter} = Cell({self._count_kind})"
-        yield Phase.ALLOCATE, f"{self.name} = Cell(ADDRESS)"
+            yield Phase.ALLOCATE, f"{self._counter} = {self._count_kind}.cell()"
+        yield Phase.ALLOCATE, f"{self.name} = ADDRESS.cell()"
 
     def result(self, call: Call) -> str:
-        where = f"{self.name}.get(), {self._counter}.get()"
-        return f"Cells.at({self._element.kind}, {where}{self.source(call)}).items()"
+        where = f"{self.name}[0], {self._counter}[0]"
+        return f"{self._kind}.read_at({where}{self.source(call)})"
 
 
 class LentBytes(Role):
     """Bytes that the driver keeps and points to. They are copied at once."""
 
     keys = needs = ("count",)
-    needs_direct = True
+    needs_direct = passes_memory = True
 
     def bind(self) -> None:
         _require_pointer_count(self)
@@ -159,17 +170,17 @@ class LentBytes(Role):
         self.output = "bytes"
 
     def before(self, call: Call) -> Iterable[Step]:
-        yield Phase.ALLOCATE, f"{self.name}, {self._counter} = Cell(ADDRESS), Cell(UINT64)"
+        yield Phase.ALLOCATE, f"{self.name}, {self._counter} = ADDRESS.cell(), UINT64.cell()"
 
     def result(self, call: Call) -> str:
-        return f"string_at({self.name}.get(), {self._counter}.get())"
+        return f"string_at({self.name}[0], {self._counter}[0])"
 
 
 class TextOut(Role):
     """A buffer of `size` characters, which `count` is told. `raw` makes it bytes."""
 
     keys = ("size", "count", "raw")
-    needs_direct = True
+    needs_direct = passes_memory = True
 
     def bind(self) -> None:
         self._size = self.entry.get("size", int) or 256
@@ -177,15 +188,14 @@ class TextOut(Role):
         if count := self.entry.text("count"):
             ctype, size = self.site.parameter(count).type, str(self._size)
             if ctype.shape is Shape.POINTER:
-                size = f'Cell.of({integer_kind(ctype.inner)}, {size}, "size")'
+                size = f"{integer_kind(ctype.inner)}.cell({size})"
             self.site.claim(count, size)
 
     def before(self, call: Call) -> Iterable[Step]:
-        kind = "Bytes" if self.entry.flag("raw") else "Characters"
-        yield Phase.ALLOCATE, f"{self.name} = Cell({kind}({self._size}))"
+        yield Phase.ALLOCATE, f"{self.name} = characters({self._size})"
 
     def result(self, call: Call) -> str:
-        return f"{self.name}.get()"
+        return f"{self.name}.raw" if self.entry.flag("raw") else f"text_in({self.name})"
 
 
 def _require_pointer_count(role: Role) -> None:

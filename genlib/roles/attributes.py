@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from .. import naming
+from ..bind.types import integer_kind
 from ..declarations import Shape
 from ..model import Argument, EnumClass, Form
 from ..report import Unsure
@@ -16,7 +17,7 @@ def table_name(enum: EnumClass) -> str:
 
 class _Attribute(Role):
     needs = ("of",)
-    needs_direct = True
+    needs_direct = passes_memory = True
 
     def bind(self) -> None:
         selector = self.site.parameter(self.entry.text("of"))
@@ -26,15 +27,16 @@ class _Attribute(Role):
             raise Unsure(f"has `{selector.name}` choose a type, but it is no enum")
         self._enum, self._selector = enum, self.site.names[selector.name]
         self._forms = self.forms.attribute_forms(enum)
-        self._cell = f"{self.name}_cell"
-        self._kind = (
-            f'kind_for({table_name(enum)}, {self._selector}, "{self._selector}")'
-        )
+        self._cell, self._kind = f"{self.name}_cell", f"{self.name}_kind"
         if size := self.entry.text("size"):
-            is_pointer = self.site.parameter(size).type.shape is Shape.POINTER
-            self.site.claim(
-                size, f"{self._cell}.{'size_cell()' if is_pointer else 'size'}"
-            )
+            ctype, told = self.site.parameter(size).type, f"{self._kind}.size"
+            if ctype.shape is Shape.POINTER:
+                told = f"{integer_kind(ctype.inner)}.cell({told})"
+            self.site.claim(size, told)
+
+    def _find_kind(self) -> str:
+        selector = f'{self._selector}, "{self._selector}"'
+        return f"{self._kind} = kind_for({table_name(self._enum)}, {selector})"
 
     def passed(self, call: Call) -> str:
         return self._cell
@@ -62,11 +64,11 @@ class AttributeOut(_Attribute):
         self.output = self._only_form().annotation
 
     def before(self, call: Call) -> Iterable[Step]:
-        cell = f"Cell({self._kind}{self.source(call)}, spare=True)"
-        yield Phase.ALLOCATE, f"{self._cell} = {cell}"
+        yield Phase.ALLOCATE, self._find_kind()
+        yield Phase.ALLOCATE, f"{self._cell} = {self._kind}.cell()"
 
     def result(self, call: Call) -> str:
-        return f"{self._cell}.get()"
+        return f"{self._kind}.read({self._cell}{self.source(call)})"
 
     def variants(self) -> Iterable[tuple[dict[str, str], str | None]]:
         if self.output == "Any":
@@ -83,17 +85,17 @@ class AttributeIn(_Attribute):
     def bind(self) -> None:
         super().bind()
         self.is_resource = any(map(self.forms.refers, self._forms.values()))
-        self.needs_uses = self.names_slot = self.is_resource
+        self.names_slot = self.is_resource
         self.argument = Argument(self.name, self._only_form().input)
 
     def before(self, call: Call) -> Iterable[Step]:
-        cell = f"Cell.of({self._kind}, {self.name}, {self.label}, spare=True)"
-        if self.needs_uses:
-            cell = f"uses.block({cell})"
-        yield Phase.MEASURE, f"{self._cell} = {cell}"
+        arguments = f"{self.name}, {self.label}{self.lives(call)}"
+        yield Phase.MEASURE, self._find_kind()
+        yield Phase.MEASURE, f"{self._cell} = {self._kind}.holding({arguments})"
 
     def passed(self, call: Call) -> str:
-        return self._cell + ".or_integer()" * self.entry.flag("integer_by_value")
+        is_by_value = self.entry.flag("integer_by_value")
+        return f"integer_or({self._cell}, {self._kind})" if is_by_value else self._cell
 
     def value(self, call: Call) -> str:
         return self._selector
@@ -116,9 +118,12 @@ class AttributesOut(_Attribute):
             self.site.claim(sizes, f"{self._cell}.sizes")
 
     def before(self, call: Call) -> Iterable[Step]:
-        keys = f'{self._selector}_cells.items(), "{self._selector}"'
-        row = f"Row({table_name(self._enum)}, {keys}{self.source(call)})"
+        keys = f'{self._selector}_items, "{self._selector}"'
+        row = f"Row({table_name(self._enum)}, {keys})"
         yield Phase.ALLOCATE, f"{self._cell} = {row}"
 
+    def passed(self, call: Call) -> str:
+        return f"{self._cell}.addresses"
+
     def result(self, call: Call) -> str:
-        return f"{self._cell}.by_attribute()"
+        return f"{self._cell}.by_attribute({self.source(call).lstrip(', ')})"

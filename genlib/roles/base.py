@@ -14,6 +14,8 @@ from ..tables import Entry
 if TYPE_CHECKING:
     from ..bind.forms import Forms
 
+_RUNTIME_KIND = re.compile(r"U?INT\d+|FLOAT|DOUBLE|ADDRESS|TEXT|.*\)")
+
 
 class Phase(IntEnum):
     """When a statement runs before the call. Each may use the results of earlier ones."""
@@ -110,6 +112,11 @@ class Role:
     """The expression for the life of the resource that it passes."""
     needs_direct = False
     """The bindings cannot pass or return it safely."""
+    prefers_direct = False
+    """The bindings can, but ctypes is faster."""
+    bars_direct = False
+    passes_memory = False
+    """In a direct call it passes what ctypes takes the address of, and no number."""
     newer_enum = ""
     """The C enum that it returns, on whose newer values the bindings raise."""
     needs_uses = False
@@ -144,6 +151,17 @@ class Role:
     def probed(self, call: Call) -> str | None:
         """What the driver gets in a first call that only asks for a count."""
         return self.passed(call)
+
+    def ready(self, passed: str) -> str:
+        """What it passes, as ctypes takes it without being told the C type."""
+        is_pointer = self.ctype.shape is Shape.POINTER
+        if self.passes_memory or passed == "None":
+            return passed
+        if is_pointer and passed == "0":
+            return "None"
+        if self.ctype.shape is Shape.REAL:
+            return f"{'FLOAT' if self.ctype.size == 4 else 'DOUBLE'}.ctype({passed})"
+        return f"word({passed})" if is_pointer or self.ctype.size == 8 else passed
 
     def after(self, call: Call) -> Iterable[str]:
         return ()
@@ -187,6 +205,10 @@ class Role:
         """The last argument of what makes its result: the life to keep, if any."""
         return ", source" if self.lends and call.source else ""
 
+    def lives(self, call: Call, keyword: str = "") -> str:
+        """The last argument of what converts it: the list for the lives that it needs."""
+        return f", {keyword}uses.lives" if self.is_resource and call.is_tracked else ""
+
     def takes(self, annotation: str, default: str | None = None) -> None:
         if self.is_optional:
             annotation, default = f"{annotation} | None", "None"
@@ -206,9 +228,15 @@ class Filled(Role):
     def bind(self) -> None:
         claim = self.site.claims.get(self.c_name)
         self._claim = claim or Claim(self.entry.text("value", "0"))
+        self.passes_memory = bool(claim) and self.ctype.shape is Shape.POINTER
 
     def passed(self, call: Call) -> str:
         return self._claim.expression
 
     def value(self, call: Call) -> str:
-        return self._claim.expression + ".get()" * self._claim.is_output
+        return self._claim.expression + "[0]" * self._claim.is_output
+
+
+def kind_of(form: Form) -> str:
+    """The expression for the kind itself, where the form's is a class."""
+    return form.kind if _RUNTIME_KIND.fullmatch(form.kind) else f"KINDS[{form.kind}]"

@@ -33,7 +33,7 @@ class Options(Role):
 
     keys = ("values", "count", "logs")
     needs = ("values", "count")
-    needs_direct = is_resource = needs_uses = True
+    needs_direct = is_resource = needs_uses = passes_memory = True
 
     def bind(self) -> None:
         enum = self.forms.enum(self.pointee)

@@ -60,12 +60,21 @@ class Value(Role):
             check = f"{name} = {enum}._check({name}, {label})"
             yield Phase.CONVERT, f"if {name}.__class__ is not {enum}{is_zero}:\n    {check}"
         if self.check and not call.is_bare:
-            yield Phase.CONVERT, f"{self.check}._check({name}, {label})"
+            target = f"{name} = " * self._is_replaced(call)
+            yield Phase.CONVERT, f"{target}{self.check}._check({name}, {label})"
+
+    def _is_replaced(self, call: Call) -> bool:
+        """Whether its variable is set to what its check returns."""
+        return not call.is_bare and (self._is_int or self.ctype.shape is Shape.REAL)
 
     def passed(self, call: Call) -> str:
         # The bindings would cut a float short, and ctypes takes no NumPy integer.
         needs_index = (
-            self.check and self.ctype.shape is Shape.INTEGER and not self._enum
+            self.check
+            and not self._is_replaced(call)
+            and (
+                call.is_direct or (self.ctype.shape is Shape.INTEGER and not self._enum)
+            )
         )
         return f"as_int({self.name})" if needs_index else self.name
 
@@ -87,6 +96,7 @@ class Address(Role):
 
 class Text(Role):
     keys = ("optional", "default")
+    passes_memory = True
 
     def bind(self) -> None:
         is_path = any(word in self.c_name.lower() for word in ("path", "file", "fname"))
@@ -122,18 +132,30 @@ class HandleIn(Role):
         self.life, self.has_soft_default = None, True
         self.takes(f"{self.handle.name} | None", "None")
 
+    def _is_noted(self, call: Call) -> bool:
+        return call.is_tracked and self.is_resource and self is not call.holder
+
+    def _is_held(self, call: Call) -> bool:
+        """Whether a variable keeps it, since ctypes is only given its number."""
+        is_default = call.is_queued and self.has_soft_default
+        return call.is_direct and not is_default and "plain" not in self.handle.traits
+
     def passed(self, call: Call) -> str:
         if call.is_queued and self.has_soft_default:
-            return "uses.stream"
-        raw = f"{self.name}.{self.handle.attribute}"
-        if call.is_tracked and self.is_resource and self is not call.holder:
-            return f"raw_{self.name}"
-        return self.unless_none(raw)
+            raw = "uses.stream"
+        elif self._is_noted(call) or self._is_held(call):
+            raw = f"raw_{self.name}"
+        else:
+            raw = f"{self.name}.{self.handle.attribute}"
+            return self.unless_none(f"int({raw})" if call.is_direct else raw)
+        return f"int({raw}{' or 0' * self.is_optional})" if call.is_direct else raw
 
     def before(self, call: Call) -> Iterable[Step]:
-        if call.is_tracked and self.is_resource and self is not call.holder:
-            raw = self.unless_none(f"uses.handle({self.name}.{self.handle.attribute})")
-            yield Phase.CONVERT, f"raw_{self.name} = {raw}"
+        raw = f"{self.name}.{self.handle.attribute}"
+        if self._is_noted(call):
+            raw = f"uses.handle({raw})"
+        if self._is_noted(call) or self._is_held(call):
+            yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(raw)}"
 
     def value(self, call: Call) -> str:
         return f"{self.name}._value"
@@ -147,6 +169,7 @@ class StructIn(Role):
     """A struct, by value or by address. The driver writes to one that is `updated`."""
 
     keys = ("optional", "updated", "reason")
+    passes_memory = True
 
     def bind(self) -> None:
         is_pointer = self.ctype.shape is Shape.POINTER
@@ -154,25 +177,23 @@ class StructIn(Role):
         if self._ctype.shape is not Shape.RECORD:
             raise Unsure(f"takes `{self.c_name}`, which is no struct")
         self._class = self.form(self._ctype).kind
-        self.is_resource = self.needs_uses = self.forms.api.structs[
-            self._ctype.name
-        ].refers
+        self.is_resource = self.forms.api.structs[self._ctype.name].refers
+        # Making the bindings' object for it takes longer than a whole direct call.
+        self.prefers_direct, self.bars_direct = is_pointer, not is_pointer
         self.lends = self.entry.flag("updated") and self.is_resource
         self.takes(self._class)
 
     def before(self, call: Call) -> Iterable[Step]:
-        if call.is_direct and self.ctype.shape is not Shape.POINTER:
+        if call.is_direct and self.bars_direct:
             raise Unsure(
                 f"passes `{self.c_name}` by value, beside what the bindings cannot"
             )
-        arguments = f"{self.name}, {self.label}"
-        address = f"{self._class}._address_of({arguments})"
-        if self.needs_uses:
-            address = f"uses.struct({self._class}, {arguments})"
+        method = "_updatable" if self.entry.flag("updated") else "_ready"
+        memory = f"{self._class}.{method}({self.name}, {self.label}{self.lives(call)})"
         if not call.is_direct:
             # By address, since older bindings have no place for newer fields.
-            address = f"driver.{self._ctype.label}(_ptr={address})"
-        yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(address)}"
+            memory = f"driver.{self._ctype.label}(_ptr=addressof({memory}))"
+        yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(memory)}"
 
     def passed(self, call: Call) -> str:
         return f"raw_{self.name}"

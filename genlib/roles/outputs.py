@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable
 from typing import ClassVar
 
-from ..bind.types import HOST_POINTER
+from ..bind.types import HOST_POINTER, integer_kind
 from ..declarations import Shape
 from ..model import Form
 from ..report import Unsure
-from .base import Call, Phase, Role, Step
+from .base import Call, Phase, Role, Step, kind_of
 
 
 class Out(Role):
     """A number, an enum, a text or a struct. A `reason` is only for the exception."""
 
     keys: ClassVar[tuple[str, ...]] = ("type", "reason")
+    passes_memory = True
 
     def bind(self) -> None:
         self._form = self._pointee_form()
@@ -36,13 +37,24 @@ class Out(Role):
 
     def before(self, call: Call) -> Iterable[Step]:
         if self._is_struct:
-            yield Phase.ALLOCATE, f"{self.name} = {self._form.kind}._blank()"
+            yield Phase.ALLOCATE, f"{self.name} = {self._form.kind}()"
         elif call.is_direct:
-            yield Phase.ALLOCATE, f"{self.name} = Cell({self._form.kind})"
+            yield Phase.ALLOCATE, f"{self.name} = {self._storage()}.cell()"
+
+    def _storage(self) -> str:
+        """The kind of the plain number that it arrives as, or else its own."""
+        if self._form.kind.startswith("Converted("):
+            return integer_kind(self.pointee)
+        enums = self.forms.api.enums.values()
+        is_enum = any(enum.name == self._form.kind for enum in enums)
+        return "INT32" if is_enum else kind_of(self._form)
+
+    def _is_number(self) -> bool:
+        return bool(re.fullmatch(r"U?INT\d+|FLOAT|DOUBLE|ADDRESS", self._storage()))
 
     def passed(self, call: Call) -> str | None:
         if self._is_struct:
-            return f"{self.name}._block.data"
+            return f"{self.name}._data"
         return self.name if call.is_direct else None
 
     def probed(self, call: Call) -> str:
@@ -51,19 +63,23 @@ class Out(Role):
     def value(self, call: Call) -> str:
         if self.lends:
             return f"{self.name}._received({self.source(call).lstrip(', ')})"
-        is_cell = call.is_direct and not self._is_struct
-        return f"{self.name}.get()" if is_cell else self.name
+        if self._is_struct or not call.is_direct:
+            return self.name
+        if self._is_number():
+            return f"{self.name}[0]"
+        return f"{self._storage()}.read({self.name})"
 
     def result(self, call: Call) -> str:
         value, annotation = self.value(call), self._form.annotation
         if self.keeps_resources:
             return f"{value}._keeping(uses.lives)"
-        if call.is_direct or annotation == "float":
+        if annotation == "float" or (call.is_direct and not self._is_number()):
             return value
         if annotation == "str":
             return f"{value}.decode()"
         # For a typedef of its own, the bindings return an object.
-        if self.pointee.typedefs not in ((), ("size_t",)) and not self.newer_enum:
+        is_object = self.pointee.typedefs not in ((), ("size_t",))
+        if is_object and not (self.newer_enum or call.is_direct):
             value = f"int({value})"
         if annotation in ("int", "bool"):
             return f"{value} != 0" if annotation == "bool" else value
@@ -86,7 +102,7 @@ class InOut(Out):
         self.takes(self._form.input)
 
     def before(self, call: Call) -> Iterable[Step]:
-        cell = f"Cell.of({self._form.kind}, {self.name}, {self.label})"
+        cell = f"{kind_of(self._form)}.holding({self.name}, {self.label})"
         yield Phase.CONVERT, f"{self.name}_cell = {self.unless_none(cell)}"
 
     def passed(self, call: Call) -> str:
@@ -94,13 +110,17 @@ class InOut(Out):
 
     def result(self, call: Call) -> str:
         cell = f"{self.name}_cell"
-        return f"{cell}.get()" + f" if {cell} else None" * self.is_optional
+        return (
+            f"{kind_of(self._form)}.read({cell})"
+            + f" if {cell} else None" * self.is_optional
+        )
 
 
 class HandleOut(Role):
     """A handle that the caller `owns`, given its releaser, or that the call `lends`."""
 
     keys = ("owns", "lends", "optional", "size", "reach", "ordered")
+    passes_memory = True
 
     def bind(self) -> None:
         self.handle = self.forms.handle(self.pointee) or HOST_POINTER
@@ -136,13 +156,13 @@ class HandleOut(Role):
 
     def before(self, call: Call) -> Iterable[Step]:
         if call.is_direct:
-            yield Phase.ALLOCATE, f"{self.name} = Cell({self.handle.storage})"
+            yield Phase.ALLOCATE, f"{self.name} = {self.handle.storage}.cell()"
 
     def passed(self, call: Call) -> str | None:
         return self.name if call.is_direct else None
 
     def value(self, call: Call) -> str:
-        return f"{self.name}.get()" if call.is_direct else f"int({self.name})"
+        return f"{self.name}[0]" if call.is_direct else f"int({self.name})"
 
     def result(self, call: Call) -> str:
         raw = self.value(call) if call.is_direct else self.name

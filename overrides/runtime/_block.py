@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from ctypes import addressof, c_char
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from ctypes import addressof, c_char, sizeof
+from functools import lru_cache, partial
+from operator import call, mul
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from cu._life import Life
 
-_NATURAL_ALIGNMENT = 8
+NATURAL_ALIGNMENT = 8
+
+array_type: Callable[[Any, int], Any] = lru_cache(maxsize=512)(mul)
+"""The type of a ctypes array. ctypes itself forgets those that are not in use."""
+
+new_tuple = tuple.__new__
+"""Makes a named tuple without the Python frame of its own `__new__`."""
+
+Condition: TypeAlias = Callable[[], object]
+"""Tells whether something that a check relied on is still so."""
 
 
-@lru_cache(maxsize=512)
-def _array_type(size: int) -> Any:
-    return c_char * size
+def allocator(ctype: Any, alignment: int) -> Callable[..., Any]:
+    """What makes a zeroed `ctype` at a multiple of `alignment`."""
+    is_natural = alignment <= NATURAL_ALIGNMENT
+    return ctype if is_natural else partial(_aligned, ctype, alignment)
+
+
+def _aligned(ctype: Any, alignment: int) -> Any:
+    roomy = array_type(c_char, sizeof(ctype) + alignment)()
+    return ctype.from_buffer(roomy, -addressof(roomy) % alignment)
 
 
 class Referent(NamedTuple):
@@ -32,17 +48,20 @@ class Block:
 
     source: Life | None = None
     """What keeps alive the handles that the driver wrote here."""
+    proof: list[Condition] | None = None
+    """Its content has been found valid, on these conditions. A write drops this."""
 
     def __init__(self, size: int, alignment: int = 1) -> None:
-        if alignment <= _NATURAL_ALIGNMENT:
-            data = _array_type(size)()
-        else:
-            roomy = _array_type(size + alignment)()
-            data = _array_type(size).from_buffer(roomy, -addressof(roomy) % alignment)
-        self.data: Any = data
-        self._as_parameter_ = data
-        self.address = addressof(data)
+        self.data: Any = allocator(array_type(c_char, size), alignment)()
         self.referents: dict[int, Referent] = {}
+
+    @property
+    def address(self) -> int:
+        return addressof(self.data)
+
+    @property
+    def _as_parameter_(self) -> Any:
+        return self.data
 
     def referent(self, offset: int, number: int) -> Referent | None:
         """What was stored at `offset`, unless it has since been overwritten."""
@@ -51,24 +70,47 @@ class Block:
 
     def copy(self, offset: int, other: Block, start: int, size: int) -> None:
         """Copies `size` bytes from `start` in `other`, with what they refer to."""
-        moved = {
-            at - start + offset: referent
-            for at, referent in other.referents.items()
-            if start <= at < start + size
-        }
-        for at in [at for at in self.referents if offset <= at < offset + size]:
-            del self.referents[at]
+        referents, theirs = self.referents, other.referents
+        # `other` may be this block, and what goes must outlast the bytes that name it.
+        moved = list(theirs.items()) if theirs else ()
+        gone = list(referents.items()) if referents else ()
         self.data[offset : offset + size] = other.data[start : start + size]
-        self.referents.update(moved)
+        for at, _ in gone:
+            if offset <= at < offset + size:
+                del referents[at]
+        for at, referent in moved:
+            if start <= at < start + size:
+                referents[at - start + offset] = referent
         if other.source is not None:
             # Under a key that no offset has, so that it is never overwritten.
-            self.referents[-id(other.source)] = Referent(0, None, (other.source,))
+            referents[-id(other.source)] = Referent(0, None, (other.source,))
             self.source = self.source or other.source
 
-    def lives(self) -> Iterator[Life]:
-        if self.source is not None:
-            yield self.source
+    def lives(self) -> list[Life]:
+        found = [] if self.source is None else [self.source]
         for referent in self.referents.values():
-            yield from referent.lives
+            found += referent.lives
             if referent.block is not None:
-                yield from referent.block.lives()
+                found += referent.block.lives()
+        return found
+
+    def prove(
+        self, validate: Callable[..., tuple[Condition, ...]], *arguments: Any
+    ) -> list[Condition]:
+        """Calls `validate` on all of the content, and remembers that it passed."""
+        # It is put in place first, so that another thread's write meanwhile drops it.
+        proof = self.proof = [_never]
+        conditions = validate(self, 0, *arguments)
+        # How far the driver's own addresses reach depends on what the source keeps.
+        if self.source is None:
+            proof[:] = conditions
+        return proof
+
+    def stands_by(self, proof: list[Condition] | None) -> bool:
+        if proof is None or proof is not self.proof:
+            return False
+        return all(map(call, proof))
+
+
+def _never() -> bool:
+    return False

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from cu._block import Block, Referent
-from cu._cells import Cell, Cells
 from cu._kinds import ADDRESS, Kind, kind_of, point
 from cu._lazy import load_all
 from cu._life import Life
@@ -86,10 +85,10 @@ class Callback(Kind):
 
 def _argument(kind: Any, word: int) -> Any:
     if isinstance(kind, Pointed):
-        return Cells.at(kind.kind, word, 1, None).get()[0]
-    cell = Cell(kind)
-    cell.data[:] = word.to_bytes(8, "little")[: cell.kind.size]
-    return cell.get()
+        return kind_of(kind.kind).read_at(word, 1)[0]
+    # On a little-endian machine, a narrower value is the start of the word.
+    register = ctypes.c_uint64(word)
+    return kind_of(kind).read_at(ctypes.addressof(register), 1)[0]
 
 
 def _report(error: BaseException) -> None:

@@ -23,14 +23,22 @@ _CTYPES: dict[str, Any] = {
     "f": ctypes.c_float,
     "d": ctypes.c_double,
 }
+_bound: list[tuple[dict[str, Any], str]] = []
 
 
 def __getattr__(name: str) -> Any:
+    return bind(globals(), name, converts=True)
+
+
+def bind(namespace: dict[str, Any], name: str, *, converts: bool) -> Any:
+    """Finds the function `name`, and leaves it in `namespace` until a fork."""
     if name not in PROTOTYPES:
         raise AttributeError(name)
     if name not in WITHOUT_INIT:
         initialize()
-    function = globals()[name] = entry_point(name, *PROTOTYPES[name])
+    symbol, parameters = PROTOTYPES[name]
+    function = namespace[name] = entry_point(name, symbol, parameters * converts)
+    _bound.append((namespace, name))
     return function
 
 
@@ -40,13 +48,14 @@ def entry_point(name: str, symbol: str, parameters: str) -> Any:
         function = library()[symbol]
     except AttributeError:
         raise unavailable(name, "this driver") from None
-    function.argtypes = [_CTYPES[letter] for letter in parameters]
+    function.argtypes = [_CTYPES[letter] for letter in parameters] or None  # type: ignore[assignment]
     return function
 
 
 def _after_fork() -> None:
-    for name in PROTOTYPES:
-        globals().pop(name, None)
+    while _bound:
+        namespace, name = _bound.pop()
+        namespace.pop(name, None)
 
 
 os.register_at_fork(after_in_child=_after_fork)

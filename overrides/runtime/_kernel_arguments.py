@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 import sys
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from cu import _driver as driver
-from cu._block import Block, Referent
+from cu._block import Block, Condition, Referent, array_type, new_tuple
 from cu._error import driver_error
 from cu._explain import explain
 from cu._handle import Handle
@@ -42,30 +42,36 @@ _CTYPES = (ctypes._SimpleCData, ctypes.Structure, ctypes.Union, ctypes.Array)
 _INVALID_VALUE, _INVALID_HANDLE = 1, 400
 
 
-class Arguments(Block):
+class Arguments:
     """A table of pointers, followed by the values that they point to."""
 
     def __init__(self, values: Any, name: str) -> None:
         self.values = sequence(values, name)
         self.spans: list[Span] = []
         self.kept: list[Life] = []
-        parts, offsets, size = [], [], 8 * len(self.values)
         self.sizes: list[int] = []
-        for number, value in enumerate(self.values):
+        parts: list[Any] = []
+        for value in self.values:
             if _is_plain_data(value.__class__):
-                part = memoryview(value)
+                self.sizes.append(memoryview(value).nbytes)
             else:
-                part = memoryview(self._encode(value, f"{name}[{number}]"))
-            parts.append(part)
-            offsets.append(size)
-            self.sizes.append(part.nbytes)
-            size += part.nbytes
-        super().__init__(size + 8)
-        table = struct.pack(f"{len(parts)}Q", *map(self.address.__add__, offsets))
+                value = self._encode(value, f"{name}[{len(parts)}]")
+                self.sizes.append(len(value))
+            parts.append(value)
+        start, table = 8 * len(parts), array("Q")
+        self.data = array_type(ctypes.c_char, start + sum(self.sizes) + 8)()
+        self.address = ctypes.addressof(self.data)
+        address = self.address + start
+        for size in self.sizes:
+            table.append(address)
+            address += size
         self.data.raw = b"".join([table, *parts])
 
-    def lives(self) -> Iterator[Life]:
-        return iter([*self.kept, *(span.life for span in self.spans)])
+    def lives(self) -> list[Life]:
+        lives = self.kept.copy()
+        for span in self.spans:
+            lives.append(span.life)
+        return lives
 
     def _encode(self, value: Any, name: str) -> bytes:
         if value is None:
@@ -124,9 +130,10 @@ def parameter_sizes(
 ) -> list[int]:
     """Remembered by the `life` of its module: the driver logs the query past the end."""
     known = vars(life).setdefault("parameter_sizes", {}) if life else {}
-    if function not in known:
-        known[function] = _ask_sizes(function, getter)
-    return list(known[function])
+    sizes: list[int] | None = known.get(function)
+    if sizes is None:
+        sizes = known[function] = _ask_sizes(function, getter)
+    return sizes
 
 
 def _ask_sizes(function: int, getter: str) -> list[int]:
@@ -153,11 +160,11 @@ class KernelArguments(Kind):
     is_deep = True
 
     def __init__(self, *distances: int) -> None:
-        self._distances = distances
+        getters = ("cuFuncGetParamInfo", "cuKernelGetParamInfo")
+        self._owners = list(zip(distances, getters, strict=False))
 
     def _sizes(self, block: Block, offset: int) -> list[int] | None:
-        getters = ("cuFuncGetParamInfo", "cuKernelGetParamInfo")
-        for distance, getter in zip(self._distances, getters, strict=False):
+        for distance, getter in self._owners:
             if function := ADDRESS.load(block, offset + distance):
                 referent = block.referent(offset + distance, function)
                 life = referent.lives[0] if referent else None
@@ -170,17 +177,19 @@ class KernelArguments(Kind):
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         arguments = Arguments(value, name)
-        point(block, offset, Referent(arguments.address, arguments, block=arguments))
+        facts = arguments.address, arguments, tuple(arguments.lives()), None
+        point(block, offset, new_tuple(Referent, facts))
 
     def load(self, block: Block, offset: int) -> tuple[Any, ...]:
         arguments = self._arguments(block, offset)
         return arguments.values if arguments else ()
 
-    def validate(self, block: Block, offset: int, name: str) -> None:
+    def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
         sizes = self._sizes(block, offset)
         if sizes is not None:
             arguments = self._arguments(block, offset) or Arguments((), name)
             arguments.fitting(sizes, name)
+        return ()
 
     def settle(self, block: Block, offset: int) -> None:
         """Copies the driver's values, as bytes."""

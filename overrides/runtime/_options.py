@@ -6,11 +6,12 @@ import ctypes
 import re
 import struct
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeAlias
 
 import cu
-from cu._cells import Cells
-from cu._kinds import ADDRESS, INT32, UINT64
+from cu._block import array_type
+from cu._kinds import INT32, UINT64, characters
 from cu._life import Life
 
 __all__ = ["JitOptions"]
@@ -21,30 +22,20 @@ _LOG_BYTES = 1 << 16
 class Options:
     """Two parallel arrays: the options, and their values as `void *`."""
 
+    keys: Any
+    values: Any
+
     def __init__(
         self, key: Any, values: Any, name: str, own: Mapping[Any, int] = {}
     ) -> None:
-        values = {} if values is None else values
-        if not isinstance(values, Mapping):
-            raise TypeError(f"`{name}` must be a mapping, not {type(values).__name__}")
-        numbers = {
-            key._check(option, name): UINT64._check(value, f"{name}[{option!r}]")
-            for option, value in values.items()
-        }
-        for option in numbers:
-            if re.search("_BUFFER|WALL_TIME", option.name):
-                raise ValueError(f"`{name}`: read {option.name} from a JitOptions")
-            # The driver would follow a number that is meant to be a pointer.
-            if re.search("_NAMES|_ADDRESSES|_SYMBOL_COUNT|_TABLE", option.name):
-                raise ValueError(
-                    f"`{name}`: {option.name} needs C pointers: unsupported"
-                )
-        numbers.update(own)
-        self._keys = list(numbers)
+        numbers = own if values is None else {**_numbers(key, values, name), **own}
+        self._options = list(numbers)
         self.length = len(numbers)
-        self._values = Cells.holding(ADDRESS, numbers.values(), name)
-        self.keys = Cells.holding(INT32, self._keys, name).or_null()
-        self.values = self._values.or_null()
+        self.keys = self.values = None
+        if numbers:
+            self.keys = array_type(INT32.ctype, self.length)()
+            self.values = array_type(UINT64.ctype, self.length)()
+            self.keys[:], self.values[:] = self._options, list(numbers.values())
 
     def life(self) -> Life:
         """The driver writes to the arrays for as long as what they were given to."""
@@ -53,6 +44,31 @@ class Options:
     @property
     def log(self) -> str:
         return ""
+
+
+def _numbers(key: Any, values: Any, name: str) -> dict[Any, int]:
+    if not isinstance(values, Mapping):
+        raise TypeError(f"`{name}` must be a mapping, not {type(values).__name__}")
+    numbers = {}
+    for given, value in values.items():
+        option = key._check(given, name)
+        INT32._check(option, name)
+        if value.__class__ is not int or not 0 <= value < 1 << 64:
+            value = UINT64._check(value, f"{name}[{given!r}]")
+        if objection := _objection_to(option._name_):
+            raise ValueError(f"`{name}`: {objection}")
+        numbers[option] = value
+    return numbers
+
+
+@cache
+def _objection_to(option: str) -> str:
+    if re.search("_BUFFER|WALL_TIME", option):
+        return f"read {option} from a JitOptions"
+    # The driver would follow a number that is meant to be a pointer.
+    if re.search("_NAMES|_ADDRESSES|_SYMBOL_COUNT|_TABLE", option):
+        return f"{option} needs C pointers: unsupported"
+    return ""
 
 
 class JitOptions:
@@ -92,8 +108,8 @@ class JitCall(Options):
 
     def __init__(self, given: Any, name: str) -> None:
         options = given.options if isinstance(given, JitOptions) else given
-        self.info = ctypes.create_string_buffer(_LOG_BYTES)
-        self.errors = ctypes.create_string_buffer(_LOG_BYTES)
+        self.info = characters(_LOG_BYTES)
+        self.errors = characters(_LOG_BYTES)
         own = {
             cu.JitOption.WALL_TIME: 0,
             cu.JitOption.INFO_LOG_BUFFER: ctypes.addressof(self.info),
@@ -106,7 +122,7 @@ class JitCall(Options):
             given._last = self
 
     def output(self, option: cu.JitOption) -> int:
-        return int(dict(zip(self._keys, self._values.items(), strict=True))[option])
+        return int(dict(zip(self._options, self.values, strict=True))[option])
 
     @property
     def log(self) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+from array import array as number_array
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
 
 from cu._arrays import describe
-from cu._block import Block, Referent
+from cu._block import Block, Referent, new_tuple
 from cu._kinds import ADDRESS, UINT64, Kind, point
 from cu._life import Life
 from cu._pointer import HostPtr, Pointer
@@ -151,7 +153,7 @@ def extent(pitch: int, width: int, height: int) -> int:
 class Memory(Kind):
     """A pointer that is kept in memory. It reads back as what was given."""
 
-    size = 8
+    size, ctype = 8, ADDRESS.ctype
 
     def __init__(self, cls: type[Pointer], *, writes: bool = False) -> None:
         self._cls, self._writes = cls, writes
@@ -162,7 +164,8 @@ class Memory(Kind):
             point(block, offset, Referent(0, (None, None)))
         else:
             span = self._span(value, name, self._writes)
-            point(block, offset, Referent(span.address, (value, span), (span.life,)))
+            facts = span.address, (value, span), (span.life,), None
+            point(block, offset, new_tuple(Referent, facts))
 
     def load(self, block: Block, offset: int) -> Any:
         address = ADDRESS.load(block, offset)
@@ -170,14 +173,46 @@ class Memory(Kind):
             return referent.value[0]
         return self._cls._lend_if_any(address, block.source)
 
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        return self._cls._lend_if_any(cell[0], source)
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Span | None]]:
+        spans, addresses = [], number_array("Q")
+        for item in items:
+            span = None if item is None else self._span(item, name, self._writes)
+            spans.append(span)
+            addresses.append(span.address if span else 0)
+            if span and lives is not None:
+                lives.append(span.life)
+        return addresses.tobytes(), spans
+
+
+def require_sizes(
+    spans: Sequence[Span | None], sizes: Sequence[int], name: str
+) -> None:
+    """Checks each of the pointers that `Memory.pack` gave against its size."""
+    for number, span in enumerate(spans):
+        nbytes = sizes[number]
+        if not (span and span.address):
+            _require_nothing(nbytes, f"{name}[{number}]")
+        elif span.size is not None and nbytes > span.size:
+            span.require(nbytes, f"{name}[{number}]")
+
+
+def _require_nothing(nbytes: int, name: str) -> None:
+    if nbytes:
+        raise ValueError(f"`{name}` is not set")
+
 
 def require_bytes(block: Block, offset: int, nbytes: int, name: str) -> None:
     """Checks that `nbytes` lie behind the pointer at `offset`, as far as is known."""
     address = ADDRESS.load(block, offset)
     referent = block.referent(offset, address)
-    if nbytes and not address:
-        raise ValueError(f"`{name}` is not set")
-    if referent and address:
+    if not address:
+        _require_nothing(nbytes, name)
+    elif referent:
         referent.value[1].require(nbytes, name)
     elif block.source is not None:
         # The driver wrote the address, of memory that the struct's source keeps.

@@ -2,111 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import (
-    Any,
-    ClassVar,
-    Generic,
-    Self,
-    TypeAlias,
-    TypeVar,
-    dataclass_transform,
-    overload,
-)
+from collections.abc import Mapping, Sequence
+from ctypes import addressof, c_char
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
-from cu._block import Block, Referent
-from cu._cells import Cells
-from cu._kinds import (
-    ADDRESS,
-    INT32,
-    Converted,
-    Integer,
-    Kind,
-    Number,
-    kind_of,
-    point,
+from cu._block import (
+    NATURAL_ALIGNMENT,
+    Block,
+    Condition,
+    Referent,
+    allocator,
+    array_type,
 )
-from cu._life import Life
+from cu._fields import Field
+from cu._kinds import INT32, Kind
+
+if TYPE_CHECKING:
+    from cu._life import Life
 
 __all__ = ["Struct"]
 
-_Get = TypeVar("_Get")
-_Set = TypeVar("_Set")
-
-
-class Field(Generic[_Get, _Set]):
-    """A member of a struct. With a `tag`, it is one case of a union.
-
-    A tag is the offset of the field that tells the cases apart, and the values of
-    it which mean this case. Setting the member sets the first, unless one is set.
-    """
-
-    def __init__(self, offset: int, kind: Any, tag: tuple[int, ...] = ()) -> None:
-        self.offset = offset
-        self._kind = kind
-        self.tag = tag
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    @cached_property
-    def kind(self) -> Kind:
-        return kind_of(self._kind)
-
-    def is_active(self, block: Block, start: int) -> bool:
-        return not self.tag or INT32.load(block, start + self.tag[0]) in self.tag[1:]
-
-    @overload
-    def __get__(self, instance: None, owner: type) -> Self: ...
-    @overload
-    def __get__(self, instance: Struct, owner: type) -> _Get: ...
-    def __get__(self, instance: Struct | None, owner: type) -> Any:
-        if instance is None:
-            return self
-        block, start = instance._block, instance._offset
-        # Another case's bytes would be read as pointers that lead nowhere.
-        if self.is_active(block, start) or isinstance(self.kind, Number | Converted):
-            return self.kind.load(block, start + self.offset)
-        raise AttributeError(f"this {owner.__name__} holds no `{self.name}`")
-
-    def __set__(self, instance: Struct, value: _Set) -> None:
-        block, start = instance._block, instance._offset
-        self.kind.store(block, start + self.offset, value, self.name)
-        if self.tag and value is not None and not self.is_active(block, start):
-            INT32.store(block, start + self.tag[0], self.tag[1], self.name)
-
-
-class _IntegerField(Field[int, int]):
-    """The commonest field, without the steps that only others need."""
-
-    def __init__(self, offset: int, kind: Integer) -> None:
-        super().__init__(offset, kind)
-        self._read, self._write = kind._layout.unpack_from, kind._layout.pack_into
-        self._lowest, self._highest = kind._lowest, kind._highest
-
-    def __get__(self, instance: Any, owner: type) -> Any:
-        if instance is None:
-            return self
-        return self._read(instance._block.data, instance._offset + self.offset)[0]
-
-    def __set__(self, instance: Struct, value: int) -> None:
-        if value.__class__ is not int or not self._lowest <= value <= self._highest:
-            value = self.kind._check(value, self.name)
-        self._write(instance._block.data, instance._offset + self.offset, value)
-
-
-new_tuple = tuple.__new__
-"""Makes a named tuple without the Python frame of its own `__new__`."""
-
-Plain: TypeAlias = Field[_Get, _Get]
-"""A field that gives what it takes."""
-
-
-def field(offset: int, kind: Any, tag: tuple[int, ...] = ()) -> Any:
-    """Declares a field. To a type checker, this makes it an optional keyword."""
-    is_integer = type(kind) is Integer and not tag
-    return _IntegerField(offset, kind) if is_integer else Field(offset, kind, tag)
+_new = object.__new__
+_OUTRIGHT: list[Condition] = []
 
 
 class _Keywords:
@@ -121,6 +38,14 @@ class _Keywords:
         )
 
 
+class _KindOnUse:
+    """Most programs use few structs, so each is made ready only when it is needed."""
+
+    def __get__(self, instance: object, owner: type[Struct]) -> _StructKind:
+        kind = owner._kind = _StructKind(owner)
+        return kind
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Struct:
     """A C struct. Its fields are keywords and attributes, and start as zero.
@@ -131,37 +56,47 @@ class Struct:
     _size: ClassVar[int]
     _alignment: ClassVar[int]
     _fields: ClassVar[Mapping[str, Field[Any, Any]]]
-    _tags: ClassVar[frozenset[int]]
-    __slots__ = ("_block", "_offset")
+    _kind: ClassVar[_StructKind]
+    __slots__ = ("_block", "_data", "_offset")
     __signature__ = _Keywords()
 
     def __init_subclass__(cls, size: int = 0, alignment: int = 1) -> None:
         if size:
             cls._size, cls._alignment = size, alignment
             cls._fields = {k: v for k, v in vars(cls).items() if isinstance(v, Field)}
-            cls._tags = frozenset(f.tag[0] for f in cls._fields.values() if f.tag)
+        cls._kind = _KindOnUse()  # type: ignore[assignment]
 
     def __init__(self, **values: Any) -> None:
-        self._block: Block = Block(self._size, self._alignment)
+        kind = self._kind
+        # What `Block()` does, in a third of the time.
+        block = _new(Block)
+        block.data, block.referents = kind.allocate(), {}
+        self._block: Block = block
         self._offset: int = 0
-        fields = self._fields
-        for name, value in values.items():
-            if name not in fields:
+        self._data: Any = block.data
+        """Its own part of the block, which ctypes passes by address."""
+        if not values:
+            return
+        setters = kind.setters
+        for name in values:
+            if name not in setters:
                 raise TypeError(
                     f"{type(self).__name__} has no field `{name}`; "
-                    f"it has {', '.join(fields) or 'none'}"
+                    f"it has {', '.join(setters) or 'none'}"
                 )
-            fields[name].__set__(self, value)
+            setters[name](self, values[name])
         # A tag that was given wins over one that a member implies.
-        for name in values if self._tags else ():
-            if fields[name].offset in self._tags and not fields[name].tag:
-                fields[name].__set__(self, values[name])
+        for name in kind.tags:
+            if name in values:
+                setters[name](self, values[name])
 
     def __bytes__(self) -> bytes:
-        return bytes(self._block.data[self._offset : self._offset + self._size])
+        data: bytes = self._data.raw
+        return data
 
     def __copy__(self) -> Self:
-        twin = self._blank()
+        twin = _new(type(self))
+        Struct.__init__(twin)
         twin._block.copy(0, self._block, self._offset, self._size)
         return twin
 
@@ -179,34 +114,14 @@ class Struct:
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), self._values())
 
-    def _active(self) -> list[Field[Any, Any]]:
-        fields = self._fields.values()
-        return [f for f in fields if f.is_active(self._block, self._offset)]
-
     def _values(self) -> dict[str, Any]:
         """The fields that are not zero."""
         data = bytes(self)
         return {
             f.name: getattr(self, f.name)
-            for f in self._active()
-            if any(data[f.offset : f.offset + f.kind.size])
+            for f in self._fields.values()
+            if f.is_active(self) and any(data[f.offset : f.offset + f.kind.size])
         }
-
-    @classmethod
-    def _blank(cls) -> Self:
-        self = cls.__new__(cls)
-        self._block, self._offset = Block(cls._size, cls._alignment), 0
-        return self
-
-    @classmethod
-    def _view(cls, block: Block, offset: int) -> Self:
-        self = cls.__new__(cls)
-        self._block, self._offset = block, offset
-        return self
-
-    @classmethod
-    def _kind(cls) -> Kind:
-        return _StructKind(cls)
 
     @classmethod
     def _check(cls, value: Any, name: str) -> Self:
@@ -216,21 +131,48 @@ class Struct:
         return value
 
     @classmethod
-    def _address_of(cls, value: Any, name: str) -> int:
-        """The address of `value`, which must be fit for the driver to read."""
-        self: Struct = value if value.__class__ is cls else cls._check(value, name)
-        kind = kind_of(cls)
-        if kind.is_deep:
-            kind.validate(self._block, self._offset, name)
-        return self._block.address + self._offset
+    def _ready(cls, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        """The memory of `value`, which must be fit for the driver to read.
 
-    def _validate(self, name: str) -> None:
-        """Checks what no single field can. Overrides fill this in."""
+        What it refers to is added to `lives`.
+        """
+        if value.__class__ is not cls:
+            cls._check(value, name)
+        block, data, kind = value._block, value._data, cls._kind
+        if kind.is_deep:
+            if data is not block.data:
+                kind.validate(block, value._offset, name, value)
+            elif block.proof != _OUTRIGHT and not block.stands_by(block.proof):
+                block.prove(kind.validate, name, value)
+        if lives is not None:
+            lives += block.lives()
+        return data
+
+    @classmethod
+    def _updatable(cls, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        """`_ready`, for the driver to write to as well."""
+        data = cls._ready(value, name, lives)
+        value._block.proof = None
+        return data
+
+    @classmethod
+    def _address_of(cls, value: Any, name: str) -> int:
+        return addressof(cls._ready(value, name))
+
+    def _validate(self, name: str) -> Condition | None:
+        """Checks what no single field can. Overrides fill this in.
+
+        It is not asked again until a field changes. One that looks at more than the
+        fields returns the condition on which its answer stands.
+        """
+        return None
 
     def _received(self, source: Life | None = None) -> Self:
         """Takes over what the driver wrote, whose handles `source` keeps alive."""
-        self._block.source = source or self._block.source
-        kind_of(type(self)).settle(self._block, self._offset)
+        block = self._block
+        block.source, block.proof = source or block.source, None
+        if self._kind.is_deep:
+            self._kind.settle(block, self._offset)
         return self
 
     def _keeping(self, lives: list[Life]) -> Self:
@@ -250,7 +192,7 @@ class Opaque(Struct):
         if len(data) != cls._size:
             raise ValueError(f"`data` must be {cls._size} bytes, not {len(data)}")
         self = cls()
-        self._block.data[:] = data
+        self._data.raw = data
         return self
 
     def __hash__(self) -> int:
@@ -283,91 +225,79 @@ class _StructKind(Kind):
     def __init__(self, cls: type[Struct]) -> None:
         self._cls = cls
         self.size, self.alignment = cls._size, cls._alignment
-        self._deep = [f for f in cls._fields.values() if f.kind.is_deep]
-        self.is_deep = bool(self._deep) or cls._validate is not Struct._validate
+        fields = cls._fields.values()
+        readers = {k: v for field in fields for k, v in field.readers().items()}
+        bases = (array_type(c_char, self.size),)
+        self._memory: Any = type(cls.__name__, bases, {"__slots__": (), **readers})
+        self.allocate = allocator(self._memory, self.alignment)
+        self.setters = {field.name: field.open(cls.__name__) for field in fields}
+        tags = {field.tag[0] for field in fields if field.tag}
+        self.tags = [f.name for f in fields if f.offset in tags and not f.tag]
+
+        deep = [field for field in fields if field.kind.is_deep]
+        self._always = [field for field in deep if not field.tag]
+        self._cases: dict[int, dict[int, list[Field[Any, Any]]]] = {}
+        """The other deep fields, by their tag's offset and then by its value."""
+        for field in deep:
+            for value in field.tag[1:]:
+                cases = self._cases.setdefault(field.tag[0], {})
+                cases.setdefault(value, []).append(field)
+        self._validates = cls._validate is not Struct._validate
+        self.is_deep = bool(deep) or self._validates
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         source = self._cls._check(value, name)
         block.copy(offset, source._block, source._offset, self.size)
 
     def load(self, block: Block, offset: int) -> Struct:
-        return self._cls._view(block, offset)
+        view = _new(self._cls)
+        view._block, view._offset = block, offset
+        view._data = self._memory.from_address(addressof(block.data) + offset)
+        return view
 
-    def validate(self, block: Block, offset: int, name: str) -> None:
-        for f in self._deep:
-            if f.is_active(block, offset):
-                f.kind.validate(block, offset + f.offset, f"{name}.{f.name}")
-        self.load(block, offset)._validate(name)
+    def _deep(self, block: Block, offset: int) -> list[Field[Any, Any]]:
+        """The deep fields, without the cases of a union that it does not hold."""
+        fields = self._always
+        for at, cases in self._cases.items():
+            fields = fields + cases.get(INT32.load(block, offset + at), [])
+        return fields
 
-    def settle(self, block: Block, offset: int) -> None:
-        for f in self._deep:
-            if f.is_active(block, offset):
-                f.kind.settle(block, offset + f.offset)
-
-
-class Counted(Kind):
-    """A pointer to an array whose length lies `distance` bytes from the pointer.
-
-    Without a `count`, it points to one element, or is None. An `output` is an array
-    that the driver provides, and its count is a field that the caller sets.
-    """
-
-    size = 8
-    is_deep = True
-
-    def __init__(
-        self,
-        element: Any,
-        count: Integer | None = None,
-        distance: int = 0,
-        *,
-        output: bool = False,
-    ) -> None:
-        self._element, self._count, self._distance = element, count, distance
-        self._is_output = output
-
-    def _length(self, block: Block, offset: int) -> int:
-        count = self._count
-        return count.load(block, offset + self._distance) if count else 1
-
-    def _cells(self, block: Block, offset: int) -> Cells | None:
-        referent = block.referent(offset, ADDRESS.load(block, offset))
-        return referent.value if referent else None
-
-    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        if self._is_output:
-            raise AttributeError(f"`{name}` is set by the driver")
-        if self._count is None:
-            value = () if value is None else (value,)
-        self._put(block, offset, Cells.holding(self._element, value, name))
-
-    def _put(self, block: Block, offset: int, cells: Cells) -> None:
-        address = cells.address if cells.length else 0
-        point(block, offset, Referent(address, cells, block=cells))
-        if self._count:
-            self._count.store(block, offset + self._distance, cells.length, "count")
-
-    def load(self, block: Block, offset: int) -> Any:
-        cells = self._cells(block, offset)
-        items = cells.kind.load(cells, 0) if cells else ()
-        return items if self._count else next(iter(items), None)
-
-    def validate(self, block: Block, offset: int, name: str) -> None:
-        cells = self._cells(block, offset)
-        if self._is_output:
-            return
-        if cells is None and ADDRESS.load(block, offset):
-            raise ValueError(f"`{name}` was not set, though its union's tag says so")
-        have, needed = cells.length if cells else 0, self._length(block, offset)
-        if self._count and have != needed:
-            raise ValueError(f"`{name}` must have {needed} items like its peers")
-        if cells:
-            cells.kind.validate(cells, 0, name)
+    def validate(
+        self, block: Block, offset: int, name: str, view: Struct | None = None
+    ) -> tuple[Condition, ...]:
+        conditions: tuple[Condition, ...] = ()
+        for f in self._deep(block, offset) if self._cases else self._always:
+            conditions += f.kind.validate(block, offset + f.offset, f"{name}.{f.name}")
+        if self._validates:
+            view = self.load(block, offset) if view is None else view
+            if condition := view._validate(name):
+                conditions += (condition,)
+        return conditions
 
     def settle(self, block: Block, offset: int) -> None:
-        address = ADDRESS.load(block, offset)
-        if address and self._cells(block, offset) is None:
-            length = self._length(block, offset)
-            cells = Cells.at(self._element, address, length, block.source)
-            cells.kind.settle(cells, 0)
-            self._put(block, offset, cells)
+        for f in self._deep(block, offset) if self._cases else self._always:
+            f.kind.settle(block, offset + f.offset)
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        if self.alignment > NATURAL_ALIGNMENT:
+            return super()._pack(items, name, lives)
+        ready, parts = self._cls._ready, []
+        for item in items:
+            parts.append(ready(item, name, lives))
+        return b"".join(parts), items
+
+
+def updatable(packed: Any) -> Any:
+    """A copy of an array from `pack`, for the driver to write to."""
+    if isinstance(packed, bytes):
+        return array_type(c_char, len(packed)).from_buffer_copy(packed)
+    return packed and packed.data
+
+
+def hand_back(packed: Any, structs: Sequence[Struct]) -> None:
+    """Gives the driver's changes to the structs that an array was made of."""
+    for number, each in enumerate(structs):
+        each._data.raw = packed[number * each._size : (number + 1) * each._size]
+        each._block.proof = None

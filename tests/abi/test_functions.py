@@ -24,6 +24,7 @@ from abi.surface import (
     function_of,
     role_name,
 )
+from cu import _ready
 from cu._prototypes import PROTOTYPES
 from genlib.declarations import CType, Shape
 
@@ -80,6 +81,34 @@ def test_direct_call_has_the_widths_of_its_declaration():
         assert symbol == function.symbol
         widths = [parameter.type.size for parameter in function.parameters]
         assert list(map(struct.calcsize, letters)) == widths, name
+
+
+@pytest.mark.parametrize("name", [n for n in AVAILABLE if n in PROTOTYPES])
+def test_only_a_32_bit_integer_is_left_to_ctypes_as_an_int(recorder, monkeypatch, name):
+    """ctypes would cut a wider one short, or leave rubbish in its upper half."""
+    case, function, seen = Case(name), getattr(_ready, name), []
+
+    def watched(*arguments):
+        seen.append([isinstance(each, int) for each in arguments])
+        return function(*arguments)
+
+    monkeypatch.setattr(_ready, name, watched)
+    assert_round_trip(recorder, case, case.call)
+    wanted = [parameter.type.size <= 4 for parameter in case.c.parameters]
+    assert all(each == wanted for each in seen)
+
+
+def takes_default_stream(name):
+    wrapper = API.wrappers.get(name)
+    return wrapper and wrapper.is_direct and wrapper.queue == "stream"
+
+
+@pytest.mark.parametrize("name", list(filter(takes_default_stream, AVAILABLE)))
+def test_stream_that_is_none_arrives_as_the_legacy_one(recorder, name):
+    case = Case(name)
+    (c_name,) = (role.c_name for role in case.roles.values() if role.name == "stream")
+    case.given["stream"], case.arrives[c_name] = None, word(1, 8)
+    assert_round_trip(recorder, case, case.call)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -6,14 +6,13 @@ from __future__ import annotations
 from operator import index as as_int
 from typing import TYPE_CHECKING
 
-from .. import _driver as driver
+from .. import _driver as driver, _ready as ready
 from .._enums import ProcessState
 from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handles import CheckpointOperationHandle
 from .._kinds import INT32
 from .._lazy import import_on_use
-from .._uses import Uses
 
 if TYPE_CHECKING:
     from .. import _structs
@@ -73,14 +72,11 @@ def checkpoint_process_lock(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CHECKPOINT.html
     """
     try:
+        pid = INT32._check(pid, "pid")
         raw_args = (
-            None
-            if args is None
-            else driver.CUcheckpointLockArgs(
-                _ptr=_structs.CheckpointLockArgs._address_of(args, "args")
-            )
+            None if args is None else _structs.CheckpointLockArgs._ready(args, "args")
         )
-        (status,) = driver.cuCheckpointProcessLock(as_int(pid), raw_args)
+        status = ready.cuCheckpointProcessLock(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessLock", pid=(pid, INT32)) from None
     if status:
@@ -99,14 +95,13 @@ def checkpoint_process_checkpoint(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CHECKPOINT.html
     """
     try:
+        pid = INT32._check(pid, "pid")
         raw_args = (
             None
             if args is None
-            else driver.CUcheckpointCheckpointArgs(
-                _ptr=_structs.CheckpointCheckpointArgs._address_of(args, "args")
-            )
+            else _structs.CheckpointCheckpointArgs._ready(args, "args")
         )
-        (status,) = driver.cuCheckpointProcessCheckpoint(as_int(pid), raw_args)
+        status = ready.cuCheckpointProcessCheckpoint(pid, raw_args)
     except Exception as cause:
         raise explain(
             cause, "cuCheckpointProcessCheckpoint", pid=(pid, INT32)
@@ -125,17 +120,14 @@ def checkpoint_process_restore(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CHECKPOINT.html
     """
-    uses = Uses()
     try:
-        INT32._check(pid, "pid")
+        pid = INT32._check(pid, "pid")
         raw_args = (
             None
             if args is None
-            else driver.CUcheckpointRestoreArgs(
-                _ptr=uses.struct(_structs.CheckpointRestoreArgs, args, "args")
-            )
+            else _structs.CheckpointRestoreArgs._ready(args, "args")
         )
-        (status,) = driver.cuCheckpointProcessRestore(as_int(pid), raw_args)
+        status = ready.cuCheckpointProcessRestore(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessRestore", pid=(pid, INT32)) from None
     if status:
@@ -175,14 +167,11 @@ def checkpoint_process_unlock(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CHECKPOINT.html
     """
     try:
+        pid = INT32._check(pid, "pid")
         raw_args = (
-            None
-            if args is None
-            else driver.CUcheckpointUnlockArgs(
-                _ptr=_structs.CheckpointUnlockArgs._address_of(args, "args")
-            )
+            None if args is None else _structs.CheckpointUnlockArgs._ready(args, "args")
         )
-        (status,) = driver.cuCheckpointProcessUnlock(as_int(pid), raw_args)
+        status = ready.cuCheckpointProcessUnlock(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessUnlock", pid=(pid, INT32)) from None
     if status:

@@ -5,12 +5,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .. import _driver as driver, _ready as ready
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
-from .._kinds import UINT64
+from .._kinds import KINDS, UINT64
 from .._lazy import import_on_use
 
 if TYPE_CHECKING:
@@ -31,16 +30,15 @@ def device_get_fabric_cluster_uuid(device: Device) -> _structs.Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        uuid = _structs.Uuid._blank()
-        status = direct.cuDeviceGetFabricClusterUuid(uuid._block.data, device._device)
+        uuid = _structs.Uuid()
+        status = ready.cuDeviceGetFabricClusterUuid(uuid._data, int(device._device))
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetFabricClusterUuid", device=(device, Device)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetFabricClusterUuid")
-    result: _structs.Uuid = uuid
-    return result
+    return uuid
 
 
 def device_get_clique_count(device: Device) -> int:
@@ -73,11 +71,11 @@ def device_get_clique_info(device: Device) -> list[_structs.CliqueInfo]:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        clique_info = Cells(_structs.CliqueInfo, device_get_clique_count(device))
-        count = Cell.of(UINT64, clique_info.length, "count")
-        status = direct.cuDeviceGetCliqueInfo(clique_info, count, device._device)
+        clique_info = KINDS[_structs.CliqueInfo].cells(device_get_clique_count(device))
+        count = UINT64.cell(len(clique_info))
+        status = ready.cuDeviceGetCliqueInfo(clique_info, count, int(device._device))
     except Exception as cause:
         raise explain(cause, "cuDeviceGetCliqueInfo", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetCliqueInfo")
-    return clique_info.items(count.get())
+    return KINDS[_structs.CliqueInfo].read_all(clique_info, count[0])

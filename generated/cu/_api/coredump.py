@@ -6,14 +6,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, TYPE_CHECKING, overload
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, kind_for
+from .. import _ready as ready
+from .._attribute_values import kind_for
 from .._enums import CoredumpGenerationFlags, CoredumpSettings
 from .._error import driver_error
 from .._explain import explain
 from .._handles import CoredumpCallbackHandle, Device
-from .._kinds import UINT64
+from .._kinds import ADDRESS, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._release import reclaim
 from .._uses import Uses
 
@@ -58,18 +59,18 @@ def coredump_get_attribute(attribute: CoredumpSettings) -> Any:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_cell = Cell(
-            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
-            spare=True,
+        value_kind = kind_for(
+            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
         )
-        status = direct.cuCoredumpGetAttribute(
-            attribute, value_cell, value_cell.size_cell()
+        value_cell = value_kind.cell()
+        status = ready.cuCoredumpGetAttribute(
+            attribute, value_cell, UINT64.cell(value_kind.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpGetAttribute") from None
     if status:
         raise driver_error(status, "cuCoredumpGetAttribute")
-    return value_cell.get()
+    return value_kind.read(value_cell)
 
 
 @overload
@@ -102,18 +103,18 @@ def coredump_get_attribute_global(attribute: CoredumpSettings) -> Any:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_cell = Cell(
-            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
-            spare=True,
+        value_kind = kind_for(
+            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
         )
-        status = direct.cuCoredumpGetAttributeGlobal(
-            attribute, value_cell, value_cell.size_cell()
+        value_cell = value_kind.cell()
+        status = ready.cuCoredumpGetAttributeGlobal(
+            attribute, value_cell, UINT64.cell(value_kind.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpGetAttributeGlobal") from None
     if status:
         raise driver_error(status, "cuCoredumpGetAttributeGlobal")
-    return value_cell.get()
+    return value_kind.read(value_cell)
 
 
 @overload
@@ -148,14 +149,12 @@ def coredump_set_attribute(attribute: Any, value: Any) -> None:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_cell = Cell.of(
-            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
-            value,
-            "value",
-            spare=True,
+        value_kind = kind_for(
+            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
         )
-        status = direct.cuCoredumpSetAttribute(
-            attribute, value_cell, value_cell.size_cell()
+        value_cell = value_kind.holding(value, "value")
+        status = ready.cuCoredumpSetAttribute(
+            attribute, value_cell, UINT64.cell(value_kind.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpSetAttribute") from None
@@ -193,14 +192,12 @@ def coredump_set_attribute_global(attribute: Any, value: Any) -> None:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_cell = Cell.of(
-            kind_for(_attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"),
-            value,
-            "value",
-            spare=True,
+        value_kind = kind_for(
+            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
         )
-        status = direct.cuCoredumpSetAttributeGlobal(
-            attribute, value_cell, value_cell.size_cell()
+        value_cell = value_kind.holding(value, "value")
+        status = ready.cuCoredumpSetAttributeGlobal(
+            attribute, value_cell, UINT64.cell(value_kind.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpSetAttributeGlobal") from None
@@ -223,8 +220,8 @@ def coredump_register_start_callback(
         raw_callback = uses.callback(
             _structs.COREDUMP_STATUS_CALLBACK, callback, "callback"
         )
-        handle = Cell(UINT64)
-        status = direct.cuCoredumpRegisterStartCallback(raw_callback, None, handle)
+        handle = UINT64.cell()
+        status = ready.cuCoredumpRegisterStartCallback(word(raw_callback), None, handle)
     except Exception as cause:
         raise explain(cause, "cuCoredumpRegisterStartCallback") from None
     if status:
@@ -232,7 +229,7 @@ def coredump_register_start_callback(
             return coredump_register_start_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterStartCallback")
     return CoredumpCallbackHandle._own(
-        handle.get(), "cuCoredumpDeregisterStartCallback", keep=uses.lives
+        handle[0], "cuCoredumpDeregisterStartCallback", keep=uses.lives
     )
 
 
@@ -251,8 +248,10 @@ def coredump_register_complete_callback(
         raw_callback = uses.callback(
             _structs.COREDUMP_STATUS_CALLBACK, callback, "callback"
         )
-        handle = Cell(UINT64)
-        status = direct.cuCoredumpRegisterCompleteCallback(raw_callback, None, handle)
+        handle = UINT64.cell()
+        status = ready.cuCoredumpRegisterCompleteCallback(
+            word(raw_callback), None, handle
+        )
     except Exception as cause:
         raise explain(cause, "cuCoredumpRegisterCompleteCallback") from None
     if status:
@@ -260,7 +259,7 @@ def coredump_register_complete_callback(
             return coredump_register_complete_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterCompleteCallback")
     return CoredumpCallbackHandle._own(
-        handle.get(), "cuCoredumpDeregisterCompleteCallback", keep=uses.lives
+        handle[0], "cuCoredumpDeregisterCompleteCallback", keep=uses.lives
     )
 
 
@@ -296,13 +295,11 @@ def get_export_table(export_table_id: _structs.Uuid) -> int:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__COREDUMP.html
     """
     try:
-        raw_export_table_id = driver.CUuuid(
-            _ptr=_structs.Uuid._address_of(export_table_id, "export_table_id")
-        )
-        status, export_table = driver.cuGetExportTable(raw_export_table_id)
+        raw_export_table_id = _structs.Uuid._ready(export_table_id, "export_table_id")
+        export_table = ADDRESS.cell()
+        status = ready.cuGetExportTable(export_table, raw_export_table_id)
     except Exception as cause:
         raise explain(cause, "cuGetExportTable") from None
     if status:
         raise driver_error(status, "cuGetExportTable")
-    result: int = export_table
-    return result
+    return export_table[0]

@@ -6,7 +6,8 @@ from __future__ import annotations
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import CtxFlags, ExecAffinityType, FuncCache, Limit
 from .._error import driver_error
 from .._explain import OrNone, explain, newer_value
@@ -14,7 +15,6 @@ from .._handles import Ctx, Device, Event
 from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._release import poll, reclaim, waiting
-from .._struct import new_tuple
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -46,14 +46,13 @@ def ctx_create(
         raw_params = (
             None
             if params is None
-            else driver.CUctxCreateParams(
-                _ptr=uses.struct(_structs.CtxCreateParams, params, "params")
-            )
+            else _structs.CtxCreateParams._ready(params, "params", uses.lives)
         )
         if flags.__class__ is not CtxFlags and flags != 0:
             flags = CtxFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        status, ctx = driver.cuCtxCreate(raw_params, flags, device._device)
+        ctx = UINT64.cell()
+        status = ready.cuCtxCreate(ctx, raw_params, as_int(flags), int(device._device))
     except Exception as cause:
         raise explain(
             cause, "cuCtxCreate", flags=(flags, UINT32), device=(device, Device)
@@ -62,7 +61,7 @@ def ctx_create(
         if reclaim(status):
             return ctx_create(device, params=params, flags=flags)
         raise driver_error(status, "cuCtxCreate")
-    return Ctx._own(ctx, "cuCtxDestroy", keep=uses.lives)
+    return Ctx._own(ctx[0], "cuCtxDestroy", keep=uses.lives)
 
 
 def ctx_destroy(ctx: Ctx) -> None:
@@ -409,14 +408,13 @@ def ctx_get_exec_affinity(type: ExecAffinityType) -> _structs.ExecAffinityParam:
     try:
         if type.__class__ is not ExecAffinityType:
             type = ExecAffinityType._check(type, "type")
-        exec_affinity = _structs.ExecAffinityParam._blank()
-        status = direct.cuCtxGetExecAffinity(exec_affinity._block.data, type)
+        exec_affinity = _structs.ExecAffinityParam()
+        status = ready.cuCtxGetExecAffinity(exec_affinity._data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetExecAffinity") from None
     if status:
         raise driver_error(status, "cuCtxGetExecAffinity")
-    result: _structs.ExecAffinityParam = exec_affinity
-    return result
+    return exec_affinity
 
 
 def ctx_record_event(ctx: Ctx, event: Event) -> None:

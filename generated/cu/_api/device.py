@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import (
     ArrayFormat,
     AtomicOperation,
@@ -21,9 +21,8 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemoryPool
-from .._kinds import ADDRESS, Bytes, Characters, Converted, INT32, UINT32
+from .._kinds import ADDRESS, Converted, INT32, KINDS, UINT32, characters, text_in
 from .._lazy import import_on_use
-from .._struct import new_tuple
 
 if TYPE_CHECKING:
     from .. import _structs
@@ -78,14 +77,13 @@ def device_get_name(device: Device) -> str:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        name = Cell(Characters(256))
-        status = direct.cuDeviceGetName(name, 256, device._device)
+        name = characters(256)
+        status = ready.cuDeviceGetName(name, 256, int(device._device))
     except Exception as cause:
         raise explain(cause, "cuDeviceGetName", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetName")
-    result: str = name.get()
-    return result
+    return text_in(name)
 
 
 def device_get_uuid(device: Device) -> _structs.Uuid:
@@ -97,14 +95,13 @@ def device_get_uuid(device: Device) -> _structs.Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        uuid = _structs.Uuid._blank()
-        status = direct.cuDeviceGetUuid(uuid._block.data, device._device)
+        uuid = _structs.Uuid()
+        status = ready.cuDeviceGetUuid(uuid._data, int(device._device))
     except Exception as cause:
         raise explain(cause, "cuDeviceGetUuid", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetUuid")
-    result: _structs.Uuid = uuid
-    return result
+    return uuid
 
 
 class DeviceGetLuidResult(NamedTuple):
@@ -124,14 +121,14 @@ def device_get_luid(device: Device) -> DeviceGetLuidResult:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        luid = Cell(Bytes(8))
-        device_node_mask = Cell(UINT32)
-        status = direct.cuDeviceGetLuid(luid, device_node_mask, device._device)
+        luid = characters(8)
+        device_node_mask = UINT32.cell()
+        status = ready.cuDeviceGetLuid(luid, device_node_mask, int(device._device))
     except Exception as cause:
         raise explain(cause, "cuDeviceGetLuid", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetLuid")
-    return new_tuple(DeviceGetLuidResult, (luid.get(), device_node_mask.get()))
+    return new_tuple(DeviceGetLuidResult, (luid.raw, device_node_mask[0]))
 
 
 def device_total_mem(device: Device) -> int:
@@ -214,15 +211,14 @@ def device_get_host_atomic_capabilities(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        operations_cells = Cells.holding(AtomicOperation, operations, "operations")
-        capabilities = Cells(
-            Converted(AtomicOperationCapability, UINT32), operations_cells.length
+        raw_operations, operations_items = KINDS[AtomicOperation].pack(
+            operations, "operations"
         )
-        status = direct.cuDeviceGetHostAtomicCapabilities(
-            capabilities,
-            operations_cells.or_null(),
-            operations_cells.length,
-            device._device,
+        capabilities = Converted(AtomicOperationCapability, UINT32).cells(
+            len(operations_items)
+        )
+        status = ready.cuDeviceGetHostAtomicCapabilities(
+            capabilities, raw_operations, len(operations_items), int(device._device)
         )
     except Exception as cause:
         raise explain(
@@ -230,7 +226,9 @@ def device_get_host_atomic_capabilities(
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetHostAtomicCapabilities")
-    return capabilities.items()
+    return Converted(AtomicOperationCapability, UINT32).read_all(
+        capabilities, len(capabilities)
+    )
 
 
 def device_get_nv_sci_sync_attributes(

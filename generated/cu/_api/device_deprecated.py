@@ -5,13 +5,13 @@ from __future__ import annotations
 
 from typing import NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
 from .._lazy import import_on_use
-from .._struct import new_tuple
 
 if TYPE_CHECKING:
     from .. import _structs
@@ -36,14 +36,13 @@ def device_get_properties(device: Device) -> _structs.Devprop:
     if "cuDeviceGetProperties" not in warned:
         warn_of("cuDeviceGetProperties")
     try:
-        prop = _structs.Devprop._blank()
-        status = direct.cuDeviceGetProperties(prop._block.data, device._device)
+        prop = _structs.Devprop()
+        status = ready.cuDeviceGetProperties(prop._data, int(device._device))
     except Exception as cause:
         raise explain(cause, "cuDeviceGetProperties", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetProperties")
-    result: _structs.Devprop = prop
-    return result
+    return prop
 
 
 class DeviceComputeCapabilityResult(NamedTuple):

@@ -6,13 +6,13 @@ from __future__ import annotations
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
-from .. import _direct as direct
-from .._cells import Cell
+from .. import _ready as ready
+from .._block import new_tuple
 from .._enums import DriverProcAddressFlags, DriverProcAddressQueryResult
 from .._error import driver_error
 from .._explain import explain
 from .._kinds import ADDRESS, INT32, TEXT, UINT64
-from .._struct import new_tuple
+from .._ready import word
 
 
 class GetProcAddressResult(NamedTuple):
@@ -33,17 +33,17 @@ def get_proc_address(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DRIVER__ENTRY__POINT.html
     """
     try:
-        INT32._check(cuda_version, "cuda_version")
+        cuda_version = INT32._check(cuda_version, "cuda_version")
         if flags.__class__ is not DriverProcAddressFlags and flags != 0:
             flags = DriverProcAddressFlags._check(flags, "flags")
         UINT64._check(flags, "flags")
-        address = Cell(ADDRESS)
-        symbol_status = Cell(DriverProcAddressQueryResult)
-        status = direct.cuGetProcAddress(
+        address = ADDRESS.cell()
+        symbol_status = INT32.cell()
+        status = ready.cuGetProcAddress(
             TEXT._check(symbol, "symbol"),
             address,
-            as_int(cuda_version),
-            flags,
+            cuda_version,
+            word(as_int(flags)),
             symbol_status,
         )
     except Exception as cause:
@@ -55,4 +55,7 @@ def get_proc_address(
         ) from None
     if status:
         raise driver_error(status, "cuGetProcAddress")
-    return new_tuple(GetProcAddressResult, (address.get(), symbol_status.get()))
+    return new_tuple(
+        GetProcAddressResult,
+        (address[0], DriverProcAddressQueryResult._of[symbol_status[0]]),
+    )

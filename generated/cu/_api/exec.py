@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from operator import index as as_int
 from typing import NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import (
     FuncCache,
     FunctionAttribute,
@@ -20,7 +21,7 @@ from .._handles import Function, Module, Stream
 from .._kernel_arguments import KernelArgument, arguments_for
 from .._kinds import INT32, UINT32, UINT64
 from .._lazy import import_on_use
-from .._struct import new_tuple
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -249,26 +250,26 @@ def launch_kernel(
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
-        UINT32._check(grid_dim_x, "grid_dim_x")
-        UINT32._check(grid_dim_y, "grid_dim_y")
-        UINT32._check(grid_dim_z, "grid_dim_z")
-        UINT32._check(block_dim_x, "block_dim_x")
-        UINT32._check(block_dim_y, "block_dim_y")
-        UINT32._check(block_dim_z, "block_dim_z")
-        UINT32._check(shared_mem_bytes, "shared_mem_bytes")
+        grid_dim_x = UINT32._check(grid_dim_x, "grid_dim_x")
+        grid_dim_y = UINT32._check(grid_dim_y, "grid_dim_y")
+        grid_dim_z = UINT32._check(grid_dim_z, "grid_dim_z")
+        block_dim_x = UINT32._check(block_dim_x, "block_dim_x")
+        block_dim_y = UINT32._check(block_dim_y, "block_dim_y")
+        block_dim_z = UINT32._check(block_dim_z, "block_dim_z")
+        shared_mem_bytes = UINT32._check(shared_mem_bytes, "shared_mem_bytes")
         kernel_params_table = arguments_for(
             function, kernel_params, "kernel_params", uses
         )
         with uses.on(stream, "cuLaunchKernel"):
             (status,) = driver.cuLaunchKernel(
                 raw_function,
-                as_int(grid_dim_x),
-                as_int(grid_dim_y),
-                as_int(grid_dim_z),
-                as_int(block_dim_x),
-                as_int(block_dim_y),
-                as_int(block_dim_z),
-                as_int(shared_mem_bytes),
+                grid_dim_x,
+                grid_dim_y,
+                grid_dim_z,
+                block_dim_x,
+                block_dim_y,
+                block_dim_z,
+                shared_mem_bytes,
                 uses.stream,
                 kernel_params_table.address,
                 0,
@@ -308,17 +309,18 @@ def launch_kernel_ex(
     """
     uses = Uses()
     try:
-        raw_config = driver.CUlaunchConfig(
-            _ptr=uses.struct(_structs.LaunchConfig, config, "config")
-        )
+        raw_config = _structs.LaunchConfig._updatable(config, "config", uses.lives)
         raw_function = uses.handle(function._function)
         source = function._life
         kernel_params_table = arguments_for(
             function, kernel_params, "kernel_params", uses
         )
         with uses.on(config.stream, "cuLaunchKernelEx"):
-            (status,) = driver.cuLaunchKernelEx(
-                raw_config, raw_function, kernel_params_table.address, 0
+            status = ready.cuLaunchKernelEx(
+                raw_config,
+                word(int(raw_function)),
+                word(kernel_params_table.address),
+                None,
             )
     except Exception as cause:
         raise explain(
@@ -356,26 +358,26 @@ def launch_cooperative_kernel(
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
-        UINT32._check(grid_dim_x, "grid_dim_x")
-        UINT32._check(grid_dim_y, "grid_dim_y")
-        UINT32._check(grid_dim_z, "grid_dim_z")
-        UINT32._check(block_dim_x, "block_dim_x")
-        UINT32._check(block_dim_y, "block_dim_y")
-        UINT32._check(block_dim_z, "block_dim_z")
-        UINT32._check(shared_mem_bytes, "shared_mem_bytes")
+        grid_dim_x = UINT32._check(grid_dim_x, "grid_dim_x")
+        grid_dim_y = UINT32._check(grid_dim_y, "grid_dim_y")
+        grid_dim_z = UINT32._check(grid_dim_z, "grid_dim_z")
+        block_dim_x = UINT32._check(block_dim_x, "block_dim_x")
+        block_dim_y = UINT32._check(block_dim_y, "block_dim_y")
+        block_dim_z = UINT32._check(block_dim_z, "block_dim_z")
+        shared_mem_bytes = UINT32._check(shared_mem_bytes, "shared_mem_bytes")
         kernel_params_table = arguments_for(
             function, kernel_params, "kernel_params", uses
         )
         with uses.on(stream, "cuLaunchCooperativeKernel"):
             (status,) = driver.cuLaunchCooperativeKernel(
                 raw_function,
-                as_int(grid_dim_x),
-                as_int(grid_dim_y),
-                as_int(grid_dim_z),
-                as_int(block_dim_x),
-                as_int(block_dim_y),
-                as_int(block_dim_z),
-                as_int(shared_mem_bytes),
+                grid_dim_x,
+                grid_dim_y,
+                grid_dim_z,
+                block_dim_x,
+                block_dim_y,
+                block_dim_z,
+                shared_mem_bytes,
                 uses.stream,
                 kernel_params_table.address,
             )
@@ -409,7 +411,9 @@ def launch_host_func(stream: Stream | None, callback: Callable[[], object]) -> N
     try:
         raw_callback = uses.callback(_structs.HOST_FN_CALLBACK, callback, "callback")
         with uses.on(stream, "cuLaunchHostFunc"):
-            status = direct.cuLaunchHostFunc(uses.stream, raw_callback, None)
+            status = ready.cuLaunchHostFunc(
+                word(int(uses.stream)), word(raw_callback), None
+            )
     except Exception as cause:
         raise explain(
             cause, "cuLaunchHostFunc", stream=(stream, OrNone(Stream))
@@ -436,8 +440,8 @@ def launch_host_func_v2(
             sync_mode = HostTaskSyncMode._check(sync_mode, "sync_mode")
         UINT32._check(sync_mode, "sync_mode")
         with uses.on(stream, "cuLaunchHostFunc_v2"):
-            status = direct.cuLaunchHostFunc_v2(
-                uses.stream, raw_callback, None, sync_mode
+            status = ready.cuLaunchHostFunc_v2(
+                word(int(uses.stream)), word(raw_callback), None, as_int(sync_mode)
             )
     except Exception as cause:
         raise explain(

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Literal, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cells
+from .. import _driver as driver, _ready as ready
 from .._deprecation import deprecated, warn_of, warned
 from .._enums import MultiDeviceLaunchFlags, SharedConfig
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handle import lock_of
 from .._handles import Function, Stream, TexRef
-from .._kinds import FLOAT, INT32, UINT32
+from .._kinds import FLOAT, INT32, KINDS, UINT32
 from .._lazy import import_on_use
 from .._spans import HostMemory
 from .._uses import Uses
@@ -183,10 +182,10 @@ def param_setv(function: Function, offset: int, data: HostMemory) -> None:
         warn_of("cuParamSetv")
     uses = Uses()
     try:
-        INT32._check(offset, "offset")
+        offset = INT32._check(offset, "offset")
         data_span = uses.host(data, "data")
         (status,) = driver.cuParamSetv(
-            function._function, as_int(offset), data_span.address, data_span.size
+            function._function, offset, data_span.address, data_span.size
         )
     except Exception as cause:
         raise explain(
@@ -311,18 +310,15 @@ def launch_cooperative_kernel_multi_device(
     """
     if "cuLaunchCooperativeKernelMultiDevice" not in warned:
         warn_of("cuLaunchCooperativeKernelMultiDevice")
-    uses = Uses()
     try:
-        launch_params_list_cells = uses.block(
-            Cells.holding(
-                _structs.LaunchParams, launch_params_list, "launch_params_list"
-            )
-        )
+        raw_launch_params_list, launch_params_list_items = KINDS[
+            _structs.LaunchParams
+        ].pack(launch_params_list, "launch_params_list")
         if flags.__class__ is not MultiDeviceLaunchFlags and flags != 0:
             flags = MultiDeviceLaunchFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        status = direct.cuLaunchCooperativeKernelMultiDevice(
-            launch_params_list_cells.or_null(), launch_params_list_cells.length, flags
+        status = ready.cuLaunchCooperativeKernelMultiDevice(
+            raw_launch_params_list, len(launch_params_list_items), as_int(flags)
         )
     except Exception as cause:
         raise explain(

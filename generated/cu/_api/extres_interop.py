@@ -6,8 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cells
+from .. import _ready as ready
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import (
@@ -17,7 +16,9 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
+from .._kinds import KINDS, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -40,19 +41,17 @@ def import_external_memory(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
-    uses = Uses()
     try:
-        raw_mem_handle_desc = driver.CUDA_EXTERNAL_MEMORY_HANDLE_DESC(
-            _ptr=uses.struct(
-                _structs.ExternalMemoryHandleDesc, mem_handle_desc, "mem_handle_desc"
-            )
+        raw_mem_handle_desc = _structs.ExternalMemoryHandleDesc._ready(
+            mem_handle_desc, "mem_handle_desc"
         )
-        status, ext_mem = driver.cuImportExternalMemory(raw_mem_handle_desc)
+        ext_mem = UINT64.cell()
+        status = ready.cuImportExternalMemory(ext_mem, raw_mem_handle_desc)
     except Exception as cause:
         raise explain(cause, "cuImportExternalMemory") from None
     if status:
         raise driver_error(status, "cuImportExternalMemory")
-    return ExternalMemory._own(ext_mem, "cuDestroyExternalMemory", keep=uses.lives)
+    return ExternalMemory._own(ext_mem[0], "cuDestroyExternalMemory")
 
 
 def external_memory_get_mapped_buffer(
@@ -69,13 +68,12 @@ def external_memory_get_mapped_buffer(
     uses = Uses()
     try:
         raw_ext_mem = uses.handle(ext_mem._external_memory)
-        raw_buffer_desc = driver.CUDA_EXTERNAL_MEMORY_BUFFER_DESC(
-            _ptr=_structs.ExternalMemoryBufferDesc._address_of(
-                buffer_desc, "buffer_desc"
-            )
+        raw_buffer_desc = _structs.ExternalMemoryBufferDesc._ready(
+            buffer_desc, "buffer_desc"
         )
-        status, ptr = driver.cuExternalMemoryGetMappedBuffer(
-            raw_ext_mem, raw_buffer_desc
+        ptr = UINT64.cell()
+        status = ready.cuExternalMemoryGetMappedBuffer(
+            ptr, word(int(raw_ext_mem)), raw_buffer_desc
         )
     except Exception as cause:
         raise explain(
@@ -83,7 +81,7 @@ def external_memory_get_mapped_buffer(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedBuffer")
-    return DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(buffer_desc.size)
+    return DevicePtr._own(ptr[0], "cuMemFree", keep=uses.lives)._sized(buffer_desc.size)
 
 
 def external_memory_get_mapped_mipmapped_array(
@@ -100,13 +98,12 @@ def external_memory_get_mapped_mipmapped_array(
     uses = Uses()
     try:
         raw_ext_mem = uses.handle(ext_mem._external_memory)
-        raw_mipmap_desc = driver.CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC(
-            _ptr=_structs.ExternalMemoryMipmappedArrayDesc._address_of(
-                mipmap_desc, "mipmap_desc"
-            )
+        raw_mipmap_desc = _structs.ExternalMemoryMipmappedArrayDesc._ready(
+            mipmap_desc, "mipmap_desc"
         )
-        status, mipmap = driver.cuExternalMemoryGetMappedMipmappedArray(
-            raw_ext_mem, raw_mipmap_desc
+        mipmap = UINT64.cell()
+        status = ready.cuExternalMemoryGetMappedMipmappedArray(
+            mipmap, word(int(raw_ext_mem)), raw_mipmap_desc
         )
     except Exception as cause:
         raise explain(
@@ -116,7 +113,7 @@ def external_memory_get_mapped_mipmapped_array(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedMipmappedArray")
-    return MipmappedArray._own(mipmap, "cuMipmappedArrayDestroy", keep=uses.lives)
+    return MipmappedArray._own(mipmap[0], "cuMipmappedArrayDestroy", keep=uses.lives)
 
 
 def destroy_external_memory(ext_mem: ExternalMemory) -> None:
@@ -141,17 +138,16 @@ def import_external_semaphore(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
     try:
-        raw_sem_handle_desc = driver.CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC(
-            _ptr=_structs.ExternalSemaphoreHandleDesc._address_of(
-                sem_handle_desc, "sem_handle_desc"
-            )
+        raw_sem_handle_desc = _structs.ExternalSemaphoreHandleDesc._ready(
+            sem_handle_desc, "sem_handle_desc"
         )
-        status, ext_sem = driver.cuImportExternalSemaphore(raw_sem_handle_desc)
+        ext_sem = UINT64.cell()
+        status = ready.cuImportExternalSemaphore(ext_sem, raw_sem_handle_desc)
     except Exception as cause:
         raise explain(cause, "cuImportExternalSemaphore") from None
     if status:
         raise driver_error(status, "cuImportExternalSemaphore")
-    return ExternalSemaphore._own(ext_sem, "cuDestroyExternalSemaphore")
+    return ExternalSemaphore._own(ext_sem[0], "cuDestroyExternalSemaphore")
 
 
 def signal_external_semaphores_async(
@@ -169,21 +165,18 @@ def signal_external_semaphores_async(
     """
     uses = Uses()
     try:
-        ext_sem_array_cells = uses.block(
-            Cells.holding(ExternalSemaphore, ext_sem_array, "ext_sem_array")
+        raw_ext_sem_array, ext_sem_array_items = KINDS[ExternalSemaphore].pack(
+            ext_sem_array, "ext_sem_array", lives=uses.lives
         )
-        params_array_cells = Cells.holding(
-            _structs.ExternalSemaphoreSignalParams,
-            params_array,
-            "params_array",
-            ext_sem_array_cells.length,
-        )
+        raw_params_array, _params_array_items = KINDS[
+            _structs.ExternalSemaphoreSignalParams
+        ].pack(params_array, "params_array", len(ext_sem_array_items))
         with uses.on(stream, "cuSignalExternalSemaphoresAsync"):
-            status = direct.cuSignalExternalSemaphoresAsync(
-                ext_sem_array_cells.or_null(),
-                params_array_cells.or_null(),
-                ext_sem_array_cells.length,
-                uses.stream,
+            status = ready.cuSignalExternalSemaphoresAsync(
+                raw_ext_sem_array,
+                raw_params_array,
+                len(ext_sem_array_items),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -208,21 +201,18 @@ def wait_external_semaphores_async(
     """
     uses = Uses()
     try:
-        ext_sem_array_cells = uses.block(
-            Cells.holding(ExternalSemaphore, ext_sem_array, "ext_sem_array")
+        raw_ext_sem_array, ext_sem_array_items = KINDS[ExternalSemaphore].pack(
+            ext_sem_array, "ext_sem_array", lives=uses.lives
         )
-        params_array_cells = Cells.holding(
-            _structs.ExternalSemaphoreWaitParams,
-            params_array,
-            "params_array",
-            ext_sem_array_cells.length,
-        )
+        raw_params_array, _params_array_items = KINDS[
+            _structs.ExternalSemaphoreWaitParams
+        ].pack(params_array, "params_array", len(ext_sem_array_items))
         with uses.on(stream, "cuWaitExternalSemaphoresAsync"):
-            status = direct.cuWaitExternalSemaphoresAsync(
-                ext_sem_array_cells.or_null(),
-                params_array_cells.or_null(),
-                ext_sem_array_cells.length,
-                uses.stream,
+            status = ready.cuWaitExternalSemaphoresAsync(
+                raw_ext_sem_array,
+                raw_params_array,
+                len(ext_sem_array_items),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(

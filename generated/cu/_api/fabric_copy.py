@@ -4,16 +4,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import index as as_int
 from typing import TYPE_CHECKING
 
-from .. import _direct as direct
-from .._cells import Cells
+from .. import _ready as ready
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Stream
-from .._kinds import UINT64
+from .._kinds import KINDS, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -40,16 +39,16 @@ def fabric_cpy_batch_async(
     """
     uses = Uses()
     try:
-        op_list_cells = uses.block(
-            Cells.holding(_structs.FabricCopyBatchOp, op_list, "op_list")
+        raw_op_list, op_list_items = KINDS[_structs.FabricCopyBatchOp].pack(
+            op_list, "op_list", lives=uses.lives
         )
-        UINT64._check(flags, "flags")
+        flags = UINT64._check(flags, "flags")
         with uses.on(stream, "cuFabricCpyBatchAsync"):
-            status = direct.cuFabricCpyBatchAsync(
-                op_list_cells.length,
-                op_list_cells.or_null(),
-                as_int(flags),
-                uses.stream,
+            status = ready.cuFabricCpyBatchAsync(
+                word(len(op_list_items)),
+                raw_op_list,
+                word(flags),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(

@@ -8,8 +8,9 @@ from operator import index as as_int
 from os import PathLike
 from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import kind_for
+from .._block import new_tuple
 from .._enums import (
     ClusterSchedulingPolicy,
     ConditionalHandleFlags,
@@ -39,11 +40,11 @@ from .._handles import (
     Stream,
     UserObject,
 )
-from .._kinds import TEXT, UINT32, UINT64
+from .._kinds import KINDS, TEXT, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
-from .._struct import new_tuple
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -91,25 +92,28 @@ def graph_add_kernel_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.KernelNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_node_params = _structs.KernelNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddKernelNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddKernelNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddKernelNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddKernelNode")
-        source.keep(("cuGraphAddKernelNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddKernelNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
@@ -122,10 +126,11 @@ def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            node_params = _structs.KernelNodeParams._blank()
-            status = direct.cuGraphKernelNodeGetParams(
-                node._graph_node, node_params._block.data
+            node_params = _structs.KernelNodeParams()
+            status = ready.cuGraphKernelNodeGetParams(
+                word(int(raw_node)), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -149,12 +154,13 @@ def graph_kernel_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
-                _ptr=uses.struct(_structs.KernelNodeParams, node_params, "node_params")
+            raw_node = node._graph_node
+            raw_node_params = _structs.KernelNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphKernelNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphKernelNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -182,18 +188,23 @@ def graph_add_memcpy_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_copy_params = uses.struct(_structs.Memcpy3D, copy_params, "copy_params")
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_copy_params = _structs.Memcpy3D._ready(
+                copy_params, "copy_params", uses.lives
+            )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddMemcpyNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddMemcpyNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_copy_params,
-                raw_ctx,
+                word(int(raw_ctx)),
             )
         except Exception as cause:
             raise explain(
@@ -201,8 +212,8 @@ def graph_add_memcpy_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemcpyNode")
-        source.keep(("cuGraphAddMemcpyNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddMemcpyNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
@@ -215,10 +226,11 @@ def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            node_params = _structs.Memcpy3D._blank()
-            status = direct.cuGraphMemcpyNodeGetParams(
-                node._graph_node, node_params._block.data
+            node_params = _structs.Memcpy3D()
+            status = ready.cuGraphMemcpyNodeGetParams(
+                word(int(raw_node)), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -242,12 +254,13 @@ def graph_memcpy_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_MEMCPY3D(
-                _ptr=uses.struct(_structs.Memcpy3D, node_params, "node_params")
+            raw_node = node._graph_node
+            raw_node_params = _structs.Memcpy3D._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphMemcpyNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphMemcpyNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -276,20 +289,23 @@ def graph_add_memset_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_memset_params = uses.struct(
-                _structs.MemsetNodeParams, memset_params, "memset_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_memset_params = _structs.MemsetNodeParams._ready(
+                memset_params, "memset_params", uses.lives
             )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddMemsetNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddMemsetNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_memset_params,
-                raw_ctx,
+                word(int(raw_ctx)),
             )
         except Exception as cause:
             raise explain(
@@ -297,8 +313,8 @@ def graph_add_memset_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemsetNode")
-        source.keep(("cuGraphAddMemsetNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddMemsetNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
@@ -311,10 +327,11 @@ def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            node_params = _structs.MemsetNodeParams._blank()
-            status = direct.cuGraphMemsetNodeGetParams(
-                node._graph_node, node_params._block.data
+            node_params = _structs.MemsetNodeParams()
+            status = ready.cuGraphMemsetNodeGetParams(
+                word(int(raw_node)), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -338,12 +355,13 @@ def graph_memset_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_MEMSET_NODE_PARAMS(
-                _ptr=uses.struct(_structs.MemsetNodeParams, node_params, "node_params")
+            raw_node = node._graph_node
+            raw_node_params = _structs.MemsetNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphMemsetNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphMemsetNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -371,25 +389,28 @@ def graph_add_host_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.HostNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_node_params = _structs.HostNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddHostNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddHostNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddHostNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddHostNode")
-        source.keep(("cuGraphAddHostNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddHostNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
@@ -402,10 +423,11 @@ def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            node_params = _structs.HostNodeParams._blank()
-            status = direct.cuGraphHostNodeGetParams(
-                node._graph_node, node_params._block.data
+            node_params = _structs.HostNodeParams()
+            status = ready.cuGraphHostNodeGetParams(
+                word(int(raw_node)), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -429,12 +451,13 @@ def graph_host_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
-                _ptr=uses.struct(_structs.HostNodeParams, node_params, "node_params")
+            raw_node = node._graph_node
+            raw_node_params = _structs.HostNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphHostNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphHostNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -458,16 +481,19 @@ def graph_add_child_graph_node(
     with lock_of(graph), lock_of(child_graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
             raw_child_graph = uses.handle(child_graph._graph)
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddChildGraphNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddChildGraphNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
-                raw_child_graph,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
+                word(int(raw_child_graph)),
             )
         except Exception as cause:
             raise explain(
@@ -478,8 +504,8 @@ def graph_add_child_graph_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddChildGraphNode")
-        source.keep(("cuGraphAddChildGraphNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddChildGraphNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_child_graph_node_get_graph(node: GraphNode) -> Graph:
@@ -514,20 +540,23 @@ def graph_add_empty_node(
     """
     with lock_of(graph):
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddEmptyNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddEmptyNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddEmptyNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddEmptyNode")
-        return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_add_event_record_node(
@@ -544,16 +573,19 @@ def graph_add_event_record_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
             raw_event = uses.handle(event._event)
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddEventRecordNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddEventRecordNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
-                raw_event,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
+                word(int(raw_event)),
             )
         except Exception as cause:
             raise explain(
@@ -564,8 +596,8 @@ def graph_add_event_record_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddEventRecordNode")
-        source.keep(("cuGraphAddEventRecordNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddEventRecordNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_event_record_node_get_event(node: GraphNode) -> Event:
@@ -630,16 +662,19 @@ def graph_add_event_wait_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
             raw_event = uses.handle(event._event)
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddEventWaitNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddEventWaitNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
-                raw_event,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
+                word(int(raw_event)),
             )
         except Exception as cause:
             raise explain(
@@ -650,8 +685,8 @@ def graph_add_event_wait_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddEventWaitNode")
-        source.keep(("cuGraphAddEventWaitNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddEventWaitNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_event_wait_node_get_event(node: GraphNode) -> Event:
@@ -716,17 +751,20 @@ def graph_add_external_semaphores_signal_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.ExtSemSignalNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_node_params = _structs.ExtSemSignalNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddExternalSemaphoresSignalNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddExternalSemaphoresSignalNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
@@ -736,9 +774,9 @@ def graph_add_external_semaphores_signal_node(
         if status:
             raise driver_error(status, "cuGraphAddExternalSemaphoresSignalNode")
         source.keep(
-            ("cuGraphAddExternalSemaphoresSignalNode", graph_node.get()), uses.lives
+            ("cuGraphAddExternalSemaphoresSignalNode", graph_node[0]), uses.lives
         )
-        return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_external_semaphores_signal_node_get_params(
@@ -753,10 +791,11 @@ def graph_external_semaphores_signal_node_get_params(
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            params = _structs.ExtSemSignalNodeParams._blank()
-            status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
-                node._graph_node, params._block.data
+            params = _structs.ExtSemSignalNodeParams()
+            status = ready.cuGraphExternalSemaphoresSignalNodeGetParams(
+                word(int(raw_node)), params._data
             )
         except Exception as cause:
             raise explain(
@@ -782,14 +821,13 @@ def graph_external_semaphores_signal_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.ExtSemSignalNodeParams, node_params, "node_params"
-                )
+            raw_node = node._graph_node
+            raw_node_params = _structs.ExtSemSignalNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphExternalSemaphoresSignalNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphExternalSemaphoresSignalNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -821,17 +859,20 @@ def graph_add_external_semaphores_wait_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.ExtSemWaitNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_node_params = _structs.ExtSemWaitNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddExternalSemaphoresWaitNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddExternalSemaphoresWaitNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
@@ -840,10 +881,8 @@ def graph_add_external_semaphores_wait_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddExternalSemaphoresWaitNode")
-        source.keep(
-            ("cuGraphAddExternalSemaphoresWaitNode", graph_node.get()), uses.lives
-        )
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddExternalSemaphoresWaitNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_external_semaphores_wait_node_get_params(
@@ -858,10 +897,11 @@ def graph_external_semaphores_wait_node_get_params(
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            params = _structs.ExtSemWaitNodeParams._blank()
-            status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
-                node._graph_node, params._block.data
+            params = _structs.ExtSemWaitNodeParams()
+            status = ready.cuGraphExternalSemaphoresWaitNodeGetParams(
+                word(int(raw_node)), params._data
             )
         except Exception as cause:
             raise explain(
@@ -887,14 +927,13 @@ def graph_external_semaphores_wait_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.ExtSemWaitNodeParams, node_params, "node_params"
-                )
+            raw_node = node._graph_node
+            raw_node_params = _structs.ExtSemWaitNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphExternalSemaphoresWaitNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphExternalSemaphoresWaitNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -926,17 +965,20 @@ def graph_add_batch_mem_op_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.BatchMemOpNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_node_params = _structs.BatchMemOpNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddBatchMemOpNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddBatchMemOpNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
@@ -945,8 +987,8 @@ def graph_add_batch_mem_op_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddBatchMemOpNode")
-        source.keep(("cuGraphAddBatchMemOpNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddBatchMemOpNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_batch_mem_op_node_get_params(
@@ -961,10 +1003,11 @@ def graph_batch_mem_op_node_get_params(
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            node_params = _structs.BatchMemOpNodeParams._blank()
-            status = direct.cuGraphBatchMemOpNodeGetParams(
-                node._graph_node, node_params._block.data
+            node_params = _structs.BatchMemOpNodeParams()
+            status = ready.cuGraphBatchMemOpNodeGetParams(
+                word(int(raw_node)), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -988,14 +1031,13 @@ def graph_batch_mem_op_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.BatchMemOpNodeParams, node_params, "node_params"
-                )
+            raw_node = node._graph_node
+            raw_node_params = _structs.BatchMemOpNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphBatchMemOpNodeSetParams(
-                node._graph_node, raw_node_params
+            status = ready.cuGraphBatchMemOpNodeSetParams(
+                word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1019,14 +1061,14 @@ def graph_exec_batch_mem_op_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.BatchMemOpNodeParams, node_params, "node_params"
-                )
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_node_params = _structs.BatchMemOpNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph_exec._life
-            (status,) = driver.cuGraphExecBatchMemOpNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_node_params
+            status = ready.cuGraphExecBatchMemOpNodeSetParams(
+                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1057,17 +1099,20 @@ def graph_add_mem_alloc_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.MemAllocNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
+            raw_node_params = _structs.MemAllocNodeParams._updatable(
+                node_params, "node_params", uses.lives
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddMemAllocNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddMemAllocNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
@@ -1076,9 +1121,9 @@ def graph_add_mem_alloc_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemAllocNode")
-        source.keep(("cuGraphAddMemAllocNode", graph_node.get()), uses.lives)
+        source.keep(("cuGraphAddMemAllocNode", graph_node[0]), uses.lives)
         node_params._received(source)
-        return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_mem_alloc_node_get_params(node: GraphNode) -> _structs.MemAllocNodeParams:
@@ -1091,10 +1136,11 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> _structs.MemAllocNodePar
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            params = _structs.MemAllocNodeParams._blank()
-            status = direct.cuGraphMemAllocNodeGetParams(
-                node._graph_node, params._block.data
+            params = _structs.MemAllocNodeParams()
+            status = ready.cuGraphMemAllocNodeGetParams(
+                word(int(raw_node)), params._data
             )
         except Exception as cause:
             raise explain(
@@ -1119,17 +1165,20 @@ def graph_add_mem_free_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
             ptr_span = uses.device(ptr, "ptr")
             source = graph._life
             ptr_span.require(0)
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddMemFreeNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddMemFreeNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependencies_cells.length,
-                ptr_span.address,
+                word(int(raw_graph)),
+                raw_dependencies,
+                word(len(dependencies_items)),
+                word(ptr_span.address),
             )
         except Exception as cause:
             raise explain(
@@ -1137,8 +1186,8 @@ def graph_add_mem_free_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemFreeNode")
-        source.keep(("cuGraphAddMemFreeNode", graph_node.get()), uses.lives)
-        return GraphNode._lend(graph_node.get(), source)
+        source.keep(("cuGraphAddMemFreeNode", graph_node[0]), uses.lives)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_mem_free_node_get_params(node: GraphNode) -> DevicePtr:
@@ -1188,12 +1237,12 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
     try:
         if attribute.__class__ is not GraphMemAttribute:
             attribute = GraphMemAttribute._check(attribute, "attribute")
-        value_cell = Cell(
-            kind_for(_attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"),
-            spare=True,
+        value_kind = kind_for(
+            _attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuDeviceGetGraphMemAttribute(
-            device._device, attribute, value_cell
+        value_cell = value_kind.cell()
+        status = ready.cuDeviceGetGraphMemAttribute(
+            int(device._device), attribute, value_cell
         )
     except Exception as cause:
         raise explain(
@@ -1201,7 +1250,7 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetGraphMemAttribute")
-    result: int = value_cell.get()
+    result: int = value_kind.read(value_cell)
     return result
 
 
@@ -1218,14 +1267,12 @@ def device_set_graph_mem_attribute(
     try:
         if attribute.__class__ is not GraphMemAttribute:
             attribute = GraphMemAttribute._check(attribute, "attribute")
-        value_cell = Cell.of(
-            kind_for(_attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"),
-            value,
-            "value",
-            spare=True,
+        value_kind = kind_for(
+            _attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuDeviceSetGraphMemAttribute(
-            device._device, attribute, value_cell
+        value_cell = value_kind.holding(value, "value")
+        status = ready.cuDeviceSetGraphMemAttribute(
+            int(device._device), attribute, value_cell
         )
     except Exception as cause:
         raise explain(
@@ -1415,17 +1462,20 @@ def graph_get_nodes(graph: Graph) -> list[GraphNode]:
     """
     with lock_of(graph):
         try:
+            raw_graph = graph._graph
             source = graph._life
-            num_nodes = Cell(UINT64)
-            if status := direct.cuGraphGetNodes(graph._graph, None, num_nodes):
+            num_nodes = UINT64.cell()
+            if status := ready.cuGraphGetNodes(word(int(raw_graph)), None, num_nodes):
                 raise driver_error(status, "cuGraphGetNodes")
-            nodes = Cells(GraphNode, num_nodes.get(), source)
-            status = direct.cuGraphGetNodes(graph._graph, nodes.or_null(), num_nodes)
+            nodes = KINDS[GraphNode].cells(num_nodes[0])
+            status = ready.cuGraphGetNodes(
+                word(int(raw_graph)), nodes or None, num_nodes
+            )
         except Exception as cause:
             raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphGetNodes")
-        return nodes.items(num_nodes.get())
+        return KINDS[GraphNode].read_all(nodes, num_nodes[0], source)
 
 
 def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
@@ -1438,19 +1488,22 @@ def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
     """
     with lock_of(graph):
         try:
+            raw_graph = graph._graph
             source = graph._life
-            num_root_nodes = Cell(UINT64)
-            if status := direct.cuGraphGetRootNodes(graph._graph, None, num_root_nodes):
+            num_root_nodes = UINT64.cell()
+            if status := ready.cuGraphGetRootNodes(
+                word(int(raw_graph)), None, num_root_nodes
+            ):
                 raise driver_error(status, "cuGraphGetRootNodes")
-            root_nodes = Cells(GraphNode, num_root_nodes.get(), source)
-            status = direct.cuGraphGetRootNodes(
-                graph._graph, root_nodes.or_null(), num_root_nodes
+            root_nodes = KINDS[GraphNode].cells(num_root_nodes[0])
+            status = ready.cuGraphGetRootNodes(
+                word(int(raw_graph)), root_nodes or None, num_root_nodes
             )
         except Exception as cause:
             raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphGetRootNodes")
-        return root_nodes.items(num_root_nodes.get())
+        return KINDS[GraphNode].read_all(root_nodes, num_root_nodes[0], source)
 
 
 class GraphGetEdgesResult(NamedTuple):
@@ -1472,20 +1525,21 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
     """
     with lock_of(graph):
         try:
+            raw_graph = graph._graph
             source = graph._life
-            num_edges = Cell(UINT64)
-            if status := direct.cuGraphGetEdges(
-                graph._graph, None, None, None, num_edges
+            num_edges = UINT64.cell()
+            if status := ready.cuGraphGetEdges(
+                word(int(raw_graph)), None, None, None, num_edges
             ):
                 raise driver_error(status, "cuGraphGetEdges")
-            from_ = Cells(GraphNode, num_edges.get(), source)
-            to = Cells(GraphNode, num_edges.get(), source)
-            edge_data = Cells(_structs.GraphEdgeData, num_edges.get())
-            status = direct.cuGraphGetEdges(
-                graph._graph,
-                from_.or_null(),
-                to.or_null(),
-                edge_data.or_null(),
+            from_ = KINDS[GraphNode].cells(num_edges[0])
+            to = KINDS[GraphNode].cells(num_edges[0])
+            edge_data = KINDS[_structs.GraphEdgeData].cells(num_edges[0])
+            status = ready.cuGraphGetEdges(
+                word(int(raw_graph)),
+                from_ or None,
+                to or None,
+                edge_data or None,
                 num_edges,
             )
         except Exception as cause:
@@ -1495,9 +1549,9 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
         return new_tuple(
             GraphGetEdgesResult,
             (
-                from_.items(num_edges.get()),
-                to.items(num_edges.get()),
-                edge_data.items(num_edges.get()),
+                KINDS[GraphNode].read_all(from_, num_edges[0], source),
+                KINDS[GraphNode].read_all(to, num_edges[0], source),
+                KINDS[_structs.GraphEdgeData].read_all(edge_data, num_edges[0]),
             ),
         )
 
@@ -1520,18 +1574,19 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            num_dependencies = Cell(UINT64)
-            if status := direct.cuGraphNodeGetDependencies(
-                node._graph_node, None, None, num_dependencies
+            num_dependencies = UINT64.cell()
+            if status := ready.cuGraphNodeGetDependencies(
+                word(int(raw_node)), None, None, num_dependencies
             ):
                 raise driver_error(status, "cuGraphNodeGetDependencies")
-            dependencies = Cells(GraphNode, num_dependencies.get(), source)
-            edge_data = Cells(_structs.GraphEdgeData, num_dependencies.get())
-            status = direct.cuGraphNodeGetDependencies(
-                node._graph_node,
-                dependencies.or_null(),
-                edge_data.or_null(),
+            dependencies = KINDS[GraphNode].cells(num_dependencies[0])
+            edge_data = KINDS[_structs.GraphEdgeData].cells(num_dependencies[0])
+            status = ready.cuGraphNodeGetDependencies(
+                word(int(raw_node)),
+                dependencies or None,
+                edge_data or None,
                 num_dependencies,
             )
         except Exception as cause:
@@ -1543,8 +1598,8 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
         return new_tuple(
             GraphNodeGetDependenciesResult,
             (
-                dependencies.items(num_dependencies.get()),
-                edge_data.items(num_dependencies.get()),
+                KINDS[GraphNode].read_all(dependencies, num_dependencies[0], source),
+                KINDS[_structs.GraphEdgeData].read_all(edge_data, num_dependencies[0]),
             ),
         )
 
@@ -1567,18 +1622,19 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            num_dependent_nodes = Cell(UINT64)
-            if status := direct.cuGraphNodeGetDependentNodes(
-                node._graph_node, None, None, num_dependent_nodes
+            num_dependent_nodes = UINT64.cell()
+            if status := ready.cuGraphNodeGetDependentNodes(
+                word(int(raw_node)), None, None, num_dependent_nodes
             ):
                 raise driver_error(status, "cuGraphNodeGetDependentNodes")
-            dependent_nodes = Cells(GraphNode, num_dependent_nodes.get(), source)
-            edge_data = Cells(_structs.GraphEdgeData, num_dependent_nodes.get())
-            status = direct.cuGraphNodeGetDependentNodes(
-                node._graph_node,
-                dependent_nodes.or_null(),
-                edge_data.or_null(),
+            dependent_nodes = KINDS[GraphNode].cells(num_dependent_nodes[0])
+            edge_data = KINDS[_structs.GraphEdgeData].cells(num_dependent_nodes[0])
+            status = ready.cuGraphNodeGetDependentNodes(
+                word(int(raw_node)),
+                dependent_nodes or None,
+                edge_data or None,
                 num_dependent_nodes,
             )
         except Exception as cause:
@@ -1590,8 +1646,12 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
         return new_tuple(
             GraphNodeGetDependentNodesResult,
             (
-                dependent_nodes.items(num_dependent_nodes.get()),
-                edge_data.items(num_dependent_nodes.get()),
+                KINDS[GraphNode].read_all(
+                    dependent_nodes, num_dependent_nodes[0], source
+                ),
+                KINDS[_structs.GraphEdgeData].read_all(
+                    edge_data, num_dependent_nodes[0]
+                ),
             ),
         )
 
@@ -1611,21 +1671,22 @@ def graph_add_dependencies(
     """
     with lock_of(graph):
         try:
-            from__cells = Cells.holding(GraphNode, from_, "from_")
-            to_cells = Cells.holding(GraphNode, to, "to", from__cells.length)
-            edge_data_cells = (
-                None
+            raw_graph = graph._graph
+            raw_from_, from__items = KINDS[GraphNode].pack(from_, "from_")
+            raw_to, _to_items = KINDS[GraphNode].pack(to, "to", len(from__items))
+            raw_edge_data, _edge_data_items = (
+                (None, ())
                 if edge_data is None
-                else Cells.holding(
-                    _structs.GraphEdgeData, edge_data, "edge_data", from__cells.length
+                else KINDS[_structs.GraphEdgeData].pack(
+                    edge_data, "edge_data", len(from__items)
                 )
             )
-            status = direct.cuGraphAddDependencies(
-                graph._graph,
-                from__cells.or_null(),
-                to_cells.or_null(),
-                edge_data_cells,
-                from__cells.length,
+            status = ready.cuGraphAddDependencies(
+                word(int(raw_graph)),
+                raw_from_,
+                raw_to,
+                raw_edge_data,
+                word(len(from__items)),
             )
         except Exception as cause:
             raise explain(
@@ -1650,21 +1711,22 @@ def graph_remove_dependencies(
     """
     with lock_of(graph):
         try:
-            from__cells = Cells.holding(GraphNode, from_, "from_")
-            to_cells = Cells.holding(GraphNode, to, "to", from__cells.length)
-            edge_data_cells = (
-                None
+            raw_graph = graph._graph
+            raw_from_, from__items = KINDS[GraphNode].pack(from_, "from_")
+            raw_to, _to_items = KINDS[GraphNode].pack(to, "to", len(from__items))
+            raw_edge_data, _edge_data_items = (
+                (None, ())
                 if edge_data is None
-                else Cells.holding(
-                    _structs.GraphEdgeData, edge_data, "edge_data", from__cells.length
+                else KINDS[_structs.GraphEdgeData].pack(
+                    edge_data, "edge_data", len(from__items)
                 )
             )
-            status = direct.cuGraphRemoveDependencies(
-                graph._graph,
-                from__cells.or_null(),
-                to_cells.or_null(),
-                edge_data_cells,
-                from__cells.length,
+            status = ready.cuGraphRemoveDependencies(
+                word(int(raw_graph)),
+                raw_from_,
+                raw_to,
+                raw_edge_data,
+                word(len(from__items)),
             )
         except Exception as cause:
             raise explain(
@@ -1730,12 +1792,13 @@ def graph_instantiate_with_params(
         uses = Uses()
         try:
             raw_graph = uses.handle(graph._graph)
-            raw_params = driver.CUDA_GRAPH_INSTANTIATE_PARAMS(
-                _ptr=uses.struct(_structs.GraphInstantiateParams, params, "params")
+            raw_params = _structs.GraphInstantiateParams._updatable(
+                params, "params", uses.lives
             )
             source = graph._life
-            status, graph_exec = driver.cuGraphInstantiateWithParams(
-                raw_graph, raw_params
+            graph_exec = UINT64.cell()
+            status = ready.cuGraphInstantiateWithParams(
+                graph_exec, word(int(raw_graph)), raw_params
             )
         except Exception as cause:
             raise explain(
@@ -1744,7 +1807,7 @@ def graph_instantiate_with_params(
         if status:
             raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
         params._received(source)
-        return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
+        return GraphExec._own(graph_exec[0], "cuGraphExecDestroy", keep=uses.lives)
 
 
 def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
@@ -1780,12 +1843,14 @@ def graph_exec_kernel_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_KERNEL_NODE_PARAMS(
-                _ptr=uses.struct(_structs.KernelNodeParams, node_params, "node_params")
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_node_params = _structs.KernelNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph_exec._life
-            (status,) = driver.cuGraphExecKernelNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_node_params
+            status = ready.cuGraphExecKernelNodeSetParams(
+                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1812,13 +1877,18 @@ def graph_exec_memcpy_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_copy_params = driver.CUDA_MEMCPY3D(
-                _ptr=uses.struct(_structs.Memcpy3D, copy_params, "copy_params")
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_copy_params = _structs.Memcpy3D._ready(
+                copy_params, "copy_params", uses.lives
             )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph_exec._life
-            (status,) = driver.cuGraphExecMemcpyNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_copy_params, raw_ctx
+            status = ready.cuGraphExecMemcpyNodeSetParams(
+                word(int(raw_graph_exec)),
+                word(int(raw_node)),
+                raw_copy_params,
+                word(int(raw_ctx)),
             )
         except Exception as cause:
             raise explain(
@@ -1849,15 +1919,18 @@ def graph_exec_memset_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_memset_params = driver.CUDA_MEMSET_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.MemsetNodeParams, memset_params, "memset_params"
-                )
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_memset_params = _structs.MemsetNodeParams._ready(
+                memset_params, "memset_params", uses.lives
             )
             raw_ctx = uses.handle(ctx._ctx)
             source = graph_exec._life
-            (status,) = driver.cuGraphExecMemsetNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_memset_params, raw_ctx
+            status = ready.cuGraphExecMemsetNodeSetParams(
+                word(int(raw_graph_exec)),
+                word(int(raw_node)),
+                raw_memset_params,
+                word(int(raw_ctx)),
             )
         except Exception as cause:
             raise explain(
@@ -1885,12 +1958,14 @@ def graph_exec_host_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_HOST_NODE_PARAMS(
-                _ptr=uses.struct(_structs.HostNodeParams, node_params, "node_params")
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_node_params = _structs.HostNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph_exec._life
-            (status,) = driver.cuGraphExecHostNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_node_params
+            status = ready.cuGraphExecHostNodeSetParams(
+                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2011,14 +2086,14 @@ def graph_exec_external_semaphores_signal_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_EXT_SEM_SIGNAL_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.ExtSemSignalNodeParams, node_params, "node_params"
-                )
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_node_params = _structs.ExtSemSignalNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph_exec._life
-            (status,) = driver.cuGraphExecExternalSemaphoresSignalNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_node_params
+            status = ready.cuGraphExecExternalSemaphoresSignalNodeSetParams(
+                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2050,14 +2125,14 @@ def graph_exec_external_semaphores_wait_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUDA_EXT_SEM_WAIT_NODE_PARAMS(
-                _ptr=uses.struct(
-                    _structs.ExtSemWaitNodeParams, node_params, "node_params"
-                )
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_node_params = _structs.ExtSemWaitNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph_exec._life
-            (status,) = driver.cuGraphExecExternalSemaphoresWaitNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_node_params
+            status = ready.cuGraphExecExternalSemaphoresWaitNodeSetParams(
+                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2205,11 +2280,12 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
     with lock_of(graph_exec), lock_of(graph):
         uses = Uses()
         try:
+            raw_graph_exec = graph_exec._graph_exec
             raw_graph = uses.handle(graph._graph)
             source = graph_exec._life
-            result_info = _structs.GraphExecUpdateResultInfo._blank()
-            status = direct.cuGraphExecUpdate(
-                graph_exec._graph_exec, raw_graph, result_info._block.data
+            result_info = _structs.GraphExecUpdateResultInfo()
+            status = ready.cuGraphExecUpdate(
+                word(int(raw_graph_exec)), word(int(raw_graph)), result_info._data
             )
         except Exception as cause:
             raise explain(
@@ -2324,16 +2400,16 @@ def graph_kernel_node_get_attribute(
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             if attribute.__class__ is not LaunchAttributeId:
                 attribute = LaunchAttributeId._check(attribute, "attribute")
             source = node._life
-            value_cell = Cell(
-                kind_for(_attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
-                source,
-                spare=True,
+            value_kind = kind_for(
+                _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
             )
-            status = direct.cuGraphKernelNodeGetAttribute(
-                node._graph_node, attribute, value_cell
+            value_cell = value_kind.cell()
+            status = ready.cuGraphKernelNodeGetAttribute(
+                word(int(raw_node)), attribute, value_cell
             )
         except Exception as cause:
             raise explain(
@@ -2341,7 +2417,7 @@ def graph_kernel_node_get_attribute(
             ) from None
         if status:
             raise driver_error(status, "cuGraphKernelNodeGetAttribute")
-        return value_cell.get()
+        return value_kind.read(value_cell, source)
 
 
 @overload
@@ -2441,21 +2517,16 @@ def graph_kernel_node_set_attribute(
     with lock_of(node):
         uses = Uses()
         try:
+            raw_node = node._graph_node
             if attribute.__class__ is not LaunchAttributeId:
                 attribute = LaunchAttributeId._check(attribute, "attribute")
-            value_cell = uses.block(
-                Cell.of(
-                    kind_for(
-                        _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
-                    ),
-                    value,
-                    "value",
-                    spare=True,
-                )
+            value_kind = kind_for(
+                _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
             )
+            value_cell = value_kind.holding(value, "value", uses.lives)
             source = node._life
-            status = direct.cuGraphKernelNodeSetAttribute(
-                node._graph_node, attribute, value_cell
+            status = ready.cuGraphKernelNodeSetAttribute(
+                word(int(raw_node)), attribute, value_cell
             )
         except Exception as cause:
             raise explain(
@@ -2612,37 +2683,37 @@ def graph_add_node(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.GraphNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
             )
-            dependency_data_cells = (
-                None
+            raw_node_params = _structs.GraphNodeParams._updatable(
+                node_params, "node_params", uses.lives
+            )
+            raw_dependency_data, _dependency_data_items = (
+                (None, ())
                 if dependency_data is None
-                else Cells.holding(
-                    _structs.GraphEdgeData,
-                    dependency_data,
-                    "dependency_data",
-                    dependencies_cells.length,
+                else KINDS[_structs.GraphEdgeData].pack(
+                    dependency_data, "dependency_data", len(dependencies_items)
                 )
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddNode(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddNode(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependency_data_cells,
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                raw_dependency_data,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddNode")
-        source.keep(("cuGraphAddNode", graph_node.get()), uses.lives)
+        source.keep(("cuGraphAddNode", graph_node[0]), uses.lives)
         node_params._received(source)
-        return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_add_node_v3(
@@ -2663,37 +2734,37 @@ def graph_add_node_v3(
     with lock_of(graph):
         uses = Uses()
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
-            raw_node_params = uses.struct(
-                _structs.GraphNodeParams, node_params, "node_params"
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
             )
-            dependency_data_cells = (
-                None
+            raw_node_params = _structs.GraphNodeParams._updatable(
+                node_params, "node_params", uses.lives
+            )
+            raw_dependency_data, _dependency_data_items = (
+                (None, ())
                 if dependency_data is None
-                else Cells.holding(
-                    _structs.GraphEdgeData,
-                    dependency_data,
-                    "dependency_data",
-                    dependencies_cells.length,
+                else KINDS[_structs.GraphEdgeData].pack(
+                    dependency_data, "dependency_data", len(dependencies_items)
                 )
             )
             source = graph._life
-            graph_node = Cell(UINT64)
-            status = direct.cuGraphAddNode_v3(
+            graph_node = UINT64.cell()
+            status = ready.cuGraphAddNode_v3(
                 graph_node,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependency_data_cells,
-                dependencies_cells.length,
+                word(int(raw_graph)),
+                raw_dependencies,
+                raw_dependency_data,
+                word(len(dependencies_items)),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddNode_v3", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddNode_v3")
-        source.keep(("cuGraphAddNode_v3", graph_node.get()), uses.lives)
+        source.keep(("cuGraphAddNode_v3", graph_node[0]), uses.lives)
         node_params._received(source)
-        return GraphNode._lend(graph_node.get(), source)
+        return GraphNode._lend(graph_node[0], source)
 
 
 def graph_node_set_params(
@@ -2709,11 +2780,12 @@ def graph_node_set_params(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUgraphNodeParams(
-                _ptr=uses.struct(_structs.GraphNodeParams, node_params, "node_params")
+            raw_node = node._graph_node
+            raw_node_params = _structs.GraphNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphNodeSetParams(node._graph_node, raw_node_params)
+            status = ready.cuGraphNodeSetParams(word(int(raw_node)), raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams", node=(node, GraphNode)
@@ -2736,13 +2808,12 @@ def graph_node_set_params_v2(
     with lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUgraphNodeParams(
-                _ptr=uses.struct(_structs.GraphNodeParams, node_params, "node_params")
+            raw_node = node._graph_node
+            raw_node_params = _structs.GraphNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = node._life
-            (status,) = driver.cuGraphNodeSetParams_v2(
-                node._graph_node, raw_node_params
-            )
+            status = ready.cuGraphNodeSetParams_v2(word(int(raw_node)), raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams_v2", node=(node, GraphNode)
@@ -2762,11 +2833,10 @@ def graph_node_get_params(node: GraphNode) -> _structs.GraphNodeParams:
     """
     with lock_of(node):
         try:
+            raw_node = node._graph_node
             source = node._life
-            node_params = _structs.GraphNodeParams._blank()
-            status = direct.cuGraphNodeGetParams(
-                node._graph_node, node_params._block.data
-            )
+            node_params = _structs.GraphNodeParams()
+            status = ready.cuGraphNodeGetParams(word(int(raw_node)), node_params._data)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeGetParams", node=(node, GraphNode)
@@ -2789,12 +2859,14 @@ def graph_exec_node_set_params(
     with lock_of(graph_exec), lock_of(node):
         uses = Uses()
         try:
-            raw_node_params = driver.CUgraphNodeParams(
-                _ptr=uses.struct(_structs.GraphNodeParams, node_params, "node_params")
+            raw_graph_exec = graph_exec._graph_exec
+            raw_node = node._graph_node
+            raw_node_params = _structs.GraphNodeParams._ready(
+                node_params, "node_params", uses.lives
             )
             source = graph_exec._life
-            (status,) = driver.cuGraphExecNodeSetParams(
-                graph_exec._graph_exec, node._graph_node, raw_node_params
+            status = ready.cuGraphExecNodeSetParams(
+                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
             )
         except Exception as cause:
             raise explain(

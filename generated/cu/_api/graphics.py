@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cells
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import GraphicsMapResourceFlags
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Array, DevicePtr, GraphicsResource, MipmappedArray, Stream
-from .._kinds import UINT32
-from .._struct import new_tuple
+from .._kinds import KINDS, UINT32
+from .._ready import word
 from .._uses import Uses
 
 
@@ -165,12 +165,12 @@ def graphics_map_resources(
     """
     uses = Uses()
     try:
-        resources_cells = uses.block(
-            Cells.holding(GraphicsResource, resources, "resources")
+        raw_resources, resources_items = KINDS[GraphicsResource].pack(
+            resources, "resources", lives=uses.lives
         )
         with uses.on(stream, "cuGraphicsMapResources"):
-            status = direct.cuGraphicsMapResources(
-                resources_cells.length, resources_cells.or_null(), uses.stream
+            status = ready.cuGraphicsMapResources(
+                len(resources_items), raw_resources, word(int(uses.stream))
             )
     except Exception as cause:
         raise explain(
@@ -193,12 +193,12 @@ def graphics_unmap_resources(
     """
     uses = Uses()
     try:
-        resources_cells = uses.block(
-            Cells.holding(GraphicsResource, resources, "resources")
+        raw_resources, resources_items = KINDS[GraphicsResource].pack(
+            resources, "resources", lives=uses.lives
         )
         with uses.on(stream, "cuGraphicsUnmapResources"):
-            status = direct.cuGraphicsUnmapResources(
-                resources_cells.length, resources_cells.or_null(), uses.stream
+            status = ready.cuGraphicsUnmapResources(
+                len(resources_items), raw_resources, word(int(uses.stream))
             )
     except Exception as cause:
         raise explain(

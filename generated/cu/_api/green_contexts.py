@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import (
     DevResourceType,
     DevSmResourceSplitByCountFlags,
@@ -18,10 +18,11 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Ctx, DevResourceDesc, Device, Event, GreenCtx, Stream
-from .._kinds import INT32, UINT32, UINT64
+from .._kinds import INT32, KINDS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._release import reclaim
-from .._struct import new_tuple
+from .._struct import hand_back, updatable
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -110,18 +111,15 @@ def device_get_dev_resource(
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource._blank()
-        status = direct.cuDeviceGetDevResource(
-            device._device, resource._block.data, type
-        )
+        resource = _structs.DevResource()
+        status = ready.cuDeviceGetDevResource(int(device._device), resource._data, type)
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetDevResource", device=(device, Device)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetDevResource")
-    result: _structs.DevResource = resource
-    return result
+    return resource
 
 
 def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> _structs.DevResource:
@@ -134,16 +132,16 @@ def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> _structs.DevResourc
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
+        raw_ctx = ctx._ctx
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource._blank()
-        status = direct.cuCtxGetDevResource(ctx._ctx, resource._block.data, type)
+        resource = _structs.DevResource()
+        status = ready.cuCtxGetDevResource(word(int(raw_ctx)), resource._data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetDevResource", ctx=(ctx, Ctx)) from None
     if status:
         raise driver_error(status, "cuCtxGetDevResource")
-    result: _structs.DevResource = resource
-    return result
+    return resource
 
 
 def green_ctx_get_dev_resource(
@@ -158,18 +156,18 @@ def green_ctx_get_dev_resource(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
+        raw_ctx = ctx._green_ctx
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource._blank()
-        status = direct.cuGreenCtxGetDevResource(
-            ctx._green_ctx, resource._block.data, type
+        resource = _structs.DevResource()
+        status = ready.cuGreenCtxGetDevResource(
+            word(int(raw_ctx)), resource._data, type
         )
     except Exception as cause:
         raise explain(cause, "cuGreenCtxGetDevResource", ctx=(ctx, GreenCtx)) from None
     if status:
         raise driver_error(status, "cuGreenCtxGetDevResource")
-    result: _structs.DevResource = resource
-    return result
+    return resource
 
 
 class DevSmResourceSplitByCountResult(NamedTuple):
@@ -196,26 +194,27 @@ def dev_sm_resource_split_by_count(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_input = _structs.DevResource._address_of(input, "input")
+        raw_input = _structs.DevResource._ready(input, "input")
         if flags.__class__ is not DevSmResourceSplitByCountFlags and flags != 0:
             flags = DevSmResourceSplitByCountFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        UINT32._check(min_count, "min_count")
-        nb_groups = Cell(UINT32)
-        if status := direct.cuDevSmResourceSplitByCount(
-            None, nb_groups, raw_input, None, flags, as_int(min_count)
+        min_count = UINT32._check(min_count, "min_count")
+        nb_groups = UINT32.cell()
+        if status := ready.cuDevSmResourceSplitByCount(
+            None, nb_groups, raw_input, None, as_int(flags), min_count
         ):
             raise driver_error(status, "cuDevSmResourceSplitByCount")
-        nb_groups.cap(limit, "limit")
-        groups = Cells(_structs.DevResource, nb_groups.get())
-        remainder = _structs.DevResource._blank()
-        status = direct.cuDevSmResourceSplitByCount(
-            groups.or_null(),
+        if limit is not None:
+            nb_groups[0] = min(nb_groups[0], UINT32._check(limit, "limit"))
+        groups = KINDS[_structs.DevResource].cells(nb_groups[0])
+        remainder = _structs.DevResource()
+        status = ready.cuDevSmResourceSplitByCount(
+            groups or None,
             nb_groups,
             raw_input,
-            remainder._block.data,
-            flags,
-            as_int(min_count),
+            remainder._data,
+            as_int(flags),
+            min_count,
         )
     except Exception as cause:
         raise explain(
@@ -227,7 +226,8 @@ def dev_sm_resource_split_by_count(
     if status:
         raise driver_error(status, "cuDevSmResourceSplitByCount")
     return new_tuple(
-        DevSmResourceSplitByCountResult, (groups.items(nb_groups.get()), remainder)
+        DevSmResourceSplitByCountResult,
+        (KINDS[_structs.DevResource].read_all(groups, nb_groups[0]), remainder),
     )
 
 
@@ -254,27 +254,31 @@ def dev_sm_resource_split(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_input = _structs.DevResource._address_of(input, "input")
-        UINT32._check(flags, "flags")
-        group_params_cells = Cells.holding(
-            _structs.DevSmResourceGroupParams, group_params, "group_params"
-        )
-        groups = Cells(_structs.DevResource, group_params_cells.length)
-        remainder = _structs.DevResource._blank()
-        status = direct.cuDevSmResourceSplit(
+        raw_input = _structs.DevResource._ready(input, "input")
+        flags = UINT32._check(flags, "flags")
+        raw_group_params, group_params_items = KINDS[
+            _structs.DevSmResourceGroupParams
+        ].pack(group_params, "group_params")
+        raw_group_params = updatable(raw_group_params)
+        groups = KINDS[_structs.DevResource].cells(len(group_params_items))
+        remainder = _structs.DevResource()
+        status = ready.cuDevSmResourceSplit(
             groups,
-            group_params_cells.length,
+            len(group_params_items),
             raw_input,
-            remainder._block.data,
-            as_int(flags),
-            group_params_cells.or_null(),
+            remainder._data,
+            flags,
+            raw_group_params,
         )
     except Exception as cause:
         raise explain(cause, "cuDevSmResourceSplit", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuDevSmResourceSplit")
-    group_params_cells.update(group_params)
-    return new_tuple(DevSmResourceSplitResult, (groups.items(), remainder))
+    hand_back(raw_group_params, group_params_items)
+    return new_tuple(
+        DevSmResourceSplitResult,
+        (KINDS[_structs.DevResource].read_all(groups, len(groups)), remainder),
+    )
 
 
 def dev_resource_generate_desc(
@@ -289,16 +293,18 @@ def dev_resource_generate_desc(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        resources_cells = Cells.holding(_structs.DevResource, resources, "resources")
-        desc = Cell(UINT64)
-        status = direct.cuDevResourceGenerateDesc(
-            desc, resources_cells.or_null(), resources_cells.length
+        raw_resources, resources_items = KINDS[_structs.DevResource].pack(
+            resources, "resources"
+        )
+        desc = UINT64.cell()
+        status = ready.cuDevResourceGenerateDesc(
+            desc, raw_resources, len(resources_items)
         )
     except Exception as cause:
         raise explain(cause, "cuDevResourceGenerateDesc") from None
     if status:
         raise driver_error(status, "cuDevResourceGenerateDesc")
-    return DevResourceDesc._lend(desc.get())
+    return DevResourceDesc._lend(desc[0])
 
 
 def green_ctx_record_event(ctx: GreenCtx, event: Event) -> None:
@@ -423,11 +429,12 @@ def stream_get_dev_resource(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
+        raw_stream = stream._stream
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource._blank()
-        status = direct.cuStreamGetDevResource(
-            stream._stream, resource._block.data, type
+        resource = _structs.DevResource()
+        status = ready.cuStreamGetDevResource(
+            word(int(raw_stream)), resource._data, type
         )
     except Exception as cause:
         raise explain(
@@ -435,5 +442,4 @@ def stream_get_dev_resource(
         ) from None
     if status:
         raise driver_error(status, "cuStreamGetDevResource")
-    result: _structs.DevResource = resource
-    return result
+    return resource

@@ -8,18 +8,18 @@ from operator import index as as_int
 from os import PathLike
 from typing import NamedTuple
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import FuncCache, FunctionAttribute, LibraryOption
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, DevicePtr, Function, Kernel, Library, Module
 from .._images import checked_image
-from .._kinds import INT32, TEXT, UINT64
+from .._kinds import INT32, KINDS, TEXT, UINT64
 from .._options import JitCall, JitOptionsLike, Options, log_of
+from .._ready import word
 from .._release import reclaim
 from .._spans import HostMemory
-from .._struct import new_tuple
 from .._uses import Uses
 
 
@@ -48,10 +48,10 @@ def library_load_data(
             LibraryOption, library_options, "library_options"
         )
         uses.life(library_options_arrays.life())
-        library = Cell(UINT64)
-        status = direct.cuLibraryLoadData(
+        library = UINT64.cell()
+        status = ready.cuLibraryLoadData(
             library,
-            code_span.address,
+            word(code_span.address),
             jit_options_arrays.keys,
             jit_options_arrays.values,
             jit_options_arrays.length,
@@ -65,7 +65,7 @@ def library_load_data(
         if reclaim(status):
             return library_load_data(code, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadData", log=jit_options_arrays.log)
-    return Library._own(library.get(), "cuLibraryUnload", keep=uses.lives)
+    return Library._own(library[0], "cuLibraryUnload", keep=uses.lives)
 
 
 def library_load_from_file(
@@ -93,8 +93,8 @@ def library_load_from_file(
             LibraryOption, library_options, "library_options"
         )
         uses.life(library_options_arrays.life())
-        library = Cell(UINT64)
-        status = direct.cuLibraryLoadFromFile(
+        library = UINT64.cell()
+        status = ready.cuLibraryLoadFromFile(
             library,
             TEXT._check(file_name, "file_name"),
             jit_options_arrays.keys,
@@ -110,7 +110,7 @@ def library_load_from_file(
         if reclaim(status):
             return library_load_from_file(file_name, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadFromFile", log=jit_options_arrays.log)
-    return Library._own(library.get(), "cuLibraryUnload", keep=uses.lives)
+    return Library._own(library[0], "cuLibraryUnload", keep=uses.lives)
 
 
 def library_unload(library: Library) -> None:
@@ -172,10 +172,11 @@ def library_enumerate_kernels(library: Library) -> list[Kernel]:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
+        raw_library = library._library
         source = library._life
-        kernels = Cells(Kernel, library_get_kernel_count(library), source)
-        status = direct.cuLibraryEnumerateKernels(
-            kernels, kernels.length, library._library
+        kernels = KINDS[Kernel].cells(library_get_kernel_count(library))
+        status = ready.cuLibraryEnumerateKernels(
+            kernels, len(kernels), word(int(raw_library))
         )
     except Exception as cause:
         raise explain(
@@ -183,7 +184,7 @@ def library_enumerate_kernels(library: Library) -> list[Kernel]:
         ) from None
     if status:
         raise driver_error(status, "cuLibraryEnumerateKernels")
-    return kernels.items()
+    return KINDS[Kernel].read_all(kernels, len(kernels), source)
 
 
 def library_get_module(library: Library) -> Module:

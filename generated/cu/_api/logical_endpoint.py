@@ -6,8 +6,9 @@ from __future__ import annotations
 from operator import index as as_int
 from typing import NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import kind_for
+from .._block import new_tuple
 from .._enums import LogicalEndpointIpcHandleType
 from .._error import driver_error
 from .._explain import explain
@@ -15,7 +16,6 @@ from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._spans import DeviceMemory
-from .._struct import new_tuple
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -80,10 +80,9 @@ def logical_endpoint_create(le_id: int, prop: _structs.LogicalEndpointProp) -> N
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
     try:
-        raw_prop = driver.CUlogicalEndpointProp(
-            _ptr=_structs.LogicalEndpointProp._address_of(prop, "prop")
-        )
-        (status,) = driver.cuLogicalEndpointCreate(as_int(le_id), raw_prop)
+        le_id = UINT32._check(le_id, "le_id")
+        raw_prop = _structs.LogicalEndpointProp._ready(prop, "prop")
+        status = ready.cuLogicalEndpointCreate(le_id, raw_prop)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointCreate", le_id=(le_id, UINT32)) from None
     if status:
@@ -148,19 +147,14 @@ def logical_endpoint_bind_addr(
     """
     uses = Uses()
     try:
-        UINT32._check(le_id, "le_id")
-        UINT64._check(offset, "offset")
+        le_id = UINT32._check(le_id, "le_id")
+        offset = UINT64._check(offset, "offset")
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
-        UINT64._check(size, "size")
-        UINT64._check(flags, "flags")
-        ptr_span.require(as_int(size))
+        size = UINT64._check(size, "size")
+        flags = UINT64._check(flags, "flags")
+        ptr_span.require(size)
         (status,) = driver.cuLogicalEndpointBindAddr(
-            as_int(le_id),
-            device._device,
-            as_int(offset),
-            ptr_span.address,
-            as_int(size),
-            as_int(flags),
+            le_id, device._device, offset, ptr_span.address, size, flags
         )
     except Exception as cause:
         raise explain(
@@ -260,25 +254,23 @@ def logical_endpoint_export(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
     try:
-        UINT32._check(le_id, "le_id")
+        le_id = UINT32._check(le_id, "le_id")
         if handle_type.__class__ is not LogicalEndpointIpcHandleType:
             handle_type = LogicalEndpointIpcHandleType._check(
                 handle_type, "handle_type"
             )
-        handle_cell = Cell(
-            kind_for(
-                _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
-                handle_type,
-                "handle_type",
-            ),
-            spare=True,
+        handle_kind = kind_for(
+            _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
+            handle_type,
+            "handle_type",
         )
-        status = direct.cuLogicalEndpointExport(handle_cell, as_int(le_id), handle_type)
+        handle_cell = handle_kind.cell()
+        status = ready.cuLogicalEndpointExport(handle_cell, le_id, handle_type)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointExport", le_id=(le_id, UINT32)) from None
     if status:
         raise driver_error(status, "cuLogicalEndpointExport")
-    result: _structs.LogicalEndpointFabricHandle = handle_cell.get()
+    result: _structs.LogicalEndpointFabricHandle = handle_kind.read(handle_cell)
     return result
 
 
@@ -296,22 +288,18 @@ def logical_endpoint_import(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
     try:
-        UINT32._check(le_id, "le_id")
+        le_id = UINT32._check(le_id, "le_id")
         if handle_type.__class__ is not LogicalEndpointIpcHandleType:
             handle_type = LogicalEndpointIpcHandleType._check(
                 handle_type, "handle_type"
             )
-        handle_cell = Cell.of(
-            kind_for(
-                _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
-                handle_type,
-                "handle_type",
-            ),
-            handle,
-            "handle",
-            spare=True,
+        handle_kind = kind_for(
+            _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
+            handle_type,
+            "handle_type",
         )
-        status = direct.cuLogicalEndpointImport(as_int(le_id), handle_cell, handle_type)
+        handle_cell = handle_kind.holding(handle, "handle")
+        status = ready.cuLogicalEndpointImport(le_id, handle_cell, handle_type)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointImport", le_id=(le_id, UINT32)) from None
     if status:
@@ -338,17 +326,15 @@ def logical_endpoint_get_limits(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
     try:
-        raw_prop = driver.CUlogicalEndpointProp(
-            _ptr=_structs.LogicalEndpointProp._address_of(prop, "prop")
-        )
-        status, bind_alignment, max_size = driver.cuLogicalEndpointGetLimits(raw_prop)
+        raw_prop = _structs.LogicalEndpointProp._ready(prop, "prop")
+        bind_alignment = UINT64.cell()
+        max_size = UINT64.cell()
+        status = ready.cuLogicalEndpointGetLimits(bind_alignment, max_size, raw_prop)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointGetLimits") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointGetLimits")
-    return new_tuple(
-        LogicalEndpointGetLimitsResult, (int(bind_alignment), int(max_size))
-    )
+    return new_tuple(LogicalEndpointGetLimitsResult, (bind_alignment[0], max_size[0]))
 
 
 def logical_endpoint_query(le_id: int, count: int) -> int:

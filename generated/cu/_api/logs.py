@@ -4,19 +4,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from operator import index as as_int
 from os import PathLike
 from typing import NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct
-from .._cells import Cell
+from .. import _ready as ready
+from .._block import new_tuple
 from .._enums import LogLevel
 from .._error import driver_error
 from .._explain import explain
 from .._handles import LogsCallbackHandle
-from .._kinds import Characters, TEXT, UINT32, UINT64
+from .._kinds import TEXT, UINT32, UINT64, characters, text_in
 from .._lazy import import_on_use
-from .._struct import new_tuple
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -41,14 +40,14 @@ def logs_register_callback(
     uses = Uses()
     try:
         raw_callback = uses.callback(_structs.LOGS_CALLBACK, callback, "callback")
-        handle = Cell(UINT64)
-        status = direct.cuLogsRegisterCallback(raw_callback, None, handle)
+        handle = UINT64.cell()
+        status = ready.cuLogsRegisterCallback(word(raw_callback), None, handle)
     except Exception as cause:
         raise explain(cause, "cuLogsRegisterCallback") from None
     if status:
         raise driver_error(status, "cuLogsRegisterCallback")
     return LogsCallbackHandle._own(
-        handle.get(), "cuLogsUnregisterCallback", keep=uses.lives
+        handle[0], "cuLogsUnregisterCallback", keep=uses.lives
     )
 
 
@@ -72,15 +71,14 @@ def logs_current(flags: int = 0) -> int:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGS.html
     """
     try:
-        UINT32._check(flags, "flags")
-        iterator = Cell(UINT32)
-        status = direct.cuLogsCurrent(iterator, as_int(flags))
+        flags = UINT32._check(flags, "flags")
+        iterator = UINT32.cell()
+        status = ready.cuLogsCurrent(iterator, flags)
     except Exception as cause:
         raise explain(cause, "cuLogsCurrent", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuLogsCurrent")
-    result: int = iterator.get()
-    return result
+    return iterator[0]
 
 
 def logs_dump_to_file(
@@ -95,17 +93,17 @@ def logs_dump_to_file(
     """
     try:
         iterator_cell = (
-            None if iterator is None else Cell.of(UINT32, iterator, "iterator")
+            None if iterator is None else UINT32.holding(iterator, "iterator")
         )
-        UINT32._check(flags, "flags")
-        status = direct.cuLogsDumpToFile(
-            iterator_cell, TEXT._check(path_to_file, "path_to_file"), as_int(flags)
+        flags = UINT32._check(flags, "flags")
+        status = ready.cuLogsDumpToFile(
+            iterator_cell, TEXT._check(path_to_file, "path_to_file"), flags
         )
     except Exception as cause:
         raise explain(cause, "cuLogsDumpToFile", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuLogsDumpToFile")
-    result: int | None = iterator_cell.get() if iterator_cell else None
+    result: int | None = UINT32.read(iterator_cell) if iterator_cell else None
     return result
 
 
@@ -128,12 +126,12 @@ def logs_dump_to_memory(
     """
     try:
         iterator_cell = (
-            None if iterator is None else Cell.of(UINT32, iterator, "iterator")
+            None if iterator is None else UINT32.holding(iterator, "iterator")
         )
-        UINT32._check(flags, "flags")
-        text = Cell(Characters(25600))
-        status = direct.cuLogsDumpToMemory(
-            iterator_cell, text, Cell.of(UINT64, 25600, "size"), as_int(flags)
+        flags = UINT32._check(flags, "flags")
+        text = characters(25600)
+        status = ready.cuLogsDumpToMemory(
+            iterator_cell, text, UINT64.cell(25600), flags
         )
     except Exception as cause:
         raise explain(cause, "cuLogsDumpToMemory", flags=(flags, UINT32)) from None
@@ -141,5 +139,5 @@ def logs_dump_to_memory(
         raise driver_error(status, "cuLogsDumpToMemory")
     return new_tuple(
         LogsDumpToMemoryResult,
-        (iterator_cell.get() if iterator_cell else None, text.get()),
+        (UINT32.read(iterator_cell) if iterator_cell else None, text_in(text)),
     )

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Any, Literal, TYPE_CHECKING, overload
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import integer_or, kind_for
 from .._enums import (
     MemAccessFlags,
     MemAllocationHandleType,
@@ -17,10 +17,11 @@ from .._enums import (
     MemPoolAttribute,
 )
 from .._error import driver_error
-from .._explain import OrNone, explain, newer_value, shortage
+from .._explain import OrNone, explain, shortage
 from .._handles import DevicePtr, MemoryPool, Stream
-from .._kinds import UINT64
+from .._kinds import KINDS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._uses import Uses
@@ -67,9 +68,9 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
     """
     uses = Uses()
     try:
-        UINT64._check(nbytes, "nbytes")
+        nbytes = UINT64._check(nbytes, "nbytes")
         with uses.on(stream, "cuMemAllocAsync"):
-            status, ptr = driver.cuMemAllocAsync(as_int(nbytes), uses.stream)
+            status, ptr = driver.cuMemAllocAsync(nbytes, uses.stream)
     except Exception as cause:
         raise explain(
             cause,
@@ -80,13 +81,9 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
     if status:
         if reclaim(status):
             return mem_alloc_async(nbytes, stream)
-        raise driver_error(
-            status, "cuMemAllocAsync", advice=shortage(status, as_int(nbytes))
-        )
+        raise driver_error(status, "cuMemAllocAsync", advice=shortage(status, nbytes))
     return uses.allocated(
-        DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(
-            as_int(nbytes), "device"
-        )
+        DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(nbytes, "device")
     )
 
 
@@ -163,15 +160,14 @@ def mem_pool_set_attribute(pool: MemoryPool, attribute: Any, value: Any) -> None
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
+        raw_pool = pool._memory_pool
         if attribute.__class__ is not MemPoolAttribute:
             attribute = MemPoolAttribute._check(attribute, "attribute")
-        value_cell = Cell.of(
-            kind_for(_attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"),
-            value,
-            "value",
-            spare=True,
+        value_kind = kind_for(
+            _attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuMemPoolSetAttribute(pool._memory_pool, attribute, value_cell)
+        value_cell = value_kind.holding(value, "value")
+        status = ready.cuMemPoolSetAttribute(word(int(raw_pool)), attribute, value_cell)
     except Exception as cause:
         raise explain(cause, "cuMemPoolSetAttribute", pool=(pool, MemoryPool)) from None
     if status:
@@ -225,18 +221,19 @@ def mem_pool_get_attribute(pool: MemoryPool, attribute: MemPoolAttribute) -> Any
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
+        raw_pool = pool._memory_pool
         if attribute.__class__ is not MemPoolAttribute:
             attribute = MemPoolAttribute._check(attribute, "attribute")
-        value_cell = Cell(
-            kind_for(_attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"),
-            spare=True,
+        value_kind = kind_for(
+            _attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuMemPoolGetAttribute(pool._memory_pool, attribute, value_cell)
+        value_cell = value_kind.cell()
+        status = ready.cuMemPoolGetAttribute(word(int(raw_pool)), attribute, value_cell)
     except Exception as cause:
         raise explain(cause, "cuMemPoolGetAttribute", pool=(pool, MemoryPool)) from None
     if status:
         raise driver_error(status, "cuMemPoolGetAttribute")
-    return value_cell.get()
+    return value_kind.read(value_cell)
 
 
 def mem_pool_set_access(
@@ -250,9 +247,10 @@ def mem_pool_set_access(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        map_cells = Cells.holding(_structs.MemAccessDesc, map, "map")
-        status = direct.cuMemPoolSetAccess(
-            pool._memory_pool, map_cells.or_null(), map_cells.length
+        raw_pool = pool._memory_pool
+        raw_map, map_items = KINDS[_structs.MemAccessDesc].pack(map, "map")
+        status = ready.cuMemPoolSetAccess(
+            word(int(raw_pool)), raw_map, word(len(map_items))
         )
     except Exception as cause:
         raise explain(cause, "cuMemPoolSetAccess", pool=(pool, MemoryPool)) from None
@@ -269,19 +267,17 @@ def mem_pool_get_access(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
-        )
-        status, flags = driver.cuMemPoolGetAccess(mem_pool._memory_pool, raw_location)
+        raw_mem_pool = mem_pool._memory_pool
+        raw_location = _structs.MemLocation._ready(location, "location")
+        flags = UINT32.cell()
+        status = ready.cuMemPoolGetAccess(flags, word(int(raw_mem_pool)), raw_location)
     except Exception as cause:
-        if (newer := newer_value(cause, "CUmemAccess_flags")) is not None:
-            return MemAccessFlags(newer)
         raise explain(
             cause, "cuMemPoolGetAccess", mem_pool=(mem_pool, MemoryPool)
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolGetAccess")
-    result: MemAccessFlags = MemAccessFlags._of[flags]
+    result: MemAccessFlags = MemAccessFlags._of[flags[0]]
     return result
 
 
@@ -294,17 +290,16 @@ def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_pool_props = driver.CUmemPoolProps(
-            _ptr=_structs.MemPoolProps._address_of(pool_props, "pool_props")
-        )
-        status, pool = driver.cuMemPoolCreate(raw_pool_props)
+        raw_pool_props = _structs.MemPoolProps._ready(pool_props, "pool_props")
+        pool = UINT64.cell()
+        status = ready.cuMemPoolCreate(pool, raw_pool_props)
     except Exception as cause:
         raise explain(cause, "cuMemPoolCreate") from None
     if status:
         if reclaim(status):
             return mem_pool_create(pool_props)
         raise driver_error(status, "cuMemPoolCreate")
-    return MemoryPool._own(pool, "cuMemPoolDestroy")
+    return MemoryPool._own(pool[0], "cuMemPoolDestroy")
 
 
 def mem_pool_destroy(pool: MemoryPool) -> None:
@@ -329,17 +324,16 @@ def mem_get_default_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
-        )
+        raw_location = _structs.MemLocation._ready(location, "location")
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        status, pool = driver.cuMemGetDefaultMemPool(raw_location, type)
+        pool = UINT64.cell()
+        status = ready.cuMemGetDefaultMemPool(pool, raw_location, type)
     except Exception as cause:
         raise explain(cause, "cuMemGetDefaultMemPool") from None
     if status:
         raise driver_error(status, "cuMemGetDefaultMemPool")
-    return MemoryPool._lend(pool)
+    return MemoryPool._lend(pool[0])
 
 
 def mem_get_mem_pool(
@@ -353,17 +347,16 @@ def mem_get_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
-        )
+        raw_location = _structs.MemLocation._ready(location, "location")
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        status, pool = driver.cuMemGetMemPool(raw_location, type)
+        pool = UINT64.cell()
+        status = ready.cuMemGetMemPool(pool, raw_location, type)
     except Exception as cause:
         raise explain(cause, "cuMemGetMemPool") from None
     if status:
         raise driver_error(status, "cuMemGetMemPool")
-    return MemoryPool._lend(pool)
+    return MemoryPool._lend(pool[0])
 
 
 def mem_set_mem_pool(
@@ -377,12 +370,11 @@ def mem_set_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
-        )
+        raw_location = _structs.MemLocation._ready(location, "location")
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        (status,) = driver.cuMemSetMemPool(raw_location, type, pool._memory_pool)
+        raw_pool = pool._memory_pool
+        status = ready.cuMemSetMemPool(raw_location, type, word(int(raw_pool)))
     except Exception as cause:
         raise explain(cause, "cuMemSetMemPool", pool=(pool, MemoryPool)) from None
     if status:
@@ -402,12 +394,10 @@ def mem_alloc_from_pool_async(
     """
     uses = Uses()
     try:
-        UINT64._check(nbytes, "nbytes")
+        nbytes = UINT64._check(nbytes, "nbytes")
         raw_pool = uses.handle(pool._memory_pool)
         with uses.on(stream, "cuMemAllocFromPoolAsync"):
-            status, ptr = driver.cuMemAllocFromPoolAsync(
-                as_int(nbytes), raw_pool, uses.stream
-            )
+            status, ptr = driver.cuMemAllocFromPoolAsync(nbytes, raw_pool, uses.stream)
     except Exception as cause:
         raise explain(
             cause,
@@ -420,10 +410,10 @@ def mem_alloc_from_pool_async(
         if reclaim(status):
             return mem_alloc_from_pool_async(nbytes, pool, stream)
         raise driver_error(
-            status, "cuMemAllocFromPoolAsync", advice=shortage(status, as_int(nbytes))
+            status, "cuMemAllocFromPoolAsync", advice=shortage(status, nbytes)
         )
     return uses.allocated(
-        DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(as_int(nbytes), "pool")
+        DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(nbytes, "pool")
     )
 
 
@@ -454,17 +444,16 @@ def mem_pool_export_to_shareable_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
+        raw_pool = pool._memory_pool
         if handle_type.__class__ is not MemAllocationHandleType:
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
-        UINT64._check(flags, "flags")
-        handle_cell = Cell(
-            kind_for(
-                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
-            ),
-            spare=True,
+        flags = UINT64._check(flags, "flags")
+        handle_kind = kind_for(
+            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
         )
-        status = direct.cuMemPoolExportToShareableHandle(
-            handle_cell, pool._memory_pool, handle_type, as_int(flags)
+        handle_cell = handle_kind.cell()
+        status = ready.cuMemPoolExportToShareableHandle(
+            handle_cell, word(int(raw_pool)), handle_type, word(flags)
         )
     except Exception as cause:
         raise explain(
@@ -475,7 +464,7 @@ def mem_pool_export_to_shareable_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolExportToShareableHandle")
-    return handle_cell.get()
+    return handle_kind.read(handle_cell)
 
 
 @overload
@@ -503,18 +492,14 @@ def mem_pool_import_from_shareable_handle(
     try:
         if handle_type.__class__ is not MemAllocationHandleType:
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
-        UINT64._check(flags, "flags")
-        handle_cell = Cell.of(
-            kind_for(
-                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
-            ),
-            handle,
-            "handle",
-            spare=True,
+        flags = UINT64._check(flags, "flags")
+        handle_kind = kind_for(
+            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
         )
-        pool = Cell(UINT64)
-        status = direct.cuMemPoolImportFromShareableHandle(
-            pool, handle_cell.or_integer(), handle_type, as_int(flags)
+        handle_cell = handle_kind.holding(handle, "handle")
+        pool = UINT64.cell()
+        status = ready.cuMemPoolImportFromShareableHandle(
+            pool, integer_or(handle_cell, handle_kind), handle_type, word(flags)
         )
     except Exception as cause:
         raise explain(
@@ -524,7 +509,7 @@ def mem_pool_import_from_shareable_handle(
         if reclaim(status):
             return mem_pool_import_from_shareable_handle(handle, handle_type, flags)
         raise driver_error(status, "cuMemPoolImportFromShareableHandle")
-    return MemoryPool._own(pool.get(), "cuMemPoolDestroy")
+    return MemoryPool._own(pool[0], "cuMemPoolDestroy")
 
 
 def mem_pool_export_pointer(ptr: DeviceMemory) -> _structs.MemPoolPtrExportData:
@@ -538,14 +523,13 @@ def mem_pool_export_pointer(ptr: DeviceMemory) -> _structs.MemPoolPtrExportData:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        share_data = _structs.MemPoolPtrExportData._blank()
-        status = direct.cuMemPoolExportPointer(share_data._block.data, ptr_span.address)
+        share_data = _structs.MemPoolPtrExportData()
+        status = ready.cuMemPoolExportPointer(share_data._data, word(ptr_span.address))
     except Exception as cause:
         raise explain(cause, "cuMemPoolExportPointer") from None
     if status:
         raise driver_error(status, "cuMemPoolExportPointer")
-    result: _structs.MemPoolPtrExportData = share_data
-    return result
+    return share_data
 
 
 def mem_pool_import_pointer(
@@ -561,10 +545,9 @@ def mem_pool_import_pointer(
     uses = Uses()
     try:
         raw_pool = uses.handle(pool._memory_pool)
-        raw_share_data = driver.CUmemPoolPtrExportData(
-            _ptr=_structs.MemPoolPtrExportData._address_of(share_data, "share_data")
-        )
-        status, ptr = driver.cuMemPoolImportPointer(raw_pool, raw_share_data)
+        raw_share_data = _structs.MemPoolPtrExportData._ready(share_data, "share_data")
+        ptr = UINT64.cell()
+        status = ready.cuMemPoolImportPointer(ptr, word(int(raw_pool)), raw_share_data)
     except Exception as cause:
         raise explain(
             cause, "cuMemPoolImportPointer", pool=(pool, MemoryPool)
@@ -573,4 +556,4 @@ def mem_pool_import_pointer(
         if reclaim(status):
             return mem_pool_import_pointer(pool, share_data)
         raise driver_error(status, "cuMemPoolImportPointer")
-    return DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._measured()
+    return DevicePtr._own(ptr[0], "cuMemFree", keep=uses.lives)._measured()

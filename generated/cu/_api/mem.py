@@ -4,11 +4,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import kind_for
+from .._block import new_tuple
 from .._enums import (
     HostAllocFlags,
     HostRegisterFlags,
@@ -28,13 +30,13 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
-from .._kinds import Characters, TEXT, UINT16, UINT32, UINT64, UINT8
+from .._kinds import KINDS, TEXT, UINT16, UINT32, UINT64, UINT8, characters, text_in
 from .._lazy import import_on_use
 from .._pointer import HostPtr
+from .._ready import word
 from .._release import reclaim
-from .._spans import DeviceMemory, HostMemory, Memory, extent
-from .._struct import new_tuple
-from .._uses import Uses, require_sizes
+from .._spans import DeviceMemory, HostMemory, Memory, extent, require_sizes
+from .._uses import Uses
 
 if TYPE_CHECKING:
     from .. import _attributes, _structs
@@ -244,11 +246,9 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
     uses = Uses()
     try:
         memory_span = uses.host(memory, "memory")
-        UINT32._check(flags, "flags")
+        flags = UINT32._check(flags, "flags")
         source = memory_span.life
-        status, ptr = driver.cuMemHostGetDevicePointer(
-            memory_span.address, as_int(flags)
-        )
+        status, ptr = driver.cuMemHostGetDevicePointer(memory_span.address, flags)
     except Exception as cause:
         raise explain(
             cause, "cuMemHostGetDevicePointer", flags=(flags, UINT32)
@@ -321,9 +321,9 @@ def device_register_async_notification(
     uses = Uses()
     try:
         raw_callback = uses.callback(_structs.ASYNC_CALLBACK, callback, "callback")
-        handle = Cell(UINT64)
-        status = direct.cuDeviceRegisterAsyncNotification(
-            device._device, raw_callback, None, handle
+        handle = UINT64.cell()
+        status = ready.cuDeviceRegisterAsyncNotification(
+            int(device._device), word(raw_callback), None, handle
         )
     except Exception as cause:
         raise explain(
@@ -332,10 +332,10 @@ def device_register_async_notification(
     if status:
         raise driver_error(status, "cuDeviceRegisterAsyncNotification")
     return AsyncCallbackHandle._own(
-        handle.get(),
+        handle[0],
         "cuDeviceUnregisterAsyncNotification",
         device._value,
-        handle.get(),
+        handle[0],
         keep=uses.lives,
     )
 
@@ -386,14 +386,13 @@ def device_get_pci_bus_id(device: Device) -> str:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        pci_bus_id = Cell(Characters(256))
-        status = direct.cuDeviceGetPCIBusId(pci_bus_id, 256, device._device)
+        pci_bus_id = characters(256)
+        status = ready.cuDeviceGetPCIBusId(pci_bus_id, 256, int(device._device))
     except Exception as cause:
         raise explain(cause, "cuDeviceGetPCIBusId", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetPCIBusId")
-    result: str = pci_bus_id.get()
-    return result
+    return text_in(pci_bus_id)
 
 
 def ipc_get_event_handle(event: Event) -> _structs.IpcEventHandle:
@@ -404,14 +403,14 @@ def ipc_get_event_handle(event: Event) -> _structs.IpcEventHandle:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        handle = _structs.IpcEventHandle._blank()
-        status = direct.cuIpcGetEventHandle(handle._block.data, event._event)
+        raw_event = event._event
+        handle = _structs.IpcEventHandle()
+        status = ready.cuIpcGetEventHandle(handle._data, word(int(raw_event)))
     except Exception as cause:
         raise explain(cause, "cuIpcGetEventHandle", event=(event, Event)) from None
     if status:
         raise driver_error(status, "cuIpcGetEventHandle")
-    result: _structs.IpcEventHandle = handle
-    return result
+    return handle
 
 
 def ipc_open_event_handle(handle: _structs.IpcEventHandle) -> Event:
@@ -424,7 +423,7 @@ def ipc_open_event_handle(handle: _structs.IpcEventHandle) -> Event:
     """
     try:
         raw_handle = driver.CUipcEventHandle(
-            _ptr=_structs.IpcEventHandle._address_of(handle, "handle")
+            _ptr=addressof(_structs.IpcEventHandle._ready(handle, "handle"))
         )
         status, event = driver.cuIpcOpenEventHandle(raw_handle)
     except Exception as cause:
@@ -445,14 +444,13 @@ def ipc_get_mem_handle(ptr: DeviceMemory) -> _structs.IpcMemHandle:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        handle = _structs.IpcMemHandle._blank()
-        status = direct.cuIpcGetMemHandle(handle._block.data, ptr_span.address)
+        handle = _structs.IpcMemHandle()
+        status = ready.cuIpcGetMemHandle(handle._data, word(ptr_span.address))
     except Exception as cause:
         raise explain(cause, "cuIpcGetMemHandle") from None
     if status:
         raise driver_error(status, "cuIpcGetMemHandle")
-    result: _structs.IpcMemHandle = handle
-    return result
+    return handle
 
 
 def ipc_open_mem_handle(
@@ -469,7 +467,7 @@ def ipc_open_mem_handle(
     """
     try:
         raw_handle = driver.CUipcMemHandle(
-            _ptr=_structs.IpcMemHandle._address_of(handle, "handle")
+            _ptr=addressof(_structs.IpcMemHandle._ready(handle, "handle"))
         )
         if flags.__class__ is not IpcMemFlags and flags != 0:
             flags = IpcMemFlags._check(flags, "flags")
@@ -685,13 +683,13 @@ def memcpy_dtoa(
     uses = Uses()
     try:
         raw_dst_array = uses.handle(dst_array._array)
-        UINT64._check(dst_offset, "dst_offset")
+        dst_offset = UINT64._check(dst_offset, "dst_offset")
         src_span = uses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpyDtoA"):
             (status,) = driver.cuMemcpyDtoA(
-                raw_dst_array, as_int(dst_offset), src_span.address, nbytes
+                raw_dst_array, dst_offset, src_span.address, nbytes
             )
     except Exception as cause:
         raise explain(
@@ -719,12 +717,12 @@ def memcpy_atod(
     try:
         dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
         raw_src_array = uses.handle(src_array._array)
-        UINT64._check(src_offset, "src_offset")
+        src_offset = UINT64._check(src_offset, "src_offset")
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         with uses.on_legacy("cuMemcpyAtoD"):
             (status,) = driver.cuMemcpyAtoD(
-                dst_span.address, raw_src_array, as_int(src_offset), nbytes
+                dst_span.address, raw_src_array, src_offset, nbytes
             )
     except Exception as cause:
         raise explain(
@@ -751,13 +749,13 @@ def memcpy_htoa(
     uses = Uses()
     try:
         raw_dst_array = uses.handle(dst_array._array)
-        UINT64._check(dst_offset, "dst_offset")
+        dst_offset = UINT64._check(dst_offset, "dst_offset")
         src_span = uses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpyHtoA"):
             (status,) = driver.cuMemcpyHtoA(
-                raw_dst_array, as_int(dst_offset), src_span.address, nbytes
+                raw_dst_array, dst_offset, src_span.address, nbytes
             )
     except Exception as cause:
         raise explain(
@@ -785,12 +783,12 @@ def memcpy_atoh(
     try:
         dst_span = uses.host(dst, "dst", writes=True)
         raw_src_array = uses.handle(src_array._array)
-        UINT64._check(src_offset, "src_offset")
+        src_offset = UINT64._check(src_offset, "src_offset")
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         with uses.on_legacy("cuMemcpyAtoH"):
             (status,) = driver.cuMemcpyAtoH(
-                dst_span.address, raw_src_array, as_int(src_offset), nbytes
+                dst_span.address, raw_src_array, src_offset, nbytes
             )
     except Exception as cause:
         raise explain(
@@ -850,11 +848,9 @@ def memcpy_2d(copy: _structs.Memcpy2D) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY2D(
-            _ptr=uses.struct(_structs.Memcpy2D, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
         with uses.on_legacy("cuMemcpy2D"):
-            (status,) = driver.cuMemcpy2D(raw_copy)
+            status = ready.cuMemcpy2D(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy2D") from None
     if status:
@@ -871,11 +867,9 @@ def memcpy_2d_unaligned(copy: _structs.Memcpy2D) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY2D(
-            _ptr=uses.struct(_structs.Memcpy2D, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
         with uses.on_legacy("cuMemcpy2DUnaligned"):
-            (status,) = driver.cuMemcpy2DUnaligned(raw_copy)
+            status = ready.cuMemcpy2DUnaligned(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy2DUnaligned") from None
     if status:
@@ -892,11 +886,9 @@ def memcpy_3d(copy: _structs.Memcpy3D) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY3D(
-            _ptr=uses.struct(_structs.Memcpy3D, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy3D._ready(copy, "copy", uses.lives)
         with uses.on_legacy("cuMemcpy3D"):
-            (status,) = driver.cuMemcpy3D(raw_copy)
+            status = ready.cuMemcpy3D(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy3D") from None
     if status:
@@ -913,11 +905,9 @@ def memcpy_3d_peer(copy: _structs.Memcpy3DPeer) -> None:
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY3D_PEER(
-            _ptr=uses.struct(_structs.Memcpy3DPeer, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy3DPeer._ready(copy, "copy", uses.lives)
         with uses.on_legacy("cuMemcpy3DPeer"):
-            (status,) = driver.cuMemcpy3DPeer(raw_copy)
+            status = ready.cuMemcpy3DPeer(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy3DPeer") from None
     if status:
@@ -1122,13 +1112,13 @@ def memcpy_htoa_async(
     uses = Uses()
     try:
         raw_dst_array = uses.handle(dst_array._array)
-        UINT64._check(dst_offset, "dst_offset")
+        dst_offset = UINT64._check(dst_offset, "dst_offset")
         src_span = uses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyHtoAAsync"):
             (status,) = driver.cuMemcpyHtoAAsync(
-                raw_dst_array, as_int(dst_offset), src_span.address, nbytes, uses.stream
+                raw_dst_array, dst_offset, src_span.address, nbytes, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1161,12 +1151,12 @@ def memcpy_atoh_async(
     try:
         dst_span = uses.host(dst, "dst", writes=True)
         raw_src_array = uses.handle(src_array._array)
-        UINT64._check(src_offset, "src_offset")
+        src_offset = UINT64._check(src_offset, "src_offset")
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         with uses.on(stream, "cuMemcpyAtoHAsync"):
             (status,) = driver.cuMemcpyAtoHAsync(
-                dst_span.address, raw_src_array, as_int(src_offset), nbytes, uses.stream
+                dst_span.address, raw_src_array, src_offset, nbytes, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1190,11 +1180,9 @@ def memcpy_2d_async(copy: _structs.Memcpy2D, stream: Stream | None = None) -> No
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY2D(
-            _ptr=uses.struct(_structs.Memcpy2D, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
         with uses.on(stream, "cuMemcpy2DAsync"):
-            (status,) = driver.cuMemcpy2DAsync(raw_copy, uses.stream)
+            status = ready.cuMemcpy2DAsync(raw_copy, word(int(uses.stream)))
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy2DAsync", stream=(stream, OrNone(Stream))
@@ -1213,11 +1201,9 @@ def memcpy_3d_async(copy: _structs.Memcpy3D, stream: Stream | None = None) -> No
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY3D(
-            _ptr=uses.struct(_structs.Memcpy3D, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy3D._ready(copy, "copy", uses.lives)
         with uses.on(stream, "cuMemcpy3DAsync"):
-            (status,) = driver.cuMemcpy3DAsync(raw_copy, uses.stream)
+            status = ready.cuMemcpy3DAsync(raw_copy, word(int(uses.stream)))
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DAsync", stream=(stream, OrNone(Stream))
@@ -1239,11 +1225,9 @@ def memcpy_3d_peer_async(
     """
     uses = Uses()
     try:
-        raw_copy = driver.CUDA_MEMCPY3D_PEER(
-            _ptr=uses.struct(_structs.Memcpy3DPeer, copy, "copy")
-        )
+        raw_copy = _structs.Memcpy3DPeer._ready(copy, "copy", uses.lives)
         with uses.on(stream, "cuMemcpy3DPeerAsync"):
-            (status,) = driver.cuMemcpy3DPeerAsync(raw_copy, uses.stream)
+            status = ready.cuMemcpy3DPeerAsync(raw_copy, word(int(uses.stream)))
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DPeerAsync", stream=(stream, OrNone(Stream))
@@ -1270,29 +1254,29 @@ def memcpy_batch_async(
     """
     uses = Uses()
     try:
-        dsts_cells = uses.block(
-            Cells.holding(Memory(DevicePtr, writes=True), dsts, "dsts")
+        raw_dsts, dsts_items = Memory(DevicePtr, writes=True).pack(
+            dsts, "dsts", lives=uses.lives
         )
-        attrs_cells = Cells.holding(_structs.MemcpyAttributes, attrs, "attrs")
-        srcs_cells = uses.block(
-            Cells.holding(Memory(DevicePtr), srcs, "srcs", dsts_cells.length)
+        raw_attrs, attrs_items = KINDS[_structs.MemcpyAttributes].pack(attrs, "attrs")
+        raw_srcs, srcs_items = Memory(DevicePtr).pack(
+            srcs, "srcs", len(dsts_items), uses.lives
         )
-        sizes_cells = Cells.holding(UINT64, sizes, "sizes", dsts_cells.length)
-        attrs_idxs_cells = Cells.holding(
-            UINT64, attrs_idxs, "attrs_idxs", attrs_cells.length
+        raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(dsts_items))
+        raw_attrs_idxs, _attrs_idxs_items = UINT64.pack(
+            attrs_idxs, "attrs_idxs", len(attrs_items)
         )
-        require_sizes(dsts_cells, sizes_cells.items(), "dsts")
-        require_sizes(srcs_cells, sizes_cells.items(), "srcs")
+        require_sizes(dsts_items, sizes_items, "dsts")
+        require_sizes(srcs_items, sizes_items, "srcs")
         with uses.on(stream, "cuMemcpyBatchAsync"):
-            status = direct.cuMemcpyBatchAsync(
-                dsts_cells.or_null(),
-                srcs_cells.or_null(),
-                sizes_cells.or_null(),
-                dsts_cells.length,
-                attrs_cells.or_null(),
-                attrs_idxs_cells.or_null(),
-                attrs_cells.length,
-                uses.stream,
+            status = ready.cuMemcpyBatchAsync(
+                raw_dsts,
+                raw_srcs,
+                raw_sizes,
+                word(len(dsts_items)),
+                raw_attrs,
+                raw_attrs_idxs,
+                word(len(attrs_items)),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -1316,16 +1300,16 @@ def memcpy_3d_batch_async(
     """
     uses = Uses()
     try:
-        op_list_cells = uses.block(
-            Cells.holding(_structs.Memcpy3DBatchOp, op_list, "op_list")
+        raw_op_list, op_list_items = KINDS[_structs.Memcpy3DBatchOp].pack(
+            op_list, "op_list", lives=uses.lives
         )
-        UINT64._check(flags, "flags")
+        flags = UINT64._check(flags, "flags")
         with uses.on(stream, "cuMemcpy3DBatchAsync"):
-            status = direct.cuMemcpy3DBatchAsync(
-                op_list_cells.length,
-                op_list_cells.or_null(),
-                as_int(flags),
-                uses.stream,
+            status = ready.cuMemcpy3DBatchAsync(
+                word(len(op_list_items)),
+                raw_op_list,
+                word(flags),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -1356,20 +1340,18 @@ def memcpy_with_attributes_async(
     try:
         dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
         src_span = uses.device(src, "src", anywhere=True)
-        UINT64._check(size, "size")
-        raw_attributes = driver.CUmemcpyAttributes(
-            _ptr=_structs.MemcpyAttributes._address_of(attributes, "attributes")
-        )
-        dst_span.require(as_int(size))
-        dst_span.require_apart(src_span, as_int(size))
-        src_span.require(as_int(size))
+        size = UINT64._check(size, "size")
+        raw_attributes = _structs.MemcpyAttributes._ready(attributes, "attributes")
+        dst_span.require(size)
+        dst_span.require_apart(src_span, size)
+        src_span.require(size)
         with uses.on(stream, "cuMemcpyWithAttributesAsync"):
-            (status,) = driver.cuMemcpyWithAttributesAsync(
-                dst_span.address,
-                src_span.address,
-                as_int(size),
+            status = ready.cuMemcpyWithAttributesAsync(
+                word(dst_span.address),
+                word(src_span.address),
+                word(size),
                 raw_attributes,
-                uses.stream,
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -1394,13 +1376,11 @@ def memcpy_3d_with_attributes_async(
     """
     uses = Uses()
     try:
-        raw_op = driver.CUDA_MEMCPY3D_BATCH_OP(
-            _ptr=uses.struct(_structs.Memcpy3DBatchOp, op, "op")
-        )
-        UINT64._check(flags, "flags")
+        raw_op = _structs.Memcpy3DBatchOp._ready(op, "op", uses.lives)
+        flags = UINT64._check(flags, "flags")
         with uses.on(stream, "cuMemcpy3DWithAttributesAsync"):
-            (status,) = driver.cuMemcpy3DWithAttributesAsync(
-                raw_op, as_int(flags), uses.stream
+            status = ready.cuMemcpy3DWithAttributesAsync(
+                raw_op, word(flags), word(int(uses.stream))
             )
     except Exception as cause:
         raise explain(
@@ -1424,11 +1404,11 @@ def memset_d8(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT8._check(value, "value")
+        value = UINT8._check(value, "value")
         count = dst_span.count(count, "count")
         dst_span.require(count)
         with uses.on_legacy("cuMemsetD8"):
-            (status,) = driver.cuMemsetD8(dst_span.address, as_int(value), count)
+            (status,) = driver.cuMemsetD8(dst_span.address, value, count)
     except Exception as cause:
         raise explain(cause, "cuMemsetD8", value=(value, UINT8)) from None
     if status:
@@ -1446,11 +1426,11 @@ def memset_d16(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT16._check(value, "value")
+        value = UINT16._check(value, "value")
         count = dst_span.count(count, "count", 2)
         dst_span.require(count * 2)
         with uses.on_legacy("cuMemsetD16"):
-            (status,) = driver.cuMemsetD16(dst_span.address, as_int(value), count)
+            (status,) = driver.cuMemsetD16(dst_span.address, value, count)
     except Exception as cause:
         raise explain(cause, "cuMemsetD16", value=(value, UINT16)) from None
     if status:
@@ -1468,11 +1448,11 @@ def memset_d32(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT32._check(value, "value")
+        value = UINT32._check(value, "value")
         count = dst_span.count(count, "count", 4)
         dst_span.require(count * 4)
         with uses.on_legacy("cuMemsetD32"):
-            (status,) = driver.cuMemsetD32(dst_span.address, as_int(value), count)
+            (status,) = driver.cuMemsetD32(dst_span.address, value, count)
     except Exception as cause:
         raise explain(cause, "cuMemsetD32", value=(value, UINT32)) from None
     if status:
@@ -1493,18 +1473,14 @@ def memset_d2d8(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT64._check(dst_pitch, "dst_pitch")
-        UINT8._check(value, "value")
-        UINT64._check(width, "width")
-        UINT64._check(height, "height")
-        dst_span.require(extent(as_int(dst_pitch), as_int(width), as_int(height)))
+        dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
+        value = UINT8._check(value, "value")
+        width = UINT64._check(width, "width")
+        height = UINT64._check(height, "height")
+        dst_span.require(extent(dst_pitch, width, height))
         with uses.on_legacy("cuMemsetD2D8"):
             (status,) = driver.cuMemsetD2D8(
-                dst_span.address,
-                as_int(dst_pitch),
-                as_int(value),
-                as_int(width),
-                as_int(height),
+                dst_span.address, dst_pitch, value, width, height
             )
     except Exception as cause:
         raise explain(
@@ -1533,18 +1509,14 @@ def memset_d2d16(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT64._check(dst_pitch, "dst_pitch")
-        UINT16._check(value, "value")
-        UINT64._check(width, "width")
-        UINT64._check(height, "height")
-        dst_span.require(extent(as_int(dst_pitch), as_int(width) * 2, as_int(height)))
+        dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
+        value = UINT16._check(value, "value")
+        width = UINT64._check(width, "width")
+        height = UINT64._check(height, "height")
+        dst_span.require(extent(dst_pitch, width * 2, height))
         with uses.on_legacy("cuMemsetD2D16"):
             (status,) = driver.cuMemsetD2D16(
-                dst_span.address,
-                as_int(dst_pitch),
-                as_int(value),
-                as_int(width),
-                as_int(height),
+                dst_span.address, dst_pitch, value, width, height
             )
     except Exception as cause:
         raise explain(
@@ -1573,18 +1545,14 @@ def memset_d2d32(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT64._check(dst_pitch, "dst_pitch")
-        UINT32._check(value, "value")
-        UINT64._check(width, "width")
-        UINT64._check(height, "height")
-        dst_span.require(extent(as_int(dst_pitch), as_int(width) * 4, as_int(height)))
+        dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
+        value = UINT32._check(value, "value")
+        width = UINT64._check(width, "width")
+        height = UINT64._check(height, "height")
+        dst_span.require(extent(dst_pitch, width * 4, height))
         with uses.on_legacy("cuMemsetD2D32"):
             (status,) = driver.cuMemsetD2D32(
-                dst_span.address,
-                as_int(dst_pitch),
-                as_int(value),
-                as_int(width),
-                as_int(height),
+                dst_span.address, dst_pitch, value, width, height
             )
     except Exception as cause:
         raise explain(
@@ -1616,12 +1584,12 @@ def memset_d8_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT8._check(value, "value")
+        value = UINT8._check(value, "value")
         count = dst_span.count(count, "count")
         dst_span.require(count)
         with uses.on(stream, "cuMemsetD8Async"):
             (status,) = driver.cuMemsetD8Async(
-                dst_span.address, as_int(value), count, uses.stream
+                dst_span.address, value, count, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1651,12 +1619,12 @@ def memset_d16_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT16._check(value, "value")
+        value = UINT16._check(value, "value")
         count = dst_span.count(count, "count", 2)
         dst_span.require(count * 2)
         with uses.on(stream, "cuMemsetD16Async"):
             (status,) = driver.cuMemsetD16Async(
-                dst_span.address, as_int(value), count, uses.stream
+                dst_span.address, value, count, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1686,12 +1654,12 @@ def memset_d32_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT32._check(value, "value")
+        value = UINT32._check(value, "value")
         count = dst_span.count(count, "count", 4)
         dst_span.require(count * 4)
         with uses.on(stream, "cuMemsetD32Async"):
             (status,) = driver.cuMemsetD32Async(
-                dst_span.address, as_int(value), count, uses.stream
+                dst_span.address, value, count, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1723,19 +1691,14 @@ def memset_d2d8_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT64._check(dst_pitch, "dst_pitch")
-        UINT8._check(value, "value")
-        UINT64._check(width, "width")
-        UINT64._check(height, "height")
-        dst_span.require(extent(as_int(dst_pitch), as_int(width), as_int(height)))
+        dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
+        value = UINT8._check(value, "value")
+        width = UINT64._check(width, "width")
+        height = UINT64._check(height, "height")
+        dst_span.require(extent(dst_pitch, width, height))
         with uses.on(stream, "cuMemsetD2D8Async"):
             (status,) = driver.cuMemsetD2D8Async(
-                dst_span.address,
-                as_int(dst_pitch),
-                as_int(value),
-                as_int(width),
-                as_int(height),
-                uses.stream,
+                dst_span.address, dst_pitch, value, width, height, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1770,19 +1733,14 @@ def memset_d2d16_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT64._check(dst_pitch, "dst_pitch")
-        UINT16._check(value, "value")
-        UINT64._check(width, "width")
-        UINT64._check(height, "height")
-        dst_span.require(extent(as_int(dst_pitch), as_int(width) * 2, as_int(height)))
+        dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
+        value = UINT16._check(value, "value")
+        width = UINT64._check(width, "width")
+        height = UINT64._check(height, "height")
+        dst_span.require(extent(dst_pitch, width * 2, height))
         with uses.on(stream, "cuMemsetD2D16Async"):
             (status,) = driver.cuMemsetD2D16Async(
-                dst_span.address,
-                as_int(dst_pitch),
-                as_int(value),
-                as_int(width),
-                as_int(height),
-                uses.stream,
+                dst_span.address, dst_pitch, value, width, height, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1817,19 +1775,14 @@ def memset_d2d32_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        UINT64._check(dst_pitch, "dst_pitch")
-        UINT32._check(value, "value")
-        UINT64._check(width, "width")
-        UINT64._check(height, "height")
-        dst_span.require(extent(as_int(dst_pitch), as_int(width) * 4, as_int(height)))
+        dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
+        value = UINT32._check(value, "value")
+        width = UINT64._check(width, "width")
+        height = UINT64._check(height, "height")
+        dst_span.require(extent(dst_pitch, width * 4, height))
         with uses.on(stream, "cuMemsetD2D32Async"):
             (status,) = driver.cuMemsetD2D32Async(
-                dst_span.address,
-                as_int(dst_pitch),
-                as_int(value),
-                as_int(width),
-                as_int(height),
-                uses.stream,
+                dst_span.address, dst_pitch, value, width, height, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -1855,17 +1808,16 @@ def array_create(descriptor: _structs.ArrayDescriptor) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = driver.CUDA_ARRAY_DESCRIPTOR(
-            _ptr=_structs.ArrayDescriptor._address_of(descriptor, "descriptor")
-        )
-        status, handle = driver.cuArrayCreate(raw_descriptor)
+        raw_descriptor = _structs.ArrayDescriptor._ready(descriptor, "descriptor")
+        handle = UINT64.cell()
+        status = ready.cuArrayCreate(handle, raw_descriptor)
     except Exception as cause:
         raise explain(cause, "cuArrayCreate") from None
     if status:
         if reclaim(status):
             return array_create(descriptor)
         raise driver_error(status, "cuArrayCreate")
-    return Array._own(handle, "cuArrayDestroy")
+    return Array._own(handle[0], "cuArrayDestroy")
 
 
 def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
@@ -1878,14 +1830,16 @@ def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        array_descriptor = _structs.ArrayDescriptor._blank()
-        status = direct.cuArrayGetDescriptor(array_descriptor._block.data, array._array)
+        raw_array = array._array
+        array_descriptor = _structs.ArrayDescriptor()
+        status = ready.cuArrayGetDescriptor(
+            array_descriptor._data, word(int(raw_array))
+        )
     except Exception as cause:
         raise explain(cause, "cuArrayGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArrayGetDescriptor")
-    result: _structs.ArrayDescriptor = array_descriptor
-    return result
+    return array_descriptor
 
 
 def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
@@ -1897,9 +1851,10 @@ def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        sparse_properties = _structs.ArraySparseProperties._blank()
-        status = direct.cuArrayGetSparseProperties(
-            sparse_properties._block.data, array._array
+        raw_array = array._array
+        sparse_properties = _structs.ArraySparseProperties()
+        status = ready.cuArrayGetSparseProperties(
+            sparse_properties._data, word(int(raw_array))
         )
     except Exception as cause:
         raise explain(
@@ -1907,8 +1862,7 @@ def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetSparseProperties")
-    result: _structs.ArraySparseProperties = sparse_properties
-    return result
+    return sparse_properties
 
 
 def mipmapped_array_get_sparse_properties(
@@ -1922,9 +1876,10 @@ def mipmapped_array_get_sparse_properties(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        sparse_properties = _structs.ArraySparseProperties._blank()
-        status = direct.cuMipmappedArrayGetSparseProperties(
-            sparse_properties._block.data, mipmap._mipmapped_array
+        raw_mipmap = mipmap._mipmapped_array
+        sparse_properties = _structs.ArraySparseProperties()
+        status = ready.cuMipmappedArrayGetSparseProperties(
+            sparse_properties._data, word(int(raw_mipmap))
         )
     except Exception as cause:
         raise explain(
@@ -1934,8 +1889,7 @@ def mipmapped_array_get_sparse_properties(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetSparseProperties")
-    result: _structs.ArraySparseProperties = sparse_properties
-    return result
+    return sparse_properties
 
 
 def array_get_memory_requirements(
@@ -1949,10 +1903,10 @@ def array_get_memory_requirements(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        source = array._life
-        memory_requirements = _structs.ArrayMemoryRequirements._blank()
-        status = direct.cuArrayGetMemoryRequirements(
-            memory_requirements._block.data, array._array, device._device
+        raw_array = array._array
+        memory_requirements = _structs.ArrayMemoryRequirements()
+        status = ready.cuArrayGetMemoryRequirements(
+            memory_requirements._data, word(int(raw_array)), int(device._device)
         )
     except Exception as cause:
         raise explain(
@@ -1963,7 +1917,7 @@ def array_get_memory_requirements(
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetMemoryRequirements")
-    return memory_requirements._received(source)
+    return memory_requirements
 
 
 def mipmapped_array_get_memory_requirements(
@@ -1977,10 +1931,10 @@ def mipmapped_array_get_memory_requirements(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        source = mipmap._life
-        memory_requirements = _structs.ArrayMemoryRequirements._blank()
-        status = direct.cuMipmappedArrayGetMemoryRequirements(
-            memory_requirements._block.data, mipmap._mipmapped_array, device._device
+        raw_mipmap = mipmap._mipmapped_array
+        memory_requirements = _structs.ArrayMemoryRequirements()
+        status = ready.cuMipmappedArrayGetMemoryRequirements(
+            memory_requirements._data, word(int(raw_mipmap)), int(device._device)
         )
     except Exception as cause:
         raise explain(
@@ -1991,7 +1945,7 @@ def mipmapped_array_get_memory_requirements(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetMemoryRequirements")
-    return memory_requirements._received(source)
+    return memory_requirements
 
 
 def array_get_plane(array: Array, plane_idx: int) -> Array:
@@ -2039,17 +1993,16 @@ def array_3d_create(descriptor: _structs.Array3DDescriptor) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = driver.CUDA_ARRAY3D_DESCRIPTOR(
-            _ptr=_structs.Array3DDescriptor._address_of(descriptor, "descriptor")
-        )
-        status, handle = driver.cuArray3DCreate(raw_descriptor)
+        raw_descriptor = _structs.Array3DDescriptor._ready(descriptor, "descriptor")
+        handle = UINT64.cell()
+        status = ready.cuArray3DCreate(handle, raw_descriptor)
     except Exception as cause:
         raise explain(cause, "cuArray3DCreate") from None
     if status:
         if reclaim(status):
             return array_3d_create(descriptor)
         raise driver_error(status, "cuArray3DCreate")
-    return Array._own(handle, "cuArrayDestroy")
+    return Array._own(handle[0], "cuArrayDestroy")
 
 
 def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
@@ -2062,16 +2015,16 @@ def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        array_descriptor = _structs.Array3DDescriptor._blank()
-        status = direct.cuArray3DGetDescriptor(
-            array_descriptor._block.data, array._array
+        raw_array = array._array
+        array_descriptor = _structs.Array3DDescriptor()
+        status = ready.cuArray3DGetDescriptor(
+            array_descriptor._data, word(int(raw_array))
         )
     except Exception as cause:
         raise explain(cause, "cuArray3DGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArray3DGetDescriptor")
-    result: _structs.Array3DDescriptor = array_descriptor
-    return result
+    return array_descriptor
 
 
 def mipmapped_array_create(
@@ -2086,12 +2039,10 @@ def mipmapped_array_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = driver.CUDA_ARRAY3D_DESCRIPTOR(
-            _ptr=_structs.Array3DDescriptor._address_of(descriptor, "descriptor")
-        )
-        status, handle = driver.cuMipmappedArrayCreate(
-            raw_descriptor, as_int(num_mipmap_levels)
-        )
+        raw_descriptor = _structs.Array3DDescriptor._ready(descriptor, "descriptor")
+        num_mipmap_levels = UINT32._check(num_mipmap_levels, "num_mipmap_levels")
+        handle = UINT64.cell()
+        status = ready.cuMipmappedArrayCreate(handle, raw_descriptor, num_mipmap_levels)
     except Exception as cause:
         raise explain(
             cause,
@@ -2102,7 +2053,7 @@ def mipmapped_array_create(
         if reclaim(status):
             return mipmapped_array_create(descriptor, num_mipmap_levels)
         raise driver_error(status, "cuMipmappedArrayCreate")
-    return MipmappedArray._own(handle, "cuMipmappedArrayDestroy")
+    return MipmappedArray._own(handle[0], "cuMipmappedArrayDestroy")
 
 
 def mipmapped_array_get_level(mipmapped_array: MipmappedArray, level: int) -> Array:
@@ -2157,19 +2108,17 @@ def mem_get_handle_for_address_range(
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        UINT64._check(size, "size")
+        size = UINT64._check(size, "size")
         if handle_type.__class__ is not MemRangeHandleType:
             handle_type = MemRangeHandleType._check(handle_type, "handle_type")
-        UINT64._check(flags, "flags")
-        ptr_span.require(as_int(size))
-        handle_cell = Cell(
-            kind_for(
-                _attributes.MEM_RANGE_HANDLE_TYPE_KINDS, handle_type, "handle_type"
-            ),
-            spare=True,
+        flags = UINT64._check(flags, "flags")
+        ptr_span.require(size)
+        handle_kind = kind_for(
+            _attributes.MEM_RANGE_HANDLE_TYPE_KINDS, handle_type, "handle_type"
         )
-        status = direct.cuMemGetHandleForAddressRange(
-            handle_cell, ptr_span.address, as_int(size), handle_type, as_int(flags)
+        handle_cell = handle_kind.cell()
+        status = ready.cuMemGetHandleForAddressRange(
+            handle_cell, word(ptr_span.address), word(size), handle_type, word(flags)
         )
     except Exception as cause:
         raise explain(
@@ -2180,7 +2129,7 @@ def mem_get_handle_for_address_range(
         ) from None
     if status:
         raise driver_error(status, "cuMemGetHandleForAddressRange")
-    result: int = handle_cell.get()
+    result: int = handle_kind.read(handle_cell)
     return result
 
 
@@ -2199,18 +2148,18 @@ def mem_batch_decompress_async(
     """
     uses = Uses()
     try:
-        params_array_cells = uses.block(
-            Cells.holding(_structs.MemDecompressParams, params_array, "params_array")
+        raw_params_array, params_array_items = KINDS[_structs.MemDecompressParams].pack(
+            params_array, "params_array", lives=uses.lives
         )
-        UINT32._check(flags, "flags")
-        error_index = Cell(UINT64)
+        flags = UINT32._check(flags, "flags")
+        error_index = UINT64.cell()
         with uses.on(stream, "cuMemBatchDecompressAsync"):
-            status = direct.cuMemBatchDecompressAsync(
-                params_array_cells.or_null(),
-                params_array_cells.length,
-                as_int(flags),
+            status = ready.cuMemBatchDecompressAsync(
+                raw_params_array,
+                word(len(params_array_items)),
+                flags,
                 error_index,
-                uses.stream,
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -2220,6 +2169,4 @@ def mem_batch_decompress_async(
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
-        raise driver_error(
-            status, "cuMemBatchDecompressAsync", reason=error_index.get()
-        )
+        raise driver_error(status, "cuMemBatchDecompressAsync", reason=error_index[0])

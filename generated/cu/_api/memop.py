@@ -4,17 +4,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import index as as_int
 from typing import Literal, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cells
+from .. import _driver as driver, _ready as ready
 from .._enums import StreamWaitValueFlags, StreamWriteValueFlags
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Stream
-from .._kinds import UINT32, UINT64
+from .._kinds import KINDS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._spans import DeviceMemory
 from .._uses import Uses
 
@@ -43,14 +42,14 @@ def stream_wait_value32(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr")
-        UINT32._check(value, "value")
+        value = UINT32._check(value, "value")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         addr_span.require(4)
         with uses.on(stream, "cuStreamWaitValue32"):
             (status,) = driver.cuStreamWaitValue32(
-                uses.stream, addr_span.address, as_int(value), flags
+                uses.stream, addr_span.address, value, flags
             )
     except Exception as cause:
         raise explain(
@@ -84,14 +83,14 @@ def stream_wait_value64(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr")
-        UINT64._check(value, "value")
+        value = UINT64._check(value, "value")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         addr_span.require(8)
         with uses.on(stream, "cuStreamWaitValue64"):
             (status,) = driver.cuStreamWaitValue64(
-                uses.stream, addr_span.address, as_int(value), flags
+                uses.stream, addr_span.address, value, flags
             )
     except Exception as cause:
         raise explain(
@@ -125,14 +124,14 @@ def stream_write_value32(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr", writes=True)
-        UINT32._check(value, "value")
+        value = UINT32._check(value, "value")
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         addr_span.require(4)
         with uses.on(stream, "cuStreamWriteValue32"):
             (status,) = driver.cuStreamWriteValue32(
-                uses.stream, addr_span.address, as_int(value), flags
+                uses.stream, addr_span.address, value, flags
             )
     except Exception as cause:
         raise explain(
@@ -166,14 +165,14 @@ def stream_write_value64(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr", writes=True)
-        UINT64._check(value, "value")
+        value = UINT64._check(value, "value")
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         addr_span.require(8)
         with uses.on(stream, "cuStreamWriteValue64"):
             (status,) = driver.cuStreamWriteValue64(
-                uses.stream, addr_span.address, as_int(value), flags
+                uses.stream, addr_span.address, value, flags
             )
     except Exception as cause:
         raise explain(
@@ -205,16 +204,13 @@ def stream_batch_mem_op(
     """
     uses = Uses()
     try:
-        param_array_cells = uses.block(
-            Cells.holding(_structs.StreamBatchMemOpParams, param_array, "param_array")
-        )
-        UINT32._check(flags, "flags")
+        raw_param_array, param_array_items = KINDS[
+            _structs.StreamBatchMemOpParams
+        ].pack(param_array, "param_array", lives=uses.lives)
+        flags = UINT32._check(flags, "flags")
         with uses.on(stream, "cuStreamBatchMemOp"):
-            status = direct.cuStreamBatchMemOp(
-                uses.stream,
-                param_array_cells.length,
-                param_array_cells.or_null(),
-                as_int(flags),
+            status = ready.cuStreamBatchMemOp(
+                word(int(uses.stream)), len(param_array_items), raw_param_array, flags
             )
     except Exception as cause:
         raise explain(

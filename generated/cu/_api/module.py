@@ -8,18 +8,18 @@ from ctypes import string_at
 from os import PathLike
 from typing import NamedTuple
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import JitInputType, JitOption, ModuleLoadingMode
 from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handles import DevicePtr, Function, LinkState, Module
 from .._images import checked_image
-from .._kinds import ADDRESS, TEXT, UINT64
+from .._kinds import ADDRESS, KINDS, TEXT, UINT64
 from .._options import JitCall, JitOptionsLike, Options, log_of
+from .._ready import word
 from .._release import reclaim
 from .._spans import HostMemory
-from .._struct import new_tuple
 from .._uses import Uses
 
 
@@ -86,10 +86,10 @@ def module_load_data_ex(
         image_span = uses.span(checked_image(image, "image"))
         options_arrays = JitCall(options, "options")
         uses.life(options_arrays.life())
-        module = Cell(UINT64)
-        status = direct.cuModuleLoadDataEx(
+        module = UINT64.cell()
+        status = ready.cuModuleLoadDataEx(
             module,
-            image_span.address,
+            word(image_span.address),
             options_arrays.length,
             options_arrays.keys,
             options_arrays.values,
@@ -100,7 +100,7 @@ def module_load_data_ex(
         if reclaim(status):
             return module_load_data_ex(image, options)
         raise driver_error(status, "cuModuleLoadDataEx", log=options_arrays.log)
-    return Module._own(module.get(), "cuModuleUnload", keep=uses.lives)
+    return Module._own(module[0], "cuModuleUnload", keep=uses.lives)
 
 
 def module_load_fat_binary(image: str | HostMemory) -> Module:
@@ -205,10 +205,11 @@ def module_enumerate_functions(module: Module) -> list[Function]:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
     try:
+        raw_module = module._module
         source = module._life
-        functions = Cells(Function, module_get_function_count(module), source)
-        status = direct.cuModuleEnumerateFunctions(
-            functions, functions.length, module._module
+        functions = KINDS[Function].cells(module_get_function_count(module))
+        status = ready.cuModuleEnumerateFunctions(
+            functions, len(functions), word(int(raw_module))
         )
     except Exception as cause:
         raise explain(
@@ -216,7 +217,7 @@ def module_enumerate_functions(module: Module) -> list[Function]:
         ) from None
     if status:
         raise driver_error(status, "cuModuleEnumerateFunctions")
-    return functions.items()
+    return KINDS[Function].read_all(functions, len(functions), source)
 
 
 class ModuleGetGlobalResult(NamedTuple):
@@ -262,8 +263,8 @@ def link_create(options: JitOptionsLike | None = None) -> LinkState:
     try:
         options_arrays = JitCall(options, "options")
         uses.life(options_arrays.life())
-        state = Cell(UINT64)
-        status = direct.cuLinkCreate(
+        state = UINT64.cell()
+        status = ready.cuLinkCreate(
             options_arrays.length, options_arrays.keys, options_arrays.values, state
         )
     except Exception as cause:
@@ -272,7 +273,7 @@ def link_create(options: JitOptionsLike | None = None) -> LinkState:
         if reclaim(status):
             return link_create(options)
         raise driver_error(status, "cuLinkCreate", log=options_arrays.log)
-    return LinkState._own(state.get(), "cuLinkDestroy", keep=uses.lives)
+    return LinkState._own(state[0], "cuLinkDestroy", keep=uses.lives)
 
 
 def link_add_data(
@@ -294,16 +295,17 @@ def link_add_data(
     """
     uses = Uses()
     try:
+        raw_state = state._link_state
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
         data_span = uses.span(checked_image(data, "data"))
         options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
-        status = direct.cuLinkAddData(
-            state._link_state,
+        status = ready.cuLinkAddData(
+            word(int(raw_state)),
             type,
-            data_span.address,
-            data_span.size,
+            word(data_span.address),
+            word(data_span.size),
             TEXT._check(name, "name"),
             options_arrays.length,
             options_arrays.keys,
@@ -332,12 +334,13 @@ def link_add_file(
     """
     uses = Uses()
     try:
+        raw_state = state._link_state
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
         options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
-        status = direct.cuLinkAddFile(
-            state._link_state,
+        status = ready.cuLinkAddFile(
+            word(int(raw_state)),
             type,
             TEXT._check(path, "path"),
             options_arrays.length,
@@ -358,13 +361,14 @@ def link_complete(state: LinkState) -> bytes:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
     try:
-        cubin, cubin_size = Cell(ADDRESS), Cell(UINT64)
-        status = direct.cuLinkComplete(state._link_state, cubin, cubin_size)
+        raw_state = state._link_state
+        cubin, cubin_size = ADDRESS.cell(), UINT64.cell()
+        status = ready.cuLinkComplete(word(int(raw_state)), cubin, cubin_size)
     except Exception as cause:
         raise explain(cause, "cuLinkComplete", state=(state, LinkState)) from None
     if status:
         raise driver_error(status, "cuLinkComplete", log=log_of(state._life))
-    return string_at(cubin.get(), cubin_size.get())
+    return string_at(cubin[0], cubin_size[0])
 
 
 def link_destroy(state: LinkState) -> None:

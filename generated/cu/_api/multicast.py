@@ -6,7 +6,7 @@ from __future__ import annotations
 from operator import index as as_int
 from typing import Literal, TYPE_CHECKING
 
-from .. import _driver as driver
+from .. import _driver as driver, _ready as ready
 from .._enums import MulticastGranularityFlags
 from .._error import driver_error
 from .._explain import explain
@@ -36,17 +36,16 @@ def multicast_create(prop: _structs.MulticastObjectProp) -> MemGenericAllocation
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
     try:
-        raw_prop = driver.CUmulticastObjectProp(
-            _ptr=_structs.MulticastObjectProp._address_of(prop, "prop")
-        )
-        status, mc_handle = driver.cuMulticastCreate(raw_prop)
+        raw_prop = _structs.MulticastObjectProp._ready(prop, "prop")
+        mc_handle = UINT64.cell()
+        status = ready.cuMulticastCreate(mc_handle, raw_prop)
     except Exception as cause:
         raise explain(cause, "cuMulticastCreate") from None
     if status:
         if reclaim(status):
             return multicast_create(prop)
         raise driver_error(status, "cuMulticastCreate")
-    return MemGenericAllocationHandle._own(mc_handle, "cuMemRelease")
+    return MemGenericAllocationHandle._own(mc_handle[0], "cuMemRelease")
 
 
 def multicast_add_device(mc_handle: MemGenericAllocationHandle, device: Device) -> None:
@@ -178,17 +177,17 @@ def multicast_bind_addr(
     """
     uses = Uses()
     try:
-        UINT64._check(mc_offset, "mc_offset")
+        mc_offset = UINT64._check(mc_offset, "mc_offset")
         memptr_span = uses.device(memptr, "memptr", anywhere=True)
-        UINT64._check(size, "size")
-        UINT64._check(flags, "flags")
-        memptr_span.require(as_int(size))
+        size = UINT64._check(size, "size")
+        flags = UINT64._check(flags, "flags")
+        memptr_span.require(size)
         (status,) = driver.cuMulticastBindAddr(
             mc_handle._mem_generic_allocation_handle,
-            as_int(mc_offset),
+            mc_offset,
             memptr_span.address,
-            as_int(size),
-            as_int(flags),
+            size,
+            flags,
         )
     except Exception as cause:
         raise explain(
@@ -223,18 +222,18 @@ def multicast_bind_addr_v2(
     """
     uses = Uses()
     try:
-        UINT64._check(mc_offset, "mc_offset")
+        mc_offset = UINT64._check(mc_offset, "mc_offset")
         memptr_span = uses.device(memptr, "memptr", anywhere=True)
-        UINT64._check(size, "size")
-        UINT64._check(flags, "flags")
-        memptr_span.require(as_int(size))
+        size = UINT64._check(size, "size")
+        flags = UINT64._check(flags, "flags")
+        memptr_span.require(size)
         (status,) = driver.cuMulticastBindAddr_v2(
             mc_handle._mem_generic_allocation_handle,
             device._device,
-            as_int(mc_offset),
+            mc_offset,
             memptr_span.address,
-            as_int(size),
-            as_int(flags),
+            size,
+            flags,
         )
     except Exception as cause:
         raise explain(
@@ -293,17 +292,16 @@ def multicast_get_granularity(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
     try:
-        raw_prop = driver.CUmulticastObjectProp(
-            _ptr=_structs.MulticastObjectProp._address_of(prop, "prop")
-        )
+        raw_prop = _structs.MulticastObjectProp._ready(prop, "prop")
         if option.__class__ is not MulticastGranularityFlags:
             option = MulticastGranularityFlags._check(option, "option")
-        status, granularity = driver.cuMulticastGetGranularity(raw_prop, option)
+        UINT32._check(option, "option")
+        granularity = UINT64.cell()
+        status = ready.cuMulticastGetGranularity(granularity, raw_prop, as_int(option))
     except Exception as cause:
         raise explain(
             cause, "cuMulticastGetGranularity", option=(option, UINT32)
         ) from None
     if status:
         raise driver_error(status, "cuMulticastGetGranularity")
-    result: int = granularity
-    return result
+    return granularity[0]

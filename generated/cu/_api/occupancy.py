@@ -7,15 +7,15 @@ from collections.abc import Callable
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._enums import OccupancyFlags
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Function
 from .._kinds import INT32, UINT32, UINT64
 from .._lazy import import_on_use
-from .._struct import new_tuple
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -119,6 +119,7 @@ def occupancy_max_potential_block_size(
     """
     uses = Uses()
     try:
+        raw_function = function._function
         raw_block_size_to_dynamic_smem_size = (
             None
             if block_size_to_dynamic_smem_size is None
@@ -128,17 +129,17 @@ def occupancy_max_potential_block_size(
                 "block_size_to_dynamic_smem_size",
             )
         )
-        UINT64._check(dynamic_smem_size, "dynamic_smem_size")
-        INT32._check(block_size_limit, "block_size_limit")
-        min_grid_size = Cell(INT32)
-        block_size = Cell(INT32)
-        status = direct.cuOccupancyMaxPotentialBlockSize(
+        dynamic_smem_size = UINT64._check(dynamic_smem_size, "dynamic_smem_size")
+        block_size_limit = INT32._check(block_size_limit, "block_size_limit")
+        min_grid_size = INT32.cell()
+        block_size = INT32.cell()
+        status = ready.cuOccupancyMaxPotentialBlockSize(
             min_grid_size,
             block_size,
-            function._function,
-            raw_block_size_to_dynamic_smem_size,
-            as_int(dynamic_smem_size),
-            as_int(block_size_limit),
+            word(int(raw_function)),
+            word(raw_block_size_to_dynamic_smem_size),
+            word(dynamic_smem_size),
+            block_size_limit,
         )
     except Exception as cause:
         raise explain(
@@ -151,7 +152,7 @@ def occupancy_max_potential_block_size(
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialBlockSize")
     return new_tuple(
-        OccupancyMaxPotentialBlockSizeResult, (min_grid_size.get(), block_size.get())
+        OccupancyMaxPotentialBlockSizeResult, (min_grid_size[0], block_size[0])
     )
 
 
@@ -180,6 +181,7 @@ def occupancy_max_potential_block_size_with_flags(
     """
     uses = Uses()
     try:
+        raw_function = function._function
         raw_block_size_to_dynamic_smem_size = (
             None
             if block_size_to_dynamic_smem_size is None
@@ -189,21 +191,21 @@ def occupancy_max_potential_block_size_with_flags(
                 "block_size_to_dynamic_smem_size",
             )
         )
-        UINT64._check(dynamic_smem_size, "dynamic_smem_size")
-        INT32._check(block_size_limit, "block_size_limit")
+        dynamic_smem_size = UINT64._check(dynamic_smem_size, "dynamic_smem_size")
+        block_size_limit = INT32._check(block_size_limit, "block_size_limit")
         if flags.__class__ is not OccupancyFlags and flags != 0:
             flags = OccupancyFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        min_grid_size = Cell(INT32)
-        block_size = Cell(INT32)
-        status = direct.cuOccupancyMaxPotentialBlockSizeWithFlags(
+        min_grid_size = INT32.cell()
+        block_size = INT32.cell()
+        status = ready.cuOccupancyMaxPotentialBlockSizeWithFlags(
             min_grid_size,
             block_size,
-            function._function,
-            raw_block_size_to_dynamic_smem_size,
-            as_int(dynamic_smem_size),
-            as_int(block_size_limit),
-            flags,
+            word(int(raw_function)),
+            word(raw_block_size_to_dynamic_smem_size),
+            word(dynamic_smem_size),
+            block_size_limit,
+            as_int(flags),
         )
     except Exception as cause:
         raise explain(
@@ -217,8 +219,7 @@ def occupancy_max_potential_block_size_with_flags(
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialBlockSizeWithFlags")
     return new_tuple(
-        OccupancyMaxPotentialBlockSizeWithFlagsResult,
-        (min_grid_size.get(), block_size.get()),
+        OccupancyMaxPotentialBlockSizeWithFlagsResult, (min_grid_size[0], block_size[0])
     )
 
 
@@ -262,13 +263,12 @@ def occupancy_max_potential_cluster_size(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
-    uses = Uses()
     try:
-        raw_config = driver.CUlaunchConfig(
-            _ptr=uses.struct(_structs.LaunchConfig, config, "config")
-        )
-        status, cluster_size = driver.cuOccupancyMaxPotentialClusterSize(
-            function._function, raw_config
+        raw_function = function._function
+        raw_config = _structs.LaunchConfig._ready(config, "config")
+        cluster_size = INT32.cell()
+        status = ready.cuOccupancyMaxPotentialClusterSize(
+            cluster_size, word(int(raw_function)), raw_config
         )
     except Exception as cause:
         raise explain(
@@ -276,8 +276,7 @@ def occupancy_max_potential_cluster_size(
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialClusterSize")
-    result: int = cluster_size
-    return result
+    return cluster_size[0]
 
 
 def occupancy_max_active_clusters(
@@ -291,13 +290,12 @@ def occupancy_max_active_clusters(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
-    uses = Uses()
     try:
-        raw_config = driver.CUlaunchConfig(
-            _ptr=uses.struct(_structs.LaunchConfig, config, "config")
-        )
-        status, num_clusters = driver.cuOccupancyMaxActiveClusters(
-            function._function, raw_config
+        raw_function = function._function
+        raw_config = _structs.LaunchConfig._ready(config, "config")
+        num_clusters = INT32.cell()
+        status = ready.cuOccupancyMaxActiveClusters(
+            num_clusters, word(int(raw_function)), raw_config
         )
     except Exception as cause:
         raise explain(
@@ -305,5 +303,4 @@ def occupancy_max_active_clusters(
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxActiveClusters")
-    result: int = num_clusters
-    return result
+    return num_clusters[0]

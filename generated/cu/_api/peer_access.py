@@ -6,13 +6,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import index as as_int
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cells
+from .. import _driver as driver, _ready as ready
 from .._enums import AtomicOperation, AtomicOperationCapability, DeviceP2PAttribute
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Ctx, Device
-from .._kinds import Converted, UINT32
+from .._kinds import Converted, KINDS, UINT32
 
 
 def device_can_access_peer(device: Device, peer_dev: Device) -> bool:
@@ -119,16 +118,18 @@ def device_get_p2p_atomic_capabilities(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__PEER__ACCESS.html
     """
     try:
-        operations_cells = Cells.holding(AtomicOperation, operations, "operations")
-        capabilities = Cells(
-            Converted(AtomicOperationCapability, UINT32), operations_cells.length
+        raw_operations, operations_items = KINDS[AtomicOperation].pack(
+            operations, "operations"
         )
-        status = direct.cuDeviceGetP2PAtomicCapabilities(
+        capabilities = Converted(AtomicOperationCapability, UINT32).cells(
+            len(operations_items)
+        )
+        status = ready.cuDeviceGetP2PAtomicCapabilities(
             capabilities,
-            operations_cells.or_null(),
-            operations_cells.length,
-            src._device,
-            dst._device,
+            raw_operations,
+            len(operations_items),
+            int(src._device),
+            int(dst._device),
         )
     except Exception as cause:
         raise explain(
@@ -139,4 +140,6 @@ def device_get_p2p_atomic_capabilities(
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetP2PAtomicCapabilities")
-    return capabilities.items()
+    return Converted(AtomicOperationCapability, UINT32).read_all(
+        capabilities, len(capabilities)
+    )

@@ -6,12 +6,12 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from .. import _driver as driver
+from .._block import new_tuple
 from .._enums import CtxFlags
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
 from .._kinds import UINT32
-from .._struct import new_tuple
 
 
 def device_primary_ctx_release(device: Device) -> None:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from operator import index as as_int
 from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import kind_for
+from .._block import new_tuple
 from .._enums import (
     ClusterSchedulingPolicy,
     EventWaitFlags,
@@ -29,11 +30,11 @@ from .._error import driver_error
 from .._explain import OrNone, explain, newer_value
 from .._handle import lock_of
 from .._handles import Ctx, Device, Event, Graph, GraphNode, GreenCtx, Stream
-from .._kinds import ADDRESS, INT32, UINT32, UINT64
+from .._kinds import ADDRESS, INT32, KINDS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._release import poll, reclaim, waiting
 from .._spans import DeviceMemory
-from .._struct import new_tuple
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -107,12 +108,10 @@ def stream_begin_capture_to_cig(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    uses = Uses()
     try:
-        raw_params = driver.CUstreamCigCaptureParams(
-            _ptr=uses.struct(_structs.StreamCigCaptureParams, params, "params")
-        )
-        (status,) = driver.cuStreamBeginCaptureToCig(stream._stream, raw_params)
+        raw_stream = stream._stream
+        raw_params = _structs.StreamCigCaptureParams._ready(params, "params")
+        status = ready.cuStreamBeginCaptureToCig(word(int(raw_stream)), raw_params)
     except Exception as cause:
         raise explain(
             cause, "cuStreamBeginCaptureToCig", stream=(stream, Stream)
@@ -300,10 +299,10 @@ def stream_add_callback(
     uses = Uses()
     try:
         raw_callback = uses.callback(_structs.STREAM_CALLBACK, callback, "callback")
-        UINT32._check(flags, "flags")
+        flags = UINT32._check(flags, "flags")
         with uses.on(stream, "cuStreamAddCallback"):
-            status = direct.cuStreamAddCallback(
-                uses.stream, raw_callback, None, as_int(flags)
+            status = ready.cuStreamAddCallback(
+                word(int(uses.stream)), word(raw_callback), None, flags
             )
     except Exception as cause:
         raise explain(
@@ -360,8 +359,10 @@ def stream_begin_recapture_to_graph(
     with lock_of(graph):
         uses = Uses()
         try:
+            raw_stream = stream._stream
             if mode.__class__ is not StreamCaptureMode:
                 mode = StreamCaptureMode._check(mode, "mode")
+            raw_graph = graph._graph
             raw_callback = (
                 None
                 if callback is None
@@ -370,8 +371,12 @@ def stream_begin_recapture_to_graph(
                 )
             )
             source = graph._life
-            status = direct.cuStreamBeginRecaptureToGraph(
-                stream._stream, mode, graph._graph, raw_callback, None
+            status = ready.cuStreamBeginRecaptureToGraph(
+                word(int(raw_stream)),
+                mode,
+                word(int(raw_graph)),
+                word(raw_callback),
+                None,
             )
         except Exception as cause:
             raise explain(
@@ -403,25 +408,26 @@ def stream_begin_capture_to_graph(
     """
     with lock_of(graph):
         try:
-            dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+            raw_stream = stream._stream
+            raw_graph = graph._graph
+            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+                dependencies, "dependencies"
+            )
             if mode.__class__ is not StreamCaptureMode:
                 mode = StreamCaptureMode._check(mode, "mode")
-            dependency_data_cells = (
-                None
+            raw_dependency_data, _dependency_data_items = (
+                (None, ())
                 if dependency_data is None
-                else Cells.holding(
-                    _structs.GraphEdgeData,
-                    dependency_data,
-                    "dependency_data",
-                    dependencies_cells.length,
+                else KINDS[_structs.GraphEdgeData].pack(
+                    dependency_data, "dependency_data", len(dependencies_items)
                 )
             )
-            status = direct.cuStreamBeginCaptureToGraph(
-                stream._stream,
-                graph._graph,
-                dependencies_cells.or_null(),
-                dependency_data_cells,
-                dependencies_cells.length,
+            status = ready.cuStreamBeginCaptureToGraph(
+                word(int(raw_stream)),
+                word(int(raw_graph)),
+                raw_dependencies,
+                raw_dependency_data,
+                word(len(dependencies_items)),
                 mode,
             )
         except Exception as cause:
@@ -443,13 +449,13 @@ def thread_exchange_stream_capture_mode(mode: StreamCaptureMode) -> StreamCaptur
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        mode_cell = Cell.of(StreamCaptureMode, mode, "mode")
-        status = direct.cuThreadExchangeStreamCaptureMode(mode_cell)
+        mode_cell = KINDS[StreamCaptureMode].holding(mode, "mode")
+        status = ready.cuThreadExchangeStreamCaptureMode(mode_cell)
     except Exception as cause:
         raise explain(cause, "cuThreadExchangeStreamCaptureMode") from None
     if status:
         raise driver_error(status, "cuThreadExchangeStreamCaptureMode")
-    result: StreamCaptureMode = mode_cell.get()
+    result: StreamCaptureMode = KINDS[StreamCaptureMode].read(mode_cell)
     return result
 
 
@@ -513,15 +519,16 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
+        raw_stream = stream._stream
         source = stream._life
-        capture_status = Cell(StreamCaptureStatus)
-        id = Cell(UINT64)
-        graph = Cell(UINT64)
-        num_dependencies = Cell(UINT64)
-        dependencies = Cell(ADDRESS)
-        edge_data = Cell(ADDRESS)
-        status = direct.cuStreamGetCaptureInfo(
-            stream._stream,
+        capture_status = INT32.cell()
+        id = UINT64.cell()
+        graph = UINT64.cell()
+        num_dependencies = UINT64.cell()
+        dependencies = ADDRESS.cell()
+        edge_data = ADDRESS.cell()
+        status = ready.cuStreamGetCaptureInfo(
+            word(int(raw_stream)),
             capture_status,
             id,
             graph,
@@ -538,15 +545,11 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
     return new_tuple(
         StreamGetCaptureInfoResult,
         (
-            capture_status.get(),
-            id.get(),
-            Graph._lend_if_any(graph.get(), source),
-            Cells.at(
-                GraphNode, dependencies.get(), num_dependencies.get(), source
-            ).items(),
-            Cells.at(
-                _structs.GraphEdgeData, edge_data.get(), num_dependencies.get()
-            ).items(),
+            StreamCaptureStatus._of[capture_status[0]],
+            id[0],
+            Graph._lend_if_any(graph[0], source),
+            KINDS[GraphNode].read_at(dependencies[0], num_dependencies[0], source),
+            KINDS[_structs.GraphEdgeData].read_at(edge_data[0], num_dependencies[0]),
         ),
     )
 
@@ -566,26 +569,26 @@ def stream_update_capture_dependencies(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        dependencies_cells = Cells.holding(GraphNode, dependencies, "dependencies")
+        raw_stream = stream._stream
+        raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            dependencies, "dependencies"
+        )
         if flags.__class__ is not StreamUpdateCaptureDependenciesFlags and flags != 0:
             flags = StreamUpdateCaptureDependenciesFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        dependency_data_cells = (
-            None
+        raw_dependency_data, _dependency_data_items = (
+            (None, ())
             if dependency_data is None
-            else Cells.holding(
-                _structs.GraphEdgeData,
-                dependency_data,
-                "dependency_data",
-                dependencies_cells.length,
+            else KINDS[_structs.GraphEdgeData].pack(
+                dependency_data, "dependency_data", len(dependencies_items)
             )
         )
-        status = direct.cuStreamUpdateCaptureDependencies(
-            stream._stream,
-            dependencies_cells.or_null(),
-            dependency_data_cells,
-            dependencies_cells.length,
-            flags,
+        status = ready.cuStreamUpdateCaptureDependencies(
+            word(int(raw_stream)),
+            raw_dependencies,
+            raw_dependency_data,
+            word(len(dependencies_items)),
+            as_int(flags),
         )
     except Exception as cause:
         raise explain(
@@ -615,14 +618,14 @@ def stream_attach_mem_async(
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        UINT64._check(length, "length")
+        length = UINT64._check(length, "length")
         if flags.__class__ is not MemAttachFlags and flags != 0:
             flags = MemAttachFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        ptr_span.require(as_int(length))
+        ptr_span.require(length)
         with uses.on(stream, "cuStreamAttachMemAsync"):
             (status,) = driver.cuStreamAttachMemAsync(
-                uses.stream, ptr_span.address, as_int(length), flags
+                uses.stream, ptr_span.address, length, flags
             )
     except Exception as cause:
         raise explain(
@@ -772,20 +775,22 @@ def stream_get_attribute(stream: Stream, attribute: LaunchAttributeId) -> Any:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
+        raw_stream = stream._stream
         if attribute.__class__ is not LaunchAttributeId:
             attribute = LaunchAttributeId._check(attribute, "attribute")
         source = stream._life
-        value_cell = Cell(
-            kind_for(_attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
-            source,
-            spare=True,
+        value_kind = kind_for(
+            _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
         )
-        status = direct.cuStreamGetAttribute(stream._stream, attribute, value_cell)
+        value_cell = value_kind.cell()
+        status = ready.cuStreamGetAttribute(
+            word(int(raw_stream)), attribute, value_cell
+        )
     except Exception as cause:
         raise explain(cause, "cuStreamGetAttribute", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetAttribute")
-    return value_cell.get()
+    return value_kind.read(value_cell, source)
 
 
 @overload
@@ -884,16 +889,14 @@ def stream_set_attribute(stream: Stream | None, attribute: Any, value: Any) -> N
     try:
         if attribute.__class__ is not LaunchAttributeId:
             attribute = LaunchAttributeId._check(attribute, "attribute")
-        value_cell = uses.block(
-            Cell.of(
-                kind_for(_attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"),
-                value,
-                "value",
-                spare=True,
-            )
+        value_kind = kind_for(
+            _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
         )
+        value_cell = value_kind.holding(value, "value", uses.lives)
         with uses.on(stream, "cuStreamSetAttribute"):
-            status = direct.cuStreamSetAttribute(uses.stream, attribute, value_cell)
+            status = ready.cuStreamSetAttribute(
+                word(int(uses.stream)), attribute, value_cell
+            )
     except Exception as cause:
         raise explain(
             cause, "cuStreamSetAttribute", stream=(stream, OrNone(Stream))

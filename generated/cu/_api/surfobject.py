@@ -5,11 +5,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
+from .. import _ready as ready
 from .._error import driver_error
 from .._explain import explain
 from .._handles import SurfObject
+from .._kinds import UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -32,15 +34,14 @@ def surf_object_create(res_desc: _structs.ResourceDesc) -> SurfObject:
     """
     uses = Uses()
     try:
-        raw_res_desc = driver.CUDA_RESOURCE_DESC(
-            _ptr=uses.struct(_structs.ResourceDesc, res_desc, "res_desc")
-        )
-        status, surf_object = driver.cuSurfObjectCreate(raw_res_desc)
+        raw_res_desc = _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives)
+        surf_object = UINT64.cell()
+        status = ready.cuSurfObjectCreate(surf_object, raw_res_desc)
     except Exception as cause:
         raise explain(cause, "cuSurfObjectCreate") from None
     if status:
         raise driver_error(status, "cuSurfObjectCreate")
-    return SurfObject._own(surf_object, "cuSurfObjectDestroy", keep=uses.lives)
+    return SurfObject._own(surf_object[0], "cuSurfObjectDestroy", keep=uses.lives)
 
 
 def surf_object_destroy(surf_object: SurfObject) -> None:
@@ -64,10 +65,11 @@ def surf_object_get_resource_desc(surf_object: SurfObject) -> _structs.ResourceD
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__SURFOBJECT.html
     """
     try:
+        raw_surf_object = surf_object._surf_object
         source = surf_object._life
-        res_desc = _structs.ResourceDesc._blank()
-        status = direct.cuSurfObjectGetResourceDesc(
-            res_desc._block.data, surf_object._surf_object
+        res_desc = _structs.ResourceDesc()
+        status = ready.cuSurfObjectGetResourceDesc(
+            res_desc._data, word(int(raw_surf_object))
         )
     except Exception as cause:
         raise explain(

@@ -4,11 +4,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import index as as_int
 from typing import TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cells
+from .. import _ready as ready
 from .._enums import (
     TensorMapAllocClass,
     TensorMapDataType,
@@ -19,9 +17,10 @@ from .._enums import (
     TensorMapSwizzle,
 )
 from .._error import driver_error
-from .._explain import explain, newer_value
-from .._kinds import INT32, UINT32, UINT64
+from .._explain import explain
+from .._kinds import INT32, NO_ITEMS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._spans import DeviceMemory
 from .._tensor_maps import tensor_extent
 from .._uses import Uses
@@ -65,7 +64,7 @@ def tensor_map_encode_tiled(
                 tensor_data_type, "tensor_data_type"
             )
         global_address_span = uses.device(global_address, "global_address")
-        global_dim_cells = Cells.holding(UINT64, global_dim, "global_dim")
+        raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         if interleave.__class__ is not TensorMapInterleave:
             interleave = TensorMapInterleave._check(interleave, "interleave")
         if swizzle.__class__ is not TensorMapSwizzle:
@@ -74,30 +73,28 @@ def tensor_map_encode_tiled(
             l2_promotion = TensorMapL2Promotion._check(l2_promotion, "l2_promotion")
         if oob_fill.__class__ is not TensorMapFloatOoBfill:
             oob_fill = TensorMapFloatOoBfill._check(oob_fill, "oob_fill")
-        box_dim_cells = Cells.holding(
-            UINT32, box_dim, "box_dim", global_dim_cells.length
+        raw_box_dim, _box_dim_items = UINT32.pack(
+            box_dim, "box_dim", len(global_dim_items)
         )
-        element_strides_cells = Cells.holding(
-            UINT32, element_strides, "element_strides", global_dim_cells.length
+        raw_element_strides, _element_strides_items = UINT32.pack(
+            element_strides, "element_strides", len(global_dim_items)
         )
-        global_strides_cells = Cells.holding(
-            UINT64, global_strides, "global_strides", global_dim_cells.length - 1
+        raw_global_strides, global_strides_items = UINT64.pack(
+            global_strides, "global_strides", len(global_dim_items) - 1
         )
         global_address_span.require(
-            tensor_extent(
-                global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
-            )
+            tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
-        tensor_map = _structs.TensorMap._blank()
-        status = direct.cuTensorMapEncodeTiled(
-            tensor_map._block.data,
+        tensor_map = _structs.TensorMap()
+        status = ready.cuTensorMapEncodeTiled(
+            tensor_map._data,
             tensor_data_type,
-            global_dim_cells.length,
-            global_address_span.address,
-            global_dim_cells.or_null(),
-            global_strides_cells,
-            box_dim_cells.or_null(),
-            element_strides_cells.or_null(),
+            len(global_dim_items),
+            word(global_address_span.address),
+            raw_global_dim,
+            raw_global_strides or NO_ITEMS,
+            raw_box_dim,
+            raw_element_strides,
             interleave,
             swizzle,
             l2_promotion,
@@ -145,9 +142,9 @@ def tensor_map_encode_im2col(
                 tensor_data_type, "tensor_data_type"
             )
         global_address_span = uses.device(global_address, "global_address")
-        global_dim_cells = Cells.holding(UINT64, global_dim, "global_dim")
-        UINT32._check(channels_per_pixel, "channels_per_pixel")
-        UINT32._check(pixels_per_column, "pixels_per_column")
+        raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
+        channels_per_pixel = UINT32._check(channels_per_pixel, "channels_per_pixel")
+        pixels_per_column = UINT32._check(pixels_per_column, "pixels_per_column")
         if interleave.__class__ is not TensorMapInterleave:
             interleave = TensorMapInterleave._check(interleave, "interleave")
         if swizzle.__class__ is not TensorMapSwizzle:
@@ -156,42 +153,34 @@ def tensor_map_encode_im2col(
             l2_promotion = TensorMapL2Promotion._check(l2_promotion, "l2_promotion")
         if oob_fill.__class__ is not TensorMapFloatOoBfill:
             oob_fill = TensorMapFloatOoBfill._check(oob_fill, "oob_fill")
-        element_strides_cells = Cells.holding(
-            UINT32, element_strides, "element_strides", global_dim_cells.length
+        raw_element_strides, _element_strides_items = UINT32.pack(
+            element_strides, "element_strides", len(global_dim_items)
         )
-        global_strides_cells = Cells.holding(
-            UINT64, global_strides, "global_strides", global_dim_cells.length - 1
+        raw_global_strides, global_strides_items = UINT64.pack(
+            global_strides, "global_strides", len(global_dim_items) - 1
         )
-        pixel_box_lower_corner_cells = Cells.holding(
-            INT32,
-            pixel_box_lower_corner,
-            "pixel_box_lower_corner",
-            global_dim_cells.length - 2,
+        raw_pixel_box_lower_corner, _pixel_box_lower_corner_items = INT32.pack(
+            pixel_box_lower_corner, "pixel_box_lower_corner", len(global_dim_items) - 2
         )
-        pixel_box_upper_corner_cells = Cells.holding(
-            INT32,
-            pixel_box_upper_corner,
-            "pixel_box_upper_corner",
-            global_dim_cells.length - 2,
+        raw_pixel_box_upper_corner, _pixel_box_upper_corner_items = INT32.pack(
+            pixel_box_upper_corner, "pixel_box_upper_corner", len(global_dim_items) - 2
         )
         global_address_span.require(
-            tensor_extent(
-                global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
-            )
+            tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
-        tensor_map = _structs.TensorMap._blank()
-        status = direct.cuTensorMapEncodeIm2col(
-            tensor_map._block.data,
+        tensor_map = _structs.TensorMap()
+        status = ready.cuTensorMapEncodeIm2col(
+            tensor_map._data,
             tensor_data_type,
-            global_dim_cells.length,
-            global_address_span.address,
-            global_dim_cells.or_null(),
-            global_strides_cells,
-            pixel_box_lower_corner_cells,
-            pixel_box_upper_corner_cells,
-            as_int(channels_per_pixel),
-            as_int(pixels_per_column),
-            element_strides_cells.or_null(),
+            len(global_dim_items),
+            word(global_address_span.address),
+            raw_global_dim,
+            raw_global_strides or NO_ITEMS,
+            raw_pixel_box_lower_corner or NO_ITEMS,
+            raw_pixel_box_upper_corner or NO_ITEMS,
+            channels_per_pixel,
+            pixels_per_column,
+            raw_element_strides,
             interleave,
             swizzle,
             l2_promotion,
@@ -247,11 +236,15 @@ def tensor_map_encode_im2col_wide(
                 tensor_data_type, "tensor_data_type"
             )
         global_address_span = uses.device(global_address, "global_address")
-        global_dim_cells = Cells.holding(UINT64, global_dim, "global_dim")
-        INT32._check(pixel_box_lower_corner_width, "pixel_box_lower_corner_width")
-        INT32._check(pixel_box_upper_corner_width, "pixel_box_upper_corner_width")
-        UINT32._check(channels_per_pixel, "channels_per_pixel")
-        UINT32._check(pixels_per_column, "pixels_per_column")
+        raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
+        pixel_box_lower_corner_width = INT32._check(
+            pixel_box_lower_corner_width, "pixel_box_lower_corner_width"
+        )
+        pixel_box_upper_corner_width = INT32._check(
+            pixel_box_upper_corner_width, "pixel_box_upper_corner_width"
+        )
+        channels_per_pixel = UINT32._check(channels_per_pixel, "channels_per_pixel")
+        pixels_per_column = UINT32._check(pixels_per_column, "pixels_per_column")
         if interleave.__class__ is not TensorMapInterleave:
             interleave = TensorMapInterleave._check(interleave, "interleave")
         if mode.__class__ is not TensorMapIm2colWideMode:
@@ -262,30 +255,28 @@ def tensor_map_encode_im2col_wide(
             l2_promotion = TensorMapL2Promotion._check(l2_promotion, "l2_promotion")
         if oob_fill.__class__ is not TensorMapFloatOoBfill:
             oob_fill = TensorMapFloatOoBfill._check(oob_fill, "oob_fill")
-        element_strides_cells = Cells.holding(
-            UINT32, element_strides, "element_strides", global_dim_cells.length
+        raw_element_strides, _element_strides_items = UINT32.pack(
+            element_strides, "element_strides", len(global_dim_items)
         )
-        global_strides_cells = Cells.holding(
-            UINT64, global_strides, "global_strides", global_dim_cells.length - 1
+        raw_global_strides, global_strides_items = UINT64.pack(
+            global_strides, "global_strides", len(global_dim_items) - 1
         )
         global_address_span.require(
-            tensor_extent(
-                global_dim_cells.items(), global_strides_cells.items(), tensor_data_type
-            )
+            tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
-        tensor_map = _structs.TensorMap._blank()
-        status = direct.cuTensorMapEncodeIm2colWide(
-            tensor_map._block.data,
+        tensor_map = _structs.TensorMap()
+        status = ready.cuTensorMapEncodeIm2colWide(
+            tensor_map._data,
             tensor_data_type,
-            global_dim_cells.length,
-            global_address_span.address,
-            global_dim_cells.or_null(),
-            global_strides_cells,
-            as_int(pixel_box_lower_corner_width),
-            as_int(pixel_box_upper_corner_width),
-            as_int(channels_per_pixel),
-            as_int(pixels_per_column),
-            element_strides_cells.or_null(),
+            len(global_dim_items),
+            word(global_address_span.address),
+            raw_global_dim,
+            raw_global_strides or NO_ITEMS,
+            pixel_box_lower_corner_width,
+            pixel_box_upper_corner_width,
+            channels_per_pixel,
+            pixels_per_column,
+            raw_element_strides,
             interleave,
             mode,
             swizzle,
@@ -319,12 +310,10 @@ def tensor_map_replace_address(
     """
     uses = Uses()
     try:
-        raw_tensor_map = driver.CUtensorMap(
-            _ptr=uses.struct(_structs.TensorMap, tensor_map, "tensor_map")
-        )
+        raw_tensor_map = _structs.TensorMap._ready(tensor_map, "tensor_map")
         global_address_span = uses.device(global_address, "global_address")
-        (status,) = driver.cuTensorMapReplaceAddress(
-            raw_tensor_map, global_address_span.address
+        status = ready.cuTensorMapReplaceAddress(
+            raw_tensor_map, word(global_address_span.address)
         )
     except Exception as cause:
         raise explain(cause, "cuTensorMapReplaceAddress") from None
@@ -343,21 +332,17 @@ def tensor_map_set_allocation_class(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
-    uses = Uses()
     try:
-        raw_tensor_map = driver.CUtensorMap(
-            _ptr=uses.struct(_structs.TensorMap, tensor_map, "tensor_map")
-        )
+        raw_tensor_map = _structs.TensorMap._ready(tensor_map, "tensor_map")
         if alloc_class.__class__ is not TensorMapAllocClass:
             alloc_class = TensorMapAllocClass._check(alloc_class, "alloc_class")
-        status, out_alloc_class = driver.cuTensorMapSetAllocationClass(
-            raw_tensor_map, alloc_class
+        out_alloc_class = INT32.cell()
+        status = ready.cuTensorMapSetAllocationClass(
+            raw_tensor_map, alloc_class, out_alloc_class
         )
     except Exception as cause:
-        if (newer := newer_value(cause, "CUtensorMapAllocClass")) is not None:
-            return TensorMapAllocClass(newer)
         raise explain(cause, "cuTensorMapSetAllocationClass") from None
     if status:
         raise driver_error(status, "cuTensorMapSetAllocationClass")
-    result: TensorMapAllocClass = TensorMapAllocClass._of[out_alloc_class]
+    result: TensorMapAllocClass = TensorMapAllocClass._of[out_alloc_class[0]]
     return result

@@ -5,11 +5,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
+from .. import _ready as ready
 from .._error import driver_error
 from .._explain import explain
 from .._handles import TexObject
+from .._kinds import UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -37,29 +39,22 @@ def tex_object_create(
     """
     uses = Uses()
     try:
-        raw_res_desc = driver.CUDA_RESOURCE_DESC(
-            _ptr=uses.struct(_structs.ResourceDesc, res_desc, "res_desc")
-        )
-        raw_tex_desc = driver.CUDA_TEXTURE_DESC(
-            _ptr=_structs.TextureDesc._address_of(tex_desc, "tex_desc")
-        )
+        raw_res_desc = _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives)
+        raw_tex_desc = _structs.TextureDesc._ready(tex_desc, "tex_desc")
         raw_res_view_desc = (
             None
             if res_view_desc is None
-            else driver.CUDA_RESOURCE_VIEW_DESC(
-                _ptr=_structs.ResourceViewDesc._address_of(
-                    res_view_desc, "res_view_desc"
-                )
-            )
+            else _structs.ResourceViewDesc._ready(res_view_desc, "res_view_desc")
         )
-        status, tex_object = driver.cuTexObjectCreate(
-            raw_res_desc, raw_tex_desc, raw_res_view_desc
+        tex_object = UINT64.cell()
+        status = ready.cuTexObjectCreate(
+            tex_object, raw_res_desc, raw_tex_desc, raw_res_view_desc
         )
     except Exception as cause:
         raise explain(cause, "cuTexObjectCreate") from None
     if status:
         raise driver_error(status, "cuTexObjectCreate")
-    return TexObject._own(tex_object, "cuTexObjectDestroy", keep=uses.lives)
+    return TexObject._own(tex_object[0], "cuTexObjectDestroy", keep=uses.lives)
 
 
 def tex_object_destroy(tex_object: TexObject) -> None:
@@ -83,10 +78,11 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> _structs.ResourceDesc
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
+        raw_tex_object = tex_object._tex_object
         source = tex_object._life
-        res_desc = _structs.ResourceDesc._blank()
-        status = direct.cuTexObjectGetResourceDesc(
-            res_desc._block.data, tex_object._tex_object
+        res_desc = _structs.ResourceDesc()
+        status = ready.cuTexObjectGetResourceDesc(
+            res_desc._data, word(int(raw_tex_object))
         )
     except Exception as cause:
         raise explain(
@@ -107,9 +103,10 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> _structs.TextureDesc:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
-        tex_desc = _structs.TextureDesc._blank()
-        status = direct.cuTexObjectGetTextureDesc(
-            tex_desc._block.data, tex_object._tex_object
+        raw_tex_object = tex_object._tex_object
+        tex_desc = _structs.TextureDesc()
+        status = ready.cuTexObjectGetTextureDesc(
+            tex_desc._data, word(int(raw_tex_object))
         )
     except Exception as cause:
         raise explain(
@@ -117,8 +114,7 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> _structs.TextureDesc:
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetTextureDesc")
-    result: _structs.TextureDesc = tex_desc
-    return result
+    return tex_desc
 
 
 def tex_object_get_resource_view_desc(
@@ -133,9 +129,10 @@ def tex_object_get_resource_view_desc(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
     try:
-        res_view_desc = _structs.ResourceViewDesc._blank()
-        status = direct.cuTexObjectGetResourceViewDesc(
-            res_view_desc._block.data, tex_object._tex_object
+        raw_tex_object = tex_object._tex_object
+        res_view_desc = _structs.ResourceViewDesc()
+        status = ready.cuTexObjectGetResourceViewDesc(
+            res_view_desc._data, word(int(raw_tex_object))
         )
     except Exception as cause:
         raise explain(
@@ -143,5 +140,4 @@ def tex_object_get_resource_view_desc(
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetResourceViewDesc")
-    result: _structs.ResourceViewDesc = res_view_desc
-    return result
+    return res_view_desc

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells
+from .. import _driver as driver, _ready as ready
+from .._block import new_tuple
 from .._deprecation import deprecated, warn_of, warned
 from .._enums import (
     AddressMode,
@@ -21,10 +21,10 @@ from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handle import lock_of
 from .._handles import Array, DevicePtr, MipmappedArray, TexRef
-from .._kinds import FLOAT, INT32, UINT32, UINT64
+from .._kinds import FLOAT, INT32, NO_ITEMS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._spans import DeviceMemory, extent
-from .._struct import new_tuple
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -172,15 +172,14 @@ def tex_ref_set_address_2d(
     with lock_of(tex_ref):
         uses = Uses()
         try:
-            raw_desc = driver.CUDA_ARRAY_DESCRIPTOR(
-                _ptr=_structs.ArrayDescriptor._address_of(desc, "desc")
-            )
+            raw_tex_ref = tex_ref._tex_ref
+            raw_desc = _structs.ArrayDescriptor._ready(desc, "desc")
             ptr_span = uses.device(ptr, "ptr")
-            UINT64._check(pitch, "pitch")
+            pitch = UINT64._check(pitch, "pitch")
             source = tex_ref._life
-            ptr_span.require(extent(as_int(pitch), desc.width, desc.height))
-            (status,) = driver.cuTexRefSetAddress2D(
-                tex_ref._tex_ref, raw_desc, ptr_span.address, as_int(pitch)
+            ptr_span.require(extent(pitch, desc.width, desc.height))
+            status = ready.cuTexRefSetAddress2D(
+                word(int(raw_tex_ref)), raw_desc, word(ptr_span.address), word(pitch)
             )
         except Exception as cause:
             raise explain(
@@ -415,8 +414,13 @@ def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> 
         warn_of("cuTexRefSetBorderColor")
     with lock_of(tex_ref):
         try:
-            border_color_cells = Cells.holding(FLOAT, border_color, "border_color", 4)
-            status = direct.cuTexRefSetBorderColor(tex_ref._tex_ref, border_color_cells)
+            raw_tex_ref = tex_ref._tex_ref
+            raw_border_color, _border_color_items = FLOAT.pack(
+                border_color, "border_color", 4
+            )
+            status = ready.cuTexRefSetBorderColor(
+                word(int(raw_tex_ref)), raw_border_color or NO_ITEMS
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefSetBorderColor", tex_ref=(tex_ref, TexRef)
@@ -616,16 +620,21 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
         warn_of("cuTexRefGetFormat")
     with lock_of(tex_ref):
         try:
-            format = Cell(ArrayFormat)
-            num_channels = Cell(INT32)
-            status = direct.cuTexRefGetFormat(format, num_channels, tex_ref._tex_ref)
+            raw_tex_ref = tex_ref._tex_ref
+            format = INT32.cell()
+            num_channels = INT32.cell()
+            status = ready.cuTexRefGetFormat(
+                format, num_channels, word(int(raw_tex_ref))
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefGetFormat", tex_ref=(tex_ref, TexRef)
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetFormat")
-        return new_tuple(TexRefGetFormatResult, (format.get(), num_channels.get()))
+        return new_tuple(
+            TexRefGetFormatResult, (ArrayFormat._of[format[0]], num_channels[0])
+        )
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode", category=None)
@@ -761,15 +770,16 @@ def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
         warn_of("cuTexRefGetBorderColor")
     with lock_of(tex_ref):
         try:
-            border_color = Cells(FLOAT, 4)
-            status = direct.cuTexRefGetBorderColor(border_color, tex_ref._tex_ref)
+            raw_tex_ref = tex_ref._tex_ref
+            border_color = FLOAT.cells(4)
+            status = ready.cuTexRefGetBorderColor(border_color, word(int(raw_tex_ref)))
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefGetBorderColor", tex_ref=(tex_ref, TexRef)
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetBorderColor")
-        return border_color.items()
+        return FLOAT.read_all(border_color, len(border_color))
 
 
 @deprecated("CUDA has deprecated cuTexRefGetFlags", category=None)

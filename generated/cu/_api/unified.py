@@ -4,11 +4,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import index as as_int
+from ctypes import addressof
 from typing import Any, Literal, TYPE_CHECKING, overload
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells, Row, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import Row, kind_for
 from .._enums import (
     MemAdvise,
     MemLocationType,
@@ -20,11 +20,12 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Ctx, DevicePtr, MemoryPool, Stream
-from .._kinds import UINT32, UINT64
+from .._kinds import KINDS, UINT32, UINT64
 from .._lazy import import_on_use
 from .._pointer import HostPtr
-from .._spans import DeviceMemory, HostMemory, Memory
-from .._uses import Uses, require_sizes
+from .._ready import word
+from .._spans import DeviceMemory, HostMemory, Memory, require_sizes
+from .._uses import Uses
 
 if TYPE_CHECKING:
     from .. import _attributes, _structs
@@ -111,17 +112,18 @@ def pointer_get_attribute(attribute: PointerAttribute, ptr: DeviceMemory) -> Any
             attribute = PointerAttribute._check(attribute, "attribute")
         ptr_span = uses.device(ptr, "ptr")
         source = ptr_span.life
-        data_cell = Cell(
-            kind_for(_attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"),
-            source,
-            spare=True,
+        data_kind = kind_for(
+            _attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuPointerGetAttribute(data_cell, attribute, ptr_span.address)
+        data_cell = data_kind.cell()
+        status = ready.cuPointerGetAttribute(
+            data_cell, attribute, word(ptr_span.address)
+        )
     except Exception as cause:
         raise explain(cause, "cuPointerGetAttribute") from None
     if status:
         raise driver_error(status, "cuPointerGetAttribute")
-    return data_cell.get()
+    return data_kind.read(data_cell, source)
 
 
 def mem_prefetch_async(
@@ -142,14 +144,14 @@ def mem_prefetch_async(
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
+            _ptr=addressof(_structs.MemLocation._ready(location, "location"))
         )
-        UINT32._check(flags, "flags")
+        flags = UINT32._check(flags, "flags")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         with uses.on(stream, "cuMemPrefetchAsync"):
             (status,) = driver.cuMemPrefetchAsync(
-                ptr_span.address, nbytes, raw_location, as_int(flags), uses.stream
+                ptr_span.address, nbytes, raw_location, flags, uses.stream
             )
     except Exception as cause:
         raise explain(
@@ -181,7 +183,7 @@ def mem_advise(
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
         raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
+            _ptr=addressof(_structs.MemLocation._ready(location, "location"))
         )
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
@@ -208,26 +210,26 @@ def mem_prefetch_batch_async(
     """
     uses = Uses()
     try:
-        ptrs_cells = uses.block(Cells.holding(Memory(DevicePtr), ptrs, "ptrs"))
-        prefetch_locs_cells = Cells.holding(
-            _structs.MemLocation, prefetch_locs, "prefetch_locs"
+        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(ptrs, "ptrs", lives=uses.lives)
+        raw_prefetch_locs, prefetch_locs_items = KINDS[_structs.MemLocation].pack(
+            prefetch_locs, "prefetch_locs"
         )
-        UINT64._check(flags, "flags")
-        sizes_cells = Cells.holding(UINT64, sizes, "sizes", ptrs_cells.length)
-        prefetch_loc_idxs_cells = Cells.holding(
-            UINT64, prefetch_loc_idxs, "prefetch_loc_idxs", prefetch_locs_cells.length
+        flags = UINT64._check(flags, "flags")
+        raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(ptrs_items))
+        raw_prefetch_loc_idxs, _prefetch_loc_idxs_items = UINT64.pack(
+            prefetch_loc_idxs, "prefetch_loc_idxs", len(prefetch_locs_items)
         )
-        require_sizes(ptrs_cells, sizes_cells.items(), "ptrs")
+        require_sizes(ptrs_items, sizes_items, "ptrs")
         with uses.on(stream, "cuMemPrefetchBatchAsync"):
-            status = direct.cuMemPrefetchBatchAsync(
-                ptrs_cells.or_null(),
-                sizes_cells.or_null(),
-                ptrs_cells.length,
-                prefetch_locs_cells.or_null(),
-                prefetch_loc_idxs_cells.or_null(),
-                prefetch_locs_cells.length,
-                as_int(flags),
-                uses.stream,
+            status = ready.cuMemPrefetchBatchAsync(
+                raw_ptrs,
+                raw_sizes,
+                word(len(ptrs_items)),
+                raw_prefetch_locs,
+                raw_prefetch_loc_idxs,
+                word(len(prefetch_locs_items)),
+                word(flags),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -253,17 +255,17 @@ def mem_discard_batch_async(
     """
     uses = Uses()
     try:
-        ptrs_cells = uses.block(Cells.holding(Memory(DevicePtr), ptrs, "ptrs"))
-        UINT64._check(flags, "flags")
-        sizes_cells = Cells.holding(UINT64, sizes, "sizes", ptrs_cells.length)
-        require_sizes(ptrs_cells, sizes_cells.items(), "ptrs")
+        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(ptrs, "ptrs", lives=uses.lives)
+        flags = UINT64._check(flags, "flags")
+        raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(ptrs_items))
+        require_sizes(ptrs_items, sizes_items, "ptrs")
         with uses.on(stream, "cuMemDiscardBatchAsync"):
-            status = direct.cuMemDiscardBatchAsync(
-                ptrs_cells.or_null(),
-                sizes_cells.or_null(),
-                ptrs_cells.length,
-                as_int(flags),
-                uses.stream,
+            status = ready.cuMemDiscardBatchAsync(
+                raw_ptrs,
+                raw_sizes,
+                word(len(ptrs_items)),
+                word(flags),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -292,26 +294,26 @@ def mem_discard_and_prefetch_batch_async(
     """
     uses = Uses()
     try:
-        ptrs_cells = uses.block(Cells.holding(Memory(DevicePtr), ptrs, "ptrs"))
-        prefetch_locs_cells = Cells.holding(
-            _structs.MemLocation, prefetch_locs, "prefetch_locs"
+        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(ptrs, "ptrs", lives=uses.lives)
+        raw_prefetch_locs, prefetch_locs_items = KINDS[_structs.MemLocation].pack(
+            prefetch_locs, "prefetch_locs"
         )
-        UINT64._check(flags, "flags")
-        sizes_cells = Cells.holding(UINT64, sizes, "sizes", ptrs_cells.length)
-        prefetch_loc_idxs_cells = Cells.holding(
-            UINT64, prefetch_loc_idxs, "prefetch_loc_idxs", prefetch_locs_cells.length
+        flags = UINT64._check(flags, "flags")
+        raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(ptrs_items))
+        raw_prefetch_loc_idxs, _prefetch_loc_idxs_items = UINT64.pack(
+            prefetch_loc_idxs, "prefetch_loc_idxs", len(prefetch_locs_items)
         )
-        require_sizes(ptrs_cells, sizes_cells.items(), "ptrs")
+        require_sizes(ptrs_items, sizes_items, "ptrs")
         with uses.on(stream, "cuMemDiscardAndPrefetchBatchAsync"):
-            status = direct.cuMemDiscardAndPrefetchBatchAsync(
-                ptrs_cells.or_null(),
-                sizes_cells.or_null(),
-                ptrs_cells.length,
-                prefetch_locs_cells.or_null(),
-                prefetch_loc_idxs_cells.or_null(),
-                prefetch_locs_cells.length,
-                as_int(flags),
-                uses.stream,
+            status = ready.cuMemDiscardAndPrefetchBatchAsync(
+                raw_ptrs,
+                raw_sizes,
+                word(len(ptrs_items)),
+                raw_prefetch_locs,
+                raw_prefetch_loc_idxs,
+                word(len(prefetch_locs_items)),
+                word(flags),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -337,19 +339,20 @@ def mem_get_location_info(
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr")
-        UINT64._check(size, "size")
-        UINT64._check(summary_granularity, "summary_granularity")
-        UINT64._check(sampling_granularity, "sampling_granularity")
-        ptr_span.require(as_int(size))
-        location = Cells(
-            _structs.MemLocation,
-            -(-as_int(size) // max(as_int(summary_granularity), 1)),
+        size = UINT64._check(size, "size")
+        summary_granularity = UINT64._check(summary_granularity, "summary_granularity")
+        sampling_granularity = UINT64._check(
+            sampling_granularity, "sampling_granularity"
         )
-        status = direct.cuMemGetLocationInfo(
-            ptr_span.address,
-            as_int(size),
-            as_int(summary_granularity),
-            as_int(sampling_granularity),
+        ptr_span.require(size)
+        location = KINDS[_structs.MemLocation].cells(
+            -(-size // max(summary_granularity, 1))
+        )
+        status = ready.cuMemGetLocationInfo(
+            word(ptr_span.address),
+            word(size),
+            word(summary_granularity),
+            word(sampling_granularity),
             location,
         )
     except Exception as cause:
@@ -362,7 +365,7 @@ def mem_get_location_info(
         ) from None
     if status:
         raise driver_error(status, "cuMemGetLocationInfo")
-    return location.items()
+    return KINDS[_structs.MemLocation].read_all(location, len(location))
 
 
 @overload
@@ -418,18 +421,22 @@ def mem_range_get_attribute(
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
-        data_cell = Cell(
-            kind_for(_attributes.MEM_RANGE_ATTRIBUTE_KINDS, attribute, "attribute"),
-            spare=True,
+        data_kind = kind_for(
+            _attributes.MEM_RANGE_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuMemRangeGetAttribute(
-            data_cell, data_cell.size, attribute, ptr_span.address, nbytes
+        data_cell = data_kind.cell()
+        status = ready.cuMemRangeGetAttribute(
+            data_cell,
+            word(data_kind.size),
+            attribute,
+            word(ptr_span.address),
+            word(nbytes),
         )
     except Exception as cause:
         raise explain(cause, "cuMemRangeGetAttribute") from None
     if status:
         raise driver_error(status, "cuMemRangeGetAttribute")
-    return data_cell.get()
+    return data_kind.read(data_cell)
 
 
 def mem_range_get_attributes(
@@ -448,22 +455,22 @@ def mem_range_get_attributes(
     """
     uses = Uses()
     try:
-        attributes_cells = Cells.holding(MemRangeAttribute, attributes, "attributes")
+        raw_attributes, attributes_items = KINDS[MemRangeAttribute].pack(
+            attributes, "attributes"
+        )
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         data_cell = Row(
-            _attributes.MEM_RANGE_ATTRIBUTE_KINDS,
-            attributes_cells.items(),
-            "attributes",
+            _attributes.MEM_RANGE_ATTRIBUTE_KINDS, attributes_items, "attributes"
         )
-        status = direct.cuMemRangeGetAttributes(
-            data_cell,
+        status = ready.cuMemRangeGetAttributes(
+            data_cell.addresses,
             data_cell.sizes,
-            attributes_cells.or_null(),
-            attributes_cells.length,
-            ptr_span.address,
-            nbytes,
+            raw_attributes,
+            word(len(attributes_items)),
+            word(ptr_span.address),
+            word(nbytes),
         )
     except Exception as cause:
         raise explain(cause, "cuMemRangeGetAttributes") from None
@@ -557,15 +564,13 @@ def pointer_set_attribute(value: Any, attribute: Any, ptr: DeviceMemory) -> None
         if attribute.__class__ is not PointerAttribute:
             attribute = PointerAttribute._check(attribute, "attribute")
         ptr_span = uses.device(ptr, "ptr")
-        value_cell = uses.block(
-            Cell.of(
-                kind_for(_attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"),
-                value,
-                "value",
-                spare=True,
-            )
+        value_kind = kind_for(
+            _attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"
         )
-        status = direct.cuPointerSetAttribute(value_cell, attribute, ptr_span.address)
+        value_cell = value_kind.holding(value, "value")
+        status = ready.cuPointerSetAttribute(
+            value_cell, attribute, word(ptr_span.address)
+        )
     except Exception as cause:
         raise explain(cause, "cuPointerSetAttribute") from None
     if status:
@@ -585,23 +590,22 @@ def pointer_get_attributes(
     """
     uses = Uses()
     try:
-        attributes_cells = Cells.holding(PointerAttribute, attributes, "attributes")
+        raw_attributes, attributes_items = KINDS[PointerAttribute].pack(
+            attributes, "attributes"
+        )
         ptr_span = uses.device(ptr, "ptr")
         source = ptr_span.life
         data_cell = Row(
-            _attributes.POINTER_ATTRIBUTE_KINDS,
-            attributes_cells.items(),
-            "attributes",
-            source,
+            _attributes.POINTER_ATTRIBUTE_KINDS, attributes_items, "attributes"
         )
-        status = direct.cuPointerGetAttributes(
-            attributes_cells.length,
-            attributes_cells.or_null(),
-            data_cell,
-            ptr_span.address,
+        status = ready.cuPointerGetAttributes(
+            len(attributes_items),
+            raw_attributes,
+            data_cell.addresses,
+            word(ptr_span.address),
         )
     except Exception as cause:
         raise explain(cause, "cuPointerGetAttributes") from None
     if status:
         raise driver_error(status, "cuPointerGetAttributes")
-    return data_cell.by_attribute()
+    return data_cell.by_attribute(source)

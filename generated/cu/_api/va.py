@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Any, Literal, TYPE_CHECKING, overload
 
-from .. import _direct as direct, _driver as driver
-from .._cells import Cell, Cells, kind_for
+from .. import _driver as driver, _ready as ready
+from .._attribute_values import integer_or, kind_for
 from .._enums import (
     MemAccessFlags,
     MemAllocationGranularityFlags,
@@ -17,8 +17,9 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import DevicePtr, MemGenericAllocationHandle, Stream
-from .._kinds import ADDRESS, UINT32, UINT64
+from .._kinds import ADDRESS, KINDS, UINT32, UINT64
 from .._lazy import import_on_use
+from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._uses import Uses
@@ -92,10 +93,11 @@ def mem_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        raw_prop = driver.CUmemAllocationProp(
-            _ptr=_structs.MemAllocationProp._address_of(prop, "prop")
-        )
-        status, handle = driver.cuMemCreate(as_int(size), raw_prop, as_int(flags))
+        size = UINT64._check(size, "size")
+        raw_prop = _structs.MemAllocationProp._ready(prop, "prop")
+        flags = UINT64._check(flags, "flags")
+        handle = UINT64.cell()
+        status = ready.cuMemCreate(handle, word(size), raw_prop, word(flags))
     except Exception as cause:
         raise explain(
             cause, "cuMemCreate", size=(size, UINT64), flags=(flags, UINT64)
@@ -104,7 +106,7 @@ def mem_create(
         if reclaim(status):
             return mem_create(size, prop, flags)
         raise driver_error(status, "cuMemCreate")
-    return MemGenericAllocationHandle._own(handle, "cuMemRelease")
+    return MemGenericAllocationHandle._own(handle[0], "cuMemRelease")
 
 
 def mem_release(handle: MemGenericAllocationHandle) -> None:
@@ -137,16 +139,12 @@ def mem_map(
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
-        UINT64._check(size, "size")
-        UINT64._check(offset, "offset")
-        UINT64._check(flags, "flags")
-        ptr_span.require(as_int(size))
+        size = UINT64._check(size, "size")
+        offset = UINT64._check(offset, "offset")
+        flags = UINT64._check(flags, "flags")
+        ptr_span.require(size)
         (status,) = driver.cuMemMap(
-            ptr_span.address,
-            as_int(size),
-            as_int(offset),
-            handle._mem_generic_allocation_handle,
-            as_int(flags),
+            ptr_span.address, size, offset, handle._mem_generic_allocation_handle, flags
         )
     except Exception as cause:
         raise explain(
@@ -173,12 +171,12 @@ def mem_map_array_async(
     """
     uses = Uses()
     try:
-        map_info_list_cells = uses.block(
-            Cells.holding(_structs.ArrayMapInfo, map_info_list, "map_info_list")
+        raw_map_info_list, map_info_list_items = KINDS[_structs.ArrayMapInfo].pack(
+            map_info_list, "map_info_list", lives=uses.lives
         )
         with uses.on(stream, "cuMemMapArrayAsync"):
-            status = direct.cuMemMapArrayAsync(
-                map_info_list_cells.or_null(), map_info_list_cells.length, uses.stream
+            status = ready.cuMemMapArrayAsync(
+                raw_map_info_list, len(map_info_list_items), word(int(uses.stream))
             )
     except Exception as cause:
         raise explain(
@@ -199,9 +197,9 @@ def mem_unmap(ptr: DeviceMemory, size: int) -> None:
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
-        UINT64._check(size, "size")
-        ptr_span.require(as_int(size))
-        (status,) = driver.cuMemUnmap(ptr_span.address, as_int(size))
+        size = UINT64._check(size, "size")
+        ptr_span.require(size)
+        (status,) = driver.cuMemUnmap(ptr_span.address, size)
     except Exception as cause:
         raise explain(cause, "cuMemUnmap", size=(size, UINT64)) from None
     if status:
@@ -221,11 +219,11 @@ def mem_set_access(
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
-        UINT64._check(size, "size")
-        desc_cells = Cells.holding(_structs.MemAccessDesc, desc, "desc")
-        ptr_span.require(as_int(size))
-        status = direct.cuMemSetAccess(
-            ptr_span.address, as_int(size), desc_cells.or_null(), desc_cells.length
+        size = UINT64._check(size, "size")
+        raw_desc, desc_items = KINDS[_structs.MemAccessDesc].pack(desc, "desc")
+        ptr_span.require(size)
+        status = ready.cuMemSetAccess(
+            word(ptr_span.address), word(size), raw_desc, word(len(desc_items))
         )
     except Exception as cause:
         raise explain(cause, "cuMemSetAccess", size=(size, UINT64)) from None
@@ -244,16 +242,15 @@ def mem_get_access(location: _structs.MemLocation, ptr: DeviceMemory) -> MemAcce
     """
     uses = Uses()
     try:
-        raw_location = driver.CUmemLocation(
-            _ptr=_structs.MemLocation._address_of(location, "location")
-        )
+        raw_location = _structs.MemLocation._ready(location, "location")
         ptr_span = uses.device(ptr, "ptr")
-        status, flags = driver.cuMemGetAccess(raw_location, ptr_span.address)
+        flags = UINT64.cell()
+        status = ready.cuMemGetAccess(flags, raw_location, word(ptr_span.address))
     except Exception as cause:
         raise explain(cause, "cuMemGetAccess") from None
     if status:
         raise driver_error(status, "cuMemGetAccess")
-    result: MemAccessFlags = MemAccessFlags._of[flags]
+    result: MemAccessFlags = MemAccessFlags._of[flags[0]]
     return result
 
 
@@ -290,20 +287,16 @@ def mem_export_to_shareable_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
+        raw_handle = handle._mem_generic_allocation_handle
         if handle_type.__class__ is not MemAllocationHandleType:
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
-        UINT64._check(flags, "flags")
-        shareable_handle_cell = Cell(
-            kind_for(
-                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
-            ),
-            spare=True,
+        flags = UINT64._check(flags, "flags")
+        shareable_handle_kind = kind_for(
+            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
         )
-        status = direct.cuMemExportToShareableHandle(
-            shareable_handle_cell,
-            handle._mem_generic_allocation_handle,
-            handle_type,
-            as_int(flags),
+        shareable_handle_cell = shareable_handle_kind.cell()
+        status = ready.cuMemExportToShareableHandle(
+            shareable_handle_cell, word(int(raw_handle)), handle_type, word(flags)
         )
     except Exception as cause:
         raise explain(
@@ -314,7 +307,7 @@ def mem_export_to_shareable_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemExportToShareableHandle")
-    return shareable_handle_cell.get()
+    return shareable_handle_kind.read(shareable_handle_cell)
 
 
 @overload
@@ -343,25 +336,21 @@ def mem_import_from_shareable_handle(
             sh_handle_type = MemAllocationHandleType._check(
                 sh_handle_type, "sh_handle_type"
             )
-        os_handle_cell = Cell.of(
-            kind_for(
-                _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS,
-                sh_handle_type,
-                "sh_handle_type",
-            ),
-            os_handle,
-            "os_handle",
-            spare=True,
+        os_handle_kind = kind_for(
+            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS,
+            sh_handle_type,
+            "sh_handle_type",
         )
-        handle = Cell(UINT64)
-        status = direct.cuMemImportFromShareableHandle(
-            handle, os_handle_cell.or_integer(), sh_handle_type
+        os_handle_cell = os_handle_kind.holding(os_handle, "os_handle")
+        handle = UINT64.cell()
+        status = ready.cuMemImportFromShareableHandle(
+            handle, integer_or(os_handle_cell, os_handle_kind), sh_handle_type
         )
     except Exception as cause:
         raise explain(cause, "cuMemImportFromShareableHandle") from None
     if status:
         raise driver_error(status, "cuMemImportFromShareableHandle")
-    return MemGenericAllocationHandle._own(handle.get(), "cuMemRelease")
+    return MemGenericAllocationHandle._own(handle[0], "cuMemRelease")
 
 
 def mem_get_allocation_granularity(
@@ -376,20 +365,21 @@ def mem_get_allocation_granularity(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        raw_prop = driver.CUmemAllocationProp(
-            _ptr=_structs.MemAllocationProp._address_of(prop, "prop")
-        )
+        raw_prop = _structs.MemAllocationProp._ready(prop, "prop")
         if option.__class__ is not MemAllocationGranularityFlags:
             option = MemAllocationGranularityFlags._check(option, "option")
-        status, granularity = driver.cuMemGetAllocationGranularity(raw_prop, option)
+        UINT32._check(option, "option")
+        granularity = UINT64.cell()
+        status = ready.cuMemGetAllocationGranularity(
+            granularity, raw_prop, as_int(option)
+        )
     except Exception as cause:
         raise explain(
             cause, "cuMemGetAllocationGranularity", option=(option, UINT32)
         ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationGranularity")
-    result: int = granularity
-    return result
+    return granularity[0]
 
 
 def mem_get_allocation_properties_from_handle(
@@ -404,9 +394,10 @@ def mem_get_allocation_properties_from_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        prop = _structs.MemAllocationProp._blank()
-        status = direct.cuMemGetAllocationPropertiesFromHandle(
-            prop._block.data, handle._mem_generic_allocation_handle
+        raw_handle = handle._mem_generic_allocation_handle
+        prop = _structs.MemAllocationProp()
+        status = ready.cuMemGetAllocationPropertiesFromHandle(
+            prop._data, word(int(raw_handle))
         )
     except Exception as cause:
         raise explain(
@@ -416,8 +407,7 @@ def mem_get_allocation_properties_from_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationPropertiesFromHandle")
-    result: _structs.MemAllocationProp = prop
-    return result
+    return prop
 
 
 def mem_retain_allocation_handle(addr: DeviceMemory) -> MemGenericAllocationHandle:
