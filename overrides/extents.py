@@ -11,17 +11,17 @@ from cu._spans import extent, require_bytes
 
 class Memcpy2D(cu.Memcpy2D):
     def _validate(self, name: str) -> None:
-        _check_copy(self, name)
+        _check_copy(self, None, name)
 
 
 class Memcpy3D(cu.Memcpy3D):
     def _validate(self, name: str) -> None:
-        _check_copy(self, name)
+        _check_copy(self, self.depth, name)
 
 
 class Memcpy3DPeer(cu.Memcpy3DPeer):
     def _validate(self, name: str) -> None:
-        _check_copy(self, name)
+        _check_copy(self, self.depth, name)
 
 
 class MemsetNodeParams(cu.MemsetNodeParams):
@@ -56,30 +56,33 @@ class MemDecompressParams(cu.MemDecompressParams):
 class MemcpyBatchNodeParams(cu.MemcpyBatchNodeParams):
     def _validate(self, name: str) -> None:
         for side in ("dsts", "srcs"):
-            cells = self._block.referents.get(self._offset + self._fields[side].offset)
-            for number, size in enumerate(self.sizes if cells else ()):
-                assert cells and cells.block
-                require_bytes(cells.block, 8 * number, size, f"{name}.{side}[{number}]")
+            array = self._block.pointee(self._offset + self._fields[side].offset)
+            for number, size in enumerate(self.sizes if array else ()):
+                require_bytes(array, 8 * number, size, f"{name}.{side}[{number}]")
 
 
 class Memcpy3DBatchOp(cu.Memcpy3DBatchOp):
     def _validate(self, name: str) -> None:
-        size, sides = self.extent, {"src": self.src, "dst": self.dst}
-        pointers = {
-            side: operand.ptr
-            for side, operand in sides.items()
-            if operand.type == cu.Memcpy3DOperandType.POINTER
-        }
-        # Beside an array, these count its elements, which are a byte at the least.
-        for side, ptr in pointers.items():
-            row, rows = ptr.row_length or size.width, ptr.layer_height or size.height
-            height = rows * (size.depth - 1) + size.height if size.depth else 0
-            _require(ptr, "ptr", extent(row, size.width, height), f"{name}.{side}.ptr")
+        size = self.extent
+        width, height, depth = size.width, size.height, size.depth
+        for side, operand in (".src.ptr", self.src), (".dst.ptr", self.dst):
+            if operand.type == cu.Memcpy3DOperandType.POINTER:
+                # Beside an array, these count its elements, which are a byte at the least.
+                ptr = operand.ptr
+                rows = (
+                    (ptr.layer_height or height) * (depth - 1) + height if depth else 0
+                )
+                _require(
+                    ptr,
+                    "ptr",
+                    extent(ptr.row_length or width, width, rows),
+                    name + side,
+                )
 
 
 def _require(struct: Any, field: str, nbytes: int, name: str) -> None:
     offset = struct._offset + struct._fields[field].offset
-    require_bytes(struct._block, offset, nbytes, f"{name}.{field}")
+    require_bytes(struct._block, offset, nbytes, name, "." + field)
 
 
 def _check_memset(params: Any, name: str) -> None:
@@ -87,24 +90,28 @@ def _check_memset(params: Any, name: str) -> None:
     _require(params, "dst", extent(params.pitch, width, params.height), name)
 
 
-_SIDES = {
-    side: attrgetter(
-        *(f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
-    )
-    for side in ("src", "dst")
-}
+def _side(side: str) -> tuple[Any, Any, str, str]:
+    """Getters of one side's place in a layer and of its layers, and its pointers' names."""
+    in_layer = (f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
+    layers = attrgetter(f"{side}_z", f"{side}_height")
+    return attrgetter(*in_layer), layers, f"{side}_host", f"{side}_device"
 
 
-def _check_copy(copy: Any, name: str) -> None:
-    width, height, depth = copy.width_in_bytes, copy.height, getattr(copy, "depth", 1)
-    for side, fields in _SIDES.items() if width and height and depth else ():
-        kind, x, y, pitch = fields(copy)
-        if kind is cu.MemoryType.ARRAY:
+_SIDES = _side("src"), _side("dst")
+
+
+def _check_copy(copy: Any, depth: int | None, name: str) -> None:
+    width, height = copy.width_in_bytes, copy.height
+    if not (width and height) or depth == 0:
+        return
+    on_host, in_array = cu.MemoryType.HOST, cu.MemoryType.ARRAY
+    for in_layer, layers, host, device in _SIDES:
+        kind, x, y, pitch = in_layer(copy)
+        if kind is in_array:
             continue
         # The driver takes a pitch or a height of zero to mean that of the copy.
-        layers = getattr(copy, f"{side}_z", 0) + depth - 1
-        above = layers and layers * (getattr(copy, f"{side}_height") or height)
-        field = f"{side}_host" if kind is cu.MemoryType.HOST else f"{side}_device"
-        _require(
-            copy, field, extent(pitch or width, x + width, above + y + height), name
-        )
+        if depth:
+            z, rows = layers(copy)
+            y += (z + depth - 1) * (rows or height)
+        nbytes = extent(pitch or width, x + width, y + height)
+        _require(copy, host if kind is on_host else device, nbytes, name)

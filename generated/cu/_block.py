@@ -3,10 +3,11 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 from ctypes import addressof, c_char, sizeof
 from functools import lru_cache, partial
-from operator import call, mul
+from operator import mul
 from typing import Any, NamedTuple, TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ NATURAL_ALIGNMENT = 8
 
 array_type: Callable[[Any, int], Any] = lru_cache(maxsize=512)(mul)
 """The type of a ctypes array. ctypes itself forgets those that are not in use."""
+
+read_address = struct.Struct("Q").unpack_from
 
 new_tuple = tuple.__new__
 """Makes a named tuple without the Python frame of its own `__new__`."""
@@ -69,6 +72,13 @@ class Block:
         referent = self.referents.get(offset)
         return referent if referent and referent.number == number else None
 
+    def pointee(self, offset: int) -> Any:
+        """The value of the referent of the pointer at `offset`, or None."""
+        referent = self.referents.get(offset)
+        if referent and referent.number == read_address(self.data, offset)[0]:
+            return referent.value
+        return None
+
     def copy(self, offset: int, other: Block, start: int, size: int) -> None:
         """Copies `size` bytes from `start` in `other`, with what they refer to."""
         referents, theirs = self.referents, other.referents
@@ -110,7 +120,10 @@ class Block:
     def stands_by(self, proof: list[Condition] | None) -> bool:
         if proof is None or proof is not self.proof:
             return False
-        return all(map(call, proof))
+        for holds in proof:  # noqa: SIM110 (`all` takes twice as long)
+            if not holds():
+                return False
+        return True
 
 
 def _never() -> bool:

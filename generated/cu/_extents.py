@@ -12,7 +12,7 @@ from ._spans import extent, require_bytes
 
 def _require(struct: Any, field: str, nbytes: int, name: str) -> None:
     offset = struct._offset + struct._fields[field].offset
-    require_bytes(struct._block, offset, nbytes, f"{name}.{field}")
+    require_bytes(struct._block, offset, nbytes, name, "." + field)
 
 
 def _check_memset(params: Any, name: str) -> None:
@@ -20,24 +20,28 @@ def _check_memset(params: Any, name: str) -> None:
     _require(params, "dst", extent(params.pitch, width, params.height), name)
 
 
-_SIDES = {
-    side: attrgetter(
-        *(f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
-    )
-    for side in ("src", "dst")
-}
+def _side(side: str) -> tuple[Any, Any, str, str]:
+    """Getters of one side's place in a layer and of its layers, and its pointers' names."""
+    in_layer = (f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
+    layers = attrgetter(f"{side}_z", f"{side}_height")
+    return attrgetter(*in_layer), layers, f"{side}_host", f"{side}_device"
 
 
-def _check_copy(copy: Any, name: str) -> None:
-    width, height, depth = copy.width_in_bytes, copy.height, getattr(copy, "depth", 1)
-    for side, fields in _SIDES.items() if width and height and depth else ():
-        kind, x, y, pitch = fields(copy)
-        if kind is MemoryType.ARRAY:
+_SIDES = _side("src"), _side("dst")
+
+
+def _check_copy(copy: Any, depth: int | None, name: str) -> None:
+    width, height = copy.width_in_bytes, copy.height
+    if not (width and height) or depth == 0:
+        return
+    on_host, in_array = MemoryType.HOST, MemoryType.ARRAY
+    for in_layer, layers, host, device in _SIDES:
+        kind, x, y, pitch = in_layer(copy)
+        if kind is in_array:
             continue
         # The driver takes a pitch or a height of zero to mean that of the copy.
-        layers = getattr(copy, f"{side}_z", 0) + depth - 1
-        above = layers and layers * (getattr(copy, f"{side}_height") or height)
-        field = f"{side}_host" if kind is MemoryType.HOST else f"{side}_device"
-        _require(
-            copy, field, extent(pitch or width, x + width, above + y + height), name
-        )
+        if depth:
+            z, rows = layers(copy)
+            y += (z + depth - 1) * (rows or height)
+        nbytes = extent(pitch or width, x + width, y + height)
+        _require(copy, host if kind is on_host else device, nbytes, name)

@@ -65,11 +65,20 @@ class Field(_Property, Generic[_Get, _Set]):
 
     def open(self, owner: str) -> _Setter:
         """Makes the property work, before there is any struct. Returns its setter."""
-        if self.tag:
-            self._tag_of = _number_at(INT32.ctype, self.tag[0])
+        self._tag_of = _number_at(INT32.ctype, self.tag[0] if self.tag else 0)
         setter = self._number_setter() or self._setter()
         property.__init__(self, self._getter(owner), setter, None, "")  # type: ignore[arg-type]
         return setter
+
+    def writer(self) -> Callable[[Any, int, Any], None] | None:
+        """For a plain integer, what checks and stores it in one step.
+
+        It spoils the old value if it fails, and so serves only a new struct.
+        """
+        kind = self.kind
+        return (
+            kind._layout.pack_into if type(kind) is Integer and not self.tag else None
+        )
 
     def _is_read_by_ctypes(self) -> bool:
         kind = self.kind
@@ -98,12 +107,13 @@ class Field(_Property, Generic[_Get, _Set]):
     def _setter(self) -> _Setter:
         store, offset, name = self.kind.store, self.offset, self.name
         tag, cases, write = self.tag, self.tag[1:], INT32._layout.pack_into
+        tag_of = self._tag_of
 
         def put(struct: Struct, value: Any) -> None:
             block = struct._block
             try:
                 store(block, struct._offset + offset, value, name)
-                if cases and value is not None and self._tag_of(struct) not in cases:
+                if cases and value is not None and tag_of(struct) not in cases:
                     write(struct._data, tag[0], cases[0])
             finally:
                 block.proof = None
@@ -113,8 +123,9 @@ class Field(_Property, Generic[_Get, _Set]):
     def _number_setter(self) -> _Setter | None:
         """For the commonest fields, without the steps that only others need."""
         kind, offset, name = self.kind, self.offset, self.name
-        is_converted = isinstance(kind, Converted)
-        storage, cls = (kind._storage, kind._cls) if is_converted else (kind, int)  # type: ignore[attr-defined]
+        storage, cls = kind, int
+        if isinstance(kind, Converted):
+            storage, cls = kind._storage, kind._cls
         if self.tag or type(storage) is not Integer:
             return None
         write, check = storage._layout.pack_into, kind._check

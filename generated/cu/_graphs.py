@@ -65,9 +65,8 @@ def _refuse_loop(parent: Graph | GraphNode, child: Graph | None) -> None:
         raise ValueError("a graph cannot be a child of itself")
 
 
-def _take_if_moved(params: GraphNodeParams, life: Life) -> None:
-    child = _child_in(params)
-    if child is not None and getattr(params.graph, "ownership", None):
+def _take_if_moved(params: GraphNodeParams, child: Graph, life: Life) -> None:
+    if getattr(params.graph, "ownership", None):
         # The struct has its life, even if the handle has been closed since.
         for moved in {each for each in params._block.lives() if each.is_copied} - {
             life
@@ -80,23 +79,28 @@ def _add(
     add: Any, graph: Graph, nodes: Any, params: GraphNodeParams, data: Any
 ) -> GraphNode:
     with lock_of(graph):
-        _refuse_loop(graph, _child_in(params))
+        child = _child_in(params)
+        _refuse_loop(graph, child)
         node: GraphNode = add(graph, nodes, params, dependency_data=data)
         if params.type == GraphNodeType.CONDITIONAL:
             bodies = [body._value for body in params.conditional.graphs]
             vars(node._life).setdefault("bodies", {})[node._value] = bodies
-        _take_if_moved(params, node._life)
+        if child is not None:
+            _take_if_moved(params, child, node._life)
         return node
 
 
 def _set(set_params: Any, node: GraphNode, params: GraphNodeParams) -> None:
     with lock_of(node):
         child, life = _child_in(params), GraphNode._check(node, "node")._life
+        if child is None:
+            set_params(node, params)
+            return
         _refuse_loop(node, child)
-        replaced = _values_within(node) if child is not None else []
+        replaced = _values_within(node)
         set_params(node, params)
         _forget(life, replaced)
-        _take_if_moved(params, life)
+        _take_if_moved(params, child, life)
 
 
 def graph_add_child_graph_node(
@@ -127,7 +131,7 @@ def graph_add_node(
 ) -> GraphNode:
     """Adds a node of any type. The driver's outputs appear in `node_params`."""
     # Before CUDA 13 the form with edge data has a suffix.
-    add = getattr(generated, "graph_add_node_v2", generated.graph_add_node)
+    add = vars(generated).get("graph_add_node_v2", generated.graph_add_node)
     return _add(add, graph, dependencies, node_params, dependency_data)
 
 

@@ -18,8 +18,8 @@ import struct
 import sys
 from array import array
 from collections.abc import Callable, Iterable, MutableSequence, Sequence
-from functools import cached_property
-from operator import attrgetter, index
+from functools import cached_property, lru_cache
+from operator import attrgetter, countOf, index
 from typing import Any, TYPE_CHECKING
 
 from ._block import Block, Condition, Referent, allocator, array_type, new_tuple
@@ -27,7 +27,7 @@ from ._block import Block, Condition, Referent, allocator, array_type, new_tuple
 if TYPE_CHECKING:
     from ._life import Life
 
-_SPARE_BYTES = 128
+SPARE_BYTES = 128
 """The driver may take a value for the whole union that it is a case of."""
 NO_ITEMS = bytes(16)
 """An empty array that is not null."""
@@ -86,12 +86,12 @@ class Kind:
     @cached_property
     def cell(self) -> Callable[..., Any]:
         """Makes memory for the driver to leave one value in."""
-        return allocator(
-            self._array_type(2 + _SPARE_BYTES // self.size), self.alignment
-        )
+        return allocator(self._array_type(2 + SPARE_BYTES // self.size), self.alignment)
 
     def cells(self, length: int) -> Any:
         """Memory for the driver to leave `length` values in. Its `len` is that."""
+        if self.ctype:
+            return array_type(self.ctype, length)()
         return allocator(self._array_type(length), self.alignment)()
 
     def _array_type(self, length: int) -> Any:
@@ -99,17 +99,17 @@ class Kind:
 
     def read(self, cell: Any, source: Life | None = None) -> Any:
         """The value that the driver left, whose handles `source` keeps alive."""
-        return self.read_all(cell, 1, source)[0]
+        return self._read_bytes(cell[0].raw, source)
 
     def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
         """The first `count` of the values that the driver left."""
-        if not (count := min(count, len(cells))):
-            return []
-        block = Block(count * self.size, self.alignment)
-        block.data.raw, block.source = bytes(cells)[: count * self.size], source
-        for number in range(count) if self.is_deep else ():
-            self.settle(block, number * self.size)
-        return list(self.load_all(block, 0, count))
+        return [self._read_bytes(cell.raw, source) for cell in cells[:count]]
+
+    def _read_bytes(self, data: bytes, source: Life | None) -> Any:
+        block = Block(self.size, self.alignment)
+        block.data.raw, block.source = data, source
+        self.settle(block, 0)
+        return self.load(block, 0)
 
     def read_at(
         self, address: int, count: int, source: Life | None = None
@@ -121,7 +121,7 @@ class Kind:
 
     def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
         """A cell with `value` in it. What that refers to is added to `lives`."""
-        block = Block(self.size + _SPARE_BYTES, self.alignment)
+        block = Block(self.size + SPARE_BYTES, self.alignment)
         self.store(block, 0, value, name)
         if self.is_deep:
             self.validate(block, 0, name)
@@ -147,7 +147,7 @@ class Kind:
             return None, items
         try:
             return self._pack(items, name, lives)
-        except (AttributeError, OverflowError, TypeError, ValueError):
+        except (AttributeError, OverflowError, TypeError, ValueError, struct.error):
             pass
         # The long way takes what is rare, and tells which item is wrong.
         return Kind._pack(self, items, name, lives)
@@ -160,7 +160,7 @@ class Kind:
 
 class Number(Kind):
     def __init__(self, letter: str) -> None:
-        self._layout = struct.Struct(letter)
+        self.letter, self._layout = letter, struct.Struct(letter)
         self.size, self.ctype = self._layout.size, _C_TYPES.get(letter)
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
@@ -201,18 +201,18 @@ class Integer(Number):
         self, block: Block, offset: int, items: tuple[Any, ...], name: str
     ) -> None:
         try:
-            data = struct.pack(f"{len(items)}{self._layout.format}", *items)
+            data = _packer(self.letter, len(items))(*items)
         except (struct.error, TypeError):
             return super().store_all(block, offset, items, name)
         block.data[offset : offset + len(data)] = data
 
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
-        return struct.unpack_from(f"{length}{self._layout.format}", block.data, offset)
+        return struct.unpack_from(f"{length}{self.letter}", block.data, offset)
 
     def _pack(
         self, items: Sequence[Any], name: str, lives: list[Life] | None
     ) -> tuple[Any, Sequence[Any]]:
-        numbers = array(self._layout.format, items)
+        numbers = array(self.letter, items)
         return numbers.tobytes(), numbers
 
     def _check(self, value: Any, name: str) -> int:
@@ -285,7 +285,7 @@ class Converted(Kind):
     def store_all(
         self, block: Block, offset: int, items: tuple[Any, ...], name: str
     ) -> None:
-        if set(map(type, items)) == {self._cls}:
+        if countOf(map(type, items), self._cls) == len(items):
             return self._storage.store_all(block, offset, items, name)
         return super().store_all(block, offset, items, name)
 
@@ -307,9 +307,9 @@ class Converted(Kind):
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
     ) -> tuple[Any, Sequence[Any]]:
         members: Sequence[Any] = items
-        if set(map(type, items)) != {self._cls}:
+        if countOf(map(type, items), self._cls) < len(items):
             members = [self._convert(self._check(item, name)) for item in items]
-        return array(self._storage._layout.format, members).tobytes(), members
+        return _packer(self._storage.letter, len(items))(*members), members
 
 
 class Text(Kind):
@@ -427,8 +427,12 @@ class Ordinals(Repeated):
     def __init__(self) -> None:
         super().__init__(INT32, 128)
 
-    def load(self, block: Block, offset: int) -> Any:
-        return [each for each in super().load(block, offset) if each != self._INVALID]
+    def read(self, cell: Any, source: Life | None = None) -> list[int]:
+        ordinals = memoryview(cell[0].raw).cast("i").tolist()
+        return list(filter(self._INVALID.__ne__, ordinals))
+
+
+_life_of = attrgetter("life")
 
 
 class HandleKind(Kind):
@@ -437,7 +441,7 @@ class HandleKind(Kind):
     def __init__(self, cls: Any) -> None:
         self._cls = cls
         self.size, self.ctype = cls._storage.size, cls._storage.ctype
-        self._raw_of = attrgetter(cls._attribute)
+        self._raw_of, self._letter = attrgetter(cls._attribute), cls._storage.letter
         # A graph inside another can be destroyed while a struct still names it.
         self.is_deep = cls._is_copied
 
@@ -503,12 +507,14 @@ class HandleKind(Kind):
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
     ) -> tuple[Any, Sequence[Any]]:
-        # Only an open handle of this class has the bindings' object, which keeps it.
-        raws = list(map(self._raw_of, items))
+        raws, numbers, raw_of = [], [], self._raw_of
+        for item in items:
+            # Only an open handle of this class has the bindings' object, which keeps it.
+            raws.append(raw_of(item))
+            numbers.append(item._value)
         if lives is not None:
-            lives += [raw.life for raw in raws]
-        letter = self._cls._storage._layout.format
-        return array(letter, [item._value for item in items]).tobytes(), raws
+            lives += map(_life_of, raws)
+        return _packer(self._letter, len(items))(*numbers), raws
 
 
 class _Kinds(dict[Any, Kind]):
@@ -536,10 +542,16 @@ _put_address = ADDRESS._layout.pack_into
 
 def point(block: Block, offset: int, referent: Referent) -> None:
     """Stores a pointer, and keeps what it points at."""
-    if not 0 <= referent.number < 1 << 64:
-        ADDRESS._check(referent.number, "address")
-    _put_address(block.data, offset, referent.number)
+    number = referent.number
+    if number >> 64:
+        ADDRESS._check(number, "address")
+    _put_address(block.data, offset, number)
     block.referents[offset] = referent
+
+
+@lru_cache(maxsize=256)
+def _packer(letter: str, length: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{length}{letter}").pack
 
 
 def _wrong_length(name: str, wanted: int, given: int) -> ValueError:

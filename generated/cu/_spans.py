@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol, TYPE_CHECKING, TypeAlias, Union
 
 from ._arrays import describe
-from ._block import Block, Referent, new_tuple
+from ._block import Block, Referent, new_tuple, read_address
 from ._kinds import ADDRESS, Kind, UINT64, point
 from ._life import Life
 from ._pointer import HostPtr, Pointer
@@ -85,17 +85,25 @@ class Span:
 
 def device_span(value: Any, name: str, writes: bool = False) -> Span:
     if isinstance(value, Pointer):
-        return _pointer_span(value, name, writes)
+        try:
+            life = value._life
+        except AttributeError:
+            raise ValueError(
+                f"`{name}`: the {type(value).__name__} is closed"
+            ) from None
+        if writes and value._is_readonly:
+            raise _read_only(name)
+        return Span(name, value._value, value._size, life, value._device)
     array = describe(value, name)
     array.require_contiguous(name)
     if writes and array.is_readonly:
-        raise ValueError(f"`{name}` is read-only, but is written to")
+        raise _read_only(name)
     return Span(name, array.address, array.nbytes, array.life(), array.device)
 
 
 def host_span(value: Any, name: str, writes: bool = False) -> Span:
     if getattr(value, "_is_host_visible", False):
-        return _pointer_span(value, name, writes)
+        return device_span(value, name, writes)
     try:
         view = memoryview(value)
     except (TypeError, ValueError):
@@ -106,21 +114,15 @@ def host_span(value: Any, name: str, writes: bool = False) -> Span:
     if not view.c_contiguous:
         raise ValueError(f"`{name}` must be C-contiguous")
     if writes and view.readonly:
-        raise ValueError(f"`{name}` is read-only, but is written to")
+        raise _read_only(name)
     if "O" in view.format and getattr(getattr(value, "dtype", 0), "hasobject", True):
         raise TypeError(f"`{name}` holds Python objects, not plain data")
     # The view also stops a bytearray from moving while the driver has its address.
     return Span(name, address_of(view), view.nbytes, Life(payload=view))
 
 
-def _pointer_span(pointer: Pointer, name: str, writes: bool) -> Span:
-    try:
-        life = pointer._life
-    except AttributeError:
-        raise ValueError(f"`{name}`: the {type(pointer).__name__} is closed") from None
-    if writes and pointer._is_readonly:
-        raise ValueError(f"`{name}` is read-only, but is written to")
-    return Span(name, pointer._value, pointer._size, life, pointer._device)
+def _read_only(name: str) -> ValueError:
+    return ValueError(f"`{name}` is read-only, but is written to")
 
 
 _Bytes = ctypes.c_char * 0
@@ -205,21 +207,27 @@ def _require_nothing(nbytes: int, name: str) -> None:
         raise ValueError(f"`{name}` is not set")
 
 
-def require_bytes(block: Block, offset: int, nbytes: int, name: str) -> None:
-    """Checks that `nbytes` lie behind the pointer at `offset`, as far as is known."""
-    address = ADDRESS.load(block, offset)
-    referent = block.referent(offset, address)
+def require_bytes(
+    block: Block, offset: int, nbytes: int, name: str, part: str = ""
+) -> None:
+    """Checks that `nbytes` lie behind the pointer at `offset`, as far as is known.
+
+    The pointer's name ends in `part`, which is joined to it only for an error.
+    """
+    (address,) = read_address(block.data, offset)
+    referent = block.referents.get(offset)
     if not address:
-        _require_nothing(nbytes, name)
-    elif referent:
-        referent.value[1].require(nbytes, name)
+        _require_nothing(nbytes, name + part)
+    elif referent and referent.number == address:
+        span = referent.value[1]
+        if span.size is not None and nbytes > span.size:
+            span.require(nbytes, name + part)
     elif block.source is not None:
         # The driver wrote the address, of memory that the struct's source keeps.
         for start, size in filter(None, map(_extent_of, block.source.needs())):
             if 0 <= address - start < size:
-                Span(name, address, start + size - address, block.source).require(
-                    nbytes
-                )
+                rest = Span(name + part, address, start + size - address, block.source)
+                rest.require(nbytes)
 
 
 def _extent_of(life: Any) -> tuple[int, int] | None:

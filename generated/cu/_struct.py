@@ -3,18 +3,22 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Mapping, Sequence
 from ctypes import addressof, c_char
 from typing import Any, ClassVar, Self, TYPE_CHECKING, dataclass_transform
 
+from . import _driver as driver
 from ._block import Block, Condition, NATURAL_ALIGNMENT, Referent, allocator, array_type
 from ._fields import Field
-from ._kinds import INT32, Kind
+from ._kinds import INT32, Kind, SPARE_BYTES
 
 if TYPE_CHECKING:
     from ._life import Life
 
 _new = object.__new__
+_SPARE = bytes(SPARE_BYTES)
+_read_tag = INT32._layout.unpack_from
 _OUTRIGHT: list[Condition] = []
 
 
@@ -62,16 +66,24 @@ class Struct:
         kind = self._kind
         # What `Block()` does, in a third of the time.
         block = _new(Block)
-        block.data, block.referents = kind.allocate(), {}
+        data = block.data = kind.allocate()
+        block.referents = {}
         self._block: Block = block
         self._offset: int = 0
-        self._data: Any = block.data
+        self._data: Any = data
         """Its own part of the block, which ctypes passes by address."""
         if not values:
             return
-        setters = kind.setters
+        integers, setters = kind.integers, kind.setters
         for name in values:
-            if name not in setters:
+            if name in integers:
+                write, offset = integers[name]
+                try:
+                    write(data, offset, values[name])
+                    continue
+                except (struct.error, TypeError):
+                    pass
+            elif name not in setters:
                 raise TypeError(
                     f"{type(self).__name__} has no field `{name}`; "
                     f"it has {', '.join(setters) or 'none'}"
@@ -154,8 +166,8 @@ class Struct:
     def _validate(self, name: str) -> Condition | None:
         """Checks what no single field can. Overrides fill this in.
 
-        It is not asked again until a field changes. One that looks at more than the
-        fields returns the condition on which its answer stands.
+        It is not asked again until a field changes. One that looks further, as at the
+        structs that a field points to, returns the condition on which its answer stands.
         """
         return None
 
@@ -220,9 +232,10 @@ class _StructKind(Kind):
         fields = cls._fields.values()
         readers = {k: v for field in fields for k, v in field.readers().items()}
         bases = (array_type(c_char, self.size),)
-        self._memory: Any = type(cls.__name__, bases, {"__slots__": (), **readers})
+        self._memory: Any = type(cls.__name__, bases, {"wrapper": None, **readers})
         self.allocate = allocator(self._memory, self.alignment)
         self.setters = {field.name: field.open(cls.__name__) for field in fields}
+        self.integers = {f.name: (w, f.offset) for f in fields if (w := f.writer())}
         tags = {field.tag[0] for field in fields if field.tag}
         self.tags = [f.name for f in fields if f.offset in tags and not f.tag]
 
@@ -251,7 +264,8 @@ class _StructKind(Kind):
         """The deep fields, without the cases of a union that it does not hold."""
         fields = self._always
         for at, cases in self._cases.items():
-            fields = fields + cases.get(INT32.load(block, offset + at), [])
+            if held := cases.get(_read_tag(block.data, offset + at)[0]):
+                fields = fields + held
         return fields
 
     def validate(
@@ -270,6 +284,16 @@ class _StructKind(Kind):
         for f in self._deep(block, offset) if self._cases else self._always:
             f.kind.settle(block, offset + f.offset)
 
+    def _read_bytes(self, data: bytes, source: Life | None) -> Struct:
+        made = self._cls()
+        made._data.raw = data
+        return made._received(source) if source or self.is_deep else made
+
+    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        if self.alignment > NATURAL_ALIGNMENT:
+            return super().holding(value, name, lives)
+        return self._cls._ready(value, name, lives).raw + _SPARE
+
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
     ) -> tuple[Any, Sequence[Any]]:
@@ -279,6 +303,16 @@ class _StructKind(Kind):
         for item in items:
             parts.append(ready(item, name, lives))
         return b"".join(parts), items
+
+
+def wrapped(c_name: str, memory: Any) -> Any:
+    """The bindings' object for a struct's memory. Making one takes longer than a call.
+
+    It is made by address, since older bindings have no place for newer fields.
+    """
+    if memory.wrapper is None:
+        memory.wrapper = getattr(driver, c_name)(_ptr=addressof(memory))
+    return memory.wrapper
 
 
 def updatable(packed: Any) -> Any:

@@ -651,7 +651,7 @@ class Memcpy2D(Struct, size=128, alignment=8):
     height: Plain[int] = field(120, UINT64)
 
     def _validate(self, name: str) -> None:
-        _extents._check_copy(self, name)
+        _extents._check_copy(self, None, name)
 
 
 class Memcpy3D(Struct, size=200, alignment=8):
@@ -689,7 +689,7 @@ class Memcpy3D(Struct, size=200, alignment=8):
     depth: Plain[int] = field(192, UINT64)
 
     def _validate(self, name: str) -> None:
-        _extents._check_copy(self, name)
+        _extents._check_copy(self, self.depth, name)
 
 
 class Memcpy3DPeer(Struct, size=200, alignment=8):
@@ -729,7 +729,7 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     depth: Plain[int] = field(192, UINT64)
 
     def _validate(self, name: str) -> None:
-        _extents._check_copy(self, name)
+        _extents._check_copy(self, self.depth, name)
 
 
 class MemcpyNodeParams(Struct, size=216, alignment=8):
@@ -1308,19 +1308,21 @@ class Memcpy3DBatchOp(Struct, size=112, alignment=8):
     flags: Plain[int] = field(108, UINT32)
 
     def _validate(self, name: str) -> None:
-        size, sides = self.extent, {"src": self.src, "dst": self.dst}
-        pointers = {
-            side: operand.ptr
-            for side, operand in sides.items()
-            if operand.type == Memcpy3DOperandType.POINTER
-        }
-        # Beside an array, these count its elements, which are a byte at the least.
-        for side, ptr in pointers.items():
-            row, rows = ptr.row_length or size.width, ptr.layer_height or size.height
-            height = rows * (size.depth - 1) + size.height if size.depth else 0
-            _extents._require(
-                ptr, "ptr", _spans.extent(row, size.width, height), f"{name}.{side}.ptr"
-            )
+        size = self.extent
+        width, height, depth = size.width, size.height, size.depth
+        for side, operand in (".src.ptr", self.src), (".dst.ptr", self.dst):
+            if operand.type == Memcpy3DOperandType.POINTER:
+                # Beside an array, these count its elements, which are a byte at the least.
+                ptr = operand.ptr
+                rows = (
+                    (ptr.layer_height or height) * (depth - 1) + height if depth else 0
+                )
+                _extents._require(
+                    ptr,
+                    "ptr",
+                    _spans.extent(ptr.row_length or width, width, rows),
+                    name + side,
+                )
 
 
 class MemAllocNodeParams(Struct, size=120, alignment=8):
@@ -1404,11 +1406,10 @@ class MemcpyBatchNodeParams(Struct, size=64, alignment=8):
 
     def _validate(self, name: str) -> None:
         for side in ("dsts", "srcs"):
-            cells = self._block.referents.get(self._offset + self._fields[side].offset)
-            for number, size in enumerate(self.sizes if cells else ()):
-                assert cells and cells.block
+            array = self._block.pointee(self._offset + self._fields[side].offset)
+            for number, size in enumerate(self.sizes if array else ()):
                 _spans.require_bytes(
-                    cells.block, 8 * number, size, f"{name}.{side}[{number}]"
+                    array, 8 * number, size, f"{name}.{side}[{number}]"
                 )
 
 

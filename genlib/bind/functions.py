@@ -22,7 +22,7 @@ FUNCTION_KEYS = (
 # The names that the body of a generated function uses.
 _TAKEN = {"status", "uses", "source", "cause", "driver", "direct", "self", "result"}
 _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
-_TAKEN |= {"addressof", "characters", "int", "len", "min", "ready", "word"}
+_TAKEN |= {"characters", "int", "len", "min", "ready", "word", "wrapped"}
 
 
 def parameter_names(forms: Forms, function: Function) -> dict[str, str]:
@@ -148,9 +148,9 @@ def _needs_direct(roles: Sequence[Role]) -> bool:
     is_lossy = (
         any(r.newer_enum for r in roles) and sum(bool(r.output) for r in roles) > 1
     )
-    is_faster = any(r.prefers_direct for r in roles) and not any(
-        r.bars_direct for r in roles
-    )
+    # Where the bindings return an output, they are faster than any call by ctypes.
+    is_barred = any(role.bars_direct or role.output for role in roles)
+    is_faster = any(role.prefers_direct for role in roles) and not is_barred
     return is_lossy or is_faster or any(role.needs_direct for role in roles)
 
 

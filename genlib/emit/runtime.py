@@ -4,7 +4,7 @@ from .text import Import
 
 _NAMES = {
     "collections.abc": "Callable Mapping Sequence",
-    "ctypes": "addressof string_at",
+    "ctypes": "string_at",
     "os": "PathLike",
     "typing": "Any ClassVar Final Literal NamedTuple overload",
     "._attribute_values": "Row integer_or kind_for",
@@ -28,7 +28,7 @@ _NAMES = {
     "._ready": "word",
     "._release": "poll reclaim waiting",
     "._spans": "DeviceMemory HostMemory Memory extent require_sizes",
-    "._struct": "Opaque Struct hand_back updatable",
+    "._struct": "Opaque Struct hand_back updatable wrapped",
     "._tensor_maps": "tensor_extent",
     "._uses": "Uses",
 }

@@ -115,6 +115,7 @@ class Role:
     prefers_direct = False
     """The bindings can, but ctypes is faster."""
     bars_direct = False
+    """Only the bindings can pass it."""
     passes_memory = False
     """In a direct call it passes what ctypes takes the address of, and no number."""
     newer_enum = ""

@@ -191,8 +191,7 @@ class StructIn(Role):
         method = "_updatable" if self.entry.flag("updated") else "_ready"
         memory = f"{self._class}.{method}({self.name}, {self.label}{self.lives(call)})"
         if not call.is_direct:
-            # By address, since older bindings have no place for newer fields.
-            memory = f"driver.{self._ctype.label}(_ptr=addressof({memory}))"
+            memory = f'wrapped("{self._ctype.label}", {memory})'
         yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(memory)}"
 
     def passed(self, call: Call) -> str:

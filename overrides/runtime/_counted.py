@@ -42,10 +42,6 @@ class Counted(Kind):
         count = self._count
         return count.load(block, offset + self._distance) if count else 1
 
-    def _array(self, block: Block, offset: int) -> _Array | None:
-        referent = block.referent(offset, ADDRESS.load(block, offset))
-        return referent.value if referent else None
-
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         if self._is_output:
             raise AttributeError(f"`{name}` is set by the driver")
@@ -65,29 +61,26 @@ class Counted(Kind):
             self._count.store(block, offset + self._distance, length, "count")
 
     def load(self, block: Block, offset: int) -> Any:
-        array = self._array(block, offset)
+        array = block.pointee(offset)
         items = array.kind.load(array, 0) if array else ()
         return items if self._count else next(iter(items), None)
 
     def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
         if self._is_output:
             return ()
-        array = self._array(block, offset)
+        array = block.pointee(offset)
         if array is None and ADDRESS.load(block, offset):
             raise ValueError(f"`{name}` was not set, though its union's tag says so")
         have, needed = array.kind.length if array else 0, self._length(block, offset)
         if self._count and have != needed:
             raise ValueError(f"`{name}` must have {needed} items like its peers")
-        if array is None or not (
-            array.kind.is_deep or array.kind.element.ctype is None
-        ):
+        if array is None or not array.kind.is_deep:
             return ()
         # A struct in the array can be changed through a view, unknown to this block.
         return (partial(array.stands_by, array.prove(array.kind.validate, name)),)
 
     def settle(self, block: Block, offset: int) -> None:
-        address = ADDRESS.load(block, offset)
-        if address and self._array(block, offset) is None:
+        if block.pointee(offset) is None and (address := ADDRESS.load(block, offset)):
             array = _Array(self._element, self._length(block, offset))
             array.data.raw = type(array.data).from_address(address).raw
             array.source = block.source

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import sys
-from array import array
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from cu import _driver as driver
-from cu._block import Block, Condition, Referent, array_type, new_tuple
+from cu._block import Block, Condition, Referent, new_tuple
 from cu._error import driver_error
 from cu._explain import explain
 from cu._handle import Handle
@@ -50,22 +51,19 @@ class Arguments:
         self.spans: list[Span] = []
         self.kept: list[Life] = []
         self.sizes: list[int] = []
-        parts: list[Any] = []
+        sizes, parts = self.sizes, [b""]
         for value in self.values:
             if _is_plain_data(value.__class__):
-                self.sizes.append(memoryview(value).nbytes)
+                sizes.append(memoryview(value).nbytes)
             else:
-                value = self._encode(value, f"{name}[{len(parts)}]")
-                self.sizes.append(len(value))
+                value = self._encode(value, f"{name}[{len(sizes)}]")
+                sizes.append(len(value))
             parts.append(value)
-        start, table = 8 * len(parts), array("Q")
-        self.data = array_type(ctypes.c_char, start + sum(self.sizes) + 8)()
-        self.address = ctypes.addressof(self.data)
-        address = self.address + start
-        for size in self.sizes:
-            table.append(address)
-            address += size
-        self.data.raw = b"".join([table, *parts])
+        allocate, offsets, pack = _layout(*sizes)
+        self._data = allocate()
+        self.address = start = ctypes.addressof(self._data)
+        parts[0] = pack(*[start + offset for offset in offsets])
+        self._data.raw = b"".join(parts)
 
     def lives(self) -> list[Life]:
         lives = self.kept.copy()
@@ -113,6 +111,13 @@ class Arguments:
 def _is_plain_data(cls: Any) -> bool:
     scalar = getattr(sys.modules.get("numpy"), "generic", bytes)
     return issubclass(cls, (bytes, scalar, *_CTYPES))
+
+
+@lru_cache(maxsize=256)
+def _layout(*sizes: int) -> tuple[Any, list[int], Any]:
+    """For values of `sizes`: the type of the memory, their offsets, and the table's packer."""
+    *offsets, end = accumulate(sizes, initial=8 * len(sizes))
+    return ctypes.c_char * (end + 8), offsets, struct.Struct(f"{len(sizes)}Q").pack
 
 
 def arguments_for(function: Handle, values: Any, name: str, uses: Any) -> Arguments:
@@ -171,30 +176,25 @@ class KernelArguments(Kind):
                 return parameter_sizes(function, life, getter)
         return None
 
-    def _arguments(self, block: Block, offset: int) -> Arguments | None:
-        referent = block.referent(offset, ADDRESS.load(block, offset))
-        return referent.value if referent else None
-
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         arguments = Arguments(value, name)
         facts = arguments.address, arguments, tuple(arguments.lives()), None
         point(block, offset, new_tuple(Referent, facts))
 
     def load(self, block: Block, offset: int) -> tuple[Any, ...]:
-        arguments = self._arguments(block, offset)
+        arguments: Arguments | None = block.pointee(offset)
         return arguments.values if arguments else ()
 
     def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
         sizes = self._sizes(block, offset)
         if sizes is not None:
-            arguments = self._arguments(block, offset) or Arguments((), name)
+            arguments = block.pointee(offset) or Arguments((), name)
             arguments.fitting(sizes, name)
         return ()
 
     def settle(self, block: Block, offset: int) -> None:
         """Copies the driver's values, as bytes."""
-        address = ADDRESS.load(block, offset)
-        if address and self._arguments(block, offset) is None:
+        if block.pointee(offset) is None and (address := ADDRESS.load(block, offset)):
             sizes = self._sizes(block, offset) or []
             table = (ctypes.c_void_p * len(sizes)).from_address(address)
             self.store(block, offset, list(map(ctypes.string_at, table, sizes)), "")

@@ -10,7 +10,7 @@ import pytest
 from standin.wire import peek, poke
 
 import cu
-from abi.surface import locate
+from abi.surface import HEADER, locate
 from cu._release import settle
 
 GRAPH = 0x100
@@ -134,6 +134,19 @@ def test_checked_struct_lets_go_of_what_is_replaced(recorder):
     del array
     params.src_host = None
     assert alive() is None
+
+
+@pytest.mark.skipif(HEADER.version < 13000, reason="the function is newer")
+def test_struct_that_the_bindings_pass_arrives_with_its_latest_values(recorder):
+    seen = []
+    recorder.replies["cuMemGetDefaultMemPool"] = lambda a: seen.append(
+        peek(a.location + locate("CUmemLocation", "id")[0], "i")
+    )
+    desc = cu.MemAccessDesc()
+    for location in (cu.MemLocation(), desc.location):
+        for location.id in (1, 2):
+            cu.mem_get_default_mem_pool(location, cu.MemAllocationType.PINNED)
+    assert seen == [1, 2, 1, 2]
 
 
 def test_kernel_node_needs_a_context_each_time(recorder):

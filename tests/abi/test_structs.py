@@ -97,6 +97,8 @@ def test_number_that_does_not_fit_is_refused_and_changes_nothing():
             with pytest.raises(exception, match=f"`{field.name}`"):
                 setattr(value, field.name, number)
             assert not any(bytes(value))
+            with pytest.raises(exception, match=f"`{field.name}`"):
+                cls(**{field.name: number})
 
 
 def test_handle_field_refuses_another_class_and_a_closed_handle(recorder):

@@ -6,16 +6,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, TYPE_CHECKING, overload
 
-from .. import _ready as ready
+from .. import _driver as driver, _ready as ready
 from .._attribute_values import kind_for
 from .._enums import CoredumpGenerationFlags, CoredumpSettings
 from .._error import driver_error
 from .._explain import explain
 from .._handles import CoredumpCallbackHandle, Device
-from .._kinds import ADDRESS, UINT64
+from .._kinds import UINT64
 from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -295,11 +296,13 @@ def get_export_table(export_table_id: _structs.Uuid) -> int:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__COREDUMP.html
     """
     try:
-        raw_export_table_id = _structs.Uuid._ready(export_table_id, "export_table_id")
-        export_table = ADDRESS.cell()
-        status = ready.cuGetExportTable(export_table, raw_export_table_id)
+        raw_export_table_id = wrapped(
+            "CUuuid", _structs.Uuid._ready(export_table_id, "export_table_id")
+        )
+        status, export_table = driver.cuGetExportTable(raw_export_table_id)
     except Exception as cause:
         raise explain(cause, "cuGetExportTable") from None
     if status:
         raise driver_error(status, "cuGetExportTable")
-    return export_table[0]
+    result: int = export_table
+    return result

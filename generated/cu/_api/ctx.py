@@ -15,6 +15,7 @@ from .._handles import Ctx, Device, Event
 from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._release import poll, reclaim, waiting
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -46,13 +47,14 @@ def ctx_create(
         raw_params = (
             None
             if params is None
-            else _structs.CtxCreateParams._ready(params, "params", uses.lives)
+            else wrapped(
+                "CUctxCreateParams",
+                _structs.CtxCreateParams._ready(params, "params", uses.lives),
+            )
         )
         if flags.__class__ is not CtxFlags and flags != 0:
             flags = CtxFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
-        ctx = UINT64.cell()
-        status = ready.cuCtxCreate(ctx, raw_params, as_int(flags), int(device._device))
+        status, ctx = driver.cuCtxCreate(raw_params, flags, device._device)
     except Exception as cause:
         raise explain(
             cause, "cuCtxCreate", flags=(flags, UINT32), device=(device, Device)
@@ -61,7 +63,7 @@ def ctx_create(
         if reclaim(status):
             return ctx_create(device, params=params, flags=flags)
         raise driver_error(status, "cuCtxCreate")
-    return Ctx._own(ctx[0], "cuCtxDestroy", keep=uses.lives)
+    return Ctx._own(ctx, "cuCtxDestroy", keep=uses.lives)
 
 
 def ctx_destroy(ctx: Ctx) -> None:

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .. import _ready as ready
+from .. import _driver as driver, _ready as ready
 from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import (
@@ -16,9 +16,10 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
-from .._kinds import KINDS, UINT64
+from .._kinds import KINDS
 from .._lazy import import_on_use
 from .._ready import word
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -42,16 +43,18 @@ def import_external_memory(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
     try:
-        raw_mem_handle_desc = _structs.ExternalMemoryHandleDesc._ready(
-            mem_handle_desc, "mem_handle_desc"
+        raw_mem_handle_desc = wrapped(
+            "CUDA_EXTERNAL_MEMORY_HANDLE_DESC",
+            _structs.ExternalMemoryHandleDesc._ready(
+                mem_handle_desc, "mem_handle_desc"
+            ),
         )
-        ext_mem = UINT64.cell()
-        status = ready.cuImportExternalMemory(ext_mem, raw_mem_handle_desc)
+        status, ext_mem = driver.cuImportExternalMemory(raw_mem_handle_desc)
     except Exception as cause:
         raise explain(cause, "cuImportExternalMemory") from None
     if status:
         raise driver_error(status, "cuImportExternalMemory")
-    return ExternalMemory._own(ext_mem[0], "cuDestroyExternalMemory")
+    return ExternalMemory._own(ext_mem, "cuDestroyExternalMemory")
 
 
 def external_memory_get_mapped_buffer(
@@ -68,12 +71,12 @@ def external_memory_get_mapped_buffer(
     uses = Uses()
     try:
         raw_ext_mem = uses.handle(ext_mem._external_memory)
-        raw_buffer_desc = _structs.ExternalMemoryBufferDesc._ready(
-            buffer_desc, "buffer_desc"
+        raw_buffer_desc = wrapped(
+            "CUDA_EXTERNAL_MEMORY_BUFFER_DESC",
+            _structs.ExternalMemoryBufferDesc._ready(buffer_desc, "buffer_desc"),
         )
-        ptr = UINT64.cell()
-        status = ready.cuExternalMemoryGetMappedBuffer(
-            ptr, word(int(raw_ext_mem)), raw_buffer_desc
+        status, ptr = driver.cuExternalMemoryGetMappedBuffer(
+            raw_ext_mem, raw_buffer_desc
         )
     except Exception as cause:
         raise explain(
@@ -81,7 +84,7 @@ def external_memory_get_mapped_buffer(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedBuffer")
-    return DevicePtr._own(ptr[0], "cuMemFree", keep=uses.lives)._sized(buffer_desc.size)
+    return DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(buffer_desc.size)
 
 
 def external_memory_get_mapped_mipmapped_array(
@@ -98,12 +101,14 @@ def external_memory_get_mapped_mipmapped_array(
     uses = Uses()
     try:
         raw_ext_mem = uses.handle(ext_mem._external_memory)
-        raw_mipmap_desc = _structs.ExternalMemoryMipmappedArrayDesc._ready(
-            mipmap_desc, "mipmap_desc"
+        raw_mipmap_desc = wrapped(
+            "CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC",
+            _structs.ExternalMemoryMipmappedArrayDesc._ready(
+                mipmap_desc, "mipmap_desc"
+            ),
         )
-        mipmap = UINT64.cell()
-        status = ready.cuExternalMemoryGetMappedMipmappedArray(
-            mipmap, word(int(raw_ext_mem)), raw_mipmap_desc
+        status, mipmap = driver.cuExternalMemoryGetMappedMipmappedArray(
+            raw_ext_mem, raw_mipmap_desc
         )
     except Exception as cause:
         raise explain(
@@ -113,7 +118,7 @@ def external_memory_get_mapped_mipmapped_array(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedMipmappedArray")
-    return MipmappedArray._own(mipmap[0], "cuMipmappedArrayDestroy", keep=uses.lives)
+    return MipmappedArray._own(mipmap, "cuMipmappedArrayDestroy", keep=uses.lives)
 
 
 def destroy_external_memory(ext_mem: ExternalMemory) -> None:
@@ -138,16 +143,18 @@ def import_external_semaphore(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
     try:
-        raw_sem_handle_desc = _structs.ExternalSemaphoreHandleDesc._ready(
-            sem_handle_desc, "sem_handle_desc"
+        raw_sem_handle_desc = wrapped(
+            "CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC",
+            _structs.ExternalSemaphoreHandleDesc._ready(
+                sem_handle_desc, "sem_handle_desc"
+            ),
         )
-        ext_sem = UINT64.cell()
-        status = ready.cuImportExternalSemaphore(ext_sem, raw_sem_handle_desc)
+        status, ext_sem = driver.cuImportExternalSemaphore(raw_sem_handle_desc)
     except Exception as cause:
         raise explain(cause, "cuImportExternalSemaphore") from None
     if status:
         raise driver_error(status, "cuImportExternalSemaphore")
-    return ExternalSemaphore._own(ext_sem[0], "cuDestroyExternalSemaphore")
+    return ExternalSemaphore._own(ext_sem, "cuDestroyExternalSemaphore")
 
 
 def signal_external_semaphores_async(

@@ -45,6 +45,7 @@ from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -1792,13 +1793,15 @@ def graph_instantiate_with_params(
         uses = Uses()
         try:
             raw_graph = uses.handle(graph._graph)
-            raw_params = _structs.GraphInstantiateParams._updatable(
-                params, "params", uses.lives
+            raw_params = wrapped(
+                "CUDA_GRAPH_INSTANTIATE_PARAMS",
+                _structs.GraphInstantiateParams._updatable(
+                    params, "params", uses.lives
+                ),
             )
             source = graph._life
-            graph_exec = UINT64.cell()
-            status = ready.cuGraphInstantiateWithParams(
-                graph_exec, word(int(raw_graph)), raw_params
+            status, graph_exec = driver.cuGraphInstantiateWithParams(
+                raw_graph, raw_params
             )
         except Exception as cause:
             raise explain(
@@ -1807,7 +1810,7 @@ def graph_instantiate_with_params(
         if status:
             raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
         params._received(source)
-        return GraphExec._own(graph_exec[0], "cuGraphExecDestroy", keep=uses.lives)
+        return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
 
 
 def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:

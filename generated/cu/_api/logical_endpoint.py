@@ -16,6 +16,7 @@ from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._spans import DeviceMemory
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -326,15 +327,17 @@ def logical_endpoint_get_limits(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
     try:
-        raw_prop = _structs.LogicalEndpointProp._ready(prop, "prop")
-        bind_alignment = UINT64.cell()
-        max_size = UINT64.cell()
-        status = ready.cuLogicalEndpointGetLimits(bind_alignment, max_size, raw_prop)
+        raw_prop = wrapped(
+            "CUlogicalEndpointProp", _structs.LogicalEndpointProp._ready(prop, "prop")
+        )
+        status, bind_alignment, max_size = driver.cuLogicalEndpointGetLimits(raw_prop)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointGetLimits") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointGetLimits")
-    return new_tuple(LogicalEndpointGetLimitsResult, (bind_alignment[0], max_size[0]))
+    return new_tuple(
+        LogicalEndpointGetLimitsResult, (int(bind_alignment), int(max_size))
+    )
 
 
 def logical_endpoint_query(le_id: int, count: int) -> int:

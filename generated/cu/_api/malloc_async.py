@@ -17,13 +17,14 @@ from .._enums import (
     MemPoolAttribute,
 )
 from .._error import driver_error
-from .._explain import OrNone, explain, shortage
+from .._explain import OrNone, explain, newer_value, shortage
 from .._handles import DevicePtr, MemoryPool, Stream
-from .._kinds import KINDS, UINT32, UINT64
+from .._kinds import KINDS, UINT64
 from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -267,17 +268,19 @@ def mem_pool_get_access(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_mem_pool = mem_pool._memory_pool
-        raw_location = _structs.MemLocation._ready(location, "location")
-        flags = UINT32.cell()
-        status = ready.cuMemPoolGetAccess(flags, word(int(raw_mem_pool)), raw_location)
+        raw_location = wrapped(
+            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+        )
+        status, flags = driver.cuMemPoolGetAccess(mem_pool._memory_pool, raw_location)
     except Exception as cause:
+        if (newer := newer_value(cause, "CUmemAccess_flags")) is not None:
+            return MemAccessFlags(newer)
         raise explain(
             cause, "cuMemPoolGetAccess", mem_pool=(mem_pool, MemoryPool)
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolGetAccess")
-    result: MemAccessFlags = MemAccessFlags._of[flags[0]]
+    result: MemAccessFlags = MemAccessFlags._of[flags]
     return result
 
 
@@ -290,16 +293,17 @@ def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_pool_props = _structs.MemPoolProps._ready(pool_props, "pool_props")
-        pool = UINT64.cell()
-        status = ready.cuMemPoolCreate(pool, raw_pool_props)
+        raw_pool_props = wrapped(
+            "CUmemPoolProps", _structs.MemPoolProps._ready(pool_props, "pool_props")
+        )
+        status, pool = driver.cuMemPoolCreate(raw_pool_props)
     except Exception as cause:
         raise explain(cause, "cuMemPoolCreate") from None
     if status:
         if reclaim(status):
             return mem_pool_create(pool_props)
         raise driver_error(status, "cuMemPoolCreate")
-    return MemoryPool._own(pool[0], "cuMemPoolDestroy")
+    return MemoryPool._own(pool, "cuMemPoolDestroy")
 
 
 def mem_pool_destroy(pool: MemoryPool) -> None:
@@ -324,16 +328,17 @@ def mem_get_default_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = _structs.MemLocation._ready(location, "location")
+        raw_location = wrapped(
+            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+        )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        pool = UINT64.cell()
-        status = ready.cuMemGetDefaultMemPool(pool, raw_location, type)
+        status, pool = driver.cuMemGetDefaultMemPool(raw_location, type)
     except Exception as cause:
         raise explain(cause, "cuMemGetDefaultMemPool") from None
     if status:
         raise driver_error(status, "cuMemGetDefaultMemPool")
-    return MemoryPool._lend(pool[0])
+    return MemoryPool._lend(pool)
 
 
 def mem_get_mem_pool(
@@ -347,16 +352,17 @@ def mem_get_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = _structs.MemLocation._ready(location, "location")
+        raw_location = wrapped(
+            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+        )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        pool = UINT64.cell()
-        status = ready.cuMemGetMemPool(pool, raw_location, type)
+        status, pool = driver.cuMemGetMemPool(raw_location, type)
     except Exception as cause:
         raise explain(cause, "cuMemGetMemPool") from None
     if status:
         raise driver_error(status, "cuMemGetMemPool")
-    return MemoryPool._lend(pool[0])
+    return MemoryPool._lend(pool)
 
 
 def mem_set_mem_pool(
@@ -545,9 +551,11 @@ def mem_pool_import_pointer(
     uses = Uses()
     try:
         raw_pool = uses.handle(pool._memory_pool)
-        raw_share_data = _structs.MemPoolPtrExportData._ready(share_data, "share_data")
-        ptr = UINT64.cell()
-        status = ready.cuMemPoolImportPointer(ptr, word(int(raw_pool)), raw_share_data)
+        raw_share_data = wrapped(
+            "CUmemPoolPtrExportData",
+            _structs.MemPoolPtrExportData._ready(share_data, "share_data"),
+        )
+        status, ptr = driver.cuMemPoolImportPointer(raw_pool, raw_share_data)
     except Exception as cause:
         raise explain(
             cause, "cuMemPoolImportPointer", pool=(pool, MemoryPool)
@@ -556,4 +564,4 @@ def mem_pool_import_pointer(
         if reclaim(status):
             return mem_pool_import_pointer(pool, share_data)
         raise driver_error(status, "cuMemPoolImportPointer")
-    return DevicePtr._own(ptr[0], "cuMemFree", keep=uses.lives)._measured()
+    return DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._measured()

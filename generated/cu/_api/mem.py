@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
@@ -36,6 +35,7 @@ from .._pointer import HostPtr
 from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory, HostMemory, Memory, extent, require_sizes
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -422,8 +422,8 @@ def ipc_open_event_handle(handle: _structs.IpcEventHandle) -> Event:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_handle = driver.CUipcEventHandle(
-            _ptr=addressof(_structs.IpcEventHandle._ready(handle, "handle"))
+        raw_handle = wrapped(
+            "CUipcEventHandle", _structs.IpcEventHandle._ready(handle, "handle")
         )
         status, event = driver.cuIpcOpenEventHandle(raw_handle)
     except Exception as cause:
@@ -466,8 +466,8 @@ def ipc_open_mem_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_handle = driver.CUipcMemHandle(
-            _ptr=addressof(_structs.IpcMemHandle._ready(handle, "handle"))
+        raw_handle = wrapped(
+            "CUipcMemHandle", _structs.IpcMemHandle._ready(handle, "handle")
         )
         if flags.__class__ is not IpcMemFlags and flags != 0:
             flags = IpcMemFlags._check(flags, "flags")
@@ -1808,16 +1808,18 @@ def array_create(descriptor: _structs.ArrayDescriptor) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = _structs.ArrayDescriptor._ready(descriptor, "descriptor")
-        handle = UINT64.cell()
-        status = ready.cuArrayCreate(handle, raw_descriptor)
+        raw_descriptor = wrapped(
+            "CUDA_ARRAY_DESCRIPTOR",
+            _structs.ArrayDescriptor._ready(descriptor, "descriptor"),
+        )
+        status, handle = driver.cuArrayCreate(raw_descriptor)
     except Exception as cause:
         raise explain(cause, "cuArrayCreate") from None
     if status:
         if reclaim(status):
             return array_create(descriptor)
         raise driver_error(status, "cuArrayCreate")
-    return Array._own(handle[0], "cuArrayDestroy")
+    return Array._own(handle, "cuArrayDestroy")
 
 
 def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
@@ -1993,16 +1995,18 @@ def array_3d_create(descriptor: _structs.Array3DDescriptor) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = _structs.Array3DDescriptor._ready(descriptor, "descriptor")
-        handle = UINT64.cell()
-        status = ready.cuArray3DCreate(handle, raw_descriptor)
+        raw_descriptor = wrapped(
+            "CUDA_ARRAY3D_DESCRIPTOR",
+            _structs.Array3DDescriptor._ready(descriptor, "descriptor"),
+        )
+        status, handle = driver.cuArray3DCreate(raw_descriptor)
     except Exception as cause:
         raise explain(cause, "cuArray3DCreate") from None
     if status:
         if reclaim(status):
             return array_3d_create(descriptor)
         raise driver_error(status, "cuArray3DCreate")
-    return Array._own(handle[0], "cuArrayDestroy")
+    return Array._own(handle, "cuArrayDestroy")
 
 
 def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
@@ -2039,10 +2043,13 @@ def mipmapped_array_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = _structs.Array3DDescriptor._ready(descriptor, "descriptor")
-        num_mipmap_levels = UINT32._check(num_mipmap_levels, "num_mipmap_levels")
-        handle = UINT64.cell()
-        status = ready.cuMipmappedArrayCreate(handle, raw_descriptor, num_mipmap_levels)
+        raw_descriptor = wrapped(
+            "CUDA_ARRAY3D_DESCRIPTOR",
+            _structs.Array3DDescriptor._ready(descriptor, "descriptor"),
+        )
+        status, handle = driver.cuMipmappedArrayCreate(
+            raw_descriptor, as_int(num_mipmap_levels)
+        )
     except Exception as cause:
         raise explain(
             cause,
@@ -2053,7 +2060,7 @@ def mipmapped_array_create(
         if reclaim(status):
             return mipmapped_array_create(descriptor, num_mipmap_levels)
         raise driver_error(status, "cuMipmappedArrayCreate")
-    return MipmappedArray._own(handle[0], "cuMipmappedArrayDestroy")
+    return MipmappedArray._own(handle, "cuMipmappedArrayDestroy")
 
 
 def mipmapped_array_get_level(mipmapped_array: MipmappedArray, level: int) -> Array:

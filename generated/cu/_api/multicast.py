@@ -6,7 +6,7 @@ from __future__ import annotations
 from operator import index as as_int
 from typing import Literal, TYPE_CHECKING
 
-from .. import _driver as driver, _ready as ready
+from .. import _driver as driver
 from .._enums import MulticastGranularityFlags
 from .._error import driver_error
 from .._explain import explain
@@ -15,6 +15,7 @@ from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._release import reclaim
 from .._spans import DeviceMemory
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -36,16 +37,17 @@ def multicast_create(prop: _structs.MulticastObjectProp) -> MemGenericAllocation
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
     try:
-        raw_prop = _structs.MulticastObjectProp._ready(prop, "prop")
-        mc_handle = UINT64.cell()
-        status = ready.cuMulticastCreate(mc_handle, raw_prop)
+        raw_prop = wrapped(
+            "CUmulticastObjectProp", _structs.MulticastObjectProp._ready(prop, "prop")
+        )
+        status, mc_handle = driver.cuMulticastCreate(raw_prop)
     except Exception as cause:
         raise explain(cause, "cuMulticastCreate") from None
     if status:
         if reclaim(status):
             return multicast_create(prop)
         raise driver_error(status, "cuMulticastCreate")
-    return MemGenericAllocationHandle._own(mc_handle[0], "cuMemRelease")
+    return MemGenericAllocationHandle._own(mc_handle, "cuMemRelease")
 
 
 def multicast_add_device(mc_handle: MemGenericAllocationHandle, device: Device) -> None:
@@ -292,16 +294,17 @@ def multicast_get_granularity(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
     try:
-        raw_prop = _structs.MulticastObjectProp._ready(prop, "prop")
+        raw_prop = wrapped(
+            "CUmulticastObjectProp", _structs.MulticastObjectProp._ready(prop, "prop")
+        )
         if option.__class__ is not MulticastGranularityFlags:
             option = MulticastGranularityFlags._check(option, "option")
-        UINT32._check(option, "option")
-        granularity = UINT64.cell()
-        status = ready.cuMulticastGetGranularity(granularity, raw_prop, as_int(option))
+        status, granularity = driver.cuMulticastGetGranularity(raw_prop, option)
     except Exception as cause:
         raise explain(
             cause, "cuMulticastGetGranularity", option=(option, UINT32)
         ) from None
     if status:
         raise driver_error(status, "cuMulticastGetGranularity")
-    return granularity[0]
+    result: int = granularity
+    return result

@@ -16,6 +16,7 @@ from .._handles import Function
 from .._kinds import INT32, UINT32, UINT64
 from .._lazy import import_on_use
 from .._ready import word
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -264,11 +265,11 @@ def occupancy_max_potential_cluster_size(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
     try:
-        raw_function = function._function
-        raw_config = _structs.LaunchConfig._ready(config, "config")
-        cluster_size = INT32.cell()
-        status = ready.cuOccupancyMaxPotentialClusterSize(
-            cluster_size, word(int(raw_function)), raw_config
+        raw_config = wrapped(
+            "CUlaunchConfig", _structs.LaunchConfig._ready(config, "config")
+        )
+        status, cluster_size = driver.cuOccupancyMaxPotentialClusterSize(
+            function._function, raw_config
         )
     except Exception as cause:
         raise explain(
@@ -276,7 +277,8 @@ def occupancy_max_potential_cluster_size(
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialClusterSize")
-    return cluster_size[0]
+    result: int = cluster_size
+    return result
 
 
 def occupancy_max_active_clusters(
@@ -291,11 +293,11 @@ def occupancy_max_active_clusters(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
     try:
-        raw_function = function._function
-        raw_config = _structs.LaunchConfig._ready(config, "config")
-        num_clusters = INT32.cell()
-        status = ready.cuOccupancyMaxActiveClusters(
-            num_clusters, word(int(raw_function)), raw_config
+        raw_config = wrapped(
+            "CUlaunchConfig", _structs.LaunchConfig._ready(config, "config")
+        )
+        status, num_clusters = driver.cuOccupancyMaxActiveClusters(
+            function._function, raw_config
         )
     except Exception as cause:
         raise explain(
@@ -303,4 +305,5 @@ def occupancy_max_active_clusters(
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxActiveClusters")
-    return num_clusters[0]
+    result: int = num_clusters
+    return result

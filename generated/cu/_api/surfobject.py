@@ -5,13 +5,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _ready as ready
+from .. import _driver as driver, _ready as ready
 from .._error import driver_error
 from .._explain import explain
 from .._handles import SurfObject
-from .._kinds import UINT64
 from .._lazy import import_on_use
 from .._ready import word
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -34,14 +34,16 @@ def surf_object_create(res_desc: _structs.ResourceDesc) -> SurfObject:
     """
     uses = Uses()
     try:
-        raw_res_desc = _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives)
-        surf_object = UINT64.cell()
-        status = ready.cuSurfObjectCreate(surf_object, raw_res_desc)
+        raw_res_desc = wrapped(
+            "CUDA_RESOURCE_DESC",
+            _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives),
+        )
+        status, surf_object = driver.cuSurfObjectCreate(raw_res_desc)
     except Exception as cause:
         raise explain(cause, "cuSurfObjectCreate") from None
     if status:
         raise driver_error(status, "cuSurfObjectCreate")
-    return SurfObject._own(surf_object[0], "cuSurfObjectDestroy", keep=uses.lives)
+    return SurfObject._own(surf_object, "cuSurfObjectDestroy", keep=uses.lives)
 
 
 def surf_object_destroy(surf_object: SurfObject) -> None:

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .. import _ready as ready
+from .. import _driver as driver, _ready as ready
 from .._enums import (
     TensorMapAllocClass,
     TensorMapDataType,
@@ -17,11 +17,12 @@ from .._enums import (
     TensorMapSwizzle,
 )
 from .._error import driver_error
-from .._explain import explain
+from .._explain import explain, newer_value
 from .._kinds import INT32, NO_ITEMS, UINT32, UINT64
 from .._lazy import import_on_use
 from .._ready import word
 from .._spans import DeviceMemory
+from .._struct import wrapped
 from .._tensor_maps import tensor_extent
 from .._uses import Uses
 
@@ -333,16 +334,19 @@ def tensor_map_set_allocation_class(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
     try:
-        raw_tensor_map = _structs.TensorMap._ready(tensor_map, "tensor_map")
+        raw_tensor_map = wrapped(
+            "CUtensorMap", _structs.TensorMap._ready(tensor_map, "tensor_map")
+        )
         if alloc_class.__class__ is not TensorMapAllocClass:
             alloc_class = TensorMapAllocClass._check(alloc_class, "alloc_class")
-        out_alloc_class = INT32.cell()
-        status = ready.cuTensorMapSetAllocationClass(
-            raw_tensor_map, alloc_class, out_alloc_class
+        status, out_alloc_class = driver.cuTensorMapSetAllocationClass(
+            raw_tensor_map, alloc_class
         )
     except Exception as cause:
+        if (newer := newer_value(cause, "CUtensorMapAllocClass")) is not None:
+            return TensorMapAllocClass(newer)
         raise explain(cause, "cuTensorMapSetAllocationClass") from None
     if status:
         raise driver_error(status, "cuTensorMapSetAllocationClass")
-    result: TensorMapAllocClass = TensorMapAllocClass._of[out_alloc_class[0]]
+    result: TensorMapAllocClass = TensorMapAllocClass._of[out_alloc_class]
     return result

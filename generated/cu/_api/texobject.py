@@ -5,13 +5,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _ready as ready
+from .. import _driver as driver, _ready as ready
 from .._error import driver_error
 from .._explain import explain
 from .._handles import TexObject
-from .._kinds import UINT64
 from .._lazy import import_on_use
 from .._ready import word
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -39,22 +39,29 @@ def tex_object_create(
     """
     uses = Uses()
     try:
-        raw_res_desc = _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives)
-        raw_tex_desc = _structs.TextureDesc._ready(tex_desc, "tex_desc")
+        raw_res_desc = wrapped(
+            "CUDA_RESOURCE_DESC",
+            _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives),
+        )
+        raw_tex_desc = wrapped(
+            "CUDA_TEXTURE_DESC", _structs.TextureDesc._ready(tex_desc, "tex_desc")
+        )
         raw_res_view_desc = (
             None
             if res_view_desc is None
-            else _structs.ResourceViewDesc._ready(res_view_desc, "res_view_desc")
+            else wrapped(
+                "CUDA_RESOURCE_VIEW_DESC",
+                _structs.ResourceViewDesc._ready(res_view_desc, "res_view_desc"),
+            )
         )
-        tex_object = UINT64.cell()
-        status = ready.cuTexObjectCreate(
-            tex_object, raw_res_desc, raw_tex_desc, raw_res_view_desc
+        status, tex_object = driver.cuTexObjectCreate(
+            raw_res_desc, raw_tex_desc, raw_res_view_desc
         )
     except Exception as cause:
         raise explain(cause, "cuTexObjectCreate") from None
     if status:
         raise driver_error(status, "cuTexObjectCreate")
-    return TexObject._own(tex_object[0], "cuTexObjectDestroy", keep=uses.lives)
+    return TexObject._own(tex_object, "cuTexObjectDestroy", keep=uses.lives)
 
 
 def tex_object_destroy(tex_object: TexObject) -> None:

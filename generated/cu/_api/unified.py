@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from ctypes import addressof
 from typing import Any, Literal, TYPE_CHECKING, overload
 
 from .. import _driver as driver, _ready as ready
@@ -25,6 +24,7 @@ from .._lazy import import_on_use
 from .._pointer import HostPtr
 from .._ready import word
 from .._spans import DeviceMemory, HostMemory, Memory, require_sizes
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -143,8 +143,8 @@ def mem_prefetch_async(
     uses = Uses()
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
-        raw_location = driver.CUmemLocation(
-            _ptr=addressof(_structs.MemLocation._ready(location, "location"))
+        raw_location = wrapped(
+            "CUmemLocation", _structs.MemLocation._ready(location, "location")
         )
         flags = UINT32._check(flags, "flags")
         nbytes = ptr_span.count(nbytes, "nbytes")
@@ -182,8 +182,8 @@ def mem_advise(
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
-        raw_location = driver.CUmemLocation(
-            _ptr=addressof(_structs.MemLocation._ready(location, "location"))
+        raw_location = wrapped(
+            "CUmemLocation", _structs.MemLocation._ready(location, "location")
         )
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)

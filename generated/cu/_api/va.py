@@ -22,6 +22,7 @@ from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
+from .._struct import wrapped
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -93,11 +94,10 @@ def mem_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        size = UINT64._check(size, "size")
-        raw_prop = _structs.MemAllocationProp._ready(prop, "prop")
-        flags = UINT64._check(flags, "flags")
-        handle = UINT64.cell()
-        status = ready.cuMemCreate(handle, word(size), raw_prop, word(flags))
+        raw_prop = wrapped(
+            "CUmemAllocationProp", _structs.MemAllocationProp._ready(prop, "prop")
+        )
+        status, handle = driver.cuMemCreate(as_int(size), raw_prop, as_int(flags))
     except Exception as cause:
         raise explain(
             cause, "cuMemCreate", size=(size, UINT64), flags=(flags, UINT64)
@@ -106,7 +106,7 @@ def mem_create(
         if reclaim(status):
             return mem_create(size, prop, flags)
         raise driver_error(status, "cuMemCreate")
-    return MemGenericAllocationHandle._own(handle[0], "cuMemRelease")
+    return MemGenericAllocationHandle._own(handle, "cuMemRelease")
 
 
 def mem_release(handle: MemGenericAllocationHandle) -> None:
@@ -242,15 +242,16 @@ def mem_get_access(location: _structs.MemLocation, ptr: DeviceMemory) -> MemAcce
     """
     uses = Uses()
     try:
-        raw_location = _structs.MemLocation._ready(location, "location")
+        raw_location = wrapped(
+            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+        )
         ptr_span = uses.device(ptr, "ptr")
-        flags = UINT64.cell()
-        status = ready.cuMemGetAccess(flags, raw_location, word(ptr_span.address))
+        status, flags = driver.cuMemGetAccess(raw_location, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemGetAccess") from None
     if status:
         raise driver_error(status, "cuMemGetAccess")
-    result: MemAccessFlags = MemAccessFlags._of[flags[0]]
+    result: MemAccessFlags = MemAccessFlags._of[flags]
     return result
 
 
@@ -365,21 +366,20 @@ def mem_get_allocation_granularity(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        raw_prop = _structs.MemAllocationProp._ready(prop, "prop")
+        raw_prop = wrapped(
+            "CUmemAllocationProp", _structs.MemAllocationProp._ready(prop, "prop")
+        )
         if option.__class__ is not MemAllocationGranularityFlags:
             option = MemAllocationGranularityFlags._check(option, "option")
-        UINT32._check(option, "option")
-        granularity = UINT64.cell()
-        status = ready.cuMemGetAllocationGranularity(
-            granularity, raw_prop, as_int(option)
-        )
+        status, granularity = driver.cuMemGetAllocationGranularity(raw_prop, option)
     except Exception as cause:
         raise explain(
             cause, "cuMemGetAllocationGranularity", option=(option, UINT32)
         ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationGranularity")
-    return granularity[0]
+    result: int = granularity
+    return result
 
 
 def mem_get_allocation_properties_from_handle(
