@@ -224,6 +224,8 @@ def require_bytes(
             span.require(nbytes, name + part)
     elif block.source is not None:
         # The driver wrote the address, of memory that the struct's source keeps.
+        # That can change at any time, so the answer is not to be remembered.
+        block.proof = None
         for start, size in filter(None, map(_extent_of, block.source.needs())):
             if 0 <= address - start < size:
                 rest = Span(name + part, address, start + size - address, block.source)

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _new = object.__new__
 _SPARE = bytes(SPARE_BYTES)
 _read_tag = INT32._layout.unpack_from
-_OUTRIGHT: list[Condition] = []
 
 
 class _Keywords:
@@ -146,17 +145,10 @@ class Struct:
         if kind.is_deep:
             if data is not block.data:
                 kind.validate(block, value._offset, name, value)
-            elif block.proof != _OUTRIGHT and not block.stands_by(block.proof):
+            elif not block.stands_by(block.proof):
                 block.prove(kind.validate, name, value)
         if lives is not None:
             lives += block.lives()
-        return data
-
-    @classmethod
-    def _updatable(cls, value: Any, name: str, lives: list[Life] | None = None) -> Any:
-        """`_ready`, for the driver to write to as well."""
-        data = cls._ready(value, name, lives)
-        value._block.proof = None
         return data
 
     @classmethod
@@ -174,7 +166,8 @@ class Struct:
     def _received(self, source: Life | None = None) -> Self:
         """Takes over what the driver wrote, whose handles `source` keeps alive."""
         block = self._block
-        block.source, block.proof = source or block.source, None
+        if source is not None and source is not block.source:
+            block.source, block.proof = source, None
         if self._kind.is_deep:
             self._kind.settle(block, self._offset)
         return self
@@ -326,4 +319,3 @@ def hand_back(packed: Any, structs: Sequence[Struct]) -> None:
     """Gives the driver's changes to the structs that an array was made of."""
     for number, each in enumerate(structs):
         each._data.raw = packed[number * each._size : (number + 1) * each._size]
-        each._block.proof = None

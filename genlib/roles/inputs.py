@@ -188,8 +188,7 @@ class StructIn(Role):
             raise Unsure(
                 f"passes `{self.c_name}` by value, beside what the bindings cannot"
             )
-        method = "_updatable" if self.entry.flag("updated") else "_ready"
-        memory = f"{self._class}.{method}({self.name}, {self.label}{self.lives(call)})"
+        memory = f"{self._class}._ready({self.name}, {self.label}{self.lives(call)})"
         if not call.is_direct:
             memory = f'wrapped("{self._ctype.label}", {memory})'
         yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(memory)}"

@@ -52,7 +52,10 @@ class Block:
     source: Life | None = None
     """What keeps alive the handles that the driver wrote here."""
     proof: list[Condition] | None = None
-    """Its content has been found valid, on these conditions. A write drops this."""
+    """Its content has been found valid, on these conditions. Whoever changes a referent
+    drops this."""
+    proven = b""
+    """The bytes that the proof is of, by which all other writes show, the driver's too."""
 
     def __init__(self, size: int, alignment: int = 1) -> None:
         self.data: Any = allocator(array_type(c_char, size), alignment)()
@@ -109,15 +112,13 @@ class Block:
     ) -> list[Condition]:
         """Calls `validate` on all of the content, and remembers that it passed."""
         # It is put in place first, so that another thread's write meanwhile drops it.
-        proof = self.proof = [_never]
-        conditions = validate(self, 0, *arguments)
-        # How far the driver's own addresses reach depends on what the source keeps.
-        if self.source is None:
-            proof[:] = conditions
+        proof = self.proof = [never]
+        self.proven = self.data.raw
+        proof[:] = validate(self, 0, *arguments)
         return proof
 
     def stands_by(self, proof: list[Condition] | None) -> bool:
-        if proof is None or proof is not self.proof:
+        if proof is None or proof is not self.proof or self.proven != self.data.raw:
             return False
         for holds in proof:  # noqa: SIM110 (`all` takes twice as long)
             if not holds():
@@ -125,5 +126,5 @@ class Block:
         return True
 
 
-def _never() -> bool:
+def never() -> bool:
     return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache, partial
 from typing import Any
 
-from cu._block import Block, Condition, Referent
+from cu._block import Block, Condition, Referent, never
 from cu._kinds import ADDRESS, Integer, Kind, Repeated, point, sequence
 
 _repeated = lru_cache(maxsize=256)(Repeated)
@@ -74,8 +74,11 @@ class Counted(Kind):
         have, needed = array.kind.length if array else 0, self._length(block, offset)
         if self._count and have != needed:
             raise ValueError(f"`{name}` must have {needed} items like its peers")
-        if array is None or not array.kind.is_deep:
+        if array is None:
             return ()
+        if not array.kind.is_deep:
+            # Where the driver's addresses in it lead depends on what the source keeps.
+            return () if array.source is None else (never,)
         # A struct in the array can be changed through a view, unknown to this block.
         return (partial(array.stands_by, array.prove(array.kind.validate, name)),)
 

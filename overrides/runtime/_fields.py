@@ -115,6 +115,7 @@ class Field(_Property, Generic[_Get, _Set]):
                 if cases and value is not None and tag_of(struct) not in cases:
                     write(struct._data, tag[0], cases[0])
             finally:
+                # The bytes may be the same, and yet refer to something else.
                 block.proof = None
 
         return put
@@ -134,7 +135,6 @@ class Field(_Property, Generic[_Get, _Set]):
             if value.__class__ is not cls or not lowest <= value <= highest:
                 value = check(value, name)
             write(struct._data, offset, value)
-            struct._block.proof = None
 
         return put
 

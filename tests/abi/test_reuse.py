@@ -195,6 +195,33 @@ def test_what_the_driver_writes_is_checked(recorder, status):
         set_node(params)
 
 
+@pytest.mark.skipif(HEADER.version < 13050, reason="the function is newer")
+@pytest.mark.parametrize("where", ["in a field", "in an array"])
+def test_address_from_the_driver_is_held_to_what_its_source_keeps_now(recorder, where):
+    host, node = bytearray(8), cu.GraphNode.from_handle(GRAPH)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(host))
+    addresses, sizes = (ctypes.c_uint64(each) for each in (address, 9))
+    kind, fields = cu.GraphNodeType.MEMSET, {"memset.dst": address}
+    fields |= {f"memset.{name}": 9 for name in ("elementSize", "width", "height")}
+    if where == "in an array":
+        kind, fields = cu.GraphNodeType.MEMCPY_BATCH, {"memcpyBatch.count": 1}
+        for name, array in ("dsts", addresses), ("srcs", addresses), ("sizes", sizes):
+            fields[f"memcpyBatch.{name}"] = ctypes.addressof(array)
+
+    def get(a):
+        poke(a.nodeParams, kind, "i")
+        for path, value in fields.items():
+            poke(a.nodeParams + locate("CUgraphNodeParams", path)[0], value)
+
+    recorder.replies["cuGraphNodeGetParams"] = get
+    params = node.get_params()
+    set_node(params)
+    pinned = cu.Memcpy3D(src_host=host)
+    cu.graph_memcpy_node_set_params(node, pinned)
+    with pytest.raises(ValueError, match="has 8 bytes"):
+        set_node(params)
+
+
 def test_write_by_another_thread_during_the_check_is_not_lost(recorder):
     class Slow(cu.Memcpy2D):
         def _validate(self, name):

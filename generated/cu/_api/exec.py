@@ -309,7 +309,7 @@ def launch_kernel_ex(
     """
     uses = Uses()
     try:
-        raw_config = _structs.LaunchConfig._updatable(config, "config", uses.lives)
+        raw_config = _structs.LaunchConfig._ready(config, "config", uses.lives)
         raw_function = uses.handle(function._function)
         source = function._life
         kernel_params_table = arguments_for(

@@ -1104,7 +1104,7 @@ def graph_add_mem_alloc_node(
             raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.MemAllocNodeParams._updatable(
+            raw_node_params = _structs.MemAllocNodeParams._ready(
                 node_params, "node_params", uses.lives
             )
             source = graph._life
@@ -1795,9 +1795,7 @@ def graph_instantiate_with_params(
             raw_graph = uses.handle(graph._graph)
             raw_params = wrapped(
                 "CUDA_GRAPH_INSTANTIATE_PARAMS",
-                _structs.GraphInstantiateParams._updatable(
-                    params, "params", uses.lives
-                ),
+                _structs.GraphInstantiateParams._ready(params, "params", uses.lives),
             )
             source = graph._life
             status, graph_exec = driver.cuGraphInstantiateWithParams(
@@ -2690,7 +2688,7 @@ def graph_add_node(
             raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.GraphNodeParams._updatable(
+            raw_node_params = _structs.GraphNodeParams._ready(
                 node_params, "node_params", uses.lives
             )
             raw_dependency_data, _dependency_data_items = (
@@ -2741,7 +2739,7 @@ def graph_add_node_v3(
             raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.GraphNodeParams._updatable(
+            raw_node_params = _structs.GraphNodeParams._ready(
                 node_params, "node_params", uses.lives
             )
             raw_dependency_data, _dependency_data_items = (
