@@ -51,7 +51,8 @@ class Kind:
     is_deep = False
     """Whether `validate` or `settle` has anything to do."""
     ctype: Any = None
-    """The ctypes number that holds it, if one does."""
+    """The ctypes number that holds it, if one does. It then has its own `read` and
+    `read_all`."""
 
     def _check(self, value: Any, name: str) -> Any:
         """Returns `value` as C takes it, or raises an error that names `name`."""
@@ -158,7 +159,16 @@ class Kind:
         return Repeated(self, len(items)).holding(items, name, lives), items
 
 
-class Number(Kind):
+class _Scalar(Kind):
+    """Its check gives the number that its `ctype` holds."""
+
+    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
+        cell = self.cell()
+        cell[0] = self._check(value, name)
+        return cell
+
+
+class Number(_Scalar):
     def __init__(self, letter: str) -> None:
         self.letter, self._layout = letter, struct.Struct(letter)
         self.size, self.ctype = self._layout.size, _C_TYPES.get(letter)
@@ -175,11 +185,6 @@ class Number(Kind):
     def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
         numbers: list[Any] = cells[:count]
         return numbers
-
-    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
-        cell = self.cell()
-        cell[0] = self._check(value, name)
-        return cell
 
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
@@ -263,7 +268,7 @@ ADDRESS = UINT64
 FLOAT, DOUBLE = Real("=f"), Real("=d")
 
 
-class Converted(Kind):
+class Converted(_Scalar):
     """An integer that Python sees as an enum or a bool."""
 
     def __init__(self, cls: Any, storage: Integer = INT32) -> None:
@@ -297,11 +302,6 @@ class Converted(Kind):
 
     def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
         return list(map(self._convert, cells[:count]))
-
-    def holding(self, value: Any, name: str, lives: list[Life] | None = None) -> Any:
-        cell = self.cell()
-        cell[0] = self._check(value, name)
-        return cell
 
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
@@ -427,8 +427,8 @@ class Ordinals(Repeated):
     def __init__(self) -> None:
         super().__init__(INT32, 128)
 
-    def read(self, cell: Any, source: Life | None = None) -> list[int]:
-        ordinals = memoryview(cell[0].raw).cast("i").tolist()
+    def _read_bytes(self, data: bytes, source: Life | None) -> list[int]:
+        ordinals = memoryview(data).cast("i").tolist()
         return list(filter(self._INVALID.__ne__, ordinals))
 
 

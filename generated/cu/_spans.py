@@ -177,6 +177,9 @@ class Memory(Kind):
     def read(self, cell: Any, source: Life | None = None) -> Any:
         return self._cls._lend_if_any(cell[0], source)
 
+    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
+        return [self._cls._lend_if_any(address, source) for address in cells[:count]]
+
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
     ) -> tuple[Any, Sequence[Span | None]]:

@@ -113,7 +113,7 @@ def _body(wrapper: Wrapper) -> Iterator[str]:
     call, roles, c_name = call_of(wrapper), wrapper.roles, wrapper.c.name
     if call.is_tracked or call.is_queued or any(role.needs_uses for role in roles):
         yield "uses = Uses()"
-    checks = [f"{r.name}=({r.name}, {r.check})" for r in roles if r.check]
+    checks = [f"{r.name}=({r.name}, {r.check})" for r in roles if r.late_check(call)]
     yield f"try:\n{indent(_attempt(wrapper, call))}"
     yield "except Exception as cause:"
     for role in roles if not wrapper.is_direct else ():

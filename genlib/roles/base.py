@@ -174,6 +174,10 @@ class Role:
     def result(self, call: Call) -> str:
         raise NotImplementedError
 
+    def late_check(self, call: Call) -> str | None:
+        """Its `check`, unless that is made before the call."""
+        return self.check
+
     def failure(self, call: Call) -> Iterable[tuple[str, str]]:
         """Keywords for the exception of a failed call."""
         return ()

@@ -63,6 +63,9 @@ class Value(Role):
             target = f"{name} = " * self._is_replaced(call)
             yield Phase.CONVERT, f"{target}{self.check}._check({name}, {label})"
 
+    def late_check(self, call: Call) -> str | None:
+        return self.check if call.is_bare else None
+
     def _is_replaced(self, call: Call) -> bool:
         """Whether its variable is set to what its check returns."""
         return not call.is_bare and (self._is_int or self.ctype.shape is Shape.REAL)

@@ -97,6 +97,10 @@ class InOut(Out):
 
     def bind(self) -> None:
         self._form, self._is_reason = self.form(self.pointee), False
+        if not self.forms.scalar(self.pointee):
+            raise Unsure(
+                f"reads and replaces `{self.c_name}`, which is no number or enum"
+            )
         self.needs_direct = True
         self.output = self._form.annotation + " | None" * self.is_optional
         self.takes(self._form.input)

@@ -78,7 +78,7 @@ def checkpoint_process_lock(
         )
         status = ready.cuCheckpointProcessLock(pid, raw_args)
     except Exception as cause:
-        raise explain(cause, "cuCheckpointProcessLock", pid=(pid, INT32)) from None
+        raise explain(cause, "cuCheckpointProcessLock") from None
     if status:
         raise driver_error(status, "cuCheckpointProcessLock")
 
@@ -103,9 +103,7 @@ def checkpoint_process_checkpoint(
         )
         status = ready.cuCheckpointProcessCheckpoint(pid, raw_args)
     except Exception as cause:
-        raise explain(
-            cause, "cuCheckpointProcessCheckpoint", pid=(pid, INT32)
-        ) from None
+        raise explain(cause, "cuCheckpointProcessCheckpoint") from None
     if status:
         raise driver_error(status, "cuCheckpointProcessCheckpoint")
 
@@ -129,7 +127,7 @@ def checkpoint_process_restore(
         )
         status = ready.cuCheckpointProcessRestore(pid, raw_args)
     except Exception as cause:
-        raise explain(cause, "cuCheckpointProcessRestore", pid=(pid, INT32)) from None
+        raise explain(cause, "cuCheckpointProcessRestore") from None
     if status:
         raise driver_error(status, "cuCheckpointProcessRestore")
 
@@ -173,6 +171,6 @@ def checkpoint_process_unlock(
         )
         status = ready.cuCheckpointProcessUnlock(pid, raw_args)
     except Exception as cause:
-        raise explain(cause, "cuCheckpointProcessUnlock", pid=(pid, INT32)) from None
+        raise explain(cause, "cuCheckpointProcessUnlock") from None
     if status:
         raise driver_error(status, "cuCheckpointProcessUnlock")

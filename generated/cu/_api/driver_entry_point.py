@@ -47,12 +47,7 @@ def get_proc_address(
             symbol_status,
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuGetProcAddress",
-            cuda_version=(cuda_version, INT32),
-            flags=(flags, UINT64),
-        ) from None
+        raise explain(cause, "cuGetProcAddress") from None
     if status:
         raise driver_error(status, "cuGetProcAddress")
     return new_tuple(

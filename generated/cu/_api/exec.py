@@ -279,13 +279,6 @@ def launch_kernel(
             cause,
             "cuLaunchKernel",
             function=(function, Function),
-            grid_dim_x=(grid_dim_x, UINT32),
-            grid_dim_y=(grid_dim_y, UINT32),
-            grid_dim_z=(grid_dim_z, UINT32),
-            block_dim_x=(block_dim_x, UINT32),
-            block_dim_y=(block_dim_y, UINT32),
-            block_dim_z=(block_dim_z, UINT32),
-            shared_mem_bytes=(shared_mem_bytes, UINT32),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -386,13 +379,6 @@ def launch_cooperative_kernel(
             cause,
             "cuLaunchCooperativeKernel",
             function=(function, Function),
-            grid_dim_x=(grid_dim_x, UINT32),
-            grid_dim_y=(grid_dim_y, UINT32),
-            grid_dim_z=(grid_dim_z, UINT32),
-            block_dim_x=(block_dim_x, UINT32),
-            block_dim_y=(block_dim_y, UINT32),
-            block_dim_z=(block_dim_z, UINT32),
-            shared_mem_bytes=(shared_mem_bytes, UINT32),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -445,10 +431,7 @@ def launch_host_func_v2(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuLaunchHostFunc_v2",
-            stream=(stream, OrNone(Stream)),
-            sync_mode=(sync_mode, UINT32),
+            cause, "cuLaunchHostFunc_v2", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuLaunchHostFunc_v2")

@@ -188,9 +188,7 @@ def param_setv(function: Function, offset: int, data: HostMemory) -> None:
             function._function, offset, data_span.address, data_span.size
         )
     except Exception as cause:
-        raise explain(
-            cause, "cuParamSetv", function=(function, Function), offset=(offset, INT32)
-        ) from None
+        raise explain(cause, "cuParamSetv", function=(function, Function)) from None
     if status:
         raise driver_error(status, "cuParamSetv")
 
@@ -321,9 +319,7 @@ def launch_cooperative_kernel_multi_device(
             raw_launch_params_list, len(launch_params_list_items), as_int(flags)
         )
     except Exception as cause:
-        raise explain(
-            cause, "cuLaunchCooperativeKernelMultiDevice", flags=(flags, UINT32)
-        ) from None
+        raise explain(cause, "cuLaunchCooperativeKernelMultiDevice") from None
     if status:
         raise driver_error(status, "cuLaunchCooperativeKernelMultiDevice")
 

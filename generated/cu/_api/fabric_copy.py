@@ -52,10 +52,7 @@ def fabric_cpy_batch_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuFabricCpyBatchAsync",
-            flags=(flags, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuFabricCpyBatchAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuFabricCpyBatchAsync")

@@ -217,12 +217,7 @@ def dev_sm_resource_split_by_count(
             min_count,
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuDevSmResourceSplitByCount",
-            flags=(flags, UINT32),
-            min_count=(min_count, UINT32),
-        ) from None
+        raise explain(cause, "cuDevSmResourceSplitByCount") from None
     if status:
         raise driver_error(status, "cuDevSmResourceSplitByCount")
     return new_tuple(
@@ -271,7 +266,7 @@ def dev_sm_resource_split(
             raw_group_params,
         )
     except Exception as cause:
-        raise explain(cause, "cuDevSmResourceSplit", flags=(flags, UINT32)) from None
+        raise explain(cause, "cuDevSmResourceSplit") from None
     if status:
         raise driver_error(status, "cuDevSmResourceSplit")
     hand_back(raw_group_params, group_params_items)

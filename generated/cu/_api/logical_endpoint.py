@@ -85,7 +85,7 @@ def logical_endpoint_create(le_id: int, prop: _structs.LogicalEndpointProp) -> N
         raw_prop = _structs.LogicalEndpointProp._ready(prop, "prop")
         status = ready.cuLogicalEndpointCreate(le_id, raw_prop)
     except Exception as cause:
-        raise explain(cause, "cuLogicalEndpointCreate", le_id=(le_id, UINT32)) from None
+        raise explain(cause, "cuLogicalEndpointCreate") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointCreate")
 
@@ -159,13 +159,7 @@ def logical_endpoint_bind_addr(
         )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuLogicalEndpointBindAddr",
-            le_id=(le_id, UINT32),
-            device=(device, Device),
-            offset=(offset, UINT64),
-            size=(size, UINT64),
-            flags=(flags, UINT64),
+            cause, "cuLogicalEndpointBindAddr", device=(device, Device)
         ) from None
     if status:
         raise driver_error(status, "cuLogicalEndpointBindAddr")
@@ -268,7 +262,7 @@ def logical_endpoint_export(
         handle_cell = handle_kind.cell()
         status = ready.cuLogicalEndpointExport(handle_cell, le_id, handle_type)
     except Exception as cause:
-        raise explain(cause, "cuLogicalEndpointExport", le_id=(le_id, UINT32)) from None
+        raise explain(cause, "cuLogicalEndpointExport") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointExport")
     result: _structs.LogicalEndpointFabricHandle = handle_kind.read(handle_cell)
@@ -302,7 +296,7 @@ def logical_endpoint_import(
         handle_cell = handle_kind.holding(handle, "handle")
         status = ready.cuLogicalEndpointImport(le_id, handle_cell, handle_type)
     except Exception as cause:
-        raise explain(cause, "cuLogicalEndpointImport", le_id=(le_id, UINT32)) from None
+        raise explain(cause, "cuLogicalEndpointImport") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointImport")
 

@@ -75,7 +75,7 @@ def logs_current(flags: int = 0) -> int:
         iterator = UINT32.cell()
         status = ready.cuLogsCurrent(iterator, flags)
     except Exception as cause:
-        raise explain(cause, "cuLogsCurrent", flags=(flags, UINT32)) from None
+        raise explain(cause, "cuLogsCurrent") from None
     if status:
         raise driver_error(status, "cuLogsCurrent")
     return iterator[0]
@@ -100,7 +100,7 @@ def logs_dump_to_file(
             iterator_cell, TEXT._check(path_to_file, "path_to_file"), flags
         )
     except Exception as cause:
-        raise explain(cause, "cuLogsDumpToFile", flags=(flags, UINT32)) from None
+        raise explain(cause, "cuLogsDumpToFile") from None
     if status:
         raise driver_error(status, "cuLogsDumpToFile")
     result: int | None = UINT32.read(iterator_cell) if iterator_cell else None
@@ -134,7 +134,7 @@ def logs_dump_to_memory(
             iterator_cell, text, UINT64.cell(25600), flags
         )
     except Exception as cause:
-        raise explain(cause, "cuLogsDumpToMemory", flags=(flags, UINT32)) from None
+        raise explain(cause, "cuLogsDumpToMemory") from None
     if status:
         raise driver_error(status, "cuLogsDumpToMemory")
     return new_tuple(

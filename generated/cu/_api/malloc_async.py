@@ -74,10 +74,7 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
             status, ptr = driver.cuMemAllocAsync(nbytes, uses.stream)
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemAllocAsync",
-            nbytes=(nbytes, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemAllocAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         if reclaim(status):
@@ -408,7 +405,6 @@ def mem_alloc_from_pool_async(
         raise explain(
             cause,
             "cuMemAllocFromPoolAsync",
-            nbytes=(nbytes, UINT64),
             pool=(pool, MemoryPool),
             stream=(stream, OrNone(Stream)),
         ) from None
@@ -463,10 +459,7 @@ def mem_pool_export_to_shareable_handle(
         )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemPoolExportToShareableHandle",
-            pool=(pool, MemoryPool),
-            flags=(flags, UINT64),
+            cause, "cuMemPoolExportToShareableHandle", pool=(pool, MemoryPool)
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolExportToShareableHandle")
@@ -508,9 +501,7 @@ def mem_pool_import_from_shareable_handle(
             pool, integer_or(handle_cell, handle_kind), handle_type, word(flags)
         )
     except Exception as cause:
-        raise explain(
-            cause, "cuMemPoolImportFromShareableHandle", flags=(flags, UINT64)
-        ) from None
+        raise explain(cause, "cuMemPoolImportFromShareableHandle") from None
     if status:
         if reclaim(status):
             return mem_pool_import_from_shareable_handle(handle, handle_type, flags)

@@ -250,9 +250,7 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
         source = memory_span.life
         status, ptr = driver.cuMemHostGetDevicePointer(memory_span.address, flags)
     except Exception as cause:
-        raise explain(
-            cause, "cuMemHostGetDevicePointer", flags=(flags, UINT32)
-        ) from None
+        raise explain(cause, "cuMemHostGetDevicePointer") from None
     if status:
         raise driver_error(status, "cuMemHostGetDevicePointer")
     return DevicePtr._lend(ptr, source)._sized(memory_span.size)
@@ -511,7 +509,7 @@ def mem_host_register(
             memory_span.address, memory_span.size, flags
         )
     except Exception as cause:
-        raise explain(cause, "cuMemHostRegister", flags=(flags, UINT32)) from None
+        raise explain(cause, "cuMemHostRegister") from None
     if status:
         raise driver_error(status, "cuMemHostRegister")
 
@@ -692,12 +690,7 @@ def memcpy_dtoa(
                 raw_dst_array, dst_offset, src_span.address, nbytes
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemcpyDtoA",
-            dst_array=(dst_array, Array),
-            dst_offset=(dst_offset, UINT64),
-        ) from None
+        raise explain(cause, "cuMemcpyDtoA", dst_array=(dst_array, Array)) from None
     if status:
         raise driver_error(status, "cuMemcpyDtoA")
 
@@ -725,12 +718,7 @@ def memcpy_atod(
                 dst_span.address, raw_src_array, src_offset, nbytes
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemcpyAtoD",
-            src_array=(src_array, Array),
-            src_offset=(src_offset, UINT64),
-        ) from None
+        raise explain(cause, "cuMemcpyAtoD", src_array=(src_array, Array)) from None
     if status:
         raise driver_error(status, "cuMemcpyAtoD")
 
@@ -758,12 +746,7 @@ def memcpy_htoa(
                 raw_dst_array, dst_offset, src_span.address, nbytes
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemcpyHtoA",
-            dst_array=(dst_array, Array),
-            dst_offset=(dst_offset, UINT64),
-        ) from None
+        raise explain(cause, "cuMemcpyHtoA", dst_array=(dst_array, Array)) from None
     if status:
         raise driver_error(status, "cuMemcpyHtoA")
 
@@ -791,12 +774,7 @@ def memcpy_atoh(
                 dst_span.address, raw_src_array, src_offset, nbytes
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemcpyAtoH",
-            src_array=(src_array, Array),
-            src_offset=(src_offset, UINT64),
-        ) from None
+        raise explain(cause, "cuMemcpyAtoH", src_array=(src_array, Array)) from None
     if status:
         raise driver_error(status, "cuMemcpyAtoH")
 
@@ -1125,7 +1103,6 @@ def memcpy_htoa_async(
             cause,
             "cuMemcpyHtoAAsync",
             dst_array=(dst_array, Array),
-            dst_offset=(dst_offset, UINT64),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -1163,7 +1140,6 @@ def memcpy_atoh_async(
             cause,
             "cuMemcpyAtoHAsync",
             src_array=(src_array, Array),
-            src_offset=(src_offset, UINT64),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -1313,10 +1289,7 @@ def memcpy_3d_batch_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemcpy3DBatchAsync",
-            flags=(flags, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemcpy3DBatchAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemcpy3DBatchAsync")
@@ -1355,10 +1328,7 @@ def memcpy_with_attributes_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemcpyWithAttributesAsync",
-            size=(size, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemcpyWithAttributesAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemcpyWithAttributesAsync")
@@ -1384,10 +1354,7 @@ def memcpy_3d_with_attributes_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemcpy3DWithAttributesAsync",
-            flags=(flags, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemcpy3DWithAttributesAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemcpy3DWithAttributesAsync")
@@ -1410,7 +1377,7 @@ def memset_d8(dst: DeviceMemory, value: int, count: int | None = None) -> None:
         with uses.on_legacy("cuMemsetD8"):
             (status,) = driver.cuMemsetD8(dst_span.address, value, count)
     except Exception as cause:
-        raise explain(cause, "cuMemsetD8", value=(value, UINT8)) from None
+        raise explain(cause, "cuMemsetD8") from None
     if status:
         raise driver_error(status, "cuMemsetD8")
 
@@ -1432,7 +1399,7 @@ def memset_d16(dst: DeviceMemory, value: int, count: int | None = None) -> None:
         with uses.on_legacy("cuMemsetD16"):
             (status,) = driver.cuMemsetD16(dst_span.address, value, count)
     except Exception as cause:
-        raise explain(cause, "cuMemsetD16", value=(value, UINT16)) from None
+        raise explain(cause, "cuMemsetD16") from None
     if status:
         raise driver_error(status, "cuMemsetD16")
 
@@ -1454,7 +1421,7 @@ def memset_d32(dst: DeviceMemory, value: int, count: int | None = None) -> None:
         with uses.on_legacy("cuMemsetD32"):
             (status,) = driver.cuMemsetD32(dst_span.address, value, count)
     except Exception as cause:
-        raise explain(cause, "cuMemsetD32", value=(value, UINT32)) from None
+        raise explain(cause, "cuMemsetD32") from None
     if status:
         raise driver_error(status, "cuMemsetD32")
 
@@ -1483,14 +1450,7 @@ def memset_d2d8(
                 dst_span.address, dst_pitch, value, width, height
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemsetD2D8",
-            dst_pitch=(dst_pitch, UINT64),
-            value=(value, UINT8),
-            width=(width, UINT64),
-            height=(height, UINT64),
-        ) from None
+        raise explain(cause, "cuMemsetD2D8") from None
     if status:
         raise driver_error(status, "cuMemsetD2D8")
 
@@ -1519,14 +1479,7 @@ def memset_d2d16(
                 dst_span.address, dst_pitch, value, width, height
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemsetD2D16",
-            dst_pitch=(dst_pitch, UINT64),
-            value=(value, UINT16),
-            width=(width, UINT64),
-            height=(height, UINT64),
-        ) from None
+        raise explain(cause, "cuMemsetD2D16") from None
     if status:
         raise driver_error(status, "cuMemsetD2D16")
 
@@ -1555,14 +1508,7 @@ def memset_d2d32(
                 dst_span.address, dst_pitch, value, width, height
             )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemsetD2D32",
-            dst_pitch=(dst_pitch, UINT64),
-            value=(value, UINT32),
-            width=(width, UINT64),
-            height=(height, UINT64),
-        ) from None
+        raise explain(cause, "cuMemsetD2D32") from None
     if status:
         raise driver_error(status, "cuMemsetD2D32")
 
@@ -1593,10 +1539,7 @@ def memset_d8_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemsetD8Async",
-            value=(value, UINT8),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemsetD8Async", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD8Async")
@@ -1628,10 +1571,7 @@ def memset_d16_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemsetD16Async",
-            value=(value, UINT16),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemsetD16Async", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD16Async")
@@ -1663,10 +1603,7 @@ def memset_d32_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemsetD32Async",
-            value=(value, UINT32),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemsetD32Async", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD32Async")
@@ -1702,13 +1639,7 @@ def memset_d2d8_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemsetD2D8Async",
-            dst_pitch=(dst_pitch, UINT64),
-            value=(value, UINT8),
-            width=(width, UINT64),
-            height=(height, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemsetD2D8Async", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD2D8Async")
@@ -1744,13 +1675,7 @@ def memset_d2d16_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemsetD2D16Async",
-            dst_pitch=(dst_pitch, UINT64),
-            value=(value, UINT16),
-            width=(width, UINT64),
-            height=(height, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemsetD2D16Async", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD2D16Async")
@@ -1786,13 +1711,7 @@ def memset_d2d32_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemsetD2D32Async",
-            dst_pitch=(dst_pitch, UINT64),
-            value=(value, UINT32),
-            width=(width, UINT64),
-            height=(height, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemsetD2D32Async", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD2D32Async")
@@ -2128,12 +2047,7 @@ def mem_get_handle_for_address_range(
             handle_cell, word(ptr_span.address), word(size), handle_type, word(flags)
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemGetHandleForAddressRange",
-            size=(size, UINT64),
-            flags=(flags, UINT64),
-        ) from None
+        raise explain(cause, "cuMemGetHandleForAddressRange") from None
     if status:
         raise driver_error(status, "cuMemGetHandleForAddressRange")
     result: int = handle_kind.read(handle_cell)
@@ -2170,10 +2084,7 @@ def mem_batch_decompress_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemBatchDecompressAsync",
-            flags=(flags, UINT32),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemBatchDecompressAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemBatchDecompressAsync", reason=error_index[0])

@@ -53,11 +53,7 @@ def stream_wait_value32(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamWaitValue32",
-            stream=(stream, OrNone(Stream)),
-            value=(value, UINT32),
-            flags=(flags, UINT32),
+            cause, "cuStreamWaitValue32", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(
@@ -94,11 +90,7 @@ def stream_wait_value64(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamWaitValue64",
-            stream=(stream, OrNone(Stream)),
-            value=(value, UINT64),
-            flags=(flags, UINT32),
+            cause, "cuStreamWaitValue64", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(
@@ -135,11 +127,7 @@ def stream_write_value32(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamWriteValue32",
-            stream=(stream, OrNone(Stream)),
-            value=(value, UINT32),
-            flags=(flags, UINT32),
+            cause, "cuStreamWriteValue32", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(
@@ -176,11 +164,7 @@ def stream_write_value64(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamWriteValue64",
-            stream=(stream, OrNone(Stream)),
-            value=(value, UINT64),
-            flags=(flags, UINT32),
+            cause, "cuStreamWriteValue64", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(
@@ -214,10 +198,7 @@ def stream_batch_mem_op(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamBatchMemOp",
-            stream=(stream, OrNone(Stream)),
-            flags=(flags, UINT32),
+            cause, "cuStreamBatchMemOp", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(

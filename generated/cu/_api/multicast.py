@@ -196,9 +196,6 @@ def multicast_bind_addr(
             cause,
             "cuMulticastBindAddr",
             mc_handle=(mc_handle, MemGenericAllocationHandle),
-            mc_offset=(mc_offset, UINT64),
-            size=(size, UINT64),
-            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuMulticastBindAddr")
@@ -243,9 +240,6 @@ def multicast_bind_addr_v2(
             "cuMulticastBindAddr_v2",
             mc_handle=(mc_handle, MemGenericAllocationHandle),
             device=(device, Device),
-            mc_offset=(mc_offset, UINT64),
-            size=(size, UINT64),
-            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuMulticastBindAddr_v2")

@@ -144,11 +144,7 @@ def occupancy_max_potential_block_size(
         )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuOccupancyMaxPotentialBlockSize",
-            function=(function, Function),
-            dynamic_smem_size=(dynamic_smem_size, UINT64),
-            block_size_limit=(block_size_limit, INT32),
+            cause, "cuOccupancyMaxPotentialBlockSize", function=(function, Function)
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialBlockSize")
@@ -213,9 +209,6 @@ def occupancy_max_potential_block_size_with_flags(
             cause,
             "cuOccupancyMaxPotentialBlockSizeWithFlags",
             function=(function, Function),
-            dynamic_smem_size=(dynamic_smem_size, UINT64),
-            block_size_limit=(block_size_limit, INT32),
-            flags=(flags, UINT32),
         ) from None
     if status:
         raise driver_error(status, "cuOccupancyMaxPotentialBlockSizeWithFlags")

@@ -306,10 +306,7 @@ def stream_add_callback(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamAddCallback",
-            stream=(stream, OrNone(Stream)),
-            flags=(flags, UINT32),
+            cause, "cuStreamAddCallback", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuStreamAddCallback")
@@ -592,10 +589,7 @@ def stream_update_capture_dependencies(
         )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamUpdateCaptureDependencies",
-            stream=(stream, Stream),
-            flags=(flags, UINT32),
+            cause, "cuStreamUpdateCaptureDependencies", stream=(stream, Stream)
         ) from None
     if status:
         raise driver_error(status, "cuStreamUpdateCaptureDependencies")
@@ -629,11 +623,7 @@ def stream_attach_mem_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuStreamAttachMemAsync",
-            stream=(stream, OrNone(Stream)),
-            length=(length, UINT64),
-            flags=(flags, UINT32),
+            cause, "cuStreamAttachMemAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuStreamAttachMemAsync")

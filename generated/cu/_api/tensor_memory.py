@@ -188,12 +188,7 @@ def tensor_map_encode_im2col(
             oob_fill,
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuTensorMapEncodeIm2col",
-            channels_per_pixel=(channels_per_pixel, UINT32),
-            pixels_per_column=(pixels_per_column, UINT32),
-        ) from None
+        raise explain(cause, "cuTensorMapEncodeIm2col") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2col")
     return tensor_map._keeping(uses.lives)
@@ -285,14 +280,7 @@ def tensor_map_encode_im2col_wide(
             oob_fill,
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuTensorMapEncodeIm2colWide",
-            pixel_box_lower_corner_width=(pixel_box_lower_corner_width, INT32),
-            pixel_box_upper_corner_width=(pixel_box_upper_corner_width, INT32),
-            channels_per_pixel=(channels_per_pixel, UINT32),
-            pixels_per_column=(pixels_per_column, UINT32),
-        ) from None
+        raise explain(cause, "cuTensorMapEncodeIm2colWide") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2colWide")
     return tensor_map._keeping(uses.lives)

@@ -183,10 +183,7 @@ def tex_ref_set_address_2d(
             )
         except Exception as cause:
             raise explain(
-                cause,
-                "cuTexRefSetAddress2D",
-                tex_ref=(tex_ref, TexRef),
-                pitch=(pitch, UINT64),
+                cause, "cuTexRefSetAddress2D", tex_ref=(tex_ref, TexRef)
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetAddress2D")

@@ -155,10 +155,7 @@ def mem_prefetch_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemPrefetchAsync",
-            flags=(flags, UINT32),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemPrefetchAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemPrefetchAsync")
@@ -233,10 +230,7 @@ def mem_prefetch_batch_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemPrefetchBatchAsync",
-            flags=(flags, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemPrefetchBatchAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemPrefetchBatchAsync")
@@ -269,10 +263,7 @@ def mem_discard_batch_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemDiscardBatchAsync",
-            flags=(flags, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemDiscardBatchAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemDiscardBatchAsync")
@@ -317,10 +308,7 @@ def mem_discard_and_prefetch_batch_async(
             )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemDiscardAndPrefetchBatchAsync",
-            flags=(flags, UINT64),
-            stream=(stream, OrNone(Stream)),
+            cause, "cuMemDiscardAndPrefetchBatchAsync", stream=(stream, OrNone(Stream))
         ) from None
     if status:
         raise driver_error(status, "cuMemDiscardAndPrefetchBatchAsync")
@@ -356,13 +344,7 @@ def mem_get_location_info(
             location,
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemGetLocationInfo",
-            size=(size, UINT64),
-            summary_granularity=(summary_granularity, UINT64),
-            sampling_granularity=(sampling_granularity, UINT64),
-        ) from None
+        raise explain(cause, "cuMemGetLocationInfo") from None
     if status:
         raise driver_error(status, "cuMemGetLocationInfo")
     return KINDS[_structs.MemLocation].read_all(location, len(location))

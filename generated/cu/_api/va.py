@@ -148,12 +148,7 @@ def mem_map(
         )
     except Exception as cause:
         raise explain(
-            cause,
-            "cuMemMap",
-            size=(size, UINT64),
-            offset=(offset, UINT64),
-            handle=(handle, MemGenericAllocationHandle),
-            flags=(flags, UINT64),
+            cause, "cuMemMap", handle=(handle, MemGenericAllocationHandle)
         ) from None
     if status:
         raise driver_error(status, "cuMemMap")
@@ -201,7 +196,7 @@ def mem_unmap(ptr: DeviceMemory, size: int) -> None:
         ptr_span.require(size)
         (status,) = driver.cuMemUnmap(ptr_span.address, size)
     except Exception as cause:
-        raise explain(cause, "cuMemUnmap", size=(size, UINT64)) from None
+        raise explain(cause, "cuMemUnmap") from None
     if status:
         raise driver_error(status, "cuMemUnmap")
 
@@ -226,7 +221,7 @@ def mem_set_access(
             word(ptr_span.address), word(size), raw_desc, word(len(desc_items))
         )
     except Exception as cause:
-        raise explain(cause, "cuMemSetAccess", size=(size, UINT64)) from None
+        raise explain(cause, "cuMemSetAccess") from None
     if status:
         raise driver_error(status, "cuMemSetAccess")
 
@@ -304,7 +299,6 @@ def mem_export_to_shareable_handle(
             cause,
             "cuMemExportToShareableHandle",
             handle=(handle, MemGenericAllocationHandle),
-            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuMemExportToShareableHandle")
