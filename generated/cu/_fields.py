@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 # Type checkers have rules of their own for `property`, which would hide the types.
 if TYPE_CHECKING:
-    _Property = object
+
+    class _Property: ...
+
 else:
     _Property = property
 

@@ -193,7 +193,7 @@ class Number(_Scalar):
 
 
 class Integer(Number):
-    cell: Callable[..., MutableSequence[int]]
+    cell: Callable[..., MutableSequence[int]]  # pyright: ignore
 
     def __init__(self, letter: str) -> None:
         super().__init__(letter)
@@ -232,7 +232,7 @@ class Integer(Number):
 
 
 class Real(Number):
-    cell: Callable[..., MutableSequence[float]]
+    cell: Callable[..., MutableSequence[float]]  # pyright: ignore
 
     def _check(self, value: Any, name: str) -> float:
         if value.__class__ not in REAL_CLASSES:

@@ -125,3 +125,14 @@ def test_a_role_in_the_wrong_place_is_never_a_crash(shop, role, other, data):
         for module in package.merged.modules:
             for chunk in module.chunks:
                 compile(chunk.text, module.name, "exec")
+
+
+def test_a_direct_call_gives_each_argument_its_c_width(shop):
+    parameters = "const CUdesc *a, int b, long long c, float d, double e"
+    text = declare(shop, parameters, "").definitions()["get"]
+    assert "ready.cuGet(raw_a, b, word(c), FLOAT.ctype(d), DOUBLE.ctype(e))" in text
+
+
+def test_only_a_number_can_be_read_and_replaced(shop):
+    package = declare(shop, "CUdesc *a", 'role = "in-out"').package()
+    assert "no number or enum" in to_do(package)["cuGet"].reason
