@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import cu
 from cu import _dlpack as dlpack
 from cu import _driver as driver
+from cu import _ready as ready
 from cu._allocator import Pooled
 from cu._arrays import describe
-from cu._bare import WAIT, checked, word
 from cu._context import Context, current_context, shared_primary
 from cu._exports import array_interface, capsule
 from cu._kinds import ADDRESS
@@ -19,6 +19,7 @@ from cu._layouts import Layout, Shape, layout_of, resolved
 from cu._life import Life
 from cu._pointer import Pointer
 from cu._queue import queue_of, relaxed
+from cu._ready import checked, word
 from cu._sharing import redeem, ticket_for
 from cu._spans import DeviceMemory, device_span, host_span
 from cu._streams import StreamLike, raw_stream
@@ -174,7 +175,7 @@ class Buffer(cu.DevicePtr):
                 message = "to_host() cannot be captured; use memcpy_dtoh_async()"
                 raise ValueError(message)
             copy_on(uses, self._value, life, out, False)
-            checked(WAIT, uses.queue.word)
+            checked(ready.cuStreamSynchronize, uses.queue.word)
         return out
 
     def copy_from(
@@ -213,31 +214,31 @@ class Buffer(cu.DevicePtr):
         device_span(self, "self").require_apart(span, self.nbytes)
         if stream is None:
             finish_work(span.life, span.life.context or self._context(life))
-        self._run(life, stream, [span.life], "cuMemcpyAsync", span.address)
+        self._run(life, stream, [span.life], ready.cuMemcpyAsync, span.address)
 
     def zero(self, *, stream: StreamLike | None = None) -> None:
         """Sets every byte to zero, in the order that a copy would."""
         stream = ambient.get().stream if stream is None else stream
         life = self._open_life(writes=True)
-        self._run(life, stream, [], "cuMemsetD8Async", 0)
+        self._run(life, stream, [], ready.cuMemsetD8Async, 0)
 
     def _run(
-        self, life: Life, stream: Any, others: list[Life], symbol: str, source: int
+        self, life: Life, stream: Any, others: list[Life], function: Any, source: int
     ) -> None:
-        """Calls `symbol` to fill this memory: on `stream`, or else to its end."""
+        """Calls `function` to fill this memory: on `stream`, or else to its end."""
         nbytes, context = self._layout.nbytes, self._context(life)
         if driver.cuCtxGetCurrent()[1] != context.raw:
             with context:
-                return self._run(life, stream, others, symbol, source)
+                return self._run(life, stream, others, function, source)
         ends = word(self._value), word(source)
         if nbytes and stream is None:
             with relaxed():
-                run_to_end(symbol, life, context, *ends, self._layout)
+                run_to_end(function, life, context, *ends, self._layout)
         elif nbytes:
             uses = self._aim(life, stream)
             uses.lives += [life, *others]
             with uses:
-                checked(symbol, *ends, self._layout.word, uses.queue.word)
+                checked(function, *ends, self._layout.word, uses.queue.word)
 
     def _aim(self, life: Life, stream: Any) -> Uses:
         """A default stream is that of this memory's context."""

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from cu._bare import bare, word
+from cu import _ready as ready
 from cu._block import Block
 from cu._kinds import Kind
 from cu._launch_pointers import TypedPointer, spans_in
 from cu._launch_signature import Signature
-from cu._launch_target import LAUNCH, Request, Target
+from cu._launch_target import Request, Target
 from cu._life import Life
 from cu._memo import remember
 from cu._pointer import Pointer
 from cu._queue import PER_THREAD, Queue
+from cu._ready import word
 from cu._spans import Span
 
 __all__: list[str] = []
@@ -49,7 +50,13 @@ class Site:
         """What a launch unpacks, which is quicker than reading attributes."""
         # Only the default streams depend on which context is current.
         home = self._queue.context.raw if self._queue.value <= PER_THREAD else None
-        return self, bare[LAUNCH], memoryview(self._block.data), home, self._by_block
+        return (
+            self,
+            ready.cuLaunchKernelEx,
+            memoryview(self._block.data),
+            home,
+            self._by_block,
+        )
 
     def prepare(self, *shape: Any) -> Any:
         """The call for a shape that it has not met."""
@@ -75,7 +82,7 @@ class Site:
     def visit(self, call: Any, *shape: Any) -> None:
         """Launches from a thread whose current context is another."""
         with self._queue.context:
-            status = bare[LAUNCH](*call)
+            status = ready.cuLaunchKernelEx(*call)
         if status:
             self._fail(status, shape)
 

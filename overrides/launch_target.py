@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 import cu
 from cu import _driver as driver
-from cu._bare import bare, word
+from cu import _ready as ready
 from cu._context import Context
 from cu._error import Error, driver_error
 from cu._explain import call
 from cu._kinds import UINT32, UINT64, sequence
 from cu._memo import remember
 from cu._queue import relaxed
+from cu._ready import word
 from cu._uses import Uses
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ Dimensions: TypeAlias = Int | Sequence[Int]
 
 _Triple: TypeAlias = tuple[int, ...]
 
-LAUNCH = "cuLaunchKernelEx"
+_FUNCTION = "cuLaunchKernelEx"
 _CONFIG = struct.Struct("<7I4x2QI4x")
 """`CUlaunchConfig`, which is filled too often to go through its class."""
 _WARP = 32
@@ -123,7 +124,9 @@ class Target:
         if geometry:
             with uses:
                 parameters = word(table)
-                if status := bare[LAUNCH](config, self.argument, parameters, None):
+                if status := ready.cuLaunchKernelEx(
+                    config, self.argument, parameters, None
+                ):
                     raise self.failure(status, geometry)
         return geometry
 
@@ -133,7 +136,7 @@ class Target:
             with self.context:
                 reason = next(self._broken_limits(geometry), None)
         advice = f"{self.name}: {reason}" if reason else f"in the launch of {self.name}"
-        return driver_error(status, LAUNCH, advice=advice)
+        return driver_error(status, _FUNCTION, advice=advice)
 
     def _cover(
         self, threads: Any, block: Any, shared: int, cluster: _Triple | None

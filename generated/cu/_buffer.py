@@ -7,11 +7,10 @@ import math
 from numbers import Integral
 from typing import Any, NoReturn, Self, TYPE_CHECKING
 
-from . import _dlpack as dlpack, _driver as driver
+from . import _dlpack as dlpack, _driver as driver, _ready as ready
 from ._allocator import Pooled
 from ._api.unified import pointer_get_attributes
 from ._arrays import describe
-from ._bare import WAIT, checked, word
 from ._context import Context, current_context, shared_primary
 from ._enums import MemoryType, PointerAttribute
 from ._exports import array_interface, capsule
@@ -22,6 +21,7 @@ from ._layouts import Layout, Shape, layout_of, resolved
 from ._life import Life
 from ._pointer import Pointer
 from ._queue import queue_of, relaxed
+from ._ready import checked, word
 from ._sharing import redeem, ticket_for
 from ._spans import DeviceMemory, device_span, host_span
 from ._streams import StreamLike, raw_stream
@@ -175,7 +175,7 @@ class Buffer(DevicePtr):
                 message = "to_host() cannot be captured; use memcpy_dtoh_async()"
                 raise ValueError(message)
             copy_on(uses, self._value, life, out, False)
-            checked(WAIT, uses.queue.word)
+            checked(ready.cuStreamSynchronize, uses.queue.word)
         return out
 
     def copy_from(
@@ -214,31 +214,31 @@ class Buffer(DevicePtr):
         device_span(self, "self").require_apart(span, self.nbytes)
         if stream is None:
             finish_work(span.life, span.life.context or self._context(life))
-        self._run(life, stream, [span.life], "cuMemcpyAsync", span.address)
+        self._run(life, stream, [span.life], ready.cuMemcpyAsync, span.address)
 
     def zero(self, *, stream: StreamLike | None = None) -> None:
         """Sets every byte to zero, in the order that a copy would."""
         stream = ambient.get().stream if stream is None else stream
         life = self._open_life(writes=True)
-        self._run(life, stream, [], "cuMemsetD8Async", 0)
+        self._run(life, stream, [], ready.cuMemsetD8Async, 0)
 
     def _run(
-        self, life: Life, stream: Any, others: list[Life], symbol: str, source: int
+        self, life: Life, stream: Any, others: list[Life], function: Any, source: int
     ) -> None:
-        """Calls `symbol` to fill this memory: on `stream`, or else to its end."""
+        """Calls `function` to fill this memory: on `stream`, or else to its end."""
         nbytes, context = self._layout.nbytes, self._context(life)
         if driver.cuCtxGetCurrent()[1] != context.raw:
             with context:
-                return self._run(life, stream, others, symbol, source)
+                return self._run(life, stream, others, function, source)
         ends = word(self._value), word(source)
         if nbytes and stream is None:
             with relaxed():
-                run_to_end(symbol, life, context, *ends, self._layout)
+                run_to_end(function, life, context, *ends, self._layout)
         elif nbytes:
             uses = self._aim(life, stream)
             uses.lives += [life, *others]
             with uses:
-                checked(symbol, *ends, self._layout.word, uses.queue.word)
+                checked(function, *ends, self._layout.word, uses.queue.word)
 
     def _aim(self, life: Life, stream: Any) -> Uses:
         """A default stream is that of this memory's context."""

@@ -49,6 +49,7 @@ def entry_point(name: str, symbol: str, parameters: str) -> Any:
         function = library()[symbol]
     except AttributeError:
         raise unavailable(name, "this driver") from None
+    function.__name__ = name
     function.argtypes = [_CTYPES[letter] for letter in parameters] or None  # type: ignore[assignment]
     return function
 

@@ -501,8 +501,8 @@ class HandleKind(Kind):
         return self._cls._lend_if_any(cell[0], source)
 
     def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
-        lend = self._cls._lend_if_any
-        return [lend(number, source) for number in cells[:count]]
+        handles: list[Any] = self._cls._lend_all(cells[:count], source)
+        return handles
 
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None

@@ -6,16 +6,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ._bare import bare, word
+from . import _ready as ready
 from ._block import Block
 from ._kinds import Kind
 from ._launch_pointers import TypedPointer, spans_in
 from ._launch_signature import Signature
-from ._launch_target import LAUNCH, Request, Target
+from ._launch_target import Request, Target
 from ._life import Life
 from ._memo import remember
 from ._pointer import Pointer
 from ._queue import PER_THREAD, Queue
+from ._ready import word
 from ._spans import Span
 
 _MOST_TICKETS = 64
@@ -48,7 +49,13 @@ class Site:
         """What a launch unpacks, which is quicker than reading attributes."""
         # Only the default streams depend on which context is current.
         home = self._queue.context.raw if self._queue.value <= PER_THREAD else None
-        return self, bare[LAUNCH], memoryview(self._block.data), home, self._by_block
+        return (
+            self,
+            ready.cuLaunchKernelEx,
+            memoryview(self._block.data),
+            home,
+            self._by_block,
+        )
 
     def prepare(self, *shape: Any) -> Any:
         """The call for a shape that it has not met."""
@@ -74,7 +81,7 @@ class Site:
     def visit(self, call: Any, *shape: Any) -> None:
         """Launches from a thread whose current context is another."""
         with self._queue.context:
-            status = bare[LAUNCH](*call)
+            status = ready.cuLaunchKernelEx(*call)
         if status:
             self._fail(status, shape)
 

@@ -11,9 +11,8 @@ from functools import cache, cached_property
 from operator import mul
 from typing import Any, NamedTuple, TYPE_CHECKING, TypeAlias, Union
 
-from . import _driver as driver
+from . import _driver as driver, _ready as ready
 from ._api.occupancy import occupancy_max_potential_block_size
-from ._bare import bare, word
 from ._context import Context
 from ._enums import DeviceAttribute, FunctionAttribute
 from ._error import Error, driver_error
@@ -22,6 +21,7 @@ from ._handles import Function
 from ._kinds import UINT32, UINT64, sequence
 from ._memo import remember
 from ._queue import relaxed
+from ._ready import word
 from ._structs import LaunchAttribute, LaunchAttributeValueClusterDim
 from ._uses import Uses
 
@@ -35,7 +35,7 @@ Dimensions: TypeAlias = Int | Sequence[Int]
 
 _Triple: TypeAlias = tuple[int, ...]
 
-LAUNCH = "cuLaunchKernelEx"
+_FUNCTION = "cuLaunchKernelEx"
 _CONFIG = struct.Struct("<7I4x2QI4x")
 """`CUlaunchConfig`, which is filled too often to go through its class."""
 _WARP = 32
@@ -125,7 +125,9 @@ class Target:
         if geometry:
             with uses:
                 parameters = word(table)
-                if status := bare[LAUNCH](config, self.argument, parameters, None):
+                if status := ready.cuLaunchKernelEx(
+                    config, self.argument, parameters, None
+                ):
                     raise self.failure(status, geometry)
         return geometry
 
@@ -135,7 +137,7 @@ class Target:
             with self.context:
                 reason = next(self._broken_limits(geometry), None)
         advice = f"{self.name}: {reason}" if reason else f"in the launch of {self.name}"
-        return driver_error(status, LAUNCH, advice=advice)
+        return driver_error(status, _FUNCTION, advice=advice)
 
     def _cover(
         self, threads: Any, block: Any, shared: int, cluster: _Triple | None

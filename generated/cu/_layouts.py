@@ -9,9 +9,9 @@ from operator import index
 from typing import Any, TYPE_CHECKING
 
 from ._arrays import dtype_name
-from ._bare import word
 from ._kinds import ADDRESS
 from ._memo import remember
+from ._ready import word
 
 if TYPE_CHECKING:
     import numpy as np

@@ -10,9 +10,9 @@ from functools import cache
 from typing import Any, NamedTuple, TYPE_CHECKING
 
 from . import _driver as driver
-from ._bare import word
 from ._direct import entry_point
 from ._explain import call
+from ._ready import word
 
 if TYPE_CHECKING:
     from ._context import Context

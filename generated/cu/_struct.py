@@ -151,10 +151,6 @@ class Struct:
             lives += block.lives()
         return data
 
-    @classmethod
-    def _address_of(cls, value: Any, name: str) -> int:
-        return addressof(cls._ready(value, name))
-
     def _validate(self, name: str) -> Condition | None:
         """Checks what no single field can. Overrides fill this in.
 

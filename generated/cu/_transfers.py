@@ -6,17 +6,17 @@ from __future__ import annotations
 import threading
 from typing import Any, TYPE_CHECKING
 
-from . import _driver as driver
+from . import _driver as driver, _ready as ready
 from ._allocator import Allocator
 from ._api.mem import mem_host_alloc
 from ._arrays import is_known_to_cuda, library_queues, life_behind
-from ._bare import TO_DEVICE, TO_HOST, WAIT, bare, checked, data_of, name_of, word
 from ._captures import holders
 from ._context import Context
 from ._error import driver_error
 from ._layouts import Layout
 from ._life import Life
 from ._queue import relaxed
+from ._ready import checked, data_of, word
 from ._staging import Staging
 from ._uses import Uses
 
@@ -64,12 +64,12 @@ def finish_work(life: Life, context: Context) -> None:
 
 
 def run_to_end(
-    symbol: str, life: Life, context: Context, to: Any, source: Any, layout: Layout
+    function: Any, life: Life, context: Context, to: Any, source: Any, layout: Layout
 ) -> None:
     """Does a copy or a memset after all that was queued with `life`, and waits for it."""
     if driver.cuCtxGetCurrent()[1] != context.raw:
         with context:
-            return run_to_end(symbol, life, context, to, source, layout)
+            return run_to_end(function, life, context, to, source, layout)
     queues = life.queues
     queue = tuple(queues)[-1] if queues else life.origin
     is_tangled = life.is_exported or life.producers or holders or len(queues) > 1
@@ -81,9 +81,9 @@ def run_to_end(
         allocator = context.attachments.get(Allocator) or context.attached(Allocator)
         queue = allocator.queue
         token = queue.token
-    status = bare[symbol](to, source, layout.word, queue.word)
-    if status := status or bare[WAIT](queue.word):
-        raise driver_error(status, name_of(symbol))
+    status = function(to, source, layout.word, queue.word)
+    if status := status or ready.cuStreamSynchronize(queue.word):
+        raise driver_error(status, function.__name__)
 
 
 def copy_to_device(
@@ -96,7 +96,14 @@ def copy_to_device(
         finish_work(life, context)
         context.attached(Staging).copy(address, source, life, to_device=True)
     elif layout.nbytes:
-        run_to_end(TO_DEVICE, life, context, word(address), data_of(source), layout)
+        run_to_end(
+            ready.cuMemcpyHtoDAsync,
+            life,
+            context,
+            word(address),
+            data_of(source),
+            layout,
+        )
 
 
 def copy_to_host(
@@ -112,7 +119,14 @@ def copy_to_host(
                 bounces, bounce = context.attached(_Bounces), _Bounce()
         if bounce.layout is not layout:
             bounce.lay_out(layout)
-        run_to_end(TO_HOST, life, context, bounce.address, word(address), layout)
+        run_to_end(
+            ready.cuMemcpyDtoHAsync,
+            life,
+            context,
+            bounce.address,
+            word(address),
+            layout,
+        )
         out[...] = bounce.array
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
@@ -120,7 +134,9 @@ def copy_to_host(
         finish_work(life, context)
         context.attached(Staging).copy(address, out, life, to_device=False)
     elif nbytes:
-        run_to_end(TO_HOST, life, context, data_of(out), word(address), layout)
+        run_to_end(
+            ready.cuMemcpyDtoHAsync, life, context, data_of(out), word(address), layout
+        )
 
 
 def copy_on(
@@ -135,13 +151,25 @@ def copy_on(
     uses.lives += life, life_behind(host) or Life(payload=host)
     with uses:
         if nbytes >= _STAGED_FROM and _is_for_staging(host) and not queue.capture():
-            checked(WAIT, queue.word)
+            checked(ready.cuStreamSynchronize, queue.word)
             staging = queue.context.attached(Staging)
             staging.copy(address, host, life, to_device=to_device)
         elif nbytes and to_device:
-            checked(TO_DEVICE, word(address), data_of(host), word(nbytes), queue.word)
+            checked(
+                ready.cuMemcpyHtoDAsync,
+                word(address),
+                data_of(host),
+                word(nbytes),
+                queue.word,
+            )
         elif nbytes:
-            checked(TO_HOST, data_of(host), word(address), word(nbytes), queue.word)
+            checked(
+                ready.cuMemcpyDtoHAsync,
+                data_of(host),
+                word(address),
+                word(nbytes),
+                queue.word,
+            )
 
 
 def _is_for_staging(host: NDArray[Any]) -> bool:

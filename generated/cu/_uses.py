@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -16,7 +15,7 @@ from ._context import Context, required_context
 from ._explain import call
 from ._life import Life
 from ._queue import Queue, queue_of
-from ._spans import Span, device_span, host_span, require_bytes
+from ._spans import Span, device_span, host_span
 
 _B = TypeVar("_B", bound=Block)
 _T = TypeVar("_T")
@@ -40,12 +39,13 @@ class Uses:
     `with uses.on(stream):` stands around the call that queues the work.
     """
 
-    __slots__ = ("_is_captured", "_is_streamless", "_spans", "lives", "queue", "stream")
+    __slots__ = ("_is_captured", "_others", "_spans", "lives", "queue", "stream")
 
     def __init__(self) -> None:
         self.lives: list[Life] = []
         self._spans: list[Span] = []
-        self._is_streamless = False
+        self._others: set[Queue] | None = None
+        """For a call with no stream: those that its memory was used on."""
 
     def handle(self, raw: _T) -> _T:
         self.lives.append(raw.life)  # type: ignore[attr-defined]
@@ -63,11 +63,6 @@ class Uses:
     def block(self, block: _B) -> _B:
         self.lives.extend(block.lives())
         return block
-
-    def struct(self, cls: Any, value: Any, name: str) -> int:
-        address: int = cls._address_of(value, name)
-        self.block(value._block)
-        return address
 
     def device(
         self, value: Any, name: str, *, writes: bool = False, anywhere: bool = False
@@ -101,15 +96,20 @@ class Uses:
 
     def on_legacy(self, function: str) -> Self:
         """For a function with no stream, which is done with host memory on return."""
-        self.lives = [
-            life for life in self.lives if type(life.payload) is not memoryview
-        ]
         if ambient.get().stream is not None:
             raise ValueError(
                 f"{function} cannot be captured; use its form with a stream"
             )
-        self._is_streamless = True
-        return self.on_queue(required_context(function).legacy)
+        queue = self.queue = required_context(function).legacy
+        lives = []
+        others: set[Queue] = set()
+        for life in self.lives:
+            if type(life.payload) is not memoryview:
+                lives.append(life)
+                others |= life.queues
+        others.discard(queue)
+        self.lives, self._others, self.stream = lives, others, queue.raw
+        return self
 
     def on_queue(self, queue: Queue, raw: Any = None) -> Self:
         """`raw` is that of a stream's handle, which keeps the stream in being."""
@@ -124,9 +124,8 @@ class Uses:
         capture = None if queue.plain else queue.capture()
         self._is_captured = capture is not None
         followed: tuple[Queue, ...] = ()
-        if self._is_streamless:
-            for other in self._other_queues():
-                queue.wait_for(other)
+        for other in self._others or ():
+            queue.wait_for(other)
         for life in self.lives:
             if life.producers:
                 for producer in life.producers.difference(followed, [queue]):
@@ -145,18 +144,14 @@ class Uses:
     def __exit__(self, failure: object, *details: object) -> None:
         if not (self.queue.lasting or self._is_captured or failure):
             self.queue.mark()
-        if self._is_streamless and not failure:
-            for other in self._other_queues():
+        if self._others is not None and not failure:
+            for other in self._others:
                 pin = other.pin()
                 if pin and not other.is_blocked():
                     other.wait_for(self.queue)
             for life in self.lives:
                 if not life.producers:
                     life.origin = self.queue
-
-    def _other_queues(self) -> set[Queue]:
-        """A call with no stream is ordered with all those that its memory was used on."""
-        return {q for life in self.lives for q in tuple(life.queues)} - {self.queue}
 
     def allocated(self, pointer: _T) -> _T:
         """Notes that the stream allocates `pointer`, so that others wait for that."""
@@ -188,9 +183,3 @@ def _require_peer(span: Span, context: Context) -> None:
             f"`{span.name}` is on device {span.device}, which device {context.device} "
             "cannot reach; enable peer access, or copy it"
         )
-
-
-def require_sizes(block: Any, sizes: Iterable[int], name: str) -> None:
-    """Checks each pointer of the array `block` against its size."""
-    for number, size in enumerate(sizes):
-        require_bytes(block, 8 * number, size, f"{name}[{number}]")

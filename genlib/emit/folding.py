@@ -9,9 +9,11 @@ from .text import WIDTH
 
 _DEFINITION = re.compile(r"( *)(def \w+\()(.*)(\) -> .*)")
 _START = r"(?:raise|return|else|if \w+ :=|\(?[\w, ]+\)? =|\w+: [^=]+ =) "
-_CALL = re.compile(rf"( *)((?:{_START}|\w+=)?[\w.]*\()(.*)(\)(?: from None|[,:])?)")
+_CALL = re.compile(rf"( *)((?:{_START}|\w+=)?[\w.\[\]]*\()(.*)(\)(?: from None|[,:])?)")
 _LITERAL = re.compile(r"( *)(\w+: Literal\[)(.*)(\],)")
-_CHOICE = re.compile(r"( *)(\w+ = )(None) (if \w+ is None) (else .*)")
+_CHOICE = re.compile(
+    r"( *)([\w, ]+ = )(None|\(None, \(\)\)) (if \w+ is None) (else .*)"
+)
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[][(){},#]""")
 
 

@@ -8,9 +8,9 @@ from operator import index
 from typing import TYPE_CHECKING, Any
 
 from cu._arrays import dtype_name
-from cu._bare import word
 from cu._kinds import ADDRESS
 from cu._memo import remember
+from cu._ready import word
 
 if TYPE_CHECKING:
     import numpy as np

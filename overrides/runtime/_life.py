@@ -70,20 +70,25 @@ class Life:
             # In a cycle of garbage, finalizers run in any order. Whatever an anchor
             # reaches is no garbage yet, and so goes after this.
             self.kept = anchors.setdefault(id(self), {})
-        needed = dict.fromkeys(self.kept.get(slot, ()) if add else ())
+        before = self.kept.get(slot, ())
+        found = list(before) if add else []
         for life in lives:
             if life is self:
                 # A struct read from this object points at things that it already keeps.
-                needed.update(dict.fromkeys(self.kept.get(slot, ())))
+                found += before
+            elif life.is_copied:
+                found += life.needs()
             else:
-                needed.update(dict.fromkeys(life.needs() if life.is_copied else [life]))
+                found.append(life)
+        needed = dict.fromkeys(found)
         needed.pop(self, None)
         self.kept[slot] = tuple(needed)
+        queues = tuple(self.queues)
         for life in needed:
             if life.producers:
                 self.producers |= life.producers
             # Later uses on these streams skip `use_on`, and so would miss the new ones.
-            for queue in tuple(self.queues):
+            for queue in queues:
                 if queue not in life.queues and not queue.is_done:
                     life.finish_allocation()
                     life.use_on(queue)

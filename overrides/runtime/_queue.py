@@ -9,9 +9,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cu import _driver as driver
-from cu._bare import word
 from cu._direct import entry_point
 from cu._explain import call
+from cu._ready import word
 
 if TYPE_CHECKING:
     from cu._context import Context

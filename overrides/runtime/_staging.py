@@ -15,11 +15,12 @@ from itertools import cycle
 from typing import Any
 
 import cu
-from cu._bare import TO_DEVICE, TO_HOST, WAIT, checked, word
+from cu import _ready as ready
 from cu._context import Context
 from cu._explain import call
 from cu._life import Life
 from cu._queue import relaxed
+from cu._ready import checked, word
 
 _MIB = 1 << 20
 _LARGEST_CHUNK, _SMALLEST_CHUNK = 4 * _MIB, 2 * _MIB
@@ -50,9 +51,9 @@ class _Lane:
         for number, (device, host, size) in enumerate(chunks):
             slot, stream = next(slots)
             if number >= len(self._slots):
-                checked(WAIT, stream)
+                checked(ready.cuStreamSynchronize, stream)
             memmove(slot, host, size)
-            checked(TO_DEVICE, word(device), slot, word(size), stream)
+            checked(ready.cuMemcpyHtoDAsync, word(device), slot, word(size), stream)
         self.wait()
 
     def to_host(self, chunks: _Chunks) -> None:
@@ -60,12 +61,12 @@ class _Lane:
 
         def receive() -> None:
             stream, host, slot, size = arriving.popleft()
-            checked(WAIT, stream)
+            checked(ready.cuStreamSynchronize, stream)
             memmove(host, slot, size)
 
         for device, host, size in chunks:
             slot, stream = next(slots)
-            checked(TO_HOST, slot, word(device), word(size), stream)
+            checked(ready.cuMemcpyDtoHAsync, slot, word(device), word(size), stream)
             arriving.append((stream, host, slot, size))
             if len(arriving) == len(self._slots):
                 receive()
@@ -74,7 +75,7 @@ class _Lane:
 
     def wait(self) -> None:
         for _, stream in self._slots:
-            checked(WAIT, stream)
+            checked(ready.cuStreamSynchronize, stream)
 
 
 class _Copy:

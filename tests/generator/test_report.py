@@ -105,8 +105,8 @@ NOVELTIES = {
         {"CUfarm": []},
     ),
     "a name of the runtime": (
-        "typedef enum { CU_CELL_A } CUcell; CUresult cuSplit(CUcell cell);",
-        {"CUcell": ["cuSplit"]},
+        "typedef enum { CU_ROW_A } CUrow; CUresult cuSplit(CUrow cell);",
+        {"CUrow": ["cuSplit"]},
     ),
     "a name of Python": ("CUresult cuLen(void);", {"cuLen": []}),
 }

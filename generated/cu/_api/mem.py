@@ -915,8 +915,11 @@ def memcpy_async(
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyAsync"):
-            (status,) = driver.cuMemcpyAsync(
-                dst_span.address, src_span.address, nbytes, uses.stream
+            status = ready.cuMemcpyAsync(
+                word(dst_span.address),
+                word(src_span.address),
+                word(nbytes),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(cause, "cuMemcpyAsync", stream=(stream, OrNone(Stream))) from None
@@ -994,8 +997,11 @@ def memcpy_htod_async(
         dst_span.require(nbytes)
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyHtoDAsync"):
-            (status,) = driver.cuMemcpyHtoDAsync(
-                dst_span.address, src_span.address, nbytes, uses.stream
+            status = ready.cuMemcpyHtoDAsync(
+                word(dst_span.address),
+                word(src_span.address),
+                word(nbytes),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -1027,8 +1033,11 @@ def memcpy_dtoh_async(
         dst_span.require(nbytes)
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyDtoHAsync"):
-            (status,) = driver.cuMemcpyDtoHAsync(
-                dst_span.address, src_span.address, nbytes, uses.stream
+            status = ready.cuMemcpyDtoHAsync(
+                word(dst_span.address),
+                word(src_span.address),
+                word(nbytes),
+                word(int(uses.stream)),
             )
     except Exception as cause:
         raise explain(
@@ -1534,8 +1543,8 @@ def memset_d8_async(
         count = dst_span.count(count, "count")
         dst_span.require(count)
         with uses.on(stream, "cuMemsetD8Async"):
-            (status,) = driver.cuMemsetD8Async(
-                dst_span.address, value, count, uses.stream
+            status = ready.cuMemsetD8Async(
+                word(dst_span.address), value, word(count), word(int(uses.stream))
             )
     except Exception as cause:
         raise explain(

@@ -657,7 +657,8 @@ def stream_synchronize(stream: Stream) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        (status,) = driver.cuStreamSynchronize(stream._stream)
+        raw_stream = stream._stream
+        status = ready.cuStreamSynchronize(word(int(raw_stream)))
     except Exception as cause:
         raise explain(cause, "cuStreamSynchronize", stream=(stream, Stream)) from None
     if status:
