@@ -88,7 +88,6 @@ def rows() -> Iterator[Row]:
             name: _contender(_WITH_A_CONTEXT, work + _CHECK)
             for name, work in _ROUND_TRIPS.items()
         },
-        _TARGETS,
         calls=1,
         rounds=5,
     )

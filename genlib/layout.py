@@ -18,7 +18,7 @@ from .diagnostics import Failure, Place
 from .emit.folding import folded
 from .emit.runtime import RUNTIME
 from .emit.text import WIDTH, Chunk, Import, Module, indent, is_definition
-from .formatting import format_python
+from .formatting import Unformattable, format_python
 from .parallel import spread
 from .scopes import Scope
 from .writer import MARK
@@ -92,10 +92,10 @@ def _lay_chunk(draft: _Draft) -> _Laid:
     tree = ast.parse(source)
     try:
         source = with_detours(source, tree, detours) if detours else source
-    except Unreachable as fault:
+        # black goes over a text a second time unless it is exactly what it would write.
+        source = format_python(folded(source) if is_generated else source)
+    except (Unreachable, Unformattable) as fault:
         return "", (), str(fault)
-    # black goes over a text a second time unless it is exactly what it would write.
-    source = format_python(folded(source) if is_generated else source)
     body = source.partition("\n")[2] if is_member else source
     reads = map(sys.intern, sorted(Scope(tree.body).reads))
     return body.strip("\n"), tuple(reads), ""

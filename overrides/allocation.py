@@ -12,7 +12,6 @@ from cu._dlpack import is_on_gpu
 from cu._layouts import Layout, Shape, layout_of
 from cu._memo import remember
 from cu._queue import relaxed
-from cu._sharing import allocate_shareable
 from cu._streams import StreamLike, raw_stream
 
 if TYPE_CHECKING:
@@ -137,6 +136,8 @@ def _allocate_apart(
     ctx: cu.Ctx, layout: Layout, managed: bool, shareable: bool
 ) -> cu.Buffer:
     """Memory that no pool gives."""
+    from cu._sharing import allocate_shareable
+
     if managed and shareable:
         raise ValueError("a Buffer cannot be both `managed` and `shareable`")
     with ctx._context() as context, relaxed():

@@ -18,9 +18,8 @@ from cu._kinds import ADDRESS
 from cu._layouts import Layout, Shape, layout_of, resolved
 from cu._life import Life
 from cu._pointer import Pointer
-from cu._queue import queue_of, relaxed
+from cu._queue import Queue, queue_of, relaxed
 from cu._ready import checked, word
-from cu._sharing import redeem, ticket_for
 from cu._spans import DeviceMemory, device_span, host_span
 from cu._streams import StreamLike, raw_stream
 from cu._transfers import (
@@ -31,7 +30,7 @@ from cu._transfers import (
     finish_work,
     run_to_end,
 )
-from cu._uses import Uses, ambient
+from cu._uses import ambient, using
 
 if TYPE_CHECKING:
     import numpy as np
@@ -169,13 +168,14 @@ class Buffer(cu.DevicePtr):
             context = life.context or self._context(life)
             copy_to_host(self._value, life, context, layout, out)
             return out
-        uses = self._aim(life, stream)
-        with uses.queue.context:
-            if not uses.queue.plain and uses.queue.capture():
+        raw = raw_stream(stream)
+        queue = raw.life.queue or self._default_queue(life, raw)
+        with queue.context:
+            if not queue.plain and queue.capture():
                 message = "to_host() cannot be captured; use memcpy_dtoh_async()"
                 raise ValueError(message)
-            copy_on(uses, self._value, life, out, False)
-            checked(ready.cuStreamSynchronize, uses.queue.word)
+            copy_on(queue, self._value, life, layout, out, False)
+            checked(ready.cuStreamSynchronize, queue.word)
         return out
 
     def copy_from(
@@ -192,14 +192,15 @@ class Buffer(cu.DevicePtr):
         if stream is None:
             context = life.context or self._context(life)
             return copy_to_device(self._value, life, context, layout, source)
-        uses = self._aim(life, stream)
+        raw = raw_stream(stream)
+        queue = raw.life.queue or self._default_queue(life, raw)
         if not source.flags.c_contiguous:
-            with uses.queue.context:
-                if uses.queue.capture():
+            with queue.context:
+                if queue.capture():
                     message = "`source` must be C-contiguous, for replays to read it"
                     raise ValueError(message)
             source = source.copy()
-        copy_on(uses, self._value, life, source, True)
+        copy_on(queue, self._value, life, layout, source, True)
 
     def _copy_on_device(self, source: Any, life: Life, stream: Any) -> None:
         if isinstance(source, Buffer):
@@ -235,16 +236,14 @@ class Buffer(cu.DevicePtr):
             with relaxed():
                 run_to_end(function, life, context, *ends, self._layout)
         elif nbytes:
-            uses = self._aim(life, stream)
-            uses.lives += [life, *others]
-            with uses:
-                checked(function, *ends, self._layout.word, uses.queue.word)
+            raw = raw_stream(stream)
+            queue = raw.life.queue or self._default_queue(life, raw)
+            with using(queue, life, *others):
+                checked(function, *ends, self._layout.word, queue.word)
 
-    def _aim(self, life: Life, stream: Any) -> Uses:
+    def _default_queue(self, life: Life, raw: Any) -> Queue:
         """A default stream is that of this memory's context."""
-        raw = raw_stream(stream)
-        queue = raw.life.queue or queue_of(self._context(life), int(raw))
-        return Uses().on_queue(queue, raw)
+        return queue_of(self._context(life), int(raw))
 
     def numpy(self) -> NDArray[Any]:  # type: ignore[override]
         """A managed buffer as an array, with no copy, once its queued work is done."""
@@ -281,6 +280,8 @@ class Buffer(cu.DevicePtr):
         return capsule(self, life, self._context(life), stream, max_version)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from cu._sharing import ticket_for
+
         life = self._open_life()
         ticket = ticket_for(self, life)
         finish_work(life, self._context(life))
@@ -340,6 +341,8 @@ def _pointer_at(address: int, owner: object, nbytes: int) -> cu.DevicePtr:
 
 
 def _received(ticket: tuple[Any, ...], shape: Shape, dtype: Any) -> Buffer:
+    from cu._sharing import redeem
+
     ctx, ptr = redeem(*ticket)
     buffer = Buffer._over(ptr, layout_of(shape, dtype))
     buffer._parent = ctx

@@ -13,7 +13,6 @@ from ._handles import Ctx
 from ._layouts import Layout, Shape, layout_of
 from ._memo import remember
 from ._queue import relaxed
-from ._sharing import allocate_shareable
 from ._streams import StreamLike, raw_stream
 
 if TYPE_CHECKING:
@@ -40,6 +39,8 @@ def _take(
 
 def _allocate_apart(ctx: Ctx, layout: Layout, managed: bool, shareable: bool) -> Buffer:
     """Memory that no pool gives."""
+    from ._sharing import allocate_shareable
+
     if managed and shareable:
         raise ValueError("a Buffer cannot be both `managed` and `shareable`")
     with ctx._context() as context, relaxed():

@@ -148,10 +148,11 @@ def _read_cupy(array: Any, name: str) -> ForeignArray:
 
 def life_behind(array: Any) -> Life | None:
     """That of this package's pinned or managed memory, if a NumPy array is a view of it."""
-    while (inner := getattr(array, "base", None)) is not None:
-        array = inner
-    life = getattr(array.obj, "life", None) if type(array) is memoryview else None
-    return life if isinstance(life, Life) else None
+    while (array := getattr(array, "base", None)) is not None:
+        if type(array) is memoryview:
+            life = getattr(array.obj, "life", None)
+            return life if isinstance(life, Life) else None
+    return None
 
 
 def _read_numpy(array: Any, name: str) -> ForeignArray:

@@ -140,7 +140,7 @@ class Handle:
     def _raw(cls, value: int) -> Any:
         """The bindings' object for `value`. Its class then takes this method's place."""
         base = getattr(bindings(), cls._c_name, None)
-        slots = {"__slots__": ("life", "_as_parameter_")} if base else {}
+        slots = {"__slots__": ("life",)} if base else {}
         raw_class = type(cls._c_name, (base or int,), slots)
         setattr(cls, "_raw", raw_class)  # noqa: B010
         return raw_class(value)
@@ -151,7 +151,7 @@ class Handle:
         # A call in progress holds this object, and through it the resource.
         raw = cls._raw(value)
         raw.life = self._life = life
-        raw._as_parameter_ = self._value = value
+        self._value = value
         setattr(self, cls._attribute, raw)
         context = life.context
         self._home = context and context.raw

@@ -21,6 +21,8 @@ from ._uses import Uses, free_on
 
 def _word(value: Any) -> int:
     """The 32 bits that stand for `value`."""
+    if type(value) is int and 0 <= value < 1 << 32:
+        return value
     try:
         if not hasattr(value, "__index__"):
             return int.from_bytes(struct.pack("<f", value), "little")

@@ -37,7 +37,7 @@ PROTOTYPES: dict[str, tuple[str, str]] = {
     "cuMemcpy3DBatchAsync": ("cuMemcpy3DBatchAsync_v2", "QPQP"),
     "cuMemcpyWithAttributesAsync": ("cuMemcpyWithAttributesAsync", "QQQPP"),
     "cuMemcpy3DWithAttributesAsync": ("cuMemcpy3DWithAttributesAsync", "PQP"),
-    "cuMemsetD8Async": ("cuMemsetD8Async", "QIQP"),
+    "cuMemsetD8Async": ("cuMemsetD8Async", "QBQP"),
     "cuArrayGetDescriptor": ("cuArrayGetDescriptor_v2", "PP"),
     "cuArrayGetSparseProperties": ("cuArrayGetSparseProperties", "PP"),
     "cuMipmappedArrayGetSparseProperties": (

@@ -9,7 +9,7 @@ import weakref
 from functools import cache
 from typing import Any, NamedTuple, TYPE_CHECKING
 
-from . import _driver as driver
+from . import _driver as driver, _ready as ready
 from ._direct import entry_point
 from ._explain import call
 from ._ready import word
@@ -22,6 +22,7 @@ LEGACY, PER_THREAD = 1, 2
 NOT_READY = 600
 NO_TIMING = 2
 _RELAXED = 2
+_Mode = ctypes.c_int * 1
 _CAPTURE_ACTIVE = 1
 _CAPTURE_IMPLICIT = 906
 
@@ -164,17 +165,16 @@ def queue_of(context: Context, value: int, *, lasting: bool = False) -> Queue:
 class relaxed:
     """Lets this thread allocate, free and wait without breaking anyone's capture."""
 
+    __slots__ = ("_mode",)
+
     def __enter__(self) -> None:
-        self._previous = driver.cuThreadExchangeStreamCaptureMode(_relaxed_mode())[1]
+        mode = self._mode = _Mode()
+        mode[0] = _RELAXED
+        ready.cuThreadExchangeStreamCaptureMode(mode)
 
     def __exit__(self, *exception: object) -> None:
-        if self._previous is not None:
-            driver.cuThreadExchangeStreamCaptureMode(self._previous)
-
-
-@cache
-def _relaxed_mode() -> Any:
-    return driver.CUstreamCaptureMode(_RELAXED)
+        if self._mode[0] != _RELAXED:
+            ready.cuThreadExchangeStreamCaptureMode(self._mode)
 
 
 @cache

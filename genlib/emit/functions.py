@@ -227,7 +227,7 @@ def _letter(ctype: CType) -> str:
         return "P"
     if ctype.shape is Shape.REAL:
         return "f" if ctype.size == 4 else "d"
-    letter = "q" if ctype.size == 8 else "i"
+    letter = {1: "b", 2: "h", 8: "q"}.get(ctype.size, "i")
     return letter if ctype.signed else letter.upper()
 
 

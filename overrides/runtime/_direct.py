@@ -16,6 +16,10 @@ from cu._prototypes import PROTOTYPES, WITHOUT_INIT
 
 _CTYPES: dict[str, Any] = {
     "P": ctypes.c_void_p,
+    "b": ctypes.c_int8,
+    "B": ctypes.c_uint8,
+    "h": ctypes.c_int16,
+    "H": ctypes.c_uint16,
     "i": ctypes.c_int32,
     "I": ctypes.c_uint32,
     "q": ctypes.c_int64,

@@ -59,9 +59,9 @@ class Life:
 
     # These are bound early, since a module's names may be gone at exit.
     def __del__(self, retire: Any = retire, collection: Any = collection) -> None:
-        if collection.is_running and self.release:
+        if self.release and collection.is_running:
             held_back.append(self)
-        else:
+        elif self.context or self.release or self.queues or self.kept or self.fences:
             retire(self)
 
     def keep(self, slot: object, lives: Iterable[Life], *, add: bool = False) -> None:
@@ -95,6 +95,10 @@ class Life:
 
     def needs(self) -> list[Life]:
         return [life for lives in list((self.kept or {}).values()) for life in lives]
+
+    def is_known_on(self, queue: Queue) -> bool:
+        """Whether more work there can be queued with nothing to note or to wait for."""
+        return queue.plain and queue in self.queues and not self.producers
 
     def use_on(self, queue: Queue) -> None:
         """Notes that work which needs it is about to be queued."""

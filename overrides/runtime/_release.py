@@ -81,12 +81,12 @@ def retire(life: Life, exit: type[_Exit] = _Exit) -> None:
         waiting.append(life)
         return _start_reaper()
     _due.append(life)
-    return drain(block=False)
+    return _work(None, False)
 
 
-def drain(*, block: bool = True) -> None:
+def drain() -> None:
     """Releases all that has retired, and that waits for nothing."""
-    _work(lambda: None, block)
+    _work(None, True)
 
 
 def poll() -> None:
@@ -147,16 +147,19 @@ def _may_call_driver() -> bool:
     return not (this_thread.callbacks or is_foreign or process.was_forked)
 
 
-def _work(first: Callable[[], None], block: bool, *, is_reaper: bool = False) -> None:
+def _work(
+    first: Callable[[], None] | None, block: bool, *, is_reaper: bool = False
+) -> None:
     if this_thread.is_draining or _Exit.has_begun or not (_due or waiting):
         return
     if (is_reaper or _may_call_driver()) and lock.acquire(block):
         this_thread.is_draining = True
         try:
             with relaxed():
-                first()
+                if first:
+                    first()
                 while _due:
-                    _advance(_due.popleft(), _Round())
+                    _advance(_due.popleft(), None)
         except Error as error:
             _report(error)
         finally:
@@ -186,8 +189,11 @@ def _ask_again() -> None:
         _advance(waiting.popleft(), round_)
 
 
-def _advance(life: Life, round_: _Round) -> None:
+def _advance(life: Life, round_: _Round | None) -> None:
     """Releases `life`, or leaves it waiting."""
+    if not (life.queues or life.origin or life.fences or life.on_retire):
+        return _release(life)
+    round_ = round_ or _Round()
     try:
         if life.fences is None:
             if life.on_retire:
@@ -202,10 +208,7 @@ def _advance(life: Life, round_: _Round) -> None:
     except BaseException:
         waiting.append(life)
         raise
-    if life.fences:
-        waiting.append(life)
-    else:
-        _release(life)
+    return waiting.append(life) if life.fences else _release(life)
 
 
 def _fences_of(life: Life, round_: _Round) -> list[Any]:

@@ -15,10 +15,10 @@ from cu._context import Context
 from cu._error import driver_error
 from cu._layouts import Layout
 from cu._life import Life
-from cu._queue import relaxed
+from cu._queue import Queue, relaxed
 from cu._ready import checked, data_of, word
 from cu._staging import Staging
-from cu._uses import Uses
+from cu._uses import using
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -140,36 +140,35 @@ def copy_to_host(
 
 
 def copy_on(
-    uses: Uses, address: int, life: Life, host: NDArray[Any], to_device: bool
+    queue: Queue,
+    address: int,
+    life: Life,
+    layout: Layout,
+    host: NDArray[Any],
+    to_device: bool,
 ) -> None:
-    """Copies in the order of the stream that `uses` is aimed at. `host` is contiguous."""
-    queue, nbytes = uses.queue, host.nbytes
+    """Copies to or from a contiguous array, in the order of `queue`."""
     if driver.cuCtxGetCurrent()[1] != queue.context.raw:
         with queue.context:
-            return copy_on(uses, address, life, host, to_device)
+            return copy_on(queue, address, life, layout, host, to_device)
+    if to_device:
+        function, to, source = ready.cuMemcpyHtoDAsync, word(address), data_of(host)
+    else:
+        function, to, source = ready.cuMemcpyDtoHAsync, data_of(host), word(address)
     # Pinned memory has a life already, which saves making and retiring one each time.
-    uses.lives += life, life_behind(host) or Life(payload=host)
-    with uses:
-        if nbytes >= _STAGED_FROM and _is_for_staging(host) and not queue.capture():
+    kept = life_behind(host)
+    if kept and kept.is_known_on(queue) and life.is_known_on(queue) and layout.nbytes:
+        if status := function(to, source, layout.word, queue.word):
+            raise driver_error(status, function.__name__)
+        return None
+    with using(queue, life, kept or Life(payload=host)):
+        is_large = layout.nbytes >= _STAGED_FROM
+        if is_large and _is_for_staging(host) and not queue.capture():
             checked(ready.cuStreamSynchronize, queue.word)
             staging = queue.context.attached(Staging)
             staging.copy(address, host, life, to_device=to_device)
-        elif nbytes and to_device:
-            checked(
-                ready.cuMemcpyHtoDAsync,
-                word(address),
-                data_of(host),
-                word(nbytes),
-                queue.word,
-            )
-        elif nbytes:
-            checked(
-                ready.cuMemcpyDtoHAsync,
-                data_of(host),
-                word(address),
-                word(nbytes),
-                queue.word,
-            )
+        elif layout.nbytes:
+            checked(function, to, source, layout.word, queue.word)
 
 
 def _is_for_staging(host: NDArray[Any]) -> bool:

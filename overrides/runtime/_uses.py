@@ -165,6 +165,13 @@ class Uses:
         return pointer
 
 
+def using(queue: Queue, *lives: Life) -> Uses:
+    """For the runtime's own calls, whose caller keeps the stream in being."""
+    uses = Uses().on_queue(queue)
+    uses.lives += lives
+    return uses
+
+
 def free_on(address: int, queue: Queue) -> None:
     call("cuMemFreeAsync", address, queue.raw)
 

@@ -26,6 +26,7 @@ from abi.surface import (
 )
 from cu import _ready
 from cu._prototypes import PROTOTYPES
+from cu._release import settle
 from genlib.declarations import CType, Shape
 
 every_function = pytest.mark.parametrize("name", AVAILABLE)
@@ -377,6 +378,8 @@ def test_owned_result_is_released_once_and_a_lent_one_never(recorder, name, how)
         handle.close()
         assert releases() == wanted
     del handle
+    # Collection leaves the release to another thread if that is releasing already.
+    settle()
     assert releases() == wanted
 
 

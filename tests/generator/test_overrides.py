@@ -258,6 +258,10 @@ def test_a_clash_names_both_places(shop, case):
             "`super().poke` will not exist",
         ),
         (
+            "def join(a, b):\n    a += 1, *b",
+            "black cannot parse `a += 1, *b`",
+        ),
+        (
             "class Result(cu.Result):\n    def nap(self): ...",
             "only handles and structs",
         ),
