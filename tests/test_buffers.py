@@ -171,6 +171,14 @@ def test_a_masked_array_is_copied_as_it_lies(ctx):
     assert data.to_host().tolist() == [1, 2]
 
 
+def test_a_proxy_is_not_taken_for_an_array(ctx):
+    data, host = ctx.empty(2, np.int32), np.zeros(2, np.int32)
+    with pytest.raises(TypeError, match="`source` must be"):
+        data.copy_from(weakref.proxy(host))
+    with pytest.raises(TypeError, match="`out` must be a NumPy array"):
+        data.to_host(weakref.proxy(host))
+
+
 def test_trim_gives_cached_blocks_back(ctx, driver):
     address = ctx.empty(1000, np.uint8).value
     assert driver.is_live(address)

@@ -27,7 +27,7 @@ from ._enums import (
     SynchronizationPolicy,
 )
 from ._handles import Ctx, DevicePtr, MemoryPool
-from ._kinds import Characters, Converted, INT32, Ordinals, UINT32, UINT64, UINT8
+from ._kinds import Converted, INT32, Ordinals, UINT32, UINT64, UINT8
 from ._pointer import HostPtr
 from ._spans import Memory
 from ._structs import (
@@ -42,6 +42,7 @@ from ._structs import (
     MemFabricHandle,
     PointerAttributeP2PTokens,
 )
+from ._texts import Characters
 
 MEM_RANGE_HANDLE_TYPE_KINDS: dict[MemRangeHandleType, Any] = {
     MemRangeHandleType.DMA_BUF_FD: INT32,

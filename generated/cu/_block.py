@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import struct
 from collections.abc import Callable
 from ctypes import addressof, c_char, sizeof
@@ -14,6 +15,20 @@ if TYPE_CHECKING:
     from ._life import Life
 
 NATURAL_ALIGNMENT = 8
+C_TYPES: dict[str, Any] = {
+    "P": ctypes.c_void_p,
+    "b": ctypes.c_int8,
+    "B": ctypes.c_uint8,
+    "h": ctypes.c_int16,
+    "H": ctypes.c_uint16,
+    "i": ctypes.c_int32,
+    "I": ctypes.c_uint32,
+    "q": ctypes.c_int64,
+    "Q": ctypes.c_uint64,
+    "f": ctypes.c_float,
+    "d": ctypes.c_double,
+}
+"""By the letters of `struct`."""
 
 array_type: Callable[[Any, int], Any] = lru_cache(maxsize=512)(mul)
 """The type of a ctypes array. ctypes itself forgets those that are not in use."""

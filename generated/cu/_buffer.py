@@ -157,7 +157,7 @@ class Buffer(DevicePtr):
         layout, life = self._layout, self._open_life()
         if out is None:
             out = layout.array_type(layout.shape, layout.dtype)
-        elif not isinstance(out, layout.array_type):
+        elif not issubclass(type(out), layout.array_type):
             raise TypeError(f"`out` must be a NumPy array, not {type(out)}")
         else:
             if out.dtype is not layout.dtype or out.shape != layout.shape:
@@ -185,22 +185,24 @@ class Buffer(DevicePtr):
         layout, life = self._layout, self._open_life(True)
         if stream is None:
             stream = ambient.get().stream
-        if not isinstance(source, layout.array_type):
+        # A proxy would pass `isinstance`, and its memory is no array's.
+        if not issubclass(type(source), layout.array_type):
             return self._copy_on_device(source, life, stream)
-        if source.dtype is not layout.dtype or source.shape != layout.shape:
-            layout.require(source.shape, source.dtype, "source")
+        host: Any = source
+        if host.dtype is not layout.dtype or host.shape != layout.shape:
+            layout.require(host.shape, host.dtype, "source")
         if stream is None:
             context = life.context or self._context(life)
-            return copy_to_device(self._value, life, context, layout, source)
+            return copy_to_device(self._value, life, context, layout, host)
         raw = raw_stream(stream)
         queue = raw.life.queue or self._default_queue(life, raw)
-        if not source.flags.c_contiguous:
+        if not host.flags.c_contiguous:
             with queue.context:
                 if queue.capture():
                     message = "`source` must be C-contiguous, for replays to read it"
                     raise ValueError(message)
-            source = source.copy()
-        copy_on(queue, self._value, life, layout, source, True)
+            host = host.copy()
+        copy_on(queue, self._value, life, layout, host, True)
 
     def _copy_on_device(self, source: Any, life: Life, stream: Any) -> None:
         if isinstance(source, Buffer):

@@ -13,6 +13,7 @@ from . import _direct as direct, _driver as driver
 from ._context import Context, current_context, lock
 from ._error import driver_error
 from ._explain import call
+from ._handle_kind import HandleKind
 from ._kinds import ADDRESS, Integer
 from ._life import Life
 from ._loader import bindings
@@ -38,6 +39,7 @@ class Handle:
     """Where the bindings' object is. Each class has its own name for that, and closing
     deletes it, so one attribute lookup checks both the type and the state."""
     _storage: ClassVar[Integer] = ADDRESS
+    _kind: ClassVar[HandleKind]
     _is_copied: ClassVar[bool] = False
     _is_part: ClassVar[bool] = False
     """It points into a graph, whose life lists it."""
@@ -61,6 +63,8 @@ class Handle:
 
     def __init_subclass__(cls) -> None:
         cls._owners = {}
+        if hasattr(cls, "_attribute"):
+            cls._kind = HandleKind(cls)
 
     def __init__(self) -> None:
         name = type(self).__name__

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 from ._block import array_type
 from ._enums import JitOption
-from ._kinds import INT32, UINT64, characters
+from ._kinds import INT32, UINT64
 from ._life import Life
+from ._texts import characters
 
 _LOG_BYTES = 1 << 16
 

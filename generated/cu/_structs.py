@@ -91,7 +91,6 @@ from ._kinds import (
     FLOAT,
     INT32,
     Repeated,
-    TEXT,
     UINT16,
     UINT32,
     UINT64,
@@ -101,6 +100,7 @@ from ._lazy import import_on_use
 from ._pointer import HostPtr
 from ._spans import DeviceMemory, HostMemory, Memory
 from ._struct import Opaque, Struct
+from ._texts import TEXT
 
 if TYPE_CHECKING:
     from . import _extents, _kernel_nodes, _spans

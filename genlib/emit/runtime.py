@@ -19,9 +19,8 @@ _NAMES = {
     "._handle": "Constant Handle ValueHandle lock_of",
     "._images": "checked_image",
     "._kernel_arguments": "KernelArgument KernelArguments arguments_for",
-    "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 TEXT UINT8 UINT16 UINT32 "
-    "UINT64 KINDS NO_ITEMS Bytes Characters Converted Ordinals Repeated characters "
-    "text_in",
+    "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 "
+    "KINDS NO_ITEMS Converted Ordinals Repeated",
     "._loader": "bindings",
     "._options": "JitCall JitOptionsLike Options log_of",
     "._pointer": "HostPtr Pointer",
@@ -30,6 +29,7 @@ _NAMES = {
     "._spans": "DeviceMemory HostMemory Memory extent require_sizes",
     "._struct": "Opaque Struct hand_back updatable wrapped",
     "._tensor_maps": "tensor_extent",
+    "._texts": "TEXT Bytes Characters characters text_in",
     "._uses": "Uses",
 }
 

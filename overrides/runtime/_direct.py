@@ -6,27 +6,14 @@ it, since that names the very version which the header declares.
 
 from __future__ import annotations
 
-import ctypes
 import os
 from typing import Any
 
+from cu._block import C_TYPES
 from cu._explain import unavailable
 from cu._loader import initialize, library
 from cu._prototypes import PROTOTYPES, WITHOUT_INIT
 
-_CTYPES: dict[str, Any] = {
-    "P": ctypes.c_void_p,
-    "b": ctypes.c_int8,
-    "B": ctypes.c_uint8,
-    "h": ctypes.c_int16,
-    "H": ctypes.c_uint16,
-    "i": ctypes.c_int32,
-    "I": ctypes.c_uint32,
-    "q": ctypes.c_int64,
-    "Q": ctypes.c_uint64,
-    "f": ctypes.c_float,
-    "d": ctypes.c_double,
-}
 _bound: list[tuple[dict[str, Any], str]] = []
 
 
@@ -53,7 +40,7 @@ def entry_point(name: str, symbol: str, parameters: str) -> Any:
     except AttributeError:
         raise unavailable(name, "this driver") from None
     function.__name__ = name
-    function.argtypes = [_CTYPES[letter] for letter in parameters] or None  # type: ignore[assignment]
+    function.argtypes = [C_TYPES[letter] for letter in parameters] or None  # type: ignore[assignment]
     return function
 
 

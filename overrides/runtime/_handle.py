@@ -13,6 +13,7 @@ from cu import _driver as driver
 from cu._context import Context, current_context, lock
 from cu._error import driver_error
 from cu._explain import call
+from cu._handle_kind import HandleKind
 from cu._kinds import ADDRESS, Integer
 from cu._life import Life
 from cu._loader import bindings
@@ -40,6 +41,7 @@ class Handle:
     """Where the bindings' object is. Each class has its own name for that, and closing
     deletes it, so one attribute lookup checks both the type and the state."""
     _storage: ClassVar[Integer] = ADDRESS
+    _kind: ClassVar[HandleKind]
     _is_copied: ClassVar[bool] = False
     _is_part: ClassVar[bool] = False
     """It points into a graph, whose life lists it."""
@@ -63,6 +65,8 @@ class Handle:
 
     def __init_subclass__(cls) -> None:
         cls._owners = {}
+        if hasattr(cls, "_attribute"):
+            cls._kind = HandleKind(cls)
 
     def __init__(self) -> None:
         name = type(self).__name__

@@ -12,16 +12,21 @@ from __future__ import annotations
 
 import ctypes
 import enum
-import os
 import struct
-import sys
 from array import array
 from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from functools import cached_property, lru_cache
-from operator import attrgetter, countOf, index
+from operator import countOf, index
 from typing import TYPE_CHECKING, Any
 
-from cu._block import Block, Condition, Referent, allocator, array_type, new_tuple
+from cu._block import (
+    C_TYPES,
+    Block,
+    Condition,
+    Referent,
+    allocator,
+    array_type,
+)
 
 if TYPE_CHECKING:
     from cu._life import Life
@@ -30,18 +35,6 @@ SPARE_BYTES = 128
 """The driver may take a value for the whole union that it is a case of."""
 NO_ITEMS = bytes(16)
 """An empty array that is not null."""
-_C_TYPES: dict[str, Any] = {
-    "b": ctypes.c_int8,
-    "h": ctypes.c_int16,
-    "i": ctypes.c_int32,
-    "q": ctypes.c_int64,
-    "B": ctypes.c_uint8,
-    "H": ctypes.c_uint16,
-    "I": ctypes.c_uint32,
-    "Q": ctypes.c_uint64,
-    "=f": ctypes.c_float,
-    "=d": ctypes.c_double,
-}
 
 
 class Kind:
@@ -170,7 +163,7 @@ class _Scalar(Kind):
 class Number(_Scalar):
     def __init__(self, letter: str) -> None:
         self.letter, self._layout = letter, struct.Struct(letter)
-        self.size, self.ctype = self._layout.size, _C_TYPES.get(letter)
+        self.size, self.ctype = self._layout.size, C_TYPES.get(letter.lstrip("="))
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         self._layout.pack_into(block.data, offset, self._check(value, name))
@@ -205,7 +198,7 @@ class Integer(Number):
         self, block: Block, offset: int, items: tuple[Any, ...], name: str
     ) -> None:
         try:
-            data = _packer(self.letter, len(items))(*items)
+            data = packer(self.letter, len(items))(*items)
         except (struct.error, TypeError):
             return super().store_all(block, offset, items, name)
         block.data[offset : offset + len(data)] = data
@@ -308,81 +301,7 @@ class Converted(_Scalar):
         members: Sequence[Any] = items
         if countOf(map(type, items), self._cls) < len(items):
             members = [self._convert(self._check(item, name)) for item in items]
-        return _packer(self._storage.letter, len(items))(*members), members
-
-
-class Text(Kind):
-    """`const char *`."""
-
-    size = 8
-
-    def _check(self, value: Any, name: str) -> bytes:
-        if value.__class__ is str:
-            encoded = value.encode(_ENCODING, _ENCODING_ERRORS)
-        elif isinstance(value, str | bytes | os.PathLike):
-            encoded = os.fsencode(value)
-        else:
-            raise TypeError(f"`{name}` must be a str, not {type(value).__name__}")
-        if 0 in encoded:
-            raise ValueError(f"`{name}` must not hold a NUL character")
-        return encoded
-
-    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        text = ctypes.create_string_buffer(self._check(value, name))
-        point(block, offset, Referent(ctypes.addressof(text), text))
-
-    def load(self, block: Block, offset: int) -> str:
-        address = ADDRESS.load(block, offset)
-        return os.fsdecode(ctypes.string_at(address)) if address else ""
-
-
-TEXT = Text()
-_ENCODING, _ENCODING_ERRORS = sys.getfilesystemencoding(), "surrogateescape"
-
-
-def characters(size: int) -> Any:
-    """Memory for the driver to leave a text in."""
-    return array_type(ctypes.c_char, size)()
-
-
-def text_in(memory: Any) -> str:
-    text: str = memory.value.decode(_ENCODING, _ENCODING_ERRORS)
-    return text
-
-
-class Characters(Kind):
-    """`char[size]`, holding a text that ends in NUL."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        text = TEXT._check(value, name)
-        if len(text) >= self.size:
-            raise ValueError(f"`{name}` must be shorter than {self.size} bytes")
-        block.data[offset : offset + self.size] = text.ljust(self.size, b"\0")
-
-    def load(self, block: Block, offset: int) -> str:
-        return os.fsdecode(block.data[offset : offset + self.size].partition(b"\0")[0])
-
-    def read(self, cell: Any, source: Life | None = None) -> str:
-        return text_in(cell[0])
-
-
-class Bytes(Kind):
-    """`char[size]`, holding anything."""
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        data = bytes(memoryview(value))
-        if len(data) != self.size:
-            raise ValueError(f"`{name}` must be {self.size} bytes, not {len(data)}")
-        block.data[offset : offset + self.size] = data
-
-    def load(self, block: Block, offset: int) -> Any:
-        return block.data[offset : offset + self.size]
+        return packer(self._storage.letter, len(items))(*members), members
 
 
 class Repeated(Kind):
@@ -431,91 +350,6 @@ class Ordinals(Repeated):
         return list(filter(self._INVALID.__ne__, ordinals))
 
 
-_life_of = attrgetter("life")
-
-
-class HandleKind(Kind):
-    """A handle, or None for the null one."""
-
-    def __init__(self, cls: Any) -> None:
-        self._cls = cls
-        self.size, self.ctype = cls._storage.size, cls._storage.ctype
-        self._raw_of, self._letter = attrgetter(cls._attribute), cls._storage.letter
-        # A graph inside another can be destroyed while a struct still names it.
-        self.is_deep = cls._is_copied
-
-    def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
-        referent = block.referent(offset, self._cls._storage.load(block, offset))
-        if referent is None:
-            return ()
-        handle = referent.value
-        if handle._is_destroyed:
-            raise ValueError(f"`{name}`: the {self._cls.__name__} has been destroyed")
-        return (lambda: not handle._is_destroyed,)
-
-    def settle(self, block: Block, offset: int) -> None:
-        handle = self.load(block, offset)
-        if handle is not None and not handle.closed:
-            self.store(block, offset, handle, "")
-
-    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        if value is None:
-            block.referents.pop(offset, None)
-            self._cls._storage.store(block, offset, 0, name)
-        else:
-            life, number = self._cls._check(value, name)._life, value._value
-            self._cls._storage._layout.pack_into(block.data, offset, number)
-            block.referents[offset] = new_tuple(
-                Referent, (number, value, (life,), None)
-            )
-
-    def load(self, block: Block, offset: int) -> Any:
-        number = self._cls._storage.load(block, offset)
-        if referent := block.referent(offset, number):
-            # In a union, another kind of handle may have been stored here.
-            return referent.value if isinstance(referent.value, self._cls) else None
-        return self._cls._lend_if_any(number, block.source)
-
-    def store_all(
-        self, block: Block, offset: int, items: tuple[Any, ...], name: str
-    ) -> None:
-        try:
-            lives = {self._raw_of(item).life for item in items}
-        except AttributeError:
-            return super().store_all(block, offset, items, name)
-        self._cls._storage.store_all(
-            block, offset, [item._value for item in items], name
-        )
-        # One entry keeps them all. It matches no number, so each is lent anew if read.
-        block.referents[offset] = Referent(-1, None, tuple(lives))
-
-    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
-        if block.referents:
-            return super().load_all(block, offset, length)
-        values = self._cls._storage.load_all(block, offset, length)
-        handles: list[Any] = self._cls._lend_all(values, block.source)
-        return handles
-
-    def read(self, cell: Any, source: Life | None = None) -> Any:
-        return self._cls._lend_if_any(cell[0], source)
-
-    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
-        handles: list[Any] = self._cls._lend_all(cells[:count], source)
-        return handles
-
-    def _pack(
-        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
-    ) -> tuple[Any, Sequence[Any]]:
-        raws, numbers, raw_of = [], [], self._raw_of
-        for item in items:
-            # Only an open handle of this class has the bindings' object, which keeps it.
-            raws.append(raw_of(item))
-            numbers.append(item._value)
-        if lives is not None:
-            lives += map(_life_of, raws)
-        return _packer(self._letter, len(items))(*numbers), raws
-
-
 class _Kinds(dict[Any, Kind]):
     def __missing__(self, thing: Any) -> Kind:
         if isinstance(thing, Kind):
@@ -523,7 +357,7 @@ class _Kinds(dict[Any, Kind]):
         elif issubclass(thing, enum.Enum | bool):
             kind = Converted(thing)
         else:
-            kind = getattr(thing, "_kind", None) or HandleKind(thing)
+            kind = thing._kind
         return self.setdefault(thing, kind)
 
 
@@ -549,7 +383,7 @@ def point(block: Block, offset: int, referent: Referent) -> None:
 
 
 @lru_cache(maxsize=256)
-def _packer(letter: str, length: int) -> Callable[..., bytes]:
+def packer(letter: str, length: int) -> Callable[..., bytes]:
     return struct.Struct(f"{length}{letter}").pack
 
 

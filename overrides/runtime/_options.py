@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 import cu
 from cu._block import array_type
-from cu._kinds import INT32, UINT64, characters
+from cu._kinds import INT32, UINT64
 from cu._life import Life
+from cu._texts import characters
 
 __all__ = ["JitOptions"]
 

@@ -21,8 +21,9 @@ from .._enums import (
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Device, MemoryPool
-from .._kinds import ADDRESS, Converted, INT32, KINDS, UINT32, characters, text_in
+from .._kinds import ADDRESS, Converted, INT32, KINDS, UINT32
 from .._lazy import import_on_use
+from .._texts import characters, text_in
 
 if TYPE_CHECKING:
     from .. import _structs

@@ -11,8 +11,9 @@ from .._block import new_tuple
 from .._enums import DriverProcAddressFlags, DriverProcAddressQueryResult
 from .._error import driver_error
 from .._explain import explain
-from .._kinds import ADDRESS, INT32, TEXT, UINT64
+from .._kinds import ADDRESS, INT32, UINT64
 from .._ready import word
+from .._texts import TEXT
 
 
 class GetProcAddressResult(NamedTuple):

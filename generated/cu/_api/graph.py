@@ -40,12 +40,13 @@ from .._handles import (
     Stream,
     UserObject,
 )
-from .._kinds import KINDS, TEXT, UINT32, UINT64
+from .._kinds import KINDS, UINT32, UINT64
 from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory
 from .._struct import wrapped
+from .._texts import TEXT
 from .._uses import Uses
 
 if TYPE_CHECKING:

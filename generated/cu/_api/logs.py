@@ -13,9 +13,10 @@ from .._enums import LogLevel
 from .._error import driver_error
 from .._explain import explain
 from .._handles import LogsCallbackHandle
-from .._kinds import TEXT, UINT32, UINT64, characters, text_in
+from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._ready import word
+from .._texts import TEXT, characters, text_in
 from .._uses import Uses
 
 if TYPE_CHECKING:

@@ -29,13 +29,14 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
-from .._kinds import KINDS, TEXT, UINT16, UINT32, UINT64, UINT8, characters, text_in
+from .._kinds import KINDS, UINT16, UINT32, UINT64, UINT8
 from .._lazy import import_on_use
 from .._pointer import HostPtr
 from .._ready import word
 from .._release import reclaim
 from .._spans import DeviceMemory, HostMemory, Memory, extent, require_sizes
 from .._struct import wrapped
+from .._texts import TEXT, characters, text_in
 from .._uses import Uses
 
 if TYPE_CHECKING:

@@ -15,11 +15,12 @@ from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handles import DevicePtr, Function, LinkState, Module
 from .._images import checked_image
-from .._kinds import ADDRESS, KINDS, TEXT, UINT64
+from .._kinds import ADDRESS, KINDS, UINT64
 from .._options import JitCall, JitOptionsLike, Options, log_of
 from .._ready import word
 from .._release import reclaim
 from .._spans import HostMemory
+from .._texts import TEXT
 from .._uses import Uses
 
 

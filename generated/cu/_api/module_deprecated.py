@@ -8,7 +8,7 @@ from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
 from .._handles import Module, SurfRef, TexRef
-from .._kinds import TEXT
+from .._texts import TEXT
 
 
 @deprecated("CUDA has deprecated cuModuleGetTexRef", category=None)

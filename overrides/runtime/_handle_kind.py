@@ -1,0 +1,97 @@
+"""Handles as C values: in a field, in an array, or as an attribute."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from cu._block import Block, Condition, Referent, new_tuple
+from cu._kinds import Kind, packer
+
+if TYPE_CHECKING:
+    from cu._life import Life
+
+_life_of = attrgetter("life")
+
+
+class HandleKind(Kind):
+    """A handle, or None for the null one."""
+
+    def __init__(self, cls: Any) -> None:
+        self._cls = cls
+        self.size, self.ctype = cls._storage.size, cls._storage.ctype
+        self._raw_of, self._letter = attrgetter(cls._attribute), cls._storage.letter
+        # A graph inside another can be destroyed while a struct still names it.
+        self.is_deep = cls._is_copied
+
+    def validate(self, block: Block, offset: int, name: str) -> tuple[Condition, ...]:
+        referent = block.referent(offset, self._cls._storage.load(block, offset))
+        if referent is None:
+            return ()
+        handle = referent.value
+        if handle._is_destroyed:
+            raise ValueError(f"`{name}`: the {self._cls.__name__} has been destroyed")
+        return (lambda: not handle._is_destroyed,)
+
+    def settle(self, block: Block, offset: int) -> None:
+        handle = self.load(block, offset)
+        if handle is not None and not handle.closed:
+            self.store(block, offset, handle, "")
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        if value is None:
+            block.referents.pop(offset, None)
+            self._cls._storage.store(block, offset, 0, name)
+        else:
+            life, number = self._cls._check(value, name)._life, value._value
+            self._cls._storage._layout.pack_into(block.data, offset, number)
+            block.referents[offset] = new_tuple(
+                Referent, (number, value, (life,), None)
+            )
+
+    def load(self, block: Block, offset: int) -> Any:
+        number = self._cls._storage.load(block, offset)
+        if referent := block.referent(offset, number):
+            # In a union, another kind of handle may have been stored here.
+            return referent.value if isinstance(referent.value, self._cls) else None
+        return self._cls._lend_if_any(number, block.source)
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        try:
+            lives = {self._raw_of(item).life for item in items}
+        except AttributeError:
+            return super().store_all(block, offset, items, name)
+        self._cls._storage.store_all(
+            block, offset, [item._value for item in items], name
+        )
+        # One entry keeps them all. It matches no number, so each is lent anew if read.
+        block.referents[offset] = Referent(-1, None, tuple(lives))
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        if block.referents:
+            return super().load_all(block, offset, length)
+        values = self._cls._storage.load_all(block, offset, length)
+        handles: list[Any] = self._cls._lend_all(values, block.source)
+        return handles
+
+    def read(self, cell: Any, source: Life | None = None) -> Any:
+        return self._cls._lend_if_any(cell[0], source)
+
+    def read_all(self, cells: Any, count: int, source: Life | None = None) -> list[Any]:
+        handles: list[Any] = self._cls._lend_all(cells[:count], source)
+        return handles
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, lives: list[Life] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        raws, numbers, raw_of = [], [], self._raw_of
+        for item in items:
+            # Only an open handle of this class has the bindings' object, which keeps it.
+            raws.append(raw_of(item))
+            numbers.append(item._value)
+        if lives is not None:
+            lives += map(_life_of, raws)
+        return packer(self._letter, len(items))(*numbers), raws
