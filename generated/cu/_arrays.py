@@ -45,11 +45,10 @@ class ForeignArray(NamedTuple):
         if self.producer is not None:
             life.producers = frozenset((self.producer,))
         # Work on a view of a Buffer is work on that, which its copies must wait for.
-        base = _exported and _exported.get(
-            pointer_attribute(_RANGE_START, self.address)
-        )
-        if base and not base.serial:
-            life.keep(None, [base])
+        if _exported:
+            base = _exported.get(pointer_attribute(_RANGE_START, self.address))
+            if base and not base.serial:
+                life.keep(None, [base])
         return life
 
     def require_contiguous(self, name: str) -> None:

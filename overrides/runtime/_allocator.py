@@ -61,7 +61,7 @@ class Pooled(Life):
     It is no child of its context until it retires: its allocator stands for it there.
     """
 
-    __init__ = object.__init__
+    __init__ = object.__init__  # pyright: ignore[reportAssignmentType]
     lot: Lot
 
     def __del__(
