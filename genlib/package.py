@@ -3,7 +3,7 @@
 import builtins
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .bind import bind
@@ -25,6 +25,7 @@ from .writer import MARK
 MANIFEST = "FILES.txt"
 # A declaration of one of these names would hide it from the generated code.
 _RESERVED = (*RUNTIME, *filter(str.islower, dir(builtins)), "Exception")
+_BUILT_IN = frozenset(dir(builtins))
 _HERE = Path(__file__).parent
 # A wheel carries the overrides inside genlib; a checkout has them beside it.
 PROJECT_OVERRIDES = next(
@@ -102,7 +103,12 @@ class Package:
 
     def _init(self, imports: Mapping[str, Import], eager: Container[str]) -> str:
         exports = dict(sorted(self.merged.exports.items()))
-        origins = {name: imports[name] for name in exports}
+        # A star import must not hide Python's `TimeoutError`. Such a name is exported,
+        # for type checkers, by an alias and not by `__all__`.
+        origins = {
+            name: replace(imports[name], alias=name * (name in _BUILT_IN))
+            for name in exports
+        }
         late = defaultdict[str, list[str]](list)
         for name, export in exports.items():
             if export.module not in eager:
@@ -118,7 +124,8 @@ class Package:
         if late:
             call = f"{LAZY}.export_on_use(\n{indent([table])}\n)"
             parts.append(f"{typing_block(on_use, call)}\n    del TYPE_CHECKING")
-        return "\n\n".join([*parts, f"__all__ = {_listed(exports)}"]) + "\n"
+        listed = [name for name in exports if name not in _BUILT_IN]
+        return "\n\n".join([*parts, f"__all__ = {_listed(listed)}"]) + "\n"
 
     def _index(self) -> Iterator[str]:
         functions, methods = self.functions(), self.methods()

@@ -121,7 +121,9 @@ def _take(
 ) -> tuple[Layout, Lot]:
     """Serves any request, and notes it for the next time."""
     layout, allocator = layout_of(shape, dtype), context.attached(Allocator)
-    queue = None if stream is None else raw_stream(stream).life.queue
+    # This holds the stream, which another thread may close meanwhile.
+    raw = None if stream is None else raw_stream(stream)
+    queue = None if raw is None else raw.life.queue
     # Memory is taken and given back in the order of the stream, if it can be.
     is_fit = queue is not None and queue.lasting and queue.context is context
     lot = allocator.take(

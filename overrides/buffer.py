@@ -29,6 +29,7 @@ from cu._transfers import (
     copy_to_host,
     finish_work,
     run_to_end,
+    wait_for_stream,
 )
 from cu._uses import ambient, using
 
@@ -61,6 +62,14 @@ class Buffer(cu.DevicePtr):
     ) -> Self:
         """Wraps any device memory, and keeps `owner` for as long as that is in use."""
         layout = layout_of(shape, dtype)
+        if isinstance(owner, Pointer) and isinstance(ptr, Integral):
+            offset = int(ptr) - Pointer._check(owner, "owner")._value
+            # As a view of its owner, it is ordered with the work on that.
+            if owner.nbytes and 0 <= offset < owner.nbytes:
+                ptr, owner = (
+                    owner._alias(cu.DevicePtr, offset, owner.nbytes - offset),
+                    None,
+                )
         if isinstance(owner, cu.Handle):
             # The handle alone would not stop `close` from freeing the memory.
             owner = cu.Handle._check(owner, "owner")._life
@@ -164,6 +173,10 @@ class Buffer(cu.DevicePtr):
                 layout.require(out.shape, out.dtype, "out")
             if not out.flags.carray:
                 host_span(as_bytes(out), "out", writes=True)
+            if layout.has_gaps:
+                # In a view of some fields of a record, the others lie in the gaps.
+                out.view(layout.array_type)[...] = self.to_host(stream=stream)
+                return out
         if stream is None and (stream := ambient.get().stream) is None:
             context = life.context or self._context(life)
             copy_to_host(self._value, life, context, layout, out)
@@ -175,7 +188,7 @@ class Buffer(cu.DevicePtr):
                 message = "to_host() cannot be captured; use memcpy_dtoh_async()"
                 raise ValueError(message)
             copy_on(queue, self._value, life, layout, out, False)
-            checked(ready.cuStreamSynchronize, queue.word)
+            wait_for_stream(queue)
         return out
 
     def copy_from(

@@ -86,6 +86,9 @@ def _require(struct: Any, field: str, nbytes: int, name: str) -> None:
 
 
 def _check_memset(params: Any, name: str) -> None:
+    size, value = params.element_size, params.value
+    if size in (1, 2) and value >> 8 * size:
+        raise OverflowError(f"`{name}.value` does not fit in {size} bytes: {value}")
     width = params.width * params.element_size
     _require(params, "dst", extent(params.pitch, width, params.height), name)
 

@@ -6,10 +6,9 @@ import sys
 from typing import Any, NamedTuple, TypeAlias
 
 import cu
-from cu._arrays import describe, dtype_name, is_known_to_cuda, numbers_in
+from cu._arrays import describe, is_known_to_cuda, numbers_in, read_mapped
 from cu._block import Block, Referent
 from cu._kinds import ADDRESS, Kind, point
-from cu._life import Life
 from cu._pointer import Pointer
 from cu._spans import DeviceMemory, Span, device_span
 
@@ -127,23 +126,16 @@ def typed_span(value: Any, name: str, writes: bool) -> tuple[Span, str | None]:
     if isinstance(value, Pointer):
         layout = getattr(value, "_layout", None)
         return device_span(value, name, writes), layout and layout.dtype_name
-    if _is_mapped_numpy(value):
-        span = Span(name, value.ctypes.data, value.nbytes, Life(payload=value))
-        dtype, is_contiguous = dtype_name(value.dtype), value.flags.c_contiguous
-        is_readonly = not value.flags.writeable
-    else:
-        array = describe(value, name)
-        span = Span(name, array.address, array.nbytes, array.life(), array.device)
-        dtype, is_contiguous = array.dtype, array.is_contiguous
-        is_readonly = array.is_readonly
-    if not (is_contiguous or is_strided):
+    array = read_mapped(value) if _is_mapped_numpy(value) else describe(value, name)
+    if not (array.is_contiguous or is_strided):
         raise ValueError(
             f"`{name}` is not C-contiguous; copy it, or pass `strided({name})` "
             "if the kernel knows its strides"
         )
-    if writes and is_readonly:
+    if writes and array.is_readonly:
         raise ValueError(f"`{name}` is read-only, but the pointer is not `const`")
-    return span, dtype
+    span = Span(name, array.address, array.nbytes, array.life(), array.device)
+    return span, array.dtype
 
 
 def _is_mapped_numpy(value: Any) -> bool:

@@ -107,9 +107,11 @@ class Stream(cu.Stream):
 
 def raw_stream(stream: Any) -> Any:
     """The bindings' object for any library's stream. It holds the stream's `life`."""
-    if type(stream) is not cu.Stream or not hasattr(stream, "_life"):
-        stream = cu.Stream._check(cu.Stream.from_object(stream), "stream")
-    return stream._stream
+    handle = stream if type(stream) is cu.Stream else cu.Stream.from_object(stream)
+    try:
+        return handle._stream
+    except AttributeError:
+        return cu.Stream._check(handle, "stream")._stream
 
 
 def _destroy(queue: Queue, release: Any) -> None:

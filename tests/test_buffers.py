@@ -179,6 +179,112 @@ def test_a_proxy_is_not_taken_for_an_array(ctx):
         data.to_host(weakref.proxy(host))
 
 
+def test_exported_memory_is_freed_only_after_a_wait_for_every_stream(ctx, driver):
+    buffer = ctx.empty(8, np.uint8)
+    address, capsule = buffer.value, buffer.__dlpack__()
+    del buffer, capsule
+    assert driver.is_live(address)
+    ctx.trim()
+    assert not driver.is_live(address)
+    large = ctx.empty(driver.capacity // 100, np.uint8)
+    address, capsule = large.value, large.__dlpack__()
+    del large, capsule
+    assert not driver.is_live(address)
+
+
+def test_a_stream_may_be_closed_during_an_allocation_on_it(ctx, driver, monkeypatch):
+    stream, model = ctx.stream_create(), type(driver)
+    ctx.empty(1, np.uint8)
+
+    def close_and_answer(a):
+        monkeypatch.undo()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(stream.close).result()
+        return model.cuStreamIsCapturing(driver, a)
+
+    monkeypatch.setattr(driver, "cuStreamIsCapturing", close_and_answer, raising=False)
+    assert ctx.empty(4, np.uint8, stream=stream).nbytes == 4
+    assert stream.closed
+
+
+@pytest.mark.parametrize("way", ["memcpy_htod", "copy_from", "memcpy_dtod"])
+def test_a_copy_with_no_stream_waits_for_work_on_pinned_memory(ctx, driver, way):
+    pinned, stream = ctx.pinned(4, np.uint8), ctx.stream_create(1)
+    sevens, data = ctx.to_device(np.full(4, 7, np.uint8)), ctx.zeros(2, np.uint8)
+    with driver.held():
+        ctx.memcpy_dtoh_async(pinned, sevens, stream=stream)
+        if way == "copy_from":
+            data.copy_from(pinned[2:])
+        else:
+            getattr(ctx, way)(data, pinned[2:])
+        assert data.to_host().tolist() == [7, 7]
+
+
+def test_memory_inside_its_owner_is_ordered_with_that(ctx, driver):
+    owner, stream = ctx.zeros(4, np.uint8), ctx.stream_create(1)
+    part = cu.Buffer.from_pointer(owner.value + 1, 2, np.uint8, owner=owner)
+    with driver.held():
+        ctx.memset_d8_async(owner, 7, stream=stream)
+        assert part.to_host().tolist() == [7, 7]
+    with pytest.raises(ValueError, match="`ptr` has 3 bytes"):
+        cu.Buffer.from_pointer(owner.value + 1, 4, np.uint8, owner=owner)
+
+
+@pytest.mark.parametrize("length", [4, 300_000])
+def test_a_copy_to_the_host_writes_the_arrays_data_and_nothing_else(ctx, length):
+    records = np.ones(length, [("a", "i4"), ("b", "i4")])
+    ctx.zeros(length, records[["b"]].dtype).to_host(records[["b"]])
+    assert (records["a"].all(), records["b"].any()) == (True, False)
+    masked = np.ma.array(np.ones(length), mask=True, hard_mask=True)
+    ctx.zeros(length, float).to_host(masked)
+    assert (masked.data.any(), masked.mask.all()) == (False, True)
+
+
+def test_a_memset_node_takes_no_value_wider_than_its_elements(ctx):
+    fields = {"dst": ctx.mem_alloc(8), "element_size": 1, "width": 4, "height": 1}
+    params = cu.MemsetNodeParams(value=300, **fields)
+    with pytest.raises(OverflowError, match="value` does not fit in 1 bytes"):
+        cu.graph_add_memset_node(ctx.graph_create(), [], params, ctx)
+
+
+def test_a_struct_with_a_closed_stream_is_refused(ctx):
+    stream, function = ctx.stream_create(), Kernels(ctx)._linger
+    config = cu.LaunchConfig(stream=stream)
+    stream.close()
+    with pytest.raises(ValueError, match="the Stream is closed"):
+        ctx.launch_kernel_ex(config, function, [np.uint64(1)])
+
+
+def test_a_large_copy_works_after_any_interrupt_and_at_exit(python):
+    run = python("""
+        from standin.install import install
+        install()
+        import atexit, sys, traceback, numpy as np, cu
+        ctx, host = cu.Ctx(0), np.arange(1 << 21)
+        data = ctx.to_device(host)
+
+        def interrupt(frame, event, argument):
+            # Python raises it only as a function begins, or as a C function returns.
+            global countdown
+            files = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
+            if event in ("call", "c_return") and "standin" not in "".join(files):
+                countdown -= 1
+                if countdown == 0:
+                    raise KeyboardInterrupt
+
+        for first in range(1, 100):
+            countdown = first
+            sys.setprofile(interrupt)
+            try:
+                data.copy_from(host)
+            except KeyboardInterrupt:
+                pass
+            sys.setprofile(None)
+        atexit.register(lambda: print(np.array_equal(data.to_host(), host)))
+    """)
+    assert (run.stdout, run.stderr) == ("True\n", "")
+
+
 def test_trim_gives_cached_blocks_back(ctx, driver):
     address = ctx.empty(1000, np.uint8).value
     assert driver.is_live(address)

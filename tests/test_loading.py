@@ -102,7 +102,8 @@ def test_names_show_before_they_are_loaded(fresh):
         import pickle, pydoc, typing
         from unittest import mock
         before = loaded()
-        print([name for name in dir(cu) if name[0] != "_"] == cu.__all__)
+        public = {name for name in dir(cu) if name[0] != "_"}
+        print(public == {*cu.__all__, "FileNotFoundError", "TimeoutError"})
         print(hasattr(cu, "mem_allocate"), loaded() == before)
         print(typing.get_type_hints(cu.Ctx.mem_get_info)["return"] is cu.MemGetInfoResult)
         print(pickle.loads(pickle.dumps(cu.graph_create)) is cu.graph_create)
@@ -110,9 +111,37 @@ def test_names_show_before_they_are_loaded(fresh):
             print("cuEventRecord" in pydoc.render_doc(cu), cu.event_create)
         from cu import *
         print(event_create.__name__, set(cu.__all__) <= set(globals()))
+        print(TimeoutError.__module__)
     """
-    expected = "True False True True True True 7 event_create True"
+    expected = "True False True True True True 7 event_create True builtins"
     assert fresh(program) == expected.split()
+
+
+def test_a_finalizer_may_use_what_is_being_imported(fresh, standin):
+    program = """
+        import gc
+        ctx, made = cu.Ctx(0), []
+
+        class Garbage:
+            def __init__(self):
+                self.cycle = self
+
+            def __del__(self):
+                if not done:
+                    Garbage()
+                    if "cu._allocation" in sys.modules:
+                        made.append(ctx.zeros(2, "u1").nbytes)
+
+        import numpy
+        done = False
+        Garbage()
+        gc.set_threshold(20)
+        ctx.zeros(4, "u1")
+        gc.collect()
+        done = True
+        print(set(made))
+    """
+    assert fresh(program, on_standin=True) == ["{2}"]
 
 
 def test_a_busy_program_ends_up_with_ordinary_modules(fresh, standin):

@@ -34,8 +34,19 @@ def _load(path: str) -> ModuleType:
     for name in path.split("."):
         # A parent gets a module once that has run, and unlike `sys.modules` still has
         # it while the interpreter shuts down.
-        module = vars(module).get(name) or import_module(f"{module.__name__}.{name}")
+        module = vars(module).get(name) or _import(f"{module.__name__}.{name}")
     return module
+
+
+def _import(name: str) -> ModuleType:
+    """With the collector paused, since a finalizer may need what is half imported."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        return import_module(name)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _StandIn:

@@ -102,10 +102,7 @@ def settle(context: Context | None = None, patience: float = float("inf")) -> bo
     limit, deadline = next(_serials), time.monotonic() + patience
     nap, had_waiters = _SHORTEST_NAP, bool(waiting or _due)
     poll()
-    while time.monotonic() < deadline:
-        with lock:
-            if not any(_will_end(life, context, limit) for life in waiting.copy()):
-                break
+    while time.monotonic() < deadline and _is_any_ending(context, limit):
         time.sleep(nap)
         nap = min(nap * 2, _LONGEST_NAP)
         poll()
@@ -130,6 +127,11 @@ def reclaim(status: int) -> bool:
 
 def _census() -> int:
     return sum(len(context.children) for context in all_contexts())
+
+
+def _is_any_ending(context: Context | None, limit: int) -> bool:
+    with lock:
+        return any(_will_end(life, context, limit) for life in waiting.copy())
 
 
 def _will_end(life: Life, context: Context | None, limit: int) -> bool:
@@ -264,10 +266,8 @@ def _reap() -> None:
         while (_due or waiting or nap < _LONGEST_NAP) and not _Exit.has_begun:
             time.sleep(nap)
             _work(_ask_again, True, is_reaper=True)
-            with lock:
-                is_active = any(
-                    _will_end(life, None, 1 << 63) for life in waiting.copy()
-                )
+            # With nothing to do it leaves the lock alone, or others' releases are put off.
+            is_active = bool(waiting) and _is_any_ending(None, 1 << 63)
             nap = min(nap * 2, _LONGEST_NAP if is_active else _LONGEST_IDLE_NAP)
     finally:
         _reaper.release()

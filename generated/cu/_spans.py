@@ -8,7 +8,7 @@ from array import array as number_array
 from collections.abc import Sequence
 from typing import Any, Protocol, TYPE_CHECKING, TypeAlias, Union
 
-from ._arrays import describe
+from ._arrays import describe, life_behind
 from ._block import Block, Referent, new_tuple, read_address
 from ._kinds import ADDRESS, Kind, UINT64, point
 from ._life import Life
@@ -118,7 +118,8 @@ def host_span(value: Any, name: str, writes: bool = False) -> Span:
     if "O" in view.format and getattr(getattr(value, "dtype", 0), "hasobject", True):
         raise TypeError(f"`{name}` holds Python objects, not plain data")
     # The view also stops a bytearray from moving while the driver has its address.
-    return Span(name, address_of(view), view.nbytes, Life(payload=view))
+    life = life_behind(view.obj) or Life(payload=view)
+    return Span(name, address_of(view), view.nbytes, life)
 
 
 def _read_only(name: str) -> ValueError:

@@ -12,7 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from ctypes import memmove
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 from . import _ready as ready
@@ -20,7 +20,6 @@ from ._api.mem import mem_host_alloc
 from ._api.stream import stream_create
 from ._context import Context
 from ._enums import StreamFlags
-from ._explain import call
 from ._life import Life
 from ._queue import relaxed
 from ._ready import checked, word
@@ -82,16 +81,22 @@ class _Lane:
 class _Copy:
     """One copy, whose chunks the threads take in turn."""
 
-    def __init__(self, device: int, array: Any, life: Life, most_lanes: int) -> None:
+    def __init__(
+        self, device: int, array: Any, life: Life, to_device: bool, most_lanes: int
+    ) -> None:
         self._device, self._host, self._nbytes = device, array.ctypes.data, array.nbytes
+        self.to_device = to_device
         wanted = self._nbytes // (_CHUNKS_FOR_A_LANE * _SMALLEST_CHUNK)
-        self.width = min(most_lanes, max(wanted, _FEWEST_LANES))
-        share = self._nbytes // (_CHUNKS_FOR_A_LANE * self.width)
+        width = min(most_lanes, max(wanted, _FEWEST_LANES))
+        share = self._nbytes // (_CHUNKS_FOR_A_LANE * width)
         self._size = min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK) & -4096
         self._offsets = iter(range(0, self._nbytes, self._size))
+        self.hands = [threading.Lock() for _ in range(width - 1)]
+        """A thread holds one while it helps. One that comes late finds no chunk."""
         self.keep: object = life, array
-        """Both sides' memory, which a thread holds for as long as it may touch it."""
+        """Both sides' memory, which is held for as long as a thread may touch it."""
         self.is_stopped = False
+        self.errors: list[Exception] = []
 
     def chunks(self) -> _Chunks:
         for offset in self._offsets:
@@ -100,68 +105,80 @@ class _Copy:
             size = min(self._size, self._nbytes - offset)
             yield self._device + offset, self._host + offset, size
 
+    def wait_for_helpers(self) -> None:
+        for hand in self.hands:
+            with hand:
+                pass
+        self.keep = None
+
 
 class Staging:
+    """Its caller uses only locks and queues written in C. Ctrl-C can leave those that are
+    written in Python, as a pool of threads has them, locked for good."""
+
     def __init__(self, context: Context) -> None:
-        from concurrent.futures import ThreadPoolExecutor
+        from queue import SimpleQueue
 
         self._context = context
-        self._width = max(min(len(os.sched_getaffinity(0)), _MOST_LANES), 2)
-        self._threads = ThreadPoolExecutor(
-            self._width - 1, "cu-copy", _prepare, (context.raw,)
-        )
+        self._width = min(len(os.sched_getaffinity(0)), _MOST_LANES)
+        self._jobs: SimpleQueue[tuple[_Copy, threading.Lock] | None] = SimpleQueue()
         self._seat = threading.Lock()
-        """Lets one caller work beside the threads, which bounds the lanes."""
+        """Lets one caller at a time work beside the threads, which bounds the lanes."""
         self._idle: list[_Lane] = []
+        for number in range(1, self._width):
+            try:
+                threading.Thread(target=self._help, name="cu-copy", daemon=True).start()
+            except RuntimeError:
+                # Python starts no thread once it is exiting.
+                self._width = number
+                break
 
     def copy(self, device: int, array: Any, life: Life, *, to_device: bool) -> None:
         """Copies to or from a contiguous `array`, and returns when that is done."""
-        copy, tasks = _Copy(device, array, life, self._width), []
+        copy = _Copy(device, array, life, to_device, self._width)
         try:
-            for _ in range(copy.width - 1):
-                tasks.append(self._threads.submit(self._work, copy, to_device))
-            has_worked = self._take_part(copy, to_device)
-            for task in tasks:
-                if not (has_worked and task.cancel()):
-                    task.result()
+            for hand in copy.hands:
+                self._jobs.put((copy, hand))
+            with self._seat:
+                self._work(copy)
+            copy.wait_for_helpers()
         except BaseException:
             # After Ctrl-C as after an error, nothing may be written once this has left.
             copy.is_stopped = True
-            for task in tasks:
-                if not task.cancel():
-                    task.exception()
+            copy.wait_for_helpers()
             raise
-        copy.keep = None
+        if copy.errors:
+            raise copy.errors.pop()
 
-    def _take_part(self, copy: _Copy, to_device: bool) -> bool:
-        """A caller that works need not be woken at the end."""
-        if not self._seat.acquire(blocking=False):
-            return False
-        try:
-            with self._context, relaxed():
-                self._work(copy, to_device)
-        finally:
-            self._seat.release()
-        return True
+    def _help(self) -> None:
+        for copy, hand in iter(self._jobs.get, None):
+            with hand:
+                try:
+                    self._work(copy)
+                except Exception as error:
+                    copy.errors.append(error)
+                    copy.is_stopped = True
 
-    def _work(self, copy: _Copy, to_device: bool) -> None:
-        try:
-            lane = self._idle.pop()
-        except IndexError:
-            lane = _Lane()
-        try:
-            (lane.to_device if to_device else lane.to_host)(copy.chunks())
-        except BaseException:
-            lane.wait()
-            raise
-        self._idle.append(lane)
+    def _work(self, copy: _Copy) -> None:
+        chunks = copy.chunks()
+        # Only a thread that has a chunk is waited for, and so may use the context.
+        if (first := next(chunks, None)) is None:
+            return
+        with self._context, relaxed():
+            try:
+                lane = self._idle.pop()
+            except IndexError:
+                lane = _Lane()
+            try:
+                move = lane.to_device if copy.to_device else lane.to_host
+                move(chain([first], chunks))
+            except BaseException:
+                lane.wait()
+                raise
+            finally:
+                self._idle.append(lane)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False)
+        for _ in range(1, self._width):
+            self._jobs.put(None)
         self._idle.clear()
-
-
-def _prepare(context: object) -> None:
-    """For the thread's whole life, since it does nothing else."""
-    call("cuCtxSetCurrent", context)
-    relaxed().__enter__()

@@ -23,9 +23,11 @@ class StreamLike(Protocol):
 
 def raw_stream(stream: Any) -> Any:
     """The bindings' object for any library's stream. It holds the stream's `life`."""
-    if type(stream) is not Stream or not hasattr(stream, "_life"):
-        stream = Stream._check(Stream.from_object(stream), "stream")
-    return stream._stream
+    handle = stream if type(stream) is Stream else Stream.from_object(stream)
+    try:
+        return handle._stream
+    except AttributeError:
+        return Stream._check(handle, "stream")._stream
 
 
 def _destroy(queue: Queue, release: Any) -> None:

@@ -3,7 +3,8 @@
 
 from __future__ import annotations
 
-import threading
+import ctypes
+import sys
 from typing import Any, TYPE_CHECKING
 
 from . import _driver as driver, _ready as ready
@@ -26,26 +27,15 @@ if TYPE_CHECKING:
 _BOUNCED_UP_TO = 1 << 20
 _MOST_BOUNCES = 16
 _STAGED_FROM = 16 << 20
+_memcpy = ctypes.CDLL(None).memcpy
+"""Unlike `ctypes.memmove`, it does not convert its arguments."""
 
 
-class _Bounce:
-    """Pinned memory for one small copy to the host, which the driver fills sooner."""
+class _Bounces(list[Any]):
+    """Pinned memory for small copies to the host, which the driver fills sooner.
 
-    def __init__(self) -> None:
-        self.memory = mem_host_alloc(_BOUNCED_UP_TO)
-        self.address = word(self.memory._value)
-        self.layout: Layout | None = None
-        self.array: Any = None
-
-    def lay_out(self, layout: Layout) -> None:
-        self.array = layout.array_type(
-            layout.shape, layout.dtype, self.memory._host_bytes()
-        )
-        self.layout = layout
-
-
-class _Bounces(list[_Bounce]):
-    """Those that no thread is using."""
+    These are the pieces that no thread is using.
+    """
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -80,7 +70,8 @@ def run_to_end(
             finish_work(life, context)
         allocator = context.attachments.get(Allocator) or context.attached(Allocator)
         queue = allocator.queue
-        token = queue.token
+        if not (token := queue.token):
+            raise ValueError("the context is closed")
     status = function(to, source, layout.word, queue.word)
     if status := status or ready.cuStreamSynchronize(queue.word):
         raise driver_error(status, function.__name__)
@@ -90,6 +81,8 @@ def copy_to_device(
     address: int, life: Life, context: Context, layout: Layout, source: NDArray[Any]
 ) -> None:
     """Returns when the copy is done."""
+    if source.base is not None and (kept := life_behind(source)):
+        kept.wait()
     if not source.flags.c_contiguous:
         source = source.copy()
     if layout.nbytes >= _STAGED_FROM and _is_for_staging(source):
@@ -109,6 +102,8 @@ def copy_to_device(
 def copy_to_host(
     address: int, life: Life, context: Context, layout: Layout, out: NDArray[Any]
 ) -> None:
+    if out.base is not None and (kept := life_behind(out)):
+        kept.wait()
     nbytes = layout.nbytes
     if 0 < nbytes <= _BOUNCED_UP_TO:
         try:
@@ -116,18 +111,19 @@ def copy_to_host(
             bounce = bounces.pop()
         except LookupError:
             with context, relaxed():
-                bounces, bounce = context.attached(_Bounces), _Bounce()
-        if bounce.layout is not layout:
-            bounce.lay_out(layout)
+                bounces, bounce = context.attached(_Bounces), mem_host_alloc(
+                    _BOUNCED_UP_TO
+                )
+        pinned = word(bounce._value)
         run_to_end(
             ready.cuMemcpyDtoHAsync,
             life,
             context,
-            bounce.address,
+            pinned,
             word(address),
             layout,
         )
-        out[...] = bounce.array
+        _memcpy(data_of(out), pinned, layout.word)
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
     elif nbytes >= _STAGED_FROM and _is_for_staging(out):
@@ -164,16 +160,22 @@ def copy_on(
     with using(queue, life, kept or Life(payload=host)):
         is_large = layout.nbytes >= _STAGED_FROM
         if is_large and _is_for_staging(host) and not queue.capture():
-            checked(ready.cuStreamSynchronize, queue.word)
+            wait_for_stream(queue)
             staging = queue.context.attached(Staging)
             staging.copy(address, host, life, to_device=to_device)
         elif layout.nbytes:
             checked(function, to, source, layout.word, queue.word)
 
 
+def wait_for_stream(queue: Queue) -> None:
+    """Even while this thread captures on another. The context is current."""
+    with relaxed():
+        checked(ready.cuStreamSynchronize, queue.word)
+
+
 def _is_for_staging(host: NDArray[Any]) -> bool:
-    # Once the main thread has ended, no pool of threads takes more work.
-    return threading.main_thread().is_alive() and not is_known_to_cuda(host.ctypes.data)
+    # By then other threads have stopped for good, perhaps in the middle of a copy.
+    return not (sys.is_finalizing() or is_known_to_cuda(host.ctypes.data))
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[Any]:

@@ -88,7 +88,13 @@ class Uses:
         stream = ambient.get().stream if stream is None else stream
         if stream is None:
             return self.on_queue(required_context(function).legacy)
-        self.stream = stream._stream
+        try:
+            self.stream = stream._stream
+        except AttributeError:
+            # That of a struct or of the enclosing capture is no parameter to explain.
+            if getattr(stream, "_attribute", "") == "_stream":
+                stream._check(stream, "stream")
+            raise
         self.queue = self.stream.life.queue or queue_of(
             required_context(function), stream._value
         )
@@ -107,6 +113,11 @@ class Uses:
             if type(life.payload) is not memoryview:
                 lives.append(life)
                 others |= life.queues
+                # A view is ordered as the memory is that it keeps.
+                for kept in (
+                    life.needs() if life.kept and life.payload is not None else ()
+                ):
+                    others |= kept.queues
         others.discard(queue)
         self.lives, self._others, self.stream = lives, others, queue.raw
         return self

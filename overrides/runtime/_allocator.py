@@ -20,13 +20,14 @@ from cu._explain import call, shortage
 from cu._garbage import collection, held_back
 from cu._layouts import Layout
 from cu._life import Life
+from cu._quarantine import Quarantine
 from cu._queue import Queue, relaxed
 from cu._release import reclaim, retire, settle
 from cu._uses import free_on
 
 _CACHE_SHARE, _POOL_SHARE = 128, 256
-"""The cache, and the pool behind it, each keep at most one in so many of the device's
-bytes unused. The rest goes back to the system, where other libraries find it."""
+"""The cache and the quarantine, and the pool behind them, each keep at most one in so many of
+the device's bytes unused. The rest goes back to the system, where other libraries find it."""
 _SMALLEST_CHARGE = 64 << 10
 """What a cached lot counts as at the least, which bounds their number too."""
 
@@ -46,9 +47,9 @@ class Lot:
 
     __slots__ = ("address", "buffer", "origin", "queues", "shelf")
 
-    def __init__(self, shelf: Shelf, address: int, origin: Queue | None) -> None:
-        self.shelf, self.address = shelf, address
-        self.origin = origin
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf, self.address = shelf, 0
+        self.origin: Queue | None = None
         """The stream that may still use it."""
         self.queues: set[Queue] = set()
         """For its next life, which so need not make a set."""
@@ -85,7 +86,7 @@ class Pooled(Life):
             allocator.flush()
         self.context.children[id(self)] = None
         if lot.address:
-            allocator.release_through_driver(self, lot.address)
+            allocator.release_through_driver(self, lot)
         return retire(self)
 
     @property
@@ -96,8 +97,8 @@ class Pooled(Life):
         """Leaves the memory to a new owner."""
         lot, allocator = self.lot, self.lot.shelf.allocator
         allocator.context.children[id(self)] = None
-        self.is_exported, address, lot.address = True, lot.address, 0
-        allocator.forget(address)
+        self.is_exported, lot.address = True, 0
+        allocator.forget(lot)
 
 
 class Allocator:
@@ -109,8 +110,9 @@ class Allocator:
         """By a shape, a dtype and a stream's queue: what they meant the last time."""
         self._shelves: dict[Queue, dict[int, Shelf]] = {}
         self._may_reuse_legacy = self._is_closed = False
-        self._lots: dict[int, Lot] = {}
-        """By address: all that the driver has given, and not yet got back."""
+        self._quarantine = Quarantine(self.capacity)
+        self._lots: set[Lot] = set()
+        """All that the driver has given, and not yet got back."""
         self._life: Life | None = Life(context)
         with relaxed():
             self.stream = cu.stream_create(cu.StreamFlags.NON_BLOCKING)
@@ -122,7 +124,7 @@ class Allocator:
         context.allocators.add(self)
 
     def buffers(self) -> list[weakref.ref[Any] | None]:
-        return [lot.buffer for lot in list(self._lots.values())]
+        return [lot.buffer for lot in list(self._lots)]
 
     def take(self, size: int, home: Queue) -> Lot:
         """A lot from the cache, or else from the driver."""
@@ -147,53 +149,69 @@ class Allocator:
         return shelf
 
     def _allocate(self, shelf: Shelf) -> Lot:
-        size, home = shelf.size, shelf.home
+        # Listed at once, it keeps the pool and the stream from a `close` meanwhile.
+        self._lots.add(lot := Lot(shelf))
+        try:
+            if self._is_closed:
+                raise ValueError("the context is closed")
+            with self.context, relaxed():
+                self._fill(lot, shelf.size, shelf.home)
+        except BaseException:
+            self.forget(lot)
+            raise
+        return lot
+
+    def _fill(self, lot: Lot, size: int, home: Queue) -> None:
         # The legacy stream waits for all the others, which is only worth it when
         # memory that was freed there can be used again.
         is_ordered = home is not self.context.legacy or self._may_reuse_legacy
-        with self.context, relaxed():
-            queue = home if is_ordered and not home.is_blocked() else self.queue
-            self._may_reuse_legacy &= queue is not self.context.legacy
+        queue = home if is_ordered and not home.is_blocked() else self.queue
+        self._may_reuse_legacy &= queue is not self.context.legacy
+        status, address = self._ask(size, queue)
+        if status and reclaim(status):
             status, address = self._ask(size, queue)
-            while status and reclaim(status):
-                status, address = self._ask(size, queue)
-            if status:
-                advice = shortage(status, size)
-                raise driver_error(status, "cuMemAllocFromPoolAsync", advice=advice)
-            lot = self._lots[int(address)] = Lot(shelf, int(address), home)
-            if queue is not home:
-                call("cuStreamSynchronize", queue.raw)
-                lot.origin = None
-            return lot
+        if status:
+            # A request that fails leaves memory in the pool.
+            self.trim()
+            advice = shortage(status, size)
+            raise driver_error(status, "cuMemAllocFromPoolAsync", advice=advice)
+        lot.address = int(address)
+        if queue is home:
+            lot.origin = home
+        else:
+            call("cuStreamSynchronize", queue.raw)
 
     def _ask(self, size: int, queue: Queue) -> Any:
         if self.pool is None:
             return driver.cuMemAlloc(size)
         return driver.cuMemAllocFromPoolAsync(size, self.pool._memory_pool, queue.raw)
 
-    def release_through_driver(self, life: Life, address: int) -> None:
-        life.release = partial(self._free, address)
-        if self.pool is not None:
-            life.release_on = partial(self._free_on, address)
+    def release_through_driver(self, life: Life, lot: Lot) -> None:
+        life.release = free = partial(self._free, lot)
+        if life.is_exported:
+            life.release = partial(self._quarantine.admit, lot.shelf.charge, free)
+        elif self.pool is not None:
+            life.release_on = partial(self._free_on, lot)
 
-    def _free_on(self, address: int, queue: Queue) -> None:
+    def _free_on(self, lot: Lot, queue: Queue) -> None:
         self._may_reuse_legacy |= queue is self.context.legacy
         assert self.pool is not None
         self.pool._life.use_on(queue)
-        free_on(address, queue)
-        self.forget(address)
+        free_on(lot.address, queue)
+        self.forget(lot)
 
-    def _free(self, address: int) -> None:
+    def _free(self, lot: Lot) -> None:
         try:
-            call("cuMemFree", address)
+            call("cuMemFree", lot.address)
         finally:
-            self.forget(address)
+            self.forget(lot)
 
-    def forget(self, address: int) -> None:
+    def forget(self, lot: Lot | None) -> None:
         """Notes that a lot has gone. After `close`, the pool goes with the last."""
-        self._lots.pop(address, None)
+        self._lots.discard(lot)
         if self._is_closed and not self._lots:
             self.context.allocators.discard(self)
+            self.stream.close()
             if self.pool is not None:
                 self.pool.close()
             self._life = None
@@ -215,7 +233,7 @@ class Allocator:
                 self.room += shelf.charge
                 life = Life(self.context)
                 life.origin = lot.origin
-                self.release_through_driver(life, lot.address)
+                self.release_through_driver(life, lot)
 
     def trim(self) -> bool:
         """Gives back to the system all that is not in use. Tells if there was any."""
@@ -223,16 +241,20 @@ class Allocator:
             before = driver.cuMemGetInfo()[1]
             self.flush()
             settle(self.context)
-            if self.pool is not None:
+            self._quarantine.end()
+            if self.pool is not None and not self.pool.closed:
                 self.pool._life.wait()
                 cu.mem_pool_trim_to(self.pool, 0)
             return bool(driver.cuMemGetInfo()[1] > before)
 
     def close(self) -> None:
         self.flush()
-        self.stream.close()
-        self._is_closed = True
-        self.forget(0)
+        self._is_closed, self._quarantine.capacity = True, 0
+        try:
+            with self.context, relaxed():
+                self._quarantine.end()
+        finally:
+            self.forget(None)
 
 
 def _make_pool(device: int, reserve: int) -> cu.MemoryPool | None:

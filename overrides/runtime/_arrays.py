@@ -44,11 +44,12 @@ class ForeignArray(NamedTuple):
         life = Life(payload=self.owner)
         if self.producer is not None:
             life.producers = frozenset((self.producer,))
-        # Work on a view of a Buffer is work on that, which its copies must wait for.
-        if _exported:
+        # Work on a view of this package's memory is work on that, which copies must wait for.
+        base = life_behind(self.owner) if self.device is None else None
+        if base is None and _exported:
             base = _exported.get(pointer_attribute(_RANGE_START, self.address))
-            if base and not base.serial:
-                life.keep(None, [base])
+        if base and not base.serial:
+            life.keep(None, [base])
         return life
 
     def require_contiguous(self, name: str) -> None:
@@ -155,8 +156,11 @@ def life_behind(array: Any) -> Life | None:
 
 
 def _read_numpy(array: Any, name: str) -> ForeignArray:
-    if life_behind(array) is None:
-        return _read_capsule(array, name)
+    return read_mapped(array) if life_behind(array) else _read_capsule(array, name)
+
+
+def read_mapped(array: Any) -> ForeignArray:
+    """A NumPy array in pinned or managed memory."""
     return ForeignArray(
         address=array.ctypes.data,
         shape=array.shape,

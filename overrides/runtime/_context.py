@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
@@ -52,7 +53,14 @@ class Context:
         self.release: Callable[[], object] | None = None
 
     def __enter__(self) -> Self:
-        if status := driver.cuCtxPushCurrent(self.raw)[0]:
+        push = driver.cuCtxPushCurrent
+        try:
+            (status,) = push(self.raw)
+        except KeyboardInterrupt:
+            # Python raises it as the call returns, and `with` then never exits.
+            driver.cuCtxPopCurrent()
+            raise
+        if status:
             raise driver_error(status, "cuCtxPushCurrent")
         return self
 
@@ -78,8 +86,10 @@ class Context:
         return [*list(self.children.values()), *buffers]
 
     def drop_attachments(self) -> None:
-        while self.attachments:
-            self.attachments.popitem()[1].close()
+        # Each is closed even if one fails, as after a fault of the GPU.
+        with ExitStack() as closing:
+            for key in list(self.attachments):
+                closing.callback(self.attachments.pop(key).close)
 
     def finish_if_unused(self) -> None:
         if self.children or self.is_pinned or _contexts.get(self.value) is not self:

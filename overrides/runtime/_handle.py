@@ -101,9 +101,11 @@ class Handle:
 
     def close(self) -> None:
         """Ends this handle. The resource goes as soon as nothing else uses it."""
+        # In this order, a call that races with it always finds the handle closed.
+        was_open = vars(self).pop("_life", None) is not None
         vars(self).pop(self._attribute, None)
         self._parent = self._home = None
-        if vars(self).pop("_life", None) is not None:
+        if was_open:
             drain()
 
     def __enter__(self) -> Self:

@@ -35,6 +35,7 @@ class Layout:
         if self.dtype.hasobject or not self.dtype.itemsize or self.dtype.subdtype:
             raise TypeError(f"`dtype` must be plain data of a fixed size, not {dtype}")
         self.dtype_name = dtype_name(self.dtype)
+        self.has_gaps = _filled_bytes(self.dtype) < self.dtype.itemsize
         self.nbytes = ADDRESS._check(
             math.prod(self.shape) * self.dtype.itemsize, "shape"
         )
@@ -49,6 +50,14 @@ class Layout:
             raise TypeError(f"`{name}` is {dtype}, but the Buffer is {self.dtype}")
         if shape != self.shape:
             raise ValueError(f"`{name}` has shape {shape}, but the Buffer {self.shape}")
+
+
+def _filled_bytes(dtype: Any) -> int:
+    if dtype.names is not None:
+        return sum(_filled_bytes(dtype[name]) for name in dtype.names)
+    if dtype.subdtype is not None:
+        return int(math.prod(dtype.shape)) * _filled_bytes(dtype.base)
+    return int(dtype.itemsize)
 
 
 _layouts: dict[object, Layout] = {}

@@ -307,6 +307,10 @@ def test_none_in_an_array_arrives_as_null(recorder):
         cu.Graph.from_handle(GRAPH), [cu.GraphNode.from_handle(8), None]
     )
     assert seen == [[8, 0]]
+
+
+@pytest.mark.skipif(HEADER.version < 13000, reason="the function is newer")
+def test_each_pointer_of_a_batch_is_checked_against_its_size(recorder):
     with pytest.raises(ValueError, match=r"`ptrs\[1\]` is not set"):
         cu.mem_discard_batch_async([memory(), None], [4, 4])
     with pytest.raises(ValueError, match=r"`ptrs\[1\]` has 3 bytes"):

@@ -78,6 +78,17 @@ def test_releases_do_not_break_a_capture(ctx, work, mode, flags):
     assert (data.to_host() == 2).all()
 
 
+@pytest.mark.parametrize("n", [8, 5 << 20])
+def test_copies_on_another_stream_leave_a_capture_alone(ctx, work, side, n):
+    data, other = ctx.zeros(n, np.int32), ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
+    with side.capture() as batch:
+        work.increase(data, 1, n)
+        data.copy_from(np.full(n, 5, np.int32), stream=other)
+        assert (data.to_host(stream=other) == 5).all()
+    batch.launch()
+    assert (data.to_host() == 6).all()
+
+
 def _one_of_each(ctx, work, stream):
     array = cu.ArrayDescriptor(
         width=8, height=8, format=cu.ArrayFormat.FLOAT, num_channels=1
@@ -91,6 +102,7 @@ def _one_of_each(ctx, work, stream):
         *(ctx.event_create(), ctx.module_load_data(PTX), ctx.graph_create()),
         ctx.mem_host_register(np.zeros(1 << 16)),
         ctx.empty(8, np.uint8, shareable=True),
+        ctx.empty(ctx.mem_get_info().total // 100, np.uint8).__dlpack__(stream=-1),
     ]
 
 
@@ -133,6 +145,13 @@ def test_out_of_memory_tells_the_sizes_and_is_first_tried_again(ctx, work, side)
         work.linger(side)
         work.increase(most, 1, 8, side)
         most.close()
+
+
+def test_a_request_that_the_pool_begins_to_serve_still_fails(ctx):
+    free, total = ctx.mem_get_info()
+    with pytest.raises(cu.OutOfMemoryError):
+        ctx.empty(total + (1 << 30), np.uint8)
+    assert ctx.mem_get_info().free > free - (64 << 20)
 
 
 def test_numpy_sees_pinned_and_managed_memory_in_place(ctx, work, side):

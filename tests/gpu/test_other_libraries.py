@@ -61,6 +61,23 @@ def test_work_waits_for_the_tensors_stream_and_holds_the_tensor(ctx, work, side,
     assert all((each == -1).all() for each in reusers)
 
 
+@pytest.mark.parametrize("trims", [False, True])
+def test_memory_outlives_work_on_a_stream_that_no_one_told_of(ctx, work, torch, trims):
+    view, stream = torch.from_dlpack(ctx.zeros(N, np.int32)), torch.cuda.Stream()
+    view.fill_(0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        work.linger(cu.Stream.from_object(stream), 0.3)
+        view.fill_(7)
+    del view
+    if trims:
+        ctx.trim()
+    assert stream.query() == trims
+    bystander = ctx.zeros(N, np.int32)
+    stream.synchronize()
+    assert not bystander.to_host().any()
+
+
 def test_work_waits_for_the_stream_of_a_cupy_array(ctx, work, side, cupy):
     result = ctx.zeros(N, np.int32)
     with cupy.cuda.Stream(non_blocking=True) as producer:
