@@ -198,8 +198,7 @@ def test_a_stream_may_be_closed_during_an_allocation_on_it(ctx, driver, monkeypa
 
     def close_and_answer(a):
         monkeypatch.undo()
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(stream.close).result()
+        stream.close()
         return model.cuStreamIsCapturing(driver, a)
 
     monkeypatch.setattr(driver, "cuStreamIsCapturing", close_and_answer, raising=False)
