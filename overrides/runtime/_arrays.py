@@ -35,6 +35,8 @@ class ForeignArray(NamedTuple):
     """What keeps the memory allocated."""
     producer: Queue | None
     """The stream on which its library works."""
+    base: Life | None = None
+    """That of this package's host memory, if it is a view of some."""
 
     @property
     def nbytes(self) -> int:
@@ -45,7 +47,7 @@ class ForeignArray(NamedTuple):
         if self.producer is not None:
             life.producers = frozenset((self.producer,))
         # Work on a view of this package's memory is work on that, which copies must wait for.
-        base = life_behind(self.owner) if self.device is None else None
+        base = self.base
         if base is None and _exported:
             base = _exported.get(pointer_attribute(_RANGE_START, self.address))
         if base and not base.serial:
@@ -171,6 +173,7 @@ def read_mapped(array: Any) -> ForeignArray:
         device=None,
         owner=array,
         producer=None,
+        base=life_behind(array),
     )
 
 
