@@ -89,14 +89,8 @@ def copy_to_device(
         finish_work(life, context)
         context.attached(Staging).copy(address, source, life, to_device=True)
     elif layout.nbytes:
-        run_to_end(
-            ready.cuMemcpyHtoDAsync,
-            life,
-            context,
-            word(address),
-            data_of(source),
-            layout,
-        )
+        copy = ready.cuMemcpyHtoDAsync
+        run_to_end(copy, life, context, word(address), data_of(source), layout)
 
 
 def copy_to_host(
@@ -104,25 +98,17 @@ def copy_to_host(
 ) -> None:
     if out.base is not None and (kept := life_behind(out)):
         kept.wait()
-    nbytes = layout.nbytes
+    nbytes, copy = layout.nbytes, ready.cuMemcpyDtoHAsync
     if 0 < nbytes <= _BOUNCED_UP_TO:
         try:
             bounces = context.attachments[_Bounces]
             bounce = bounces.pop()
         except LookupError:
             with context, relaxed():
-                bounces, bounce = context.attached(_Bounces), mem_host_alloc(
-                    _BOUNCED_UP_TO
-                )
+                bounces = context.attached(_Bounces)
+                bounce = mem_host_alloc(_BOUNCED_UP_TO)
         pinned = word(bounce._value)
-        run_to_end(
-            ready.cuMemcpyDtoHAsync,
-            life,
-            context,
-            pinned,
-            word(address),
-            layout,
-        )
+        run_to_end(copy, life, context, pinned, word(address), layout)
         _memcpy(data_of(out), pinned, layout.word)
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
@@ -130,9 +116,7 @@ def copy_to_host(
         finish_work(life, context)
         context.attached(Staging).copy(address, out, life, to_device=False)
     elif nbytes:
-        run_to_end(
-            ready.cuMemcpyDtoHAsync, life, context, data_of(out), word(address), layout
-        )
+        run_to_end(copy, life, context, data_of(out), word(address), layout)
 
 
 def copy_on(
