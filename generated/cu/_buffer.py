@@ -166,8 +166,12 @@ class Buffer(DevicePtr):
         layout, life = self._layout, self._open_life()
         if out is None:
             out = layout.array_type(layout.shape, layout.dtype)
-        elif not issubclass(type(out), layout.array_type):
-            raise TypeError(f"`out` must be a NumPy array, not {type(out)}")
+        elif type(out) is not layout.array_type:
+            if not issubclass(type(out), layout.array_type):
+                raise TypeError(f"`out` must be a NumPy array, not {type(out)}")
+            # A subclass, such as a masked array, has its own ideas about assignment.
+            self.to_host(out.view(layout.array_type), stream=stream)
+            return out
         else:
             if out.dtype is not layout.dtype or out.shape != layout.shape:
                 layout.require(out.shape, out.dtype, "out")
@@ -175,7 +179,7 @@ class Buffer(DevicePtr):
                 host_span(as_bytes(out), "out", writes=True)
             if layout.has_gaps:
                 # In a view of some fields of a record, the others lie in the gaps.
-                out.view(layout.array_type)[...] = self.to_host(stream=stream)
+                out[...] = self.to_host(stream=stream)
                 return out
         if stream is None and (stream := ambient.get().stream) is None:
             context = life.context or self._context(life)

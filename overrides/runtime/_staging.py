@@ -24,7 +24,7 @@ from cu._ready import checked, word
 _MIB = 1 << 20
 _LARGEST_CHUNK, _SMALLEST_CHUNK = 4 * _MIB, 2 * _MIB
 """Each chunk takes the GIL a few times, so small ones leave the threads queueing for it."""
-_CHUNKS_FOR_A_LANE = 4
+_CHUNKS_FOR_A_LANE = 2
 _FEWEST_LANES, _MOST_LANES = 4, 12
 """With two of the largest chunks each, the most stay within 128 MiB."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -24,18 +23,31 @@ from cu._uses import using
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_AS_BYTES_UP_TO = 4 << 10
+"""Copying so little is quicker than asking an array for its order and address."""
 _BOUNCED_UP_TO = 1 << 20
 _MOST_BOUNCES = 16
 _STAGED_FROM = 16 << 20
-_memcpy = ctypes.CDLL(None).memcpy
-"""Unlike `ctypes.memmove`, it does not convert its arguments."""
 
 
-class _Bounces(list[Any]):
-    """Pinned memory for small copies to the host, which the driver fills sooner.
+class _Bounce:
+    """Pinned memory for one small copy to the host, which the driver fills sooner."""
 
-    These are the pieces that no thread is using.
-    """
+    def __init__(self) -> None:
+        self.memory = cu.mem_host_alloc(_BOUNCED_UP_TO)
+        self.address = word(self.memory._value)
+        self.layout: Layout | None = None
+        self.array: Any = None
+
+    def lay_out(self, layout: Layout) -> None:
+        self.array = layout.array_type(
+            layout.shape, layout.dtype, self.memory._host_bytes()
+        )
+        self.layout = layout
+
+
+class _Bounces(list[_Bounce]):
+    """Those that no thread is using."""
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -83,14 +95,20 @@ def copy_to_device(
     """Returns when the copy is done."""
     if source.base is not None and (kept := life_behind(source)):
         kept.wait()
-    if not source.flags.c_contiguous:
-        source = source.copy()
-    if layout.nbytes >= _STAGED_FROM and _is_for_staging(source):
-        finish_work(life, context)
-        context.attached(Staging).copy(address, source, life, to_device=True)
-    elif layout.nbytes:
-        copy = ready.cuMemcpyHtoDAsync
-        run_to_end(copy, life, context, word(address), data_of(source), layout)
+    if 0 < layout.nbytes <= _AS_BYTES_UP_TO:
+        # A masked array's own method would fill the gaps.
+        data: Any = layout.array_type.tobytes(source)
+    else:
+        source = source if source.flags.c_contiguous else source.copy()
+        if layout.nbytes >= _STAGED_FROM and _is_for_staging(source):
+            finish_work(life, context)
+            return context.attached(Staging).copy(address, source, life, to_device=True)
+        if not layout.nbytes:
+            return None
+        data = data_of(source)
+    return run_to_end(
+        ready.cuMemcpyHtoDAsync, life, context, word(address), data, layout
+    )
 
 
 def copy_to_host(
@@ -105,11 +123,11 @@ def copy_to_host(
             bounce = bounces.pop()
         except LookupError:
             with context, relaxed():
-                bounces = context.attached(_Bounces)
-                bounce = cu.mem_host_alloc(_BOUNCED_UP_TO)
-        pinned = word(bounce._value)
-        run_to_end(copy, life, context, pinned, word(address), layout)
-        _memcpy(data_of(out), pinned, layout.word)
+                bounces, bounce = context.attached(_Bounces), _Bounce()
+        if bounce.layout is not layout:
+            bounce.lay_out(layout)
+        run_to_end(copy, life, context, bounce.address, word(address), layout)
+        out[...] = bounce.array
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
     elif nbytes >= _STAGED_FROM and _is_for_staging(out):

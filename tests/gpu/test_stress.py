@@ -100,8 +100,11 @@ def malloc_bytes():
     return mapped + in_arenas
 
 
-def make_room_for_streams(ctx):
-    """The driver keeps half a MiB for each of the most streams that it ever had."""
+def reach_high_water(ctx):
+    """Tables keep room for the most that they ever held, and the driver keeps half a
+    MiB for each of the most streams that it ever had."""
+    for _ in range(ctx.mem_get_info().total >> 22):
+        ctx.empty(1, np.int32).__dlpack__(stream=-1)
     cell = ctx.mem_alloc(4)
     streams = [ctx.stream_create() for _ in range(4 * THREADS)]
     for stream in streams:
@@ -124,11 +127,13 @@ def test_threads_leave_right_results_and_no_memory(ctx, beside):
             torch.cuda.synchronize()
             torch.cuda.empty_cache()
         ctx.trim()
+        # This also empties Python's lists of free objects.
+        gc.collect()
         return ctx.mem_get_info().free, malloc_bytes(), sys.getallocatedblocks()
 
     # The driver and the allocators grow to their working size the first time.
     storm(16000)
-    make_room_for_streams(ctx)
+    reach_high_water(ctx)
     before, after = storm(16000), storm(OPERATIONS)
     free, host, objects = (now - then for now, then in zip(after, before, strict=True))
     print(f"device {-free:+,} bytes, host {host:+,} bytes and {objects:+,} objects")
