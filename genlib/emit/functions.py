@@ -207,7 +207,7 @@ def prototypes_module(api: Api) -> Module:
     """The table of the functions that are called through ctypes."""
     direct = [wrapper for wrapper in api.wrappers.values() if wrapper.is_direct]
     rows = "".join(
-        f'"{w.c.name}": ("{w.c.symbol}", '
+        f'    "{w.c.name}": ("{w.c.symbol}", '
         f'"{"".join(_letter(p.type) for p in w.c.parameters)}"),\n'
         for w in direct
     )
