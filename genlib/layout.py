@@ -33,7 +33,7 @@ _CODE = (
     "emit/folding.py",
     "merge/spans.py",
 )
-_BUILT_IN = frozenset(dir(builtins))
+BUILT_IN = frozenset(dir(builtins))
 _SPELLING = attrgetter("module", "name", "alias")
 
 
@@ -126,11 +126,11 @@ def _needs(
                 continue
             origin = late.get(name) or given.get(name)
             # An override's `TimeoutError` is Python's, not the package's.
-            if origin is None and (is_generated or name not in _BUILT_IN):
+            if origin is None and (is_generated or name not in BUILT_IN):
                 # What a spliced member reads beyond its file's names is its class's.
                 is_spliced = is_member and not is_generated
                 origin = (not is_spliced and names.get(name)) or RUNTIME.get(name)
-            if is_generated and not (origin or name in _BUILT_IN):
+            if is_generated and not (origin or name in BUILT_IN):
                 raise Undefined(chunk, name)
             known = origin and needs.setdefault(name, origin)
             if known is not origin and known != origin:

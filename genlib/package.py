@@ -1,6 +1,5 @@
 """The whole pipeline, from a parsed header to the text of each file of the package."""
 
-import builtins
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from .emit.handles import HANDLES, handles_module
 from .emit.runtime import RUNTIME
 from .emit.text import Import, Module, indent
 from .emit.types import type_modules
-from .layout import Undefined, banner, import_blocks, lay_out, typing_block
+from .layout import BUILT_IN, Undefined, banner, import_blocks, lay_out, typing_block
 from .merge import Merged, merge
 from .model import Api
 from .tables import parse_tables, read_tables
@@ -24,8 +23,7 @@ from .writer import MARK
 
 MANIFEST = "FILES.txt"
 # A declaration of one of these names would hide it from the generated code.
-_RESERVED = (*RUNTIME, *filter(str.islower, dir(builtins)), "Exception")
-_BUILT_IN = frozenset(dir(builtins))
+_RESERVED = (*RUNTIME, *filter(str.islower, sorted(BUILT_IN)), "Exception")
 _HERE = Path(__file__).parent
 # A wheel carries the overrides inside genlib; a checkout has them beside it.
 PROJECT_OVERRIDES = next(
@@ -106,7 +104,7 @@ class Package:
         # A star import must not hide Python's `TimeoutError`. Such a name is exported,
         # for type checkers, by an alias and not by `__all__`.
         origins = {
-            name: replace(imports[name], alias=name * (name in _BUILT_IN))
+            name: replace(imports[name], alias=name * (name in BUILT_IN))
             for name in exports
         }
         late = defaultdict[str, list[str]](list)
@@ -124,7 +122,7 @@ class Package:
         if late:
             call = f"{LAZY}.export_on_use(\n{indent([table])}\n)"
             parts.append(f"{typing_block(on_use, call)}\n    del TYPE_CHECKING")
-        listed = [name for name in exports if name not in _BUILT_IN]
+        listed = [name for name in exports if name not in BUILT_IN]
         return "\n\n".join([*parts, f"__all__ = {_listed(listed)}"]) + "\n"
 
     def _index(self) -> Iterator[str]:

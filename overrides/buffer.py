@@ -66,10 +66,8 @@ class Buffer(cu.DevicePtr):
             offset = int(ptr) - Pointer._check(owner, "owner")._value
             # As a view of its owner, it is ordered with the work on that.
             if owner.nbytes and 0 <= offset < owner.nbytes:
-                ptr, owner = (
-                    owner._alias(cu.DevicePtr, offset, owner.nbytes - offset),
-                    None,
-                )
+                ptr = owner._alias(cu.DevicePtr, offset, owner.nbytes - offset)
+                owner = None
         if isinstance(owner, cu.Handle):
             # The handle alone would not stop `close` from freeing the memory.
             owner = cu.Handle._check(owner, "owner")._life

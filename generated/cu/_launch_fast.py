@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -14,6 +14,7 @@ from ._captures import holders
 from ._context import required_context, retained_primary
 from ._kinds import REAL_CLASSES
 from ._launch_images import Loaded
+from ._launch_pointers import TypedPointer
 from ._launch_signature import Signature
 from ._launch_sites import Site, Ticket, Unfit, encode
 from ._launch_source import LIBRARIES, Library, Source
@@ -84,14 +85,14 @@ class FastPath:
         """Notes a launch that was accepted."""
         life = loaded.module._life
         arrays = {n: values[n] for n in self.source.pointers if values[n] is not None}
-        if not (library := self._library_of(arrays)):
-            self.learn_own(target, queue, life, keep=life)
-        elif (
-            key := self._learn_foreign(library, arrays, queue)
-        ) and not life.producers:
-            loaded.stay()
-            self._add(key, target, queue, [], keep=life)
         loaded.forgetters.add(self._forget)
+        if library := self._library_of(arrays):
+            key = self._learn_foreign(library, arrays, queue)
+            if key and not life.producers:
+                loaded.stay()
+                self._add(key, target, queue, (), keep=life)
+        else:
+            self.learn_own(target, queue, life, keep=life)
 
     def learn_own(
         self, target: Target, queue: Queue, life: Life, keep: object = None
@@ -101,28 +102,28 @@ class FastPath:
         Either `keep` holds that, or each caller of the launcher does.
         """
         if queue.lasting and queue in life.queues and not life.producers:
-            pointers = self.source.pointers.values()
-            tickets = [Ticket.of(kind, queue) for kind in pointers]
-            self._add(queue, target, queue, tickets, keep)
+            self._add(queue, target, queue, self.source.pointers.values(), keep)
 
     def _add(
         self,
         key: object,
         target: Target,
         queue: Queue,
-        tickets: list[Ticket],
+        ticketed: Iterable[TypedPointer],
         keep: object,
     ) -> None:
+        if key in self._sites:
+            return
         signature = self._signature
+        tickets = [Ticket.of(kind, queue) for kind in ticketed]
 
         def make() -> tuple[Any, ...]:
             return *Site(signature, target, queue, keep).parts(), *tickets
 
-        if key not in self._sites:
-            if len(self._makers) >= _MOST_STREAMS:
-                self._forget()
-            self._makers[key] = make
-            self._sites[key] = [make()]
+        if len(self._makers) >= _MOST_STREAMS:
+            self._forget()
+        self._makers[key] = make
+        self._sites[key] = [make()]
 
     def _forget(self) -> None:
         self._sites.clear()

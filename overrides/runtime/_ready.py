@@ -1,6 +1,6 @@
 """The entry points of `_direct`, for arguments that ctypes need not convert.
 
-So called, they take less than half the time. But nothing is checked, and an `int` is
+With those made beforehand, a call is a third shorter. But nothing is checked, and an `int` is
 passed as 32 bits: one for a pointer or a 64-bit parameter must be made a `word`.
 `bytes` and ctypes arrays are passed by address, and None as null.
 """
