@@ -201,7 +201,8 @@ class Buffer(cu.DevicePtr):
         if stream is None:
             stream = ambient.get().stream
         # A proxy would pass `isinstance`, and its memory is no array's.
-        if not issubclass(type(source), layout.array_type):
+        cls = type(source)
+        if cls is not layout.array_type and not issubclass(cls, layout.array_type):
             return self._copy_on_device(source, life, stream)
         host: Any = source
         if host.dtype is not layout.dtype or host.shape != layout.shape:

@@ -111,7 +111,7 @@ class Ticket:
     @classmethod
     def of(cls, kind: TypedPointer, queue: Queue) -> Ticket:
         """Kernels share tickets, so that memory needs few however many take it."""
-        known: dict[object, Ticket] = vars(queue).setdefault("tickets", {})
+        known: dict[object, Ticket] = queue.tickets
         return known.setdefault((kind.pointee, kind.writes), cls(kind, queue))
 
     def admit(self, value: Any) -> bytes:

@@ -121,6 +121,24 @@ def test_a_copy_waits_for_the_buffers_streams_and_no_others(ctx, driver):
         assert not streams[2].query()
 
 
+@pytest.mark.parametrize("is_any_current", [False, True])
+@pytest.mark.parametrize("on_legacy", [False, True])
+def test_copies_go_to_the_buffers_context(ctx, driver, on_legacy, is_any_current):
+    data, pinned = ctx.zeros(4, np.uint8), ctx.pinned(4, np.uint8)
+    stream = cu.Stream.LEGACY if on_legacy else ctx.stream_create()
+
+    def copy(other):
+        cu.ctx_set_current(other)
+        for number in range(1, 4):
+            pinned[:] = number
+            data.copy_from(pinned, stream=stream)
+            assert data.to_host().tolist() == [number] * 4
+            assert cu.ctx_get_current() == other
+
+    with cu.Ctx(1) as other, driver.held(), ThreadPoolExecutor(1) as pool:
+        pool.submit(copy, other if is_any_current else None).result()
+
+
 def test_a_block_is_used_again_only_after_its_last_work(ctx, driver):
     first, second = ctx.stream_create(), ctx.stream_create()
     with driver.held():

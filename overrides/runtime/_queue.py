@@ -60,6 +60,8 @@ class Queue:
         self.token: Any = lasting
         """Keeps a lasting stream in being, for as long as someone holds it."""
         self.event: Any = None
+        self.tickets: dict[object, Any] = {}
+        """The launchers' own: one for each type of pointer."""
         self.last_begun = 0
         """The id of the last capture begun here, which the driver hides if it fails."""
         self._guards: weakref.WeakSet[Life] | None = None

@@ -10,13 +10,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator
-from ctypes import memmove
 from itertools import chain, cycle
 from typing import Any
 
 import cu
 from cu import _ready as ready
 from cu._context import Context
+from cu._explain import call
 from cu._life import Life
 from cu._queue import relaxed
 from cu._ready import checked, word
@@ -29,7 +29,7 @@ _FEWEST_LANES, _MOST_LANES = 4, 12
 """With two of the largest chunks each, the most stay within 128 MiB."""
 
 _Chunks = Iterator[tuple[int, int, int]]
-"""Each has its address on the device, that on the host, and its size."""
+"""Each has the address that it goes to, that which it comes from, and its size."""
 
 
 class _Lane:
@@ -45,32 +45,22 @@ class _Lane:
             for number, stream in enumerate(self._streams)
         ]
 
-    def to_device(self, chunks: _Chunks) -> None:
-        slots = cycle(self._slots)
-        for number, (device, host, size) in enumerate(chunks):
-            slot, stream = next(slots)
-            if number >= len(self._slots):
-                checked(ready.cuStreamSynchronize, stream)
-            memmove(slot, host, size)
-            checked(ready.cuMemcpyHtoDAsync, word(device), slot, word(size), stream)
+    def move(self, chunks: _Chunks, ahead: int) -> None:
+        """Passes each chunk through a slot, with `ahead` more already on their way.
+
+        The driver also makes the copy within the host, on this thread and in the order
+        of the stream. That needs no wait of its own, and is quicker than `memmove`.
+        """
+        slots, leaving = cycle(self._slots), deque[tuple[Any, ...]]()
+        for to, source, nbytes in chunks:
+            (slot, stream), size = next(slots), word(nbytes)
+            checked(ready.cuMemcpyAsync, slot, word(source), size, stream)
+            leaving.append((word(to), slot, size, stream))
+            if len(leaving) > ahead:
+                checked(ready.cuMemcpyAsync, *leaving.popleft())
+        for arguments in leaving:
+            checked(ready.cuMemcpyAsync, *arguments)
         self.wait()
-
-    def to_host(self, chunks: _Chunks) -> None:
-        slots, arriving = cycle(self._slots), deque[tuple[Any, int, Any, int]]()
-
-        def receive() -> None:
-            stream, host, slot, size = arriving.popleft()
-            checked(ready.cuStreamSynchronize, stream)
-            memmove(host, slot, size)
-
-        for device, host, size in chunks:
-            slot, stream = next(slots)
-            checked(ready.cuMemcpyDtoHAsync, slot, word(device), word(size), stream)
-            arriving.append((stream, host, slot, size))
-            if len(arriving) == len(self._slots):
-                receive()
-        while arriving:
-            receive()
 
     def wait(self) -> None:
         for _, stream in self._slots:
@@ -83,8 +73,11 @@ class _Copy:
     def __init__(
         self, device: int, array: Any, life: Life, to_device: bool, most_lanes: int
     ) -> None:
-        self._device, self._host, self._nbytes = device, array.ctypes.data, array.nbytes
-        self.to_device = to_device
+        host: int = array.ctypes.data
+        self._nbytes = array.nbytes
+        self._to, self._source = (device, host) if to_device else (host, device)
+        self.ahead = 0 if to_device else 1
+        """The GPU is asked for the next chunk before a thread takes the last one out."""
         wanted = self._nbytes // (_CHUNKS_FOR_A_LANE * _SMALLEST_CHUNK)
         width = min(most_lanes, max(wanted, _FEWEST_LANES))
         share = self._nbytes // (_CHUNKS_FOR_A_LANE * width)
@@ -102,7 +95,7 @@ class _Copy:
             if self.is_stopped:
                 return
             size = min(self._size, self._nbytes - offset)
-            yield self._device + offset, self._host + offset, size
+            yield self._to + offset, self._source + offset, size
 
     def wait_for_helpers(self) -> None:
         for hand in self.hands:
@@ -138,8 +131,8 @@ class Staging:
         try:
             for hand in copy.hands:
                 self._jobs.put((copy, hand))
-            with self._seat:
-                self._work(copy)
+            with self._seat, self._context, relaxed():
+                self._move(copy.chunks(), copy.ahead)
             copy.wait_for_helpers()
         except BaseException:
             # After Ctrl-C as after an error, nothing may be written once this has left.
@@ -150,32 +143,32 @@ class Staging:
             raise copy.errors.pop()
 
     def _help(self) -> None:
+        cu.thread_exchange_stream_capture_mode(cu.StreamCaptureMode.RELAXED)
         for copy, hand in iter(self._jobs.get, None):
             with hand:
+                chunks = copy.chunks()
+                # Only a thread that has a chunk is waited for, and so may use the context.
+                if (first := next(chunks, None)) is None:
+                    continue
                 try:
-                    self._work(copy)
+                    call("cuCtxSetCurrent", self._context.raw)
+                    self._move(chain([first], chunks), copy.ahead)
                 except Exception as error:
                     copy.errors.append(error)
                     copy.is_stopped = True
 
-    def _work(self, copy: _Copy) -> None:
-        chunks = copy.chunks()
-        # Only a thread that has a chunk is waited for, and so may use the context.
-        if (first := next(chunks, None)) is None:
-            return
-        with self._context, relaxed():
-            try:
-                lane = self._idle.pop()
-            except IndexError:
-                lane = _Lane()
-            try:
-                move = lane.to_device if copy.to_device else lane.to_host
-                move(chain([first], chunks))
-            except BaseException:
-                lane.wait()
-                raise
-            finally:
-                self._idle.append(lane)
+    def _move(self, chunks: _Chunks, ahead: int) -> None:
+        try:
+            lane = self._idle.pop()
+        except IndexError:
+            lane = _Lane()
+        try:
+            lane.move(chunks, ahead)
+        except BaseException:
+            lane.wait()
+            raise
+        finally:
+            self._idle.append(lane)
 
     def close(self) -> None:
         for _ in range(1, self._width):

@@ -69,9 +69,6 @@ def run_to_end(
     function: Any, life: Life, context: Context, to: Any, source: Any, layout: Layout
 ) -> None:
     """Does a copy or a memset after all that was queued with `life`, and waits for it."""
-    if driver.cuCtxGetCurrent()[1] != context.raw:
-        with context:
-            return run_to_end(function, life, context, to, source, layout)
     queues = life.queues
     queue = tuple(queues)[-1] if queues else life.origin
     is_tangled = life.is_exported or life.producers or holders or len(queues) > 1
@@ -84,9 +81,21 @@ def run_to_end(
         queue = allocator.queue
         if not (token := queue.token):
             raise ValueError("the context is closed")
-    status = function(to, source, layout.word, queue.word)
-    if status := status or ready.cuStreamSynchronize(queue.word):
-        raise driver_error(status, function.__name__)
+    if queue is not context.legacy or _is_current(context):
+        status = function(to, source, layout.word, queue.word)
+        if not (status := status or ready.cuStreamSynchronize(queue.word)):
+            return None
+        if _is_current(context):
+            raise driver_error(status, function.__name__)
+    with context:
+        return run_to_end(function, life, context, to, source, layout)
+
+
+def _is_current(context: Context) -> bool:
+    """Drivers take the context from any stream but a default one. So a copy on such a
+    stream asks this only once it has failed."""
+    is_current: bool = driver.cuCtxGetCurrent()[1] == context.raw
+    return is_current
 
 
 def copy_to_device(
@@ -100,10 +109,7 @@ def copy_to_device(
         data: Any = layout.array_type.tobytes(source)
     else:
         source = source if source.flags.c_contiguous else source.copy()
-        if layout.nbytes >= _STAGED_FROM and _is_for_staging(source):
-            finish_work(life, context)
-            return context.attached(Staging).copy(address, source, life, to_device=True)
-        if not layout.nbytes:
+        if not layout.nbytes or _stage(address, life, context, source, True):
             return None
         data = data_of(source)
     return run_to_end(
@@ -130,10 +136,7 @@ def copy_to_host(
         out[...] = bounce.array
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
-    elif nbytes >= _STAGED_FROM and _is_for_staging(out):
-        finish_work(life, context)
-        context.attached(Staging).copy(address, out, life, to_device=False)
-    elif nbytes:
+    elif nbytes and not _stage(address, life, context, out, False):
         run_to_end(copy, life, context, data_of(out), word(address), layout)
 
 
@@ -146,26 +149,24 @@ def copy_on(
     to_device: bool,
 ) -> None:
     """Copies to or from a contiguous array, in the order of `queue`."""
-    if driver.cuCtxGetCurrent()[1] != queue.context.raw:
-        with queue.context:
-            return copy_on(queue, address, life, layout, host, to_device)
+    nbytes, context = layout.nbytes, queue.context
     if to_device:
         function, to, source = ready.cuMemcpyHtoDAsync, word(address), data_of(host)
     else:
         function, to, source = ready.cuMemcpyDtoHAsync, data_of(host), word(address)
     # Pinned memory has a life already, which saves making and retiring one each time.
     kept = life_behind(host)
-    if kept and kept.is_known_on(queue) and life.is_known_on(queue) and layout.nbytes:
-        if status := function(to, source, layout.word, queue.word):
+    is_known = kept and kept.is_known_on(queue) and life.is_known_on(queue)
+    if is_known and nbytes and (queue is not context.legacy or _is_current(context)):
+        if not (status := function(to, source, layout.word, queue.word)):
+            return None
+        if _is_current(context):
             raise driver_error(status, function.__name__)
-        return None
+    if not _is_current(context):
+        with context:
+            return copy_on(queue, address, life, layout, host, to_device)
     with using(queue, life, kept or Life(payload=host)):
-        is_large = layout.nbytes >= _STAGED_FROM
-        if is_large and _is_for_staging(host) and not queue.capture():
-            wait_for_stream(queue)
-            staging = queue.context.attached(Staging)
-            staging.copy(address, host, life, to_device=to_device)
-        elif layout.nbytes:
+        if nbytes and not _stage(address, life, context, host, to_device, queue):
             checked(function, to, source, layout.word, queue.word)
 
 
@@ -175,9 +176,30 @@ def wait_for_stream(queue: Queue) -> None:
         checked(ready.cuStreamSynchronize, queue.word)
 
 
-def _is_for_staging(host: NDArray[Any]) -> bool:
+def _stage(
+    address: int,
+    life: Life,
+    context: Context,
+    host: NDArray[Any],
+    to_device: bool,
+    queue: Queue | None = None,
+) -> bool:
+    """Makes a large copy in several threads, or tells that the driver must make it."""
+    if host.nbytes < _STAGED_FROM or (queue and queue.capture()):
+        return False
     # By then other threads have stopped for good, perhaps in the middle of a copy.
-    return not (sys.is_finalizing() or is_known_to_cuda(host.ctypes.data))
+    if sys.is_finalizing() or is_known_to_cuda(host.ctypes.data):
+        return False
+    if queue:
+        wait_for_stream(queue)
+    else:
+        finish_work(life, context)
+    try:
+        context.attached(Staging).copy(address, host, life, to_device=to_device)
+    except cu.InvalidValueError:
+        # The driver refuses a chunk that reaches out of a registered part of the array.
+        return False
+    return True
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[Any]:

@@ -132,6 +132,24 @@ def test_methods_work_from_any_thread_with_two_contexts(ctx):
     second.close()
 
 
+@pytest.mark.parametrize("on_legacy", [False, True])
+def test_copies_work_while_another_context_is_current(ctx, work, side, on_legacy):
+    data, pinned = ctx.zeros(100, np.int32), ctx.pinned(100, np.int32)
+    stream = None if on_legacy else side
+    other = cu.ctx_create(ctx.device)
+    cu.ctx_pop_current()
+    with other:
+        for number in range(3):
+            data.copy_from(np.full(100, number, np.int32))
+            work.linger(stream, 0.02)
+            work.increase(data, 5, 100, stream)
+            assert (data.to_host() == number + 5).all()
+            pinned[:] = number + 10
+            data.copy_from(pinned, stream=stream or cu.Stream.LEGACY)
+            assert (data.to_host() == number + 10).all()
+            assert cu.ctx_get_current() == other
+
+
 def test_out_of_memory_tells_the_sizes_and_is_first_tried_again(ctx, work, side):
     free, _ = ctx.mem_get_info()
     with pytest.raises(cu.OutOfMemoryError, match=r"1,099,511,627,776 bytes.* free"):
@@ -196,6 +214,26 @@ def test_large_copies_keep_stream_order_and_serve_several_threads(ctx, work, sid
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(round_trip, range(12)))
+
+
+def test_a_large_copy_waits_for_no_other_stream(ctx, work):
+    host, busy = np.arange(5 << 20), ctx.stream_create()
+    data = ctx.to_device(host)
+    out = data.to_host()
+    work.linger(busy, 1.0)
+    data.copy_from(host + 1)
+    assert np.array_equal(data.to_host(out), host + 1)
+    assert not busy.query()
+
+
+def test_a_large_array_may_be_registered_in_part(ctx, side):
+    host, out = np.arange(8 << 20), np.zeros(8 << 20, np.int64)
+    part = slice(700_000, 1_900_000)
+    with ctx.mem_host_register(host[part]), ctx.mem_host_register(out[part]):
+        for stream in (None, side):
+            out[:] = 0
+            ctx.to_device(host, stream=stream).to_host(out, stream=stream)
+            assert np.array_equal(out, host)
 
 
 def test_a_large_copy_survives_ctrl_c_on_two_cores(python):

@@ -410,7 +410,8 @@ class Model:
             needs,
             lambda: ctypes.memmove(dst, src, size),
         )
-        if not stream and work.lane:
+        is_within_host = all(thing.kind == "pinned" for thing in needs)
+        if (not stream or is_within_host) and work.lane:
             self._finish(work.lane)
 
     cuMemcpy = cuMemcpyHtoD = cuMemcpyDtoH = cuMemcpyDtoD = _copy
