@@ -66,10 +66,14 @@ class _Copies:
     def _row(self, way: str, contenders: dict[str, Contender], large: float) -> Row:
         is_large = self.size >= 64 * MIB
         peers = [name for name in PEERS if name in contenders]
+        targets = [Target(large if is_large else 1.1, peers)]
+        if self.size < 100 * KIB and way == "to the device":
+            # cuda.core is given a handle that was made of the array beforehand.
+            targets.append(Target(1.1, [name for name in peers if name != "cuda.core"]))
         return Row(
             f"copy {_label(self.size)} {way}",
             contenders,
-            [Target(large if is_large else 1.1, peers)],
+            targets,
             calls=min(max(256 * MIB // self.size, 1), 200),
             rounds=3 if self.size > 64 * MIB else 11,
             nbytes=self.size if self.size >= MIB else 0,

@@ -5,11 +5,14 @@ Whatever does not depend on the arguments is made before the loop.
 """
 
 import ctypes
+import struct
 import subprocess
 import tempfile
 from collections.abc import Callable
 from ctypes import c_float, c_int, c_void_p
+from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -37,9 +40,10 @@ def checked(results: tuple[Any, ...]) -> Any:
 class Ours:
     def __init__(self, y: Any, x: Any, stream: Any) -> None:
         self._given = y, x, stream
+        self._kernels: Any = timed
 
     def four(self, calls: int) -> None:
-        (y, x, stream), kernel, a, n = self._given, timed.four, A, N
+        (y, x, stream), kernel, a, n = self._given, self._kernels.four, A, N
         for _ in range(calls):
             kernel(y, x, a, n, grid=1, block=1, stream=stream)
 
@@ -49,7 +53,7 @@ class Ours:
             launch(y, x, float32(a), int32(n), grid=1, block=1, stream=stream)
 
     def sixteen(self, calls: int) -> None:
-        (y, x, stream), kernel, a, n = self._given, timed.sixteen, A, N
+        (y, x, stream), kernel, a, n = self._given, self._kernels.sixteen, A, N
         for _ in range(calls):
             kernel(
                 y, x, x, x, x, x, x, x, a, a, a, a, n, n, n, n,
@@ -99,6 +103,40 @@ class C(Peer):
         table = (c_void_p * len(cells))(*map(ctypes.addressof, cells))
         handles = c_void_p(int(self.code.raw[name])), c_void_p(self.stream.ptr)
         checked((compiled("launch_floor.c").launch_often(*handles, table, calls),))
+
+
+class Bare(Ours):
+    """The least that a launcher in Python can do: it checks nothing, has its shape and
+    stream ready, and only packs its arguments and calls the driver through ctypes."""
+
+    def __init__(self, code: Code, y: Any, x: Any, stream: Any) -> None:
+        super().__init__(y.data.ptr, x.data.ptr, stream)
+        launch = ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
+        config = struct.pack("<7I4x2QI4x", 1, 1, 1, 1, 1, 1, 0, stream.ptr, 0, 0)
+        data = bytearray(96)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(data))
+
+        def prepared(name: str, types: Any) -> tuple[Any, Any]:
+            offsets = [0, *accumulate(map(ctypes.sizeof, types))][:-1]
+            table = (c_void_p * len(types))(*(start + at for at in offsets))
+            function = c_void_p.from_param(int(code.raw[name]))
+            pack = struct.Struct("".join(each._type_ for each in types)).pack_into
+            return pack, (config, function, ctypes.byref(table), None)
+
+        pack_four, call_four = prepared("four", FOUR)
+        pack_sixteen, call_sixteen = prepared("sixteen", SIXTEEN)
+
+        def four(y, x, a, n, *, grid, block, stream):
+            pack_four(data, 0, y, x, a, n)
+            launch(*call_four)
+
+        def sixteen(
+            y, p, q, r, s, t, u, v, a, b, c, d, j, k, m, n, *, grid, block, stream
+        ):
+            pack_sixteen(data, 0, y, p, q, r, s, t, u, v, a, b, c, d, j, k, m, n)
+            launch(*call_sixteen)
+
+        self._kernels = SimpleNamespace(four=four, sixteen=sixteen)
 
 
 class Bindings(Peer):

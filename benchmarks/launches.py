@@ -17,6 +17,7 @@ from kernels import timed
 from launch_loops import (
     GAIN,
     A,
+    Bare,
     Bindings,
     C,
     Code,
@@ -34,6 +35,7 @@ import cu
 CALLS, THREADS, NODES = 500, 8, 100
 PEERS = {
     "C": C,
+    "bare Python": Bare,
     "bindings": Bindings,
     "unchecked bindings": Unchecked,
     "cuda.core": Core,
@@ -216,6 +218,7 @@ def _graph(lane: Lane) -> Row:
     loops = {
         "cu": ours,
         "graph by bindings": _raw_graph(lane.peers["bindings"], changes),
+        "unchanged graph": _raw_graph(lane.peers["bindings"], changes, updates=False),
     }
     in_loops = {f"{name} loop": looping(lane.peers[name]) for name in IN_PYTHON}
     targets = [Target(1 / 5, list(in_loops)), Target(1.05, ["graph by bindings"])]
@@ -223,7 +226,7 @@ def _graph(lane: Lane) -> Row:
     return _row(work, loops | in_loops, [lane], targets, total, replays)
 
 
-def _raw_graph(peer: Bindings, changes: Sequence[float]) -> Loop:
+def _raw_graph(peer: Bindings, changes: Sequence[float], updates: bool = True) -> Loop:
     stream = peer.raw_stream
     mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
     checked(driver.cuStreamBeginCapture(stream, mode))
@@ -239,7 +242,8 @@ def _raw_graph(peer: Bindings, changes: Sequence[float]) -> Loop:
 
     def run(calls: int, keep: object = (cells, table)) -> None:
         for a.value in changes:
-            checked(driver.cuGraphExecKernelNodeSetParams(executable, node, params))
+            if updates:
+                checked(driver.cuGraphExecKernelNodeSetParams(executable, node, params))
             checked(driver.cuGraphLaunch(executable, stream))
             checked(driver.cuStreamSynchronize(stream))
 

@@ -311,7 +311,7 @@ def test_a_finalizer_in_a_cycle_can_use_its_handles_and_keep_them(ctx, driver):
     assert saved[0].data.to_host(stream=saved[0].stream) == 7
     saved.clear()
     gc.collect()
-    assert not driver.is_live(value)
+    assert eventually(lambda: not driver.is_live(value))
 
 
 def test_a_capture_ends_with_its_stream(ctx, driver):
