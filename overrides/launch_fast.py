@@ -103,7 +103,7 @@ class FastPath:
         Either `keep` holds that, or each caller of the launcher does.
         """
         if queue.lasting and queue in life.queues and not life.producers:
-            self._add(queue, target, queue, self.source.pointers.values(), keep)
+            self._add(queue, target, queue, self.source.ticketed.values(), keep)
 
     def _add(
         self,

@@ -102,6 +102,7 @@ class Handle:
         # In this order, a call that races with it always finds the handle closed.
         was_open = vars(self).pop("_life", None) is not None
         vars(self).pop(self._attribute, None)
+        vars(self).pop("_tickets", None)  # Those of a `Pointer`.
         self._parent = self._home = None
         if was_open:
             drain()

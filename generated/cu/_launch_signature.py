@@ -46,9 +46,14 @@ class Signature:
 
     def block(self) -> Block:
         block = Block(self.table + self._pointers.size + _SLOT, self._alignment)
-        addresses = [block.address + each.offset for each in self.parameters.values()]
-        self._pointers.pack_into(block.data, self.table, *addresses)
+        block.data[self.table : -_SLOT] = self.table_for(block.address)
         return block
+
+    def table_for(self, address: int) -> bytes:
+        """The table, for values that begin at `address`."""
+        return self._pointers.pack(
+            *[address + p.offset for p in self.parameters.values()]
+        )
 
     def fill(self, block: Block, values: Iterable[tuple[Parameter, Any]]) -> list[Span]:
         """Stores `values`, and returns the memory that they lead to."""

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -16,7 +17,6 @@ from ._life import Life
 from ._memo import remember
 from ._pointer import Pointer
 from ._queue import PER_THREAD, Queue
-from ._ready import word
 from ._spans import Span
 
 _MOST_TICKETS = 64
@@ -38,8 +38,10 @@ class Site:
         self, signature: Signature, target: Target, queue: Queue, keep: object
     ) -> None:
         self._target, self._queue, self._keep = target, queue, keep
-        self._block = signature.block()
-        self._table = word(self._block.address + signature.table)
+        # `struct` fills a bytearray sooner than any other buffer.
+        self._data = bytearray(signature.table or 1)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._data))
+        self._table = signature.table_for(start)
         self.calls: dict[tuple[Any, ...], Any] = {}
         """By shape: the driver's arguments, or None for an empty grid."""
         self._by_block: dict[Any, dict[Any, Any]] = {}
@@ -49,13 +51,7 @@ class Site:
         """What a launch unpacks, which is quicker than reading attributes."""
         # Only the default streams depend on which context is current.
         home = self._queue.context.raw if self._queue.value <= PER_THREAD else None
-        return (
-            self,
-            ready.cuLaunchKernelEx,
-            memoryview(self._block.data),
-            home,
-            self._by_block,
-        )
+        return self, ready.cuLaunchKernelEx, self._data, home, self._by_block
 
     def prepare(self, *shape: Any) -> Any:
         """The call for a shape that it has not met."""
@@ -107,23 +103,31 @@ class Ticket:
     def __init__(self, kind: TypedPointer, queue: Queue) -> None:
         self._kind, self._queue = kind, queue
 
+    @staticmethod
+    def key(kind: TypedPointer) -> object:
+        return kind.pointee, kind.writes
+
     @classmethod
     def of(cls, kind: TypedPointer, queue: Queue) -> Ticket:
         """Kernels share tickets, so that memory needs few however many take it."""
         known: dict[object, Ticket] = queue.tickets
-        return known.setdefault((kind.pointee, kind.writes), cls(kind, queue))
+        return known.setdefault(cls.key(kind), cls(kind, queue))
 
-    def admit(self, value: Any) -> bytes:
-        """Returns the address as bytes, which `struct` packs faster than a number."""
+    def admit(self, value: Any) -> None:
+        """Notes the address as bytes, which `struct` packs faster than a number."""
+        if value is None or self in getattr(value, "_tickets", ()):
+            return
         if not isinstance(value, Pointer):
             raise Unfit
         span = self._kind.span(value, "")
         _track([span.life], [span], self._queue)
         tickets = getattr(value, "_tickets", None)
         if tickets is None or len(tickets) >= _MOST_TICKETS:
-            tickets = value._tickets = {}  # type: ignore[attr-defined]
-        address = tickets[self] = span.address.to_bytes(8, "little")
-        return address
+            tickets = value._tickets = {None: span.life}
+        tickets[self] = span.address.to_bytes(8, "little")
+        if value.closed:
+            # Another thread closed it just now, and may have missed these.
+            value.close()
 
 
 def encode(kind: Kind, value: Any, queue: Queue | None) -> Block:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from ._kinds import Integer, Number, Real
 from ._launch_pointers import TypedPointer
 from ._launch_signature import Signature
+from ._launch_sites import Ticket
 from ._launch_target import Request
 
 _OPTIONS = "grid, block, shared, stream, cluster, cooperative, threads"
@@ -42,7 +43,6 @@ _WAY = """\
     else:
         try:
             site, entry, data, home, by_block, {tickets} = parts
-{convert}
             try:
                 if threads is None and cluster is None and not (shared or cooperative):
                     call = by_block[block][grid]
@@ -50,7 +50,7 @@ _WAY = """\
                     call = site.calls[{shape}]
             except (KeyError, TypeError):
                 call = site.prepare({shape})
-            {pack}(data, 0, {values})
+{convert}
         except Exception:
             pass
         else:
@@ -64,7 +64,8 @@ _WAY = """\
         finally:
             free.append(parts)"""
 
-# A local holds the life of the stream, and of each argument, until the launch is made.
+# A local holds the life of the stream, and each argument's tickets hold its own, until
+# the launch is made.
 _OWN_KEY = """\
         if stream is not None:
             raw = stream._stream
@@ -76,15 +77,14 @@ _OWN_KEY = """\
         if not (key.plain or is_idle(key)):
             raise Unfit"""
 
-_OWN_POINTER = """\
-            if a{n} is None:
-                p{n} = b""
-            else:
-                life{n} = a{n}._life
-                try:
-                    p{n} = a{n}._tickets[ticket{n}]
-                except (AttributeError, KeyError):
-                    p{n} = ticket{n}.admit(a{n})"""
+_OWN_POINTER = 'b"" if a{n} is None else (held{n} := a{n}._tickets)[ticket{ticket}]'
+
+_OWN_PACKING = """\
+            try:
+                pack_own(data, 0, {values})
+            except (AttributeError, KeyError):
+                {admit}
+                pack_own(data, 0, {values})"""
 
 _FOREIGN_KEY = """\
         device = {device}
@@ -102,6 +102,9 @@ _FOREIGN_POINTER = """\
                 p{n} = {address}
             else:
                 raise Unfit"""
+
+_FOREIGN_PACKING = """\
+            pack_foreign(data, 0, {values})"""
 
 _IS_REAL = "type(a{n}) is float or type(a{n}) in reals"
 
@@ -154,7 +157,7 @@ LIBRARIES = (
 
 
 class Source:
-    """The argument number `n` is `a{n}` in the code, and a pointer's address `p{n}`."""
+    """The argument number `n` is `a{n}` in the code."""
 
     def __init__(self, signature: Signature, has_keywords: bool) -> None:
         self._options = "*, " * has_keywords + _OPTIONS
@@ -166,7 +169,9 @@ class Source:
             if isinstance(kind, TypedPointer)
         }
         self.first = next(iter(self.pointers), None)
-        layout, self._values = self._packing()
+        self.ticketed = {Ticket.key(kind): kind for kind in self.pointers.values()}
+        """One of each type of pointer."""
+        layout = self._layout()
         self.pack_own = struct.Struct(layout.replace("P", "8s")).pack_into
         self.pack_foreign = struct.Struct(layout.replace("P", "Q")).pack_into
 
@@ -192,11 +197,16 @@ class Source:
         context = 'required_context("")'
         if self.first is not None:
             context = f"a{self.first}._life.context"
+        keys = list(self.ticketed)
+        tickets = {n: keys.index(Ticket.key(kind)) for n, kind in self.pointers.items()}
+        packing = _OWN_PACKING.format(
+            values=self._values(lambda n: _OWN_POINTER.format(n=n, ticket=tickets[n])),
+            admit="; ".join(f"ticket{t}.admit(a{n})" for n, t in tickets.items()),
+        )
         return self._way(
-            [_OWN_POINTER.format(n=n) for n in self.pointers] + self._encoding("key"),
+            [*self._encoding("key"), packing],
             find_key=_OWN_KEY.format(context=context),
-            tickets=", ".join(f"ticket{n}" for n in self.pointers),
-            pack="pack_own",
+            tickets=", ".join(f"ticket{number}" for number in range(len(keys))),
         )
 
     def _foreign(self, library: Library) -> str:
@@ -219,12 +229,11 @@ class Source:
             handle=library.handle,
         )
         convert += self._encoding("None")
-        return self._way(convert, find_key=find_key, tickets="", pack="pack_foreign")
+        convert.append(_FOREIGN_PACKING.format(values=self._values("p{}".format)))
+        return self._way(convert, find_key=find_key, tickets="")
 
     def _way(self, convert: list[str], **pieces: str) -> str:
-        return _WAY.format(
-            convert="\n".join(convert), shape=_SHAPE, values=self._values, **pieces
-        )
+        return _WAY.format(convert="\n".join(convert), shape=_SHAPE, **pieces)
 
     def _encoding(self, queue: str) -> list[str]:
         return [
@@ -233,27 +242,35 @@ class Source:
             if not isinstance(kind, Number | TypedPointer)
         ]
 
-    def _packing(self) -> tuple[str, str]:
-        """The format for `struct`, which checks types and ranges, and what it packs.
+    def _layout(self) -> str:
+        """The format for `struct`, which checks types and ranges.
 
         A pointer is a P, for each way to replace by what it has.
         """
-        layout, values = "<", []
-        for n, (_, kind, offset) in enumerate(self._signature.parameters.values()):
+        layout = "<"
+        for _, kind, offset in self._signature.parameters.values():
             layout += f"{offset - struct.calcsize(layout.replace('P', 'Q'))}x"
-            if n in self.pointers:
-                letter, value = "P", f"p{n}"
-            elif not isinstance(kind, Number):
-                letter, value = f"{kind.size}s", f"b{n}.data.raw"
+            if isinstance(kind, Number):
+                layout += kind._layout.format[-1]
             else:
-                letter, value = kind._layout.format[-1], f'kinds[{n}]._check(a{n}, "")'
-                if type(kind) is Integer:
-                    value = f"a{n}"
-                elif type(kind) is Real:
-                    value = f"a{n} if {_IS_REAL.format(n=n)} else {value}"
-            layout += letter
+                layout += "P" if isinstance(kind, TypedPointer) else f"{kind.size}s"
+        return layout
+
+    def _values(self, pointer: Callable[[int], str]) -> str:
+        """What `struct` is given to pack."""
+        values = []
+        for n, kind in enumerate(self.kinds):
+            value = f'kinds[{n}]._check(a{n}, "")'
+            if n in self.pointers:
+                value = pointer(n)
+            elif not isinstance(kind, Number):
+                value = f"b{n}.data.raw"
+            elif type(kind) is Integer:
+                value = f"a{n}"
+            elif type(kind) is Real:
+                value = f"a{n} if {_IS_REAL.format(n=n)} else {value}"
             values.append(value)
-        return layout, ", ".join(values)
+        return ", ".join(values)
 
 
 def _indented(text: str) -> str:

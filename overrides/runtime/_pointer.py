@@ -30,6 +30,9 @@ class Pointer(Handle):
     """The device that holds the memory. None if any can reach it, or it is unknown."""
     _is_readonly = False
     _is_host_visible = False
+    _tickets: dict[object, Any]
+    """The launchers' record of where it passed their checks. It holds the life too,
+    so that one lookup serves a launch."""
 
     @classmethod
     def from_handle(cls, value: int, size: int | None = None) -> Self:

@@ -4,9 +4,11 @@ A first launch goes the general way, and later ones through code written for the
 signature. So a test that takes `warm` runs both ways.
 """
 
+import contextlib
 import ctypes
 import gc
 import inspect
+import itertools
 import struct
 import sys
 import threading
@@ -192,6 +194,30 @@ def test_what_is_closed_is_refused(kernels, warm, y, stream):
         kernels.saxpy(y, y, 1.0, 8, grid=1, block=8)
     with pytest.raises(ValueError, match="`data`: the Buffer is closed"):
         kernels.gather(None, view, grid=1, block=8)
+
+
+def test_memory_that_is_closed_at_any_step_of_a_launch_stays_closed(
+    kernels, warm, ctx, y, stream, driver
+):
+    def launch(x):
+        kernels.saxpy(y, x, 1.0, 8, grid=1, block=8, stream=stream)
+
+    def close_at(step, x):
+        countdown = itertools.count(step, -1)
+        return lambda *event: next(countdown) or x.close()
+
+    for step in range(40):
+        x = ctx.mem_alloc(32)
+        address = x.value
+        sys.setprofile(close_at(step, x))
+        with contextlib.suppress(ValueError):
+            launch(x)
+        sys.setprofile(None)
+        assert x.closed
+        with pytest.raises(ValueError, match="`x`: the DevicePtr is closed"):
+            launch(x)
+        cu._release.settle()
+        assert not driver.is_live(address)
 
 
 def test_another_devices_memory_needs_peer_access(kernels, warm, ctx, y, driver):
