@@ -22,11 +22,10 @@ from cu._queue import relaxed
 from cu._ready import checked, word
 
 _MIB = 1 << 20
-_LARGEST_CHUNK, _SMALLEST_CHUNK = 4 * _MIB, 2 * _MIB
-"""Each chunk takes the GIL a few times, so small ones leave the threads queueing for it."""
-_CHUNKS_FOR_A_LANE = 2
-_FEWEST_LANES, _MOST_LANES = 4, 12
-"""With two of the largest chunks each, the most stay within 128 MiB."""
+_SMALL_CHUNK, _LARGE_CHUNK, _LARGE_CHUNKS_FROM = 2 * _MIB, 4 * _MIB, 512 * _MIB
+"""Small chunks get the GPU started sooner, but each takes the GIL twice."""
+_MOST_LANES = 12
+"""With two large chunks each, they stay within 128 MiB."""
 
 _Chunks = Iterator[tuple[int, int, int]]
 """Each has the address that it goes to, that which it comes from, and its size."""
@@ -36,12 +35,12 @@ class _Lane:
     """What one thread copies through: two pinned slots, each with a stream."""
 
     def __init__(self) -> None:
-        self._memory = cu.mem_host_alloc(2 * _LARGEST_CHUNK)
+        self._memory = cu.mem_host_alloc(2 * _LARGE_CHUNK)
         self._streams = [
             cu.stream_create(cu.StreamFlags.NON_BLOCKING) for _ in range(2)
         ]
         self._slots = [
-            (word(self._memory._value + number * _LARGEST_CHUNK), word(stream._value))
+            (word(self._memory._value + number * _LARGE_CHUNK), word(stream._value))
             for number, stream in enumerate(self._streams)
         ]
 
@@ -78,10 +77,8 @@ class _Copy:
         self._to, self._source = (device, host) if to_device else (host, device)
         self.ahead = 0 if to_device else 1
         """The GPU is asked for the next chunk before a thread takes the last one out."""
-        wanted = self._nbytes // (_CHUNKS_FOR_A_LANE * _SMALLEST_CHUNK)
-        width = min(most_lanes, max(wanted, _FEWEST_LANES))
-        share = self._nbytes // (_CHUNKS_FOR_A_LANE * width)
-        self._size = min(max(share, _SMALLEST_CHUNK), _LARGEST_CHUNK) & -4096
+        self._size = _SMALL_CHUNK if self._nbytes < _LARGE_CHUNKS_FROM else _LARGE_CHUNK
+        width = min(most_lanes, self._nbytes // (2 * self._size))
         self._offsets = iter(range(0, self._nbytes, self._size))
         self.hands = [threading.Lock() for _ in range(width - 1)]
         """A thread holds one while it helps. One that comes late finds no chunk."""
