@@ -7,9 +7,8 @@ from contextlib import ExitStack
 from typing import Literal
 
 import cu
-from cu import _direct as direct
+from cu import _ready as ready
 from cu._deprecation import deprecated
-from cu._error import driver_error
 from cu._kinds import KINDS, UINT32
 from cu._uses import Uses
 from genlib.override import replaces
@@ -34,5 +33,4 @@ def launch_cooperative_kernel_multi_device(
             uses = Uses()
             uses.block(launch._block)
             queued.enter_context(uses.on(launch.stream, _NAME))
-        if status := getattr(direct, _NAME)(array, len(launches), flags):
-            raise driver_error(status, _NAME)
+        ready.checked(getattr(ready, _NAME), array, len(launches), flags)

@@ -11,10 +11,11 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
-from . import _direct as direct, _dlpack as dlpack
+from . import _dlpack as dlpack, _ready as ready
 from ._context import Context, shared_primary
 from ._life import Life
 from ._queue import LEGACY, Queue, queue_of
+from ._ready import word
 
 _MEMORY_TYPE, _DEVICE_ORDINAL, _RANGE_START = 2, 9, 11
 
@@ -242,7 +243,7 @@ def pointer_attribute(attribute: int, address: int) -> int | None:
     """None for memory that CUDA does not know."""
     # Bindings 13.2 and 13.3 answer 0 for every device ordinal.
     value = ctypes.c_uint64()
-    status = direct.cuPointerGetAttribute(ctypes.byref(value), attribute, address)
+    status = ready.cuPointerGetAttribute(ctypes.byref(value), attribute, word(address))
     return None if status else value.value
 
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 NATURAL_ALIGNMENT = 8
 C_TYPES: dict[str, Any] = {
-    "P": ctypes.c_void_p,
     "b": ctypes.c_int8,
     "B": ctypes.c_uint8,
     "h": ctypes.c_int16,

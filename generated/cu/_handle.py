@@ -9,16 +9,15 @@ from functools import partial
 from typing import Any, ClassVar, Generic, NoReturn, Self, TYPE_CHECKING, TypeVar
 from weakref import ref
 
-from . import _direct as direct, _driver as driver
+from . import _driver as driver, _ready as ready
 from ._context import Context, current_context, lock
-from ._error import driver_error
 from ._explain import call
 from ._handle_kind import HandleKind
 from ._kinds import ADDRESS, Integer
 from ._life import Life
 from ._loader import bindings
 from ._parts import note_part
-from ._prototypes import PROTOTYPES
+from ._prototypes import SYMBOLS
 from ._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -322,11 +321,11 @@ def lock_of(handle: object) -> threading.RLock:
     return handle._lock if isinstance(handle, Handle) else Handle._lock
 
 
-def _call_releaser(releaser: Any, *arguments: object) -> None:
-    if releaser not in PROTOTYPES:
+def _call_releaser(releaser: Any, *arguments: Any) -> None:
+    if releaser in SYMBOLS:
+        ready.checked(getattr(ready, releaser), *map(ready.word, arguments))
+    else:
         call(releaser, *arguments)
-    elif status := getattr(direct, releaser)(*arguments):
-        raise driver_error(status, releaser)
 
 
 def _close_if_alive(reference: ref[Handle]) -> None:

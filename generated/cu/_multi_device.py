@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Literal
 
-from . import _direct as direct
+from . import _ready as ready
 from ._deprecation import deprecated
 from ._enums import MultiDeviceLaunchFlags
-from ._error import driver_error
 from ._kinds import KINDS, UINT32
 from ._structs import LaunchParams
 from ._uses import Uses
@@ -32,5 +31,4 @@ def launch_cooperative_kernel_multi_device(
             uses = Uses()
             uses.block(launch._block)
             queued.enter_context(uses.on(launch.stream, _NAME))
-        if status := getattr(direct, _NAME)(array, len(launches), flags):
-            raise driver_error(status, _NAME)
+        ready.checked(getattr(ready, _NAME), array, len(launches), flags)

@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any, NamedTuple, TYPE_CHECKING
 
 from . import _driver as driver, _ready as ready
-from ._direct import entry_point
 from ._explain import call
 from ._ready import word
 
@@ -95,7 +94,7 @@ class Queue:
             return None
         status, number, graph = ctypes.c_int(), ctypes.c_uint64(), ctypes.c_void_p()
         outputs = map(ctypes.byref, (status, number, graph))
-        _capture_info()(self.value, *outputs, None, None, None)
+        _capture_info()(self.word, *outputs, None, None, None)
         if status.value != _CAPTURE_ACTIVE:
             return Capture(self.last_begun, 0)
         return Capture(number.value, graph.value or 0)
@@ -182,4 +181,4 @@ class relaxed:
 @cache
 def _capture_info() -> Any:
     # Some bindings crash in this function when the driver gives no edge data.
-    return entry_point("cuStreamGetCaptureInfo", "cuStreamGetCaptureInfo_v3", "P" * 7)
+    return ready.entry_point("cuStreamGetCaptureInfo", "cuStreamGetCaptureInfo_v3")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .. import naming
-from ..declarations import CType, Function, Shape
+from ..declarations import Function
 from ..model import Api, Wrapper
 from ..roles.base import Call, Phase
 from ..roles.inputs import HandleIn
@@ -206,29 +206,12 @@ def allocates(wrapper: Wrapper) -> bool:
 def prototypes_module(api: Api) -> Module:
     """The table of the functions that are called through ctypes."""
     direct = [wrapper for wrapper in api.wrappers.values() if wrapper.is_direct]
-    rows = "".join(
-        f'    "{w.c.name}": ("{w.c.symbol}", '
-        f'"{"".join(_letter(p.type) for p in w.c.parameters)}"),\n'
-        for w in direct
-    )
+    rows = "".join(f'    "{w.c.name}": "{w.c.symbol}",\n' for w in direct)
     free = ", ".join(quoted(w.c.name) for w in direct if not w.needs_init)
-    text = (
-        f"PROTOTYPES: dict[str, tuple[str, str]] = {{\n{rows}}}\n"
-        '"""By function: its symbol, and its parameters as letters of `struct`."""\n\n'
-        f"WITHOUT_INIT: list[str] = [{free}]"
-    )
-    doc = "The functions that the bindings cannot call safely."
-    chunk = Chunk(text, ("PROTOTYPES", "WITHOUT_INIT"))
+    text = f"SYMBOLS: dict[str, str] = {{\n{rows}}}\nWITHOUT_INIT: list[str] = [{free}]"
+    doc = "The functions that are called through ctypes, with their linker symbols."
+    chunk = Chunk(text, ("SYMBOLS", "WITHOUT_INIT"))
     return Module("_prototypes", doc, [chunk], is_public=False)
-
-
-def _letter(ctype: CType) -> str:
-    if ctype.shape is Shape.POINTER:
-        return "P"
-    if ctype.shape is Shape.REAL:
-        return "f" if ctype.size == 4 else "d"
-    letter = {1: "b", 2: "h", 8: "q"}.get(ctype.size, "i")
-    return letter if ctype.signed else letter.upper()
 
 
 def quoted(text: str) -> str:

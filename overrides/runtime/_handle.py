@@ -8,17 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, Self, TypeVar
 from weakref import ref
 
-from cu import _direct as direct
 from cu import _driver as driver
+from cu import _ready as ready
 from cu._context import Context, current_context, lock
-from cu._error import driver_error
 from cu._explain import call
 from cu._handle_kind import HandleKind
 from cu._kinds import ADDRESS, Integer
 from cu._life import Life
 from cu._loader import bindings
 from cu._parts import note_part
-from cu._prototypes import PROTOTYPES
+from cu._prototypes import SYMBOLS
 from cu._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -324,11 +323,11 @@ def lock_of(handle: object) -> threading.RLock:
     return handle._lock if isinstance(handle, Handle) else Handle._lock
 
 
-def _call_releaser(releaser: Any, *arguments: object) -> None:
-    if releaser not in PROTOTYPES:
+def _call_releaser(releaser: Any, *arguments: Any) -> None:
+    if releaser in SYMBOLS:
+        ready.checked(getattr(ready, releaser), *map(ready.word, arguments))
+    else:
         call(releaser, *arguments)
-    elif status := getattr(direct, releaser)(*arguments):
-        raise driver_error(status, releaser)
 
 
 def _close_if_alive(reference: ref[Handle]) -> None:

@@ -2,7 +2,6 @@
 
 import enum
 import re
-import struct
 import warnings
 
 import numpy as np
@@ -25,7 +24,7 @@ from abi.surface import (
     role_name,
 )
 from cu import _ready
-from cu._prototypes import PROTOTYPES
+from cu._prototypes import SYMBOLS
 from cu._release import settle
 from genlib.declarations import CType, Shape
 
@@ -74,17 +73,13 @@ def test_method_does_the_same_in_its_own_context(recorder, name):
     assert (arrival.context, recorder.stack) == (wanted, stack)
 
 
-def test_direct_call_has_the_widths_of_its_declaration():
-    """A count that the package fills in is too small to show this by arriving."""
-    assert PROTOTYPES
-    for name, (symbol, letters) in PROTOTYPES.items():
-        function = HEADER.functions[name]
-        assert symbol == function.symbol
-        widths = [parameter.type.size for parameter in function.parameters]
-        assert list(map(struct.calcsize, letters)) == widths, name
+def test_direct_call_has_the_symbol_of_its_declaration():
+    assert SYMBOLS
+    for name, symbol in SYMBOLS.items():
+        assert symbol == HEADER.functions[name].symbol
 
 
-@pytest.mark.parametrize("name", [n for n in AVAILABLE if n in PROTOTYPES])
+@pytest.mark.parametrize("name", [n for n in AVAILABLE if n in SYMBOLS])
 def test_only_a_32_bit_integer_is_left_to_ctypes_as_an_int(recorder, monkeypatch, name):
     """ctypes would cut a wider one short, or leave rubbish in its upper half."""
     case, function, seen = Case(name), getattr(_ready, name), []

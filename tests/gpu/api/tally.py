@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import cu
-from cu import _direct, _driver, _loader
+from cu import _driver, _loader, _ready
 
 FILE = os.environ.get("CU_TEST_TALLY", "")
 
@@ -33,6 +33,7 @@ def _watched(name, function):
             _note(name)
         return result
 
+    call.__name__ = name
     return call
 
 
@@ -41,11 +42,11 @@ def start():
     """Watches both roads to the driver. Arguments and results pass unchanged."""
     if not FILE:
         return
-    for namespace in map(vars, (_loader.bindings(), _driver, _direct)):
+    for namespace in map(vars, (_loader.bindings(), _driver, _ready)):
         for name in namespace.keys() & functions():
             namespace[name] = _watched(name, namespace[name])
-    find = _direct.entry_point
-    _direct.entry_point = lambda name, *rest: _watched(name, find(name, *rest))
+    find = _ready.entry_point
+    _ready.entry_point = lambda name, *rest: _watched(name, find(name, *rest))
 
 
 def report():
