@@ -43,7 +43,7 @@ def _beginning(
 
 def _lost(holder: Life) -> None:
     """The driver destroys the graph of a capture that failed, even one given to it."""
-    with cu.Graph._lock:
+    with lock:
         cu.Graph._disown(vars(holder)["graph"], holder)
         close_parts(holder)
 

@@ -9,9 +9,9 @@ from typing import Any, Self
 import cu
 from cu import _driver as driver
 from cu._api import graph as generated
+from cu._context import lock
 from cu._error import driver_error
 from cu._explain import explain
-from cu._handle import lock_of
 from cu._life import Life
 from cu._parts import close_parts, move_parts
 from genlib.override import replaces
@@ -60,7 +60,7 @@ def _forget(life: Life, values: list[int]) -> None:
 @replaces("cuGraphDestroyNode")
 def graph_destroy_node(node: cu.GraphNode) -> None:
     """Removes `node` from its graph, and closes every handle of it and of its insides."""
-    with lock_of(node):
+    with lock:
         life = cu.GraphNode._check(node, "node")._life
         values = [node._value, *_values_within(node)]
         generated.graph_destroy_node(node)
@@ -97,7 +97,7 @@ def _take_if_moved(params: cu.GraphNodeParams, child: cu.Graph, life: Life) -> N
 def _add(
     add: Any, graph: cu.Graph, nodes: Any, params: cu.GraphNodeParams, data: Any
 ) -> cu.GraphNode:
-    with lock_of(graph):
+    with lock:
         child = _child_in(params)
         _refuse_loop(graph, child)
         node: cu.GraphNode = add(graph, nodes, params, dependency_data=data)
@@ -110,7 +110,7 @@ def _add(
 
 
 def _set(set_params: Any, node: cu.GraphNode, params: cu.GraphNodeParams) -> None:
-    with lock_of(node):
+    with lock:
         child, life = _child_in(params), cu.GraphNode._check(node, "node")._life
         if child is None:
             set_params(node, params)
@@ -127,7 +127,7 @@ def graph_add_child_graph_node(
     graph: cu.Graph, dependencies: Sequence[cu.GraphNode], child_graph: cu.Graph
 ) -> cu.GraphNode:
     """Adds a node that runs a copy of `child_graph`."""
-    with lock_of(graph):
+    with lock:
         _refuse_loop(graph, child_graph)
         return generated.graph_add_child_graph_node(graph, dependencies, child_graph)
 

@@ -24,6 +24,8 @@ C_TYPES: dict[str, Any] = {
     "I": ctypes.c_uint32,
     "q": ctypes.c_int64,
     "Q": ctypes.c_uint64,
+    "l": ctypes.c_int64,
+    "L": ctypes.c_uint64,
     "f": ctypes.c_float,
     "d": ctypes.c_double,
 }

@@ -45,7 +45,7 @@ def _beginning(stream: Stream, function: str, graph: Graph | None) -> Iterator[N
 
 def _lost(holder: Life) -> None:
     """The driver destroys the graph of a capture that failed, even one given to it."""
-    with Graph._lock:
+    with lock:
         Graph._disown(vars(holder)["graph"], holder)
         close_parts(holder)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from . import _driver as driver
 from ._api import graph as generated
+from ._context import lock
 from ._enums import GraphNodeType
 from ._error import driver_error
 from ._explain import explain
-from ._handle import lock_of
 from ._handles import Graph, GraphExec, GraphNode, Stream
 from ._life import Life
 from ._parts import close_parts, move_parts
@@ -43,7 +43,7 @@ def _forget(life: Life, values: list[int]) -> None:
 
 def graph_destroy_node(node: GraphNode) -> None:
     """Removes `node` from its graph, and closes every handle of it and of its insides."""
-    with lock_of(node):
+    with lock:
         life = GraphNode._check(node, "node")._life
         values = [node._value, *_values_within(node)]
         generated.graph_destroy_node(node)
@@ -78,7 +78,7 @@ def _take_if_moved(params: GraphNodeParams, child: Graph, life: Life) -> None:
 def _add(
     add: Any, graph: Graph, nodes: Any, params: GraphNodeParams, data: Any
 ) -> GraphNode:
-    with lock_of(graph):
+    with lock:
         child = _child_in(params)
         _refuse_loop(graph, child)
         node: GraphNode = add(graph, nodes, params, dependency_data=data)
@@ -91,7 +91,7 @@ def _add(
 
 
 def _set(set_params: Any, node: GraphNode, params: GraphNodeParams) -> None:
-    with lock_of(node):
+    with lock:
         child, life = _child_in(params), GraphNode._check(node, "node")._life
         if child is None:
             set_params(node, params)
@@ -107,7 +107,7 @@ def graph_add_child_graph_node(
     graph: Graph, dependencies: Sequence[GraphNode], child_graph: Graph
 ) -> GraphNode:
     """Adds a node that runs a copy of `child_graph`."""
-    with lock_of(graph):
+    with lock:
         _refuse_loop(graph, child_graph)
         return generated.graph_add_child_graph_node(graph, dependencies, child_graph)
 

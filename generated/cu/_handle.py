@@ -146,7 +146,7 @@ class Handle:
     def _raw(cls, value: int) -> Any:
         """The bindings' object for `value`. Its class then takes this method's place."""
         base = getattr(bindings(), cls._c_name, None)
-        slots = {"__slots__": ("life",)} if base else {}
+        slots = {"__slots__": ("life", "number")} if base else {}
         raw_class = type(cls._c_name, (base or int,), slots)
         setattr(cls, "_raw", raw_class)  # noqa: B010
         return raw_class(value)
@@ -157,7 +157,7 @@ class Handle:
         # A call in progress holds this object, and through it the resource.
         raw = cls._raw(value)
         raw.life = self._life = life
-        self._value = value
+        raw.number = self._value = value
         setattr(self, cls._attribute, raw)
         context = life.context
         self._home = context and context.raw

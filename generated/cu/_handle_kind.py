@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, TYPE_CHECKING
 
 from ._block import Block, Condition, Referent, new_tuple
@@ -13,8 +12,6 @@ from ._kinds import Kind, packer
 if TYPE_CHECKING:
     from ._life import Life
 
-_life_of = attrgetter("life")
-
 
 class HandleKind(Kind):
     """A handle, or None for the null one."""
@@ -22,7 +19,7 @@ class HandleKind(Kind):
     def __init__(self, cls: Any) -> None:
         self._cls = cls
         self.size, self.ctype = cls._storage.size, cls._storage.ctype
-        self._raw_of, self._letter = attrgetter(cls._attribute), cls._storage.letter
+        self._letter = cls._storage.letter
         # A graph inside another can be destroyed while a struct still names it.
         self.is_deep = cls._is_copied
 
@@ -62,14 +59,12 @@ class HandleKind(Kind):
         self, block: Block, offset: int, items: tuple[Any, ...], name: str
     ) -> None:
         try:
-            lives = {self._raw_of(item).life for item in items}
-        except AttributeError:
+            data, lives = self._pack(items, name, None)
+        except (AttributeError, TypeError):
             return super().store_all(block, offset, items, name)
-        self._cls._storage.store_all(
-            block, offset, [item._value for item in items], name
-        )
+        block.data[offset : offset + len(data)] = data
         # One entry keeps them all. It matches no number, so each is lent anew if read.
-        block.referents[offset] = Referent(-1, None, tuple(lives))
+        block.referents[offset] = Referent(-1, None, tuple(set(lives)))
 
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
         if block.referents:
@@ -88,11 +83,12 @@ class HandleKind(Kind):
     def _pack(
         self, items: tuple[Any, ...], name: str, lives: list[Life] | None
     ) -> tuple[Any, Sequence[Any]]:
-        raws, numbers, raw_of = [], [], self._raw_of
+        kept, numbers, cls = [], [], self._cls
         for item in items:
-            # Only an open handle of this class has the bindings' object, which keeps it.
-            raws.append(raw_of(item))
+            if not isinstance(item, cls):
+                cls._refuse(item, name)
+            kept.append(item._life)
             numbers.append(item._value)
         if lives is not None:
-            lives += map(_life_of, raws)
-        return packer(self._letter, len(items))(*numbers), raws
+            lives += kept
+        return packer(self._letter, len(items))(*numbers), kept

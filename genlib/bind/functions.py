@@ -20,7 +20,7 @@ FUNCTION_KEYS = (
     *("queue", "holder", "false_on", "waits", "releases", "advice"),
 )
 # The names that the body of a generated function uses.
-_TAKEN = {"status", "uses", "source", "cause", "driver", "direct", "self", "result"}
+_TAKEN = {"status", "uses", "source", "cause", "driver", "lock", "self", "result"}
 _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
 _TAKEN |= {"characters", "int", "len", "min", "ready", "word", "wrapped"}
 

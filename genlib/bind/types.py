@@ -14,7 +14,10 @@ from ..tables import Entry
 AS_BYTES = "Map it to plain bytes"
 STATUS = "CUresult"
 _STANDARD = re.compile(r"(size|ptrdiff|u?int(ptr|\d+))_t|cuuint\d+_t")
-_TRAITS = ("lent", "plain", "unretained", "holds", "copied", "stream", "context")
+_TRAITS = (
+    *("lent", "plain", "unretained", "holds", "own_lock", "copied"),
+    *("stream", "context"),
+)
 _KEYS = ("as", "skip", "rename", "prefix", "prefixes", "flags", *_TRAITS)
 _MAPPINGS = ("int", "handle", "pointer", "enum", "bytes")
 HOST_POINTER = HandleClass(

@@ -94,8 +94,12 @@ def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
 def _locks(wrapper: Wrapper) -> list[str]:
     """The driver does not guard what holds other things, such as a graph, from threads."""
     handles = (role for role in wrapper.roles if isinstance(role, HandleIn))
-    holders = (role for role in handles if "holds" in role.handle.traits)
-    return [f"lock_of({role.name})" for role in holders if not wrapper.releases]
+    locks = (
+        f"lock_of({role.name})" if "own_lock" in role.handle.traits else "lock"
+        for role in handles
+        if "holds" in role.handle.traits and not wrapper.releases
+    )
+    return list(dict.fromkeys(locks))
 
 
 def _release(wrapper: Wrapper) -> Iterator[str]:

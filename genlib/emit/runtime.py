@@ -10,6 +10,7 @@ _NAMES = {
     "._attribute_values": "Row integer_or kind_for",
     "._block": "new_tuple",
     "._callbacks": "Callback Pointed",
+    "._context": "lock",
     "._counted": "Counted",
     "._deprecation": "deprecated warn_of warned",
     "._enum": "Enum Flag",

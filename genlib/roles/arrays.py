@@ -1,6 +1,5 @@
 """Arrays and buffers, with their counts."""
 
-import re
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -53,8 +52,7 @@ class ArrayIn(Role):
 
     def _are_items_used(self, call: Call) -> bool:
         """Otherwise their variable only keeps what the array refers to."""
-        said = " ".join(str(role.entry.values) for role in call.roles.values())
-        is_named = self.c_name in re.findall(r"\w+", said)
+        is_named = call.mentions(self.c_name)
         is_counted = self._phase is Phase.CONVERT
         return (
             is_named or is_counted or "sizes" in self.entry or "updated" in self.entry

@@ -84,6 +84,11 @@ class Call:
 
         return re.sub(r"(?<![.\w])[A-Za-z_]\w*", value, text)
 
+    def mentions(self, c_name: str) -> bool:
+        """Whether the table entry of any parameter names this one."""
+        said = " ".join(str(role.entry.values) for role in self.roles.values())
+        return c_name in re.findall(r"\w+", said)
+
     @property
     def source(self) -> "Role | None":
         """What keeps alive the handles that the function only lends."""

@@ -8,6 +8,8 @@ from ..declarations import Shape
 from ..report import Unsure
 from .base import Call, Phase, Role, Step
 
+_QUEUE_WORD = "uses.queue.word"
+
 
 class Value(Role):
     """A number, an enum or flags."""
@@ -59,16 +61,21 @@ class Value(Role):
             )
             check = f"{name} = {enum}._check({name}, {label})"
             yield Phase.CONVERT, f"if {name}.__class__ is not {enum}{is_zero}:\n    {check}"
-        if self.check and not call.is_bare:
+        if self.check and not self._is_checked_late(call):
             target = f"{name} = " * self._is_replaced(call)
             yield Phase.CONVERT, f"{target}{self.check}._check({name}, {label})"
 
     def late_check(self, call: Call) -> str | None:
-        return self.check if call.is_bare else None
+        return self.check if self._is_checked_late(call) else None
+
+    def _is_checked_late(self, call: Call) -> bool:
+        """Whether nothing is computed from it, so that the bindings may check it."""
+        return call.is_bare or not (call.is_direct or call.mentions(self.c_name))
 
     def _is_replaced(self, call: Call) -> bool:
         """Whether its variable is set to what its check returns."""
-        return not call.is_bare and (self._is_int or self.ctype.shape is Shape.REAL)
+        is_number = self._is_int or self.ctype.shape is Shape.REAL
+        return is_number and not self._is_checked_late(call)
 
     def passed(self, call: Call) -> str:
         # The bindings would cut a float short, and ctypes takes no NumPy integer.
@@ -135,23 +142,28 @@ class HandleIn(Role):
         self.life, self.has_soft_default = None, True
         self.takes(f"{self.handle.name} | None", "None")
 
+    def _is_queue(self, call: Call) -> bool:
+        return call.is_queued and self.has_soft_default
+
     def _is_noted(self, call: Call) -> bool:
         return call.is_tracked and self.is_resource and self is not call.holder
 
     def _is_held(self, call: Call) -> bool:
         """Whether a variable keeps it, since ctypes is only given its number."""
-        is_default = call.is_queued and self.has_soft_default
-        return call.is_direct and not is_default and "plain" not in self.handle.traits
+        is_plain = "plain" in self.handle.traits
+        return call.is_direct and not (is_plain or self._is_queue(call))
 
     def passed(self, call: Call) -> str:
-        if call.is_queued and self.has_soft_default:
-            raw = "uses.stream"
-        elif self._is_noted(call) or self._is_held(call):
+        if self._is_queue(call):
+            return _QUEUE_WORD if call.is_direct else "uses.stream"
+        number = ".number" * call.is_direct
+        if self._is_noted(call) or self._is_held(call):
             raw = f"raw_{self.name}"
-        else:
-            raw = f"{self.name}.{self.handle.attribute}"
-            return self.unless_none(f"int({raw})" if call.is_direct else raw)
-        return f"int({raw}{' or 0' * self.is_optional})" if call.is_direct else raw
+            return self.unless_none(raw + number) if number else raw
+        return self.unless_none(f"{self.name}.{self.handle.attribute}{number}")
+
+    def ready(self, passed: str) -> str:
+        return passed if passed == _QUEUE_WORD else super().ready(passed)
 
     def before(self, call: Call) -> Iterable[Step]:
         raw = f"{self.name}.{self.handle.attribute}"

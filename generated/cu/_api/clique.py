@@ -31,7 +31,7 @@ def device_get_fabric_cluster_uuid(device: Device) -> _structs.Uuid:
     """
     try:
         uuid = _structs.Uuid()
-        status = ready.cuDeviceGetFabricClusterUuid(uuid._data, int(device._device))
+        status = ready.cuDeviceGetFabricClusterUuid(uuid._data, device._device.number)
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetFabricClusterUuid", device=(device, Device)
@@ -73,7 +73,7 @@ def device_get_clique_info(device: Device) -> list[_structs.CliqueInfo]:
     try:
         clique_info = KINDS[_structs.CliqueInfo].cells(device_get_clique_count(device))
         count = UINT64.cell(len(clique_info))
-        status = ready.cuDeviceGetCliqueInfo(clique_info, count, int(device._device))
+        status = ready.cuDeviceGetCliqueInfo(clique_info, count, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetCliqueInfo", device=(device, Device)) from None
     if status:

@@ -79,7 +79,7 @@ def device_get_name(device: Device) -> str:
     """
     try:
         name = characters(256)
-        status = ready.cuDeviceGetName(name, 256, int(device._device))
+        status = ready.cuDeviceGetName(name, 256, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetName", device=(device, Device)) from None
     if status:
@@ -97,7 +97,7 @@ def device_get_uuid(device: Device) -> _structs.Uuid:
     """
     try:
         uuid = _structs.Uuid()
-        status = ready.cuDeviceGetUuid(uuid._data, int(device._device))
+        status = ready.cuDeviceGetUuid(uuid._data, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetUuid", device=(device, Device)) from None
     if status:
@@ -124,7 +124,7 @@ def device_get_luid(device: Device) -> DeviceGetLuidResult:
     try:
         luid = characters(8)
         device_node_mask = UINT32.cell()
-        status = ready.cuDeviceGetLuid(luid, device_node_mask, int(device._device))
+        status = ready.cuDeviceGetLuid(luid, device_node_mask, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetLuid", device=(device, Device)) from None
     if status:
@@ -219,7 +219,7 @@ def device_get_host_atomic_capabilities(
             len(operations_items)
         )
         status = ready.cuDeviceGetHostAtomicCapabilities(
-            capabilities, raw_operations, len(operations_items), int(device._device)
+            capabilities, raw_operations, len(operations_items), device._device.number
         )
     except Exception as cause:
         raise explain(

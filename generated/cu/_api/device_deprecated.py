@@ -37,7 +37,7 @@ def device_get_properties(device: Device) -> _structs.Devprop:
         warn_of("cuDeviceGetProperties")
     try:
         prop = _structs.Devprop()
-        status = ready.cuDeviceGetProperties(prop._data, int(device._device))
+        status = ready.cuDeviceGetProperties(prop._data, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetProperties", device=(device, Device)) from None
     if status:

@@ -250,26 +250,19 @@ def launch_kernel(
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
-        grid_dim_x = UINT32._check(grid_dim_x, "grid_dim_x")
-        grid_dim_y = UINT32._check(grid_dim_y, "grid_dim_y")
-        grid_dim_z = UINT32._check(grid_dim_z, "grid_dim_z")
-        block_dim_x = UINT32._check(block_dim_x, "block_dim_x")
-        block_dim_y = UINT32._check(block_dim_y, "block_dim_y")
-        block_dim_z = UINT32._check(block_dim_z, "block_dim_z")
-        shared_mem_bytes = UINT32._check(shared_mem_bytes, "shared_mem_bytes")
         kernel_params_table = arguments_for(
             function, kernel_params, "kernel_params", uses
         )
         with uses.on(stream, "cuLaunchKernel"):
             (status,) = driver.cuLaunchKernel(
                 raw_function,
-                grid_dim_x,
-                grid_dim_y,
-                grid_dim_z,
-                block_dim_x,
-                block_dim_y,
-                block_dim_z,
-                shared_mem_bytes,
+                as_int(grid_dim_x),
+                as_int(grid_dim_y),
+                as_int(grid_dim_z),
+                as_int(block_dim_x),
+                as_int(block_dim_y),
+                as_int(block_dim_z),
+                as_int(shared_mem_bytes),
                 uses.stream,
                 kernel_params_table.address,
                 0,
@@ -279,6 +272,13 @@ def launch_kernel(
             cause,
             "cuLaunchKernel",
             function=(function, Function),
+            grid_dim_x=(grid_dim_x, UINT32),
+            grid_dim_y=(grid_dim_y, UINT32),
+            grid_dim_z=(grid_dim_z, UINT32),
+            block_dim_x=(block_dim_x, UINT32),
+            block_dim_y=(block_dim_y, UINT32),
+            block_dim_z=(block_dim_z, UINT32),
+            shared_mem_bytes=(shared_mem_bytes, UINT32),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -311,7 +311,7 @@ def launch_kernel_ex(
         with uses.on(config.stream, "cuLaunchKernelEx"):
             status = ready.cuLaunchKernelEx(
                 raw_config,
-                word(int(raw_function)),
+                word(raw_function.number),
                 word(kernel_params_table.address),
                 None,
             )
@@ -351,26 +351,19 @@ def launch_cooperative_kernel(
     uses = Uses()
     try:
         raw_function = uses.handle(function._function)
-        grid_dim_x = UINT32._check(grid_dim_x, "grid_dim_x")
-        grid_dim_y = UINT32._check(grid_dim_y, "grid_dim_y")
-        grid_dim_z = UINT32._check(grid_dim_z, "grid_dim_z")
-        block_dim_x = UINT32._check(block_dim_x, "block_dim_x")
-        block_dim_y = UINT32._check(block_dim_y, "block_dim_y")
-        block_dim_z = UINT32._check(block_dim_z, "block_dim_z")
-        shared_mem_bytes = UINT32._check(shared_mem_bytes, "shared_mem_bytes")
         kernel_params_table = arguments_for(
             function, kernel_params, "kernel_params", uses
         )
         with uses.on(stream, "cuLaunchCooperativeKernel"):
             (status,) = driver.cuLaunchCooperativeKernel(
                 raw_function,
-                grid_dim_x,
-                grid_dim_y,
-                grid_dim_z,
-                block_dim_x,
-                block_dim_y,
-                block_dim_z,
-                shared_mem_bytes,
+                as_int(grid_dim_x),
+                as_int(grid_dim_y),
+                as_int(grid_dim_z),
+                as_int(block_dim_x),
+                as_int(block_dim_y),
+                as_int(block_dim_z),
+                as_int(shared_mem_bytes),
                 uses.stream,
                 kernel_params_table.address,
             )
@@ -379,6 +372,13 @@ def launch_cooperative_kernel(
             cause,
             "cuLaunchCooperativeKernel",
             function=(function, Function),
+            grid_dim_x=(grid_dim_x, UINT32),
+            grid_dim_y=(grid_dim_y, UINT32),
+            grid_dim_z=(grid_dim_z, UINT32),
+            block_dim_x=(block_dim_x, UINT32),
+            block_dim_y=(block_dim_y, UINT32),
+            block_dim_z=(block_dim_z, UINT32),
+            shared_mem_bytes=(shared_mem_bytes, UINT32),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -397,9 +397,7 @@ def launch_host_func(stream: Stream | None, callback: Callable[[], object]) -> N
     try:
         raw_callback = uses.callback(_structs.HOST_FN_CALLBACK, callback, "callback")
         with uses.on(stream, "cuLaunchHostFunc"):
-            status = ready.cuLaunchHostFunc(
-                word(int(uses.stream)), word(raw_callback), None
-            )
+            status = ready.cuLaunchHostFunc(uses.queue.word, word(raw_callback), None)
     except Exception as cause:
         raise explain(
             cause, "cuLaunchHostFunc", stream=(stream, OrNone(Stream))
@@ -427,7 +425,7 @@ def launch_host_func_v2(
         UINT32._check(sync_mode, "sync_mode")
         with uses.on(stream, "cuLaunchHostFunc_v2"):
             status = ready.cuLaunchHostFunc_v2(
-                word(int(uses.stream)), word(raw_callback), None, as_int(sync_mode)
+                uses.queue.word, word(raw_callback), None, as_int(sync_mode)
             )
     except Exception as cause:
         raise explain(

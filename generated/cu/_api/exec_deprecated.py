@@ -8,11 +8,11 @@ from operator import index as as_int
 from typing import Literal, TYPE_CHECKING
 
 from .. import _driver as driver, _ready as ready
+from .._context import lock
 from .._deprecation import deprecated, warn_of, warned
 from .._enums import MultiDeviceLaunchFlags, SharedConfig
 from .._error import driver_error
 from .._explain import OrNone, explain
-from .._handle import lock_of
 from .._handles import Function, Stream, TexRef
 from .._kinds import FLOAT, INT32, KINDS, UINT32
 from .._lazy import import_on_use
@@ -182,13 +182,14 @@ def param_setv(function: Function, offset: int, data: HostMemory) -> None:
         warn_of("cuParamSetv")
     uses = Uses()
     try:
-        offset = INT32._check(offset, "offset")
         data_span = uses.host(data, "data")
         (status,) = driver.cuParamSetv(
-            function._function, offset, data_span.address, data_span.size
+            function._function, as_int(offset), data_span.address, data_span.size
         )
     except Exception as cause:
-        raise explain(cause, "cuParamSetv", function=(function, Function)) from None
+        raise explain(
+            cause, "cuParamSetv", function=(function, Function), offset=(offset, INT32)
+        ) from None
     if status:
         raise driver_error(status, "cuParamSetv")
 
@@ -337,7 +338,7 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
     """
     if "cuParamSetTexRef" not in warned:
         warn_of("cuParamSetTexRef")
-    with lock_of(tex_ref):
+    with lock:
         uses = Uses()
         try:
             raw_function = uses.handle(function._function)

@@ -18,7 +18,6 @@ from .._handles import (
 )
 from .._kinds import KINDS
 from .._lazy import import_on_use
-from .._ready import word
 from .._struct import wrapped
 from .._uses import Uses
 
@@ -183,7 +182,7 @@ def signal_external_semaphores_async(
                 raw_ext_sem_array,
                 raw_params_array,
                 len(ext_sem_array_items),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(
@@ -219,7 +218,7 @@ def wait_external_semaphores_async(
                 raw_ext_sem_array,
                 raw_params_array,
                 len(ext_sem_array_items),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(

@@ -45,10 +45,7 @@ def fabric_cpy_batch_async(
         flags = UINT64._check(flags, "flags")
         with uses.on(stream, "cuFabricCpyBatchAsync"):
             status = ready.cuFabricCpyBatchAsync(
-                word(len(op_list_items)),
-                raw_op_list,
-                word(flags),
-                word(int(uses.stream)),
+                word(len(op_list_items)), raw_op_list, word(flags), uses.queue.word
             )
     except Exception as cause:
         raise explain(

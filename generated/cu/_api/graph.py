@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 from .. import _driver as driver, _ready as ready
 from .._attribute_values import kind_for
 from .._block import new_tuple
+from .._context import lock
 from .._enums import (
     ClusterSchedulingPolicy,
     ConditionalHandleFlags,
@@ -91,7 +92,7 @@ def graph_add_kernel_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -105,7 +106,7 @@ def graph_add_kernel_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddKernelNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_node_params,
@@ -126,13 +127,13 @@ def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             node_params = _structs.KernelNodeParams()
             status = ready.cuGraphKernelNodeGetParams(
-                word(int(raw_node)), node_params._data
+                word(raw_node.number), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -153,7 +154,7 @@ def graph_kernel_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -162,7 +163,7 @@ def graph_kernel_node_set_params(
             )
             source = node._life
             status = ready.cuGraphKernelNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -187,7 +188,7 @@ def graph_add_memcpy_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -202,11 +203,11 @@ def graph_add_memcpy_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddMemcpyNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_copy_params,
-                word(int(raw_ctx)),
+                word(raw_ctx.number),
             )
         except Exception as cause:
             raise explain(
@@ -226,13 +227,13 @@ def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             node_params = _structs.Memcpy3D()
             status = ready.cuGraphMemcpyNodeGetParams(
-                word(int(raw_node)), node_params._data
+                word(raw_node.number), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -253,7 +254,7 @@ def graph_memcpy_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -262,7 +263,7 @@ def graph_memcpy_node_set_params(
             )
             source = node._life
             status = ready.cuGraphMemcpyNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -288,7 +289,7 @@ def graph_add_memset_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -303,11 +304,11 @@ def graph_add_memset_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddMemsetNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_memset_params,
-                word(int(raw_ctx)),
+                word(raw_ctx.number),
             )
         except Exception as cause:
             raise explain(
@@ -327,13 +328,13 @@ def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             node_params = _structs.MemsetNodeParams()
             status = ready.cuGraphMemsetNodeGetParams(
-                word(int(raw_node)), node_params._data
+                word(raw_node.number), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -354,7 +355,7 @@ def graph_memset_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -363,7 +364,7 @@ def graph_memset_node_set_params(
             )
             source = node._life
             status = ready.cuGraphMemsetNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -388,7 +389,7 @@ def graph_add_host_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -402,7 +403,7 @@ def graph_add_host_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddHostNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_node_params,
@@ -423,13 +424,13 @@ def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             node_params = _structs.HostNodeParams()
             status = ready.cuGraphHostNodeGetParams(
-                word(int(raw_node)), node_params._data
+                word(raw_node.number), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -450,7 +451,7 @@ def graph_host_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -459,7 +460,7 @@ def graph_host_node_set_params(
             )
             source = node._life
             status = ready.cuGraphHostNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -480,7 +481,7 @@ def graph_add_child_graph_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph), lock_of(child_graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -492,10 +493,10 @@ def graph_add_child_graph_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddChildGraphNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
-                word(int(raw_child_graph)),
+                word(raw_child_graph.number),
             )
         except Exception as cause:
             raise explain(
@@ -517,7 +518,7 @@ def graph_child_graph_node_get_graph(node: GraphNode) -> Graph:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             source = node._life
             status, graph = driver.cuGraphChildGraphNodeGetGraph(node._graph_node)
@@ -540,7 +541,7 @@ def graph_add_empty_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_graph = graph._graph
             raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
@@ -550,7 +551,7 @@ def graph_add_empty_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddEmptyNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
             )
@@ -572,7 +573,7 @@ def graph_add_event_record_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -584,10 +585,10 @@ def graph_add_event_record_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddEventRecordNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
-                word(int(raw_event)),
+                word(raw_event.number),
             )
         except Exception as cause:
             raise explain(
@@ -610,7 +611,7 @@ def graph_event_record_node_get_event(node: GraphNode) -> Event:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             source = node._life
             status, event = driver.cuGraphEventRecordNodeGetEvent(node._graph_node)
@@ -630,7 +631,7 @@ def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_event = uses.handle(event._event)
@@ -661,7 +662,7 @@ def graph_add_event_wait_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -673,10 +674,10 @@ def graph_add_event_wait_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddEventWaitNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
-                word(int(raw_event)),
+                word(raw_event.number),
             )
         except Exception as cause:
             raise explain(
@@ -698,7 +699,7 @@ def graph_event_wait_node_get_event(node: GraphNode) -> Event:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             source = node._life
             status, event = driver.cuGraphEventWaitNodeGetEvent(node._graph_node)
@@ -718,7 +719,7 @@ def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_event = uses.handle(event._event)
@@ -750,7 +751,7 @@ def graph_add_external_semaphores_signal_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -764,7 +765,7 @@ def graph_add_external_semaphores_signal_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddExternalSemaphoresSignalNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_node_params,
@@ -791,13 +792,13 @@ def graph_external_semaphores_signal_node_get_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             params = _structs.ExtSemSignalNodeParams()
             status = ready.cuGraphExternalSemaphoresSignalNodeGetParams(
-                word(int(raw_node)), params._data
+                word(raw_node.number), params._data
             )
         except Exception as cause:
             raise explain(
@@ -820,7 +821,7 @@ def graph_external_semaphores_signal_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -829,7 +830,7 @@ def graph_external_semaphores_signal_node_set_params(
             )
             source = node._life
             status = ready.cuGraphExternalSemaphoresSignalNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -858,7 +859,7 @@ def graph_add_external_semaphores_wait_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -872,7 +873,7 @@ def graph_add_external_semaphores_wait_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddExternalSemaphoresWaitNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_node_params,
@@ -897,13 +898,13 @@ def graph_external_semaphores_wait_node_get_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             params = _structs.ExtSemWaitNodeParams()
             status = ready.cuGraphExternalSemaphoresWaitNodeGetParams(
-                word(int(raw_node)), params._data
+                word(raw_node.number), params._data
             )
         except Exception as cause:
             raise explain(
@@ -926,7 +927,7 @@ def graph_external_semaphores_wait_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -935,7 +936,7 @@ def graph_external_semaphores_wait_node_set_params(
             )
             source = node._life
             status = ready.cuGraphExternalSemaphoresWaitNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -964,7 +965,7 @@ def graph_add_batch_mem_op_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -978,7 +979,7 @@ def graph_add_batch_mem_op_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddBatchMemOpNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_node_params,
@@ -1003,13 +1004,13 @@ def graph_batch_mem_op_node_get_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             node_params = _structs.BatchMemOpNodeParams()
             status = ready.cuGraphBatchMemOpNodeGetParams(
-                word(int(raw_node)), node_params._data
+                word(raw_node.number), node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -1030,7 +1031,7 @@ def graph_batch_mem_op_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -1039,7 +1040,7 @@ def graph_batch_mem_op_node_set_params(
             )
             source = node._life
             status = ready.cuGraphBatchMemOpNodeSetParams(
-                word(int(raw_node)), raw_node_params
+                word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1060,7 +1061,7 @@ def graph_exec_batch_mem_op_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -1070,7 +1071,7 @@ def graph_exec_batch_mem_op_node_set_params(
             )
             source = graph_exec._life
             status = ready.cuGraphExecBatchMemOpNodeSetParams(
-                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
+                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1098,7 +1099,7 @@ def graph_add_mem_alloc_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -1112,7 +1113,7 @@ def graph_add_mem_alloc_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddMemAllocNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 raw_node_params,
@@ -1136,13 +1137,13 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> _structs.MemAllocNodePar
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             params = _structs.MemAllocNodeParams()
             status = ready.cuGraphMemAllocNodeGetParams(
-                word(int(raw_node)), params._data
+                word(raw_node.number), params._data
             )
         except Exception as cause:
             raise explain(
@@ -1164,7 +1165,7 @@ def graph_add_mem_free_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -1177,7 +1178,7 @@ def graph_add_mem_free_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddMemFreeNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 word(len(dependencies_items)),
                 word(ptr_span.address),
@@ -1200,7 +1201,7 @@ def graph_mem_free_node_get_params(node: GraphNode) -> DevicePtr:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             source = node._life
             status, dptr = driver.cuGraphMemFreeNodeGetParams(node._graph_node)
@@ -1244,7 +1245,7 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
         )
         value_cell = value_kind.cell()
         status = ready.cuDeviceGetGraphMemAttribute(
-            int(device._device), attribute, value_cell
+            device._device.number, attribute, value_cell
         )
     except Exception as cause:
         raise explain(
@@ -1274,7 +1275,7 @@ def device_set_graph_mem_attribute(
         )
         value_cell = value_kind.holding(value, "value")
         status = ready.cuDeviceSetGraphMemAttribute(
-            int(device._device), attribute, value_cell
+            device._device.number, attribute, value_cell
         )
     except Exception as cause:
         raise explain(
@@ -1291,7 +1292,7 @@ def graph_clone(original_graph: Graph) -> Graph:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(original_graph):
+    with lock:
         uses = Uses()
         try:
             raw_original_graph = uses.handle(original_graph._graph)
@@ -1317,7 +1318,7 @@ def graph_node_find_in_clone(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(original_node), lock_of(cloned_graph):
+    with lock:
         try:
             source = cloned_graph._life
             status, node = driver.cuGraphNodeFindInClone(
@@ -1342,7 +1343,7 @@ def graph_node_get_type(node: GraphNode) -> GraphNodeType:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             status, type = driver.cuGraphNodeGetType(node._graph_node)
         except Exception as cause:
@@ -1362,7 +1363,7 @@ def graph_node_get_containing_graph(node: GraphNode) -> Graph:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             source = node._life
             status, graph = driver.cuGraphNodeGetContainingGraph(node._graph_node)
@@ -1382,7 +1383,7 @@ def graph_node_get_local_id(node: GraphNode) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             status, node_id = driver.cuGraphNodeGetLocalId(node._graph_node)
         except Exception as cause:
@@ -1403,7 +1404,7 @@ def graph_node_get_tools_id(node: GraphNode) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             status, tools_node_id = driver.cuGraphNodeGetToolsId(node._graph_node)
         except Exception as cause:
@@ -1423,7 +1424,7 @@ def graph_get_id(graph: Graph) -> int:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             status, graph_id = driver.cuGraphGetId(graph._graph)
         except Exception as cause:
@@ -1462,16 +1463,16 @@ def graph_get_nodes(graph: Graph) -> list[GraphNode]:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_graph = graph._graph
             source = graph._life
             num_nodes = UINT64.cell()
-            if status := ready.cuGraphGetNodes(word(int(raw_graph)), None, num_nodes):
+            if status := ready.cuGraphGetNodes(word(raw_graph.number), None, num_nodes):
                 raise driver_error(status, "cuGraphGetNodes")
             nodes = KINDS[GraphNode].cells(num_nodes[0])
             status = ready.cuGraphGetNodes(
-                word(int(raw_graph)), nodes or None, num_nodes
+                word(raw_graph.number), nodes or None, num_nodes
             )
         except Exception as cause:
             raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
@@ -1488,18 +1489,18 @@ def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_graph = graph._graph
             source = graph._life
             num_root_nodes = UINT64.cell()
             if status := ready.cuGraphGetRootNodes(
-                word(int(raw_graph)), None, num_root_nodes
+                word(raw_graph.number), None, num_root_nodes
             ):
                 raise driver_error(status, "cuGraphGetRootNodes")
             root_nodes = KINDS[GraphNode].cells(num_root_nodes[0])
             status = ready.cuGraphGetRootNodes(
-                word(int(raw_graph)), root_nodes or None, num_root_nodes
+                word(raw_graph.number), root_nodes or None, num_root_nodes
             )
         except Exception as cause:
             raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
@@ -1525,20 +1526,20 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_graph = graph._graph
             source = graph._life
             num_edges = UINT64.cell()
             if status := ready.cuGraphGetEdges(
-                word(int(raw_graph)), None, None, None, num_edges
+                word(raw_graph.number), None, None, None, num_edges
             ):
                 raise driver_error(status, "cuGraphGetEdges")
             from_ = KINDS[GraphNode].cells(num_edges[0])
             to = KINDS[GraphNode].cells(num_edges[0])
             edge_data = KINDS[_structs.GraphEdgeData].cells(num_edges[0])
             status = ready.cuGraphGetEdges(
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 from_ or None,
                 to or None,
                 edge_data or None,
@@ -1574,19 +1575,19 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             num_dependencies = UINT64.cell()
             if status := ready.cuGraphNodeGetDependencies(
-                word(int(raw_node)), None, None, num_dependencies
+                word(raw_node.number), None, None, num_dependencies
             ):
                 raise driver_error(status, "cuGraphNodeGetDependencies")
             dependencies = KINDS[GraphNode].cells(num_dependencies[0])
             edge_data = KINDS[_structs.GraphEdgeData].cells(num_dependencies[0])
             status = ready.cuGraphNodeGetDependencies(
-                word(int(raw_node)),
+                word(raw_node.number),
                 dependencies or None,
                 edge_data or None,
                 num_dependencies,
@@ -1622,19 +1623,19 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             num_dependent_nodes = UINT64.cell()
             if status := ready.cuGraphNodeGetDependentNodes(
-                word(int(raw_node)), None, None, num_dependent_nodes
+                word(raw_node.number), None, None, num_dependent_nodes
             ):
                 raise driver_error(status, "cuGraphNodeGetDependentNodes")
             dependent_nodes = KINDS[GraphNode].cells(num_dependent_nodes[0])
             edge_data = KINDS[_structs.GraphEdgeData].cells(num_dependent_nodes[0])
             status = ready.cuGraphNodeGetDependentNodes(
-                word(int(raw_node)),
+                word(raw_node.number),
                 dependent_nodes or None,
                 edge_data or None,
                 num_dependent_nodes,
@@ -1671,7 +1672,7 @@ def graph_add_dependencies(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_graph = graph._graph
             raw_from_, from__items = KINDS[GraphNode].pack(from_, "from_")
@@ -1684,7 +1685,7 @@ def graph_add_dependencies(
                 )
             )
             status = ready.cuGraphAddDependencies(
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_from_,
                 raw_to,
                 raw_edge_data,
@@ -1711,7 +1712,7 @@ def graph_remove_dependencies(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_graph = graph._graph
             raw_from_, from__items = KINDS[GraphNode].pack(from_, "from_")
@@ -1724,7 +1725,7 @@ def graph_remove_dependencies(
                 )
             )
             status = ready.cuGraphRemoveDependencies(
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_from_,
                 raw_to,
                 raw_edge_data,
@@ -1745,7 +1746,7 @@ def graph_destroy_node(node: GraphNode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             (status,) = driver.cuGraphDestroyNode(node._graph_node)
         except Exception as cause:
@@ -1764,7 +1765,7 @@ def graph_instantiate(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = uses.handle(graph._graph)
@@ -1790,7 +1791,7 @@ def graph_instantiate_with_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = uses.handle(graph._graph)
@@ -1842,7 +1843,7 @@ def graph_exec_kernel_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -1852,7 +1853,7 @@ def graph_exec_kernel_node_set_params(
             )
             source = graph_exec._life
             status = ready.cuGraphExecKernelNodeSetParams(
-                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
+                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1876,7 +1877,7 @@ def graph_exec_memcpy_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -1887,10 +1888,10 @@ def graph_exec_memcpy_node_set_params(
             raw_ctx = uses.handle(ctx._ctx)
             source = graph_exec._life
             status = ready.cuGraphExecMemcpyNodeSetParams(
-                word(int(raw_graph_exec)),
-                word(int(raw_node)),
+                word(raw_graph_exec.number),
+                word(raw_node.number),
                 raw_copy_params,
-                word(int(raw_ctx)),
+                word(raw_ctx.number),
             )
         except Exception as cause:
             raise explain(
@@ -1918,7 +1919,7 @@ def graph_exec_memset_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -1929,10 +1930,10 @@ def graph_exec_memset_node_set_params(
             raw_ctx = uses.handle(ctx._ctx)
             source = graph_exec._life
             status = ready.cuGraphExecMemsetNodeSetParams(
-                word(int(raw_graph_exec)),
-                word(int(raw_node)),
+                word(raw_graph_exec.number),
+                word(raw_node.number),
                 raw_memset_params,
-                word(int(raw_ctx)),
+                word(raw_ctx.number),
             )
         except Exception as cause:
             raise explain(
@@ -1957,7 +1958,7 @@ def graph_exec_host_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -1967,7 +1968,7 @@ def graph_exec_host_node_set_params(
             )
             source = graph_exec._life
             status = ready.cuGraphExecHostNodeSetParams(
-                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
+                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1991,7 +1992,7 @@ def graph_exec_child_graph_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node), lock_of(child_graph):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_child_graph = uses.handle(child_graph._graph)
@@ -2022,7 +2023,7 @@ def graph_exec_event_record_node_set_event(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_event = uses.handle(event._event)
@@ -2053,7 +2054,7 @@ def graph_exec_event_wait_node_set_event(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_event = uses.handle(event._event)
@@ -2085,7 +2086,7 @@ def graph_exec_external_semaphores_signal_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -2095,7 +2096,7 @@ def graph_exec_external_semaphores_signal_node_set_params(
             )
             source = graph_exec._life
             status = ready.cuGraphExecExternalSemaphoresSignalNodeSetParams(
-                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
+                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2124,7 +2125,7 @@ def graph_exec_external_semaphores_wait_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -2134,7 +2135,7 @@ def graph_exec_external_semaphores_wait_node_set_params(
             )
             source = graph_exec._life
             status = ready.cuGraphExecExternalSemaphoresWaitNodeSetParams(
-                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
+                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2160,7 +2161,7 @@ def graph_node_set_enabled(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         try:
             (status,) = driver.cuGraphNodeSetEnabled(
                 graph_exec._graph_exec, node._graph_node, as_int(is_enabled)
@@ -2185,7 +2186,7 @@ def graph_node_get_enabled(graph_exec: GraphExec, node: GraphNode) -> bool:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         try:
             status, is_enabled = driver.cuGraphNodeGetEnabled(
                 graph_exec._graph_exec, node._graph_node
@@ -2279,7 +2280,7 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(graph):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -2287,7 +2288,7 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
             source = graph_exec._life
             result_info = _structs.GraphExecUpdateResultInfo()
             status = ready.cuGraphExecUpdate(
-                word(int(raw_graph_exec)), word(int(raw_graph)), result_info._data
+                word(raw_graph_exec.number), word(raw_graph.number), result_info._data
             )
         except Exception as cause:
             raise explain(
@@ -2310,7 +2311,7 @@ def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(dst), lock_of(src):
+    with lock:
         try:
             (status,) = driver.cuGraphKernelNodeCopyAttributes(
                 dst._graph_node, src._graph_node
@@ -2400,7 +2401,7 @@ def graph_kernel_node_get_attribute(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             if attribute.__class__ is not LaunchAttributeId:
@@ -2411,7 +2412,7 @@ def graph_kernel_node_get_attribute(
             )
             value_cell = value_kind.cell()
             status = ready.cuGraphKernelNodeGetAttribute(
-                word(int(raw_node)), attribute, value_cell
+                word(raw_node.number), attribute, value_cell
             )
         except Exception as cause:
             raise explain(
@@ -2516,7 +2517,7 @@ def graph_kernel_node_set_attribute(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -2528,7 +2529,7 @@ def graph_kernel_node_set_attribute(
             value_cell = value_kind.holding(value, "value", uses.lives)
             source = node._life
             status = ready.cuGraphKernelNodeSetAttribute(
-                word(int(raw_node)), attribute, value_cell
+                word(raw_node.number), attribute, value_cell
             )
         except Exception as cause:
             raise explain(
@@ -2551,7 +2552,7 @@ def graph_debug_dot_print(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             if flags.__class__ is not GraphDebugDotFlags and flags != 0:
                 flags = GraphDebugDotFlags._check(flags, "flags")
@@ -2622,7 +2623,7 @@ def graph_retain_user_object(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             if flags.__class__ is not UserObjectRetainFlags and flags != 0:
                 flags = UserObjectRetainFlags._check(flags, "flags")
@@ -2650,7 +2651,7 @@ def graph_release_user_object(graph: Graph, object: UserObject, count: int) -> N
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             (status,) = driver.cuGraphReleaseUserObject(
                 graph._graph, object._user_object, as_int(count)
@@ -2682,7 +2683,7 @@ def graph_add_node(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -2703,7 +2704,7 @@ def graph_add_node(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddNode(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 raw_dependency_data,
                 word(len(dependencies_items)),
@@ -2733,7 +2734,7 @@ def graph_add_node_v3(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_graph = graph._graph
@@ -2754,7 +2755,7 @@ def graph_add_node_v3(
             graph_node = UINT64.cell()
             status = ready.cuGraphAddNode_v3(
                 graph_node,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 raw_dependencies,
                 raw_dependency_data,
                 word(len(dependencies_items)),
@@ -2779,7 +2780,7 @@ def graph_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -2787,7 +2788,7 @@ def graph_node_set_params(
                 node_params, "node_params", uses.lives
             )
             source = node._life
-            status = ready.cuGraphNodeSetParams(word(int(raw_node)), raw_node_params)
+            status = ready.cuGraphNodeSetParams(word(raw_node.number), raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams", node=(node, GraphNode)
@@ -2807,7 +2808,7 @@ def graph_node_set_params_v2(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         uses = Uses()
         try:
             raw_node = node._graph_node
@@ -2815,7 +2816,9 @@ def graph_node_set_params_v2(
                 node_params, "node_params", uses.lives
             )
             source = node._life
-            status = ready.cuGraphNodeSetParams_v2(word(int(raw_node)), raw_node_params)
+            status = ready.cuGraphNodeSetParams_v2(
+                word(raw_node.number), raw_node_params
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams_v2", node=(node, GraphNode)
@@ -2833,12 +2836,14 @@ def graph_node_get_params(node: GraphNode) -> _structs.GraphNodeParams:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(node):
+    with lock:
         try:
             raw_node = node._graph_node
             source = node._life
             node_params = _structs.GraphNodeParams()
-            status = ready.cuGraphNodeGetParams(word(int(raw_node)), node_params._data)
+            status = ready.cuGraphNodeGetParams(
+                word(raw_node.number), node_params._data
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeGetParams", node=(node, GraphNode)
@@ -2858,7 +2863,7 @@ def graph_exec_node_set_params(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph_exec), lock_of(node):
+    with lock_of(graph_exec), lock:
         uses = Uses()
         try:
             raw_graph_exec = graph_exec._graph_exec
@@ -2868,7 +2873,7 @@ def graph_exec_node_set_params(
             )
             source = graph_exec._life
             status = ready.cuGraphExecNodeSetParams(
-                word(int(raw_graph_exec)), word(int(raw_node)), raw_node_params
+                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2896,7 +2901,7 @@ def graph_conditional_handle_create(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_ctx = uses.handle(ctx._ctx)

@@ -14,7 +14,6 @@ from .._error import driver_error
 from .._explain import OrNone, explain
 from .._handles import Array, DevicePtr, GraphicsResource, MipmappedArray, Stream
 from .._kinds import KINDS, UINT32
-from .._ready import word
 from .._uses import Uses
 
 
@@ -170,7 +169,7 @@ def graphics_map_resources(
         )
         with uses.on(stream, "cuGraphicsMapResources"):
             status = ready.cuGraphicsMapResources(
-                len(resources_items), raw_resources, word(int(uses.stream))
+                len(resources_items), raw_resources, uses.queue.word
             )
     except Exception as cause:
         raise explain(
@@ -198,7 +197,7 @@ def graphics_unmap_resources(
         )
         with uses.on(stream, "cuGraphicsUnmapResources"):
             status = ready.cuGraphicsUnmapResources(
-                len(resources_items), raw_resources, word(int(uses.stream))
+                len(resources_items), raw_resources, uses.queue.word
             )
     except Exception as cause:
         raise explain(

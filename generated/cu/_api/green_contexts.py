@@ -112,7 +112,9 @@ def device_get_dev_resource(
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
         resource = _structs.DevResource()
-        status = ready.cuDeviceGetDevResource(int(device._device), resource._data, type)
+        status = ready.cuDeviceGetDevResource(
+            device._device.number, resource._data, type
+        )
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetDevResource", device=(device, Device)
@@ -136,7 +138,7 @@ def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> _structs.DevResourc
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
         resource = _structs.DevResource()
-        status = ready.cuCtxGetDevResource(word(int(raw_ctx)), resource._data, type)
+        status = ready.cuCtxGetDevResource(word(raw_ctx.number), resource._data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetDevResource", ctx=(ctx, Ctx)) from None
     if status:
@@ -161,7 +163,7 @@ def green_ctx_get_dev_resource(
             type = DevResourceType._check(type, "type")
         resource = _structs.DevResource()
         status = ready.cuGreenCtxGetDevResource(
-            word(int(raw_ctx)), resource._data, type
+            word(raw_ctx.number), resource._data, type
         )
     except Exception as cause:
         raise explain(cause, "cuGreenCtxGetDevResource", ctx=(ctx, GreenCtx)) from None
@@ -429,7 +431,7 @@ def stream_get_dev_resource(
             type = DevResourceType._check(type, "type")
         resource = _structs.DevResource()
         status = ready.cuStreamGetDevResource(
-            word(int(raw_stream)), resource._data, type
+            word(raw_stream.number), resource._data, type
         )
     except Exception as cause:
         raise explain(

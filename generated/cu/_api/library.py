@@ -177,7 +177,7 @@ def library_enumerate_kernels(library: Library) -> list[Kernel]:
         source = library._life
         kernels = KINDS[Kernel].cells(library_get_kernel_count(library))
         status = ready.cuLibraryEnumerateKernels(
-            kernels, len(kernels), word(int(raw_library))
+            kernels, len(kernels), word(raw_library.number)
         )
     except Exception as cause:
         raise explain(

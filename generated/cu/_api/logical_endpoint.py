@@ -148,18 +148,25 @@ def logical_endpoint_bind_addr(
     """
     uses = Uses()
     try:
-        le_id = UINT32._check(le_id, "le_id")
-        offset = UINT64._check(offset, "offset")
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         size = UINT64._check(size, "size")
-        flags = UINT64._check(flags, "flags")
         ptr_span.require(size)
         (status,) = driver.cuLogicalEndpointBindAddr(
-            le_id, device._device, offset, ptr_span.address, size, flags
+            as_int(le_id),
+            device._device,
+            as_int(offset),
+            ptr_span.address,
+            size,
+            as_int(flags),
         )
     except Exception as cause:
         raise explain(
-            cause, "cuLogicalEndpointBindAddr", device=(device, Device)
+            cause,
+            "cuLogicalEndpointBindAddr",
+            le_id=(le_id, UINT32),
+            device=(device, Device),
+            offset=(offset, UINT64),
+            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuLogicalEndpointBindAddr")

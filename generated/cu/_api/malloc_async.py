@@ -165,7 +165,9 @@ def mem_pool_set_attribute(pool: MemoryPool, attribute: Any, value: Any) -> None
             _attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"
         )
         value_cell = value_kind.holding(value, "value")
-        status = ready.cuMemPoolSetAttribute(word(int(raw_pool)), attribute, value_cell)
+        status = ready.cuMemPoolSetAttribute(
+            word(raw_pool.number), attribute, value_cell
+        )
     except Exception as cause:
         raise explain(cause, "cuMemPoolSetAttribute", pool=(pool, MemoryPool)) from None
     if status:
@@ -226,7 +228,9 @@ def mem_pool_get_attribute(pool: MemoryPool, attribute: MemPoolAttribute) -> Any
             _attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"
         )
         value_cell = value_kind.cell()
-        status = ready.cuMemPoolGetAttribute(word(int(raw_pool)), attribute, value_cell)
+        status = ready.cuMemPoolGetAttribute(
+            word(raw_pool.number), attribute, value_cell
+        )
     except Exception as cause:
         raise explain(cause, "cuMemPoolGetAttribute", pool=(pool, MemoryPool)) from None
     if status:
@@ -248,7 +252,7 @@ def mem_pool_set_access(
         raw_pool = pool._memory_pool
         raw_map, map_items = KINDS[_structs.MemAccessDesc].pack(map, "map")
         status = ready.cuMemPoolSetAccess(
-            word(int(raw_pool)), raw_map, word(len(map_items))
+            word(raw_pool.number), raw_map, word(len(map_items))
         )
     except Exception as cause:
         raise explain(cause, "cuMemPoolSetAccess", pool=(pool, MemoryPool)) from None
@@ -377,7 +381,7 @@ def mem_set_mem_pool(
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
         raw_pool = pool._memory_pool
-        status = ready.cuMemSetMemPool(raw_location, type, word(int(raw_pool)))
+        status = ready.cuMemSetMemPool(raw_location, type, word(raw_pool.number))
     except Exception as cause:
         raise explain(cause, "cuMemSetMemPool", pool=(pool, MemoryPool)) from None
     if status:
@@ -455,7 +459,7 @@ def mem_pool_export_to_shareable_handle(
         )
         handle_cell = handle_kind.cell()
         status = ready.cuMemPoolExportToShareableHandle(
-            handle_cell, word(int(raw_pool)), handle_type, word(flags)
+            handle_cell, word(raw_pool.number), handle_type, word(flags)
         )
     except Exception as cause:
         raise explain(

@@ -247,11 +247,14 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
     uses = Uses()
     try:
         memory_span = uses.host(memory, "memory")
-        flags = UINT32._check(flags, "flags")
         source = memory_span.life
-        status, ptr = driver.cuMemHostGetDevicePointer(memory_span.address, flags)
+        status, ptr = driver.cuMemHostGetDevicePointer(
+            memory_span.address, as_int(flags)
+        )
     except Exception as cause:
-        raise explain(cause, "cuMemHostGetDevicePointer") from None
+        raise explain(
+            cause, "cuMemHostGetDevicePointer", flags=(flags, UINT32)
+        ) from None
     if status:
         raise driver_error(status, "cuMemHostGetDevicePointer")
     return DevicePtr._lend(ptr, source)._sized(memory_span.size)
@@ -322,7 +325,7 @@ def device_register_async_notification(
         raw_callback = uses.callback(_structs.ASYNC_CALLBACK, callback, "callback")
         handle = UINT64.cell()
         status = ready.cuDeviceRegisterAsyncNotification(
-            int(device._device), word(raw_callback), None, handle
+            device._device.number, word(raw_callback), None, handle
         )
     except Exception as cause:
         raise explain(
@@ -386,7 +389,7 @@ def device_get_pci_bus_id(device: Device) -> str:
     """
     try:
         pci_bus_id = characters(256)
-        status = ready.cuDeviceGetPCIBusId(pci_bus_id, 256, int(device._device))
+        status = ready.cuDeviceGetPCIBusId(pci_bus_id, 256, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetPCIBusId", device=(device, Device)) from None
     if status:
@@ -404,7 +407,7 @@ def ipc_get_event_handle(event: Event) -> _structs.IpcEventHandle:
     try:
         raw_event = event._event
         handle = _structs.IpcEventHandle()
-        status = ready.cuIpcGetEventHandle(handle._data, word(int(raw_event)))
+        status = ready.cuIpcGetEventHandle(handle._data, word(raw_event.number))
     except Exception as cause:
         raise explain(cause, "cuIpcGetEventHandle", event=(event, Event)) from None
     if status:
@@ -505,12 +508,11 @@ def mem_host_register(
         memory_span = uses.host(memory, "memory")
         if flags.__class__ is not HostRegisterFlags and flags != 0:
             flags = HostRegisterFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
         (status,) = driver.cuMemHostRegister(
             memory_span.address, memory_span.size, flags
         )
     except Exception as cause:
-        raise explain(cause, "cuMemHostRegister") from None
+        raise explain(cause, "cuMemHostRegister", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuMemHostRegister")
 
@@ -682,16 +684,20 @@ def memcpy_dtoa(
     uses = Uses()
     try:
         raw_dst_array = uses.handle(dst_array._array)
-        dst_offset = UINT64._check(dst_offset, "dst_offset")
         src_span = uses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpyDtoA"):
             (status,) = driver.cuMemcpyDtoA(
-                raw_dst_array, dst_offset, src_span.address, nbytes
+                raw_dst_array, as_int(dst_offset), src_span.address, nbytes
             )
     except Exception as cause:
-        raise explain(cause, "cuMemcpyDtoA", dst_array=(dst_array, Array)) from None
+        raise explain(
+            cause,
+            "cuMemcpyDtoA",
+            dst_array=(dst_array, Array),
+            dst_offset=(dst_offset, UINT64),
+        ) from None
     if status:
         raise driver_error(status, "cuMemcpyDtoA")
 
@@ -711,15 +717,19 @@ def memcpy_atod(
     try:
         dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
         raw_src_array = uses.handle(src_array._array)
-        src_offset = UINT64._check(src_offset, "src_offset")
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         with uses.on_legacy("cuMemcpyAtoD"):
             (status,) = driver.cuMemcpyAtoD(
-                dst_span.address, raw_src_array, src_offset, nbytes
+                dst_span.address, raw_src_array, as_int(src_offset), nbytes
             )
     except Exception as cause:
-        raise explain(cause, "cuMemcpyAtoD", src_array=(src_array, Array)) from None
+        raise explain(
+            cause,
+            "cuMemcpyAtoD",
+            src_array=(src_array, Array),
+            src_offset=(src_offset, UINT64),
+        ) from None
     if status:
         raise driver_error(status, "cuMemcpyAtoD")
 
@@ -738,16 +748,20 @@ def memcpy_htoa(
     uses = Uses()
     try:
         raw_dst_array = uses.handle(dst_array._array)
-        dst_offset = UINT64._check(dst_offset, "dst_offset")
         src_span = uses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
         with uses.on_legacy("cuMemcpyHtoA"):
             (status,) = driver.cuMemcpyHtoA(
-                raw_dst_array, dst_offset, src_span.address, nbytes
+                raw_dst_array, as_int(dst_offset), src_span.address, nbytes
             )
     except Exception as cause:
-        raise explain(cause, "cuMemcpyHtoA", dst_array=(dst_array, Array)) from None
+        raise explain(
+            cause,
+            "cuMemcpyHtoA",
+            dst_array=(dst_array, Array),
+            dst_offset=(dst_offset, UINT64),
+        ) from None
     if status:
         raise driver_error(status, "cuMemcpyHtoA")
 
@@ -767,15 +781,19 @@ def memcpy_atoh(
     try:
         dst_span = uses.host(dst, "dst", writes=True)
         raw_src_array = uses.handle(src_array._array)
-        src_offset = UINT64._check(src_offset, "src_offset")
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         with uses.on_legacy("cuMemcpyAtoH"):
             (status,) = driver.cuMemcpyAtoH(
-                dst_span.address, raw_src_array, src_offset, nbytes
+                dst_span.address, raw_src_array, as_int(src_offset), nbytes
             )
     except Exception as cause:
-        raise explain(cause, "cuMemcpyAtoH", src_array=(src_array, Array)) from None
+        raise explain(
+            cause,
+            "cuMemcpyAtoH",
+            src_array=(src_array, Array),
+            src_offset=(src_offset, UINT64),
+        ) from None
     if status:
         raise driver_error(status, "cuMemcpyAtoH")
 
@@ -920,7 +938,7 @@ def memcpy_async(
                 word(dst_span.address),
                 word(src_span.address),
                 word(nbytes),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(cause, "cuMemcpyAsync", stream=(stream, OrNone(Stream))) from None
@@ -1002,7 +1020,7 @@ def memcpy_htod_async(
                 word(dst_span.address),
                 word(src_span.address),
                 word(nbytes),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(
@@ -1038,7 +1056,7 @@ def memcpy_dtoh_async(
                 word(dst_span.address),
                 word(src_span.address),
                 word(nbytes),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(
@@ -1100,19 +1118,19 @@ def memcpy_htoa_async(
     uses = Uses()
     try:
         raw_dst_array = uses.handle(dst_array._array)
-        dst_offset = UINT64._check(dst_offset, "dst_offset")
         src_span = uses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
         with uses.on(stream, "cuMemcpyHtoAAsync"):
             (status,) = driver.cuMemcpyHtoAAsync(
-                raw_dst_array, dst_offset, src_span.address, nbytes, uses.stream
+                raw_dst_array, as_int(dst_offset), src_span.address, nbytes, uses.stream
             )
     except Exception as cause:
         raise explain(
             cause,
             "cuMemcpyHtoAAsync",
             dst_array=(dst_array, Array),
+            dst_offset=(dst_offset, UINT64),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -1138,18 +1156,18 @@ def memcpy_atoh_async(
     try:
         dst_span = uses.host(dst, "dst", writes=True)
         raw_src_array = uses.handle(src_array._array)
-        src_offset = UINT64._check(src_offset, "src_offset")
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         with uses.on(stream, "cuMemcpyAtoHAsync"):
             (status,) = driver.cuMemcpyAtoHAsync(
-                dst_span.address, raw_src_array, src_offset, nbytes, uses.stream
+                dst_span.address, raw_src_array, as_int(src_offset), nbytes, uses.stream
             )
     except Exception as cause:
         raise explain(
             cause,
             "cuMemcpyAtoHAsync",
             src_array=(src_array, Array),
+            src_offset=(src_offset, UINT64),
             stream=(stream, OrNone(Stream)),
         ) from None
     if status:
@@ -1168,7 +1186,7 @@ def memcpy_2d_async(copy: _structs.Memcpy2D, stream: Stream | None = None) -> No
     try:
         raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
         with uses.on(stream, "cuMemcpy2DAsync"):
-            status = ready.cuMemcpy2DAsync(raw_copy, word(int(uses.stream)))
+            status = ready.cuMemcpy2DAsync(raw_copy, uses.queue.word)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy2DAsync", stream=(stream, OrNone(Stream))
@@ -1189,7 +1207,7 @@ def memcpy_3d_async(copy: _structs.Memcpy3D, stream: Stream | None = None) -> No
     try:
         raw_copy = _structs.Memcpy3D._ready(copy, "copy", uses.lives)
         with uses.on(stream, "cuMemcpy3DAsync"):
-            status = ready.cuMemcpy3DAsync(raw_copy, word(int(uses.stream)))
+            status = ready.cuMemcpy3DAsync(raw_copy, uses.queue.word)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DAsync", stream=(stream, OrNone(Stream))
@@ -1213,7 +1231,7 @@ def memcpy_3d_peer_async(
     try:
         raw_copy = _structs.Memcpy3DPeer._ready(copy, "copy", uses.lives)
         with uses.on(stream, "cuMemcpy3DPeerAsync"):
-            status = ready.cuMemcpy3DPeerAsync(raw_copy, word(int(uses.stream)))
+            status = ready.cuMemcpy3DPeerAsync(raw_copy, uses.queue.word)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DPeerAsync", stream=(stream, OrNone(Stream))
@@ -1262,7 +1280,7 @@ def memcpy_batch_async(
                 raw_attrs,
                 raw_attrs_idxs,
                 word(len(attrs_items)),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(
@@ -1292,10 +1310,7 @@ def memcpy_3d_batch_async(
         flags = UINT64._check(flags, "flags")
         with uses.on(stream, "cuMemcpy3DBatchAsync"):
             status = ready.cuMemcpy3DBatchAsync(
-                word(len(op_list_items)),
-                raw_op_list,
-                word(flags),
-                word(int(uses.stream)),
+                word(len(op_list_items)), raw_op_list, word(flags), uses.queue.word
             )
     except Exception as cause:
         raise explain(
@@ -1334,7 +1349,7 @@ def memcpy_with_attributes_async(
                 word(src_span.address),
                 word(size),
                 raw_attributes,
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(
@@ -1360,7 +1375,7 @@ def memcpy_3d_with_attributes_async(
         flags = UINT64._check(flags, "flags")
         with uses.on(stream, "cuMemcpy3DWithAttributesAsync"):
             status = ready.cuMemcpy3DWithAttributesAsync(
-                raw_op, word(flags), word(int(uses.stream))
+                raw_op, word(flags), uses.queue.word
             )
     except Exception as cause:
         raise explain(
@@ -1381,13 +1396,12 @@ def memset_d8(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        value = UINT8._check(value, "value")
         count = dst_span.count(count, "count")
         dst_span.require(count)
         with uses.on_legacy("cuMemsetD8"):
-            (status,) = driver.cuMemsetD8(dst_span.address, value, count)
+            (status,) = driver.cuMemsetD8(dst_span.address, as_int(value), count)
     except Exception as cause:
-        raise explain(cause, "cuMemsetD8") from None
+        raise explain(cause, "cuMemsetD8", value=(value, UINT8)) from None
     if status:
         raise driver_error(status, "cuMemsetD8")
 
@@ -1403,13 +1417,12 @@ def memset_d16(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        value = UINT16._check(value, "value")
         count = dst_span.count(count, "count", 2)
         dst_span.require(count * 2)
         with uses.on_legacy("cuMemsetD16"):
-            (status,) = driver.cuMemsetD16(dst_span.address, value, count)
+            (status,) = driver.cuMemsetD16(dst_span.address, as_int(value), count)
     except Exception as cause:
-        raise explain(cause, "cuMemsetD16") from None
+        raise explain(cause, "cuMemsetD16", value=(value, UINT16)) from None
     if status:
         raise driver_error(status, "cuMemsetD16")
 
@@ -1425,13 +1438,12 @@ def memset_d32(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        value = UINT32._check(value, "value")
         count = dst_span.count(count, "count", 4)
         dst_span.require(count * 4)
         with uses.on_legacy("cuMemsetD32"):
-            (status,) = driver.cuMemsetD32(dst_span.address, value, count)
+            (status,) = driver.cuMemsetD32(dst_span.address, as_int(value), count)
     except Exception as cause:
-        raise explain(cause, "cuMemsetD32") from None
+        raise explain(cause, "cuMemsetD32", value=(value, UINT32)) from None
     if status:
         raise driver_error(status, "cuMemsetD32")
 
@@ -1451,16 +1463,15 @@ def memset_d2d8(
     try:
         dst_span = uses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
-        value = UINT8._check(value, "value")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width, height))
         with uses.on_legacy("cuMemsetD2D8"):
             (status,) = driver.cuMemsetD2D8(
-                dst_span.address, dst_pitch, value, width, height
+                dst_span.address, dst_pitch, as_int(value), width, height
             )
     except Exception as cause:
-        raise explain(cause, "cuMemsetD2D8") from None
+        raise explain(cause, "cuMemsetD2D8", value=(value, UINT8)) from None
     if status:
         raise driver_error(status, "cuMemsetD2D8")
 
@@ -1480,16 +1491,15 @@ def memset_d2d16(
     try:
         dst_span = uses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
-        value = UINT16._check(value, "value")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 2, height))
         with uses.on_legacy("cuMemsetD2D16"):
             (status,) = driver.cuMemsetD2D16(
-                dst_span.address, dst_pitch, value, width, height
+                dst_span.address, dst_pitch, as_int(value), width, height
             )
     except Exception as cause:
-        raise explain(cause, "cuMemsetD2D16") from None
+        raise explain(cause, "cuMemsetD2D16", value=(value, UINT16)) from None
     if status:
         raise driver_error(status, "cuMemsetD2D16")
 
@@ -1509,16 +1519,15 @@ def memset_d2d32(
     try:
         dst_span = uses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
-        value = UINT32._check(value, "value")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 4, height))
         with uses.on_legacy("cuMemsetD2D32"):
             (status,) = driver.cuMemsetD2D32(
-                dst_span.address, dst_pitch, value, width, height
+                dst_span.address, dst_pitch, as_int(value), width, height
             )
     except Exception as cause:
-        raise explain(cause, "cuMemsetD2D32") from None
+        raise explain(cause, "cuMemsetD2D32", value=(value, UINT32)) from None
     if status:
         raise driver_error(status, "cuMemsetD2D32")
 
@@ -1545,7 +1554,7 @@ def memset_d8_async(
         dst_span.require(count)
         with uses.on(stream, "cuMemsetD8Async"):
             status = ready.cuMemsetD8Async(
-                word(dst_span.address), value, word(count), word(int(uses.stream))
+                word(dst_span.address), value, word(count), uses.queue.word
             )
     except Exception as cause:
         raise explain(
@@ -1572,16 +1581,18 @@ def memset_d16_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        value = UINT16._check(value, "value")
         count = dst_span.count(count, "count", 2)
         dst_span.require(count * 2)
         with uses.on(stream, "cuMemsetD16Async"):
             (status,) = driver.cuMemsetD16Async(
-                dst_span.address, value, count, uses.stream
+                dst_span.address, as_int(value), count, uses.stream
             )
     except Exception as cause:
         raise explain(
-            cause, "cuMemsetD16Async", stream=(stream, OrNone(Stream))
+            cause,
+            "cuMemsetD16Async",
+            value=(value, UINT16),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD16Async")
@@ -1604,16 +1615,18 @@ def memset_d32_async(
     uses = Uses()
     try:
         dst_span = uses.device(dst, "dst", writes=True)
-        value = UINT32._check(value, "value")
         count = dst_span.count(count, "count", 4)
         dst_span.require(count * 4)
         with uses.on(stream, "cuMemsetD32Async"):
             (status,) = driver.cuMemsetD32Async(
-                dst_span.address, value, count, uses.stream
+                dst_span.address, as_int(value), count, uses.stream
             )
     except Exception as cause:
         raise explain(
-            cause, "cuMemsetD32Async", stream=(stream, OrNone(Stream))
+            cause,
+            "cuMemsetD32Async",
+            value=(value, UINT32),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD32Async")
@@ -1639,17 +1652,19 @@ def memset_d2d8_async(
     try:
         dst_span = uses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
-        value = UINT8._check(value, "value")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width, height))
         with uses.on(stream, "cuMemsetD2D8Async"):
             (status,) = driver.cuMemsetD2D8Async(
-                dst_span.address, dst_pitch, value, width, height, uses.stream
+                dst_span.address, dst_pitch, as_int(value), width, height, uses.stream
             )
     except Exception as cause:
         raise explain(
-            cause, "cuMemsetD2D8Async", stream=(stream, OrNone(Stream))
+            cause,
+            "cuMemsetD2D8Async",
+            value=(value, UINT8),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD2D8Async")
@@ -1675,17 +1690,19 @@ def memset_d2d16_async(
     try:
         dst_span = uses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
-        value = UINT16._check(value, "value")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 2, height))
         with uses.on(stream, "cuMemsetD2D16Async"):
             (status,) = driver.cuMemsetD2D16Async(
-                dst_span.address, dst_pitch, value, width, height, uses.stream
+                dst_span.address, dst_pitch, as_int(value), width, height, uses.stream
             )
     except Exception as cause:
         raise explain(
-            cause, "cuMemsetD2D16Async", stream=(stream, OrNone(Stream))
+            cause,
+            "cuMemsetD2D16Async",
+            value=(value, UINT16),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD2D16Async")
@@ -1711,17 +1728,19 @@ def memset_d2d32_async(
     try:
         dst_span = uses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
-        value = UINT32._check(value, "value")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 4, height))
         with uses.on(stream, "cuMemsetD2D32Async"):
             (status,) = driver.cuMemsetD2D32Async(
-                dst_span.address, dst_pitch, value, width, height, uses.stream
+                dst_span.address, dst_pitch, as_int(value), width, height, uses.stream
             )
     except Exception as cause:
         raise explain(
-            cause, "cuMemsetD2D32Async", stream=(stream, OrNone(Stream))
+            cause,
+            "cuMemsetD2D32Async",
+            value=(value, UINT32),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuMemsetD2D32Async")
@@ -1764,7 +1783,7 @@ def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
         raw_array = array._array
         array_descriptor = _structs.ArrayDescriptor()
         status = ready.cuArrayGetDescriptor(
-            array_descriptor._data, word(int(raw_array))
+            array_descriptor._data, word(raw_array.number)
         )
     except Exception as cause:
         raise explain(cause, "cuArrayGetDescriptor", array=(array, Array)) from None
@@ -1785,7 +1804,7 @@ def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
         raw_array = array._array
         sparse_properties = _structs.ArraySparseProperties()
         status = ready.cuArrayGetSparseProperties(
-            sparse_properties._data, word(int(raw_array))
+            sparse_properties._data, word(raw_array.number)
         )
     except Exception as cause:
         raise explain(
@@ -1810,7 +1829,7 @@ def mipmapped_array_get_sparse_properties(
         raw_mipmap = mipmap._mipmapped_array
         sparse_properties = _structs.ArraySparseProperties()
         status = ready.cuMipmappedArrayGetSparseProperties(
-            sparse_properties._data, word(int(raw_mipmap))
+            sparse_properties._data, word(raw_mipmap.number)
         )
     except Exception as cause:
         raise explain(
@@ -1837,7 +1856,7 @@ def array_get_memory_requirements(
         raw_array = array._array
         memory_requirements = _structs.ArrayMemoryRequirements()
         status = ready.cuArrayGetMemoryRequirements(
-            memory_requirements._data, word(int(raw_array)), int(device._device)
+            memory_requirements._data, word(raw_array.number), device._device.number
         )
     except Exception as cause:
         raise explain(
@@ -1865,7 +1884,7 @@ def mipmapped_array_get_memory_requirements(
         raw_mipmap = mipmap._mipmapped_array
         memory_requirements = _structs.ArrayMemoryRequirements()
         status = ready.cuMipmappedArrayGetMemoryRequirements(
-            memory_requirements._data, word(int(raw_mipmap)), int(device._device)
+            memory_requirements._data, word(raw_mipmap.number), device._device.number
         )
     except Exception as cause:
         raise explain(
@@ -1951,7 +1970,7 @@ def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
         raw_array = array._array
         array_descriptor = _structs.Array3DDescriptor()
         status = ready.cuArray3DGetDescriptor(
-            array_descriptor._data, word(int(raw_array))
+            array_descriptor._data, word(raw_array.number)
         )
     except Exception as cause:
         raise explain(cause, "cuArray3DGetDescriptor", array=(array, Array)) from None
@@ -2090,7 +2109,7 @@ def mem_batch_decompress_async(
                 word(len(params_array_items)),
                 flags,
                 error_index,
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import index as as_int
 from typing import Literal, TYPE_CHECKING
 
 from .. import _driver as driver, _ready as ready
@@ -13,7 +14,6 @@ from .._explain import OrNone, explain
 from .._handles import Stream
 from .._kinds import KINDS, UINT32, UINT64
 from .._lazy import import_on_use
-from .._ready import word
 from .._spans import DeviceMemory
 from .._uses import Uses
 
@@ -42,18 +42,20 @@ def stream_wait_value32(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr")
-        value = UINT32._check(value, "value")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
         addr_span.require(4)
         with uses.on(stream, "cuStreamWaitValue32"):
             (status,) = driver.cuStreamWaitValue32(
-                uses.stream, addr_span.address, value, flags
+                uses.stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
-            cause, "cuStreamWaitValue32", stream=(stream, OrNone(Stream))
+            cause,
+            "cuStreamWaitValue32",
+            stream=(stream, OrNone(Stream)),
+            value=(value, UINT32),
+            flags=(flags, UINT32),
         ) from None
     if status:
         raise driver_error(
@@ -79,18 +81,20 @@ def stream_wait_value64(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr")
-        value = UINT64._check(value, "value")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
         addr_span.require(8)
         with uses.on(stream, "cuStreamWaitValue64"):
             (status,) = driver.cuStreamWaitValue64(
-                uses.stream, addr_span.address, value, flags
+                uses.stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
-            cause, "cuStreamWaitValue64", stream=(stream, OrNone(Stream))
+            cause,
+            "cuStreamWaitValue64",
+            stream=(stream, OrNone(Stream)),
+            value=(value, UINT64),
+            flags=(flags, UINT32),
         ) from None
     if status:
         raise driver_error(
@@ -116,18 +120,20 @@ def stream_write_value32(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr", writes=True)
-        value = UINT32._check(value, "value")
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
         addr_span.require(4)
         with uses.on(stream, "cuStreamWriteValue32"):
             (status,) = driver.cuStreamWriteValue32(
-                uses.stream, addr_span.address, value, flags
+                uses.stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
-            cause, "cuStreamWriteValue32", stream=(stream, OrNone(Stream))
+            cause,
+            "cuStreamWriteValue32",
+            stream=(stream, OrNone(Stream)),
+            value=(value, UINT32),
+            flags=(flags, UINT32),
         ) from None
     if status:
         raise driver_error(
@@ -153,18 +159,20 @@ def stream_write_value64(
     uses = Uses()
     try:
         addr_span = uses.device(addr, "addr", writes=True)
-        value = UINT64._check(value, "value")
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
         addr_span.require(8)
         with uses.on(stream, "cuStreamWriteValue64"):
             (status,) = driver.cuStreamWriteValue64(
-                uses.stream, addr_span.address, value, flags
+                uses.stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
-            cause, "cuStreamWriteValue64", stream=(stream, OrNone(Stream))
+            cause,
+            "cuStreamWriteValue64",
+            stream=(stream, OrNone(Stream)),
+            value=(value, UINT64),
+            flags=(flags, UINT32),
         ) from None
     if status:
         raise driver_error(
@@ -194,7 +202,7 @@ def stream_batch_mem_op(
         flags = UINT32._check(flags, "flags")
         with uses.on(stream, "cuStreamBatchMemOp"):
             status = ready.cuStreamBatchMemOp(
-                word(int(uses.stream)), len(param_array_items), raw_param_array, flags
+                uses.queue.word, len(param_array_items), raw_param_array, flags
             )
     except Exception as cause:
         raise explain(

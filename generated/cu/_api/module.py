@@ -210,7 +210,7 @@ def module_enumerate_functions(module: Module) -> list[Function]:
         source = module._life
         functions = KINDS[Function].cells(module_get_function_count(module))
         status = ready.cuModuleEnumerateFunctions(
-            functions, len(functions), word(int(raw_module))
+            functions, len(functions), word(raw_module.number)
         )
     except Exception as cause:
         raise explain(
@@ -303,7 +303,7 @@ def link_add_data(
         options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
         status = ready.cuLinkAddData(
-            word(int(raw_state)),
+            word(raw_state.number),
             type,
             word(data_span.address),
             word(data_span.size),
@@ -341,7 +341,7 @@ def link_add_file(
         options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
         status = ready.cuLinkAddFile(
-            word(int(raw_state)),
+            word(raw_state.number),
             type,
             TEXT._check(path, "path"),
             options_arrays.length,
@@ -364,7 +364,7 @@ def link_complete(state: LinkState) -> bytes:
     try:
         raw_state = state._link_state
         cubin, cubin_size = ADDRESS.cell(), UINT64.cell()
-        status = ready.cuLinkComplete(word(int(raw_state)), cubin, cubin_size)
+        status = ready.cuLinkComplete(word(raw_state.number), cubin, cubin_size)
     except Exception as cause:
         raise explain(cause, "cuLinkComplete", state=(state, LinkState)) from None
     if status:

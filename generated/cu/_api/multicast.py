@@ -179,23 +179,23 @@ def multicast_bind_addr(
     """
     uses = Uses()
     try:
-        mc_offset = UINT64._check(mc_offset, "mc_offset")
         memptr_span = uses.device(memptr, "memptr", anywhere=True)
         size = UINT64._check(size, "size")
-        flags = UINT64._check(flags, "flags")
         memptr_span.require(size)
         (status,) = driver.cuMulticastBindAddr(
             mc_handle._mem_generic_allocation_handle,
-            mc_offset,
+            as_int(mc_offset),
             memptr_span.address,
             size,
-            flags,
+            as_int(flags),
         )
     except Exception as cause:
         raise explain(
             cause,
             "cuMulticastBindAddr",
             mc_handle=(mc_handle, MemGenericAllocationHandle),
+            mc_offset=(mc_offset, UINT64),
+            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuMulticastBindAddr")
@@ -221,18 +221,16 @@ def multicast_bind_addr_v2(
     """
     uses = Uses()
     try:
-        mc_offset = UINT64._check(mc_offset, "mc_offset")
         memptr_span = uses.device(memptr, "memptr", anywhere=True)
         size = UINT64._check(size, "size")
-        flags = UINT64._check(flags, "flags")
         memptr_span.require(size)
         (status,) = driver.cuMulticastBindAddr_v2(
             mc_handle._mem_generic_allocation_handle,
             device._device,
-            mc_offset,
+            as_int(mc_offset),
             memptr_span.address,
             size,
-            flags,
+            as_int(flags),
         )
     except Exception as cause:
         raise explain(
@@ -240,6 +238,8 @@ def multicast_bind_addr_v2(
             "cuMulticastBindAddr_v2",
             mc_handle=(mc_handle, MemGenericAllocationHandle),
             device=(device, Device),
+            mc_offset=(mc_offset, UINT64),
+            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuMulticastBindAddr_v2")

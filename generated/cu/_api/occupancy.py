@@ -137,7 +137,7 @@ def occupancy_max_potential_block_size(
         status = ready.cuOccupancyMaxPotentialBlockSize(
             min_grid_size,
             block_size,
-            word(int(raw_function)),
+            word(raw_function.number),
             word(raw_block_size_to_dynamic_smem_size),
             word(dynamic_smem_size),
             block_size_limit,
@@ -198,7 +198,7 @@ def occupancy_max_potential_block_size_with_flags(
         status = ready.cuOccupancyMaxPotentialBlockSizeWithFlags(
             min_grid_size,
             block_size,
-            word(int(raw_function)),
+            word(raw_function.number),
             word(raw_block_size_to_dynamic_smem_size),
             word(dynamic_smem_size),
             block_size_limit,

@@ -128,8 +128,8 @@ def device_get_p2p_atomic_capabilities(
             capabilities,
             raw_operations,
             len(operations_items),
-            int(src._device),
-            int(dst._device),
+            src._device.number,
+            dst._device.number,
         )
     except Exception as cause:
         raise explain(

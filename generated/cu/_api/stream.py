@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 from .. import _driver as driver, _ready as ready
 from .._attribute_values import kind_for
 from .._block import new_tuple
+from .._context import lock
 from .._enums import (
     ClusterSchedulingPolicy,
     EventWaitFlags,
@@ -28,7 +29,6 @@ from .._enums import (
 )
 from .._error import driver_error
 from .._explain import OrNone, explain, newer_value
-from .._handle import lock_of
 from .._handles import Ctx, Device, Event, Graph, GraphNode, GreenCtx, Stream
 from .._kinds import ADDRESS, INT32, KINDS, UINT32, UINT64
 from .._lazy import import_on_use
@@ -111,7 +111,7 @@ def stream_begin_capture_to_cig(
     try:
         raw_stream = stream._stream
         raw_params = _structs.StreamCigCaptureParams._ready(params, "params")
-        status = ready.cuStreamBeginCaptureToCig(word(int(raw_stream)), raw_params)
+        status = ready.cuStreamBeginCaptureToCig(word(raw_stream.number), raw_params)
     except Exception as cause:
         raise explain(
             cause, "cuStreamBeginCaptureToCig", stream=(stream, Stream)
@@ -302,7 +302,7 @@ def stream_add_callback(
         flags = UINT32._check(flags, "flags")
         with uses.on(stream, "cuStreamAddCallback"):
             status = ready.cuStreamAddCallback(
-                word(int(uses.stream)), word(raw_callback), None, flags
+                uses.queue.word, word(raw_callback), None, flags
             )
     except Exception as cause:
         raise explain(
@@ -353,7 +353,7 @@ def stream_begin_recapture_to_graph(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    with lock_of(graph):
+    with lock:
         uses = Uses()
         try:
             raw_stream = stream._stream
@@ -369,9 +369,9 @@ def stream_begin_recapture_to_graph(
             )
             source = graph._life
             status = ready.cuStreamBeginRecaptureToGraph(
-                word(int(raw_stream)),
+                word(raw_stream.number),
                 mode,
-                word(int(raw_graph)),
+                word(raw_graph.number),
                 word(raw_callback),
                 None,
             )
@@ -403,7 +403,7 @@ def stream_begin_capture_to_graph(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    with lock_of(graph):
+    with lock:
         try:
             raw_stream = stream._stream
             raw_graph = graph._graph
@@ -420,8 +420,8 @@ def stream_begin_capture_to_graph(
                 )
             )
             status = ready.cuStreamBeginCaptureToGraph(
-                word(int(raw_stream)),
-                word(int(raw_graph)),
+                word(raw_stream.number),
+                word(raw_graph.number),
                 raw_dependencies,
                 raw_dependency_data,
                 word(len(dependencies_items)),
@@ -525,7 +525,7 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
         dependencies = ADDRESS.cell()
         edge_data = ADDRESS.cell()
         status = ready.cuStreamGetCaptureInfo(
-            word(int(raw_stream)),
+            word(raw_stream.number),
             capture_status,
             id,
             graph,
@@ -581,7 +581,7 @@ def stream_update_capture_dependencies(
             )
         )
         status = ready.cuStreamUpdateCaptureDependencies(
-            word(int(raw_stream)),
+            word(raw_stream.number),
             raw_dependencies,
             raw_dependency_data,
             word(len(dependencies_items)),
@@ -615,7 +615,6 @@ def stream_attach_mem_async(
         length = UINT64._check(length, "length")
         if flags.__class__ is not MemAttachFlags and flags != 0:
             flags = MemAttachFlags._check(flags, "flags")
-        UINT32._check(flags, "flags")
         ptr_span.require(length)
         with uses.on(stream, "cuStreamAttachMemAsync"):
             (status,) = driver.cuStreamAttachMemAsync(
@@ -623,7 +622,10 @@ def stream_attach_mem_async(
             )
     except Exception as cause:
         raise explain(
-            cause, "cuStreamAttachMemAsync", stream=(stream, OrNone(Stream))
+            cause,
+            "cuStreamAttachMemAsync",
+            stream=(stream, OrNone(Stream)),
+            flags=(flags, UINT32),
         ) from None
     if status:
         raise driver_error(status, "cuStreamAttachMemAsync")
@@ -658,7 +660,7 @@ def stream_synchronize(stream: Stream) -> None:
     """
     try:
         raw_stream = stream._stream
-        status = ready.cuStreamSynchronize(word(int(raw_stream)))
+        status = ready.cuStreamSynchronize(word(raw_stream.number))
     except Exception as cause:
         raise explain(cause, "cuStreamSynchronize", stream=(stream, Stream)) from None
     if status:
@@ -775,7 +777,7 @@ def stream_get_attribute(stream: Stream, attribute: LaunchAttributeId) -> Any:
         )
         value_cell = value_kind.cell()
         status = ready.cuStreamGetAttribute(
-            word(int(raw_stream)), attribute, value_cell
+            word(raw_stream.number), attribute, value_cell
         )
     except Exception as cause:
         raise explain(cause, "cuStreamGetAttribute", stream=(stream, Stream)) from None
@@ -885,9 +887,7 @@ def stream_set_attribute(stream: Stream | None, attribute: Any, value: Any) -> N
         )
         value_cell = value_kind.holding(value, "value", uses.lives)
         with uses.on(stream, "cuStreamSetAttribute"):
-            status = ready.cuStreamSetAttribute(
-                word(int(uses.stream)), attribute, value_cell
-            )
+            status = ready.cuStreamSetAttribute(uses.queue.word, attribute, value_cell)
     except Exception as cause:
         raise explain(
             cause, "cuStreamSetAttribute", stream=(stream, OrNone(Stream))

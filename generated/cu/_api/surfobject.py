@@ -71,7 +71,7 @@ def surf_object_get_resource_desc(surf_object: SurfObject) -> _structs.ResourceD
         source = surf_object._life
         res_desc = _structs.ResourceDesc()
         status = ready.cuSurfObjectGetResourceDesc(
-            res_desc._data, word(int(raw_surf_object))
+            res_desc._data, word(raw_surf_object.number)
         )
     except Exception as cause:
         raise explain(

@@ -6,10 +6,10 @@ from __future__ import annotations
 from operator import index as as_int
 
 from .. import _driver as driver
+from .._context import lock
 from .._deprecation import deprecated, warn_of, warned
 from .._error import driver_error
 from .._explain import explain
-from .._handle import lock_of
 from .._handles import Array, SurfRef
 from .._kinds import UINT32
 from .._uses import Uses
@@ -29,7 +29,7 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
     """
     if "cuSurfRefSetArray" not in warned:
         warn_of("cuSurfRefSetArray")
-    with lock_of(surf_ref):
+    with lock:
         uses = Uses()
         try:
             raw_array = uses.handle(array._array)
@@ -63,7 +63,7 @@ def surf_ref_get_array(surf_ref: SurfRef) -> Array:
     """
     if "cuSurfRefGetArray" not in warned:
         warn_of("cuSurfRefGetArray")
-    with lock_of(surf_ref):
+    with lock:
         try:
             source = surf_ref._life
             status, array = driver.cuSurfRefGetArray(surf_ref._surf_ref)

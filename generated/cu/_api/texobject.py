@@ -89,7 +89,7 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> _structs.ResourceDesc
         source = tex_object._life
         res_desc = _structs.ResourceDesc()
         status = ready.cuTexObjectGetResourceDesc(
-            res_desc._data, word(int(raw_tex_object))
+            res_desc._data, word(raw_tex_object.number)
         )
     except Exception as cause:
         raise explain(
@@ -113,7 +113,7 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> _structs.TextureDesc:
         raw_tex_object = tex_object._tex_object
         tex_desc = _structs.TextureDesc()
         status = ready.cuTexObjectGetTextureDesc(
-            tex_desc._data, word(int(raw_tex_object))
+            tex_desc._data, word(raw_tex_object.number)
         )
     except Exception as cause:
         raise explain(
@@ -139,7 +139,7 @@ def tex_object_get_resource_view_desc(
         raw_tex_object = tex_object._tex_object
         res_view_desc = _structs.ResourceViewDesc()
         status = ready.cuTexObjectGetResourceViewDesc(
-            res_view_desc._data, word(int(raw_tex_object))
+            res_view_desc._data, word(raw_tex_object.number)
         )
     except Exception as cause:
         raise explain(

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TYPE_CHECKING
 
 from .. import _driver as driver, _ready as ready
 from .._block import new_tuple
+from .._context import lock
 from .._deprecation import deprecated, warn_of, warned
 from .._enums import (
     AddressMode,
@@ -19,7 +20,6 @@ from .._enums import (
 )
 from .._error import driver_error
 from .._explain import explain, newer_value
-from .._handle import lock_of
 from .._handles import Array, DevicePtr, MipmappedArray, TexRef
 from .._kinds import FLOAT, INT32, NO_ITEMS, UINT32, UINT64
 from .._lazy import import_on_use
@@ -54,7 +54,7 @@ def tex_ref_set_array(
     """
     if "cuTexRefSetArray" not in warned:
         warn_of("cuTexRefSetArray")
-    with lock_of(tex_ref):
+    with lock:
         uses = Uses()
         try:
             raw_array = uses.handle(array._array)
@@ -93,7 +93,7 @@ def tex_ref_set_mipmapped_array(
     """
     if "cuTexRefSetMipmappedArray" not in warned:
         warn_of("cuTexRefSetMipmappedArray")
-    with lock_of(tex_ref):
+    with lock:
         uses = Uses()
         try:
             raw_mipmapped_array = uses.handle(mipmapped_array._mipmapped_array)
@@ -132,7 +132,7 @@ def tex_ref_set_address(
     """
     if "cuTexRefSetAddress" not in warned:
         warn_of("cuTexRefSetAddress")
-    with lock_of(tex_ref):
+    with lock:
         uses = Uses()
         try:
             ptr_span = uses.device(ptr, "ptr")
@@ -169,7 +169,7 @@ def tex_ref_set_address_2d(
     """
     if "cuTexRefSetAddress2D" not in warned:
         warn_of("cuTexRefSetAddress2D")
-    with lock_of(tex_ref):
+    with lock:
         uses = Uses()
         try:
             raw_tex_ref = tex_ref._tex_ref
@@ -179,7 +179,7 @@ def tex_ref_set_address_2d(
             source = tex_ref._life
             ptr_span.require(extent(pitch, desc.width, desc.height))
             status = ready.cuTexRefSetAddress2D(
-                word(int(raw_tex_ref)), raw_desc, word(ptr_span.address), word(pitch)
+                word(raw_tex_ref.number), raw_desc, word(ptr_span.address), word(pitch)
             )
         except Exception as cause:
             raise explain(
@@ -206,7 +206,7 @@ def tex_ref_set_format(
     """
     if "cuTexRefSetFormat" not in warned:
         warn_of("cuTexRefSetFormat")
-    with lock_of(tex_ref):
+    with lock:
         try:
             if format.__class__ is not ArrayFormat:
                 format = ArrayFormat._check(format, "format")
@@ -237,7 +237,7 @@ def tex_ref_set_address_mode(tex_ref: TexRef, dim: int, mode: AddressMode) -> No
     """
     if "cuTexRefSetAddressMode" not in warned:
         warn_of("cuTexRefSetAddressMode")
-    with lock_of(tex_ref):
+    with lock:
         try:
             if mode.__class__ is not AddressMode:
                 mode = AddressMode._check(mode, "mode")
@@ -268,7 +268,7 @@ def tex_ref_set_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
     """
     if "cuTexRefSetFilterMode" not in warned:
         warn_of("cuTexRefSetFilterMode")
-    with lock_of(tex_ref):
+    with lock:
         try:
             if mode.__class__ is not FilterMode:
                 mode = FilterMode._check(mode, "mode")
@@ -294,7 +294,7 @@ def tex_ref_set_mipmap_filter_mode(tex_ref: TexRef, mode: FilterMode) -> None:
     """
     if "cuTexRefSetMipmapFilterMode" not in warned:
         warn_of("cuTexRefSetMipmapFilterMode")
-    with lock_of(tex_ref):
+    with lock:
         try:
             if mode.__class__ is not FilterMode:
                 mode = FilterMode._check(mode, "mode")
@@ -320,7 +320,7 @@ def tex_ref_set_mipmap_level_bias(tex_ref: TexRef, bias: float) -> None:
     """
     if "cuTexRefSetMipmapLevelBias" not in warned:
         warn_of("cuTexRefSetMipmapLevelBias")
-    with lock_of(tex_ref):
+    with lock:
         try:
             (status,) = driver.cuTexRefSetMipmapLevelBias(tex_ref._tex_ref, bias)
         except Exception as cause:
@@ -350,7 +350,7 @@ def tex_ref_set_mipmap_level_clamp(
     """
     if "cuTexRefSetMipmapLevelClamp" not in warned:
         warn_of("cuTexRefSetMipmapLevelClamp")
-    with lock_of(tex_ref):
+    with lock:
         try:
             (status,) = driver.cuTexRefSetMipmapLevelClamp(
                 tex_ref._tex_ref, min_mipmap_level_clamp, max_mipmap_level_clamp
@@ -380,7 +380,7 @@ def tex_ref_set_max_anisotropy(tex_ref: TexRef, max_aniso: int) -> None:
     """
     if "cuTexRefSetMaxAnisotropy" not in warned:
         warn_of("cuTexRefSetMaxAnisotropy")
-    with lock_of(tex_ref):
+    with lock:
         try:
             (status,) = driver.cuTexRefSetMaxAnisotropy(
                 tex_ref._tex_ref, as_int(max_aniso)
@@ -409,14 +409,14 @@ def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> 
     """
     if "cuTexRefSetBorderColor" not in warned:
         warn_of("cuTexRefSetBorderColor")
-    with lock_of(tex_ref):
+    with lock:
         try:
             raw_tex_ref = tex_ref._tex_ref
             raw_border_color, _border_color_items = FLOAT.pack(
                 border_color, "border_color", 4
             )
             status = ready.cuTexRefSetBorderColor(
-                word(int(raw_tex_ref)), raw_border_color or NO_ITEMS
+                word(raw_tex_ref.number), raw_border_color or NO_ITEMS
             )
         except Exception as cause:
             raise explain(
@@ -439,7 +439,7 @@ def tex_ref_set_flags(tex_ref: TexRef, flags: TextureFlags | Literal[0]) -> None
     """
     if "cuTexRefSetFlags" not in warned:
         warn_of("cuTexRefSetFlags")
-    with lock_of(tex_ref):
+    with lock:
         try:
             if flags.__class__ is not TextureFlags and flags != 0:
                 flags = TextureFlags._check(flags, "flags")
@@ -468,7 +468,7 @@ def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
     """
     if "cuTexRefGetAddress" not in warned:
         warn_of("cuTexRefGetAddress")
-    with lock_of(tex_ref):
+    with lock:
         try:
             source = tex_ref._life
             status, ptr = driver.cuTexRefGetAddress(tex_ref._tex_ref)
@@ -494,7 +494,7 @@ def tex_ref_get_array(tex_ref: TexRef) -> Array:
     """
     if "cuTexRefGetArray" not in warned:
         warn_of("cuTexRefGetArray")
-    with lock_of(tex_ref):
+    with lock:
         try:
             source = tex_ref._life
             status, array = driver.cuTexRefGetArray(tex_ref._tex_ref)
@@ -521,7 +521,7 @@ def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
     """
     if "cuTexRefGetMipmappedArray" not in warned:
         warn_of("cuTexRefGetMipmappedArray")
-    with lock_of(tex_ref):
+    with lock:
         try:
             source = tex_ref._life
             status, mipmapped_array = driver.cuTexRefGetMipmappedArray(tex_ref._tex_ref)
@@ -548,7 +548,7 @@ def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
     """
     if "cuTexRefGetAddressMode" not in warned:
         warn_of("cuTexRefGetAddressMode")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, mode = driver.cuTexRefGetAddressMode(tex_ref._tex_ref, as_int(dim))
         except Exception as cause:
@@ -579,7 +579,7 @@ def tex_ref_get_filter_mode(tex_ref: TexRef) -> FilterMode:
     """
     if "cuTexRefGetFilterMode" not in warned:
         warn_of("cuTexRefGetFilterMode")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, mode = driver.cuTexRefGetFilterMode(tex_ref._tex_ref)
         except Exception as cause:
@@ -615,13 +615,13 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
     """
     if "cuTexRefGetFormat" not in warned:
         warn_of("cuTexRefGetFormat")
-    with lock_of(tex_ref):
+    with lock:
         try:
             raw_tex_ref = tex_ref._tex_ref
             format = INT32.cell()
             num_channels = INT32.cell()
             status = ready.cuTexRefGetFormat(
-                format, num_channels, word(int(raw_tex_ref))
+                format, num_channels, word(raw_tex_ref.number)
             )
         except Exception as cause:
             raise explain(
@@ -647,7 +647,7 @@ def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
     """
     if "cuTexRefGetMipmapFilterMode" not in warned:
         warn_of("cuTexRefGetMipmapFilterMode")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, mode = driver.cuTexRefGetMipmapFilterMode(tex_ref._tex_ref)
         except Exception as cause:
@@ -675,7 +675,7 @@ def tex_ref_get_mipmap_level_bias(tex_ref: TexRef) -> float:
     """
     if "cuTexRefGetMipmapLevelBias" not in warned:
         warn_of("cuTexRefGetMipmapLevelBias")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, bias = driver.cuTexRefGetMipmapLevelBias(tex_ref._tex_ref)
         except Exception as cause:
@@ -709,7 +709,7 @@ def tex_ref_get_mipmap_level_clamp(tex_ref: TexRef) -> TexRefGetMipmapLevelClamp
     """
     if "cuTexRefGetMipmapLevelClamp" not in warned:
         warn_of("cuTexRefGetMipmapLevelClamp")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, min_mipmap_level_clamp, max_mipmap_level_clamp = (
                 driver.cuTexRefGetMipmapLevelClamp(tex_ref._tex_ref)
@@ -739,7 +739,7 @@ def tex_ref_get_max_anisotropy(tex_ref: TexRef) -> int:
     """
     if "cuTexRefGetMaxAnisotropy" not in warned:
         warn_of("cuTexRefGetMaxAnisotropy")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, max_aniso = driver.cuTexRefGetMaxAnisotropy(tex_ref._tex_ref)
         except Exception as cause:
@@ -765,11 +765,13 @@ def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
     """
     if "cuTexRefGetBorderColor" not in warned:
         warn_of("cuTexRefGetBorderColor")
-    with lock_of(tex_ref):
+    with lock:
         try:
             raw_tex_ref = tex_ref._tex_ref
             border_color = FLOAT.cells(4)
-            status = ready.cuTexRefGetBorderColor(border_color, word(int(raw_tex_ref)))
+            status = ready.cuTexRefGetBorderColor(
+                border_color, word(raw_tex_ref.number)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefGetBorderColor", tex_ref=(tex_ref, TexRef)
@@ -792,7 +794,7 @@ def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
     """
     if "cuTexRefGetFlags" not in warned:
         warn_of("cuTexRefGetFlags")
-    with lock_of(tex_ref):
+    with lock:
         try:
             status, flags = driver.cuTexRefGetFlags(tex_ref._tex_ref)
         except Exception as cause:

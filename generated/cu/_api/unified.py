@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import index as as_int
 from typing import Any, Literal, TYPE_CHECKING, overload
 
 from .. import _driver as driver, _ready as ready
@@ -146,16 +147,18 @@ def mem_prefetch_async(
         raw_location = wrapped(
             "CUmemLocation", _structs.MemLocation._ready(location, "location")
         )
-        flags = UINT32._check(flags, "flags")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         with uses.on(stream, "cuMemPrefetchAsync"):
             (status,) = driver.cuMemPrefetchAsync(
-                ptr_span.address, nbytes, raw_location, flags, uses.stream
+                ptr_span.address, nbytes, raw_location, as_int(flags), uses.stream
             )
     except Exception as cause:
         raise explain(
-            cause, "cuMemPrefetchAsync", stream=(stream, OrNone(Stream))
+            cause,
+            "cuMemPrefetchAsync",
+            flags=(flags, UINT32),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuMemPrefetchAsync")
@@ -226,7 +229,7 @@ def mem_prefetch_batch_async(
                 raw_prefetch_loc_idxs,
                 word(len(prefetch_locs_items)),
                 word(flags),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(
@@ -255,11 +258,7 @@ def mem_discard_batch_async(
         require_sizes(ptrs_items, sizes_items, "ptrs")
         with uses.on(stream, "cuMemDiscardBatchAsync"):
             status = ready.cuMemDiscardBatchAsync(
-                raw_ptrs,
-                raw_sizes,
-                word(len(ptrs_items)),
-                word(flags),
-                word(int(uses.stream)),
+                raw_ptrs, raw_sizes, word(len(ptrs_items)), word(flags), uses.queue.word
             )
     except Exception as cause:
         raise explain(
@@ -304,7 +303,7 @@ def mem_discard_and_prefetch_batch_async(
                 raw_prefetch_loc_idxs,
                 word(len(prefetch_locs_items)),
                 word(flags),
-                word(int(uses.stream)),
+                uses.queue.word,
             )
     except Exception as cause:
         raise explain(

@@ -140,15 +140,21 @@ def mem_map(
     try:
         ptr_span = uses.device(ptr, "ptr", anywhere=True)
         size = UINT64._check(size, "size")
-        offset = UINT64._check(offset, "offset")
-        flags = UINT64._check(flags, "flags")
         ptr_span.require(size)
         (status,) = driver.cuMemMap(
-            ptr_span.address, size, offset, handle._mem_generic_allocation_handle, flags
+            ptr_span.address,
+            size,
+            as_int(offset),
+            handle._mem_generic_allocation_handle,
+            as_int(flags),
         )
     except Exception as cause:
         raise explain(
-            cause, "cuMemMap", handle=(handle, MemGenericAllocationHandle)
+            cause,
+            "cuMemMap",
+            offset=(offset, UINT64),
+            handle=(handle, MemGenericAllocationHandle),
+            flags=(flags, UINT64),
         ) from None
     if status:
         raise driver_error(status, "cuMemMap")
@@ -171,7 +177,7 @@ def mem_map_array_async(
         )
         with uses.on(stream, "cuMemMapArrayAsync"):
             status = ready.cuMemMapArrayAsync(
-                raw_map_info_list, len(map_info_list_items), word(int(uses.stream))
+                raw_map_info_list, len(map_info_list_items), uses.queue.word
             )
     except Exception as cause:
         raise explain(
@@ -292,7 +298,7 @@ def mem_export_to_shareable_handle(
         )
         shareable_handle_cell = shareable_handle_kind.cell()
         status = ready.cuMemExportToShareableHandle(
-            shareable_handle_cell, word(int(raw_handle)), handle_type, word(flags)
+            shareable_handle_cell, word(raw_handle.number), handle_type, word(flags)
         )
     except Exception as cause:
         raise explain(
@@ -391,7 +397,7 @@ def mem_get_allocation_properties_from_handle(
         raw_handle = handle._mem_generic_allocation_handle
         prop = _structs.MemAllocationProp()
         status = ready.cuMemGetAllocationPropertiesFromHandle(
-            prop._data, word(int(raw_handle))
+            prop._data, word(raw_handle.number)
         )
     except Exception as cause:
         raise explain(
