@@ -80,7 +80,8 @@ class Stream(cu.Stream):
         # It stays until its work is done, so that others can always ask about that.
         life.queues.add(queue)
         queue.token = Life(life.context, partial(_destroy, queue, life.release))
-        queue.token.keep(None, life.needs())
+        if life.kept:
+            queue.token.keep(None, life.needs())
         life.release = queue.finish
         return self
 

@@ -31,20 +31,20 @@ def _side(side: str) -> tuple[Any, Any, str, str]:
 
 
 _SIDES = _side("src"), _side("dst")
+_ON_HOST, _IN_ARRAY = MemoryType.HOST, MemoryType.ARRAY
 
 
 def _check_copy(copy: Any, depth: int | None, name: str) -> None:
     width, height = copy.width_in_bytes, copy.height
     if not (width and height) or depth == 0:
         return
-    on_host, in_array = MemoryType.HOST, MemoryType.ARRAY
     for in_layer, layers, host, device in _SIDES:
         kind, x, y, pitch = in_layer(copy)
-        if kind is in_array:
+        if kind is _IN_ARRAY:
             continue
         # The driver takes a pitch or a height of zero to mean that of the copy.
         if depth:
             z, rows = layers(copy)
             y += (z + depth - 1) * (rows or height)
         nbytes = extent(pitch or width, x + width, y + height)
-        _require(copy, host if kind is on_host else device, nbytes, name)
+        _require(copy, host if kind is _ON_HOST else device, nbytes, name)

@@ -11,6 +11,7 @@ from weakref import ref
 
 from . import _driver as driver, _ready as ready
 from ._context import Context, current_context, lock
+from ._error import driver_error
 from ._explain import call
 from ._handle_kind import HandleKind
 from ._kinds import ADDRESS, Integer
@@ -18,6 +19,7 @@ from ._life import Life
 from ._loader import bindings
 from ._parts import note_part
 from ._prototypes import SYMBOLS
+from ._ready import word
 from ._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -204,13 +206,12 @@ class Handle:
     ) -> Self:
         """A handle that releases `raw` by calling `releaser` with `arguments`."""
         value = int(raw)
-        arguments = arguments or (value,)
-        context = cls._context_of(value)
-        life = Life(context, partial(cls._release, value, releaser, arguments))
+        release = (releaser, *arguments) if arguments else (releaser, value)
+        life = Life(cls._context_of(value), partial(_release, cls, value, release))
         life.is_copied = cls._is_copied
         cls._owners[value] = ref(life)
         self = cls._wrap(value, life)
-        self._releaser = (releaser, *arguments)
+        self._releaser = release
         if keep and (keep := tuple(keep)):
             life.keep(None, keep)
             if any(kept.calls_back for kept in keep):
@@ -227,17 +228,11 @@ class Handle:
     def _context_of(cls, value: int) -> Context | None:
         return current_context()
 
-    @classmethod
-    def _release(cls, value: int, releaser: str, arguments: tuple[object, ...]) -> None:
-        cls._owners.pop(value, None)
-        closers_of_callbacks.pop(value, None)
-        _call_releaser(releaser, *arguments)
-
     def _release_by(self, releaser: str, *arguments: object) -> None:
         """What a direct call of the function `releaser` does."""
         wanted = (releaser, *(arguments or (self._value,)))
         if self._is_foreign:
-            _call_releaser(*wanted)
+            _release(type(self), self._value, wanted)
             _given_away.pop((type(self), self._value), None)
         elif self._releaser is None:
             raise ValueError(
@@ -321,11 +316,15 @@ def lock_of(handle: object) -> threading.RLock:
     return handle._lock if isinstance(handle, Handle) else Handle._lock
 
 
-def _call_releaser(releaser: Any, *arguments: Any) -> None:
-    if releaser in SYMBOLS:
-        ready.checked(getattr(ready, releaser), *map(ready.word, arguments))
-    else:
-        call(releaser, *arguments)
+def _release(cls: type[Handle], value: int, release: tuple[Any, ...]) -> None:
+    """Makes the call `release`: the name of a C function, and its arguments."""
+    cls._owners.pop(value, None)
+    closers_of_callbacks.pop(value, None)
+    name, *arguments = release
+    if name not in SYMBOLS:
+        call(name, *arguments)
+    elif status := getattr(ready, name)(*map(word, arguments)):
+        raise driver_error(status, name)
 
 
 def _close_if_alive(reference: ref[Handle]) -> None:

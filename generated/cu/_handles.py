@@ -3938,7 +3938,8 @@ class Stream(Handle):
         queue.token = Life(
             life.context, partial(_streams._destroy, queue, life.release)
         )
-        queue.token.keep(None, life.needs())
+        if life.kept:
+            queue.token.keep(None, life.needs())
         life.release = queue.finish
         return self
 

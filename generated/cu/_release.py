@@ -215,8 +215,8 @@ def _advance(life: Life, round_: _Round | None) -> None:
 
 
 def _fences_of(life: Life, round_: _Round) -> list[Any]:
-    queues = [queue for queue in life.queues or [life.origin] if queue]
-    queues = [queue for queue in queues if not queue.is_done]
+    used = life.queues or (life.origin,)
+    queues = [queue for queue in used if queue and not queue.is_done]
     if life.release_on and len(queues) == 1:
         with queues[0].context:
             pin = queues[0].pin()
@@ -247,10 +247,11 @@ def _release(life: Life) -> None:
     del release
     life.payload = life.kept = life.context = None
     life.queues.clear()
-    anchors.pop(id(life), None)
-    anchors.pop(-id(life), None)
+    key = id(life)
+    anchors.pop(key, None)
+    anchors.pop(-key, None)
     if context:
-        del context.children[id(life)]
+        del context.children[key]
         context.finish_if_unused()
 
 

@@ -74,14 +74,15 @@ class Uses:
             self._spans.append(span)
         return span
 
-    def span(self, span: Span, *, anywhere: bool = False) -> Span:
+    def span(self, span: Span) -> Span:
         self.lives.append(span.life)
-        if not anywhere:
-            self._spans.append(span)
+        self._spans.append(span)
         return span
 
     def host(self, value: Any, name: str, *, writes: bool = False) -> Span:
-        return self.span(host_span(value, name, writes), anywhere=True)
+        span = host_span(value, name, writes)
+        self.lives.append(span.life)
+        return span
 
     def on(self, stream: Any, function: str) -> Self:
         """Aims at `stream`: by default that of the enclosing capture, or the legacy one."""
@@ -114,12 +115,10 @@ class Uses:
                 lives.append(life)
                 others |= life.queues
                 # A view is ordered as the memory is that it keeps.
-                for kept in (
-                    life.needs() if life.kept and life.payload is not None else ()
-                ):
-                    others |= kept.queues
+                if life.payload is not None and life.kept:
+                    others.update(*(kept.queues for kept in life.needs()))
         others.discard(queue)
-        self.lives, self._others, self.stream = lives, others, queue.raw
+        self.lives, self._others = lives, others
         return self
 
     def on_queue(self, queue: Queue, raw: Any = None) -> Self:
@@ -152,7 +151,7 @@ class Uses:
             holder_of(capture, queue).keep(object(), self.lives)
         return self
 
-    def __exit__(self, failure: object, *details: object) -> None:
+    def __exit__(self, failure: object, error: object, traceback: object) -> None:
         if not (self.queue.lasting or self._is_captured or failure):
             self.queue.mark()
         if self._others is not None and not failure:

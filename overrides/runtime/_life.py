@@ -64,31 +64,30 @@ class Life:
         elif self.context or self.release or self.queues or self.kept or self.fences:
             retire(self)
 
-    def keep(self, slot: object, lives: Iterable[Life], *, add: bool = False) -> None:
+    def keep(self, slot: object, lives: Iterable[Life]) -> None:
         """Keeps `lives` until it is released or `slot` is filled again."""
         if self.kept is None:
             # In a cycle of garbage, finalizers run in any order. Whatever an anchor
             # reaches is no garbage yet, and so goes after this.
             self.kept = anchors.setdefault(id(self), {})
         before = self.kept.get(slot, ())
-        found = list(before) if add else []
+        needed: dict[Life, None] = {}
         for life in lives:
             if life is self:
                 # A struct read from this object points at things that it already keeps.
-                found += before
+                needed |= dict.fromkeys(before)
             elif life.is_copied:
-                found += life.needs()
+                needed |= dict.fromkeys(life.needs())
+                needed.pop(self, None)
             else:
-                found.append(life)
-        needed = dict.fromkeys(found)
-        needed.pop(self, None)
+                needed[life] = None
         self.kept[slot] = tuple(needed)
-        queues = tuple(self.queues)
         for life in needed:
             if life.producers:
                 self.producers |= life.producers
-            # Later uses on these streams skip `use_on`, and so would miss the new ones.
-            for queue in queues:
+        # Later uses on these streams skip `use_on`, and so would miss the new ones.
+        for queue in tuple(self.queues):
+            for life in needed:
                 if queue not in life.queues and not queue.is_done:
                     life.finish_allocation()
                     life.use_on(queue)
