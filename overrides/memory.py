@@ -9,6 +9,7 @@ from operator import index
 from typing import Any, Literal
 
 import cu
+from cu import _driver as driver
 from cu._api import mem, va
 from cu._api import tensor_memory as tensor_maps
 from cu._explain import call
@@ -23,7 +24,9 @@ class Ctx(cu.Ctx):
         self, dst: DeviceMemory, value: int | float, count: int | None = None
     ) -> None:
         """Sets `count` words, by default all, to an int, signed or not, or a float."""
-        self._visit(cu.memset_d32, dst, _word(value), count)
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(cu.memset_d32, dst, _word(value), count)
+        return cu.memset_d32(dst, _word(value), count)
 
     @replaces("cuMemsetD32Async")
     def memset_d32_async(
@@ -34,7 +37,9 @@ class Ctx(cu.Ctx):
         stream: cu.Stream | None = None,
     ) -> None:
         """`memset_d32`, in the order of `stream`."""
-        self._visit(cu.memset_d32_async, dst, _word(value), count, stream)
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(cu.memset_d32_async, dst, _word(value), count, stream)
+        return cu.memset_d32_async(dst, _word(value), count, stream)
 
 
 def _word(value: Any) -> int:

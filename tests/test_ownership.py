@@ -311,6 +311,7 @@ def test_a_finalizer_in_a_cycle_can_use_its_handles_and_keep_them(ctx, driver):
     assert saved[0].data.to_host(stream=saved[0].stream) == 7
     saved.clear()
     gc.collect()
+    # The thread that the copies started may be the one to release it.
     assert eventually(lambda: not driver.is_live(value))
 
 

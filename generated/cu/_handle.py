@@ -11,7 +11,6 @@ from weakref import ref
 
 from . import _driver as driver, _ready as ready
 from ._context import Context, current_context, lock
-from ._error import driver_error
 from ._explain import call
 from ._handle_kind import HandleKind
 from ._kinds import ADDRESS, Integer
@@ -19,7 +18,6 @@ from ._life import Life
 from ._loader import bindings
 from ._parts import note_part
 from ._prototypes import SYMBOLS
-from ._ready import word
 from ._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -320,11 +318,10 @@ def _release(cls: type[Handle], value: int, release: tuple[Any, ...]) -> None:
     """Makes the call `release`: the name of a C function, and its arguments."""
     cls._owners.pop(value, None)
     closers_of_callbacks.pop(value, None)
-    name, *arguments = release
-    if name not in SYMBOLS:
-        call(name, *arguments)
-    elif status := getattr(ready, name)(*map(word, arguments)):
-        raise driver_error(status, name)
+    if release[0] in SYMBOLS:
+        ready.checked(getattr(ready, release[0]), *map(ready.word, release[1:]))
+    else:
+        call(*release)
 
 
 def _close_if_alive(reference: ref[Handle]) -> None:

@@ -2775,7 +2775,9 @@ class Ctx(Handle):
         self, dst: _spans.DeviceMemory, value: int | float, count: int | None = None
     ) -> None:
         """Sets `count` words, by default all, to an int, signed or not, or a float."""
-        self._visit(mem_api.memset_d32, dst, _memory._word(value), count)
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(mem_api.memset_d32, dst, _memory._word(value), count)
+        return mem_api.memset_d32(dst, _memory._word(value), count)
 
     def memset_d32_async(
         self,
@@ -2785,7 +2787,11 @@ class Ctx(Handle):
         stream: Stream | None = None,
     ) -> None:
         """`memset_d32`, in the order of `stream`."""
-        self._visit(mem_api.memset_d32_async, dst, _memory._word(value), count, stream)
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                mem_api.memset_d32_async, dst, _memory._word(value), count, stream
+            )
+        return mem_api.memset_d32_async(dst, _memory._word(value), count, stream)
 
 
 class Module(Handle):

@@ -96,9 +96,7 @@ def bind_releaser(
     releases = next(handles, None)
     if releases is None:
         raise Unsure(f"is said to release a `{released}`, but takes none")
-    # ctypes is faster, and the runtime passes it each argument as a word.
-    is_direct = all(parameter.type.size == 8 for parameter in function.parameters)
-    is_direct |= forms.tables.entry("functions", function.name).flag("direct")
+    is_direct = forms.tables.entry("functions", function.name).flag("direct")
     return Wrapper(
         c=function,
         name=name,

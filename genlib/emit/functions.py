@@ -14,15 +14,20 @@ from ..roles.outputs import HandleOut
 from .text import Chunk, Module, definition, docstring, forwarded, indent
 
 _MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
-_UNTYPED = re.compile(r"\.(read\(|raw$|decode\(|_of\[)")
+_UNTYPED = re.compile(r"\.(read\(|raw$|decode\()")
 _FROM_BINDINGS = re.compile(r"\w+( != 0)?")
 
 
 def section_modules(api: Api) -> Iterator[Module]:
-    sections = defaultdict[str, list[Chunk]](list)
+    sections = defaultdict[str, list[Wrapper]](list)
     for wrapper in api.wrappers.values():
-        sections[wrapper.c.group] += _chunks(api, wrapper)
-    for group, chunks in sections.items():
+        sections[wrapper.c.group].append(wrapper)
+    for group, wrappers in sections.items():
+        roles = (role for wrapper in wrappers for role in wrapper.roles)
+        constants = dict(sorted(each for role in roles for each in role.constants()))
+        first = Chunk("\n".join(constants.values()), tuple(constants))
+        chunks = [first] * bool(constants)
+        chunks += (chunk for wrapper in wrappers for chunk in _chunks(api, wrapper))
         doc = f"The functions of the section `{group}`." if group else "Functions."
         yield Module(section_of(group), doc, chunks)
 
@@ -60,7 +65,6 @@ def call_of(wrapper: Wrapper) -> Call:
         is_direct=wrapper.is_direct,
         is_tracked=is_tracked,
         is_queued=wrapper.queue is not None,
-        is_bare=not (wrapper.is_direct or any(role.needs_uses for role in roles)),
         holder=wrapper.holder,
     )
 

@@ -40,6 +40,9 @@ RUNTIME = {
     for name in names.split()
 } | {
     "as_int": Import("operator", "index", "as_int"),
+    # Their own names are those of the variables for parameters `device` and `host`.
+    "span_on_device": Import("._spans", "device_span", "span_on_device"),
+    "span_on_host": Import("._spans", "host_span", "span_on_host"),
     "ready": Import(".", "_ready", "ready"),
     "driver": Import(".", "_driver", "driver"),
 }

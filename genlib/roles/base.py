@@ -71,8 +71,6 @@ class Call:
     is_tracked: bool
     """Its arguments must outlive it, and are collected in `uses`."""
     is_queued: bool
-    is_bare: bool
-    """Nothing is computed from its arguments, so the bindings may check them."""
     holder: "Role | None"
 
     def expression(self, text: str) -> str:
@@ -185,6 +183,10 @@ class Role:
 
     def failure(self, call: Call) -> Iterable[tuple[str, str]]:
         """Keywords for the exception of a failed call."""
+        return ()
+
+    def constants(self) -> Iterable[tuple[str, str]]:
+        """The names that its code needs in the module, each with its statement."""
         return ()
 
     def variants(self) -> Iterable[tuple[dict[str, str], str | None]]:

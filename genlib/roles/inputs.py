@@ -70,7 +70,7 @@ class Value(Role):
 
     def _is_checked_late(self, call: Call) -> bool:
         """Whether nothing is computed from it, so that the bindings may check it."""
-        return call.is_bare or not (call.is_direct or call.mentions(self.c_name))
+        return not (call.is_direct or call.mentions(self.c_name))
 
     def _is_replaced(self, call: Call) -> bool:
         """Whether its variable is set to what its check returns."""

@@ -8,7 +8,7 @@ from .base import Call, Phase, Role, Step
 class _Memory(Role):
     """`size` is an expression for the bytes needed; `length` a parameter to fill."""
 
-    is_resource = needs_uses = True
+    is_resource = True
     _annotation: str
 
     def bind(self) -> None:
@@ -19,14 +19,15 @@ class _Memory(Role):
             self.site.claim(self.entry.text("length"), f"{self.name}_span.size")
         self.takes(self._annotation)
 
-    def _span(self) -> str:
+    def _span(self, call: Call) -> str:
         raise NotImplementedError
 
-    def _keywords(self, *names: str) -> str:
-        return "".join(f", {name}=True" for name in names if self.entry.flag(name))
+    def _arguments(self, *flags: str) -> str:
+        keywords = (f"{flag}=True" for flag in flags if self.entry.flag(flag))
+        return ", ".join([self.name, self.label, *keywords])
 
     def before(self, call: Call) -> Iterable[Step]:
-        yield Phase.CONVERT, f"{self.name}_span = {self._span()}"
+        yield Phase.CONVERT, f"{self.name}_span = {self._span(call)}"
         if size := self.entry.text("size"):
             yield Phase.VERIFY, f"{self.name}_span.require({call.expression(size)})"
 
@@ -42,17 +43,19 @@ class DeviceMemory(_Memory):
     keys = ("size", "writes", "anywhere", "apart")
     _annotation = "DeviceMemory"
 
-    def _span(self) -> str:
-        keywords = self._keywords("writes", "anywhere")
-        return f"uses.device({self.name}, {self.label}{keywords})"
+    def _span(self, call: Call) -> str:
+        if not call.is_tracked:
+            return f"span_on_device({self._arguments('writes')})"
+        return f"uses.device({self._arguments('writes', 'anywhere')})"
 
 
 class HostMemory(_Memory):
     keys = ("size", "length", "writes")
     _annotation = "HostMemory"
 
-    def _span(self) -> str:
-        return f"uses.host({self.name}, {self.label}{self._keywords('writes')})"
+    def _span(self, call: Call) -> str:
+        maker = "uses.host" if call.is_tracked else "span_on_host"
+        return f"{maker}({self._arguments('writes')})"
 
 
 class Image(_Memory):
@@ -61,5 +64,6 @@ class Image(_Memory):
     keys = ("length",)
     _annotation = "str | HostMemory"
 
-    def _span(self) -> str:
-        return f"uses.span(checked_image({self.name}, {self.label}))"
+    def _span(self, call: Call) -> str:
+        image = f"checked_image({self._arguments()})"
+        return f"uses.span({image})" if call.is_tracked else image

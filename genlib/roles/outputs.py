@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import ClassVar
 
+from .. import naming
 from ..bind.types import HOST_POINTER, integer_kind
 from ..declarations import Shape
-from ..model import Form
+from ..model import EnumClass, Form
 from ..report import Unsure
 from .base import Call, Phase, Role, Step, kind_of
 
@@ -45,8 +46,7 @@ class Out(Role):
         """The kind of the plain number that it arrives as, or else its own."""
         if self._form.kind.startswith("Converted("):
             return integer_kind(self.pointee)
-        enums = self.forms.api.enums.values()
-        is_enum = any(enum.name == self._form.kind for enum in enums)
+        is_enum = any(enum.name == self._form.kind for enum in self._enums())
         return "INT32" if is_enum else kind_of(self._form)
 
     def _is_number(self) -> bool:
@@ -83,7 +83,19 @@ class Out(Role):
             value = f"int({value})"
         if annotation in ("int", "bool"):
             return f"{value} != 0" if annotation == "bool" else value
-        return f"{annotation}._of[{value}]"
+        return f"{self._members()}[{value}]"
+
+    def _members(self) -> str:
+        return f"_{naming.snake(self._form.annotation).upper()}"
+
+    def constants(self) -> Iterable[tuple[str, str]]:
+        # Before Python 3.12, looking `_of` up in an enum takes as long as a call.
+        name, enum = self._members(), self._form.annotation
+        if self.output and any(each.name == enum for each in self._enums()):
+            yield name, f"{name}: Mapping[int, {enum}] = {enum}._of"
+
+    def _enums(self) -> Iterable[EnumClass]:
+        return self.forms.api.enums.values()
 
     def failure(self, call: Call) -> Iterable[tuple[str, str]]:
         if self._is_reason:
@@ -108,6 +120,9 @@ class InOut(Out):
     def before(self, call: Call) -> Iterable[Step]:
         cell = f"{kind_of(self._form)}.holding({self.name}, {self.label})"
         yield Phase.CONVERT, f"{self.name}_cell = {self.unless_none(cell)}"
+
+    def constants(self) -> Iterable[tuple[str, str]]:
+        return ()
 
     def passed(self, call: Call) -> str:
         return f"{self.name}_cell"

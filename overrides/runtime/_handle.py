@@ -11,7 +11,6 @@ from weakref import ref
 from cu import _driver as driver
 from cu import _ready as ready
 from cu._context import Context, current_context, lock
-from cu._error import driver_error
 from cu._explain import call
 from cu._handle_kind import HandleKind
 from cu._kinds import ADDRESS, Integer
@@ -19,7 +18,6 @@ from cu._life import Life
 from cu._loader import bindings
 from cu._parts import note_part
 from cu._prototypes import SYMBOLS
-from cu._ready import word
 from cu._release import closers_of_callbacks, drain
 
 if TYPE_CHECKING:
@@ -322,11 +320,10 @@ def _release(cls: type[Handle], value: int, release: tuple[Any, ...]) -> None:
     """Makes the call `release`: the name of a C function, and its arguments."""
     cls._owners.pop(value, None)
     closers_of_callbacks.pop(value, None)
-    name, *arguments = release
-    if name not in SYMBOLS:
-        call(name, *arguments)
-    elif status := getattr(ready, name)(*map(word, arguments)):
-        raise driver_error(status, name)
+    if release[0] in SYMBOLS:
+        ready.checked(getattr(ready, release[0]), *map(ready.word, release[1:]))
+    else:
+        call(*release)
 
 
 def _close_if_alive(reference: ref[Handle]) -> None:

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from operator import index as as_int
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,8 @@ else:
         globals(),
         _structs="_structs",
     )
+
+_PROCESS_STATE: Mapping[int, ProcessState] = ProcessState._of
 
 
 def checkpoint_process_get_restore_thread_id(pid: int) -> int:
@@ -57,8 +60,7 @@ def checkpoint_process_get_state(pid: int) -> ProcessState:
         raise explain(cause, "cuCheckpointProcessGetState", pid=(pid, INT32)) from None
     if status:
         raise driver_error(status, "cuCheckpointProcessGetState")
-    result: ProcessState = ProcessState._of[state]
-    return result
+    return _PROCESS_STATE[state]
 
 
 def checkpoint_process_lock(

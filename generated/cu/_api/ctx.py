@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
@@ -25,6 +26,9 @@ else:
         globals(),
         _structs="_structs",
     )
+
+_CTX_FLAGS: Mapping[int, CtxFlags] = CtxFlags._of
+_FUNC_CACHE: Mapping[int, FuncCache] = FuncCache._of
 
 
 def ctx_create(
@@ -188,8 +192,7 @@ def ctx_get_flags() -> CtxFlags:
         raise explain(cause, "cuCtxGetFlags") from None
     if status:
         raise driver_error(status, "cuCtxGetFlags")
-    result: CtxFlags = CtxFlags._of[flags]
-    return result
+    return _CTX_FLAGS[flags]
 
 
 def ctx_set_flags(flags: CtxFlags | Literal[0]) -> None:
@@ -317,8 +320,7 @@ def ctx_get_cache_config() -> FuncCache:
         raise explain(cause, "cuCtxGetCacheConfig") from None
     if status:
         raise driver_error(status, "cuCtxGetCacheConfig")
-    result: FuncCache = FuncCache._of[config]
-    return result
+    return _FUNC_CACHE[config]
 
 
 def ctx_set_cache_config(config: FuncCache) -> None:

@@ -3,12 +3,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from .. import _driver as driver
 from .._deprecation import deprecated, warn_of, warned
 from .._enums import SharedConfig
 from .._error import driver_error
 from .._explain import explain, newer_value
 from .._handles import Ctx
+
+_SHARED_CONFIG: Mapping[int, SharedConfig] = SharedConfig._of
 
 
 @deprecated("CUDA has deprecated cuCtxDetach", category=None)
@@ -52,8 +56,7 @@ def ctx_get_shared_mem_config() -> SharedConfig:
         raise explain(cause, "cuCtxGetSharedMemConfig") from None
     if status:
         raise driver_error(status, "cuCtxGetSharedMemConfig")
-    result: SharedConfig = SharedConfig._of[config]
-    return result
+    return _SHARED_CONFIG[config]
 
 
 @deprecated("CUDA has deprecated cuCtxSetSharedMemConfig", category=None)

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,10 @@ from .._explain import explain
 from .._kinds import ADDRESS, INT32, UINT64
 from .._ready import word
 from .._texts import TEXT
+
+_DRIVER_PROC_ADDRESS_QUERY_RESULT: Mapping[int, DriverProcAddressQueryResult] = (
+    DriverProcAddressQueryResult._of
+)
 
 
 class GetProcAddressResult(NamedTuple):
@@ -53,5 +58,5 @@ def get_proc_address(
         raise driver_error(status, "cuGetProcAddress")
     return new_tuple(
         GetProcAddressResult,
-        (address[0], DriverProcAddressQueryResult._of[symbol_status[0]]),
+        (address[0], _DRIVER_PROC_ADDRESS_QUERY_RESULT[symbol_status[0]]),
     )

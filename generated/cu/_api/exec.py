@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
 from typing import NamedTuple, TYPE_CHECKING
 
@@ -31,6 +31,8 @@ else:
         globals(),
         _structs="_structs",
     )
+
+_FUNCTION_LOADING_STATE: Mapping[int, FunctionLoadingState] = FunctionLoadingState._of
 
 
 def func_get_attribute(attribute: FunctionAttribute, function: Function) -> int:
@@ -204,8 +206,7 @@ def func_is_loaded(function: Function) -> FunctionLoadingState:
         raise explain(cause, "cuFuncIsLoaded", function=(function, Function)) from None
     if status:
         raise driver_error(status, "cuFuncIsLoaded")
-    result: FunctionLoadingState = FunctionLoadingState._of[state]
-    return result
+    return _FUNCTION_LOADING_STATE[state]
 
 
 def func_load(function: Function) -> None:

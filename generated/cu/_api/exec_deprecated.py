@@ -16,7 +16,7 @@ from .._explain import OrNone, explain
 from .._handles import Function, Stream, TexRef
 from .._kinds import FLOAT, INT32, KINDS, UINT32
 from .._lazy import import_on_use
-from .._spans import HostMemory
+from .._spans import HostMemory, host_span as span_on_host
 from .._uses import Uses
 
 if TYPE_CHECKING:
@@ -180,9 +180,8 @@ def param_setv(function: Function, offset: int, data: HostMemory) -> None:
     """
     if "cuParamSetv" not in warned:
         warn_of("cuParamSetv")
-    uses = Uses()
     try:
-        data_span = uses.host(data, "data")
+        data_span = span_on_host(data, "data")
         (status,) = driver.cuParamSetv(
             function._function, as_int(offset), data_span.address, data_span.size
         )

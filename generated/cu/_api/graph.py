@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import index as as_int
 from os import PathLike
 from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
@@ -58,6 +58,11 @@ else:
         _attributes="_attributes",
         _structs="_structs",
     )
+
+_GRAPH_INSTANTIATE_FLAGS: Mapping[int, GraphInstantiateFlags] = (
+    GraphInstantiateFlags._of
+)
+_GRAPH_NODE_TYPE: Mapping[int, GraphNodeType] = GraphNodeType._of
 
 
 def graph_create(flags: int = 0) -> Graph:
@@ -1352,8 +1357,7 @@ def graph_node_get_type(node: GraphNode) -> GraphNodeType:
             raise explain(cause, "cuGraphNodeGetType", node=(node, GraphNode)) from None
         if status:
             raise driver_error(status, "cuGraphNodeGetType")
-        result: GraphNodeType = GraphNodeType._of[type]
-        return result
+        return _GRAPH_NODE_TYPE[type]
 
 
 def graph_node_get_containing_graph(node: GraphNode) -> Graph:
@@ -1829,8 +1833,7 @@ def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecGetFlags")
-        result: GraphInstantiateFlags = GraphInstantiateFlags._of[int(flags)]
-        return result
+        return _GRAPH_INSTANTIATE_FLAGS[int(flags)]
 
 
 def graph_exec_kernel_node_set_params(

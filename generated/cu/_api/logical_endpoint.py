@@ -15,9 +15,8 @@ from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
-from .._spans import DeviceMemory
+from .._spans import DeviceMemory, device_span as span_on_device
 from .._struct import wrapped
-from .._uses import Uses
 
 if TYPE_CHECKING:
     from .. import _attributes, _structs
@@ -146,9 +145,8 @@ def logical_endpoint_bind_addr(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         ptr_span.require(size)
         (status,) = driver.cuLogicalEndpointBindAddr(

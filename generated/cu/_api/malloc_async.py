@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import index as as_int
 from typing import Any, Literal, TYPE_CHECKING, overload
 
@@ -23,7 +23,7 @@ from .._kinds import KINDS, UINT64
 from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
-from .._spans import DeviceMemory
+from .._spans import DeviceMemory, device_span as span_on_device
 from .._struct import wrapped
 from .._uses import Uses
 
@@ -35,6 +35,8 @@ else:
         _attributes="_attributes",
         _structs="_structs",
     )
+
+_MEM_ACCESS_FLAGS: Mapping[int, MemAccessFlags] = MemAccessFlags._of
 
 
 def mem_free_async(ptr: DeviceMemory, stream: Stream | None = None) -> None:
@@ -281,8 +283,7 @@ def mem_pool_get_access(
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolGetAccess")
-    result: MemAccessFlags = MemAccessFlags._of[flags]
-    return result
+    return _MEM_ACCESS_FLAGS[flags]
 
 
 def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
@@ -521,9 +522,8 @@ def mem_pool_export_pointer(ptr: DeviceMemory) -> _structs.MemPoolPtrExportData:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         share_data = _structs.MemPoolPtrExportData()
         status = ready.cuMemPoolExportPointer(share_data._data, word(ptr_span.address))
     except Exception as cause:

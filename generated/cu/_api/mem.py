@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
@@ -34,7 +34,15 @@ from .._lazy import import_on_use
 from .._pointer import HostPtr
 from .._ready import word
 from .._release import reclaim
-from .._spans import DeviceMemory, HostMemory, Memory, extent, require_sizes
+from .._spans import (
+    DeviceMemory,
+    HostMemory,
+    Memory,
+    device_span as span_on_device,
+    extent,
+    host_span as span_on_host,
+    require_sizes,
+)
 from .._struct import wrapped
 from .._texts import TEXT, characters, text_in
 from .._uses import Uses
@@ -47,6 +55,8 @@ else:
         _attributes="_attributes",
         _structs="_structs",
     )
+
+_HOST_ALLOC_FLAGS: Mapping[int, HostAllocFlags] = HostAllocFlags._of
 
 
 class MemGetInfoResult(NamedTuple):
@@ -82,16 +92,15 @@ def mem_alloc(nbytes: int) -> DevicePtr:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        status, ptr = driver.cuMemAlloc(as_int(nbytes))
+        nbytes = UINT64._check(nbytes, "nbytes")
+        status, ptr = driver.cuMemAlloc(nbytes)
     except Exception as cause:
-        raise explain(cause, "cuMemAlloc", nbytes=(nbytes, UINT64)) from None
+        raise explain(cause, "cuMemAlloc") from None
     if status:
         if reclaim(status):
             return mem_alloc(nbytes)
-        raise driver_error(
-            status, "cuMemAlloc", advice=shortage(status, as_int(nbytes))
-        )
-    return DevicePtr._own(ptr, "cuMemFree")._sized(as_int(nbytes), "device")
+        raise driver_error(status, "cuMemAlloc", advice=shortage(status, nbytes))
+    return DevicePtr._own(ptr, "cuMemFree")._sized(nbytes, "device")
 
 
 class MemAllocPitchResult(NamedTuple):
@@ -113,15 +122,15 @@ def mem_alloc_pitch(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
+        height = UINT64._check(height, "height")
         status, ptr, pitch = driver.cuMemAllocPitch(
-            as_int(width_in_bytes), as_int(height), as_int(element_size_bytes)
+            as_int(width_in_bytes), height, as_int(element_size_bytes)
         )
     except Exception as cause:
         raise explain(
             cause,
             "cuMemAllocPitch",
             width_in_bytes=(width_in_bytes, UINT64),
-            height=(height, UINT64),
             element_size_bytes=(element_size_bytes, UINT32),
         ) from None
     if status:
@@ -130,10 +139,7 @@ def mem_alloc_pitch(
         raise driver_error(status, "cuMemAllocPitch")
     return new_tuple(
         MemAllocPitchResult,
-        (
-            DevicePtr._own(ptr, "cuMemFree")._sized(pitch * as_int(height), "device"),
-            pitch,
-        ),
+        (DevicePtr._own(ptr, "cuMemFree")._sized(pitch * height, "device"), pitch),
     )
 
 
@@ -164,9 +170,8 @@ def mem_get_address_range(ptr: DeviceMemory) -> MemGetAddressRangeResult:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         source = ptr_span.life
         status, base, size = driver.cuMemGetAddressRange(ptr_span.address)
     except Exception as cause:
@@ -187,16 +192,15 @@ def mem_alloc_host(nbytes: int) -> HostPtr:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        status, ptr = driver.cuMemAllocHost(as_int(nbytes))
+        nbytes = UINT64._check(nbytes, "nbytes")
+        status, ptr = driver.cuMemAllocHost(nbytes)
     except Exception as cause:
-        raise explain(cause, "cuMemAllocHost", nbytes=(nbytes, UINT64)) from None
+        raise explain(cause, "cuMemAllocHost") from None
     if status:
         if reclaim(status):
             return mem_alloc_host(nbytes)
-        raise driver_error(
-            status, "cuMemAllocHost", advice=shortage(status, as_int(nbytes))
-        )
-    return HostPtr._own(ptr, "cuMemFreeHost")._sized(as_int(nbytes), "host")
+        raise driver_error(status, "cuMemAllocHost", advice=shortage(status, nbytes))
+    return HostPtr._own(ptr, "cuMemFreeHost")._sized(nbytes, "host")
 
 
 def mem_free_host(ptr: HostPtr) -> None:
@@ -219,20 +223,17 @@ def mem_host_alloc(nbytes: int, flags: HostAllocFlags | Literal[0] = 0) -> HostP
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
+        nbytes = UINT64._check(nbytes, "nbytes")
         if flags.__class__ is not HostAllocFlags and flags != 0:
             flags = HostAllocFlags._check(flags, "flags")
-        status, ptr = driver.cuMemHostAlloc(as_int(nbytes), flags)
+        status, ptr = driver.cuMemHostAlloc(nbytes, flags)
     except Exception as cause:
-        raise explain(
-            cause, "cuMemHostAlloc", nbytes=(nbytes, UINT64), flags=(flags, UINT32)
-        ) from None
+        raise explain(cause, "cuMemHostAlloc", flags=(flags, UINT32)) from None
     if status:
         if reclaim(status):
             return mem_host_alloc(nbytes, flags)
-        raise driver_error(
-            status, "cuMemHostAlloc", advice=shortage(status, as_int(nbytes))
-        )
-    return HostPtr._own(ptr, "cuMemFreeHost")._sized(as_int(nbytes), "host")
+        raise driver_error(status, "cuMemHostAlloc", advice=shortage(status, nbytes))
+    return HostPtr._own(ptr, "cuMemFreeHost")._sized(nbytes, "host")
 
 
 def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr:
@@ -244,9 +245,8 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
     try:
-        memory_span = uses.host(memory, "memory")
+        memory_span = span_on_host(memory, "memory")
         source = memory_span.life
         status, ptr = driver.cuMemHostGetDevicePointer(
             memory_span.address, as_int(flags)
@@ -268,16 +268,14 @@ def mem_host_get_flags(memory: HostMemory) -> HostAllocFlags:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
     try:
-        memory_span = uses.host(memory, "memory")
+        memory_span = span_on_host(memory, "memory")
         status, flags = driver.cuMemHostGetFlags(memory_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemHostGetFlags") from None
     if status:
         raise driver_error(status, "cuMemHostGetFlags")
-    result: HostAllocFlags = HostAllocFlags._of[flags]
-    return result
+    return _HOST_ALLOC_FLAGS[flags]
 
 
 def mem_alloc_managed(
@@ -292,20 +290,17 @@ def mem_alloc_managed(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
+        nbytes = UINT64._check(nbytes, "nbytes")
         if flags.__class__ is not MemAttachFlags and flags != 0:
             flags = MemAttachFlags._check(flags, "flags")
-        status, ptr = driver.cuMemAllocManaged(as_int(nbytes), flags)
+        status, ptr = driver.cuMemAllocManaged(nbytes, flags)
     except Exception as cause:
-        raise explain(
-            cause, "cuMemAllocManaged", nbytes=(nbytes, UINT64), flags=(flags, UINT32)
-        ) from None
+        raise explain(cause, "cuMemAllocManaged", flags=(flags, UINT32)) from None
     if status:
         if reclaim(status):
             return mem_alloc_managed(nbytes, flags)
-        raise driver_error(
-            status, "cuMemAllocManaged", advice=shortage(status, as_int(nbytes))
-        )
-    return DevicePtr._own(ptr, "cuMemFree")._sized(as_int(nbytes), "host")
+        raise driver_error(status, "cuMemAllocManaged", advice=shortage(status, nbytes))
+    return DevicePtr._own(ptr, "cuMemFree")._sized(nbytes, "host")
 
 
 def device_register_async_notification(
@@ -443,9 +438,8 @@ def ipc_get_mem_handle(ptr: DeviceMemory) -> _structs.IpcMemHandle:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         handle = _structs.IpcMemHandle()
         status = ready.cuIpcGetMemHandle(handle._data, word(ptr_span.address))
     except Exception as cause:
@@ -503,9 +497,8 @@ def mem_host_register(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
     try:
-        memory_span = uses.host(memory, "memory")
+        memory_span = span_on_host(memory, "memory")
         if flags.__class__ is not HostRegisterFlags and flags != 0:
             flags = HostRegisterFlags._check(flags, "flags")
         (status,) = driver.cuMemHostRegister(
@@ -2060,9 +2053,8 @@ def mem_get_handle_for_address_range(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         if handle_type.__class__ is not MemRangeHandleType:
             handle_type = MemRangeHandleType._check(handle_type, "handle_type")

@@ -23,6 +23,8 @@ from .._spans import HostMemory
 from .._texts import TEXT
 from .._uses import Uses
 
+_MODULE_LOADING_MODE: Mapping[int, ModuleLoadingMode] = ModuleLoadingMode._of
+
 
 def module_load(path: str | PathLike[str]) -> Module:
     """``CUresult cuModuleLoad(CUmodule *module, const char *fname)``
@@ -153,8 +155,7 @@ def module_get_loading_mode() -> ModuleLoadingMode:
         raise explain(cause, "cuModuleGetLoadingMode") from None
     if status:
         raise driver_error(status, "cuModuleGetLoadingMode")
-    result: ModuleLoadingMode = ModuleLoadingMode._of[mode]
-    return result
+    return _MODULE_LOADING_MODE[mode]
 
 
 def module_get_function(module: Module, name: str) -> Function:
@@ -299,7 +300,7 @@ def link_add_data(
         raw_state = state._link_state
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
-        data_span = uses.span(checked_image(data, "data"))
+        data_span = checked_image(data, "data")
         options_arrays = Options(JitOption, options, "options")
         uses.life(options_arrays.life())
         status = ready.cuLinkAddData(

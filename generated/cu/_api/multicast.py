@@ -14,9 +14,8 @@ from .._handles import Device, MemGenericAllocationHandle
 from .._kinds import UINT32, UINT64
 from .._lazy import import_on_use
 from .._release import reclaim
-from .._spans import DeviceMemory
+from .._spans import DeviceMemory, device_span as span_on_device
 from .._struct import wrapped
-from .._uses import Uses
 
 if TYPE_CHECKING:
     from .. import _structs
@@ -177,9 +176,8 @@ def multicast_bind_addr(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
-    uses = Uses()
     try:
-        memptr_span = uses.device(memptr, "memptr", anywhere=True)
+        memptr_span = span_on_device(memptr, "memptr")
         size = UINT64._check(size, "size")
         memptr_span.require(size)
         (status,) = driver.cuMulticastBindAddr(
@@ -219,9 +217,8 @@ def multicast_bind_addr_v2(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
-    uses = Uses()
     try:
-        memptr_span = uses.device(memptr, "memptr", anywhere=True)
+        memptr_span = span_on_device(memptr, "memptr")
         size = UINT64._check(size, "size")
         memptr_span.require(size)
         (status,) = driver.cuMulticastBindAddr_v2(

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from .. import _driver as driver
@@ -12,6 +13,8 @@ from .._error import driver_error
 from .._explain import explain
 from .._handles import Device
 from .._kinds import UINT32
+
+_CTX_FLAGS: Mapping[int, CtxFlags] = CtxFlags._of
 
 
 def device_primary_ctx_release(device: Device) -> None:
@@ -79,7 +82,7 @@ def device_primary_ctx_get_state(device: Device) -> DevicePrimaryCtxGetStateResu
         ) from None
     if status:
         raise driver_error(status, "cuDevicePrimaryCtxGetState")
-    return new_tuple(DevicePrimaryCtxGetStateResult, (CtxFlags._of[flags], active != 0))
+    return new_tuple(DevicePrimaryCtxGetStateResult, (_CTX_FLAGS[flags], active != 0))
 
 
 def device_primary_ctx_reset(device: Device) -> None:

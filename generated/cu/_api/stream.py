@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
 from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
 
@@ -45,6 +45,9 @@ else:
         _attributes="_attributes",
         _structs="_structs",
     )
+
+_STREAM_CAPTURE_STATUS: Mapping[int, StreamCaptureStatus] = StreamCaptureStatus._of
+_STREAM_FLAGS: Mapping[int, StreamFlags] = StreamFlags._of
 
 
 def stream_create(flags: StreamFlags | Literal[0] = 0) -> Stream:
@@ -187,8 +190,7 @@ def stream_get_flags(stream: Stream) -> StreamFlags:
         raise explain(cause, "cuStreamGetFlags", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetFlags")
-    result: StreamFlags = StreamFlags._of[flags]
-    return result
+    return _STREAM_FLAGS[flags]
 
 
 def stream_get_id(stream: Stream) -> int:
@@ -491,8 +493,7 @@ def stream_is_capturing(stream: Stream) -> StreamCaptureStatus:
         raise explain(cause, "cuStreamIsCapturing", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamIsCapturing")
-    result: StreamCaptureStatus = StreamCaptureStatus._of[capture_status]
-    return result
+    return _STREAM_CAPTURE_STATUS[capture_status]
 
 
 class StreamGetCaptureInfoResult(NamedTuple):
@@ -542,7 +543,7 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
     return new_tuple(
         StreamGetCaptureInfoResult,
         (
-            StreamCaptureStatus._of[capture_status[0]],
+            _STREAM_CAPTURE_STATUS[capture_status[0]],
             id[0],
             Graph._lend_if_any(graph[0], source),
             KINDS[GraphNode].read_at(dependencies[0], num_dependencies[0], source),

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .. import _driver as driver, _ready as ready
@@ -21,7 +21,7 @@ from .._explain import explain, newer_value
 from .._kinds import INT32, NO_ITEMS, UINT32, UINT64
 from .._lazy import import_on_use
 from .._ready import word
-from .._spans import DeviceMemory
+from .._spans import DeviceMemory, device_span as span_on_device
 from .._struct import wrapped
 from .._tensor_maps import tensor_extent
 from .._uses import Uses
@@ -33,6 +33,8 @@ else:
         globals(),
         _structs="_structs",
     )
+
+_TENSOR_MAP_ALLOC_CLASS: Mapping[int, TensorMapAllocClass] = TensorMapAllocClass._of
 
 
 def tensor_map_encode_tiled(
@@ -297,10 +299,9 @@ def tensor_map_replace_address(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
-    uses = Uses()
     try:
         raw_tensor_map = _structs.TensorMap._ready(tensor_map, "tensor_map")
-        global_address_span = uses.device(global_address, "global_address")
+        global_address_span = span_on_device(global_address, "global_address")
         status = ready.cuTensorMapReplaceAddress(
             raw_tensor_map, word(global_address_span.address)
         )
@@ -336,5 +337,4 @@ def tensor_map_set_allocation_class(
         raise explain(cause, "cuTensorMapSetAllocationClass") from None
     if status:
         raise driver_error(status, "cuTensorMapSetAllocationClass")
-    result: TensorMapAllocClass = TensorMapAllocClass._of[out_alloc_class]
-    return result
+    return _TENSOR_MAP_ALLOC_CLASS[out_alloc_class]

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import index as as_int
 from typing import Literal, NamedTuple, TYPE_CHECKING
 
@@ -34,6 +34,11 @@ else:
         globals(),
         _structs="_structs",
     )
+
+_ADDRESS_MODE: Mapping[int, AddressMode] = AddressMode._of
+_ARRAY_FORMAT: Mapping[int, ArrayFormat] = ArrayFormat._of
+_FILTER_MODE: Mapping[int, FilterMode] = FilterMode._of
+_TEXTURE_FLAGS: Mapping[int, TextureFlags] = TextureFlags._of
 
 
 @deprecated("CUDA has deprecated cuTexRefSetArray", category=None)
@@ -562,8 +567,7 @@ def tex_ref_get_address_mode(tex_ref: TexRef, dim: int) -> AddressMode:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetAddressMode")
-        result: AddressMode = AddressMode._of[mode]
-        return result
+        return _ADDRESS_MODE[mode]
 
 
 @deprecated("CUDA has deprecated cuTexRefGetFilterMode", category=None)
@@ -590,8 +594,7 @@ def tex_ref_get_filter_mode(tex_ref: TexRef) -> FilterMode:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetFilterMode")
-        result: FilterMode = FilterMode._of[mode]
-        return result
+        return _FILTER_MODE[mode]
 
 
 class TexRefGetFormatResult(NamedTuple):
@@ -630,7 +633,7 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
         if status:
             raise driver_error(status, "cuTexRefGetFormat")
         return new_tuple(
-            TexRefGetFormatResult, (ArrayFormat._of[format[0]], num_channels[0])
+            TexRefGetFormatResult, (_ARRAY_FORMAT[format[0]], num_channels[0])
         )
 
 
@@ -658,8 +661,7 @@ def tex_ref_get_mipmap_filter_mode(tex_ref: TexRef) -> FilterMode:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetMipmapFilterMode")
-        result: FilterMode = FilterMode._of[mode]
-        return result
+        return _FILTER_MODE[mode]
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmapLevelBias", category=None)
@@ -803,8 +805,7 @@ def tex_ref_get_flags(tex_ref: TexRef) -> TextureFlags:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetFlags")
-        result: TextureFlags = TextureFlags._of[flags]
-        return result
+        return _TEXTURE_FLAGS[flags]
 
 
 @deprecated("CUDA has deprecated cuTexRefCreate", category=None)

@@ -24,7 +24,13 @@ from .._kinds import KINDS, UINT32, UINT64
 from .._lazy import import_on_use
 from .._pointer import HostPtr
 from .._ready import word
-from .._spans import DeviceMemory, HostMemory, Memory, require_sizes
+from .._spans import (
+    DeviceMemory,
+    HostMemory,
+    Memory,
+    device_span as span_on_device,
+    require_sizes,
+)
 from .._struct import wrapped
 from .._uses import Uses
 
@@ -107,11 +113,10 @@ def pointer_get_attribute(attribute: PointerAttribute, ptr: DeviceMemory) -> Any
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
         if attribute.__class__ is not PointerAttribute:
             attribute = PointerAttribute._check(attribute, "attribute")
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         source = ptr_span.life
         data_kind = kind_for(
             _attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"
@@ -177,9 +182,8 @@ def mem_advise(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
         raw_location = wrapped(
@@ -323,9 +327,8 @@ def mem_get_location_info(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         summary_granularity = UINT64._check(summary_granularity, "summary_granularity")
         sampling_granularity = UINT64._check(
@@ -395,11 +398,10 @@ def mem_range_get_attribute(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
         if attribute.__class__ is not MemRangeAttribute:
             attribute = MemRangeAttribute._check(attribute, "attribute")
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         data_kind = kind_for(
@@ -434,12 +436,11 @@ def mem_range_get_attributes(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
         raw_attributes, attributes_items = KINDS[MemRangeAttribute].pack(
             attributes, "attributes"
         )
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         data_cell = Row(
@@ -540,11 +541,10 @@ def pointer_set_attribute(value: Any, attribute: Any, ptr: DeviceMemory) -> None
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
         if attribute.__class__ is not PointerAttribute:
             attribute = PointerAttribute._check(attribute, "attribute")
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         value_kind = kind_for(
             _attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"
         )
@@ -569,12 +569,11 @@ def pointer_get_attributes(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
     try:
         raw_attributes, attributes_items = KINDS[PointerAttribute].pack(
             attributes, "attributes"
         )
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         source = ptr_span.life
         data_cell = Row(
             _attributes.POINTER_ATTRIBUTE_KINDS, attributes_items, "attributes"

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import index as as_int
 from typing import Any, Literal, TYPE_CHECKING, overload
 
@@ -21,7 +21,7 @@ from .._kinds import ADDRESS, KINDS, UINT32, UINT64
 from .._lazy import import_on_use
 from .._ready import word
 from .._release import reclaim
-from .._spans import DeviceMemory
+from .._spans import DeviceMemory, device_span as span_on_device
 from .._struct import wrapped
 from .._uses import Uses
 
@@ -33,6 +33,8 @@ else:
         _attributes="_attributes",
         _structs="_structs",
     )
+
+_MEM_ACCESS_FLAGS: Mapping[int, MemAccessFlags] = MemAccessFlags._of
 
 
 def mem_address_reserve(
@@ -47,14 +49,14 @@ def mem_address_reserve(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
+        size = UINT64._check(size, "size")
         status, ptr = driver.cuMemAddressReserve(
-            as_int(size), as_int(alignment), ADDRESS._check(addr, "addr"), as_int(flags)
+            size, as_int(alignment), ADDRESS._check(addr, "addr"), as_int(flags)
         )
     except Exception as cause:
         raise explain(
             cause,
             "cuMemAddressReserve",
-            size=(size, UINT64),
             alignment=(alignment, UINT64),
             flags=(flags, UINT64),
         ) from None
@@ -62,9 +64,7 @@ def mem_address_reserve(
         if reclaim(status):
             return mem_address_reserve(size, alignment, addr, flags)
         raise driver_error(status, "cuMemAddressReserve")
-    return DevicePtr._own(ptr, "cuMemAddressFree", int(ptr), as_int(size))._sized(
-        as_int(size)
-    )
+    return DevicePtr._own(ptr, "cuMemAddressFree", int(ptr), size)._sized(size)
 
 
 def mem_address_free(ptr: DevicePtr, size: int) -> None:
@@ -136,9 +136,8 @@ def mem_map(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         ptr_span.require(size)
         (status,) = driver.cuMemMap(
@@ -195,9 +194,8 @@ def mem_unmap(ptr: DeviceMemory, size: int) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         ptr_span.require(size)
         (status,) = driver.cuMemUnmap(ptr_span.address, size)
@@ -217,9 +215,8 @@ def mem_set_access(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
-    uses = Uses()
     try:
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         raw_desc, desc_items = KINDS[_structs.MemAccessDesc].pack(desc, "desc")
         ptr_span.require(size)
@@ -241,19 +238,17 @@ def mem_get_access(location: _structs.MemLocation, ptr: DeviceMemory) -> MemAcce
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
-    uses = Uses()
     try:
         raw_location = wrapped(
             "CUmemLocation", _structs.MemLocation._ready(location, "location")
         )
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = span_on_device(ptr, "ptr")
         status, flags = driver.cuMemGetAccess(raw_location, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemGetAccess") from None
     if status:
         raise driver_error(status, "cuMemGetAccess")
-    result: MemAccessFlags = MemAccessFlags._of[flags]
-    return result
+    return _MEM_ACCESS_FLAGS[flags]
 
 
 @overload
