@@ -372,3 +372,18 @@ def test_calls_on_a_graph_never_overlap(ctx, driver):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: graph.add_empty_node(), range(12)))
     assert set(most) == {1}
+
+
+def test_a_launch_that_blocks_holds_up_no_other_graph(ctx, driver):
+    graph, added = ctx.graph_create(), []
+    executable = graph.instantiate()
+
+    def handler(name, arguments):
+        if name == "cuGraphLaunch":
+            added.append(pool.submit(graph.add_empty_node).result(timeout=10))
+        return driver(name, arguments)
+
+    driver.wire.handler = handler
+    with ThreadPoolExecutor(1) as pool:
+        executable.launch()
+    assert graph.get_nodes() == added

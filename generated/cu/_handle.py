@@ -154,7 +154,8 @@ class Handle:
     @classmethod
     def _wrap(cls, value: int, life: Life) -> Self:
         self = _new(cls)
-        # A call in progress holds this object, and through it the resource.
+        # A call in progress holds this object, and through it the resource. One by
+        # ctypes reads its `number`, which is quicker than `int`.
         raw = cls._raw(value)
         raw.life = self._life = life
         raw.number = self._value = value

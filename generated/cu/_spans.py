@@ -17,8 +17,6 @@ from ._pointer import HostPtr, Pointer
 if TYPE_CHECKING:
     from typing_extensions import Buffer as SupportsBuffer
 
-_new = object.__new__
-
 
 class _CudaArray(Protocol):
     @property
@@ -95,11 +93,7 @@ def device_span(value: Any, name: str, writes: bool = False) -> Span:
             ) from None
         if writes and value._is_readonly:
             raise _read_only(name)
-        # What `Span()` does, in half the time.
-        span = _new(Span)
-        span.name, span.address, span.size = name, value._value, value._size
-        span.life, span.device = life, value._device
-        return span
+        return Span(name, value._value, value._size, life, value._device)
     array = describe(value, name)
     array.require_contiguous(name)
     if writes and array.is_readonly:

@@ -1,5 +1,7 @@
 """For each role, a prototype and the Python signature that it must come to."""
 
+import ast
+
 import pytest
 from generator.workshop import to_do
 from hypothesis import HealthCheck, given, settings
@@ -136,3 +138,16 @@ def test_a_direct_call_gives_each_argument_its_c_width(shop):
 def test_only_a_number_can_be_read_and_replaced(shop):
     package = declare(shop, "CUdesc *a", 'role = "in-out"').package()
     assert "no number or enum" in to_do(package)["cuGet"].reason
+
+
+@pytest.mark.parametrize("name", ["device", "host"])
+def test_memory_may_have_the_name_of_its_kind(shop, name):
+    shop.declare(
+        f"CUresult cuGet(void *{name});", f'[cuGet]\n{name} = {{ role = "{name}" }}'
+    )
+    function = ast.parse(shop.definitions()["get"])
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    calls = [node.func for node in ast.walk(function) if isinstance(node, ast.Call)]
+    assert f"{name}_span" in assigned
+    assert not assigned & {each.id for each in calls if isinstance(each, ast.Name)}
