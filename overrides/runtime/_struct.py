@@ -82,11 +82,11 @@ class Struct:
         if not values:
             return
         integers, setters = kind.integers, kind.setters
-        for name, value in values.items():
+        for name in values:
             if name in integers:
                 write, offset = integers[name]
                 try:
-                    write(data, offset, value)
+                    write(data, offset, values[name])
                     continue
                 except (struct.error, TypeError):
                     pass
@@ -95,7 +95,7 @@ class Struct:
                     f"{type(self).__name__} has no field `{name}`; "
                     f"it has {', '.join(setters) or 'none'}"
                 )
-            setters[name](self, value)
+            setters[name](self, values[name])
         # A tag that was given wins over one that a member implies.
         for name in kind.tags:
             if name in values:
