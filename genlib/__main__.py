@@ -2,7 +2,7 @@ import gc
 import sys
 
 # A run is short and keeps most of what it makes, so frequent collections find little.
-gc.set_threshold(100_000)
+gc.set_threshold(500_000)
 
 from .cli import main  # noqa: E402
 

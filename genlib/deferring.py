@@ -124,10 +124,9 @@ def with_detours(text: str, tree: ast.Module, detours: Iterable[Detour]) -> str:
                 yield (*source.range(quoted), repr(value).encode())
         body = getattr(node, "body", ()) if isinstance(node, _Function) else None
         inner = hidden | local_names(node)
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.Constant):
-                is_inner = body is None or child in body
-                yield from edits(child, inner if is_inner else hidden)
+        for child in source.children(node, by_name):
+            is_inner = body is None or child in body
+            yield from edits(child, inner if is_inner else hidden)
 
     return source.edited(edits(tree, set()))
 

@@ -68,7 +68,8 @@ def lay_out(
     if new:
         # Imports black once, before any workers are forked.
         format_python("")
-        laid.update(zip(new, spread(_lay_chunk, new), strict=True))
+        with spread(_lay_chunk, new) as results:
+            laid.update(zip(new, results, strict=True))
         spare = ((draft, each) for draft, each in known.items() if draft not in laid)
         room = max(_KEPT - len(laid), 0)
         remember("layout", key, laid | dict(islice(spare, room)))

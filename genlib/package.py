@@ -17,6 +17,7 @@ from .emit.text import Import, Module, indent
 from .emit.types import type_modules
 from .layout import BUILT_IN, Undefined, banner, import_blocks, lay_out, typing_block
 from .merge import Merged, merge
+from .merge.reading import read_overrides
 from .model import Api
 from .tables import parse_tables, read_tables
 from .writer import MARK
@@ -169,5 +170,6 @@ def make_package(
         return api, [*modules, *section_modules(api)]
 
     key = (digest, source, repr(tables))
-    api, modules = remembered("emitted", key, emit) if digest else emit()
-    return Package(api, merge(api, modules, overrides, is_trial=is_trial))
+    with read_overrides(overrides) as folders:
+        api, modules = remembered("emitted", key, emit) if digest else emit()
+        return Package(api, merge(api, modules, folders, is_trial=is_trial))

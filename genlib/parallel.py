@@ -3,7 +3,9 @@
 import gc
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -12,11 +14,16 @@ _TURNS = 20
 """How many batches each worker gets. Fewer items than that do not pay for one."""
 
 
-def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
-    """`function` of each item. If several raise, the first item's error comes out."""
+@contextmanager
+def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterator[_R]]:
+    """`function` of each item. Any workers begin at once, and end with the block.
+
+    An item's error comes out in the place of its result.
+    """
     cores = min(len(os.sched_getaffinity(0)), len(items) // _TURNS)
     if cores < 2:
-        return list(map(function, items))
+        yield map(function, items)
+        return
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
@@ -26,11 +33,17 @@ def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
         # The workers inherit the mask, so that a request to stop reaches only us.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         try:
-            results = pool.map(
-                function, items, chunksize=len(items) // (cores * _TURNS)
-            )
+            batch = len(items) // (cores * _TURNS)
+            results = pool.map(partial(_then_collect, function), items, chunksize=batch)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return list(results)
+        yield results
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _then_collect(function: Callable[[_T], _R], item: _T) -> _R:
+    """Between items nearly all is garbage, and still in the processor's cache."""
+    result = function(item)
+    gc.collect(0)
+    return result

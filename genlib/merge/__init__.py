@@ -5,7 +5,7 @@ members are spliced into the generated classes. Everything moves as source text.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from ..emit.functions import section_of
 from ..emit.handles import HANDLES, method_chunk
 from ..emit.text import Chunk, Import, Module, is_definition
 from ..model import Api
-from .reading import PACKAGE, Extension, OverrideFile, Piece, read_overrides
+from .reading import PACKAGE, Extension, OverrideFile, Piece
+
+_Folders = Iterable[list[OverrideFile]]
 
 
 @dataclass(frozen=True)
@@ -40,18 +42,18 @@ class _Source:
 
 
 def merge(
-    api: Api, modules: list[Module], folders: Sequence[Path], *, is_trial: bool
+    api: Api, modules: list[Module], folders: _Folders, *, is_trial: bool
 ) -> Merged:
     """`modules` with the overrides, of which the first folder holds the project's."""
     sources = list(_sources(folders, [module.name for module in modules]))
     return _Merger(api, modules, sources, is_trial).merged()
 
 
-def _sources(folders: Sequence[Path], generated: list[str]) -> Iterator[_Source]:
+def _sources(folders: _Folders, generated: list[str]) -> Iterator[_Source]:
     """A user's file may be named like any module. Its own then gets a number."""
     places: dict[str, object] = dict.fromkeys([*generated, "_api"], "genlib")
-    for layer, folder in enumerate(folders, 1):
-        files, taken = read_overrides(folder), set(places) if layer > 1 else set()
+    for layer, files in enumerate(folders, 1):
+        taken = set(places) if layer > 1 else set()
         moved = {
             f".{file.module}": {name for piece in file.pieces for name in piece.names}
             for file in files

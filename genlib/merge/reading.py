@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from .spans import Edit, Source, Span
 PACKAGE = "cu"
 _REFERENCE = re.compile(rb"(?<![.\w])cu\.(\w+)")
 _GENLIB = "genlib"
+_Text = tuple[Path, str]
 _Assignment = ast.Assign | ast.AnnAssign
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -61,18 +63,31 @@ class OverrideFile:
         return [*self.pieces, *(m for each in self.extensions for m in each.members)]
 
 
-def read_overrides(folder: Path) -> list[OverrideFile]:
-    paths = (path for path in files_in(folder, ".py") if path.name != "__init__.py")
-    sources = [(path, read_source(path)) for path in paths]
-    key = cache_key([str(folder)])
-    files: dict[tuple[Path, str], OverrideFile] = recall("overrides", key) or {}
-    if new := [source for source in sources if source not in files]:
-        files.update(zip(new, spread(_read, new), strict=True))
-        remember("overrides", key, {source: files[source] for source in sources})
-    return [files[source] for source in sources]
+@contextmanager
+def read_overrides(folders: Sequence[Path]) -> Iterator[Iterator[list[OverrideFile]]]:
+    """The files of each folder, which other cores read while the block runs."""
+    each = [_Folder(folder) for folder in folders]
+    with spread(_read, [source for folder in each for source in folder.new]) as fresh:
+        yield (folder.files(fresh) for folder in each)
 
 
-def _read(source: tuple[Path, str]) -> OverrideFile:
+class _Folder:
+    def __init__(self, folder: Path) -> None:
+        paths = (path for path in files_in(folder, ".py") if path.name != "__init__.py")
+        self._sources = [(path, read_source(path)) for path in paths]
+        self._key = cache_key([str(folder)])
+        self._known: dict[_Text, OverrideFile] = recall("overrides", self._key) or {}
+        self.new = [source for source in self._sources if source not in self._known]
+
+    def files(self, fresh: Iterator[OverrideFile]) -> list[OverrideFile]:
+        """`fresh` gives those that are `new`."""
+        files = {each: self._known.get(each) or next(fresh) for each in self._sources}
+        if self.new:
+            remember("overrides", self._key, files)
+        return list(files.values())
+
+
+def _read(source: _Text) -> OverrideFile:
     return _Reader(*source).file()
 
 
@@ -236,9 +251,8 @@ class _Reader:
             for name in _REFERENCE.findall(text):
                 found[name.decode()] = self._place(quoted)
             yield (*self._source.range(quoted), _REFERENCE.sub(rb"\1", text))
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.Constant | ast.expr_context):
-                yield from self._unqualified(child, (*outer, node), found)
+        for child in self._source.children(node, [PACKAGE]):
+            yield from self._unqualified(child, (*outer, node), found)
 
     def _check_reference(
         self, node: ast.Attribute, outer: tuple[ast.AST, ...]

@@ -1,7 +1,7 @@
 """Cuts Python source into statements that keep their comments, and edits them."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 
@@ -35,6 +35,16 @@ class Source:
 
     def of(self, node: ast.stmt | ast.expr) -> bytes:
         return self._bytes[slice(*self.range(node))]
+
+    def children(self, node: ast.AST, words: Collection[str]) -> Iterator[ast.AST]:
+        """Those of `node`, less constants and the statements with none of `words`."""
+        for child in ast.iter_child_nodes(node):
+            # The range of a statement leaves out its decorators.
+            if isinstance(child, ast.stmt) and not getattr(child, "decorator_list", ()):
+                if any(map(self.of(child).decode().__contains__, words)):
+                    yield child
+            elif not isinstance(child, ast.Constant | ast.expr_context):
+                yield child
 
     def text(self, span: Span, edits: Iterable[Edit] = ()) -> str:
         return span.indent.decode() + self.edited(edits, span.start, span.end)
