@@ -17,8 +17,7 @@ from .merge.spans import Edit, Source
 from .scopes import local_names, quoted_types
 
 LAZY = "_lazy"
-_GENERATED_ROOTS = (HANDLES, "_enums", "_errors")
-_WRITTEN_ROOTS = (LAZY, "_deprecation", "_enum", "_handle", "_pointer")
+_ROOTS = (HANDLES, LAZY, "_deprecation", "_enum", "_handle", "_pointer")
 _COSTLY = ("._structs", "._attributes")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _SPACES = {code: " " for code in range(128) if not f"_{chr(code)}".isidentifier()}
@@ -55,8 +54,8 @@ class Deferrals:
     def __init__(self, modules: Iterable[Module], names: Mapping[str, Import]) -> None:
         """`names` tells where generated text finds its names."""
         self._modules = {module.name: module for module in modules}
-        self.eager = self._imported_by([*_GENERATED_ROOTS, *_WRITTEN_ROOTS])
-        """The modules that `import cu` loads."""
+        self.eager = self._imported_by(_ROOTS) - {"_enums"}
+        """The modules that `import cu` loads. To import an enum is to build it."""
         self._names = names
         self._costly = {n: o for n, o in names.items() if o.module in _COSTLY}
 

@@ -13,7 +13,7 @@ from .diagnostics import Failure, Place
 from .emit.functions import prototypes_module, section_modules
 from .emit.handles import HANDLES, handles_module
 from .emit.runtime import RUNTIME
-from .emit.text import Import, Module, indent
+from .emit.text import WIDTH, Import, Module, indent
 from .emit.types import type_modules
 from .layout import BUILT_IN, Undefined, banner, import_blocks, lay_out, typing_block
 from .merge import Merged, merge
@@ -116,13 +116,14 @@ class Package:
         first = [Import("typing", "TYPE_CHECKING"), Import(".", LAZY)]
         rows = [f'"{path}": {_listed(late[path])},' for path in sorted(late)]
         table = f"{{\n{indent(rows)}\n}}"
+        call = f"{LAZY}.export_on_use(\n{indent([table])}\n)"
+        at_once = import_blocks(origins.values(), width=WIDTH - 4)
         parts = [
             banner(f"The CUDA {self.api.header.release} driver API."),
-            *import_blocks([*first * bool(late), *origins.values()]),
+            *import_blocks(first),
+            f"with {LAZY}.collector_paused():\n{indent(at_once)}",
+            f"{typing_block(on_use, call)}\n    del TYPE_CHECKING",
         ]
-        if late:
-            call = f"{LAZY}.export_on_use(\n{indent([table])}\n)"
-            parts.append(f"{typing_block(on_use, call)}\n    del TYPE_CHECKING")
         listed = [name for name in exports if name not in BUILT_IN]
         return "\n\n".join([*parts, f"__all__ = {_listed(listed)}"]) + "\n"
 

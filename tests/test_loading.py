@@ -5,12 +5,15 @@ import enum
 import graphlib
 import itertools
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import cu
 from cu._enum import Enum, Flag
+from cu._lazy import Draft
 
 PACKAGE = Path(cu.__file__).parent
 LOADED = 'lambda: {name for name in sys.modules if name.startswith("cu.")}'
@@ -40,6 +43,58 @@ def test_a_program_loads_only_what_it_uses(fresh, standin):
         print([n for n in loaded() if "launch" in n or "graph" in n or "texref" in n])
     """
     assert fresh(program, on_standin=True) == ["[]", "False", "6", "[]"]
+
+
+def test_enums_and_errors_are_built_when_they_are_needed(fresh, standin):
+    program = """
+        import pickle, typing
+        print("cu._errors" in loaded(), {"Limit", "JitOption"} & {*vars(cu._enums)})
+        print(typing.get_type_hints(cu.Ctx.get_limit)["limit"] is cu.Limit)
+        print(pickle.loads(b"ccu._enums\\nJitOption\\n.") is cu.JitOption)
+        try:
+            cu.device_get(99)
+        except cu.Error as error:
+            print(type(error).__name__)
+        print(hasattr(cu._enums, "Nothing"))
+        cu._lazy.load_all()
+        print("__getattr__" in vars(cu._enums))
+    """
+    expected = "False set() True True InvalidDeviceError False False"
+    assert fresh(program, on_standin=True) == expected.split()
+
+
+def test_threads_that_race_to_build_a_class_get_the_same():
+    both = threading.Barrier(2, timeout=60)
+    draft = Draft(lambda: type("Made", (), {"turn": both.wait()}))
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(Draft.built, [draft, draft])
+    assert first is second is draft.built()
+
+
+def test_a_program_s_own_error_does_not_take_over_a_code(fresh, standin):
+    program = """
+        class Mine(cu.Error, code=101):
+            pass
+
+        try:
+            cu.device_get(99)
+        except cu.Error as error:
+            print(int(error.code), type(error).__name__)
+    """
+    assert fresh(program, on_standin=True) == ["101", "InvalidDeviceError"]
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_imports_leave_the_collector_as_it_was(python, standin, switch):
+    done = python(f"""
+        import gc
+        from standin.install import install
+        install()
+        gc.{switch}()
+        import cu
+        print(gc.isenabled(), cu.device_get_count() > 0 and gc.isenabled())
+    """)
+    assert done.stdout.split() == [str(switch == "enable")] * 2
 
 
 def test_no_imports_form_a_cycle():
@@ -211,6 +266,20 @@ def test_a_finalizer_at_shutdown_can_use_any_function(fresh, standin):
     assert fresh(program, on_standin=True) == ["1"]
 
 
+def test_a_call_that_first_fails_at_shutdown_raises_an_error_of_cu(fresh, standin):
+    program = """
+        class Holder:
+            def __del__(self, fail=cu._error.driver_error, Error=cu.Error):
+                error = fail(101, "cuDeviceGet")
+                print(isinstance(error, Error), error.code.name)
+
+        cu.device_get_count()
+        model.wire.idle(0)
+        holder = Holder()
+    """
+    assert fresh(program, on_standin=True) == ["True", "ERROR_INVALID_DEVICE"]
+
+
 def test_a_program_without_finalizers_imports_nothing_at_exit(python, standin):
     done = python("""
         import atexit, sys
@@ -269,7 +338,7 @@ def behaviour(cls):
 
 ENUMS = {
     each
-    for each in vars(cu._enums).values()
+    for each in (getattr(cu._enums, name) for name in dir(cu._enums))
     if isinstance(each, enum.EnumType) and each.__members__
 }
 

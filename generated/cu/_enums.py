@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from ._enum import Enum, Flag
+from ._lazy import build_on_use
 
 
 class IpcMemFlags(Flag):
@@ -1677,3 +1678,6 @@ class ConditionalHandleFlags(Flag):
     """``ConditionalHandleFlags``"""
 
     ASSIGN_DEFAULT = 1
+
+
+build_on_use(globals())

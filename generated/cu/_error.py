@@ -4,9 +4,11 @@
 from __future__ import annotations
 
 import ctypes
+from contextlib import suppress
 from typing import Any
 
 from ._enums import Result
+from ._lazy import load
 
 _CLASSES: dict[int, type[Error]] = {}
 _FORK_ADVICE = (
@@ -27,6 +29,9 @@ class Error(Exception):
     """The struct in which the function explains a failure, where it has one."""
 
     def __init_subclass__(cls, code: int | None = None) -> None:
+        if code is not None and cls.__module__ != f"{__package__}._errors":
+            # The header's classes have the first claim on a code.
+            load("_errors")
         if cls.__module__.startswith(f"{__package__}."):
             cls.__module__ = str(__package__)
         if code is not None:
@@ -50,10 +55,11 @@ def driver_error(
     status: int, function: str, *, advice: str = "", log: str = "", reason: Any = None
 ) -> Error:
     """The exception for a `status` other than success."""
-    from ._loader import process
-
+    # That fills `_CLASSES`, unless the interpreter is too far gone to import.
+    with suppress(ImportError):
+        load("_errors")
     code = Result(int(status))
-    if code.name == "ERROR_NOT_INITIALIZED" and process.was_forked:
+    if code.name == "ERROR_NOT_INITIALIZED" and load("_loader").process.was_forked:
         advice = _FORK_ADVICE
     parts = [f"{function}: {_describe(code)}", advice, repr(reason) if reason else ""]
     message = "; ".join(filter(None, parts)) + (f"\n{log}" if log else "")
@@ -64,8 +70,8 @@ def driver_error(
 
 def _describe(code: Result) -> str:
     """The driver's own words, which also cover codes newer than the header."""
-    from ._loader import library
-
+    # An import statement would fail in a finalizer at shutdown.
+    library = load("_loader").library
     text, name = ctypes.c_char_p(), ctypes.c_char_p()
     library().cuGetErrorString(int(code), ctypes.byref(text))
     library().cuGetErrorName(int(code), ctypes.byref(name))

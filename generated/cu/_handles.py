@@ -15,81 +15,6 @@ from weakref import ref
 from . import _driver as driver
 from ._context import Context, all_contexts, context_of, lock, open_primary
 from ._deprecation import deprecated
-from ._enums import (
-    AddressMode,
-    ArrayFormat,
-    AtomicOperation,
-    AtomicOperationCapability,
-    ClusterSchedulingPolicy,
-    ConditionalHandleFlags,
-    CoredumpGenerationFlags,
-    CoredumpSettings,
-    CtxFlags,
-    DevResourceType,
-    DeviceAttribute,
-    DeviceP2PAttribute,
-    EventFlags,
-    EventRecordFlags,
-    EventWaitFlags,
-    ExecAffinityType,
-    FilterMode,
-    FlushGpuDirectRdmaWritesScope,
-    FlushGpuDirectRdmaWritesTarget,
-    FuncCache,
-    FunctionAttribute,
-    FunctionLoadingState,
-    GraphDebugDotFlags,
-    GraphInstantiateFlags,
-    GraphMemAttribute,
-    GraphNodeType,
-    GraphRecaptureStatus,
-    GraphicsMapResourceFlags,
-    HostAllocFlags,
-    HostRegisterFlags,
-    HostTaskSyncMode,
-    IpcMemFlags,
-    JitInputType,
-    JitOption,
-    LaunchAttributeId,
-    LaunchAttributePortableClusterMode,
-    LaunchMemSyncDomain,
-    LibraryOption,
-    Limit,
-    MemAccessFlags,
-    MemAdvise,
-    MemAllocationGranularityFlags,
-    MemAllocationHandleType,
-    MemAllocationType,
-    MemAttachFlags,
-    MemLocationType,
-    MemPoolAttribute,
-    MemRangeAttribute,
-    MemRangeHandleType,
-    MemoryType,
-    MulticastGranularityFlags,
-    OccupancyFlags,
-    PointerAttribute,
-    PointerAttributeAccessFlags,
-    Result,
-    SharedConfig,
-    SharedMemoryMode,
-    StreamCaptureMode,
-    StreamCaptureStatus,
-    StreamFlags,
-    StreamUpdateCaptureDependenciesFlags,
-    StreamWaitValueFlags,
-    StreamWriteValueFlags,
-    SynchronizationPolicy,
-    TensorMapAllocClass,
-    TensorMapDataType,
-    TensorMapFloatOoBfill,
-    TensorMapIm2colWideMode,
-    TensorMapInterleave,
-    TensorMapL2Promotion,
-    TensorMapSwizzle,
-    TexRefArrayFlags,
-    TextureFlags,
-)
 from ._error import Error
 from ._explain import call
 from ._handle import Constant, Handle, Made, ValueHandle
@@ -112,6 +37,7 @@ if TYPE_CHECKING:
         _capture,
         _contexts,
         _dlpack,
+        _enums,
         _graphs,
         _kernel_arguments,
         _launch_pointers,
@@ -173,6 +99,7 @@ else:
         _capture="_capture",
         _contexts="_contexts",
         _dlpack="_dlpack",
+        _enums="_enums",
         _graphs="_graphs",
         _kernel_arguments="_kernel_arguments",
         _launch_pointers="_launch_pointers",
@@ -231,65 +158,65 @@ class DevicePtr(Pointer):
 
     @overload
     def get_attribute(
-        self, attribute: Literal[PointerAttribute.CONTEXT]
+        self, attribute: Literal[_enums.PointerAttribute.CONTEXT]
     ) -> Ctx | None: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[PointerAttribute.MEMORY_TYPE]
-    ) -> MemoryType: ...
+        self, attribute: Literal[_enums.PointerAttribute.MEMORY_TYPE]
+    ) -> _enums.MemoryType: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            PointerAttribute.DEVICE_POINTER,
-            PointerAttribute.RANGE_START_ADDR,
-            PointerAttribute.MAPPING_BASE_ADDR,
+            _enums.PointerAttribute.DEVICE_POINTER,
+            _enums.PointerAttribute.RANGE_START_ADDR,
+            _enums.PointerAttribute.MAPPING_BASE_ADDR,
         ],
     ) -> DevicePtr | None: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[PointerAttribute.HOST_POINTER]
+        self, attribute: Literal[_enums.PointerAttribute.HOST_POINTER]
     ) -> HostPtr | None: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[PointerAttribute.P2P_TOKENS]
+        self, attribute: Literal[_enums.PointerAttribute.P2P_TOKENS]
     ) -> _structs.PointerAttributeP2PTokens: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            PointerAttribute.SYNC_MEMOPS,
-            PointerAttribute.IS_MANAGED,
-            PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
-            PointerAttribute.MAPPED,
-            PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
-            PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
+            _enums.PointerAttribute.SYNC_MEMOPS,
+            _enums.PointerAttribute.IS_MANAGED,
+            _enums.PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
+            _enums.PointerAttribute.MAPPED,
+            _enums.PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
+            _enums.PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
         ],
     ) -> bool: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            PointerAttribute.BUFFER_ID,
-            PointerAttribute.DEVICE_ORDINAL,
-            PointerAttribute.RANGE_SIZE,
-            PointerAttribute.ALLOWED_HANDLE_TYPES,
-            PointerAttribute.MAPPING_SIZE,
-            PointerAttribute.MEMORY_BLOCK_ID,
-            PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
+            _enums.PointerAttribute.BUFFER_ID,
+            _enums.PointerAttribute.DEVICE_ORDINAL,
+            _enums.PointerAttribute.RANGE_SIZE,
+            _enums.PointerAttribute.ALLOWED_HANDLE_TYPES,
+            _enums.PointerAttribute.MAPPING_SIZE,
+            _enums.PointerAttribute.MEMORY_BLOCK_ID,
+            _enums.PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
         ],
     ) -> int: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[PointerAttribute.ACCESS_FLAGS]
-    ) -> PointerAttributeAccessFlags: ...
+        self, attribute: Literal[_enums.PointerAttribute.ACCESS_FLAGS]
+    ) -> _enums.PointerAttributeAccessFlags: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[PointerAttribute.MEMPOOL_HANDLE]
+        self, attribute: Literal[_enums.PointerAttribute.MEMPOOL_HANDLE]
     ) -> MemoryPool | None: ...
     @overload
-    def get_attribute(self, attribute: PointerAttribute) -> object: ...
-    def get_attribute(self, attribute: PointerAttribute) -> Any:
+    def get_attribute(self, attribute: _enums.PointerAttribute) -> object: ...
+    def get_attribute(self, attribute: _enums.PointerAttribute) -> Any:
         """See `pointer_get_attribute`: ``cuPointerGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(unified_api.pointer_get_attribute, attribute, self)
@@ -297,45 +224,47 @@ class DevicePtr(Pointer):
 
     @overload
     def set_attribute(
-        self, value: Ctx | None, attribute: Literal[PointerAttribute.CONTEXT]
+        self, value: Ctx | None, attribute: Literal[_enums.PointerAttribute.CONTEXT]
     ) -> None: ...
     @overload
     def set_attribute(
-        self, value: MemoryType, attribute: Literal[PointerAttribute.MEMORY_TYPE]
+        self,
+        value: _enums.MemoryType,
+        attribute: Literal[_enums.PointerAttribute.MEMORY_TYPE],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: _spans.DeviceMemory | None,
         attribute: Literal[
-            PointerAttribute.DEVICE_POINTER,
-            PointerAttribute.RANGE_START_ADDR,
-            PointerAttribute.MAPPING_BASE_ADDR,
+            _enums.PointerAttribute.DEVICE_POINTER,
+            _enums.PointerAttribute.RANGE_START_ADDR,
+            _enums.PointerAttribute.MAPPING_BASE_ADDR,
         ],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: _spans.HostMemory | None,
-        attribute: Literal[PointerAttribute.HOST_POINTER],
+        attribute: Literal[_enums.PointerAttribute.HOST_POINTER],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: _structs.PointerAttributeP2PTokens,
-        attribute: Literal[PointerAttribute.P2P_TOKENS],
+        attribute: Literal[_enums.PointerAttribute.P2P_TOKENS],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: bool,
         attribute: Literal[
-            PointerAttribute.SYNC_MEMOPS,
-            PointerAttribute.IS_MANAGED,
-            PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
-            PointerAttribute.MAPPED,
-            PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
-            PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
+            _enums.PointerAttribute.SYNC_MEMOPS,
+            _enums.PointerAttribute.IS_MANAGED,
+            _enums.PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
+            _enums.PointerAttribute.MAPPED,
+            _enums.PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
+            _enums.PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
         ],
     ) -> None: ...
     @overload
@@ -343,26 +272,26 @@ class DevicePtr(Pointer):
         self,
         value: int,
         attribute: Literal[
-            PointerAttribute.BUFFER_ID,
-            PointerAttribute.DEVICE_ORDINAL,
-            PointerAttribute.RANGE_SIZE,
-            PointerAttribute.ALLOWED_HANDLE_TYPES,
-            PointerAttribute.MAPPING_SIZE,
-            PointerAttribute.MEMORY_BLOCK_ID,
-            PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
+            _enums.PointerAttribute.BUFFER_ID,
+            _enums.PointerAttribute.DEVICE_ORDINAL,
+            _enums.PointerAttribute.RANGE_SIZE,
+            _enums.PointerAttribute.ALLOWED_HANDLE_TYPES,
+            _enums.PointerAttribute.MAPPING_SIZE,
+            _enums.PointerAttribute.MEMORY_BLOCK_ID,
+            _enums.PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
         ],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        value: PointerAttributeAccessFlags | Literal[0],
-        attribute: Literal[PointerAttribute.ACCESS_FLAGS],
+        value: _enums.PointerAttributeAccessFlags | Literal[0],
+        attribute: Literal[_enums.PointerAttribute.ACCESS_FLAGS],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: MemoryPool | None,
-        attribute: Literal[PointerAttribute.MEMPOOL_HANDLE],
+        attribute: Literal[_enums.PointerAttribute.MEMPOOL_HANDLE],
     ) -> None: ...
     def set_attribute(self, value: Any, attribute: Any) -> None:
         """See `pointer_set_attribute`: ``cuPointerSetAttribute``."""
@@ -373,8 +302,8 @@ class DevicePtr(Pointer):
         return unified_api.pointer_set_attribute(value, attribute, self)
 
     def get_attributes(
-        self, attributes: Sequence[PointerAttribute]
-    ) -> dict[PointerAttribute, Any]:
+        self, attributes: Sequence[_enums.PointerAttribute]
+    ) -> dict[_enums.PointerAttribute, Any]:
         """See `pointer_get_attributes`: ``cuPointerGetAttributes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(unified_api.pointer_get_attributes, attributes, self)
@@ -408,7 +337,7 @@ class Device(ValueHandle):
         return device_api.device_total_mem(self)
 
     def get_texture_1d_linear_max_width(
-        self, format: ArrayFormat, num_channels: int
+        self, format: _enums.ArrayFormat, num_channels: int
     ) -> int:
         """See `device_get_texture_1d_linear_max_width`:
         ``cuDeviceGetTexture1DLinearMaxWidth``.
@@ -417,13 +346,13 @@ class Device(ValueHandle):
             format, num_channels, self
         )
 
-    def get_attribute(self, attribute: DeviceAttribute) -> int:
+    def get_attribute(self, attribute: _enums.DeviceAttribute) -> int:
         """See `device_get_attribute`: ``cuDeviceGetAttribute``."""
         return device_api.device_get_attribute(attribute, self)
 
     def get_host_atomic_capabilities(
-        self, operations: Sequence[AtomicOperation]
-    ) -> list[AtomicOperationCapability]:
+        self, operations: Sequence[_enums.AtomicOperation]
+    ) -> list[_enums.AtomicOperationCapability]:
         """See `device_get_host_atomic_capabilities`:
         ``cuDeviceGetHostAtomicCapabilities``.
         """
@@ -449,7 +378,7 @@ class Device(ValueHandle):
         """See `device_get_default_mem_pool`: ``cuDeviceGetDefaultMemPool``."""
         return device_api.device_get_default_mem_pool(self)
 
-    def get_exec_affinity_support(self, type: ExecAffinityType) -> bool:
+    def get_exec_affinity_support(self, type: _enums.ExecAffinityType) -> bool:
         """See `device_get_exec_affinity_support`: ``cuDeviceGetExecAffinitySupport``."""
         return device_api.device_get_exec_affinity_support(type, self)
 
@@ -463,7 +392,7 @@ class Device(ValueHandle):
         """See `device_compute_capability`: ``cuDeviceComputeCapability``."""
         return device_deprecated_api.device_compute_capability(self)
 
-    def primary_ctx_set_flags(self, flags: CtxFlags | Literal[0]) -> None:
+    def primary_ctx_set_flags(self, flags: _enums.CtxFlags | Literal[0]) -> None:
         """See `device_primary_ctx_set_flags`: ``cuDevicePrimaryCtxSetFlags``."""
         return primary_ctx_api.device_primary_ctx_set_flags(self, flags)
 
@@ -502,11 +431,13 @@ class Device(ValueHandle):
         """See `device_graph_mem_trim`: ``cuDeviceGraphMemTrim``."""
         return graph_api.device_graph_mem_trim(self)
 
-    def get_graph_mem_attribute(self, attribute: GraphMemAttribute) -> int:
+    def get_graph_mem_attribute(self, attribute: _enums.GraphMemAttribute) -> int:
         """See `device_get_graph_mem_attribute`: ``cuDeviceGetGraphMemAttribute``."""
         return graph_api.device_get_graph_mem_attribute(self, attribute)
 
-    def set_graph_mem_attribute(self, attribute: GraphMemAttribute, value: int) -> None:
+    def set_graph_mem_attribute(
+        self, attribute: _enums.GraphMemAttribute, value: int
+    ) -> None:
         """See `device_set_graph_mem_attribute`: ``cuDeviceSetGraphMemAttribute``."""
         return graph_api.device_set_graph_mem_attribute(self, attribute, value)
 
@@ -514,19 +445,21 @@ class Device(ValueHandle):
         """See `device_can_access_peer`: ``cuDeviceCanAccessPeer``."""
         return peer_access_api.device_can_access_peer(self, peer_dev)
 
-    def get_p2p_attribute(self, attribute: DeviceP2PAttribute, dst: Device) -> int:
+    def get_p2p_attribute(
+        self, attribute: _enums.DeviceP2PAttribute, dst: Device
+    ) -> int:
         """See `device_get_p2p_attribute`: ``cuDeviceGetP2PAttribute``."""
         return peer_access_api.device_get_p2p_attribute(attribute, self, dst)
 
     def get_p2p_atomic_capabilities(
-        self, operations: Sequence[AtomicOperation], dst: Device
-    ) -> list[AtomicOperationCapability]:
+        self, operations: Sequence[_enums.AtomicOperation], dst: Device
+    ) -> list[_enums.AtomicOperationCapability]:
         """See `device_get_p2p_atomic_capabilities`:
         ``cuDeviceGetP2PAtomicCapabilities``.
         """
         return peer_access_api.device_get_p2p_atomic_capabilities(operations, self, dst)
 
-    def get_dev_resource(self, type: DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
         """See `device_get_dev_resource`: ``cuDeviceGetDevResource``."""
         return green_contexts_api.device_get_dev_resource(self, type)
 
@@ -552,8 +485,8 @@ class Ctx(Handle):
 
     def flush_gpu_direct_rdma_writes(
         self,
-        target: FlushGpuDirectRdmaWritesTarget,
-        scope: FlushGpuDirectRdmaWritesScope,
+        target: _enums.FlushGpuDirectRdmaWritesTarget,
+        scope: _enums.FlushGpuDirectRdmaWritesScope,
     ) -> None:
         """See `flush_gpu_direct_rdma_writes`: ``cuFlushGPUDirectRDMAWrites``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -572,13 +505,13 @@ class Ctx(Handle):
             return self._visit(ctx_api.ctx_get_device_v2, self)
         return ctx_api.ctx_get_device_v2(self)
 
-    def get_flags(self) -> CtxFlags:
+    def get_flags(self) -> _enums.CtxFlags:
         """See `ctx_get_flags`: ``cuCtxGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_get_flags)
         return ctx_api.ctx_get_flags()
 
-    def set_flags(self, flags: CtxFlags | Literal[0]) -> None:
+    def set_flags(self, flags: _enums.CtxFlags | Literal[0]) -> None:
         """See `ctx_set_flags`: ``cuCtxSetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_set_flags, flags)
@@ -602,25 +535,25 @@ class Ctx(Handle):
             return self._visit(ctx_api.ctx_synchronize_v2, self)
         return ctx_api.ctx_synchronize_v2(self)
 
-    def set_limit(self, limit: Limit, value: int) -> None:
+    def set_limit(self, limit: _enums.Limit, value: int) -> None:
         """See `ctx_set_limit`: ``cuCtxSetLimit``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_set_limit, limit, value)
         return ctx_api.ctx_set_limit(limit, value)
 
-    def get_limit(self, limit: Limit) -> int:
+    def get_limit(self, limit: _enums.Limit) -> int:
         """See `ctx_get_limit`: ``cuCtxGetLimit``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_get_limit, limit)
         return ctx_api.ctx_get_limit(limit)
 
-    def get_cache_config(self) -> FuncCache:
+    def get_cache_config(self) -> _enums.FuncCache:
         """See `ctx_get_cache_config`: ``cuCtxGetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_get_cache_config)
         return ctx_api.ctx_get_cache_config()
 
-    def set_cache_config(self, config: FuncCache) -> None:
+    def set_cache_config(self, config: _enums.FuncCache) -> None:
         """See `ctx_set_cache_config`: ``cuCtxSetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_set_cache_config, config)
@@ -644,7 +577,9 @@ class Ctx(Handle):
             return self._visit(ctx_api.ctx_reset_persisting_l2_cache)
         return ctx_api.ctx_reset_persisting_l2_cache()
 
-    def get_exec_affinity(self, type: ExecAffinityType) -> _structs.ExecAffinityParam:
+    def get_exec_affinity(
+        self, type: _enums.ExecAffinityType
+    ) -> _structs.ExecAffinityParam:
         """See `ctx_get_exec_affinity`: ``cuCtxGetExecAffinity``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_api.ctx_get_exec_affinity, type)
@@ -663,14 +598,14 @@ class Ctx(Handle):
         return ctx_api.ctx_wait_event(self, event)
 
     @deprecated("CUDA has deprecated cuCtxGetSharedMemConfig", category=None)
-    def get_shared_mem_config(self) -> SharedConfig:
+    def get_shared_mem_config(self) -> _enums.SharedConfig:
         """See `ctx_get_shared_mem_config`: ``cuCtxGetSharedMemConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_deprecated_api.ctx_get_shared_mem_config)
         return ctx_deprecated_api.ctx_get_shared_mem_config()
 
     @deprecated("CUDA has deprecated cuCtxSetSharedMemConfig", category=None)
-    def set_shared_mem_config(self, config: SharedConfig) -> None:
+    def set_shared_mem_config(self, config: _enums.SharedConfig) -> None:
         """See `ctx_set_shared_mem_config`: ``cuCtxSetSharedMemConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(ctx_deprecated_api.ctx_set_shared_mem_config, config)
@@ -698,7 +633,7 @@ class Ctx(Handle):
         self,
         code: str | _spans.HostMemory,
         jit_options: _options.JitOptionsLike | None = None,
-        library_options: Mapping[LibraryOption, int] | None = None,
+        library_options: Mapping[_enums.LibraryOption, int] | None = None,
     ) -> Library:
         """See `library_load_data`: ``cuLibraryLoadData``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -715,7 +650,7 @@ class Ctx(Handle):
         self,
         file_name: str | PathLike[str],
         jit_options: _options.JitOptionsLike | None = None,
-        library_options: Mapping[LibraryOption, int] | None = None,
+        library_options: Mapping[_enums.LibraryOption, int] | None = None,
     ) -> Library:
         """See `library_load_from_file`: ``cuLibraryLoadFromFile``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -808,7 +743,7 @@ class Ctx(Handle):
         return self._adopt(mem_api.mem_alloc_host(nbytes))
 
     def mem_host_alloc(
-        self, nbytes: int, flags: HostAllocFlags | Literal[0] = 0
+        self, nbytes: int, flags: _enums.HostAllocFlags | Literal[0] = 0
     ) -> HostPtr:
         """See `mem_host_alloc`: ``cuMemHostAlloc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -823,14 +758,16 @@ class Ctx(Handle):
             return self._visit(mem_api.mem_host_get_device_pointer, memory, flags)
         return mem_api.mem_host_get_device_pointer(memory, flags)
 
-    def mem_host_get_flags(self, memory: _spans.HostMemory) -> HostAllocFlags:
+    def mem_host_get_flags(self, memory: _spans.HostMemory) -> _enums.HostAllocFlags:
         """See `mem_host_get_flags`: ``cuMemHostGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(mem_api.mem_host_get_flags, memory)
         return mem_api.mem_host_get_flags(memory)
 
     def mem_alloc_managed(
-        self, nbytes: int, flags: MemAttachFlags | Literal[0] = MemAttachFlags.GLOBAL
+        self,
+        nbytes: int,
+        flags: _enums.MemAttachFlags | Literal[0] = _enums.MemAttachFlags.GLOBAL,
     ) -> DevicePtr:
         """See `mem_alloc_managed`: ``cuMemAllocManaged``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -852,7 +789,9 @@ class Ctx(Handle):
     def ipc_open_mem_handle(
         self,
         handle: _structs.IpcMemHandle,
-        flags: IpcMemFlags | Literal[0] = IpcMemFlags.LAZY_ENABLE_PEER_ACCESS,
+        flags: (
+            _enums.IpcMemFlags | Literal[0]
+        ) = _enums.IpcMemFlags.LAZY_ENABLE_PEER_ACCESS,
     ) -> DevicePtr:
         """See `ipc_open_mem_handle`: ``cuIpcOpenMemHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1351,7 +1290,7 @@ class Ctx(Handle):
         self,
         ptr: _spans.DeviceMemory,
         size: int,
-        handle_type: MemRangeHandleType,
+        handle_type: _enums.MemRangeHandleType,
         flags: int = 0,
     ) -> int:
         """See `mem_get_handle_for_address_range`: ``cuMemGetHandleForAddressRange``."""
@@ -1415,7 +1354,7 @@ class Ctx(Handle):
 
     def mem_get_access(
         self, location: _structs.MemLocation, ptr: _spans.DeviceMemory
-    ) -> MemAccessFlags:
+    ) -> _enums.MemAccessFlags:
         """See `mem_get_access`: ``cuMemGetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(va_api.mem_get_access, location, ptr)
@@ -1425,27 +1364,27 @@ class Ctx(Handle):
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
         flags: int = 0,
     ) -> int: ...
     @overload
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: Literal[MemAllocationHandleType.FABRIC],
+        handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
         flags: int = 0,
     ) -> _structs.MemFabricHandle: ...
     @overload
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: MemAllocationHandleType,
+        handle_type: _enums.MemAllocationHandleType,
         flags: int = 0,
     ) -> object: ...
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: MemAllocationHandleType,
+        handle_type: _enums.MemAllocationHandleType,
         flags: int = 0,
     ) -> Any:
         """See `mem_export_to_shareable_handle`: ``cuMemExportToShareableHandle``."""
@@ -1459,13 +1398,13 @@ class Ctx(Handle):
     def mem_import_from_shareable_handle(
         self,
         os_handle: int,
-        sh_handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        sh_handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
     ) -> MemGenericAllocationHandle: ...
     @overload
     def mem_import_from_shareable_handle(
         self,
         os_handle: _structs.MemFabricHandle,
-        sh_handle_type: Literal[MemAllocationHandleType.FABRIC],
+        sh_handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
     ) -> MemGenericAllocationHandle: ...
     def mem_import_from_shareable_handle(
         self, os_handle: Any, sh_handle_type: Any
@@ -1484,7 +1423,7 @@ class Ctx(Handle):
     def mem_get_allocation_granularity(
         self,
         prop: _structs.MemAllocationProp,
-        option: MemAllocationGranularityFlags | Literal[0],
+        option: _enums.MemAllocationGranularityFlags | Literal[0],
     ) -> int:
         """See `mem_get_allocation_granularity`: ``cuMemGetAllocationGranularity``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1526,7 +1465,7 @@ class Ctx(Handle):
         return self._adopt(malloc_async_api.mem_pool_create(pool_props))
 
     def mem_get_default_mem_pool(
-        self, location: _structs.MemLocation, type: MemAllocationType
+        self, location: _structs.MemLocation, type: _enums.MemAllocationType
     ) -> MemoryPool:
         """See `mem_get_default_mem_pool`: ``cuMemGetDefaultMemPool``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1536,7 +1475,7 @@ class Ctx(Handle):
         return malloc_async_api.mem_get_default_mem_pool(location, type)
 
     def mem_get_mem_pool(
-        self, location: _structs.MemLocation, type: MemAllocationType
+        self, location: _structs.MemLocation, type: _enums.MemAllocationType
     ) -> MemoryPool:
         """See `mem_get_mem_pool`: ``cuMemGetMemPool``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1544,7 +1483,10 @@ class Ctx(Handle):
         return malloc_async_api.mem_get_mem_pool(location, type)
 
     def mem_set_mem_pool(
-        self, location: _structs.MemLocation, type: MemAllocationType, pool: MemoryPool
+        self,
+        location: _structs.MemLocation,
+        type: _enums.MemAllocationType,
+        pool: MemoryPool,
     ) -> None:
         """See `mem_set_mem_pool`: ``cuMemSetMemPool``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1569,14 +1511,14 @@ class Ctx(Handle):
     def mem_pool_import_from_shareable_handle(
         self,
         handle: int,
-        handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
         flags: int = 0,
     ) -> MemoryPool: ...
     @overload
     def mem_pool_import_from_shareable_handle(
         self,
         handle: _structs.MemFabricHandle,
-        handle_type: Literal[MemAllocationHandleType.FABRIC],
+        handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
         flags: int = 0,
     ) -> MemoryPool: ...
     def mem_pool_import_from_shareable_handle(
@@ -1619,7 +1561,7 @@ class Ctx(Handle):
     def multicast_get_granularity(
         self,
         prop: _structs.MulticastObjectProp,
-        option: MulticastGranularityFlags | Literal[0],
+        option: _enums.MulticastGranularityFlags | Literal[0],
     ) -> int:
         """See `multicast_get_granularity`: ``cuMulticastGetGranularity``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1658,7 +1600,7 @@ class Ctx(Handle):
         self,
         ptr: _spans.DeviceMemory,
         nbytes: int | None,
-        advice: MemAdvise,
+        advice: _enums.MemAdvise,
         location: _structs.MemLocation,
     ) -> None:
         """See `mem_advise`: ``cuMemAdvise``."""
@@ -1753,7 +1695,7 @@ class Ctx(Handle):
     @overload
     def mem_range_get_attribute(
         self,
-        attribute: Literal[MemRangeAttribute.READ_MOSTLY],
+        attribute: Literal[_enums.MemRangeAttribute.READ_MOSTLY],
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> bool: ...
@@ -1761,10 +1703,10 @@ class Ctx(Handle):
     def mem_range_get_attribute(
         self,
         attribute: Literal[
-            MemRangeAttribute.PREFERRED_LOCATION,
-            MemRangeAttribute.LAST_PREFETCH_LOCATION,
-            MemRangeAttribute.PREFERRED_LOCATION_ID,
-            MemRangeAttribute.LAST_PREFETCH_LOCATION_ID,
+            _enums.MemRangeAttribute.PREFERRED_LOCATION,
+            _enums.MemRangeAttribute.LAST_PREFETCH_LOCATION,
+            _enums.MemRangeAttribute.PREFERRED_LOCATION_ID,
+            _enums.MemRangeAttribute.LAST_PREFETCH_LOCATION_ID,
         ],
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
@@ -1772,7 +1714,7 @@ class Ctx(Handle):
     @overload
     def mem_range_get_attribute(
         self,
-        attribute: Literal[MemRangeAttribute.ACCESSED_BY],
+        attribute: Literal[_enums.MemRangeAttribute.ACCESSED_BY],
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> list[int]: ...
@@ -1780,22 +1722,22 @@ class Ctx(Handle):
     def mem_range_get_attribute(
         self,
         attribute: Literal[
-            MemRangeAttribute.PREFERRED_LOCATION_TYPE,
-            MemRangeAttribute.LAST_PREFETCH_LOCATION_TYPE,
+            _enums.MemRangeAttribute.PREFERRED_LOCATION_TYPE,
+            _enums.MemRangeAttribute.LAST_PREFETCH_LOCATION_TYPE,
         ],
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
-    ) -> MemLocationType: ...
+    ) -> _enums.MemLocationType: ...
     @overload
     def mem_range_get_attribute(
         self,
-        attribute: MemRangeAttribute,
+        attribute: _enums.MemRangeAttribute,
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> object: ...
     def mem_range_get_attribute(
         self,
-        attribute: MemRangeAttribute,
+        attribute: _enums.MemRangeAttribute,
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
     ) -> Any:
@@ -1808,10 +1750,10 @@ class Ctx(Handle):
 
     def mem_range_get_attributes(
         self,
-        attributes: Sequence[MemRangeAttribute],
+        attributes: Sequence[_enums.MemRangeAttribute],
         ptr: _spans.DeviceMemory,
         nbytes: int | None = None,
-    ) -> dict[MemRangeAttribute, Any]:
+    ) -> dict[_enums.MemRangeAttribute, Any]:
         """See `mem_range_get_attributes`: ``cuMemRangeGetAttributes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -1819,14 +1761,14 @@ class Ctx(Handle):
             )
         return unified_api.mem_range_get_attributes(attributes, ptr, nbytes)
 
-    def stream_create(self, flags: StreamFlags | Literal[0] = 0) -> Stream:
+    def stream_create(self, flags: _enums.StreamFlags | Literal[0] = 0) -> Stream:
         """See `stream_create`: ``cuStreamCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(stream_api.stream_create, flags))
         return self._adopt(stream_api.stream_create(flags))
 
     def stream_create_with_priority(
-        self, priority: int, *, flags: StreamFlags | Literal[0] = 0
+        self, priority: int, *, flags: _enums.StreamFlags | Literal[0] = 0
     ) -> Stream:
         """See `stream_create_with_priority`: ``cuStreamCreateWithPriority``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -1839,7 +1781,7 @@ class Ctx(Handle):
             stream_api.stream_create_with_priority(priority, flags=flags)
         )
 
-    def event_create(self, flags: EventFlags | Literal[0] = 0) -> Event:
+    def event_create(self, flags: _enums.EventFlags | Literal[0] = 0) -> Event:
         """See `event_create`: ``cuEventCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(event_api.event_create, flags))
@@ -2108,7 +2050,7 @@ class Ctx(Handle):
         function: Function,
         block_size: int,
         dynamic_smem_size: int = 0,
-        flags: OccupancyFlags | Literal[0] = 0,
+        flags: _enums.OccupancyFlags | Literal[0] = 0,
     ) -> int:
         """See `occupancy_max_active_blocks_per_multiprocessor_with_flags`:
         ``cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags``.
@@ -2156,7 +2098,7 @@ class Ctx(Handle):
         block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
         dynamic_smem_size: int = 0,
         block_size_limit: int = 0,
-        flags: OccupancyFlags | Literal[0] = 0,
+        flags: _enums.OccupancyFlags | Literal[0] = 0,
     ) -> occupancy_api.OccupancyMaxPotentialBlockSizeWithFlagsResult:
         """See `occupancy_max_potential_block_size_with_flags`:
         ``cuOccupancyMaxPotentialBlockSizeWithFlags``.
@@ -2249,16 +2191,16 @@ class Ctx(Handle):
 
     def tensor_map_encode_tiled(
         self,
-        tensor_data_type: TensorMapDataType,
+        tensor_data_type: _enums.TensorMapDataType,
         global_address: _spans.DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         box_dim: Sequence[int],
         element_strides: Sequence[int],
-        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
-        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
-        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
-        oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
+        interleave: _enums.TensorMapInterleave = _enums.TensorMapInterleave.NONE,
+        swizzle: _enums.TensorMapSwizzle = _enums.TensorMapSwizzle.NONE,
+        l2_promotion: _enums.TensorMapL2Promotion = _enums.TensorMapL2Promotion.NONE,
+        oob_fill: _enums.TensorMapFloatOoBfill = _enums.TensorMapFloatOoBfill.NONE,
     ) -> _structs.TensorMap:
         """See `tensor_map_encode_tiled`: ``cuTensorMapEncodeTiled``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2290,7 +2232,7 @@ class Ctx(Handle):
 
     def tensor_map_encode_im2col(
         self,
-        tensor_data_type: TensorMapDataType,
+        tensor_data_type: _enums.TensorMapDataType,
         global_address: _spans.DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
@@ -2299,10 +2241,10 @@ class Ctx(Handle):
         channels_per_pixel: int,
         pixels_per_column: int,
         element_strides: Sequence[int],
-        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
-        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
-        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
-        oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
+        interleave: _enums.TensorMapInterleave = _enums.TensorMapInterleave.NONE,
+        swizzle: _enums.TensorMapSwizzle = _enums.TensorMapSwizzle.NONE,
+        l2_promotion: _enums.TensorMapL2Promotion = _enums.TensorMapL2Promotion.NONE,
+        oob_fill: _enums.TensorMapFloatOoBfill = _enums.TensorMapFloatOoBfill.NONE,
     ) -> _structs.TensorMap:
         """See `tensor_map_encode_im2col`: ``cuTensorMapEncodeIm2col``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2340,7 +2282,7 @@ class Ctx(Handle):
 
     def tensor_map_encode_im2col_wide(
         self,
-        tensor_data_type: TensorMapDataType,
+        tensor_data_type: _enums.TensorMapDataType,
         global_address: _spans.DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
@@ -2349,12 +2291,12 @@ class Ctx(Handle):
         channels_per_pixel: int,
         pixels_per_column: int,
         element_strides: Sequence[int],
-        mode: TensorMapIm2colWideMode,
-        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
-        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
-        oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
+        mode: _enums.TensorMapIm2colWideMode,
+        swizzle: _enums.TensorMapSwizzle = _enums.TensorMapSwizzle.NONE,
+        l2_promotion: _enums.TensorMapL2Promotion = _enums.TensorMapL2Promotion.NONE,
+        oob_fill: _enums.TensorMapFloatOoBfill = _enums.TensorMapFloatOoBfill.NONE,
         *,
-        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
+        interleave: _enums.TensorMapInterleave = _enums.TensorMapInterleave.NONE,
     ) -> _structs.TensorMap:
         """See `tensor_map_encode_im2col_wide`: ``cuTensorMapEncodeIm2colWide``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2393,8 +2335,8 @@ class Ctx(Handle):
         )
 
     def tensor_map_set_allocation_class(
-        self, tensor_map: _structs.TensorMap, alloc_class: TensorMapAllocClass
-    ) -> TensorMapAllocClass:
+        self, tensor_map: _structs.TensorMap, alloc_class: _enums.TensorMapAllocClass
+    ) -> _enums.TensorMapAllocClass:
         """See `tensor_map_set_allocation_class`: ``cuTensorMapSetAllocationClass``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -2426,23 +2368,24 @@ class Ctx(Handle):
     def coredump_get_attribute(
         self,
         attribute: Literal[
-            CoredumpSettings.ENABLE_ON_EXCEPTION,
-            CoredumpSettings.TRIGGER_HOST,
-            CoredumpSettings.LIGHTWEIGHT,
-            CoredumpSettings.ENABLE_USER_TRIGGER,
+            _enums.CoredumpSettings.ENABLE_ON_EXCEPTION,
+            _enums.CoredumpSettings.TRIGGER_HOST,
+            _enums.CoredumpSettings.LIGHTWEIGHT,
+            _enums.CoredumpSettings.ENABLE_USER_TRIGGER,
         ],
     ) -> bool: ...
     @overload
     def coredump_get_attribute(
-        self, attribute: Literal[CoredumpSettings.FILE, CoredumpSettings.PIPE]
+        self,
+        attribute: Literal[_enums.CoredumpSettings.FILE, _enums.CoredumpSettings.PIPE],
     ) -> str: ...
     @overload
     def coredump_get_attribute(
-        self, attribute: Literal[CoredumpSettings.GENERATION_FLAGS]
-    ) -> CoredumpGenerationFlags: ...
+        self, attribute: Literal[_enums.CoredumpSettings.GENERATION_FLAGS]
+    ) -> _enums.CoredumpGenerationFlags: ...
     @overload
-    def coredump_get_attribute(self, attribute: CoredumpSettings) -> object: ...
-    def coredump_get_attribute(self, attribute: CoredumpSettings) -> Any:
+    def coredump_get_attribute(self, attribute: _enums.CoredumpSettings) -> object: ...
+    def coredump_get_attribute(self, attribute: _enums.CoredumpSettings) -> Any:
         """See `coredump_get_attribute`: ``cuCoredumpGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(coredump_api.coredump_get_attribute, attribute)
@@ -2452,24 +2395,24 @@ class Ctx(Handle):
     def coredump_set_attribute(
         self,
         attribute: Literal[
-            CoredumpSettings.ENABLE_ON_EXCEPTION,
-            CoredumpSettings.TRIGGER_HOST,
-            CoredumpSettings.LIGHTWEIGHT,
-            CoredumpSettings.ENABLE_USER_TRIGGER,
+            _enums.CoredumpSettings.ENABLE_ON_EXCEPTION,
+            _enums.CoredumpSettings.TRIGGER_HOST,
+            _enums.CoredumpSettings.LIGHTWEIGHT,
+            _enums.CoredumpSettings.ENABLE_USER_TRIGGER,
         ],
         value: bool,
     ) -> None: ...
     @overload
     def coredump_set_attribute(
         self,
-        attribute: Literal[CoredumpSettings.FILE, CoredumpSettings.PIPE],
+        attribute: Literal[_enums.CoredumpSettings.FILE, _enums.CoredumpSettings.PIPE],
         value: str,
     ) -> None: ...
     @overload
     def coredump_set_attribute(
         self,
-        attribute: Literal[CoredumpSettings.GENERATION_FLAGS],
-        value: CoredumpGenerationFlags | Literal[0],
+        attribute: Literal[_enums.CoredumpSettings.GENERATION_FLAGS],
+        value: _enums.CoredumpGenerationFlags | Literal[0],
     ) -> None: ...
     def coredump_set_attribute(self, attribute: Any, value: Any) -> None:
         """See `coredump_set_attribute`: ``cuCoredumpSetAttribute``."""
@@ -2477,7 +2420,7 @@ class Ctx(Handle):
             return self._visit(coredump_api.coredump_set_attribute, attribute, value)
         return coredump_api.coredump_set_attribute(attribute, value)
 
-    def get_dev_resource(self, type: DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
         """See `ctx_get_dev_resource`: ``cuCtxGetDevResource``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(green_contexts_api.ctx_get_dev_resource, self, type)
@@ -2502,7 +2445,9 @@ class Ctx(Handle):
         return _memory.mem_free_async(ptr, stream)
 
     def mem_host_register(
-        self, memory: _spans.HostMemory, flags: HostRegisterFlags | Literal[0] = 0
+        self,
+        memory: _spans.HostMemory,
+        flags: _enums.HostRegisterFlags | Literal[0] = 0,
     ) -> HostPtr:
         """See `mem_host_register`: ``cuMemHostRegister``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2653,7 +2598,7 @@ class Ctx(Handle):
         layout = _layouts.layout_of(shape, dtype)
         with self._context(), relaxed():
             memory = mem_api.mem_host_alloc(
-                max(layout.nbytes, 1), HostAllocFlags.PORTABLE
+                max(layout.nbytes, 1), _enums.HostAllocFlags.PORTABLE
             )
         return memory[: layout.nbytes].numpy(layout.dtype, layout.shape)
 
@@ -2847,19 +2792,19 @@ class Function(Handle):
     _attribute = "_function"
     _function: Any
 
-    def get_attribute(self, attribute: FunctionAttribute) -> int:
+    def get_attribute(self, attribute: _enums.FunctionAttribute) -> int:
         """See `func_get_attribute`: ``cuFuncGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(exec_api.func_get_attribute, attribute, self)
         return exec_api.func_get_attribute(attribute, self)
 
-    def set_attribute(self, attribute: FunctionAttribute, value: int) -> None:
+    def set_attribute(self, attribute: _enums.FunctionAttribute, value: int) -> None:
         """See `func_set_attribute`: ``cuFuncSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(exec_api.func_set_attribute, self, attribute, value)
         return exec_api.func_set_attribute(self, attribute, value)
 
-    def set_cache_config(self, config: FuncCache) -> None:
+    def set_cache_config(self, config: _enums.FuncCache) -> None:
         """See `func_set_cache_config`: ``cuFuncSetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(exec_api.func_set_cache_config, self, config)
@@ -2889,7 +2834,7 @@ class Function(Handle):
             return self._visit(exec_api.func_get_param_count, self)
         return exec_api.func_get_param_count(self)
 
-    def is_loaded(self) -> FunctionLoadingState:
+    def is_loaded(self) -> _enums.FunctionLoadingState:
         """See `func_is_loaded`: ``cuFuncIsLoaded``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(exec_api.func_is_loaded, self)
@@ -2916,7 +2861,7 @@ class Function(Handle):
         return exec_deprecated_api.func_set_shared_size(self, nbytes)
 
     @deprecated("CUDA has deprecated cuFuncSetSharedMemConfig", category=None)
-    def set_shared_mem_config(self, config: SharedConfig) -> None:
+    def set_shared_mem_config(self, config: _enums.SharedConfig) -> None:
         """See `func_set_shared_mem_config`: ``cuFuncSetSharedMemConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -2980,7 +2925,7 @@ class Kernel(Handle):
             return self._visit(library_api.kernel_get_library, self)
         return library_api.kernel_get_library(self)
 
-    def get_attribute(self, attribute: FunctionAttribute, device: Device) -> int:
+    def get_attribute(self, attribute: _enums.FunctionAttribute, device: Device) -> int:
         """See `kernel_get_attribute`: ``cuKernelGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -2989,7 +2934,7 @@ class Kernel(Handle):
         return library_api.kernel_get_attribute(attribute, self, device)
 
     def set_attribute(
-        self, attribute: FunctionAttribute, value: int, device: Device
+        self, attribute: _enums.FunctionAttribute, value: int, device: Device
     ) -> None:
         """See `kernel_set_attribute`: ``cuKernelSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2998,7 +2943,7 @@ class Kernel(Handle):
             )
         return library_api.kernel_set_attribute(attribute, value, self, device)
 
-    def set_cache_config(self, config: FuncCache, device: Device) -> None:
+    def set_cache_config(self, config: _enums.FuncCache, device: Device) -> None:
         """See `kernel_set_cache_config`: ``cuKernelSetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3125,7 +3070,9 @@ class TexRef(Handle):
     def set_array(
         self,
         array: Array,
-        flags: TexRefArrayFlags | Literal[0] = TexRefArrayFlags.OVERRIDE_FORMAT,
+        flags: (
+            _enums.TexRefArrayFlags | Literal[0]
+        ) = _enums.TexRefArrayFlags.OVERRIDE_FORMAT,
     ) -> None:
         """See `tex_ref_set_array`: ``cuTexRefSetArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3138,7 +3085,9 @@ class TexRef(Handle):
     def set_mipmapped_array(
         self,
         mipmapped_array: MipmappedArray,
-        flags: TexRefArrayFlags | Literal[0] = TexRefArrayFlags.OVERRIDE_FORMAT,
+        flags: (
+            _enums.TexRefArrayFlags | Literal[0]
+        ) = _enums.TexRefArrayFlags.OVERRIDE_FORMAT,
     ) -> None:
         """See `tex_ref_set_mipmapped_array`: ``cuTexRefSetMipmappedArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3173,7 +3122,9 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_set_address_2d(self, desc, ptr, pitch)
 
     @deprecated("CUDA has deprecated cuTexRefSetFormat", category=None)
-    def set_format(self, format: ArrayFormat, num_packed_components: int) -> None:
+    def set_format(
+        self, format: _enums.ArrayFormat, num_packed_components: int
+    ) -> None:
         """See `tex_ref_set_format`: ``cuTexRefSetFormat``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3187,7 +3138,7 @@ class TexRef(Handle):
         )
 
     @deprecated("CUDA has deprecated cuTexRefSetAddressMode", category=None)
-    def set_address_mode(self, dim: int, mode: AddressMode) -> None:
+    def set_address_mode(self, dim: int, mode: _enums.AddressMode) -> None:
         """See `tex_ref_set_address_mode`: ``cuTexRefSetAddressMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3196,7 +3147,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_set_address_mode(self, dim, mode)
 
     @deprecated("CUDA has deprecated cuTexRefSetFilterMode", category=None)
-    def set_filter_mode(self, mode: FilterMode) -> None:
+    def set_filter_mode(self, mode: _enums.FilterMode) -> None:
         """See `tex_ref_set_filter_mode`: ``cuTexRefSetFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3205,7 +3156,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_set_filter_mode(self, mode)
 
     @deprecated("CUDA has deprecated cuTexRefSetMipmapFilterMode", category=None)
-    def set_mipmap_filter_mode(self, mode: FilterMode) -> None:
+    def set_mipmap_filter_mode(self, mode: _enums.FilterMode) -> None:
         """See `tex_ref_set_mipmap_filter_mode`: ``cuTexRefSetMipmapFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3257,7 +3208,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_set_border_color(self, border_color)
 
     @deprecated("CUDA has deprecated cuTexRefSetFlags", category=None)
-    def set_flags(self, flags: TextureFlags | Literal[0]) -> None:
+    def set_flags(self, flags: _enums.TextureFlags | Literal[0]) -> None:
         """See `tex_ref_set_flags`: ``cuTexRefSetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(texref_deprecated_api.tex_ref_set_flags, self, flags)
@@ -3285,7 +3236,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_get_mipmapped_array(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetAddressMode", category=None)
-    def get_address_mode(self, dim: int) -> AddressMode:
+    def get_address_mode(self, dim: int) -> _enums.AddressMode:
         """See `tex_ref_get_address_mode`: ``cuTexRefGetAddressMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3294,7 +3245,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_get_address_mode(self, dim)
 
     @deprecated("CUDA has deprecated cuTexRefGetFilterMode", category=None)
-    def get_filter_mode(self) -> FilterMode:
+    def get_filter_mode(self) -> _enums.FilterMode:
         """See `tex_ref_get_filter_mode`: ``cuTexRefGetFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(texref_deprecated_api.tex_ref_get_filter_mode, self)
@@ -3308,7 +3259,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_get_format(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode", category=None)
-    def get_mipmap_filter_mode(self) -> FilterMode:
+    def get_mipmap_filter_mode(self) -> _enums.FilterMode:
         """See `tex_ref_get_mipmap_filter_mode`: ``cuTexRefGetMipmapFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3351,7 +3302,7 @@ class TexRef(Handle):
         return texref_deprecated_api.tex_ref_get_border_color(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetFlags", category=None)
-    def get_flags(self) -> TextureFlags:
+    def get_flags(self) -> _enums.TextureFlags:
         """See `tex_ref_get_flags`: ``cuTexRefGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(texref_deprecated_api.tex_ref_get_flags, self)
@@ -3396,7 +3347,9 @@ class Event(Handle):
         return mem_api.ipc_get_event_handle(self)
 
     def record_with_flags(
-        self, stream: Stream | None = None, flags: EventRecordFlags | Literal[0] = 0
+        self,
+        stream: Stream | None = None,
+        flags: _enums.EventRecordFlags | Literal[0] = 0,
     ) -> None:
         """See `event_record_with_flags`: ``cuEventRecordWithFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3465,7 +3418,7 @@ class Stream(Handle):
             return self._visit(stream_api.stream_get_device, self)
         return stream_api.stream_get_device(self)
 
-    def get_flags(self) -> StreamFlags:
+    def get_flags(self) -> _enums.StreamFlags:
         """See `stream_get_flags`: ``cuStreamGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(stream_api.stream_get_flags, self)
@@ -3490,14 +3443,14 @@ class Stream(Handle):
         return stream_api.stream_get_ctx_v2(self)
 
     def add_callback(
-        self, callback: Callable[[Stream, Result], object], flags: int = 0
+        self, callback: Callable[[Stream, _enums.Result], object], flags: int = 0
     ) -> None:
         """See `stream_add_callback`: ``cuStreamAddCallback``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(stream_api.stream_add_callback, self, callback, flags)
         return stream_api.stream_add_callback(self, callback, flags)
 
-    def is_capturing(self) -> StreamCaptureStatus:
+    def is_capturing(self) -> _enums.StreamCaptureStatus:
         """See `stream_is_capturing`: ``cuStreamIsCapturing``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(stream_api.stream_is_capturing, self)
@@ -3507,7 +3460,7 @@ class Stream(Handle):
         self,
         dependencies: Sequence[GraphNode] = (),
         dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
-        flags: StreamUpdateCaptureDependenciesFlags | Literal[0] = 0,
+        flags: _enums.StreamUpdateCaptureDependenciesFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_update_capture_dependencies`:
         ``cuStreamUpdateCaptureDependencies``.
@@ -3528,7 +3481,7 @@ class Stream(Handle):
         self,
         ptr: _spans.DeviceMemory,
         length: int = 0,
-        flags: MemAttachFlags | Literal[0] = MemAttachFlags.SINGLE,
+        flags: _enums.MemAttachFlags | Literal[0] = _enums.MemAttachFlags.SINGLE,
     ) -> None:
         """See `stream_attach_mem_async`: ``cuStreamAttachMemAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3557,66 +3510,69 @@ class Stream(Handle):
 
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
+        self, attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW]
     ) -> _structs.AccessPolicyWindow: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            LaunchAttributeId.COOPERATIVE,
-            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            LaunchAttributeId.PRIORITY,
-            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            _enums.LaunchAttributeId.COOPERATIVE,
+            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            _enums.LaunchAttributeId.PRIORITY,
+            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
     ) -> int: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY]
-    ) -> SynchronizationPolicy: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY]
+    ) -> _enums.SynchronizationPolicy: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
+        self, attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION]
     ) -> _structs.LaunchAttributeValueClusterDim: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE]
-    ) -> ClusterSchedulingPolicy: ...
+        self,
+        attribute: Literal[
+            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
+        ],
+    ) -> _enums.ClusterSchedulingPolicy: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
+        self, attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT]
     ) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
+        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
     ) -> _structs.LaunchMemSyncDomainMap: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
-    ) -> LaunchMemSyncDomain: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN]
+    ) -> _enums.LaunchMemSyncDomain: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
+        self, attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
     ) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
+        self, attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
     ) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
+        self, attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
     ) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
-    ) -> LaunchAttributePortableClusterMode: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
+    ) -> _enums.LaunchAttributePortableClusterMode: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE]
-    ) -> SharedMemoryMode: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE]
+    ) -> _enums.SharedMemoryMode: ...
     @overload
-    def get_attribute(self, attribute: LaunchAttributeId) -> object: ...
-    def get_attribute(self, attribute: LaunchAttributeId) -> Any:
+    def get_attribute(self, attribute: _enums.LaunchAttributeId) -> object: ...
+    def get_attribute(self, attribute: _enums.LaunchAttributeId) -> Any:
         """See `stream_get_attribute`: ``cuStreamGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(stream_api.stream_get_attribute, self, attribute)
@@ -3625,86 +3581,88 @@ class Stream(Handle):
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
+        attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW],
         value: _structs.AccessPolicyWindow,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         attribute: Literal[
-            LaunchAttributeId.COOPERATIVE,
-            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            LaunchAttributeId.PRIORITY,
-            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            _enums.LaunchAttributeId.COOPERATIVE,
+            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            _enums.LaunchAttributeId.PRIORITY,
+            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
         value: int,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY],
-        value: SynchronizationPolicy,
+        attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY],
+        value: _enums.SynchronizationPolicy,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
+        attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION],
         value: _structs.LaunchAttributeValueClusterDim,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE],
-        value: ClusterSchedulingPolicy,
+        attribute: Literal[
+            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
+        ],
+        value: _enums.ClusterSchedulingPolicy,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
+        attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT],
         value: _structs.LaunchAttributeValueProgrammaticEvent,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
+        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
         value: _structs.LaunchMemSyncDomainMap,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN],
-        value: LaunchMemSyncDomain,
+        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN],
+        value: _enums.LaunchMemSyncDomain,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
+        attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
         value: _structs.LaunchAttributeValuePreferredClusterDim,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
+        attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
         value: _structs.LaunchAttributeValueLaunchCompletionEvent,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
+        attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
         value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
-        value: LaunchAttributePortableClusterMode,
+        attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
+        value: _enums.LaunchAttributePortableClusterMode,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE],
-        value: SharedMemoryMode,
+        attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE],
+        value: _enums.SharedMemoryMode,
     ) -> None: ...
     def set_attribute(self, attribute: Any, value: Any) -> None:
         """See `stream_set_attribute`: ``cuStreamSetAttribute``."""
@@ -3716,7 +3674,7 @@ class Stream(Handle):
         self,
         addr: _spans.DeviceMemory,
         value: int,
-        flags: StreamWaitValueFlags | Literal[0] = 0,
+        flags: _enums.StreamWaitValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_wait_value32`: ``cuStreamWaitValue32``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3727,7 +3685,7 @@ class Stream(Handle):
         self,
         addr: _spans.DeviceMemory,
         value: int,
-        flags: StreamWaitValueFlags | Literal[0] = 0,
+        flags: _enums.StreamWaitValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_wait_value64`: ``cuStreamWaitValue64``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3738,7 +3696,7 @@ class Stream(Handle):
         self,
         addr: _spans.DeviceMemory,
         value: int,
-        flags: StreamWriteValueFlags | Literal[0] = 0,
+        flags: _enums.StreamWriteValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_write_value32`: ``cuStreamWriteValue32``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3749,7 +3707,7 @@ class Stream(Handle):
         self,
         addr: _spans.DeviceMemory,
         value: int,
-        flags: StreamWriteValueFlags | Literal[0] = 0,
+        flags: _enums.StreamWriteValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_write_value64`: ``cuStreamWriteValue64``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3771,7 +3729,7 @@ class Stream(Handle):
         return exec_api.launch_host_func(self, callback)
 
     def launch_host_func_v2(
-        self, callback: Callable[[], object], sync_mode: HostTaskSyncMode
+        self, callback: Callable[[], object], sync_mode: _enums.HostTaskSyncMode
     ) -> None:
         """See `launch_host_func_v2`: ``cuLaunchHostFunc_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3784,7 +3742,7 @@ class Stream(Handle):
             return self._visit(green_contexts_api.stream_get_green_ctx, self)
         return green_contexts_api.stream_get_green_ctx(self)
 
-    def get_dev_resource(self, type: DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
         """See `stream_get_dev_resource`: ``cuStreamGetDevResource``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(green_contexts_api.stream_get_dev_resource, self, type)
@@ -3797,7 +3755,7 @@ class Stream(Handle):
         return _capture.stream_get_capture_info(self)
 
     def begin_capture(
-        self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
+        self, mode: _enums.StreamCaptureMode = _enums.StreamCaptureMode.THREAD_LOCAL
     ) -> None:
         """See `stream_begin_capture`: ``cuStreamBeginCapture``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3809,7 +3767,7 @@ class Stream(Handle):
         graph: Graph,
         dependencies: Sequence[GraphNode] = (),
         dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
-        mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL,
+        mode: _enums.StreamCaptureMode = _enums.StreamCaptureMode.THREAD_LOCAL,
     ) -> None:
         """See `stream_begin_capture_to_graph`: ``cuStreamBeginCaptureToGraph``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -3827,7 +3785,7 @@ class Stream(Handle):
 
     def begin_recapture_to_graph(
         self,
-        mode: StreamCaptureMode,
+        mode: _enums.StreamCaptureMode,
         graph: Graph,
         callback: (
             Callable[
@@ -3835,9 +3793,9 @@ class Stream(Handle):
                     GraphNode,
                     _structs.GraphNodeParams,
                     _structs.GraphNodeParams,
-                    GraphRecaptureStatus,
+                    _enums.GraphRecaptureStatus,
                 ],
-                Result | None,
+                _enums.Result | None,
             ]
             | None
         ) = None,
@@ -3855,7 +3813,9 @@ class Stream(Handle):
             return self._adopt(self._visit(_capture.stream_end_capture, self))
         return self._adopt(_capture.stream_end_capture(self))
 
-    def wait_event(self, event: Event, flags: EventWaitFlags | Literal[0] = 0) -> None:
+    def wait_event(
+        self, event: Event, flags: _enums.EventWaitFlags | Literal[0] = 0
+    ) -> None:
         """See `stream_wait_event`: ``cuStreamWaitEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(_streams.stream_wait_event, self, event, flags)
@@ -3867,7 +3827,7 @@ class Stream(Handle):
 
     @contextmanager
     def capture(
-        self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
+        self, mode: _enums.StreamCaptureMode = _enums.StreamCaptureMode.THREAD_LOCAL
     ) -> Iterator[_batch.Batch]:
         """Records the work of the block, and of calls in it that name no stream."""
         batch, enclosing, number = _batch.Batch(self), _uses.Enclosing(self), -1
@@ -4010,7 +3970,9 @@ class GraphicsResource(Handle):
             return self._visit(graphics_api.graphics_resource_get_mapped_pointer, self)
         return graphics_api.graphics_resource_get_mapped_pointer(self)
 
-    def set_map_flags(self, flags: GraphicsMapResourceFlags | Literal[0]) -> None:
+    def set_map_flags(
+        self, flags: _enums.GraphicsMapResourceFlags | Literal[0]
+    ) -> None:
         """See `graphics_resource_set_map_flags`: ``cuGraphicsResourceSetMapFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -4319,7 +4281,9 @@ class Graph(Handle):
             )
         return graph_api.graph_remove_dependencies(self, from_, to, edge_data)
 
-    def instantiate(self, flags: GraphInstantiateFlags | Literal[0] = 0) -> GraphExec:
+    def instantiate(
+        self, flags: _enums.GraphInstantiateFlags | Literal[0] = 0
+    ) -> GraphExec:
         """See `graph_instantiate`: ``cuGraphInstantiate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(graph_api.graph_instantiate, self, flags))
@@ -4336,7 +4300,9 @@ class Graph(Handle):
         return self._adopt(graph_api.graph_instantiate_with_params(self, params))
 
     def debug_dot_print(
-        self, path: str | PathLike[str], flags: GraphDebugDotFlags | Literal[0] = 0
+        self,
+        path: str | PathLike[str],
+        flags: _enums.GraphDebugDotFlags | Literal[0] = 0,
     ) -> None:
         """See `graph_debug_dot_print`: ``cuGraphDebugDotPrint``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4353,7 +4319,7 @@ class Graph(Handle):
         self,
         ctx: Ctx,
         default_launch_value: int = 0,
-        flags: ConditionalHandleFlags | Literal[0] = 0,
+        flags: _enums.ConditionalHandleFlags | Literal[0] = 0,
     ) -> GraphConditionalHandle:
         """See `graph_conditional_handle_create`: ``cuGraphConditionalHandleCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4449,7 +4415,7 @@ class Graph(Handle):
     def to_dot(
         self,
         path: str | os.PathLike[str] | None = None,
-        flags: GraphDebugDotFlags | Literal[0] = 0,
+        flags: _enums.GraphDebugDotFlags | Literal[0] = 0,
     ) -> str:
         """The graph in Graphviz's DOT language, which is also written to `path`."""
         import tempfile
@@ -4644,7 +4610,7 @@ class GraphNode(Handle):
             return self._visit(graph_api.graph_node_find_in_clone, self, cloned_graph)
         return graph_api.graph_node_find_in_clone(self, cloned_graph)
 
-    def get_type(self) -> GraphNodeType:
+    def get_type(self) -> _enums.GraphNodeType:
         """See `graph_node_get_type`: ``cuGraphNodeGetType``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(graph_api.graph_node_get_type, self)
@@ -4702,66 +4668,71 @@ class GraphNode(Handle):
 
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
+        self, attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW]
     ) -> _structs.AccessPolicyWindow: ...
     @overload
     def kernel_node_get_attribute(
         self,
         attribute: Literal[
-            LaunchAttributeId.COOPERATIVE,
-            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            LaunchAttributeId.PRIORITY,
-            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            _enums.LaunchAttributeId.COOPERATIVE,
+            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            _enums.LaunchAttributeId.PRIORITY,
+            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
     ) -> int: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY]
-    ) -> SynchronizationPolicy: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY]
+    ) -> _enums.SynchronizationPolicy: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
+        self, attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION]
     ) -> _structs.LaunchAttributeValueClusterDim: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE]
-    ) -> ClusterSchedulingPolicy: ...
+        self,
+        attribute: Literal[
+            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
+        ],
+    ) -> _enums.ClusterSchedulingPolicy: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
+        self, attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT]
     ) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
+        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
     ) -> _structs.LaunchMemSyncDomainMap: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
-    ) -> LaunchMemSyncDomain: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN]
+    ) -> _enums.LaunchMemSyncDomain: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
+        self, attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
     ) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
+        self, attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
     ) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
+        self, attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
     ) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
-    ) -> LaunchAttributePortableClusterMode: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
+    ) -> _enums.LaunchAttributePortableClusterMode: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE]
-    ) -> SharedMemoryMode: ...
+        self, attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE]
+    ) -> _enums.SharedMemoryMode: ...
     @overload
-    def kernel_node_get_attribute(self, attribute: LaunchAttributeId) -> object: ...
-    def kernel_node_get_attribute(self, attribute: LaunchAttributeId) -> Any:
+    def kernel_node_get_attribute(
+        self, attribute: _enums.LaunchAttributeId
+    ) -> object: ...
+    def kernel_node_get_attribute(self, attribute: _enums.LaunchAttributeId) -> Any:
         """See `graph_kernel_node_get_attribute`: ``cuGraphKernelNodeGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -4772,86 +4743,88 @@ class GraphNode(Handle):
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
+        attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW],
         value: _structs.AccessPolicyWindow,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
         attribute: Literal[
-            LaunchAttributeId.COOPERATIVE,
-            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            LaunchAttributeId.PRIORITY,
-            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            _enums.LaunchAttributeId.COOPERATIVE,
+            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            _enums.LaunchAttributeId.PRIORITY,
+            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
         value: int,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY],
-        value: SynchronizationPolicy,
+        attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY],
+        value: _enums.SynchronizationPolicy,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
+        attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION],
         value: _structs.LaunchAttributeValueClusterDim,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE],
-        value: ClusterSchedulingPolicy,
+        attribute: Literal[
+            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
+        ],
+        value: _enums.ClusterSchedulingPolicy,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
+        attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT],
         value: _structs.LaunchAttributeValueProgrammaticEvent,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
+        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
         value: _structs.LaunchMemSyncDomainMap,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN],
-        value: LaunchMemSyncDomain,
+        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN],
+        value: _enums.LaunchMemSyncDomain,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
+        attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
         value: _structs.LaunchAttributeValuePreferredClusterDim,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
+        attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
         value: _structs.LaunchAttributeValueLaunchCompletionEvent,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
+        attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
         value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
-        value: LaunchAttributePortableClusterMode,
+        attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
+        value: _enums.LaunchAttributePortableClusterMode,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE],
-        value: SharedMemoryMode,
+        attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE],
+        value: _enums.SharedMemoryMode,
     ) -> None: ...
     def kernel_node_set_attribute(self, attribute: Any, value: Any) -> None:
         """See `graph_kernel_node_set_attribute`: ``cuGraphKernelNodeSetAttribute``."""
@@ -4918,7 +4891,7 @@ class GraphExec(Handle):
             return self._visit(graph_api.graph_exec_get_id, self)
         return graph_api.graph_exec_get_id(self)
 
-    def get_flags(self) -> GraphInstantiateFlags:
+    def get_flags(self) -> _enums.GraphInstantiateFlags:
         """See `graph_exec_get_flags`: ``cuGraphExecGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(graph_api.graph_exec_get_flags, self)
@@ -5096,10 +5069,10 @@ class MemoryPool(Handle):
     def set_attribute(
         self,
         attribute: Literal[
-            MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
-            MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
-            MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
-            MemPoolAttribute.HW_DECOMPRESS_ENABLED,
+            _enums.MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
+            _enums.MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
+            _enums.MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
+            _enums.MemPoolAttribute.HW_DECOMPRESS_ENABLED,
         ],
         value: bool,
     ) -> None: ...
@@ -5107,32 +5080,34 @@ class MemoryPool(Handle):
     def set_attribute(
         self,
         attribute: Literal[
-            MemPoolAttribute.RELEASE_THRESHOLD,
-            MemPoolAttribute.RESERVED_MEM_CURRENT,
-            MemPoolAttribute.RESERVED_MEM_HIGH,
-            MemPoolAttribute.USED_MEM_CURRENT,
-            MemPoolAttribute.USED_MEM_HIGH,
-            MemPoolAttribute.LOCATION_ID,
-            MemPoolAttribute.MAX_POOL_SIZE,
-            MemPoolAttribute.LOCALITY_DOMAIN_ID,
+            _enums.MemPoolAttribute.RELEASE_THRESHOLD,
+            _enums.MemPoolAttribute.RESERVED_MEM_CURRENT,
+            _enums.MemPoolAttribute.RESERVED_MEM_HIGH,
+            _enums.MemPoolAttribute.USED_MEM_CURRENT,
+            _enums.MemPoolAttribute.USED_MEM_HIGH,
+            _enums.MemPoolAttribute.LOCATION_ID,
+            _enums.MemPoolAttribute.MAX_POOL_SIZE,
+            _enums.MemPoolAttribute.LOCALITY_DOMAIN_ID,
         ],
         value: int,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[MemPoolAttribute.ALLOCATION_TYPE],
-        value: MemAllocationType,
+        attribute: Literal[_enums.MemPoolAttribute.ALLOCATION_TYPE],
+        value: _enums.MemAllocationType,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[MemPoolAttribute.EXPORT_HANDLE_TYPES],
-        value: MemAllocationHandleType,
+        attribute: Literal[_enums.MemPoolAttribute.EXPORT_HANDLE_TYPES],
+        value: _enums.MemAllocationHandleType,
     ) -> None: ...
     @overload
     def set_attribute(
-        self, attribute: Literal[MemPoolAttribute.LOCATION_TYPE], value: MemLocationType
+        self,
+        attribute: Literal[_enums.MemPoolAttribute.LOCATION_TYPE],
+        value: _enums.MemLocationType,
     ) -> None: ...
     def set_attribute(self, attribute: Any, value: Any) -> None:
         """See `mem_pool_set_attribute`: ``cuMemPoolSetAttribute``."""
@@ -5146,41 +5121,41 @@ class MemoryPool(Handle):
     def get_attribute(
         self,
         attribute: Literal[
-            MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
-            MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
-            MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
-            MemPoolAttribute.HW_DECOMPRESS_ENABLED,
+            _enums.MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
+            _enums.MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
+            _enums.MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
+            _enums.MemPoolAttribute.HW_DECOMPRESS_ENABLED,
         ],
     ) -> bool: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            MemPoolAttribute.RELEASE_THRESHOLD,
-            MemPoolAttribute.RESERVED_MEM_CURRENT,
-            MemPoolAttribute.RESERVED_MEM_HIGH,
-            MemPoolAttribute.USED_MEM_CURRENT,
-            MemPoolAttribute.USED_MEM_HIGH,
-            MemPoolAttribute.LOCATION_ID,
-            MemPoolAttribute.MAX_POOL_SIZE,
-            MemPoolAttribute.LOCALITY_DOMAIN_ID,
+            _enums.MemPoolAttribute.RELEASE_THRESHOLD,
+            _enums.MemPoolAttribute.RESERVED_MEM_CURRENT,
+            _enums.MemPoolAttribute.RESERVED_MEM_HIGH,
+            _enums.MemPoolAttribute.USED_MEM_CURRENT,
+            _enums.MemPoolAttribute.USED_MEM_HIGH,
+            _enums.MemPoolAttribute.LOCATION_ID,
+            _enums.MemPoolAttribute.MAX_POOL_SIZE,
+            _enums.MemPoolAttribute.LOCALITY_DOMAIN_ID,
         ],
     ) -> int: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[MemPoolAttribute.ALLOCATION_TYPE]
-    ) -> MemAllocationType: ...
+        self, attribute: Literal[_enums.MemPoolAttribute.ALLOCATION_TYPE]
+    ) -> _enums.MemAllocationType: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[MemPoolAttribute.EXPORT_HANDLE_TYPES]
-    ) -> MemAllocationHandleType: ...
+        self, attribute: Literal[_enums.MemPoolAttribute.EXPORT_HANDLE_TYPES]
+    ) -> _enums.MemAllocationHandleType: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[MemPoolAttribute.LOCATION_TYPE]
-    ) -> MemLocationType: ...
+        self, attribute: Literal[_enums.MemPoolAttribute.LOCATION_TYPE]
+    ) -> _enums.MemLocationType: ...
     @overload
-    def get_attribute(self, attribute: MemPoolAttribute) -> object: ...
-    def get_attribute(self, attribute: MemPoolAttribute) -> Any:
+    def get_attribute(self, attribute: _enums.MemPoolAttribute) -> object: ...
+    def get_attribute(self, attribute: _enums.MemPoolAttribute) -> Any:
         """See `mem_pool_get_attribute`: ``cuMemPoolGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(malloc_async_api.mem_pool_get_attribute, self, attribute)
@@ -5192,7 +5167,7 @@ class MemoryPool(Handle):
             return self._visit(malloc_async_api.mem_pool_set_access, self, map)
         return malloc_async_api.mem_pool_set_access(self, map)
 
-    def get_access(self, location: _structs.MemLocation) -> MemAccessFlags:
+    def get_access(self, location: _structs.MemLocation) -> _enums.MemAccessFlags:
         """See `mem_pool_get_access`: ``cuMemPoolGetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(malloc_async_api.mem_pool_get_access, self, location)
@@ -5201,19 +5176,21 @@ class MemoryPool(Handle):
     @overload
     def export_to_shareable_handle(
         self,
-        handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
         flags: int = 0,
     ) -> int: ...
     @overload
     def export_to_shareable_handle(
-        self, handle_type: Literal[MemAllocationHandleType.FABRIC], flags: int = 0
+        self,
+        handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
+        flags: int = 0,
     ) -> _structs.MemFabricHandle: ...
     @overload
     def export_to_shareable_handle(
-        self, handle_type: MemAllocationHandleType, flags: int = 0
+        self, handle_type: _enums.MemAllocationHandleType, flags: int = 0
     ) -> object: ...
     def export_to_shareable_handle(
-        self, handle_type: MemAllocationHandleType, flags: int = 0
+        self, handle_type: _enums.MemAllocationHandleType, flags: int = 0
     ) -> Any:
         """See `mem_pool_export_to_shareable_handle`:
         ``cuMemPoolExportToShareableHandle``.
@@ -5289,7 +5266,7 @@ class GreenCtx(Handle):
     _attribute = "_green_ctx"
     _green_ctx: Any
 
-    def get_dev_resource(self, type: DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
         """See `green_ctx_get_dev_resource`: ``cuGreenCtxGetDevResource``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -5311,7 +5288,7 @@ class GreenCtx(Handle):
 
     def stream_create(
         self,
-        flags: StreamFlags | Literal[0] = StreamFlags.NON_BLOCKING,
+        flags: _enums.StreamFlags | Literal[0] = _enums.StreamFlags.NON_BLOCKING,
         priority: int = 0,
     ) -> Stream:
         """See `green_ctx_stream_create`: ``cuGreenCtxStreamCreate``."""
@@ -5347,10 +5324,10 @@ class LinkState(Handle):
 
     def add_data(
         self,
-        type: JitInputType,
+        type: _enums.JitInputType,
         data: str | _spans.HostMemory,
         name: str = "data",
-        options: Mapping[JitOption, int] | None = None,
+        options: Mapping[_enums.JitOption, int] | None = None,
     ) -> None:
         """See `link_add_data`: ``cuLinkAddData``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -5361,9 +5338,9 @@ class LinkState(Handle):
 
     def add_file(
         self,
-        type: JitInputType,
+        type: _enums.JitInputType,
         path: str | PathLike[str],
-        options: Mapping[JitOption, int] | None = None,
+        options: Mapping[_enums.JitOption, int] | None = None,
     ) -> None:
         """See `link_add_file`: ``cuLinkAddFile``."""
         if driver.cuCtxGetCurrent()[1] != self._home:

@@ -12,6 +12,7 @@ from typing import Any
 from ._constants import CUDA_VERSION
 from ._enums import Result
 from ._error import InstallationError, driver_error
+from ._lazy import collector_paused
 
 _OLDEST_BINDINGS = {12: "12.9.4", 13: "13.0.3"}
 
@@ -31,7 +32,8 @@ def bindings() -> Any:
     major = CUDA_VERSION // 1000
     wanted = f"cuda-bindings>={_OLDEST_BINDINGS.get(major, major)},<{major + 1}"
     try:
-        driver = import_module("cuda.bindings.driver")
+        with collector_paused():
+            driver = import_module("cuda.bindings.driver")
     except ImportError as cause:
         message = f'cuda-bindings cannot be imported ({cause}): pip install "{wanted}"'
         raise InstallationError(message) from None

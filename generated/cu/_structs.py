@@ -103,10 +103,11 @@ from ._struct import Opaque, Struct
 from ._texts import TEXT
 
 if TYPE_CHECKING:
-    from . import _extents, _kernel_nodes, _spans
+    from . import _enums, _extents, _kernel_nodes, _spans
 else:
     import_on_use(
         globals(),
+        _enums="_enums",
         _extents="_extents",
         _kernel_nodes="_kernel_nodes",
         _spans="_spans",
@@ -1311,7 +1312,7 @@ class Memcpy3DBatchOp(Struct, size=112, alignment=8):
         size = self.extent
         width, height, depth = size.width, size.height, size.depth
         for side, operand in (".src.ptr", self.src), (".dst.ptr", self.dst):
-            if operand.type == Memcpy3DOperandType.POINTER:
+            if operand.type == _enums.Memcpy3DOperandType.POINTER:
                 # Beside an array, these count its elements, which are a byte at the least.
                 ptr = operand.ptr
                 rows = (

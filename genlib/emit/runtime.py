@@ -22,6 +22,7 @@ _NAMES = {
     "._kernel_arguments": "KernelArgument KernelArguments arguments_for",
     "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 "
     "KINDS NO_ITEMS Converted Ordinals Repeated",
+    "._lazy": "build_on_use",
     "._loader": "bindings",
     "._options": "JitCall JitOptionsLike Options log_of",
     "._pointer": "HostPtr Pointer",

@@ -10,6 +10,7 @@ from .text import Chunk, Module, docstring, indent
 
 def type_modules(api: Api) -> Iterator[Module]:
     enums = [chunk for enum in api.enums.values() for chunk in _enum(enum)]
+    enums.append(Chunk("build_on_use(globals())"))
     yield Module("_enums", "The enums of cuda.h.", enums)
     yield Module("_errors", "An exception for each error code.", list(_errors(api)))
     yield Module("_constants", "The integer macros of cuda.h.", _constants(api))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import sys
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from operator import index, or_
 from typing import Any, ClassVar, Self
+
+from cu._lazy import Draft
 
 _KNOWS_ENUM = (3, 11, 4) <= sys.version_info < (3, 15)
 """Whether this Python's `enum` keeps the records that `_EnumType` writes."""
@@ -26,7 +28,8 @@ class _EnumType(enum.EnumType):
     """Builds the same classes as `enum` does, in a quarter of the time.
 
     `enum` asks of each class what its bases mean, and of each member whether it is a
-    tuple, a descriptor or hashable. Here the answers are always the same.
+    tuple, a descriptor or hashable. Here the answers are always the same. A program
+    uses few of the header's enums, so each of those is built only when it is needed.
     """
 
     @classmethod
@@ -34,6 +37,12 @@ class _EnumType(enum.EnumType):
         return {}
 
     def __new__(cls, name: str, bases: Any, body: Any, **keywords: Any) -> Any:
+        build = partial(cls._build, name, bases, body, **keywords)
+        is_generated = body.get("__module__") == f"{__package__}._enums"
+        return Draft(build) if is_generated else build()
+
+    @classmethod
+    def _build(cls, name: str, bases: Any, body: Any, **keywords: Any) -> Any:
         values = {key: body[key] for key in body if not key.startswith("__")}
         # No attribute of the bases begins with a capital.
         is_plain = all(key[0].isupper() for key in values)

@@ -9,12 +9,12 @@ from __future__ import annotations
 import atexit
 import gc
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from cu._context import all_contexts
 from cu._garbage import collection
 
 _PATIENCE = 2000
@@ -27,7 +27,7 @@ _homes: dict[str, str] = {}
 """The module of each name that the package is yet to have."""
 
 
-def _load(path: str) -> ModuleType:
+def load(path: str) -> ModuleType:
     """The module `path`, such as "_api.mem"."""
     module = _package
     for name in path.split("."):
@@ -38,11 +38,20 @@ def _load(path: str) -> ModuleType:
 
 
 def _import(name: str) -> ModuleType:
-    """With the collector paused, since a finalizer may need what is half imported."""
+    with collector_paused():
+        return import_module(name)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For imports, which make much and drop little.
+
+    Besides, a finalizer may need what is half imported.
+    """
     was_enabled = gc.isenabled()
     try:
         gc.disable()
-        return import_module(name)
+        yield
     finally:
         if was_enabled:
             gc.enable()
@@ -59,7 +68,7 @@ class _StandIn:
         if name.startswith("__"):
             raise AttributeError(name)
         namespace, alias, path = self.__place
-        module = namespace[alias] = _load(path)
+        module = namespace[alias] = load(path)
         return getattr(module, name)
 
 
@@ -86,7 +95,7 @@ def export_on_use(names: Mapping[str, Sequence[str]]) -> None:
             if name not in _homes:
                 message = f"module {__package__!r} has no attribute {name!r}"
                 raise AttributeError(message, name=name, obj=_package)
-            found[name] = getattr(_load(_homes[name]), name)
+            found[name] = getattr(load(_homes[name]), name)
         lookups += 1
         if lookups > _PATIENCE and not (collection.is_running or sys.is_finalizing()):
             load_all()
@@ -98,11 +107,45 @@ def export_on_use(names: Mapping[str, Sequence[str]]) -> None:
     vars(_package).update(__getattr__=__getattr__, __dir__=__dir__)
 
 
+def build_on_use(namespace: dict[str, Any]) -> None:
+    """Makes a module put what each of its `Draft`s builds in that one's place."""
+    drafts = {name: each for name, each in namespace.items() if type(each) is Draft}
+    for name in drafts:
+        del namespace[name]
+
+    def __getattr__(name: str) -> Any:
+        if name not in drafts:
+            message = f"module {namespace['__name__']!r} has no attribute {name!r}"
+            raise AttributeError(message)
+        built = namespace[name] = drafts[name].built()
+        if drafts.keys() <= namespace.keys():
+            namespace.pop("__getattr__", None)
+        return built
+
+    def __dir__() -> list[str]:
+        return list({*namespace, *drafts} - {"__getattr__"})
+
+    namespace.update(__getattr__=__getattr__, __dir__=__dir__)
+
+
+class Draft:
+    """What a class statement gives while its class is yet to be built."""
+
+    def __init__(self, build: Callable[[], type]) -> None:
+        self._build, self._built = build, list[type]()
+
+    def built(self) -> type:
+        # Of threads that race, all take the first one's, and no lock is needed.
+        if not self._built:
+            self._built.append(self._build())
+        return self._built[0]
+
+
 def load_all() -> None:
     """Imports all that was put off, which leaves the package an ordinary module."""
     namespace = vars(_package)
     if "__getattr__" in namespace:
-        modules = {path: _load(path) for path in _deferred}
+        modules = {path: load(path) for path in _deferred}
         for name, path in _homes.items():
             # What a program has put there, as a test's mock, stays.
             namespace.setdefault(name, getattr(modules[path], name))
@@ -113,6 +156,8 @@ def load_all() -> None:
 @atexit.register
 def _provide_for_finalizers() -> None:
     """A program's `__del__` may use its handles later, when nothing can be imported."""
+    from cu._context import all_contexts
+
     if "__getattr__" in vars(_package) and all_contexts():
         classes = {*map(type, gc.get_objects())}
         homes = {str(cls.__module__) for cls in classes if hasattr(cls, "__del__")}

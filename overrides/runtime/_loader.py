@@ -10,6 +10,7 @@ from typing import Any
 
 import cu
 from cu._error import InstallationError, driver_error
+from cu._lazy import collector_paused
 
 _OLDEST_BINDINGS = {12: "12.9.4", 13: "13.0.3"}
 
@@ -29,7 +30,8 @@ def bindings() -> Any:
     major = cu.CUDA_VERSION // 1000
     wanted = f"cuda-bindings>={_OLDEST_BINDINGS.get(major, major)},<{major + 1}"
     try:
-        driver = import_module("cuda.bindings.driver")
+        with collector_paused():
+            driver = import_module("cuda.bindings.driver")
     except ImportError as cause:
         message = f'cuda-bindings cannot be imported ({cause}): pip install "{wanted}"'
         raise InstallationError(message) from None
