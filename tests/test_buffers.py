@@ -272,32 +272,52 @@ def test_a_struct_with_a_closed_stream_is_refused(ctx):
         ctx.launch_kernel_ex(config, function, [np.uint64(1)])
 
 
-def test_a_large_copy_works_after_any_interrupt_and_at_exit(python):
-    run = python("""
-        from standin.install import install
-        install()
-        import atexit, sys, traceback, numpy as np, cu
-        ctx, host = cu.Ctx(0), np.arange(1 << 21)
-        data = ctx.to_device(host)
+INTERRUPTING = """
+    from standin.install import install
+    model = install()
+    import atexit, sys, traceback, numpy as np, cu
 
-        def interrupt(frame, event, argument):
-            # Python raises it only as a function begins, or as a C function returns.
-            global countdown
-            files = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
-            if event in ("call", "c_return") and "standin" not in "".join(files):
-                countdown -= 1
-                if countdown == 0:
-                    raise KeyboardInterrupt
+    def interrupt(frame, event, argument):
+        # Python raises it only as a function begins, or as a C function returns.
+        global countdown
+        files = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
+        if event in ("call", "c_return") and "standin" not in "".join(files):
+            countdown -= 1
+            if countdown == 0:
+                raise KeyboardInterrupt
 
+    def interrupt_at_each_step(action):
+        global countdown
+        results = [action()]
         for first in range(1, 100):
             countdown = first
             sys.setprofile(interrupt)
             try:
-                data.copy_from(host)
+                results.append(action())
             except KeyboardInterrupt:
                 pass
             sys.setprofile(None)
-        atexit.register(lambda: print(np.array_equal(data.to_host(), host)))
+        return results
+"""
+
+
+def test_an_interrupt_leaves_no_handle_half_made(python):
+    run = python(INTERRUPTING + """
+    ctx = cu.Ctx(0)
+    for make in (ctx.stream_create, ctx.event_create, lambda: ctx.mem_alloc(8)):
+        assert 1 < len(interrupt_at_each_step(make)) < 100
+    cu._release.settle()
+    print(model.faults)
+    """)
+    assert (run.stdout, run.stderr) == ("[]\n", "")
+
+
+def test_a_large_copy_works_after_any_interrupt_and_at_exit(python):
+    run = python(INTERRUPTING + """
+    ctx, host = cu.Ctx(0), np.arange(1 << 21)
+    data = ctx.to_device(host)
+    interrupt_at_each_step(lambda: data.copy_from(host))
+    atexit.register(lambda: print(np.array_equal(data.to_host(), host)))
     """)
     assert (run.stdout, run.stderr) == ("True\n", "")
 

@@ -3898,15 +3898,14 @@ class Stream(Handle):
         life = self._life
         assert life.context and life.release
         queue = Queue(life.context, self._value, lasting=True, plain=True)
+        # In this order, Ctrl-C never leaves the stream with two that would destroy it.
+        destroy, life.release = life.release, queue.finish
+        queue.token = Life(life.context, partial(_streams._destroy, queue, destroy))
+        if life.kept:
+            queue.token.keep(None, life.needs())
         life.queue = owned_queues[self._value] = queue
         # It stays until its work is done, so that others can always ask about that.
         life.queues.add(queue)
-        queue.token = Life(
-            life.context, partial(_streams._destroy, queue, life.release)
-        )
-        if life.kept:
-            queue.token.keep(None, life.needs())
-        life.release = queue.finish
         return self
 
     @classmethod

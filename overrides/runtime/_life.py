@@ -39,8 +39,6 @@ class Life:
     is_exported = False
     calls_back = False
     """The driver may call into Python for as long as it lives."""
-    queue: Queue | None = None
-    """The queue of the stream that it is."""
     serial = 0
 
     def __init__(
@@ -51,17 +49,26 @@ class Life:
     ) -> None:
         self.queues: set[Queue] = set()
         """The streams on which it was used."""
+        self.queue: Queue | None = None
+        """That of the stream that it is. A default in the class would slow each launch."""
+        # Ctrl-C may end this early, and what has a context must be among its children.
+        if context is not None:
+            context.children[id(self)] = None
         self.context = context
         self.release = release
         self.payload = payload
-        if context is not None:
-            context.children[id(self)] = None
 
     # These are bound early, since a module's names may be gone at exit.
     def __del__(self, retire: Any = retire, collection: Any = collection) -> None:
         if self.release and collection.is_running:
             held_back.append(self)
-        elif self.context or self.release or self.queues or self.kept or self.fences:
+        elif (
+            self.context
+            or self.release
+            or self.kept
+            or self.fences
+            or getattr(self, "queues", None)
+        ):
             retire(self)
 
     def keep(self, slot: object, lives: Iterable[Life]) -> None:
