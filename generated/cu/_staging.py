@@ -11,6 +11,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, cycle
 from typing import Any
 
@@ -110,27 +111,29 @@ class Staging:
         from queue import SimpleQueue
 
         self._context = context
-        self._width = min(len(os.sched_getaffinity(0)), _MOST_LANES)
-        self._jobs: SimpleQueue[tuple[_Copy, threading.Lock] | None] = SimpleQueue()
+        self._inboxes: list[SimpleQueue[tuple[_Copy, threading.Lock] | None]] = []
+        """One for each thread, since those that share one wake only in turn."""
         self._seat = threading.Lock()
-        """Lets one caller at a time work beside the threads, which bounds the lanes."""
-        self._idle: list[_Lane] = []
-        for number in range(1, self._width):
+        """Lets one caller at a time work beside the threads, in lane 0."""
+        self._lanes: dict[int, _Lane] = {}
+        for number in range(1, min(len(os.sched_getaffinity(0)), _MOST_LANES)):
+            inbox: Any = SimpleQueue()
+            work = partial(self._help, number, iter(inbox.get, None))
             try:
-                threading.Thread(target=self._help, name="cu-copy", daemon=True).start()
+                threading.Thread(target=work, name="cu-copy", daemon=True).start()
             except RuntimeError:
                 # Python starts no thread once it is exiting.
-                self._width = number
                 break
+            self._inboxes.append(inbox)
 
     def copy(self, device: int, array: Any, life: Life, *, to_device: bool) -> None:
         """Copies to or from a contiguous `array`, and returns when that is done."""
-        copy = _Copy(device, array, life, to_device, self._width)
+        copy = _Copy(device, array, life, to_device, len(self._inboxes) + 1)
         try:
-            for hand in copy.hands:
-                self._jobs.put((copy, hand))
+            for inbox, hand in zip(self._inboxes, copy.hands, strict=False):
+                inbox.put((copy, hand))
             with self._seat, self._context, relaxed():
-                self._move(copy.chunks(), copy.ahead)
+                self._move(0, copy.chunks(), copy.ahead)
             copy.wait_for_helpers()
         except BaseException:
             # After Ctrl-C as after an error, nothing may be written once this has left.
@@ -140,9 +143,9 @@ class Staging:
         if copy.errors:
             raise copy.errors.pop()
 
-    def _help(self) -> None:
+    def _help(self, number: int, jobs: Iterator[tuple[_Copy, threading.Lock]]) -> None:
         thread_exchange_stream_capture_mode(StreamCaptureMode.RELAXED)
-        for copy, hand in iter(self._jobs.get, None):
+        for copy, hand in jobs:
             with hand:
                 chunks = copy.chunks()
                 # Only a thread that has a chunk is waited for, and so may use the context.
@@ -150,25 +153,20 @@ class Staging:
                     continue
                 try:
                     call("cuCtxSetCurrent", self._context.raw)
-                    self._move(chain([first], chunks), copy.ahead)
+                    self._move(number, chain([first], chunks), copy.ahead)
                 except Exception as error:
                     copy.errors.append(error)
                     copy.is_stopped = True
 
-    def _move(self, chunks: _Chunks, ahead: int) -> None:
-        try:
-            lane = self._idle.pop()
-        except IndexError:
-            lane = _Lane()
+    def _move(self, number: int, chunks: _Chunks, ahead: int) -> None:
+        lane = self._lanes.get(number) or self._lanes.setdefault(number, _Lane())
         try:
             lane.move(chunks, ahead)
         except BaseException:
             lane.wait()
             raise
-        finally:
-            self._idle.append(lane)
 
     def close(self) -> None:
-        for _ in range(1, self._width):
-            self._jobs.put(None)
-        self._idle.clear()
+        for inbox in self._inboxes:
+            inbox.put(None)
+        self._lanes.clear()
