@@ -18,7 +18,7 @@ from cu._kinds import ADDRESS
 from cu._layouts import Layout, Shape, layout_of, resolved
 from cu._life import Life
 from cu._pointer import Pointer
-from cu._queue import Queue, queue_of, relaxed
+from cu._queue import Queue, queue_of, wait_for_stream
 from cu._ready import checked, word
 from cu._spans import DeviceMemory, device_span, host_span
 from cu._streams import StreamLike, raw_stream
@@ -29,7 +29,6 @@ from cu._transfers import (
     copy_to_host,
     finish_work,
     run_to_end,
-    wait_for_stream,
 )
 from cu._uses import ambient, using
 
@@ -251,8 +250,7 @@ class Buffer(cu.DevicePtr):
                 return self._run(life, stream, others, function, source)
         ends = word(self._value), word(source)
         if nbytes and stream is None:
-            with relaxed():
-                run_to_end(function, life, context, *ends, self._layout)
+            run_to_end(function, life, context, *ends, self._layout)
         elif nbytes:
             raw = raw_stream(stream)
             queue = raw.life.queue or self._default_queue(life, raw)

@@ -1,8 +1,10 @@
 """`Buffer`, `DevicePtr` and other libraries' arrays, on the stand-in driver."""
 
 import ctypes
+import itertools
 import os
 import pickle
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -137,6 +139,35 @@ def test_copies_go_to_the_buffers_context(ctx, driver, on_legacy, is_any_current
 
     with cu.Ctx(1) as other, driver.held(), ThreadPoolExecutor(1) as pool:
         pool.submit(copy, other if is_any_current else None).result()
+
+
+@pytest.mark.parametrize("n", [8, (1 << 20) + 1])
+def test_copies_leave_another_threads_capture_alone(ctx, n):
+    host, stream = np.full(n, 3, np.uint8), ctx.stream_create()
+    with ThreadPoolExecutor(1) as pool, stream.capture(cu.StreamCaptureMode.GLOBAL):
+        back = pool.submit(lambda: ctx.to_device(host).to_host()).result()
+    assert np.array_equal(back, host)
+
+
+def test_a_signal_handler_may_copy_in_the_middle_of_a_large_copy(ctx, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: [0])
+    host, inner = np.arange(1 << 21), []
+    data, other = ctx.to_device(host), ctx.to_device(-host)
+    calls = itertools.count()
+
+    def handler(frame, event, argument):
+        # By its third call the copy has chunks in both slots.
+        is_call = event == "call" and frame.f_code.co_name == "checked"
+        if is_call and next(calls) == 2:
+            inner.append(other.to_host())
+
+    sys.setprofile(handler)
+    try:
+        outer = data.to_host()
+    finally:
+        sys.setprofile(None)
+    assert np.array_equal(outer, host)
+    assert np.array_equal(inner, [-host])
 
 
 def test_a_block_is_used_again_only_after_its_last_work(ctx, driver):

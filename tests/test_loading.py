@@ -266,6 +266,17 @@ def test_a_finalizer_at_shutdown_can_use_any_function(fresh, standin):
     assert fresh(program, on_standin=True) == ["1"]
 
 
+def test_a_finalizer_at_shutdown_can_name_an_error_with_no_context(fresh, standin):
+    program = """
+        class Holder:
+            def __del__(self, cu=cu):
+                print(cu.InvalidValueError.__name__, cu.Limit.STACK_SIZE.name)
+
+        holder = Holder()
+    """
+    assert fresh(program, on_standin=True) == ["InvalidValueError", "STACK_SIZE"]
+
+
 def test_a_call_that_first_fails_at_shutdown_raises_an_error_of_cu(fresh, standin):
     program = """
         class Holder:

@@ -20,7 +20,7 @@ from ._kinds import ADDRESS
 from ._layouts import Layout, Shape, layout_of, resolved
 from ._life import Life
 from ._pointer import Pointer
-from ._queue import Queue, queue_of, relaxed
+from ._queue import Queue, queue_of, wait_for_stream
 from ._ready import checked, word
 from ._spans import DeviceMemory, device_span, host_span
 from ._streams import StreamLike, raw_stream
@@ -31,7 +31,6 @@ from ._transfers import (
     copy_to_host,
     finish_work,
     run_to_end,
-    wait_for_stream,
 )
 from ._uses import ambient, using
 
@@ -251,8 +250,7 @@ class Buffer(DevicePtr):
                 return self._run(life, stream, others, function, source)
         ends = word(self._value), word(source)
         if nbytes and stream is None:
-            with relaxed():
-                run_to_end(function, life, context, *ends, self._layout)
+            run_to_end(function, life, context, *ends, self._layout)
         elif nbytes:
             raw = raw_stream(stream)
             queue = raw.life.queue or self._default_queue(life, raw)

@@ -68,7 +68,12 @@ class Recording:
                 self._cupti.activity_disable(self._cupti.ActivityKind[kind])
         finally:
             _in_use.release()
-        rows = (row for row in self._rows if row["start_ns"])
+        # A copy within the host, as each chunk of a large one makes, is no work of the GPU.
+        rows = (
+            row
+            for row in self._rows
+            if row["start_ns"] and row["name"] != "memcpy_htoh"
+        )
         return [
             row | {"start_ns": max(row["start_ns"] - self._origin, 0)} for row in rows
         ]

@@ -225,12 +225,13 @@ class Real(Number):
         if value.__class__ not in REAL_CLASSES:
             _admit(value.__class__, name)
         try:
-            self._layout.pack(value)
+            # `struct` takes an int that no double holds for a wrong type.
+            self._layout.pack(float(value) if type(value) is int else value)
         except (struct.error, TypeError):
             message = f"`{name}` must be a number, not {type(value).__name__}"
             raise TypeError(message) from None
         except OverflowError:
-            raise OverflowError(f"`{name}` is too large for a float: {value}") from None
+            raise OverflowError(f"`{name}` is too large for a float") from None
         return float(value)
 
 

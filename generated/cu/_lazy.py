@@ -156,10 +156,8 @@ def load_all() -> None:
 
 @atexit.register
 def _provide_for_finalizers() -> None:
-    """A program's `__del__` may use its handles later, when nothing can be imported."""
-    from ._context import all_contexts
-
-    if "__getattr__" in vars(_package) and all_contexts():
+    """A program's `__del__` may use the package later, when nothing can be imported."""
+    if "__getattr__" in vars(_package):
         classes = {*map(type, gc.get_objects())}
         homes = {str(cls.__module__) for cls in classes if hasattr(cls, "__del__")}
         others = {home for home in homes if not home.startswith(f"{__package__}.")}

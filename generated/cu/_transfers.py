@@ -16,7 +16,7 @@ from ._error import driver_error
 from ._errors import InvalidValueError
 from ._layouts import Layout
 from ._life import Life
-from ._queue import Queue, relaxed
+from ._queue import Queue, relaxed, wait_for_stream
 from ._ready import checked, data_of, word
 from ._staging import Staging
 from ._uses import using
@@ -83,9 +83,8 @@ def run_to_end(
         if not (token := queue.token):
             raise ValueError("the context is closed")
     if queue is not context.legacy or _is_current(context):
-        status = function(to, source, layout.word, queue.word)
-        if not (status := status or ready.cuStreamSynchronize(queue.word)):
-            return None
+        if not (status := function(to, source, layout.word, queue.word)):
+            return wait_for_stream(queue)
         if _is_current(context):
             raise driver_error(status, function.__name__)
     with context:
@@ -169,12 +168,6 @@ def copy_on(
     with using(queue, life, kept or Life(payload=host)):
         if nbytes and not _stage(address, life, context, host, to_device, queue):
             checked(function, to, source, layout.word, queue.word)
-
-
-def wait_for_stream(queue: Queue) -> None:
-    """Even while this thread captures on another. The context is current."""
-    with relaxed():
-        checked(ready.cuStreamSynchronize, queue.word)
 
 
 def _stage(

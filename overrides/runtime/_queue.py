@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cu import _driver as driver
 from cu import _ready as ready
+from cu._error import driver_error
 from cu._explain import call
 from cu._ready import word
 
@@ -176,6 +177,18 @@ class relaxed:
     def __exit__(self, *exception: object) -> None:
         if self._mode[0] != _RELAXED:
             ready.cuThreadExchangeStreamCaptureMode(self._mode)
+
+
+def wait_for_stream(queue: Queue) -> None:
+    """Waits as within `relaxed`, but with the least left to do once the wait is over."""
+    exchange = ready.cuThreadExchangeStreamCaptureMode
+    exchange(mode := ctypes.byref(ctypes.c_int(_RELAXED)))
+    try:
+        status = ready.cuStreamSynchronize(queue.word)
+    finally:
+        exchange(mode)
+    if status:
+        raise driver_error(status, "cuStreamSynchronize")
 
 
 @cache

@@ -112,8 +112,9 @@ class Staging:
         self._context = context
         self._inboxes: list[SimpleQueue[tuple[_Copy, threading.Lock] | None]] = []
         """One for each thread, since those that share one wake only in turn."""
-        self._seat = threading.Lock()
-        """Lets one caller at a time work beside the threads, in lane 0."""
+        self._seat = threading.RLock()
+        """Lets one caller at a time work beside the threads, in lane 0. Its signal handler
+        may copy meanwhile, and then makes another lane."""
         self._lanes: dict[int, _Lane] = {}
         for number in range(1, min(len(os.sched_getaffinity(0)), _MOST_LANES)):
             inbox: Any = SimpleQueue()
@@ -158,12 +159,14 @@ class Staging:
                     copy.is_stopped = True
 
     def _move(self, number: int, chunks: _Chunks, ahead: int) -> None:
-        lane = self._lanes.get(number) or self._lanes.setdefault(number, _Lane())
+        lane = self._lanes.pop(number, None) or _Lane()
         try:
             lane.move(chunks, ahead)
         except BaseException:
             lane.wait()
             raise
+        finally:
+            self._lanes[number] = lane
 
     def close(self) -> None:
         for inbox in self._inboxes:

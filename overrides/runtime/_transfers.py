@@ -15,7 +15,7 @@ from cu._context import Context
 from cu._error import driver_error
 from cu._layouts import Layout
 from cu._life import Life
-from cu._queue import Queue, relaxed
+from cu._queue import Queue, relaxed, wait_for_stream
 from cu._ready import checked, data_of, word
 from cu._staging import Staging
 from cu._uses import using
@@ -82,9 +82,8 @@ def run_to_end(
         if not (token := queue.token):
             raise ValueError("the context is closed")
     if queue is not context.legacy or _is_current(context):
-        status = function(to, source, layout.word, queue.word)
-        if not (status := status or ready.cuStreamSynchronize(queue.word)):
-            return None
+        if not (status := function(to, source, layout.word, queue.word)):
+            return wait_for_stream(queue)
         if _is_current(context):
             raise driver_error(status, function.__name__)
     with context:
@@ -168,12 +167,6 @@ def copy_on(
     with using(queue, life, kept or Life(payload=host)):
         if nbytes and not _stage(address, life, context, host, to_device, queue):
             checked(function, to, source, layout.word, queue.word)
-
-
-def wait_for_stream(queue: Queue) -> None:
-    """Even while this thread captures on another. The context is current."""
-    with relaxed():
-        checked(ready.cuStreamSynchronize, queue.word)
 
 
 def _stage(

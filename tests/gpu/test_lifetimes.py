@@ -89,6 +89,24 @@ def test_copies_on_another_stream_leave_a_capture_alone(ctx, work, side, n):
     assert (data.to_host() == 6).all()
 
 
+@pytest.mark.parametrize("n", [8, 1 << 20, 5 << 20])
+def test_copies_leave_another_threads_capture_alone(ctx, work, side, n):
+    data, host = ctx.zeros(8, np.int32), np.arange(n, dtype=np.int32)
+    work.increase(data, 1, 8, side)
+
+    def copy():
+        other = ctx.zeros(n, np.int32)
+        other.copy_from(ctx.to_device(host))
+        return other.to_host()
+
+    with ThreadPoolExecutor(1) as pool:
+        with side.capture(cu.StreamCaptureMode.GLOBAL) as batch:
+            work.increase(data, 1, 8)
+            assert np.array_equal(pool.submit(copy).result(), host)
+        batch.launch()
+    assert (data.to_host() == 2).all()
+
+
 def _one_of_each(ctx, work, stream):
     array = cu.ArrayDescriptor(
         width=8, height=8, format=cu.ArrayFormat.FLOAT, num_channels=1

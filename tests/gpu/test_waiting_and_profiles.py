@@ -81,6 +81,15 @@ def test_a_profile_has_a_row_for_each_piece_of_work(ctx, work, side, tmp_path):
     assert str(profile).splitlines()[1].endswith("linger")
 
 
+def test_a_profile_counts_a_large_copy_once(ctx):
+    pytest.importorskip("cupti")
+    host = np.arange(5 << 20)
+    with cu.profile() as profile:
+        ctx.to_device(host)
+    assert {row.name for row in profile.activities} == {"memcpy_htod"}
+    assert sum(row.bytes for row in profile.activities) == host.nbytes
+
+
 def test_a_second_profile_is_a_trace_that_sees_graphs(ctx, work, side, tmp_path):
     pytest.importorskip("cupti")
     data = ctx.zeros(8, np.int32)

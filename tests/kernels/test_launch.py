@@ -104,6 +104,7 @@ def test_narrow_scalars_and_enums_arrive(kernels, warm, y, driver):
         ({"big": 2.0}, TypeError, "`big` must be an integer, not float"),
         ({"h": 1e6}, OverflowError, "`h` is too large"),
         ({"b": 1e39}, OverflowError, "`b` is too large"),
+        ({"b": 10**400}, OverflowError, "`b` is too large"),
         ({"h": "1"}, TypeError, "`h` must be a number, not str"),
         ({"flag": "no"}, TypeError, "`flag` must be a bool, not str"),
         ({"flag": 2}, OverflowError, "`flag` must be a bool, but is 2"),
