@@ -96,6 +96,12 @@ def test_narrow_scalars_and_enums_arrive(kernels, warm, y, driver):
     ]
 
 
+def test_a_small_negative_number_fills_all_64_bits(kernels, warm, y, driver):
+    """A field that is too narrow would take it, and send no launch the general way."""
+    kernels.narrow(y, 0, 0, False, 0, 0, -2, grid=1, block=1)
+    assert last(driver).arguments[-1] == np.int64(-2).tobytes()
+
+
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
