@@ -21,18 +21,18 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from abi.cases import Case
-from abi.images import word
-from abi.samples import Numbered, Sample, Samples
-from abi.surface import API, HEADER, METHODS, role_name
+from api.cases import Case
+from api.images import word
+from api.samples import Numbered, Sample, Samples
+from api.surface import API, HEADER, METHODS, role_name
 from cuda.bindings import driver
 from standin.install import install
 
 import cu
 from cu._lazy import load_all
 from cu._life import Life
-from genlib.declarations import Shape
 from genlib.emit.functions import allocates, call_of
+from genlib.header.declarations import Shape
 
 ROUNDS, SECONDS_A_ROUND = 21, 0.0005
 LONG = 1000

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from harness import Contender, Row, Target
 
-from genlib.headers import download, load
-from genlib.package import PROJECT_OVERRIDES, make_package
+from genlib.header.fetch import download, load
+from genlib.pipeline import PROJECT_OVERRIDES, make_package
 
 _OVERRIDE = '''\
 import cu

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .diagnostics import Failure
+from .support.diagnostics import Failure
 
 # A command is a module with a docstring, `add_arguments(parser)` and `run(args)`.
 # Only the chosen one is imported, so that none pays for another's dependencies.

@@ -5,41 +5,42 @@ A name only hints at it. So where the name hints, the tables have to say.
 
 from collections.abc import Iterator
 
-from .. import naming
-from ..declarations import Function
-from ..model import HandleClass, Wrapper
-from ..report import Unsure, remedy
-from .forms import Forms
+from ..header.declarations import Function
+from . import naming
+from .model import HandleClass
+from .report import Unsure, remedy
+from .types.binder import TypeBinder
+from .wrappers import Wrapper
 
 _RELEASING = {"Destroy", "Free", "Release", "Unregister", "Deregister", "Unload"}
 _RELEASING |= {"Close", "Detach", "Delete", "Dispose", "Dealloc"}
 _WORKING = {"Memcpy", "Memset", "Cpy", "Copy", "Launch"}
 
 
-def released_by(forms: Forms, function: Function) -> str:
+def released_by(binder: TypeBinder, function: Function) -> str:
     """The C type of the handle that `function` releases, if it does."""
-    entry = forms.tables.entry("functions", function.name)
+    entry = binder.tables.entry("functions", function.name)
     if "releases" in entry:
         return entry.text("releases")
-    handles = _handles(forms, function)
+    handles = _handles(binder, function)
     is_alone = len(function.parameters) == len(handles) == 1
     return handles[0].c_name if is_alone and function.name.endswith("Destroy") else ""
 
 
-def require_known_effects(forms: Forms, wrapper: Wrapper) -> None:
+def require_known_effects(binder: TypeBinder, wrapper: Wrapper) -> None:
     name = wrapper.c.name
-    for key, question, answers in _questions(forms, wrapper):
-        if key not in forms.tables.entry("functions", name):
+    for key, question, answers in _questions(binder, wrapper):
+        if key not in binder.tables.entry("functions", name):
             remedies = {way: remedy(name, **{key: a}) for way, a in answers.items()}
             raise Unsure(question, remedies)
 
 
 def _questions(
-    forms: Forms, wrapper: Wrapper
+    binder: TypeBinder, wrapper: Wrapper
 ) -> Iterator[tuple[str, str, dict[str, str | bool]]]:
     """For each: the key that answers it, the question, and the answers by title."""
     words = set(naming.words(wrapper.c.name))
-    handles = [h for h in _handles(forms, wrapper.c) if "plain" not in h.traits]
+    handles = [h for h in _handles(binder, wrapper.c) if "plain" not in h.traits]
     gives = any(role.output for role in wrapper.roles)
     if words & _RELEASING and handles and not gives:
         answers: dict[str, str | bool] = {
@@ -57,9 +58,9 @@ def _questions(
         answers = {"If it does, on the legacy stream": "legacy", "If not": False}
         yield "queue", "may go on using its arguments after it returns", answers
     not_ready = "CUDA_ERROR_NOT_READY"
-    if "Query" in words and not gives and not_ready in forms.api.errors:
+    if "Query" in words and not gives and not_ready in binder.catalog.errors:
         yield "false_on", "may answer by its status", {"If it does": not_ready}
 
 
-def _handles(forms: Forms, function: Function) -> list[HandleClass]:
-    return [h for each in function.parameters if (h := forms.handle(each.type))]
+def _handles(binder: TypeBinder, function: Function) -> list[HandleClass]:
+    return [h for each in function.parameters if (h := binder.handle(each.type))]

@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from .. import naming
-from ..declarations import Function, Parameter, Shape
-from ..model import Argument, Signature, Wrapper
-from ..report import Unsure
-from ..roles import ROLES
-from ..roles.base import Filled, Role, Site
-from ..roles.inputs import HandleIn
-from ..tables import Entry
-from .forms import Forms
+from ..header.declarations import Function, Parameter, Shape
+from . import naming
+from .model import PythonParameter, PythonSignature
+from .report import Unsure
+from .roles import ROLES
+from .roles.base import Filled, FunctionContext, Role
+from .roles.inputs import HandleIn
 from .rules import role_by_rule
-from .types import STATUS
+from .tables import Entry
+from .types.binder import TypeBinder
+from .types.scalars import STATUS
+from .wrappers import Wrapper
 
 FUNCTION_KEYS = (
     *("skip", "rename", "method", "owner", "subject", "direct", "init"),
@@ -25,9 +26,9 @@ _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
 _TAKEN |= {"characters", "int", "len", "min", "ready", "word", "wrapped"}
 
 
-def parameter_names(forms: Forms, function: Function) -> dict[str, str]:
-    entry = forms.tables.entry("functions", function.name)
-    spellings = forms.tables.entry("words", "parameters")
+def parameter_names(binder: TypeBinder, function: Function) -> dict[str, str]:
+    entry = binder.tables.entry("functions", function.name)
+    spellings = binder.tables.entry("words", "parameters")
     names: dict[str, str] = {}
     for parameter in function.parameters:
         c_name = parameter.name
@@ -39,19 +40,23 @@ def parameter_names(forms: Forms, function: Function) -> dict[str, str]:
     return names
 
 
-def bind_function(forms: Forms, function: Function, name: str) -> Wrapper:
-    entry = forms.tables.entry("functions", function.name)
+def bind_function(binder: TypeBinder, function: Function, name: str) -> Wrapper:
+    entry = binder.tables.entry("functions", function.name)
     if function.result.name != STATUS or function.is_variadic:
         raise Unsure(f"does not return a `{STATUS}` for a fixed list of parameters")
-    site = Site(forms, function, entry, parameter_names(forms, function))
+    context = FunctionContext(
+        binder, function, entry, parameter_names(binder, function)
+    )
     for part in entry.parts():
-        site.parameter(part)
-    roles = _roles(site)
+        context.parameter(part)
+    roles = _roles(context)
     queue = _queue(entry, roles)
     outputs = [role for role in roles if role.output]
     result_class = f"{naming.pascal(function.name)}Result" if len(outputs) > 1 else ""
     returns = result_class or next((r.output for r in outputs if r.output), "None")
-    signature = Signature(_arguments(roles), "bool" if "false_on" in entry else returns)
+    signature = PythonSignature(
+        _arguments(roles), "bool" if "false_on" in entry else returns
+    )
     overloads = tuple(_overloads(signature, roles))
     if overloads and overloads[-1].arguments != signature.arguments:
         # With no overload for any attribute, only `Any` can be passed on.
@@ -72,22 +77,28 @@ def bind_function(forms: Forms, function: Function, name: str) -> Wrapper:
         is_direct=entry.flag("direct") or _needs_direct(roles),
         needs_init=entry.get("init", bool) is not False,
         queue=queue,
-        holder=None if queue is not None else _holder(site, roles),
-        false_on=_false_on(forms, entry),
+        holder=None if queue is not None else _holder(context, roles),
+        false_on=_false_on(binder, entry),
         waits=entry.flag("waits"),
         releases=None,
     )
 
 
 def bind_releaser(
-    forms: Forms, function: Function, name: str, released: str
+    binder: TypeBinder, function: Function, name: str, released: str
 ) -> Wrapper:
     """A function that releases its parameter of the handle class `released`."""
-    site = Site(forms, function, Entry(name), parameter_names(forms, function))
+    context = FunctionContext(
+        binder, function, Entry(name), parameter_names(binder, function)
+    )
 
     def role(parameter: Parameter) -> Role:
-        is_handle = forms.handle(parameter.type) or parameter.type.points_to(Shape.VOID)
-        return ROLES["handle" if is_handle else "value"](site, parameter, Entry(name))
+        is_handle = binder.handle(parameter.type) or parameter.type.points_to(
+            Shape.VOID
+        )
+        return ROLES["handle" if is_handle else "value"](
+            context, parameter, Entry(name)
+        )
 
     roles = tuple(map(role, function.parameters))
     handles = (
@@ -96,12 +107,12 @@ def bind_releaser(
     releases = next(handles, None)
     if releases is None:
         raise Unsure(f"is said to release a `{released}`, but takes none")
-    is_direct = forms.tables.entry("functions", function.name).flag("direct")
+    is_direct = binder.tables.entry("functions", function.name).flag("direct")
     return Wrapper(
         c=function,
         name=name,
         roles=roles,
-        signature=Signature(_arguments(roles), "None"),
+        signature=PythonSignature(_arguments(roles), "None"),
         overloads=(),
         result_class="",
         is_direct=is_direct,
@@ -114,12 +125,12 @@ def bind_releaser(
     )
 
 
-def _roles(site: Site) -> tuple[Role, ...]:
+def _roles(context: FunctionContext) -> tuple[Role, ...]:
     """Those that the tables name come first, since they claim other parameters."""
     roles: dict[str, Role] = {}
 
     def rank(parameter: Parameter) -> int:
-        entry, ctype = site.entry.part(parameter.name), parameter.type
+        entry, ctype = context.entry.part(parameter.name), parameter.type
         if entry.flag("optional") and "count" in entry:
             return 2
         if "role" in entry or "count" in entry:
@@ -127,19 +138,19 @@ def _roles(site: Site) -> tuple[Role, ...]:
         is_const = ctype.shape is Shape.POINTER and ctype.inner.const
         return 1 if is_const else 3
 
-    for parameter in sorted(site.function.parameters, key=rank):
-        entry = site.entry.part(parameter.name)
-        if parameter.name in site.claims:
+    for parameter in sorted(context.function.parameters, key=rank):
+        entry = context.entry.part(parameter.name)
+        if parameter.name in context.claims:
             continue
         role = entry.text("role")
         if not role:
-            role, entry = role_by_rule(site, parameter, entry)
+            role, entry = role_by_rule(context, parameter, entry)
         if role not in ROLES:
             raise entry.failure(f"unknown role `{role}`; known are: {', '.join(ROLES)}")
-        roles[parameter.name] = ROLES[role](site, parameter, entry)
+        roles[parameter.name] = ROLES[role](context, parameter, entry)
     return tuple(
-        Filled(site, p, Entry(p.name)) if p.name in site.claims else roles[p.name]
-        for p in site.function.parameters
+        Filled(context, p, Entry(p.name)) if p.name in context.claims else roles[p.name]
+        for p in context.function.parameters
     )
 
 
@@ -172,33 +183,33 @@ def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:
     return streams[0].name
 
 
-def _holder(site: Site, roles: Sequence[Role]) -> Role | None:
+def _holder(context: FunctionContext, roles: Sequence[Role]) -> Role | None:
     """A graph, say, goes on using what it is given, unless the call only asks."""
-    if named := site.entry.text("holder"):
-        site.parameter(named)
+    if named := context.entry.text("holder"):
+        context.parameter(named)
         return next(role for role in roles if role.c_name == named)
-    if "Get" in site.function.name or any(role.keeps_resources for role in roles):
+    if "Get" in context.function.name or any(role.keeps_resources for role in roles):
         return None
     holders = (
         r for r in roles if isinstance(r, HandleIn) and "holds" in r.handle.traits
     )
     holder = next(holders, None)
     is_given = any(role.is_resource and role is not holder for role in roles)
-    return holder if is_given and site.entry.get("holder", str) is None else None
+    return holder if is_given and context.entry.get("holder", str) is None else None
 
 
-def _false_on(forms: Forms, entry: Entry) -> int | None:
+def _false_on(binder: TypeBinder, entry: Entry) -> int | None:
     if "false_on" not in entry:
         return None
-    members = forms.header.enums[STATUS].members
+    members = binder.header.enums[STATUS].members
     if entry.text("false_on") not in members:
         raise Unsure(f"is false on `{entry.text('false_on')}`, which the header lacks")
     return members[entry.text("false_on")]
 
 
-def _arguments(roles: Iterable[Role]) -> tuple[Argument, ...]:
+def _arguments(roles: Iterable[Role]) -> tuple[PythonParameter, ...]:
     """C's order. What has a default but comes before a required one is a keyword."""
-    arguments: list[Argument] = []
+    arguments: list[PythonParameter] = []
     is_required_later = False
     for role in reversed(list(roles)):
         if (argument := role.argument) is None:
@@ -213,11 +224,13 @@ def _arguments(roles: Iterable[Role]) -> tuple[Argument, ...]:
     return tuple(sorted(arguments, key=lambda argument: argument.keyword_only))
 
 
-def _overloads(signature: Signature, roles: Iterable[Role]) -> Iterator[Signature]:
+def _overloads(
+    signature: PythonSignature, roles: Iterable[Role]
+) -> Iterator[PythonSignature]:
     variants = [variant for role in roles for variant in role.variants()]
     for annotations, returns in variants if len(variants) > 1 else ():
         arguments = tuple(
             replace(each, annotation=annotations.get(each.name, each.annotation))
             for each in signature.arguments
         )
-        yield Signature(arguments, returns or signature.returns)
+        yield PythonSignature(arguments, returns or signature.returns)

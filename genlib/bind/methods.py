@@ -1,22 +1,22 @@
 """Finds the class, if any, that has a function as a method."""
 
-from .. import naming
-from ..declarations import Function
-from ..model import HandleClass, Method
-from ..report import Unsure, remedy
-from .forms import Forms
+from ..header.declarations import Function
+from . import naming
 from .functions import parameter_names
+from .model import HandleClass, Method
+from .report import Unsure, remedy
+from .types.binder import TypeBinder
 
 _OF_EVERY_HANDLE = {"close", "closed", "detach", "from_handle", "value"}
 
 
-def find_method(forms: Forms, function: Function, name: str) -> Method | None:
+def find_method(binder: TypeBinder, function: Function, name: str) -> Method | None:
     """The handle whose type starts the C name has it; else the context, if it needs one."""
-    entry = forms.tables.entry("functions", function.name)
+    entry = binder.tables.entry("functions", function.name)
     wanted = entry.values.get("method")
     if wanted is False:
         return None
-    handles = forms.api.handles
+    handles = binder.catalog.handles
     context = next((h for h in handles.values() if "context" in h.traits), None)
     forced = handles.get(entry.text("owner"))
     if "owner" in entry and not forced:
@@ -24,7 +24,9 @@ def find_method(forms: Forms, function: Function, name: str) -> Method | None:
 
     candidates = [
         (len(prefix), -position, handle, prefix, c_name)
-        for position, (c_name, handle) in enumerate(_handle_parameters(forms, function))
+        for position, (c_name, handle) in enumerate(
+            _handle_parameters(binder, function)
+        )
         for prefix in ([""] if handle is forced else []) + list(handle.prefixes)
         if _starts_with(function, prefix)
         and forced in (None, handle)
@@ -32,8 +34,8 @@ def find_method(forms: Forms, function: Function, name: str) -> Method | None:
     ]
     if candidates:
         _, _, owner, prefix, c_name = max(candidates, key=lambda each: each[:2])
-        subject = parameter_names(forms, function)[c_name]
-    elif context and (forced or _needs_context(forms, function)):
+        subject = parameter_names(binder, function)[c_name]
+    elif context and (forced or _needs_context(binder, function)):
         owner, subject = context, None
         prefix = next((p for p in context.prefixes if _starts_with(function, p)), "")
     else:
@@ -42,7 +44,7 @@ def find_method(forms: Forms, function: Function, name: str) -> Method | None:
     is_usable = prefix and short.isidentifier() and short not in _OF_EVERY_HANDLE
     method = Method(owner, wanted or (short if is_usable else name), subject)
     try:
-        forms.claim(f"{owner.name}.{method.name}", function.name, function.place)
+        binder.claim(f"{owner.name}.{method.name}", function.name, function.place)
     except Unsure as unsure:
         remedies = {
             "Rename the method": remedy(function.name, method=f"{method.name}2"),
@@ -53,9 +55,9 @@ def find_method(forms: Forms, function: Function, name: str) -> Method | None:
 
 
 def _handle_parameters(
-    forms: Forms, function: Function
+    binder: TypeBinder, function: Function
 ) -> list[tuple[str, HandleClass]]:
-    pairs = ((p.name, forms.handle(p.type)) for p in function.parameters)
+    pairs = ((p.name, binder.handle(p.type)) for p in function.parameters)
     return [(name, handle) for name, handle in pairs if handle]
 
 
@@ -64,5 +66,5 @@ def _starts_with(function: Function, prefix: str) -> bool:
     return naming.words(naming.unprefixed(function.name))[: len(start)] == start
 
 
-def _needs_context(forms: Forms, function: Function) -> bool:
-    return not forms.tables.entry("groups", function.group).flag("context_free")
+def _needs_context(binder: TypeBinder, function: Function) -> bool:
+    return not binder.tables.entry("groups", function.group).flag("context_free")

@@ -2,11 +2,11 @@
 
 import re
 
-from .. import naming
-from ..declarations import CType, Parameter, Shape
-from ..report import Unsure, remedy
-from ..roles.base import Site
-from ..tables import Entry
+from ..header.declarations import CType, Parameter, Shape
+from . import naming
+from .report import Unsure, remedy
+from .roles.base import FunctionContext
+from .tables import Entry
 
 _Answers = dict[str, dict[str, str | bool]]
 """By title: what to say about the parameter in a table."""
@@ -28,30 +28,34 @@ _NOT_PLURAL = re.compile(
 )
 
 
-def role_by_rule(site: Site, parameter: Parameter, entry: Entry) -> tuple[str, Entry]:
+def role_by_rule(
+    context: FunctionContext, parameter: Parameter, entry: Entry
+) -> tuple[str, Entry]:
     """The name of the role, and its entry with what the rule found out."""
-    return _Rules(site, parameter, entry).role()
+    return _Rules(context, parameter, entry).role()
 
 
 class _Rules:
-    def __init__(self, site: Site, parameter: Parameter, entry: Entry) -> None:
-        self._site, self._forms, self._entry = site, site.forms, entry
+    def __init__(
+        self, context: FunctionContext, parameter: Parameter, entry: Entry
+    ) -> None:
+        self._context, self._binder, self._entry = context, context.binder, entry
         self._parameter, self._name = parameter, parameter.name
-        self._others = [p for p in site.function.parameters if p is not parameter]
+        self._others = [p for p in context.function.parameters if p is not parameter]
         self._is_marked_out = bool(_MARKED_OUT.search(self._name))
 
     def role(self) -> tuple[str, Entry]:
         return self._role(self._parameter.type), self._entry
 
     def _role(self, ctype: CType) -> str:
-        if handle := self._forms.handle(ctype):
+        if handle := self._binder.handle(ctype):
             return self._device_memory() if handle.is_pointer else "handle"
         if ctype.shape is Shape.RECORD:
             return "struct"
-        if ctype.shape is not Shape.POINTER or self._forms.mapping(ctype):
+        if ctype.shape is not Shape.POINTER or self._binder.mapping(ctype):
             return self._value(ctype)
         if ctype.points_to(Shape.FUNCTION) or ctype.typedefs:
-            self._forms.form(ctype, self._site.function.place)
+            self._binder.python_type(ctype, self._context.function.place)
             data = (p.name for p in self._others if p.type.points_to(Shape.VOID))
             answer = {"role": "callback", **_first("data", list(data))}
             raise self._unsure(
@@ -65,14 +69,14 @@ class _Rules:
         return self._pointer(ctype.inner)
 
     def _value(self, ctype: CType) -> str:
-        self._require_form(ctype)
+        self._require_python_type(ctype)
         is_flags = naming.variable(self._name) == "flags"
         is_said = "type" in self._entry or "default" in self._entry
         if is_flags and ctype.shape is Shape.INTEGER and not is_said:
             # Zero is the default, and some functions refuse it.
             answers: _Answers = {"If zero is valid": {"default": "0"}}
-            stem = naming.snake(self._site.function.name)
-            for enum in self._forms.api.enums.values():
+            stem = naming.snake(self._context.function.name)
+            for enum in self._binder.catalog.enums.values():
                 start = naming.snake(enum.c_name).removesuffix("flags").rstrip("_")
                 if enum.is_flag and stem.startswith(start):
                     answers[f"If they are `{enum.c_name}`"] = {"type": enum.c_name}
@@ -98,7 +102,7 @@ class _Rules:
         is_raw = pointee.shape is Shape.POINTER and not pointee.typedefs
         if is_raw and (pointee.const or not _is_text(pointee.inner)):
             raise self._unsure("a pointer to a pointer", _ADDRESS)
-        self._require_form(pointee)
+        self._require_python_type(pointee)
 
         counts = self._counts()
         if pointee.const and _count_of(self._name) in counts:
@@ -114,12 +118,12 @@ class _Rules:
         return "struct"
 
     def _output(self, pointee: CType, *, may_be_array: bool) -> str:
-        words = set(naming.words(self._site.function.name))
+        words = set(naming.words(self._context.function.name))
         is_given = words & _GIVES and not words & _TAKES
         is_output = self._is_marked_out or (
             is_given and not _READ_TOO.search(self._name)
         )
-        if record := self._forms.header.records.get(pointee.name):
+        if record := self._binder.header.records.get(pointee.name):
             is_output = (
                 "Get" in words
                 and not any(_is_mutable_pointer(p.type) for p in self._others)
@@ -133,11 +137,11 @@ class _Rules:
         if may_be_array or pointee.shape is Shape.REAL:
             question = "one output, or an array of them?"
             raise self._unsure(question, self._outputs(pointee))
-        return "handle-out" if self._forms.handle(pointee) else "out"
+        return "handle-out" if self._binder.handle(pointee) else "out"
 
-    def _require_form(self, ctype: CType) -> None:
-        self._forms.form(ctype, self._site.function.place)
-        is_bytes = self._forms.mapping(ctype) == "bytes"
+    def _require_python_type(self, ctype: CType) -> None:
+        self._binder.python_type(ctype, self._context.function.place)
+        is_bytes = self._binder.mapping(ctype) == "bytes"
         if ctype.shape is Shape.ARRAY or (is_bytes and ctype.shape is not Shape.RECORD):
             answers = _ADDRESS if self._parameter.type.shape is Shape.POINTER else {}
             raise self._unsure("a type that only a field can have", answers)
@@ -161,21 +165,24 @@ class _Rules:
         )
 
     def _is_followed_by_size(self) -> bool:
-        after = self._others[self._site.function.parameters.index(self._parameter) :]
+        after = self._others[self._context.function.parameters.index(self._parameter) :]
         is_size = bool(after) and after[0].name in self._sizes()
         return is_size and naming.variable(after[0].name) != "flags"
 
     def _is_anothers(self, count: Parameter) -> bool:
         """Whether `count` has its array, and this parameter stands apart from both."""
-        parameters = self._site.function.parameters
+        parameters = self._context.function.parameters
         arrays = [
             parameters.index(other)
             for other in self._others
             if count.name
-            in (_count_of(other.name), self._site.entry.part(other.name).text("count"))
+            in (
+                _count_of(other.name),
+                self._context.entry.part(other.name).text("count"),
+            )
         ]
         if not arrays or self._is_marked_out:
-            return count.name in self._site.claims
+            return count.name in self._context.claims
         own, at = parameters.index(self._parameter), parameters.index(count)
         between = parameters[min(own, at) + 1 : max(own, at)]
         is_apart = any(
@@ -193,7 +200,7 @@ class _Rules:
                 or _SIZE.search(other.name)
                 or _COUNT.search(other.name)
             )
-            and other.name not in self._site.claims
+            and other.name not in self._context.claims
         ]
 
     def _unsure_of_bytes(self, pointee: CType) -> Unsure:
@@ -212,26 +219,26 @@ class _Rules:
         answers: _Answers = {}
         if pointee.shape is Shape.RECORD:
             answers["If it is one input"] = {"role": "struct"}
-        elif not pointee.const and self._forms.scalar(pointee):
+        elif not pointee.const and self._binder.scalar(pointee):
             answers["If it is read and then written"] = {"role": "in-out"}
         return answers | {"If it is an array that is read": self._extent("count")}
 
     def _outputs(self, pointee: CType) -> _Answers:
-        is_handle = self._forms.handle(pointee)
+        is_handle = self._binder.handle(pointee)
         answers: _Answers = {
             "If it is one output": {"role": "handle-out" if is_handle else "out"},
             "If it is an array that is filled": {"role": "array-out"}
             | self._extent("length"),
         }
         for count in self._counts():
-            if self._site.parameter(count).type.shape is Shape.POINTER:
+            if self._context.parameter(count).type.shape is Shape.POINTER:
                 title = f"If a first call tells `{count}`"
                 answers[title] = {"role": "two-call", "count": count}
         return answers
 
     def _extent(self, key: str) -> dict[str, str | bool]:
         """The likeliest way to tell the number of elements."""
-        named = map(self._site.parameter, self._counts())
+        named = map(self._context.parameter, self._counts())
         counts = [p.name for p in named if p.type.shape is Shape.INTEGER]
         length = self._parameter.type.length
         if counts and length <= 0:
@@ -239,7 +246,7 @@ class _Rules:
         return {"length": str(max(length, 1))}
 
     def _unsure(self, question: str, answers: _Answers) -> Unsure:
-        path = self._site.function.name, self._name
+        path = self._context.function.name, self._name
         remedies = {way: remedy(*path, **values) for way, values in answers.items()}
         return Unsure(f"takes `{self._parameter}`: {question}", remedies)
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..changes import Change, Item, Verb, affected_overrides, changes
-from ..diagnostics import Place
-from ..headers import load_source
-from ..package import PROJECT_OVERRIDES, Package, make_package
+from ..header.fetch import load_source
+from ..pipeline import PROJECT_OVERRIDES, Package, make_package
+from ..support.diagnostics import Place
+from ..upgrade.changes import Change, Item, Verb, affected_overrides, changes
 from .generate import add_overrides
 
 _KINDS = (

@@ -7,8 +7,8 @@ cuModuleLoadData, or NULL for an unknown name.
 import argparse
 from pathlib import Path
 
-from ..embedding import header, read_images
-from ..writer import check_files, write_files
+from ..embed import header, read_images
+from ..support.writer import check_files, write_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

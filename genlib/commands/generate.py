@@ -4,12 +4,12 @@ import argparse
 from collections.abc import Container
 from pathlib import Path
 
-from ..diagnostics import Failure, Place
 from ..emit.signatures import check_against_bindings
-from ..headers import load_beside_pin
-from ..package import MANIFEST, PROJECT_OVERRIDES, Package, make_package
-from ..sources import read_source
-from ..writer import check_files, write_files
+from ..header.fetch import load_beside_pin
+from ..pipeline import MANIFEST, PROJECT_OVERRIDES, Package, make_package
+from ..support.diagnostics import Failure, Place
+from ..support.sources import read_source
+from ..support.writer import check_files, write_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
         if args.output.resolve().is_relative_to(folder.resolve()):
             message = f"the output would be read as overrides, since it is in {folder}"
             raise Failure(Place.of(args.output), message)
-    package = make_package(loaded.header, str(args.header), overrides, loaded.sha256)
+    package = make_package(loaded.header, str(args.header), overrides)
     check_against_bindings(package.api)
     files = {args.output / name: text for name, text in package.files().items()}
     if args.strict and (items := package.api.report.open_items()):

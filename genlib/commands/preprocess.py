@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ..headers import PIN, Pin, load_pinned, load_source
-from ..writer import write_files
+from ..header.fetch import PIN, Pin, load_pinned, load_source
+from ..support.writer import write_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .. import naming
-from ..declarations import Function
-from ..model import Api, Wrapper
-from ..roles.base import Call, Phase
-from ..roles.inputs import HandleIn
-from ..roles.outputs import HandleOut
+from ..bind import naming
+from ..bind.roles.base import CallPlan, Phase
+from ..bind.roles.inputs import HandleIn
+from ..bind.roles.outputs import HandleOut
+from ..bind.wrappers import Api, Wrapper
+from ..header.declarations import Function
 from .text import Chunk, Module, definition, docstring, forwarded, indent
 
 _MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
@@ -52,14 +52,14 @@ def deprecation(function: Function) -> list[str]:
     return [decorator] * function.is_deprecated
 
 
-def call_of(wrapper: Wrapper) -> Call:
+def call_of(wrapper: Wrapper) -> CallPlan:
     roles = wrapper.roles
     is_tracked = any(role.is_resource for role in roles) and (
         wrapper.queue is not None
         or wrapper.holder is not None
         or any(role.keeps_resources for role in roles)
     )
-    return Call(
+    return CallPlan(
         function=wrapper.c,
         roles={role.c_name: role for role in roles},
         is_direct=wrapper.is_direct,
@@ -142,7 +142,7 @@ def _body(wrapper: Wrapper) -> Iterator[str]:
     yield from _return(wrapper, call)
 
 
-def _attempt(wrapper: Wrapper, call: Call) -> Iterator[str]:
+def _attempt(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     roles, c_name = wrapper.roles, wrapper.c.name
     steps = [step for role in roles for step in role.before(call)]
     if call.source and (wrapper.holder or any(role.lends for role in roles)):
@@ -170,7 +170,7 @@ def _attempt(wrapper: Wrapper, call: Call) -> Iterator[str]:
         yield f"with uses.{aim}{quoted(c_name)}):\n    {statement}"
 
 
-def _failure(wrapper: Wrapper, call: Call) -> Iterator[str]:
+def _failure(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     if wrapper.false_on is not None:
         yield f"if status == {wrapper.false_on}:\n    return False"
     if allocates(wrapper) and "CUDA_ERROR_OUT_OF_MEMORY" in wrapper.c.errors:
@@ -181,13 +181,13 @@ def _failure(wrapper: Wrapper, call: Call) -> Iterator[str]:
         pair for role in wrapper.roles for pair in role.failure(call)
     ):
         parts[keyword].append(value)
-    if advice := wrapper.roles and wrapper.roles[0].site.entry.text("advice"):
+    if advice := wrapper.roles and wrapper.roles[0].context.entry.text("advice"):
         parts["advice"].append(json.dumps(advice))
     details = [f"{keyword}={' + '.join(values)}" for keyword, values in parts.items()]
     yield f"raise driver_error({', '.join(['status', quoted(wrapper.c.name), *details])})"
 
 
-def _return(wrapper: Wrapper, call: Call) -> Iterator[str]:
+def _return(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     results = [role.result(call) for role in wrapper.roles if role.output]
     if wrapper.false_on is not None:
         yield "return True"
@@ -202,7 +202,7 @@ def _return(wrapper: Wrapper, call: Call) -> Iterator[str]:
         yield f"return {results[0]}"
 
 
-def _is_untyped(result: str, call: Call) -> bool:
+def _is_untyped(result: str, call: CallPlan) -> bool:
     is_raw = not call.is_direct and _FROM_BINDINGS.fullmatch(result)
     return bool(is_raw or _UNTYPED.search(result))
 

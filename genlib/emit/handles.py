@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ..declarations import Function
-from ..model import Api, HandleClass, Method, Signature
+from ..bind.model import HandleClass, Method, PythonSignature
+from ..bind.wrappers import Api
+from ..header.declarations import Function
 from .functions import allocates, deprecation
 from .text import Chunk, Import, Module, definition, docstring, forwarded, indent
 
@@ -46,7 +47,7 @@ def method_chunk(
     method: Method,
     c: Function,
     function: str,
-    signatures: Iterable[Signature],
+    signatures: Iterable[PythonSignature],
     *,
     adopts: bool,
     imports: Mapping[str, Import] | None = None,
@@ -54,7 +55,7 @@ def method_chunk(
     """The method that calls `function`. All but the last signature are overloads."""
     *overloads, signature = signatures
 
-    def heading(each: Signature) -> str:
+    def heading(each: PythonSignature) -> str:
         rest = tuple(a for a in each.arguments if a.name != method.subject)
         return definition(method.name, replace(each, arguments=rest), "self")
 

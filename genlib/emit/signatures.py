@@ -1,11 +1,9 @@
 """Checks the calls against the installed bindings, if those are of the same CUDA."""
 
-import importlib.util
-from pathlib import Path
+import inspect
 
-from ..cache import remembered
-from ..diagnostics import Failure
-from ..model import Api
+from ..bind.wrappers import Api
+from ..support.diagnostics import Failure
 from .functions import bindings_arguments
 
 
@@ -15,24 +13,11 @@ def check_against_bindings(api: Api) -> None:
         for name, wrapper in api.wrappers.items()
         if not wrapper.is_direct
     }
-    # Importing the bindings takes longer than the rest of a small regeneration.
-    key = (_installation(), api.header.release, repr(calls))
-    for name, message in remembered("signatures", key, lambda: _mismatches(api, calls)):
+    for name, message in _mismatches(api, calls):
         raise Failure(api.header.functions[name].place, message)
 
 
-def _installation() -> str:
-    spec = importlib.util.find_spec("cuda")
-    folders = (spec and spec.submodule_search_locations) or ()
-    files = (
-        f for folder in folders for f in Path(folder, "bindings").glob("driver.*so")
-    )
-    return repr([(str(file), file.stat().st_mtime_ns) for file in files])
-
-
 def _mismatches(api: Api, calls: dict[str, list[str]]) -> list[tuple[str, str]]:
-    import inspect
-
     try:
         from cuda.bindings import driver
     except ImportError:

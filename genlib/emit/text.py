@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ..diagnostics import Place
-from ..model import Argument, Signature
+from ..bind.model import PythonParameter, PythonSignature
+from ..support.diagnostics import Place
 
 WIDTH = 88
 _DEFINITION = re.compile(r"(\s*+#.*+)*+\s*+(@|(async|def|class)\s)")
@@ -68,7 +68,7 @@ def docstring(*paragraphs: str, depth: int = 1) -> str:
     return f'"""{body}\n"""' if "\n" in body else f'"""{body}"""'
 
 
-def definition(name: str, signature: Signature, *first: str) -> str:
+def definition(name: str, signature: PythonSignature, *first: str) -> str:
     parameters = [*first]
     for argument in signature.arguments:
         if argument.keyword_only and "*" not in parameters:
@@ -78,7 +78,9 @@ def definition(name: str, signature: Signature, *first: str) -> str:
     return f"def {name}({', '.join(parameters)}) -> {signature.returns}:"
 
 
-def forwarded(arguments: Iterable[Argument], subject: str | None = None) -> list[str]:
+def forwarded(
+    arguments: Iterable[PythonParameter], subject: str | None = None
+) -> list[str]:
     """The arguments of a call that passes `arguments` on, with `self` as `subject`."""
     return [
         f"{each.name}=" * each.keyword_only

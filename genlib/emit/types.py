@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from ..model import Api, EnumClass, StructClass, StructField
-from ..roles.attributes import table_name
+from ..bind.model import EnumClass, StructClass, StructField
+from ..bind.roles.attributes import table_name
+from ..bind.wrappers import Api
 from .text import Chunk, Module, docstring, indent
 
 
@@ -55,11 +56,11 @@ def _structs(api: Api) -> Iterator[Chunk]:
     callbacks = dict(api.callbacks.values())
 
     def callback(name: str) -> Chunk:
-        return Chunk(f"{name} = {callbacks.pop(name).kind}", (name,))
+        return Chunk(f"{name} = {callbacks.pop(name).codec}", (name,))
 
     for struct in api.structs.values():
-        kinds = " ".join(field.form.kind for field in struct.fields)
-        needed = [name for name in re.findall(r"\w+", kinds) if name in callbacks]
+        codecs = " ".join(field.python_type.codec for field in struct.fields)
+        needed = [name for name in re.findall(r"\w+", codecs) if name in callbacks]
         yield from map(callback, dict.fromkeys(needed))
         yield _struct(struct)
         yield from _aliases(struct)
@@ -76,18 +77,20 @@ def _struct(struct: StructClass) -> Chunk:
 
 
 def _field(field: StructField) -> str:
-    form = field.form
-    annotation = f"Plain[{form.annotation}]"
-    if form.accepts:
-        annotation = f"Field[{form.annotation}, {form.accepts}]"
+    python_type = field.python_type
+    annotation = f"Plain[{python_type.annotation}]"
+    if python_type.accepts:
+        annotation = f"Field[{python_type.annotation}, {python_type.accepts}]"
     tag = f", tag={field.tag}" if field.tag else ""
-    return f"{field.name}: {annotation} = field({field.offset}, {form.kind}{tag})"
+    return (
+        f"{field.name}: {annotation} = field({field.offset}, {python_type.codec}{tag})"
+    )
 
 
 def _attributes(api: Api) -> Iterator[Chunk]:
-    for c_name, forms in api.attributes.items():
+    for c_name, value_types in api.attributes.items():
         enum, rows = api.enums[c_name], ""
-        for member, form in forms.items():
-            rows += f"    {enum.literal(member)}: {form.kind},\n"
+        for member, python_type in value_types.items():
+            rows += f"    {enum.literal(member)}: {python_type.codec},\n"
         name = table_name(enum)
         yield Chunk(f"{name}: dict[{enum.name}, Any] = {{\n{rows}}}", (name,))

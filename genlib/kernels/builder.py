@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..diagnostics import Failure
+from ..support.diagnostics import Failure
 from . import archs, selection
 from .flags import sort_flags
 from .includes import Scanner, Source

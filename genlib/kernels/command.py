@@ -6,8 +6,8 @@ The module needs only the `cu` package and a driver: no toolkit, and no source.
 import argparse
 from pathlib import Path
 
-from ..diagnostics import Failure, Place
-from ..writer import check_files, write_files
+from ..support.diagnostics import Failure, Place
+from ..support.writer import check_files, write_files
 from . import options
 from .builder import build
 from .emit import import_of, module_text

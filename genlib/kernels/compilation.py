@@ -11,8 +11,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..diagnostics import Failure, Place
-from ..sources import encode
+from ..support.diagnostics import Failure, Place
+from ..support.sources import encode
 from . import archs, selection
 from .frontend import Frontend, Translation
 from .includes import Source

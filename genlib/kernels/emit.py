@@ -8,11 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from ..cache import remembered
-from ..diagnostics import Failure
 from ..emit.text import WIDTH, docstring
-from ..formatting import format_python
-from ..writer import MARK
+from ..support.diagnostics import Failure
+from ..support.formatting import format_with_cache
+from ..support.writer import MARK
 from . import ctype as c
 from .emit_types import ANNOTATION_NAMES, Types
 from .names import Namespace, identifier
@@ -36,7 +35,7 @@ def module_text(program: Program, package: str = "cu", *, laid_out: bool = True)
     module = _Module(program, package)
     text = module.declarations()
     if laid_out:
-        text = remembered("launchers", [text], lambda: format_python(text))
+        text = format_with_cache(text)
     return "\n\n".join(filter(None, [text, module.images()]))
 
 

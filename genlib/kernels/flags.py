@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..diagnostics import Failure
+from ..support.diagnostics import Failure
 from .request import Request
 
 _SHORT_NAMES = {

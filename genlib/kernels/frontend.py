@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from ..diagnostics import Failure, Place
+from ..support.diagnostics import Failure, Place
 
 UNIT = "unit.cu"
 """The name that the compilers see, so that none of the user's gets into symbols."""

@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..diagnostics import Failure, Place
-from ..sources import encode, read_source
+from ..support.diagnostics import Failure, Place
+from ..support.sources import encode, read_source
 from .request import Text
 
 INCLUDE = re.compile(

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..sources import encode
+from ..support.sources import encode
 from .builder import build
 from .emit import module_text
 from .names import identifier

@@ -2,7 +2,7 @@
 
 import sys
 
-from ..diagnostics import note
+from ..support.diagnostics import note
 from .program import Program
 
 

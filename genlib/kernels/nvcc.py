@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Final
 
-from ..diagnostics import Place
-from ..sources import encode, read_source
+from ..support.diagnostics import Place
+from ..support.sources import encode, read_source
 from . import frontend
 from .flags import Flags
 from .frontend import UNIT, Translation

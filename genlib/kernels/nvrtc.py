@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
-from ..diagnostics import Place
-from ..sources import encode
+from ..support.diagnostics import Place
+from ..support.sources import encode
 from . import frontend, standins
 from .flags import Flags
 from .frontend import Translation

@@ -6,7 +6,7 @@ Places and warnings hold the user's paths. Nothing else depends on a folder.
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ..diagnostics import Place
+from ..support.diagnostics import Place
 from .ctype import CType
 
 Space: TypeAlias = Literal["constant", "device", "managed"]

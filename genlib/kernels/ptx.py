@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ..sources import encode
+from ..support.sources import encode
 from .program import Space
 from .symbols import stabilize
 

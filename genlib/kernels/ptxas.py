@@ -4,8 +4,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from ..diagnostics import Failure, Place
-from ..sources import encode
+from ..support.diagnostics import Failure, Place
+from ..support.sources import encode
 from .flags import Flags
 from .symbols import demangle
 from .toolkit import Toolkit, run

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..diagnostics import Failure
+from ..support.diagnostics import Failure
 from .includes import Source
 from .ptx import Module
 from .symbols import kernel_name

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from elftools.dwarf.die import DIE
 
-from ..diagnostics import Place
+from ..support.diagnostics import Place
 from .dwarf import attribute, children, linked, tag, top_level_entries
 from .frontend import Translation
 from .layout import Unmappable, is_const, read_type

@@ -1,28 +1,21 @@
-"""The cache of built sources.
+"""Keeps built sources in the disk cache.
 
-An entry is one file, put in place by a rename, so concurrent and killed runs need no
-locks. Its name covers the plan, the compilers, this package, the source and the headers
-that the scanner found. It lists what else nvcc read, which a lookup checks.
+A key covers the plan, the compilers, this package, the source and the headers that the
+scanner found. An entry also lists the other files that nvcc read, which a lookup checks.
 """
 
 import functools
 import hashlib
 import os
-import pickle
 import time
-from contextlib import suppress
 from pathlib import Path
 
-from ..cache import cache_dir
-from ..diagnostics import Failure, note
-from ..sources import encode
-from ..writer import replace_files
+from ..support.cache import Cache, cache_dir
+from ..support.diagnostics import note
 from .includes import Source
 from .plan import Outcome, Plan
 
 MAX_BYTES = 1 << 30
-
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class Store:
@@ -32,62 +25,34 @@ class Store:
         self._started = time.time_ns()
         self._plan = repr((plan, plan.toolkit.identity(), _own_code()))
         self._digest = functools.cache(_digest)
-        self._folder: Path | None = None
+        self._cache = Cache("kernels", MAX_BYTES)
         try:
-            self._folder = cache_dir("kernels")
+            cache_dir("kernels")
         except OSError as error:
             note(None, f"building without a cache: {error}")
 
     def get(self, source: Source) -> Outcome | None:
-        if self._folder is None:
+        entry: tuple[dict[str, bytes], Outcome] | None
+        if (entry := self._cache.get(self._key(source))) is None:
             return None
-        path = self._folder / self._key(source)
-        try:
-            content = path.read_bytes()
-        except OSError:
-            return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        entry: tuple[dict[str, bytes], Outcome] = pickle.loads(payload)
         digests, outcome = entry
-        if any(self._digest(file) != digest for file, digest in digests.items()):
-            return None
-        with suppress(OSError):
-            os.utime(path)
-        return outcome
+        is_current = all(self._digest(file) == digests[file] for file in digests)
+        return outcome if is_current else None
 
     def put(self, source: Source, outcome: Outcome) -> None:
         digests = {file: self._digest(file) for file in outcome.dependencies}
         # There is no telling which version nvcc read of a file saved in the meantime.
-        if self._folder is None or not all(map(self._is_untouched, digests)):
-            return
-        payload = pickle.dumps((digests, outcome))
-        content = hashlib.sha256(payload).digest() + payload
-        # A full disk, or another run's trimming, costs no more than a later rebuild.
-        with suppress(Failure, OSError):
-            replace_files({self._folder / self._key(source): content})
+        if all(map(self._is_untouched, digests)):
+            self._cache.put(self._key(source), (digests, outcome))
 
     def trim(self) -> None:
-        """Removes what was used longest ago, killed runs' drafts included."""
-        files = []
-        for path in self._folder.iterdir() if self._folder else ():
-            with suppress(OSError):
-                stat = path.stat()
-                files.append((stat.st_mtime_ns, stat.st_size, path))
-        total = 0
-        for _, size, path in sorted(files, reverse=True):
-            total += size
-            if total > MAX_BYTES:
-                with suppress(OSError):
-                    path.unlink()
+        self._cache.trim()
 
     def _key(self, source: Source) -> str:
         files = [
             f"{file.path} {file.digest}" for file in (source.main, *source.headers)
         ]
-        text = repr((self._plan, source.on_disk, files))
-        return hashlib.sha256(encode(text)).hexdigest()
+        return repr((self._plan, source.on_disk, files))
 
     def _is_untouched(self, file: str) -> bool:
         try:
@@ -106,5 +71,5 @@ def _digest(file: str | Path) -> bytes | None:
 @functools.cache
 def _own_code() -> list[bytes | None]:
     package = Path(__file__).parent
-    modules = [*sorted(package.glob("*.py")), package.parent / "diagnostics.py"]
+    modules = [*sorted(package.glob("*.py")), package.parent / "support/diagnostics.py"]
     return list(map(_digest, modules))

@@ -2,24 +2,20 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..cache import cache_key, recall, remember
-from ..diagnostics import Failure, Place
+from ..bind.model import PythonParameter, PythonSignature
 from ..emit.text import Import
-from ..model import Argument, Signature
-from ..parallel import spread
-from ..scopes import Scope, local_names, quoted_types
-from ..sources import files_in, read_source, require_utf8
-from .spans import Edit, Source, Span
+from ..support.diagnostics import Failure, Place
+from ..support.sources import files_in, read_source, require_utf8
+from .scopes import NameUse, local_names, quoted_types
+from .spans import Edit, SourceText, Statement
 
 PACKAGE = "cu"
 _REFERENCE = re.compile(rb"(?<![.\w])cu\.(\w+)")
 _GENLIB = "genlib"
-_Text = tuple[Path, str]
 _Assignment = ast.Assign | ast.AnnAssign
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -36,7 +32,7 @@ class Piece:
     """The global names that it reads."""
     from_package: dict[str, Place]
     """What it reads as `cu.name`."""
-    signature: Signature | None
+    signature: PythonSignature | None
 
 
 @dataclass(frozen=True)
@@ -63,35 +59,12 @@ class OverrideFile:
         return [*self.pieces, *(m for each in self.extensions for m in each.members)]
 
 
-@contextmanager
-def read_overrides(folders: Sequence[Path]) -> Iterator[Iterator[list[OverrideFile]]]:
-    """The files of each folder, which other cores read while the block runs."""
-    each = [_Folder(folder) for folder in folders]
-    with spread(_read, [source for folder in each for source in folder.new]) as fresh:
-        yield (folder.files(fresh) for folder in each)
+def read_overrides(folder: Path) -> list[OverrideFile]:
+    paths = (path for path in files_in(folder, ".py") if path.name != "__init__.py")
+    return [_OverrideReader(path, read_source(path)).file() for path in paths]
 
 
-class _Folder:
-    def __init__(self, folder: Path) -> None:
-        paths = (path for path in files_in(folder, ".py") if path.name != "__init__.py")
-        self._sources = [(path, read_source(path)) for path in paths]
-        self._key = cache_key([str(folder)])
-        self._known: dict[_Text, OverrideFile] = recall("overrides", self._key) or {}
-        self.new = [source for source in self._sources if source not in self._known]
-
-    def files(self, fresh: Iterator[OverrideFile]) -> list[OverrideFile]:
-        """`fresh` gives those that are `new`."""
-        files = {each: self._known.get(each) or next(fresh) for each in self._sources}
-        if self.new:
-            remember("overrides", self._key, files)
-        return list(files.values())
-
-
-def _read(source: _Text) -> OverrideFile:
-    return _Reader(*source).file()
-
-
-class _Reader:
+class _OverrideReader:
     def __init__(self, path: Path, text: str) -> None:
         self._path, self._text = path, text
         self._marks = {"replaces"}
@@ -99,7 +72,7 @@ class _Reader:
 
     def file(self) -> OverrideFile:
         tree = self._parse()
-        self._source = Source(self._text)
+        self._source = SourceText(self._text)
         doc = ast.get_docstring(tree)
         imports: dict[str, Import] = {}
         pieces, extensions, listed = list[Piece](), list[Extension](), None
@@ -185,7 +158,7 @@ class _Reader:
     def _extends(self, node: ast.ClassDef) -> bool:
         return [ast.unparse(base) for base in node.bases] == [f"{PACKAGE}.{node.name}"]
 
-    def _extension(self, node: ast.ClassDef, span: Span) -> Extension:
+    def _extension(self, node: ast.ClassDef, span: Statement) -> Extension:
         if node.decorator_list or node.keywords:
             message = (
                 "only members are merged, so the class takes no decorator or keyword"
@@ -198,7 +171,7 @@ class _Reader:
             members[0] = replace(members[0], text=text)
         return Extension(node.name, self._place(node), tuple(members))
 
-    def _piece(self, span: Span) -> Piece:
+    def _piece(self, span: Statement) -> Piece:
         node, replaces = span.node, list[str]()
         from_package: dict[str, Place] = {}
         edits: list[Edit] = []
@@ -208,7 +181,7 @@ class _Reader:
                 edits.append(self._source.without_decorator(mark))
                 node.decorator_list.remove(mark)
         edits += self._unqualified(node, (), from_package)
-        uses = Scope([node]).reads
+        uses = NameUse([node]).reads
         for name in sorted(uses & self._marks):
             message = f"the package cannot use genlib, and so `{name}` only as a mark"
             raise Failure(self._place(node), message)
@@ -305,10 +278,10 @@ def _names(node: ast.stmt) -> tuple[str, ...]:
     if isinstance(node, _Definition):
         return (node.name,)
     is_typing = isinstance(node, ast.If) and _is_for_typing(node)
-    return tuple(Scope(getattr(node, "orelse", ()) if is_typing else [node]).bound)
+    return tuple(NameUse(getattr(node, "orelse", ()) if is_typing else [node]).bound)
 
 
-def _signature(node: ast.stmt) -> Signature | None:
+def _signature(node: ast.stmt) -> PythonSignature | None:
     """That of a function plain enough for a method to be made from it."""
     if not isinstance(node, ast.FunctionDef) or node.args.vararg or node.args.kwarg:
         return None
@@ -319,10 +292,12 @@ def _signature(node: ast.stmt) -> Signature | None:
         [*positional, *given.kwonlyargs], [*defaults, *given.kw_defaults], strict=True
     )
     arguments = (
-        Argument(a.arg, _text(a.annotation) or "Any", _text(d), a in given.kwonlyargs)
+        PythonParameter(
+            a.arg, _text(a.annotation) or "Any", _text(d), a in given.kwonlyargs
+        )
         for a, d in pairs
     )
-    return Signature(tuple(arguments), _text(node.returns) or "Any")
+    return PythonSignature(tuple(arguments), _text(node.returns) or "Any")
 
 
 def _text(node: ast.expr | None) -> str | None:

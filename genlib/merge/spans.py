@@ -10,7 +10,7 @@ Edit = tuple[int, int, bytes]
 
 
 @dataclass(frozen=True)
-class Span:
+class Statement:
     """A statement, with the comments above it, beside it and at the end of its body."""
 
     node: ast.stmt
@@ -20,7 +20,7 @@ class Span:
     """What to put before one that does not start its line."""
 
 
-class Source:
+class SourceText:
     """The syntax tree counts columns in bytes, so this does too."""
 
     def __init__(self, text: str) -> None:
@@ -46,7 +46,7 @@ class Source:
             elif not isinstance(child, ast.Constant | ast.expr_context):
                 yield child
 
-    def text(self, span: Span, edits: Iterable[Edit] = ()) -> str:
+    def text(self, span: Statement, edits: Iterable[Edit] = ()) -> str:
         return span.indent.decode() + self.edited(edits, span.start, span.end)
 
     def edited(
@@ -57,7 +57,7 @@ class Source:
             text = text[: first - start] + new + text[last - start :]
         return text.decode()
 
-    def comments_above(self, span: Span) -> str:
+    def comments_above(self, span: Statement) -> str:
         end = self._starts[span.node.lineno - 1]
         return self._bytes[span.start : end].decode()
 
@@ -69,7 +69,7 @@ class Source:
         indent = self._indent(decorator.lineno)
         return start, line_end, indent + comment if comment.strip() else b""
 
-    def spans(self, owner: ast.Module | ast.ClassDef) -> Iterator[Span]:
+    def spans(self, owner: ast.Module | ast.ClassDef) -> Iterator[Statement]:
         """Those of the statements in the body of `owner`."""
         is_class = isinstance(owner, ast.ClassDef)
         done = self._heading_end(owner) if isinstance(owner, ast.ClassDef) else 0
@@ -84,7 +84,7 @@ class Source:
                 least = len(self._indent(node.lineno)) + (following is not None)
                 done = self._comments_end(done, max(least, is_class))
                 end = self._starts[done] - 1
-            yield Span(node, start, end, indent)
+            yield Statement(node, start, end, indent)
 
     def _heading_end(self, owner: ast.ClassDef) -> int:
         line = max(owner.lineno, *(base.end_lineno or 0 for base in owner.bases))

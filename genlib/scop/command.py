@@ -8,8 +8,8 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..diagnostics import Failure, note
-from ..writer import write_files
+from ..support.diagnostics import Failure, note
+from ..support.writer import write_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

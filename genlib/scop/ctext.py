@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..sources import encode
+from ..support.sources import encode
 from .syntax import (
     DOUBLE,
     FLOAT,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..sources import encode
-from ..writer import MARK
+from ..support.sources import encode
+from ..support.writer import MARK
 from . import ctext
 from .emit_cpu import cpu_arguments, emit_cpu
 from .emit_gpu import emit_gpu, gpu_arguments

@@ -8,7 +8,7 @@ from itertools import count
 
 import islpy as isl
 
-from ..diagnostics import Failure, Place
+from ..support.diagnostics import Failure, Place
 from .affine import Affine, NotAffine
 from .model import Access, Assignment, Model, Statement, Store, time_of
 from .sets import (

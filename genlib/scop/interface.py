@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ..diagnostics import Failure
+from ..support.diagnostics import Failure
 from .model import Model
 from .names import Names
 from .syntax import Code, Variable

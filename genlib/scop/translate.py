@@ -8,9 +8,9 @@ from pathlib import Path
 
 import islpy as isl
 
-from ..diagnostics import Failure, Place
-from ..libclang import place_of
-from ..sources import encode, read_source
+from ..support.diagnostics import Failure, Place
+from ..support.libclang import place_of
+from ..support.sources import encode, read_source
 from .budget import OverBudget, bounded
 from .emit_files import Offload, Replacement, header_file, host_file, kernel_file
 from .macros import constant_macros

@@ -4,8 +4,8 @@ from functools import cache
 import pytest
 from generator.workshop import Workshop
 
-from genlib.headers import load_source
-from genlib.package import PROJECT_OVERRIDES, make_package
+from genlib.header.fetch import load_source
+from genlib.pipeline import PROJECT_OVERRIDES, make_package
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from generator.workshop import FIRST_LINE, PRELUDE, Workshop, contents, differing
 
 import genlib
-from genlib.headers import download, load
+from genlib.header.fetch import download, load
 
 COMMAND = [sys.executable, "-m", "genlib"]
 POKE = "CUresult cuPoke(int n);\n"

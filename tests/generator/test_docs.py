@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from genlib.bind.functions import FUNCTION_KEYS
-from genlib.headers import download
-from genlib.roles import ROLES
+from genlib.bind.roles import ROLES
+from genlib.header.fetch import download
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from genlib import naming
+from genlib.bind import naming
 
 WORDS = st.from_regex(r"[A-Z][a-z]{1,5}", fullmatch=True)
 C_NAMES = st.tuples(

@@ -5,8 +5,8 @@ import sys
 import textwrap
 
 from genlib.cli import main
-from genlib.headers import load
-from genlib.package import make_package
+from genlib.header.fetch import load
+from genlib.pipeline import make_package
 
 PRELUDE = """\
 #include <stdlib.h>

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from genlib.diagnostics import Failure
 from genlib.kernels import Request, build, builder, load
 from genlib.kernels.toolkit import find_toolkit
+from genlib.support.diagnostics import Failure
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from genlib.diagnostics import Failure
 from genlib.kernels import Request, build
+from genlib.support.diagnostics import Failure
 
 EMPTY = "__global__ void k() {}"
 

@@ -13,9 +13,9 @@ import pytest
 
 import cu
 from genlib.cli import main
-from genlib.diagnostics import Failure
-from genlib.formatting import format_python
 from genlib.kernels import load
+from genlib.support.diagnostics import Failure
+from genlib.support.formatting import format_python
 
 FILL = "__global__ void fill(float *out, float value) { *out = value; }\n"
 

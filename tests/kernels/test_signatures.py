@@ -1,6 +1,5 @@
 """The names, types and variables that a build reports."""
 
-from genlib.diagnostics import Place
 from genlib.kernels.ctype import (
     Array,
     Enum,
@@ -13,6 +12,7 @@ from genlib.kernels.ctype import (
     TensorMap,
     Vector,
 )
+from genlib.support.diagnostics import Place
 
 INT = Scalar("int", "int32", 4)
 FLOAT = Scalar("float", "float32", 4)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from genlib.cache import cache_dir
 from genlib.kernels import Request, Text, build, store
+from genlib.support.cache import cache_dir
 
 KERNEL = "__global__ void k(number n) {}"
 EMPTY = "__global__ void k() {}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from genlib.cli import main
-from genlib.writer import MARK
+from genlib.support.writer import MARK
 
 ROOT = Path(__file__).parents[2]
 GEMM = ROOT / "examples/scop/gemm.c"

@@ -4,7 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from genlib.headers import load_pinned, load_source
+from genlib.header.fetch import load_pinned, load_source
 
 from .model import Model
 from .wire import Wire

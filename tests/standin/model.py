@@ -12,7 +12,7 @@ from collections import Counter, deque
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from genlib.declarations import Shape
+from genlib.header.declarations import Shape
 
 from .wire import letter, peek, poke
 

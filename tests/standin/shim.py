@@ -7,9 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from genlib.cache import cache_dir
-from genlib.declarations import Shape
-from genlib.writer import replace_files
+from genlib.header.declarations import Shape
+from genlib.support.cache import cache_dir
+from genlib.support.writer import replace_files
 
 HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
 

@@ -6,7 +6,7 @@ import sys
 import traceback
 from types import SimpleNamespace
 
-from genlib.declarations import Shape
+from genlib.header.declarations import Shape
 
 from . import shim
 

@@ -1,0 +1,94 @@
+"""What was left out of a package and why, and `TODO.md`, which tells it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..support.diagnostics import Place
+from ..support.writer import MARK
+
+
+class Unsure(Exception):
+    """No rule is sure about a declaration. `remedies` are lines to paste, by title."""
+
+    def __init__(self, reason: str, remedies: dict[str, str] | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.remedies = remedies or {}
+
+
+class Blocked(Exception):
+    """A declaration needs the ctype `name`, which is unknown or skipped."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
+@dataclass(frozen=True)
+class Todo:
+    name: str
+    place: Place
+    reason: str
+    remedies: dict[str, str]
+    blocks: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        needs = f", needed by {_enumerate(self.blocks)}" if self.blocks else ""
+        return f"cuda.h:{self.place.line}: {self.reason}{needs}"
+
+
+@dataclass(frozen=True)
+class Report:
+    ctypes: dict[str, Todo] = field(default_factory=dict)
+    declarations: dict[str, Todo] = field(default_factory=dict)
+    unmatched: dict[str, Place] = field(default_factory=dict)
+    """Overrides and table entries that were left out, each as a sentence."""
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def open_items(self) -> list[tuple[Place, str]]:
+        todos = [*self.ctypes.values(), *self.declarations.values()]
+        return [(todo.place, str(todo).partition(" ")[2]) for todo in todos] + [
+            (place, text) for text, place in self.unmatched.items()
+        ]
+
+    def markdown(self, release: str) -> str:
+        return "\n\n".join(self._paragraphs(release)) + "\n"
+
+    def _paragraphs(self, release: str) -> Iterator[str]:
+        yield f"<!-- {MARK}. Do not edit. -->\n# To do for CUDA {release}"
+        if not self.open_items():
+            yield "Nothing."
+        elif self.ctypes or self.declarations:
+            yield (
+                "Paste one remedy for each into a `.toml` file among the overrides, "
+                "and generate again."
+            )
+        for title, todos in (
+            ("Unknown ctypes", self.ctypes),
+            ("Declarations that no rule is sure about", self.declarations),
+        ):
+            if todos:
+                yield f"## {title}"
+            for todo in todos.values():
+                yield f"### `{todo.name}`\n\n{todo}"
+                for way, lines in todo.remedies.items():
+                    yield f"{way}:\n\n```toml\n{lines}\n```"
+        if self.unmatched:
+            yield "## Overrides that this header has no use for"
+            yield "\n".join(f"- {text}" for text in self.unmatched)
+        if self.skipped:
+            yield "## Skipped on purpose"
+            yield "\n".join(f"- `{n}`: {why}" for n, why in self.skipped.items())
+
+
+def remedy(*path: str, **values: str | bool) -> str:
+    """The lines of a table that give `values` to the entry at `path`."""
+    heading = ".".join(key if key.isidentifier() else json.dumps(key) for key in path)
+    lines = (f"{key} = {json.dumps(value)}" for key, value in values.items())
+    return "\n".join([f"[{heading}]", *lines])
+
+
+def _enumerate(names: list[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last

@@ -1,0 +1,225 @@
+"""Single values that go in."""
+
+import json
+from collections.abc import Iterable
+
+from ...header.declarations import Shape
+from ..report import Unsure
+from ..types.scalars import HOST_POINTER, integer_codec
+from .base import CallPlan, Phase, Role, Step
+
+_QUEUE_WORD = "uses.queue.word"
+
+
+class ValueIn(Role):
+    """A number, an enum or flags."""
+
+    keys = ("type", "default", "size_of", "unit")
+
+    def bind(self) -> None:
+        python_type = self.python_type(self.ctype)
+        self._codec = python_type.codec
+        self._enum = next(
+            (
+                e
+                for e in self.binder.catalog.enums.values()
+                if e.name == python_type.annotation
+            ),
+            None,
+        )
+        self._is_int = python_type.annotation == "int"
+        self._is_c_enum = self.ctype.shape is Shape.ENUM
+        if self._is_int or self.ctype.shape is Shape.REAL:
+            self.check = python_type.codec
+        elif not self._is_c_enum or (self._enum and self._enum.is_flag):
+            self.check = integer_codec(self.ctype)
+        if "size_of" in self.entry:
+            self.context.parameter(self.entry.text("size_of"))
+            self.check, self.has_soft_default = None, True
+            self.takes("int | None", "None")
+        else:
+            self.takes(python_type.input, self._default())
+
+    def _default(self) -> str | None:
+        default = self.entry.text("default")
+        if default and self._enum:
+            if default not in self._enum.members:
+                raise Unsure(f"has the default `{default}`, which the header lacks")
+            return self._enum.literal(default)
+        sets_flags = (
+            "Set" in self.context.function.name
+            and "Flags" in self.context.function.name
+        )
+        is_flags = self.name == "flags" and not self._is_c_enum and not sets_flags
+        return default or ("0" if is_flags else None)
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        name, label = self.name, self.label
+        if "size_of" in self.entry:
+            span = call.roles[self.entry.text("size_of")].name
+            unit = f", {self.entry.get('unit', int)}" if "unit" in self.entry else ""
+            yield Phase.MEASURE, f"{name} = {span}_span.count({name}, {label}{unit})"
+        elif self._enum:
+            enum = self._enum.name
+            is_zero = (
+                "" if self._is_c_enum or not self._enum.is_flag else f" and {name} != 0"
+            )
+            check = f"{name} = {enum}._check({name}, {label})"
+            yield Phase.CONVERT, f"if {name}.__class__ is not {enum}{is_zero}:\n    {check}"
+        if self.check and not self._is_checked_late(call):
+            target = f"{name} = " * self._is_replaced(call)
+            yield Phase.CONVERT, f"{target}{self.check}._check({name}, {label})"
+
+    def late_check(self, call: CallPlan) -> str | None:
+        return self.check if self._is_checked_late(call) else None
+
+    def _is_checked_late(self, call: CallPlan) -> bool:
+        """Whether nothing is computed from it, so that the bindings may check it."""
+        return not (call.is_direct or call.mentions(self.c_name))
+
+    def _is_replaced(self, call: CallPlan) -> bool:
+        """Whether its variable is set to what its check returns."""
+        is_number = self._is_int or self.ctype.shape is Shape.REAL
+        return is_number and not self._is_checked_late(call)
+
+    def passed(self, call: CallPlan) -> str:
+        # The bindings would cut a float short, and ctypes takes no NumPy integer.
+        needs_index = (
+            self.check
+            and not self._is_replaced(call)
+            and (
+                call.is_direct or (self.ctype.shape is Shape.INTEGER and not self._enum)
+            )
+        )
+        return f"as_int({self.name})" if needs_index else self.name
+
+    def value(self, call: CallPlan) -> str:
+        return self.passed(call)
+
+
+class AddressIn(Role):
+    """A pointer whose meaning is another library's business, as an integer."""
+
+    keys = ("default",)
+
+    def bind(self) -> None:
+        self.takes("int", self.entry.text("default") or None)
+
+    def passed(self, call: CallPlan) -> str:
+        return f"ADDRESS._check({self.name}, {self.label})"
+
+
+class TextIn(Role):
+    keys = ("optional", "default")
+    passes_memory = True
+
+    def bind(self) -> None:
+        is_path = any(word in self.c_name.lower() for word in ("path", "file", "fname"))
+        default = (
+            json.dumps(self.entry.text("default")) if "default" in self.entry else None
+        )
+        self.takes("str | PathLike[str]" if is_path else "str", default)
+
+    def passed(self, call: CallPlan) -> str:
+        return self.unless_none(f"TEXT._check({self.name}, {self.label})")
+
+
+class HandleIn(Role):
+    keys = ("optional", "log")
+
+    def bind(self) -> None:
+        handle = self.binder.handle(self.ctype)
+        if handle is None and not self.ctype.points_to(Shape.VOID):
+            raise Unsure(f"takes `{self.c_name}`, which is no handle")
+        self.handle = handle or HOST_POINTER
+        traits = self.handle.traits
+        self.is_resource = not traits & {"plain", "unretained"}
+        self.names_slot = {"lent", "unretained"} <= traits
+        if "plain" not in traits and not self.is_optional:
+            self.life = f"{self.name}._life"
+        name = self.handle.name
+        self.check = f"OrNone({name})" if self.is_optional else name
+        self.takes(name)
+
+    def queue_work(self) -> None:
+        """Makes this the stream of the call's work, which has a default."""
+        self.check = f"OrNone({self.handle.name})"
+        self.life, self.has_soft_default = None, True
+        self.takes(f"{self.handle.name} | None", "None")
+
+    def _is_queue(self, call: CallPlan) -> bool:
+        return call.is_queued and self.has_soft_default
+
+    def _is_noted(self, call: CallPlan) -> bool:
+        return call.is_tracked and self.is_resource and self is not call.holder
+
+    def _is_held(self, call: CallPlan) -> bool:
+        """Whether a variable keeps it, since ctypes is only given its number."""
+        is_plain = "plain" in self.handle.traits
+        return call.is_direct and not (is_plain or self._is_queue(call))
+
+    def passed(self, call: CallPlan) -> str:
+        if self._is_queue(call):
+            return _QUEUE_WORD if call.is_direct else "uses.stream"
+        number = ".number" * call.is_direct
+        if self._is_noted(call) or self._is_held(call):
+            raw = f"raw_{self.name}"
+            return self.unless_none(raw + number) if number else raw
+        return self.unless_none(f"{self.name}.{self.handle.attribute}{number}")
+
+    def ready(self, passed: str) -> str:
+        return passed if passed == _QUEUE_WORD else super().ready(passed)
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        raw = f"{self.name}.{self.handle.attribute}"
+        if self._is_noted(call):
+            raw = f"uses.handle({raw})"
+        if self._is_noted(call) or self._is_held(call):
+            yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(raw)}"
+
+    def value(self, call: CallPlan) -> str:
+        return f"{self.name}._value"
+
+    def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
+        if self.entry.flag("log"):
+            yield "log", f"log_of({self.life})"
+
+
+class StructIn(Role):
+    """A struct, by value or by address. The driver writes to one that is `updated`."""
+
+    keys = ("optional", "updated", "reason")
+    passes_memory = True
+
+    def bind(self) -> None:
+        is_pointer = self.ctype.shape is Shape.POINTER
+        self._ctype = self.pointee if is_pointer else self.ctype
+        if self._ctype.shape is not Shape.RECORD:
+            raise Unsure(f"takes `{self.c_name}`, which is no struct")
+        self._class = self.python_type(self._ctype).codec
+        self.is_resource = self.binder.catalog.structs[self._ctype.name].refers
+        # Making the bindings' object for it takes longer than a whole direct call.
+        self.prefers_direct, self.bars_direct = is_pointer, not is_pointer
+        self.lends = self.entry.flag("updated") and self.is_resource
+        self.takes(self._class)
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        if call.is_direct and self.bars_direct:
+            raise Unsure(
+                f"passes `{self.c_name}` by value, beside what the bindings cannot"
+            )
+        memory = f"{self._class}._ready({self.name}, {self.label}{self.lives(call)})"
+        if not call.is_direct:
+            memory = f'wrapped("{self._ctype.label}", {memory})'
+        yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(memory)}"
+
+    def passed(self, call: CallPlan) -> str:
+        return f"raw_{self.name}"
+
+    def after(self, call: CallPlan) -> Iterable[str]:
+        if self.lends:
+            yield f"{self.name}._received({self.source(call).lstrip(', ')})"
+
+    def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
+        if self.entry.flag("reason"):
+            yield "reason", self.name

@@ -1,0 +1,69 @@
+"""Pointers to memory, checked against the size that the call needs."""
+
+from collections.abc import Iterable
+
+from .base import CallPlan, Phase, Role, Step
+
+
+class _Memory(Role):
+    """`size` is an expression for the bytes needed; `length` a parameter to fill."""
+
+    is_resource = True
+    _annotation: str
+
+    def bind(self) -> None:
+        self.life = f"{self.name}_span.life"
+        if "apart" in self.entry:
+            self.context.parameter(self.entry.text("apart"))
+        if "length" in self.entry:
+            self.context.claim(self.entry.text("length"), f"{self.name}_span.size")
+        self.takes(self._annotation)
+
+    def _span(self, call: CallPlan) -> str:
+        raise NotImplementedError
+
+    def _arguments(self, *flags: str) -> str:
+        keywords = (f"{flag}=True" for flag in flags if self.entry.flag(flag))
+        return ", ".join([self.name, self.label, *keywords])
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        yield Phase.CONVERT, f"{self.name}_span = {self._span(call)}"
+        if size := self.entry.text("size"):
+            yield Phase.VERIFY, f"{self.name}_span.require({call.expression(size)})"
+
+            if other := self.entry.text("apart"):
+                arguments = f"{call.roles[other].name}_span, {call.expression(size)}"
+                yield Phase.VERIFY, f"{self.name}_span.require_apart({arguments})"
+
+    def passed(self, call: CallPlan) -> str:
+        return f"{self.name}_span.address"
+
+
+class DeviceMemoryIn(_Memory):
+    keys = ("size", "writes", "anywhere", "apart")
+    _annotation = "DeviceMemory"
+
+    def _span(self, call: CallPlan) -> str:
+        if not call.is_tracked:
+            return f"span_on_device({self._arguments('writes')})"
+        return f"uses.device({self._arguments('writes', 'anywhere')})"
+
+
+class HostMemoryIn(_Memory):
+    keys = ("size", "length", "writes")
+    _annotation = "HostMemory"
+
+    def _span(self, call: CallPlan) -> str:
+        maker = "uses.host" if call.is_tracked else "span_on_host"
+        return f"{maker}({self._arguments('writes')})"
+
+
+class ImageIn(_Memory):
+    """PTX, a cubin or a fatbin."""
+
+    keys = ("length",)
+    _annotation = "str | HostMemory"
+
+    def _span(self, call: CallPlan) -> str:
+        image = f"checked_image({self._arguments()})"
+        return f"uses.span({image})" if call.is_tracked else image

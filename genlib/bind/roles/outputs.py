@@ -1,0 +1,212 @@
+"""Single values that come out."""
+
+import re
+from collections.abc import Iterable
+from typing import ClassVar
+
+from ...header.declarations import Shape
+from .. import naming
+from ..model import EnumClass, PythonType
+from ..report import Unsure
+from ..types.scalars import HOST_POINTER, integer_codec
+from .base import CallPlan, Phase, Role, Step, codec_expression
+
+
+class Out(Role):
+    """A number, an enum, a text or a struct. A `reason` is only for the exception."""
+
+    keys: ClassVar[tuple[str, ...]] = ("type", "reason")
+    passes_memory = True
+
+    def bind(self) -> None:
+        self._python_type = self._pointee_type()
+        self._is_reason = self.entry.flag("reason")
+        self._is_struct = self.pointee.shape is Shape.RECORD
+        # The bindings give nothing on failure, and a struct needs bytes of its own.
+        self.needs_direct = self._is_reason or self._is_struct
+        if self.pointee.shape is Shape.ENUM:
+            self.newer_enum = self.pointee.name
+        if self._is_struct:
+            self.keeps_resources = self.binder.entry(self.pointee.name).flag("holds")
+            self.lends = (
+                self.binder.refers(self._python_type) and not self.keeps_resources
+            )
+        self.output = None if self._is_reason else self._python_type.annotation
+
+    def _pointee_type(self) -> PythonType:
+        if self.pointee.points_to(Shape.VOID):
+            return PythonType("ADDRESS", "int")
+        return self.python_type(self.pointee)
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        if self._is_struct:
+            yield Phase.ALLOCATE, f"{self.name} = {self._python_type.codec}()"
+        elif call.is_direct:
+            yield Phase.ALLOCATE, f"{self.name} = {self._storage()}.cell()"
+
+    def _storage(self) -> str:
+        """The codec of the plain number that it arrives as, or else its own."""
+        if self._python_type.codec.startswith("Converted("):
+            return integer_codec(self.pointee)
+        is_enum = any(enum.name == self._python_type.codec for enum in self._enums())
+        return "INT32" if is_enum else codec_expression(self._python_type)
+
+    def _is_number(self) -> bool:
+        return bool(re.fullmatch(r"U?INT\d+|FLOAT|DOUBLE|ADDRESS", self._storage()))
+
+    def passed(self, call: CallPlan) -> str | None:
+        if self._is_struct:
+            return f"{self.name}._data"
+        return self.name if call.is_direct else None
+
+    def probed(self, call: CallPlan) -> str:
+        return "None"
+
+    def value(self, call: CallPlan) -> str:
+        if self.lends:
+            return f"{self.name}._received({self.source(call).lstrip(', ')})"
+        if self._is_struct or not call.is_direct:
+            return self.name
+        if self._is_number():
+            return f"{self.name}[0]"
+        return f"{self._storage()}.read({self.name})"
+
+    def result(self, call: CallPlan) -> str:
+        value, annotation = self.value(call), self._python_type.annotation
+        if self.keeps_resources:
+            return f"{value}._keeping(uses.lives)"
+        if annotation == "float" or (call.is_direct and not self._is_number()):
+            return value
+        if annotation == "str":
+            return f"{value}.decode()"
+        # For a typedef of its own, the bindings return an object.
+        is_object = self.pointee.typedefs not in ((), ("size_t",))
+        if is_object and not (self.newer_enum or call.is_direct):
+            value = f"int({value})"
+        if annotation in ("int", "bool"):
+            return f"{value} != 0" if annotation == "bool" else value
+        return f"{self._members()}[{value}]"
+
+    def _members(self) -> str:
+        return f"_{naming.snake(self._python_type.annotation).upper()}"
+
+    def constants(self) -> Iterable[tuple[str, str]]:
+        # Before Python 3.12, looking `_of` up in an enum takes as long as a call.
+        name, enum = self._members(), self._python_type.annotation
+        if self.output and any(each.name == enum for each in self._enums()):
+            yield name, f"{name}: Mapping[int, {enum}] = {enum}._of"
+
+    def _enums(self) -> Iterable[EnumClass]:
+        return self.binder.catalog.enums.values()
+
+    def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
+        if self._is_reason:
+            yield "reason", self.value(call)
+
+
+class InOut(Out):
+    """A number or an enum that the driver reads and then replaces."""
+
+    keys = ("optional",)
+
+    def bind(self) -> None:
+        self._python_type, self._is_reason = self.python_type(self.pointee), False
+        if not self.binder.scalar(self.pointee):
+            raise Unsure(
+                f"reads and replaces `{self.c_name}`, which is no number or enum"
+            )
+        self.needs_direct = True
+        self.output = self._python_type.annotation + " | None" * self.is_optional
+        self.takes(self._python_type.input)
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        cell = (
+            f"{codec_expression(self._python_type)}.holding({self.name}, {self.label})"
+        )
+        yield Phase.CONVERT, f"{self.name}_cell = {self.unless_none(cell)}"
+
+    def constants(self) -> Iterable[tuple[str, str]]:
+        return ()
+
+    def passed(self, call: CallPlan) -> str:
+        return f"{self.name}_cell"
+
+    def result(self, call: CallPlan) -> str:
+        cell = f"{self.name}_cell"
+        return (
+            f"{codec_expression(self._python_type)}.read({cell})"
+            + f" if {cell} else None" * self.is_optional
+        )
+
+
+class HandleOut(Role):
+    """A handle that the caller `owns`, given its releaser, or that the call `lends`."""
+
+    keys = ("owns", "lends", "optional", "size", "reach", "ordered")
+    passes_memory = True
+
+    def bind(self) -> None:
+        self.handle = self.binder.handle(self.pointee) or HOST_POINTER
+        self.releaser, self._release_arguments = self._releaser()
+        self.keeps_resources = bool(self.releaser)
+        self.lends = not self.releaser and "plain" not in self.handle.traits
+        self.names_slot = {"lent", "unretained"} <= self.handle.traits
+        self.is_resource = self.needs_uses = self.entry.flag("ordered")
+        self.output = self.handle.name + " | None" * self.is_optional
+
+    def _releaser(self) -> tuple[str, list[str]]:
+        functions = self.binder.header.functions
+        if owns := self.entry.text("owns"):
+            name, *arguments = re.findall(r"\w+", owns)
+            if name not in functions:
+                raise Unsure(f"is released by `{name}`, which the header lacks")
+            return name, arguments
+        if "lends" in self.entry or self.handle.traits & {"lent", "plain"}:
+            return "", []
+        stem, created, _ = self.context.function.name.partition("Create")
+        destroyer = functions.get(f"{stem}Destroy") if created else None
+        taken = [p.type for p in destroyer.parameters] if destroyer else []
+        if destroyer and list(map(self.binder.handle, taken)) == [self.handle]:
+            return destroyer.name, []
+        heading = f"[{self.context.function.name}]\n{self.c_name}"
+        raise Unsure(
+            f"returns a `{self.handle.c_name}`, and no rule knows who releases it",
+            {
+                "If the caller must release it": f'{heading} = {{ owns = "cuReleaser" }}',
+                "If it is only lent": f"{heading} = {{ lends = true }}",
+            },
+        )
+
+    def before(self, call: CallPlan) -> Iterable[Step]:
+        if call.is_direct:
+            yield Phase.ALLOCATE, f"{self.name} = {self.handle.storage}.cell()"
+
+    def passed(self, call: CallPlan) -> str | None:
+        return self.name if call.is_direct else None
+
+    def value(self, call: CallPlan) -> str:
+        return f"{self.name}[0]" if call.is_direct else f"int({self.name})"
+
+    def result(self, call: CallPlan) -> str:
+        raw = self.value(call) if call.is_direct else self.name
+        if self.releaser:
+            arguments = [raw, f'"{self.releaser}"']
+            arguments += map(call.expression, self._release_arguments)
+            arguments += ["keep=uses.lives"] * call.is_tracked
+            made = f"{self.handle.name}._own({', '.join(arguments)})"
+        else:
+            maker = "_lend_if_any" if self.is_optional else "_lend"
+            made = f"{self.handle.name}.{maker}({raw}{self.source(call)})"
+        if self.entry.text("size") == "ask":
+            made += "._measured()"
+        elif "size" in self.entry:
+            reach = f', "{self.entry.text("reach")}"' if "reach" in self.entry else ""
+            made += f"._sized({call.expression(self.entry.text('size'))}{reach})"
+        return f"uses.allocated({made})" if self.entry.flag("ordered") else made
+
+    def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
+        if self.releaser and "reach" in self.entry:
+            size = call.expression(self.entry.text("size"))
+            # A size that is itself an output is not known after a failure.
+            if not any(r.output and r.name in size for r in call.roles.values()):
+                yield "advice", f"shortage(status, {size})"

@@ -1,0 +1,38 @@
+"""The bound API: the catalog of types, and a wrapper for each function."""
+
+from dataclasses import dataclass, field
+
+from ..header.declarations import Function
+from .model import Catalog, Method, PythonSignature
+from .roles.base import Role
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """The Python function for a C function."""
+
+    c: Function
+    name: str
+    roles: tuple[Role, ...]
+    """One for each C parameter."""
+    signature: PythonSignature
+    overloads: tuple[PythonSignature, ...]
+    result_class: str
+    """The named tuple for several outputs, if there are several."""
+    is_direct: bool
+    needs_init: bool
+    queue: str | None
+    """The expression for the stream of its work; "" for the legacy stream."""
+    holder: Role | None
+    """The resource that goes on using the other arguments after the call."""
+    false_on: int | None
+    waits: bool
+    releases: Role | None
+
+
+@dataclass(frozen=True)
+class Api(Catalog):
+    names: dict[str, str] = field(default_factory=dict)
+    """Of every function that is not skipped, whether or not it could be bound."""
+    wrappers: dict[str, Wrapper] = field(default_factory=dict)
+    methods: dict[str, Method] = field(default_factory=dict)

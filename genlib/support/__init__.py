@@ -1,0 +1,1 @@
+"""What every command needs: diagnostics, reading and writing files, libclang, the cache."""

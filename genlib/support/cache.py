@@ -1,0 +1,83 @@
+"""The disk cache, which holds only what genlib can make again.
+
+An entry is one file that a rename puts in place, so concurrent and killed runs need no
+locks. A damaged or unreadable entry is a missing one.
+"""
+
+import hashlib
+import importlib.util
+import os
+import pickle
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .diagnostics import Failure
+from .sources import encode
+from .writer import replace_files
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_dir(topic: str) -> Path:
+    """The cache folder for `topic`, under `$XDG_CACHE_HOME/genlib`."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = root / "genlib" / topic
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+class Cache:
+    """The entries of one topic. A key must name all that its value depends on."""
+
+    def __init__(self, topic: str, max_bytes: int = 32 << 20) -> None:
+        self._topic, self._max_bytes = topic, max_bytes
+
+    def get(self, key: str) -> Any:
+        """The value that was stored under `key`, or None."""
+        try:
+            path = self._path(key)
+            content = path.read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return pickle.loads(payload)
+
+    def put(self, key: str, value: object) -> None:
+        payload = pickle.dumps(value)
+        # A full disk, or another run's trimming, only means doing the work again.
+        with suppress(Failure, OSError):
+            replace_files({self._path(key): hashlib.sha256(payload).digest() + payload})
+
+    def trim(self) -> None:
+        """Removes the entries used longest ago, and the drafts of killed runs."""
+        files = []
+        with suppress(OSError):
+            for path in cache_dir(self._topic).iterdir():
+                with suppress(OSError):
+                    stat = path.stat()
+                    files.append((stat.st_mtime_ns, stat.st_size, path))
+        total = 0
+        for _, size, path in sorted(files, reverse=True):
+            total += size
+            if total > self._max_bytes:
+                with suppress(OSError):
+                    path.unlink()
+
+    def _path(self, key: str) -> Path:
+        return cache_dir(self._topic) / hashlib.sha256(encode(key)).hexdigest()
+
+
+def code_version(modules: Iterable[str]) -> str:
+    """A part of a key that changes with Python, and with the source of `modules`."""
+    digest = hashlib.sha256(sys.version.encode())
+    for spec in map(importlib.util.find_spec, modules):
+        if spec and spec.origin:
+            digest.update(Path(spec.origin).read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Compares the packages of two headers, for `genlib diff`."""

@@ -1,0 +1,40 @@
+import gc
+import warnings
+from contextlib import suppress
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _quick_collection():
+    """Thousands of tests collect garbage, and each need only look at its own."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.fixture
+def recorder(standin):
+    """The recorder in place of the model, with the context `HOME` current."""
+    import cu
+    from api.recorder import HOME, Recorder
+    from cu._release import settle
+
+    recorder = standin.wire.handler = Recorder()
+    # This keeps the package from opening the context anew for each call.
+    recorder.home = cu.Ctx.from_handle(HOME)
+    recorder.calls.clear()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "CUDA has deprecated", DeprecationWarning)
+        yield recorder
+    recorder.replies.clear()
+    recorder.destroy_user_objects()
+    for device in recorder.devices.values():
+        with suppress(ValueError):
+            cu.device_primary_ctx_release(cu.Device.from_handle(device))
+    recorder.home.close()
+    gc.collect()
+    settle()
+    standin.wire.handler = standin
+    crashes, standin.wire.crashes = standin.wire.crashes, []
+    assert not crashes

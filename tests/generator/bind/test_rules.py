@@ -1,0 +1,121 @@
+"""The rules never guess."""
+
+from dataclasses import replace
+
+import pytest
+from generator.workshop import to_do
+
+from genlib.bind.api import bind
+from genlib.bind.tables import load_tables
+from genlib.emit.functions import section_modules
+from genlib.pipeline import PROJECT_OVERRIDES
+
+TYPES = """
+typedef struct { int x; } CUdesc;
+typedef struct { unsigned version; int x; } CUinfo;
+typedef int CUtriple[3];
+typedef void (*CUwake)(void *data);
+"""
+AMBIGUOUS = [
+    "cuPaint(unsigned int flags)",
+    "cuPaint(int *level)",
+    "cuPaint(CUdesc *desc)",
+    "cuPaint(const int *level)",
+    "cuPaint(const CUdesc *descs)",
+    "cuPaint(const CUdesc *desc, int n)",
+    "cuPaint(const CUdesc desc[2])",
+    "cuPaint(const CUwidget *nodes, const CUdesc *edge, size_t numNodes)",
+    "cuPaint(size_t numNodes, const CUwidget *nodes, const CUdesc *edge)",
+    "cuPaint(const void *data)",
+    "cuPaint(const char *blob, size_t size)",
+    "cuPaint(CUdeviceptr dst, size_t bytes)",
+    "cuPaint(CUdeviceptr dst, unsigned int count)",
+    "cuPaint(CUwake wake, void *data)",
+    "cuPaint(const char *const *names)",
+    "cuGetName(char *name, int len)",
+    "cuGetColor(float *color)",
+    "cuGetSize(CUtriple size)",
+    "cuGetSize(int size[])",
+    "cuGetIds(int *ids)",
+    "cuGetId(int *id, unsigned *count)",
+    "cuGetId(int *id, unsigned maxIds)",
+    "cuGetInfo(CUinfo *info)",
+    "cuGetDesc(CUdesc *desc, size_t size)",
+    "cuGetLevel(int *levelInOut)",
+    "cuGetLine(unsigned *cursor)",
+    "cuGetBase(void **base)",
+    "cuSetAllocationLevel(int *level)",
+    "cuTargetAddress(int *level)",
+    "cuGetWidget(CUwidget *widget)",
+    "cuWidgetCreate(CUwidget *widget)",
+    "cuWidgetUnregister(CUwidget widget)",
+    "cuWidgetDestroy(CUwidget widget, int when)",
+    "cuWidgetSynchronize(CUwidget widget)",
+    "cuWidgetQuery(CUwidget widget)",
+    "cuWidgetLaunch(CUwidget widget)",
+    "cuStreamBeginCaptureTo(CUstream stream, CUwidget widget)",
+    "cuPaint(CUwidget widget, CUstream from, CUstream to)",
+]
+
+
+@pytest.mark.parametrize("prototype", AMBIGUOUS)
+def test_what_could_mean_two_things_goes_to_the_report(shop, prototype):
+    package = shop.declare(f"{TYPES}CUresult {prototype};").package()
+    assert list(to_do(package)) == [prototype.partition("(")[0]]
+    assert not package.api.wrappers
+
+
+@pytest.mark.parametrize("prototype", AMBIGUOUS)
+def test_every_answer_that_the_report_offers_can_be_pasted(shop, prototype):
+    header = f"{TYPES}CUresult {prototype};\nCUresult cuReleaser(CUwidget widget);"
+    name = prototype.partition("(")[0]
+    question = to_do(shop.declare(header).package())[name]
+    for lines in question.remedies.values():
+        remaining = to_do(shop.declare(header, lines).package()).get(name)
+        assert remaining is None or remaining.reason != question.reason, lines
+
+
+def declared(header):
+    return {*header.functions, *header.typedefs, *header.records, *header.macros}
+
+
+def outcomes(api):
+    chunks = (chunk for module in section_modules(api) for chunk in module.chunks)
+    return {c.c_name: (c.text, api.methods.get(c.c_name)) for c in chunks if c.c_name}
+
+
+@pytest.mark.parametrize("since", ["12.9", "12.0"])
+def test_without_its_entries_a_newer_function_is_the_same_or_to_do(
+    released, since, record_property
+):
+    header = released("13.5").api.header
+    newer = declared(header) - declared(released(since).api.header)
+    tables = load_tables([PROJECT_OVERRIDES], header.version)
+    older = {
+        section: {name: entry for name, entry in entries.items() if name not in newer}
+        for section, entries in tables.sections.items()
+    }
+    told = bind(header, tables, "cuda.h")
+    untold = bind(header, replace(tables, sections=older), "cuda.h")
+
+    right, found = outcomes(told), outcomes(untold)
+    functions = newer & header.functions.keys()
+    wrong = [
+        name for name in functions & found.keys() if found[name] != right.get(name)
+    ]
+    assert not wrong
+    report = untold.report
+    listed = {
+        *report.declarations,
+        *(n for t in report.ctypes.values() for n in t.blocks),
+    }
+    assert functions - found.keys() <= listed
+    assert functions & found.keys()
+    record_property("to do", f"{len(functions - found.keys())} of {len(functions)}")
+
+    # The tables hide `alias`, a field for the driver's own use that is harmless to show.
+    for c_name, struct in untold.structs.items():
+        places = {(f.name, f.offset, f.tag) for f in struct.fields if f.name != "alias"}
+        assert places <= {
+            (f.name, f.offset, f.tag) for f in told.structs[c_name].fields
+        }
