@@ -29,8 +29,7 @@ from cuda.bindings import driver
 from standin.install import install
 
 import cu
-from cu._lazy import load_all
-from cu._life import Life
+from cu._core.lifetime.resource import Resource
 from genlib.emit.functions import allocates, call_of
 from genlib.header.declarations import Shape
 
@@ -70,7 +69,7 @@ class Everyday(Samples):
         if cls is cu.Stream:
             made = ctx.stream_create()
         elif made is None:
-            made = cls._lend(super().handle(cls).expected.value, Life(ctx._context()))
+            made = cls._lend(super().handle(cls).expected.value, Resource(ctx._context()))
         return Sample(lambda: made, Numbered(cls, made._value), word(made._value, size))
 
 
@@ -337,8 +336,6 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", DeprecationWarning)
     install().wire.idle(_CONTEXT)
-    # An import in a first call would spoil the estimate of how many fit in a round.
-    load_all()
     gc.freeze()
     ctx = cu.Ctx(1)
     groups, untimed = time_calls(ctx, options.pattern)

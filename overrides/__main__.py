@@ -5,7 +5,12 @@ from __future__ import annotations
 import sys
 
 import cu
-from cu._loader import bindings, bindings_version, driver_version, release_of
+from cu._core.driver.loader import (
+    bindings,
+    bindings_version,
+    driver_version,
+    release_of,
+)
 
 
 def _describe(device: cu.Device) -> str:

@@ -47,8 +47,8 @@ def standin():
 @pytest.fixture
 def driver(standin):
     """The model, which afterwards must show no misuse, and nothing left behind."""
-    from cu._context import all_contexts
-    from cu._release import settle
+    from cu._core.lifetime.context_state import all_contexts
+    from cu._core.lifetime.release import settle
 
     before = set(standin.live())
     with warnings.catch_warnings(record=True) as caught:
@@ -66,7 +66,7 @@ def driver(standin):
     # Collection never releases a primary context, which has an event for each
     # stream of another library.
     contexts = all_contexts()
-    events = (queue.event for each in contexts for queue in each.queues.values())
+    events = (queue.event for each in contexts for queue in each.streams.values())
     stay = {each.value for each in contexts} | {int(each or 0) for each in events}
     left = set(standin.live()) - before
     assert not Counter(thing.kind for thing in left if thing.value not in stay)

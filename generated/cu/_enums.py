@@ -3,8 +3,7 @@
 
 from __future__ import annotations
 
-from ._enum import Enum, Flag
-from ._lazy import build_on_use
+from ._core.enums import Enum, Flag
 
 
 class IpcMemFlags(Flag):
@@ -872,7 +871,6 @@ class LaunchAttributeId(Enum):
 
 KernelNodeAttrId = LaunchAttributeId
 
-
 StreamAttrId = LaunchAttributeId
 
 
@@ -1678,6 +1676,3 @@ class ConditionalHandleFlags(Flag):
     """``ConditionalHandleFlags``"""
 
     ASSIGN_DEFAULT = 1
-
-
-build_on_use(globals())

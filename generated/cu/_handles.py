@@ -4,150 +4,123 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
-from typing import Any, ClassVar, Literal, Self, TYPE_CHECKING, overload
+from typing import Any, ClassVar, Literal, Self, overload
 from weakref import ref
 
-from . import _driver as driver
-from ._context import Context, all_contexts, context_of, lock, open_primary
-from ._deprecation import deprecated
-from ._error import Error
-from ._explain import call
-from ._handle import Constant, Handle, Made, ValueHandle
-from ._kinds import INT32
-from ._lazy import import_on_use
-from ._life import Life
-from ._pointer import HostPtr, Pointer
-from ._queue import LEGACY, PER_THREAD, Queue, owned_queues, queue_of, relaxed
-from ._release import settle, this_thread
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
-
-    from . import (
-        _allocation,
-        _allocator,
-        _awaiting,
-        _batch,
-        _buffer,
-        _capture,
-        _contexts,
-        _dlpack,
-        _enums,
-        _graphs,
-        _kernel_arguments,
-        _launch_pointers,
-        _launch_raw,
-        _launch_records,
-        _launch_target,
-        _layouts,
-        _memory,
-        _modules,
-        _options,
-        _spans,
-        _streams,
-        _structs,
-        _user_objects,
-        _uses,
-    )
-    from ._api import (
-        clique as clique_api,
-        coredump as coredump_api,
-        ctx as ctx_api,
-        ctx_deprecated as ctx_deprecated_api,
-        device as device_api,
-        device_deprecated as device_deprecated_api,
-        event as event_api,
-        exec as exec_api,
-        exec_deprecated as exec_deprecated_api,
-        extres_interop as extres_interop_api,
-        fabric_copy as fabric_copy_api,
-        graph as graph_api,
-        graphics as graphics_api,
-        green_contexts as green_contexts_api,
-        library as library_api,
-        malloc_async as malloc_async_api,
-        mem as mem_api,
-        memop as memop_api,
-        module as module_api,
-        module_deprecated as module_deprecated_api,
-        multicast as multicast_api,
-        occupancy as occupancy_api,
-        peer_access as peer_access_api,
-        primary_ctx as primary_ctx_api,
-        stream as stream_api,
-        surfobject as surfobject_api,
-        surfref_deprecated as surfref_deprecated_api,
-        tensor_memory as tensor_memory_api,
-        texobject as texobject_api,
-        texref_deprecated as texref_deprecated_api,
-        unified as unified_api,
-        va as va_api,
-    )
-else:
-    import_on_use(
-        globals(),
-        _allocation="_allocation",
-        _allocator="_allocator",
-        _awaiting="_awaiting",
-        _batch="_batch",
-        _buffer="_buffer",
-        _capture="_capture",
-        _contexts="_contexts",
-        _dlpack="_dlpack",
-        _enums="_enums",
-        _graphs="_graphs",
-        _kernel_arguments="_kernel_arguments",
-        _launch_pointers="_launch_pointers",
-        _launch_raw="_launch_raw",
-        _launch_records="_launch_records",
-        _launch_target="_launch_target",
-        _layouts="_layouts",
-        _memory="_memory",
-        _modules="_modules",
-        _options="_options",
-        _spans="_spans",
-        _streams="_streams",
-        _structs="_structs",
-        _user_objects="_user_objects",
-        _uses="_uses",
-        clique_api="_api.clique",
-        coredump_api="_api.coredump",
-        ctx_api="_api.ctx",
-        ctx_deprecated_api="_api.ctx_deprecated",
-        device_api="_api.device",
-        device_deprecated_api="_api.device_deprecated",
-        event_api="_api.event",
-        exec_api="_api.exec",
-        exec_deprecated_api="_api.exec_deprecated",
-        extres_interop_api="_api.extres_interop",
-        fabric_copy_api="_api.fabric_copy",
-        graph_api="_api.graph",
-        graphics_api="_api.graphics",
-        green_contexts_api="_api.green_contexts",
-        library_api="_api.library",
-        malloc_async_api="_api.malloc_async",
-        mem_api="_api.mem",
-        memop_api="_api.memop",
-        module_api="_api.module",
-        module_deprecated_api="_api.module_deprecated",
-        multicast_api="_api.multicast",
-        occupancy_api="_api.occupancy",
-        peer_access_api="_api.peer_access",
-        primary_ctx_api="_api.primary_ctx",
-        stream_api="_api.stream",
-        surfobject_api="_api.surfobject",
-        surfref_deprecated_api="_api.surfref_deprecated",
-        tensor_memory_api="_api.tensor_memory",
-        texobject_api="_api.texobject",
-        texref_deprecated_api="_api.texref_deprecated",
-        unified_api="_api.unified",
-        va_api="_api.va",
-    )
+from ._core import np
+from ._core.abi.codecs import INT32
+from ._core.abi.handle_base import Constant, Handle, Made, ValueHandle
+from ._core.abi.pointer import HostPtr, Pointer
+from ._core.arguments.accesses import Enclosing, ambient
+from ._core.arguments.kernel_arguments import KernelArgument
+from ._core.arguments.options import JitOptions
+from ._core.arguments.spans import DeviceMemory, HostMemory
+from ._core.driver import bindings as driver
+from ._core.driver.deprecation import deprecated
+from ._core.driver.errors import Error
+from ._core.driver.explain import call
+from ._core.interop.dlpack import is_on_gpu
+from ._core.lifetime.context_state import (
+    ContextState,
+    all_contexts,
+    context_of,
+    lock,
+    open_primary,
+)
+from ._core.lifetime.release import settle, this_thread
+from ._core.lifetime.resource import (
+    CodeResource,
+    GraphExecResource,
+    Resource,
+    UserObjectResource,
+)
+from ._core.lifetime.stream_state import (
+    LEGACY,
+    PER_THREAD,
+    StreamState,
+    owned_streams,
+    relaxed,
+    stream_state,
+)
+from ._enums import (
+    AddressMode,
+    ArrayFormat,
+    AtomicOperation,
+    AtomicOperationCapability,
+    ClusterSchedulingPolicy,
+    ConditionalHandleFlags,
+    CoredumpGenerationFlags,
+    CoredumpSettings,
+    CtxFlags,
+    DevResourceType,
+    DeviceAttribute,
+    DeviceP2PAttribute,
+    EventFlags,
+    EventRecordFlags,
+    EventWaitFlags,
+    ExecAffinityType,
+    FilterMode,
+    FlushGpuDirectRdmaWritesScope,
+    FlushGpuDirectRdmaWritesTarget,
+    FuncCache,
+    FunctionAttribute,
+    FunctionLoadingState,
+    GraphDebugDotFlags,
+    GraphInstantiateFlags,
+    GraphMemAttribute,
+    GraphNodeType,
+    GraphRecaptureStatus,
+    GraphicsMapResourceFlags,
+    HostAllocFlags,
+    HostRegisterFlags,
+    HostTaskSyncMode,
+    IpcMemFlags,
+    JitInputType,
+    JitOption,
+    LaunchAttributeId,
+    LaunchAttributePortableClusterMode,
+    LaunchMemSyncDomain,
+    LibraryOption,
+    Limit,
+    MemAccessFlags,
+    MemAdvise,
+    MemAllocationGranularityFlags,
+    MemAllocationHandleType,
+    MemAllocationType,
+    MemAttachFlags,
+    MemLocationType,
+    MemPoolAttribute,
+    MemRangeAttribute,
+    MemRangeHandleType,
+    MemoryType,
+    MulticastGranularityFlags,
+    OccupancyFlags,
+    PointerAttribute,
+    PointerAttributeAccessFlags,
+    Result,
+    SharedConfig,
+    SharedMemoryMode,
+    StreamCaptureMode,
+    StreamCaptureStatus,
+    StreamFlags,
+    StreamUpdateCaptureDependenciesFlags,
+    StreamWaitValueFlags,
+    StreamWriteValueFlags,
+    SynchronizationPolicy,
+    TensorMapAllocClass,
+    TensorMapDataType,
+    TensorMapFloatOoBfill,
+    TensorMapIm2colWideMode,
+    TensorMapInterleave,
+    TensorMapL2Promotion,
+    TensorMapSwizzle,
+    TexRefArrayFlags,
+    TextureFlags,
+)
 
 
 class DevicePtr(Pointer):
@@ -158,113 +131,111 @@ class DevicePtr(Pointer):
 
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.PointerAttribute.CONTEXT]
+        self, attribute: Literal[PointerAttribute.CONTEXT]
     ) -> Ctx | None: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.PointerAttribute.MEMORY_TYPE]
-    ) -> _enums.MemoryType: ...
+        self, attribute: Literal[PointerAttribute.MEMORY_TYPE]
+    ) -> MemoryType: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            _enums.PointerAttribute.DEVICE_POINTER,
-            _enums.PointerAttribute.RANGE_START_ADDR,
-            _enums.PointerAttribute.MAPPING_BASE_ADDR,
+            PointerAttribute.DEVICE_POINTER,
+            PointerAttribute.RANGE_START_ADDR,
+            PointerAttribute.MAPPING_BASE_ADDR,
         ],
     ) -> DevicePtr | None: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.PointerAttribute.HOST_POINTER]
+        self, attribute: Literal[PointerAttribute.HOST_POINTER]
     ) -> HostPtr | None: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.PointerAttribute.P2P_TOKENS]
-    ) -> _structs.PointerAttributeP2PTokens: ...
+        self, attribute: Literal[PointerAttribute.P2P_TOKENS]
+    ) -> PointerAttributeP2PTokens: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            _enums.PointerAttribute.SYNC_MEMOPS,
-            _enums.PointerAttribute.IS_MANAGED,
-            _enums.PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
-            _enums.PointerAttribute.MAPPED,
-            _enums.PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
-            _enums.PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
+            PointerAttribute.SYNC_MEMOPS,
+            PointerAttribute.IS_MANAGED,
+            PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
+            PointerAttribute.MAPPED,
+            PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
+            PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
         ],
     ) -> bool: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            _enums.PointerAttribute.BUFFER_ID,
-            _enums.PointerAttribute.DEVICE_ORDINAL,
-            _enums.PointerAttribute.RANGE_SIZE,
-            _enums.PointerAttribute.ALLOWED_HANDLE_TYPES,
-            _enums.PointerAttribute.MAPPING_SIZE,
-            _enums.PointerAttribute.MEMORY_BLOCK_ID,
-            _enums.PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
+            PointerAttribute.BUFFER_ID,
+            PointerAttribute.DEVICE_ORDINAL,
+            PointerAttribute.RANGE_SIZE,
+            PointerAttribute.ALLOWED_HANDLE_TYPES,
+            PointerAttribute.MAPPING_SIZE,
+            PointerAttribute.MEMORY_BLOCK_ID,
+            PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
         ],
     ) -> int: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.PointerAttribute.ACCESS_FLAGS]
-    ) -> _enums.PointerAttributeAccessFlags: ...
+        self, attribute: Literal[PointerAttribute.ACCESS_FLAGS]
+    ) -> PointerAttributeAccessFlags: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.PointerAttribute.MEMPOOL_HANDLE]
+        self, attribute: Literal[PointerAttribute.MEMPOOL_HANDLE]
     ) -> MemoryPool | None: ...
     @overload
-    def get_attribute(self, attribute: _enums.PointerAttribute) -> object: ...
-    def get_attribute(self, attribute: _enums.PointerAttribute) -> Any:
+    def get_attribute(self, attribute: PointerAttribute) -> object: ...
+    def get_attribute(self, attribute: PointerAttribute) -> Any:
         """See `pointer_get_attribute`: ``cuPointerGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(unified_api.pointer_get_attribute, attribute, self)
-        return unified_api.pointer_get_attribute(attribute, self)
+            return self._visit(pointer_get_attribute, attribute, self)
+        return pointer_get_attribute(attribute, self)
 
     @overload
     def set_attribute(
-        self, value: Ctx | None, attribute: Literal[_enums.PointerAttribute.CONTEXT]
+        self, value: Ctx | None, attribute: Literal[PointerAttribute.CONTEXT]
+    ) -> None: ...
+    @overload
+    def set_attribute(
+        self, value: MemoryType, attribute: Literal[PointerAttribute.MEMORY_TYPE]
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        value: _enums.MemoryType,
-        attribute: Literal[_enums.PointerAttribute.MEMORY_TYPE],
-    ) -> None: ...
-    @overload
-    def set_attribute(
-        self,
-        value: _spans.DeviceMemory | None,
+        value: DeviceMemory | None,
         attribute: Literal[
-            _enums.PointerAttribute.DEVICE_POINTER,
-            _enums.PointerAttribute.RANGE_START_ADDR,
-            _enums.PointerAttribute.MAPPING_BASE_ADDR,
+            PointerAttribute.DEVICE_POINTER,
+            PointerAttribute.RANGE_START_ADDR,
+            PointerAttribute.MAPPING_BASE_ADDR,
         ],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        value: _spans.HostMemory | None,
-        attribute: Literal[_enums.PointerAttribute.HOST_POINTER],
+        value: HostMemory | None,
+        attribute: Literal[PointerAttribute.HOST_POINTER],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        value: _structs.PointerAttributeP2PTokens,
-        attribute: Literal[_enums.PointerAttribute.P2P_TOKENS],
+        value: PointerAttributeP2PTokens,
+        attribute: Literal[PointerAttribute.P2P_TOKENS],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: bool,
         attribute: Literal[
-            _enums.PointerAttribute.SYNC_MEMOPS,
-            _enums.PointerAttribute.IS_MANAGED,
-            _enums.PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
-            _enums.PointerAttribute.MAPPED,
-            _enums.PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
-            _enums.PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
+            PointerAttribute.SYNC_MEMOPS,
+            PointerAttribute.IS_MANAGED,
+            PointerAttribute.IS_LEGACY_CUDA_IPC_CAPABLE,
+            PointerAttribute.MAPPED,
+            PointerAttribute.IS_GPU_DIRECT_RDMA_CAPABLE,
+            PointerAttribute.IS_HW_DECOMPRESS_CAPABLE,
         ],
     ) -> None: ...
     @overload
@@ -272,42 +243,40 @@ class DevicePtr(Pointer):
         self,
         value: int,
         attribute: Literal[
-            _enums.PointerAttribute.BUFFER_ID,
-            _enums.PointerAttribute.DEVICE_ORDINAL,
-            _enums.PointerAttribute.RANGE_SIZE,
-            _enums.PointerAttribute.ALLOWED_HANDLE_TYPES,
-            _enums.PointerAttribute.MAPPING_SIZE,
-            _enums.PointerAttribute.MEMORY_BLOCK_ID,
-            _enums.PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
+            PointerAttribute.BUFFER_ID,
+            PointerAttribute.DEVICE_ORDINAL,
+            PointerAttribute.RANGE_SIZE,
+            PointerAttribute.ALLOWED_HANDLE_TYPES,
+            PointerAttribute.MAPPING_SIZE,
+            PointerAttribute.MEMORY_BLOCK_ID,
+            PointerAttribute.LOCALITY_DOMAIN_ORDINAL,
         ],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        value: _enums.PointerAttributeAccessFlags | Literal[0],
-        attribute: Literal[_enums.PointerAttribute.ACCESS_FLAGS],
+        value: PointerAttributeAccessFlags | Literal[0],
+        attribute: Literal[PointerAttribute.ACCESS_FLAGS],
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         value: MemoryPool | None,
-        attribute: Literal[_enums.PointerAttribute.MEMPOOL_HANDLE],
+        attribute: Literal[PointerAttribute.MEMPOOL_HANDLE],
     ) -> None: ...
     def set_attribute(self, value: Any, attribute: Any) -> None:
         """See `pointer_set_attribute`: ``cuPointerSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                unified_api.pointer_set_attribute, value, attribute, self
-            )
-        return unified_api.pointer_set_attribute(value, attribute, self)
+            return self._visit(pointer_set_attribute, value, attribute, self)
+        return pointer_set_attribute(value, attribute, self)
 
     def get_attributes(
-        self, attributes: Sequence[_enums.PointerAttribute]
-    ) -> dict[_enums.PointerAttribute, Any]:
+        self, attributes: Sequence[PointerAttribute]
+    ) -> dict[PointerAttribute, Any]:
         """See `pointer_get_attributes`: ``cuPointerGetAttributes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(unified_api.pointer_get_attributes, attributes, self)
-        return unified_api.pointer_get_attributes(attributes, self)
+            return self._visit(pointer_get_attributes, attributes, self)
+        return pointer_get_attributes(attributes, self)
 
 
 class Device(ValueHandle):
@@ -322,158 +291,147 @@ class Device(ValueHandle):
 
     def get_name(self) -> str:
         """See `device_get_name`: ``cuDeviceGetName``."""
-        return device_api.device_get_name(self)
+        return device_get_name(self)
 
-    def get_uuid(self) -> _structs.Uuid:
+    def get_uuid(self) -> Uuid:
         """See `device_get_uuid`: ``cuDeviceGetUuid``."""
-        return device_api.device_get_uuid(self)
+        return device_get_uuid(self)
 
-    def get_luid(self) -> device_api.DeviceGetLuidResult:
+    def get_luid(self) -> DeviceGetLuidResult:
         """See `device_get_luid`: ``cuDeviceGetLuid``."""
-        return device_api.device_get_luid(self)
+        return device_get_luid(self)
 
     def total_mem(self) -> int:
         """See `device_total_mem`: ``cuDeviceTotalMem``."""
-        return device_api.device_total_mem(self)
+        return device_total_mem(self)
 
     def get_texture_1d_linear_max_width(
-        self, format: _enums.ArrayFormat, num_channels: int
+        self, format: ArrayFormat, num_channels: int
     ) -> int:
         """See `device_get_texture_1d_linear_max_width`:
         ``cuDeviceGetTexture1DLinearMaxWidth``.
         """
-        return device_api.device_get_texture_1d_linear_max_width(
-            format, num_channels, self
-        )
+        return device_get_texture_1d_linear_max_width(format, num_channels, self)
 
-    def get_attribute(self, attribute: _enums.DeviceAttribute) -> int:
+    def get_attribute(self, attribute: DeviceAttribute) -> int:
         """See `device_get_attribute`: ``cuDeviceGetAttribute``."""
-        return device_api.device_get_attribute(attribute, self)
+        return device_get_attribute(attribute, self)
 
     def get_host_atomic_capabilities(
-        self, operations: Sequence[_enums.AtomicOperation]
-    ) -> list[_enums.AtomicOperationCapability]:
+        self, operations: Sequence[AtomicOperation]
+    ) -> list[AtomicOperationCapability]:
         """See `device_get_host_atomic_capabilities`:
         ``cuDeviceGetHostAtomicCapabilities``.
         """
-        return device_api.device_get_host_atomic_capabilities(operations, self)
+        return device_get_host_atomic_capabilities(operations, self)
 
     def get_nv_sci_sync_attributes(
         self, nv_sci_sync_attr_list: int, flags: int = 0
     ) -> None:
         """See `device_get_nv_sci_sync_attributes`: ``cuDeviceGetNvSciSyncAttributes``."""
-        return device_api.device_get_nv_sci_sync_attributes(
-            nv_sci_sync_attr_list, self, flags
-        )
+        return device_get_nv_sci_sync_attributes(nv_sci_sync_attr_list, self, flags)
 
     def set_mem_pool(self, pool: MemoryPool) -> None:
         """See `device_set_mem_pool`: ``cuDeviceSetMemPool``."""
-        return device_api.device_set_mem_pool(self, pool)
+        return device_set_mem_pool(self, pool)
 
     def get_mem_pool(self) -> MemoryPool:
         """See `device_get_mem_pool`: ``cuDeviceGetMemPool``."""
-        return device_api.device_get_mem_pool(self)
+        return device_get_mem_pool(self)
 
     def get_default_mem_pool(self) -> MemoryPool:
         """See `device_get_default_mem_pool`: ``cuDeviceGetDefaultMemPool``."""
-        return device_api.device_get_default_mem_pool(self)
+        return device_get_default_mem_pool(self)
 
-    def get_exec_affinity_support(self, type: _enums.ExecAffinityType) -> bool:
+    def get_exec_affinity_support(self, type: ExecAffinityType) -> bool:
         """See `device_get_exec_affinity_support`: ``cuDeviceGetExecAffinitySupport``."""
-        return device_api.device_get_exec_affinity_support(type, self)
+        return device_get_exec_affinity_support(type, self)
 
     @deprecated("CUDA has deprecated cuDeviceGetProperties", category=None)
-    def get_properties(self) -> _structs.Devprop:
+    def get_properties(self) -> Devprop:
         """See `device_get_properties`: ``cuDeviceGetProperties``."""
-        return device_deprecated_api.device_get_properties(self)
+        return device_get_properties(self)
 
     @deprecated("CUDA has deprecated cuDeviceComputeCapability", category=None)
-    def compute_capability(self) -> device_deprecated_api.DeviceComputeCapabilityResult:
+    def compute_capability(self) -> DeviceComputeCapabilityResult:
         """See `device_compute_capability`: ``cuDeviceComputeCapability``."""
-        return device_deprecated_api.device_compute_capability(self)
+        return device_compute_capability(self)
 
-    def primary_ctx_set_flags(self, flags: _enums.CtxFlags | Literal[0]) -> None:
+    def primary_ctx_set_flags(self, flags: CtxFlags | Literal[0]) -> None:
         """See `device_primary_ctx_set_flags`: ``cuDevicePrimaryCtxSetFlags``."""
-        return primary_ctx_api.device_primary_ctx_set_flags(self, flags)
+        return device_primary_ctx_set_flags(self, flags)
 
-    def primary_ctx_get_state(self) -> primary_ctx_api.DevicePrimaryCtxGetStateResult:
+    def primary_ctx_get_state(self) -> DevicePrimaryCtxGetStateResult:
         """See `device_primary_ctx_get_state`: ``cuDevicePrimaryCtxGetState``."""
-        return primary_ctx_api.device_primary_ctx_get_state(self)
+        return device_primary_ctx_get_state(self)
 
     def register_async_notification(
-        self,
-        callback: Callable[
-            [_structs.AsyncNotificationInfo, AsyncCallbackHandle], object
-        ],
+        self, callback: Callable[[AsyncNotificationInfo, AsyncCallbackHandle], object]
     ) -> AsyncCallbackHandle:
         """See `device_register_async_notification`:
         ``cuDeviceRegisterAsyncNotification``.
         """
-        return self._adopt(mem_api.device_register_async_notification(self, callback))
+        return self._adopt(device_register_async_notification(self, callback))
 
     def get_pci_bus_id(self) -> str:
         """See `device_get_pci_bus_id`: ``cuDeviceGetPCIBusId``."""
-        return mem_api.device_get_pci_bus_id(self)
+        return device_get_pci_bus_id(self)
 
-    def get_fabric_cluster_uuid(self) -> _structs.Uuid:
+    def get_fabric_cluster_uuid(self) -> Uuid:
         """See `device_get_fabric_cluster_uuid`: ``cuDeviceGetFabricClusterUuid``."""
-        return clique_api.device_get_fabric_cluster_uuid(self)
+        return device_get_fabric_cluster_uuid(self)
 
     def get_clique_count(self) -> int:
         """See `device_get_clique_count`: ``cuDeviceGetCliqueCount``."""
-        return clique_api.device_get_clique_count(self)
+        return device_get_clique_count(self)
 
-    def get_clique_info(self) -> list[_structs.CliqueInfo]:
+    def get_clique_info(self) -> list[CliqueInfo]:
         """See `device_get_clique_info`: ``cuDeviceGetCliqueInfo``."""
-        return clique_api.device_get_clique_info(self)
+        return device_get_clique_info(self)
 
     def graph_mem_trim(self) -> None:
         """See `device_graph_mem_trim`: ``cuDeviceGraphMemTrim``."""
-        return graph_api.device_graph_mem_trim(self)
+        return device_graph_mem_trim(self)
 
-    def get_graph_mem_attribute(self, attribute: _enums.GraphMemAttribute) -> int:
+    def get_graph_mem_attribute(self, attribute: GraphMemAttribute) -> int:
         """See `device_get_graph_mem_attribute`: ``cuDeviceGetGraphMemAttribute``."""
-        return graph_api.device_get_graph_mem_attribute(self, attribute)
+        return device_get_graph_mem_attribute(self, attribute)
 
-    def set_graph_mem_attribute(
-        self, attribute: _enums.GraphMemAttribute, value: int
-    ) -> None:
+    def set_graph_mem_attribute(self, attribute: GraphMemAttribute, value: int) -> None:
         """See `device_set_graph_mem_attribute`: ``cuDeviceSetGraphMemAttribute``."""
-        return graph_api.device_set_graph_mem_attribute(self, attribute, value)
+        return device_set_graph_mem_attribute(self, attribute, value)
 
     def can_access_peer(self, peer_dev: Device) -> bool:
         """See `device_can_access_peer`: ``cuDeviceCanAccessPeer``."""
-        return peer_access_api.device_can_access_peer(self, peer_dev)
+        return device_can_access_peer(self, peer_dev)
 
-    def get_p2p_attribute(
-        self, attribute: _enums.DeviceP2PAttribute, dst: Device
-    ) -> int:
+    def get_p2p_attribute(self, attribute: DeviceP2PAttribute, dst: Device) -> int:
         """See `device_get_p2p_attribute`: ``cuDeviceGetP2PAttribute``."""
-        return peer_access_api.device_get_p2p_attribute(attribute, self, dst)
+        return device_get_p2p_attribute(attribute, self, dst)
 
     def get_p2p_atomic_capabilities(
-        self, operations: Sequence[_enums.AtomicOperation], dst: Device
-    ) -> list[_enums.AtomicOperationCapability]:
+        self, operations: Sequence[AtomicOperation], dst: Device
+    ) -> list[AtomicOperationCapability]:
         """See `device_get_p2p_atomic_capabilities`:
         ``cuDeviceGetP2PAtomicCapabilities``.
         """
-        return peer_access_api.device_get_p2p_atomic_capabilities(operations, self, dst)
+        return device_get_p2p_atomic_capabilities(operations, self, dst)
 
-    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: DevResourceType) -> DevResource:
         """See `device_get_dev_resource`: ``cuDeviceGetDevResource``."""
-        return green_contexts_api.device_get_dev_resource(self, type)
+        return device_get_dev_resource(self, type)
 
     def primary_ctx_retain(self) -> Ctx:
         """See `device_primary_ctx_retain`: ``cuDevicePrimaryCtxRetain``."""
-        return self._adopt(_contexts.device_primary_ctx_retain(self))
+        return self._adopt(device_primary_ctx_retain(self))
 
     def primary_ctx_release(self) -> None:
         """See `device_primary_ctx_release`: ``cuDevicePrimaryCtxRelease``."""
-        return _contexts.device_primary_ctx_release(self)
+        return device_primary_ctx_release(self)
 
     def primary_ctx_reset(self) -> None:
         """See `device_primary_ctx_reset`: ``cuDevicePrimaryCtxReset``."""
-        return _contexts.device_primary_ctx_reset(self)
+        return device_primary_ctx_reset(self)
 
 
 class Ctx(Handle):
@@ -485,425 +443,388 @@ class Ctx(Handle):
 
     def flush_gpu_direct_rdma_writes(
         self,
-        target: _enums.FlushGpuDirectRdmaWritesTarget,
-        scope: _enums.FlushGpuDirectRdmaWritesScope,
+        target: FlushGpuDirectRdmaWritesTarget,
+        scope: FlushGpuDirectRdmaWritesScope,
     ) -> None:
         """See `flush_gpu_direct_rdma_writes`: ``cuFlushGPUDirectRDMAWrites``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(device_api.flush_gpu_direct_rdma_writes, target, scope)
-        return device_api.flush_gpu_direct_rdma_writes(target, scope)
+            return self._visit(flush_gpu_direct_rdma_writes, target, scope)
+        return flush_gpu_direct_rdma_writes(target, scope)
 
     def get_device(self) -> Device:
         """See `ctx_get_device`: ``cuCtxGetDevice``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_device)
-        return ctx_api.ctx_get_device()
+            return self._visit(ctx_get_device)
+        return ctx_get_device()
 
     def get_device_v2(self) -> Device:
         """See `ctx_get_device_v2`: ``cuCtxGetDevice_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_device_v2, self)
-        return ctx_api.ctx_get_device_v2(self)
+            return self._visit(ctx_get_device_v2, self)
+        return ctx_get_device_v2(self)
 
-    def get_flags(self) -> _enums.CtxFlags:
+    def get_flags(self) -> CtxFlags:
         """See `ctx_get_flags`: ``cuCtxGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_flags)
-        return ctx_api.ctx_get_flags()
+            return self._visit(ctx_get_flags)
+        return ctx_get_flags()
 
-    def set_flags(self, flags: _enums.CtxFlags | Literal[0]) -> None:
+    def set_flags(self, flags: CtxFlags | Literal[0]) -> None:
         """See `ctx_set_flags`: ``cuCtxSetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_set_flags, flags)
-        return ctx_api.ctx_set_flags(flags)
+            return self._visit(ctx_set_flags, flags)
+        return ctx_set_flags(flags)
 
     def get_id(self) -> int:
         """See `ctx_get_id`: ``cuCtxGetId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_id, self)
-        return ctx_api.ctx_get_id(self)
+            return self._visit(ctx_get_id, self)
+        return ctx_get_id(self)
 
     def synchronize(self) -> None:
         """See `ctx_synchronize`: ``cuCtxSynchronize``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_synchronize)
-        return ctx_api.ctx_synchronize()
+            return self._visit(ctx_synchronize)
+        return ctx_synchronize()
 
     def synchronize_v2(self) -> None:
         """See `ctx_synchronize_v2`: ``cuCtxSynchronize_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_synchronize_v2, self)
-        return ctx_api.ctx_synchronize_v2(self)
+            return self._visit(ctx_synchronize_v2, self)
+        return ctx_synchronize_v2(self)
 
-    def set_limit(self, limit: _enums.Limit, value: int) -> None:
+    def set_limit(self, limit: Limit, value: int) -> None:
         """See `ctx_set_limit`: ``cuCtxSetLimit``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_set_limit, limit, value)
-        return ctx_api.ctx_set_limit(limit, value)
+            return self._visit(ctx_set_limit, limit, value)
+        return ctx_set_limit(limit, value)
 
-    def get_limit(self, limit: _enums.Limit) -> int:
+    def get_limit(self, limit: Limit) -> int:
         """See `ctx_get_limit`: ``cuCtxGetLimit``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_limit, limit)
-        return ctx_api.ctx_get_limit(limit)
+            return self._visit(ctx_get_limit, limit)
+        return ctx_get_limit(limit)
 
-    def get_cache_config(self) -> _enums.FuncCache:
+    def get_cache_config(self) -> FuncCache:
         """See `ctx_get_cache_config`: ``cuCtxGetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_cache_config)
-        return ctx_api.ctx_get_cache_config()
+            return self._visit(ctx_get_cache_config)
+        return ctx_get_cache_config()
 
-    def set_cache_config(self, config: _enums.FuncCache) -> None:
+    def set_cache_config(self, config: FuncCache) -> None:
         """See `ctx_set_cache_config`: ``cuCtxSetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_set_cache_config, config)
-        return ctx_api.ctx_set_cache_config(config)
+            return self._visit(ctx_set_cache_config, config)
+        return ctx_set_cache_config(config)
 
     def get_api_version(self) -> int:
         """See `ctx_get_api_version`: ``cuCtxGetApiVersion``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_api_version, self)
-        return ctx_api.ctx_get_api_version(self)
+            return self._visit(ctx_get_api_version, self)
+        return ctx_get_api_version(self)
 
-    def get_stream_priority_range(self) -> ctx_api.CtxGetStreamPriorityRangeResult:
+    def get_stream_priority_range(self) -> CtxGetStreamPriorityRangeResult:
         """See `ctx_get_stream_priority_range`: ``cuCtxGetStreamPriorityRange``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_stream_priority_range)
-        return ctx_api.ctx_get_stream_priority_range()
+            return self._visit(ctx_get_stream_priority_range)
+        return ctx_get_stream_priority_range()
 
     def reset_persisting_l2_cache(self) -> None:
         """See `ctx_reset_persisting_l2_cache`: ``cuCtxResetPersistingL2Cache``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_reset_persisting_l2_cache)
-        return ctx_api.ctx_reset_persisting_l2_cache()
+            return self._visit(ctx_reset_persisting_l2_cache)
+        return ctx_reset_persisting_l2_cache()
 
-    def get_exec_affinity(
-        self, type: _enums.ExecAffinityType
-    ) -> _structs.ExecAffinityParam:
+    def get_exec_affinity(self, type: ExecAffinityType) -> ExecAffinityParam:
         """See `ctx_get_exec_affinity`: ``cuCtxGetExecAffinity``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_get_exec_affinity, type)
-        return ctx_api.ctx_get_exec_affinity(type)
+            return self._visit(ctx_get_exec_affinity, type)
+        return ctx_get_exec_affinity(type)
 
     def record_event(self, event: Event) -> None:
         """See `ctx_record_event`: ``cuCtxRecordEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_record_event, self, event)
-        return ctx_api.ctx_record_event(self, event)
+            return self._visit(ctx_record_event, self, event)
+        return ctx_record_event(self, event)
 
     def wait_event(self, event: Event) -> None:
         """See `ctx_wait_event`: ``cuCtxWaitEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_api.ctx_wait_event, self, event)
-        return ctx_api.ctx_wait_event(self, event)
+            return self._visit(ctx_wait_event, self, event)
+        return ctx_wait_event(self, event)
 
     @deprecated("CUDA has deprecated cuCtxGetSharedMemConfig", category=None)
-    def get_shared_mem_config(self) -> _enums.SharedConfig:
+    def get_shared_mem_config(self) -> SharedConfig:
         """See `ctx_get_shared_mem_config`: ``cuCtxGetSharedMemConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_deprecated_api.ctx_get_shared_mem_config)
-        return ctx_deprecated_api.ctx_get_shared_mem_config()
+            return self._visit(ctx_get_shared_mem_config)
+        return ctx_get_shared_mem_config()
 
     @deprecated("CUDA has deprecated cuCtxSetSharedMemConfig", category=None)
-    def set_shared_mem_config(self, config: _enums.SharedConfig) -> None:
+    def set_shared_mem_config(self, config: SharedConfig) -> None:
         """See `ctx_set_shared_mem_config`: ``cuCtxSetSharedMemConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(ctx_deprecated_api.ctx_set_shared_mem_config, config)
-        return ctx_deprecated_api.ctx_set_shared_mem_config(config)
+            return self._visit(ctx_set_shared_mem_config, config)
+        return ctx_set_shared_mem_config(config)
 
     def module_load_data_ex(
         self,
-        image: str | _spans.HostMemory,
-        options: _options.JitOptionsLike | None = None,
+        image: str | HostMemory,
+        options: JitOptions | Mapping[JitOption, int] | None = None,
     ) -> Module:
         """See `module_load_data_ex`: ``cuModuleLoadDataEx``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(module_api.module_load_data_ex, image, options)
-            )
-        return self._adopt(module_api.module_load_data_ex(image, options))
+            return self._adopt(self._visit(module_load_data_ex, image, options))
+        return self._adopt(module_load_data_ex(image, options))
 
-    def link_create(self, options: _options.JitOptionsLike | None = None) -> LinkState:
+    def link_create(
+        self, options: JitOptions | Mapping[JitOption, int] | None = None
+    ) -> LinkState:
         """See `link_create`: ``cuLinkCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(module_api.link_create, options))
-        return self._adopt(module_api.link_create(options))
+            return self._adopt(self._visit(link_create, options))
+        return self._adopt(link_create(options))
 
     def library_load_data(
         self,
-        code: str | _spans.HostMemory,
-        jit_options: _options.JitOptionsLike | None = None,
-        library_options: Mapping[_enums.LibraryOption, int] | None = None,
+        code: str | HostMemory,
+        jit_options: JitOptions | Mapping[JitOption, int] | None = None,
+        library_options: Mapping[LibraryOption, int] | None = None,
     ) -> Library:
         """See `library_load_data`: ``cuLibraryLoadData``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    library_api.library_load_data, code, jit_options, library_options
-                )
+                self._visit(library_load_data, code, jit_options, library_options)
             )
-        return self._adopt(
-            library_api.library_load_data(code, jit_options, library_options)
-        )
+        return self._adopt(library_load_data(code, jit_options, library_options))
 
     def library_load_from_file(
         self,
         file_name: str | PathLike[str],
-        jit_options: _options.JitOptionsLike | None = None,
-        library_options: Mapping[_enums.LibraryOption, int] | None = None,
+        jit_options: JitOptions | Mapping[JitOption, int] | None = None,
+        library_options: Mapping[LibraryOption, int] | None = None,
     ) -> Library:
         """See `library_load_from_file`: ``cuLibraryLoadFromFile``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
                 self._visit(
-                    library_api.library_load_from_file,
-                    file_name,
-                    jit_options,
-                    library_options,
+                    library_load_from_file, file_name, jit_options, library_options
                 )
             )
         return self._adopt(
-            library_api.library_load_from_file(file_name, jit_options, library_options)
+            library_load_from_file(file_name, jit_options, library_options)
         )
 
     def library_get_module(self, library: Library) -> Module:
         """See `library_get_module`: ``cuLibraryGetModule``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.library_get_module, library)
-        return library_api.library_get_module(library)
+            return self._visit(library_get_module, library)
+        return library_get_module(library)
 
     def kernel_get_function(self, kernel: Kernel) -> Function:
         """See `kernel_get_function`: ``cuKernelGetFunction``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.kernel_get_function, kernel)
-        return library_api.kernel_get_function(kernel)
+            return self._visit(kernel_get_function, kernel)
+        return kernel_get_function(kernel)
 
-    def library_get_global(
-        self, library: Library, name: str
-    ) -> library_api.LibraryGetGlobalResult:
+    def library_get_global(self, library: Library, name: str) -> LibraryGetGlobalResult:
         """See `library_get_global`: ``cuLibraryGetGlobal``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.library_get_global, library, name)
-        return library_api.library_get_global(library, name)
+            return self._visit(library_get_global, library, name)
+        return library_get_global(library, name)
 
     def library_get_managed(
         self, library: Library, name: str
-    ) -> library_api.LibraryGetManagedResult:
+    ) -> LibraryGetManagedResult:
         """See `library_get_managed`: ``cuLibraryGetManaged``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.library_get_managed, library, name)
-        return library_api.library_get_managed(library, name)
+            return self._visit(library_get_managed, library, name)
+        return library_get_managed(library, name)
 
     def library_get_unified_function(self, library: Library, symbol: str) -> int:
         """See `library_get_unified_function`: ``cuLibraryGetUnifiedFunction``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                library_api.library_get_unified_function, library, symbol
-            )
-        return library_api.library_get_unified_function(library, symbol)
+            return self._visit(library_get_unified_function, library, symbol)
+        return library_get_unified_function(library, symbol)
 
-    def mem_get_info(self) -> mem_api.MemGetInfoResult:
+    def mem_get_info(self) -> MemGetInfoResult:
         """See `mem_get_info`: ``cuMemGetInfo``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.mem_get_info)
-        return mem_api.mem_get_info()
+            return self._visit(mem_get_info)
+        return mem_get_info()
 
     def mem_alloc(self, nbytes: int) -> DevicePtr:
         """See `mem_alloc`: ``cuMemAlloc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.mem_alloc, nbytes))
-        return self._adopt(mem_api.mem_alloc(nbytes))
+            return self._adopt(self._visit(mem_alloc, nbytes))
+        return self._adopt(mem_alloc(nbytes))
 
     def mem_alloc_pitch(
         self, width_in_bytes: int, height: int, element_size_bytes: int
-    ) -> mem_api.MemAllocPitchResult:
+    ) -> MemAllocPitchResult:
         """See `mem_alloc_pitch`: ``cuMemAllocPitch``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    mem_api.mem_alloc_pitch, width_in_bytes, height, element_size_bytes
-                )
+                self._visit(mem_alloc_pitch, width_in_bytes, height, element_size_bytes)
             )
-        return self._adopt(
-            mem_api.mem_alloc_pitch(width_in_bytes, height, element_size_bytes)
-        )
+        return self._adopt(mem_alloc_pitch(width_in_bytes, height, element_size_bytes))
 
-    def mem_get_address_range(
-        self, ptr: _spans.DeviceMemory
-    ) -> mem_api.MemGetAddressRangeResult:
+    def mem_get_address_range(self, ptr: DeviceMemory) -> MemGetAddressRangeResult:
         """See `mem_get_address_range`: ``cuMemGetAddressRange``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.mem_get_address_range, ptr)
-        return mem_api.mem_get_address_range(ptr)
+            return self._visit(mem_get_address_range, ptr)
+        return mem_get_address_range(ptr)
 
     def mem_alloc_host(self, nbytes: int) -> HostPtr:
         """See `mem_alloc_host`: ``cuMemAllocHost``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.mem_alloc_host, nbytes))
-        return self._adopt(mem_api.mem_alloc_host(nbytes))
+            return self._adopt(self._visit(mem_alloc_host, nbytes))
+        return self._adopt(mem_alloc_host(nbytes))
 
     def mem_host_alloc(
-        self, nbytes: int, flags: _enums.HostAllocFlags | Literal[0] = 0
+        self, nbytes: int, flags: HostAllocFlags | Literal[0] = 0
     ) -> HostPtr:
         """See `mem_host_alloc`: ``cuMemHostAlloc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.mem_host_alloc, nbytes, flags))
-        return self._adopt(mem_api.mem_host_alloc(nbytes, flags))
+            return self._adopt(self._visit(mem_host_alloc, nbytes, flags))
+        return self._adopt(mem_host_alloc(nbytes, flags))
 
     def mem_host_get_device_pointer(
-        self, memory: _spans.HostMemory, flags: int = 0
+        self, memory: HostMemory, flags: int = 0
     ) -> DevicePtr:
         """See `mem_host_get_device_pointer`: ``cuMemHostGetDevicePointer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.mem_host_get_device_pointer, memory, flags)
-        return mem_api.mem_host_get_device_pointer(memory, flags)
+            return self._visit(mem_host_get_device_pointer, memory, flags)
+        return mem_host_get_device_pointer(memory, flags)
 
-    def mem_host_get_flags(self, memory: _spans.HostMemory) -> _enums.HostAllocFlags:
+    def mem_host_get_flags(self, memory: HostMemory) -> HostAllocFlags:
         """See `mem_host_get_flags`: ``cuMemHostGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.mem_host_get_flags, memory)
-        return mem_api.mem_host_get_flags(memory)
+            return self._visit(mem_host_get_flags, memory)
+        return mem_host_get_flags(memory)
 
     def mem_alloc_managed(
-        self,
-        nbytes: int,
-        flags: _enums.MemAttachFlags | Literal[0] = _enums.MemAttachFlags.GLOBAL,
+        self, nbytes: int, flags: MemAttachFlags | Literal[0] = MemAttachFlags.GLOBAL
     ) -> DevicePtr:
         """See `mem_alloc_managed`: ``cuMemAllocManaged``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.mem_alloc_managed, nbytes, flags))
-        return self._adopt(mem_api.mem_alloc_managed(nbytes, flags))
+            return self._adopt(self._visit(mem_alloc_managed, nbytes, flags))
+        return self._adopt(mem_alloc_managed(nbytes, flags))
 
-    def ipc_open_event_handle(self, handle: _structs.IpcEventHandle) -> Event:
+    def ipc_open_event_handle(self, handle: IpcEventHandle) -> Event:
         """See `ipc_open_event_handle`: ``cuIpcOpenEventHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.ipc_open_event_handle, handle))
-        return self._adopt(mem_api.ipc_open_event_handle(handle))
+            return self._adopt(self._visit(ipc_open_event_handle, handle))
+        return self._adopt(ipc_open_event_handle(handle))
 
-    def ipc_get_mem_handle(self, ptr: _spans.DeviceMemory) -> _structs.IpcMemHandle:
+    def ipc_get_mem_handle(self, ptr: DeviceMemory) -> IpcMemHandle:
         """See `ipc_get_mem_handle`: ``cuIpcGetMemHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.ipc_get_mem_handle, ptr)
-        return mem_api.ipc_get_mem_handle(ptr)
+            return self._visit(ipc_get_mem_handle, ptr)
+        return ipc_get_mem_handle(ptr)
 
     def ipc_open_mem_handle(
         self,
-        handle: _structs.IpcMemHandle,
-        flags: (
-            _enums.IpcMemFlags | Literal[0]
-        ) = _enums.IpcMemFlags.LAZY_ENABLE_PEER_ACCESS,
+        handle: IpcMemHandle,
+        flags: IpcMemFlags | Literal[0] = IpcMemFlags.LAZY_ENABLE_PEER_ACCESS,
     ) -> DevicePtr:
         """See `ipc_open_mem_handle`: ``cuIpcOpenMemHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.ipc_open_mem_handle, handle, flags))
-        return self._adopt(mem_api.ipc_open_mem_handle(handle, flags))
+            return self._adopt(self._visit(ipc_open_mem_handle, handle, flags))
+        return self._adopt(ipc_open_mem_handle(handle, flags))
 
     def memcpy(
-        self,
-        dst: _spans.DeviceMemory,
-        src: _spans.DeviceMemory,
-        nbytes: int | None = None,
+        self, dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None
     ) -> None:
         """See `memcpy`: ``cuMemcpy``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy, dst, src, nbytes)
-        return mem_api.memcpy(dst, src, nbytes)
+            return self._visit(memcpy, dst, src, nbytes)
+        return memcpy(dst, src, nbytes)
 
     def memcpy_peer(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         dst_context: Ctx,
-        src: _spans.DeviceMemory,
+        src: DeviceMemory,
         src_context: Ctx,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_peer`: ``cuMemcpyPeer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.memcpy_peer, dst, dst_context, src, src_context, nbytes
-            )
-        return mem_api.memcpy_peer(dst, dst_context, src, src_context, nbytes)
+            return self._visit(memcpy_peer, dst, dst_context, src, src_context, nbytes)
+        return memcpy_peer(dst, dst_context, src, src_context, nbytes)
 
     def memcpy_htod(
-        self,
-        dst: _spans.DeviceMemory,
-        src: _spans.HostMemory,
-        nbytes: int | None = None,
+        self, dst: DeviceMemory, src: HostMemory, nbytes: int | None = None
     ) -> None:
         """See `memcpy_htod`: ``cuMemcpyHtoD``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_htod, dst, src, nbytes)
-        return mem_api.memcpy_htod(dst, src, nbytes)
+            return self._visit(memcpy_htod, dst, src, nbytes)
+        return memcpy_htod(dst, src, nbytes)
 
     def memcpy_dtoh(
-        self,
-        dst: _spans.HostMemory,
-        src: _spans.DeviceMemory,
-        nbytes: int | None = None,
+        self, dst: HostMemory, src: DeviceMemory, nbytes: int | None = None
     ) -> None:
         """See `memcpy_dtoh`: ``cuMemcpyDtoH``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_dtoh, dst, src, nbytes)
-        return mem_api.memcpy_dtoh(dst, src, nbytes)
+            return self._visit(memcpy_dtoh, dst, src, nbytes)
+        return memcpy_dtoh(dst, src, nbytes)
 
     def memcpy_dtod(
-        self,
-        dst: _spans.DeviceMemory,
-        src: _spans.DeviceMemory,
-        nbytes: int | None = None,
+        self, dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None
     ) -> None:
         """See `memcpy_dtod`: ``cuMemcpyDtoD``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_dtod, dst, src, nbytes)
-        return mem_api.memcpy_dtod(dst, src, nbytes)
+            return self._visit(memcpy_dtod, dst, src, nbytes)
+        return memcpy_dtod(dst, src, nbytes)
 
     def memcpy_dtoa(
         self,
         dst_array: Array,
         dst_offset: int,
-        src: _spans.DeviceMemory,
+        src: DeviceMemory,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_dtoa`: ``cuMemcpyDtoA``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_dtoa, dst_array, dst_offset, src, nbytes)
-        return mem_api.memcpy_dtoa(dst_array, dst_offset, src, nbytes)
+            return self._visit(memcpy_dtoa, dst_array, dst_offset, src, nbytes)
+        return memcpy_dtoa(dst_array, dst_offset, src, nbytes)
 
     def memcpy_atod(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         src_array: Array,
         src_offset: int,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_atod`: ``cuMemcpyAtoD``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_atod, dst, src_array, src_offset, nbytes)
-        return mem_api.memcpy_atod(dst, src_array, src_offset, nbytes)
+            return self._visit(memcpy_atod, dst, src_array, src_offset, nbytes)
+        return memcpy_atod(dst, src_array, src_offset, nbytes)
 
     def memcpy_htoa(
         self,
         dst_array: Array,
         dst_offset: int,
-        src: _spans.HostMemory,
+        src: HostMemory,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_htoa`: ``cuMemcpyHtoA``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_htoa, dst_array, dst_offset, src, nbytes)
-        return mem_api.memcpy_htoa(dst_array, dst_offset, src, nbytes)
+            return self._visit(memcpy_htoa, dst_array, dst_offset, src, nbytes)
+        return memcpy_htoa(dst_array, dst_offset, src, nbytes)
 
     def memcpy_atoh(
         self,
-        dst: _spans.HostMemory,
+        dst: HostMemory,
         src_array: Array,
         src_offset: int,
         nbytes: int | None = None,
     ) -> None:
         """See `memcpy_atoh`: ``cuMemcpyAtoH``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_atoh, dst, src_array, src_offset, nbytes)
-        return mem_api.memcpy_atoh(dst, src_array, src_offset, nbytes)
+            return self._visit(memcpy_atoh, dst, src_array, src_offset, nbytes)
+        return memcpy_atoh(dst, src_array, src_offset, nbytes)
 
     def memcpy_atoa(
         self,
@@ -916,56 +837,51 @@ class Ctx(Handle):
         """See `memcpy_atoa`: ``cuMemcpyAtoA``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memcpy_atoa,
-                dst_array,
-                dst_offset,
-                src_array,
-                src_offset,
-                nbytes,
+                memcpy_atoa, dst_array, dst_offset, src_array, src_offset, nbytes
             )
-        return mem_api.memcpy_atoa(dst_array, dst_offset, src_array, src_offset, nbytes)
+        return memcpy_atoa(dst_array, dst_offset, src_array, src_offset, nbytes)
 
-    def memcpy_2d(self, copy: _structs.Memcpy2D) -> None:
+    def memcpy_2d(self, copy: Memcpy2D) -> None:
         """See `memcpy_2d`: ``cuMemcpy2D``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_2d, copy)
-        return mem_api.memcpy_2d(copy)
+            return self._visit(memcpy_2d, copy)
+        return memcpy_2d(copy)
 
-    def memcpy_2d_unaligned(self, copy: _structs.Memcpy2D) -> None:
+    def memcpy_2d_unaligned(self, copy: Memcpy2D) -> None:
         """See `memcpy_2d_unaligned`: ``cuMemcpy2DUnaligned``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_2d_unaligned, copy)
-        return mem_api.memcpy_2d_unaligned(copy)
+            return self._visit(memcpy_2d_unaligned, copy)
+        return memcpy_2d_unaligned(copy)
 
-    def memcpy_3d(self, copy: _structs.Memcpy3D) -> None:
+    def memcpy_3d(self, copy: Memcpy3D) -> None:
         """See `memcpy_3d`: ``cuMemcpy3D``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_3d, copy)
-        return mem_api.memcpy_3d(copy)
+            return self._visit(memcpy_3d, copy)
+        return memcpy_3d(copy)
 
-    def memcpy_3d_peer(self, copy: _structs.Memcpy3DPeer) -> None:
+    def memcpy_3d_peer(self, copy: Memcpy3DPeer) -> None:
         """See `memcpy_3d_peer`: ``cuMemcpy3DPeer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_3d_peer, copy)
-        return mem_api.memcpy_3d_peer(copy)
+            return self._visit(memcpy_3d_peer, copy)
+        return memcpy_3d_peer(copy)
 
     def memcpy_async(
         self,
-        dst: _spans.DeviceMemory,
-        src: _spans.DeviceMemory,
+        dst: DeviceMemory,
+        src: DeviceMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_async`: ``cuMemcpyAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_async, dst, src, nbytes, stream)
-        return mem_api.memcpy_async(dst, src, nbytes, stream)
+            return self._visit(memcpy_async, dst, src, nbytes, stream)
+        return memcpy_async(dst, src, nbytes, stream)
 
     def memcpy_peer_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         dst_context: Ctx,
-        src: _spans.DeviceMemory,
+        src: DeviceMemory,
         src_context: Ctx,
         nbytes: int | None = None,
         stream: Stream | None = None,
@@ -973,72 +889,64 @@ class Ctx(Handle):
         """See `memcpy_peer_async`: ``cuMemcpyPeerAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memcpy_peer_async,
-                dst,
-                dst_context,
-                src,
-                src_context,
-                nbytes,
-                stream,
+                memcpy_peer_async, dst, dst_context, src, src_context, nbytes, stream
             )
-        return mem_api.memcpy_peer_async(
-            dst, dst_context, src, src_context, nbytes, stream
-        )
+        return memcpy_peer_async(dst, dst_context, src, src_context, nbytes, stream)
 
     def memcpy_htod_async(
         self,
-        dst: _spans.DeviceMemory,
-        src: _spans.HostMemory,
+        dst: DeviceMemory,
+        src: HostMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_htod_async`: ``cuMemcpyHtoDAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_htod_async, dst, src, nbytes, stream)
-        return mem_api.memcpy_htod_async(dst, src, nbytes, stream)
+            return self._visit(memcpy_htod_async, dst, src, nbytes, stream)
+        return memcpy_htod_async(dst, src, nbytes, stream)
 
     def memcpy_dtoh_async(
         self,
-        dst: _spans.HostMemory,
-        src: _spans.DeviceMemory,
+        dst: HostMemory,
+        src: DeviceMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_dtoh_async`: ``cuMemcpyDtoHAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_dtoh_async, dst, src, nbytes, stream)
-        return mem_api.memcpy_dtoh_async(dst, src, nbytes, stream)
+            return self._visit(memcpy_dtoh_async, dst, src, nbytes, stream)
+        return memcpy_dtoh_async(dst, src, nbytes, stream)
 
     def memcpy_dtod_async(
         self,
-        dst: _spans.DeviceMemory,
-        src: _spans.DeviceMemory,
+        dst: DeviceMemory,
+        src: DeviceMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_dtod_async`: ``cuMemcpyDtoDAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_dtod_async, dst, src, nbytes, stream)
-        return mem_api.memcpy_dtod_async(dst, src, nbytes, stream)
+            return self._visit(memcpy_dtod_async, dst, src, nbytes, stream)
+        return memcpy_dtod_async(dst, src, nbytes, stream)
 
     def memcpy_htoa_async(
         self,
         dst_array: Array,
         dst_offset: int,
-        src: _spans.HostMemory,
+        src: HostMemory,
         nbytes: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_htoa_async`: ``cuMemcpyHtoAAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memcpy_htoa_async, dst_array, dst_offset, src, nbytes, stream
+                memcpy_htoa_async, dst_array, dst_offset, src, nbytes, stream
             )
-        return mem_api.memcpy_htoa_async(dst_array, dst_offset, src, nbytes, stream)
+        return memcpy_htoa_async(dst_array, dst_offset, src, nbytes, stream)
 
     def memcpy_atoh_async(
         self,
-        dst: _spans.HostMemory,
+        dst: HostMemory,
         src_array: Array,
         src_offset: int,
         nbytes: int | None = None,
@@ -1047,174 +955,147 @@ class Ctx(Handle):
         """See `memcpy_atoh_async`: ``cuMemcpyAtoHAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memcpy_atoh_async, dst, src_array, src_offset, nbytes, stream
+                memcpy_atoh_async, dst, src_array, src_offset, nbytes, stream
             )
-        return mem_api.memcpy_atoh_async(dst, src_array, src_offset, nbytes, stream)
+        return memcpy_atoh_async(dst, src_array, src_offset, nbytes, stream)
 
-    def memcpy_2d_async(
-        self, copy: _structs.Memcpy2D, stream: Stream | None = None
-    ) -> None:
+    def memcpy_2d_async(self, copy: Memcpy2D, stream: Stream | None = None) -> None:
         """See `memcpy_2d_async`: ``cuMemcpy2DAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_2d_async, copy, stream)
-        return mem_api.memcpy_2d_async(copy, stream)
+            return self._visit(memcpy_2d_async, copy, stream)
+        return memcpy_2d_async(copy, stream)
 
-    def memcpy_3d_async(
-        self, copy: _structs.Memcpy3D, stream: Stream | None = None
-    ) -> None:
+    def memcpy_3d_async(self, copy: Memcpy3D, stream: Stream | None = None) -> None:
         """See `memcpy_3d_async`: ``cuMemcpy3DAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_3d_async, copy, stream)
-        return mem_api.memcpy_3d_async(copy, stream)
+            return self._visit(memcpy_3d_async, copy, stream)
+        return memcpy_3d_async(copy, stream)
 
     def memcpy_3d_peer_async(
-        self, copy: _structs.Memcpy3DPeer, stream: Stream | None = None
+        self, copy: Memcpy3DPeer, stream: Stream | None = None
     ) -> None:
         """See `memcpy_3d_peer_async`: ``cuMemcpy3DPeerAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_3d_peer_async, copy, stream)
-        return mem_api.memcpy_3d_peer_async(copy, stream)
+            return self._visit(memcpy_3d_peer_async, copy, stream)
+        return memcpy_3d_peer_async(copy, stream)
 
     def memcpy_batch_async(
         self,
-        dsts: Sequence[_spans.DeviceMemory],
-        srcs: Sequence[_spans.DeviceMemory],
+        dsts: Sequence[DeviceMemory],
+        srcs: Sequence[DeviceMemory],
         sizes: Sequence[int],
-        attrs: Sequence[_structs.MemcpyAttributes],
+        attrs: Sequence[MemcpyAttributes],
         attrs_idxs: Sequence[int],
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_batch_async`: ``cuMemcpyBatchAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memcpy_batch_async, dsts, srcs, sizes, attrs, attrs_idxs, stream
+                memcpy_batch_async, dsts, srcs, sizes, attrs, attrs_idxs, stream
             )
-        return mem_api.memcpy_batch_async(dsts, srcs, sizes, attrs, attrs_idxs, stream)
+        return memcpy_batch_async(dsts, srcs, sizes, attrs, attrs_idxs, stream)
 
     def memcpy_3d_batch_async(
         self,
-        op_list: Sequence[_structs.Memcpy3DBatchOp],
+        op_list: Sequence[Memcpy3DBatchOp],
         flags: int = 0,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_3d_batch_async`: ``cuMemcpy3DBatchAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memcpy_3d_batch_async, op_list, flags, stream)
-        return mem_api.memcpy_3d_batch_async(op_list, flags, stream)
+            return self._visit(memcpy_3d_batch_async, op_list, flags, stream)
+        return memcpy_3d_batch_async(op_list, flags, stream)
 
     def memcpy_with_attributes_async(
         self,
-        dst: _spans.DeviceMemory,
-        src: _spans.DeviceMemory,
+        dst: DeviceMemory,
+        src: DeviceMemory,
         size: int,
-        attributes: _structs.MemcpyAttributes,
+        attributes: MemcpyAttributes,
         stream: Stream | None = None,
     ) -> None:
         """See `memcpy_with_attributes_async`: ``cuMemcpyWithAttributesAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memcpy_with_attributes_async, dst, src, size, attributes, stream
+                memcpy_with_attributes_async, dst, src, size, attributes, stream
             )
-        return mem_api.memcpy_with_attributes_async(dst, src, size, attributes, stream)
+        return memcpy_with_attributes_async(dst, src, size, attributes, stream)
 
     def memcpy_3d_with_attributes_async(
-        self, op: _structs.Memcpy3DBatchOp, flags: int = 0, stream: Stream | None = None
+        self, op: Memcpy3DBatchOp, flags: int = 0, stream: Stream | None = None
     ) -> None:
         """See `memcpy_3d_with_attributes_async`: ``cuMemcpy3DWithAttributesAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.memcpy_3d_with_attributes_async, op, flags, stream
-            )
-        return mem_api.memcpy_3d_with_attributes_async(op, flags, stream)
+            return self._visit(memcpy_3d_with_attributes_async, op, flags, stream)
+        return memcpy_3d_with_attributes_async(op, flags, stream)
 
     def memset_d8(
-        self, dst: _spans.DeviceMemory, value: int, count: int | None = None
+        self, dst: DeviceMemory, value: int, count: int | None = None
     ) -> None:
         """See `memset_d8`: ``cuMemsetD8``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memset_d8, dst, value, count)
-        return mem_api.memset_d8(dst, value, count)
+            return self._visit(memset_d8, dst, value, count)
+        return memset_d8(dst, value, count)
 
     def memset_d16(
-        self, dst: _spans.DeviceMemory, value: int, count: int | None = None
+        self, dst: DeviceMemory, value: int, count: int | None = None
     ) -> None:
         """See `memset_d16`: ``cuMemsetD16``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memset_d16, dst, value, count)
-        return mem_api.memset_d16(dst, value, count)
+            return self._visit(memset_d16, dst, value, count)
+        return memset_d16(dst, value, count)
 
     def memset_d2d8(
-        self,
-        dst: _spans.DeviceMemory,
-        dst_pitch: int,
-        value: int,
-        width: int,
-        height: int,
+        self, dst: DeviceMemory, dst_pitch: int, value: int, width: int, height: int
     ) -> None:
         """See `memset_d2d8`: ``cuMemsetD2D8``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.memset_d2d8, dst, dst_pitch, value, width, height
-            )
-        return mem_api.memset_d2d8(dst, dst_pitch, value, width, height)
+            return self._visit(memset_d2d8, dst, dst_pitch, value, width, height)
+        return memset_d2d8(dst, dst_pitch, value, width, height)
 
     def memset_d2d16(
-        self,
-        dst: _spans.DeviceMemory,
-        dst_pitch: int,
-        value: int,
-        width: int,
-        height: int,
+        self, dst: DeviceMemory, dst_pitch: int, value: int, width: int, height: int
     ) -> None:
         """See `memset_d2d16`: ``cuMemsetD2D16``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.memset_d2d16, dst, dst_pitch, value, width, height
-            )
-        return mem_api.memset_d2d16(dst, dst_pitch, value, width, height)
+            return self._visit(memset_d2d16, dst, dst_pitch, value, width, height)
+        return memset_d2d16(dst, dst_pitch, value, width, height)
 
     def memset_d2d32(
-        self,
-        dst: _spans.DeviceMemory,
-        dst_pitch: int,
-        value: int,
-        width: int,
-        height: int,
+        self, dst: DeviceMemory, dst_pitch: int, value: int, width: int, height: int
     ) -> None:
         """See `memset_d2d32`: ``cuMemsetD2D32``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.memset_d2d32, dst, dst_pitch, value, width, height
-            )
-        return mem_api.memset_d2d32(dst, dst_pitch, value, width, height)
+            return self._visit(memset_d2d32, dst, dst_pitch, value, width, height)
+        return memset_d2d32(dst, dst_pitch, value, width, height)
 
     def memset_d8_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         value: int,
         count: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memset_d8_async`: ``cuMemsetD8Async``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memset_d8_async, dst, value, count, stream)
-        return mem_api.memset_d8_async(dst, value, count, stream)
+            return self._visit(memset_d8_async, dst, value, count, stream)
+        return memset_d8_async(dst, value, count, stream)
 
     def memset_d16_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         value: int,
         count: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """See `memset_d16_async`: ``cuMemsetD16Async``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memset_d16_async, dst, value, count, stream)
-        return mem_api.memset_d16_async(dst, value, count, stream)
+            return self._visit(memset_d16_async, dst, value, count, stream)
+        return memset_d16_async(dst, value, count, stream)
 
     def memset_d2d8_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         dst_pitch: int,
         value: int,
         width: int,
@@ -1224,13 +1105,13 @@ class Ctx(Handle):
         """See `memset_d2d8_async`: ``cuMemsetD2D8Async``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memset_d2d8_async, dst, dst_pitch, value, width, height, stream
+                memset_d2d8_async, dst, dst_pitch, value, width, height, stream
             )
-        return mem_api.memset_d2d8_async(dst, dst_pitch, value, width, height, stream)
+        return memset_d2d8_async(dst, dst_pitch, value, width, height, stream)
 
     def memset_d2d16_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         dst_pitch: int,
         value: int,
         width: int,
@@ -1240,13 +1121,13 @@ class Ctx(Handle):
         """See `memset_d2d16_async`: ``cuMemsetD2D16Async``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memset_d2d16_async, dst, dst_pitch, value, width, height, stream
+                memset_d2d16_async, dst, dst_pitch, value, width, height, stream
             )
-        return mem_api.memset_d2d16_async(dst, dst_pitch, value, width, height, stream)
+        return memset_d2d16_async(dst, dst_pitch, value, width, height, stream)
 
     def memset_d2d32_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         dst_pitch: int,
         value: int,
         width: int,
@@ -1256,62 +1137,56 @@ class Ctx(Handle):
         """See `memset_d2d32_async`: ``cuMemsetD2D32Async``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.memset_d2d32_async, dst, dst_pitch, value, width, height, stream
+                memset_d2d32_async, dst, dst_pitch, value, width, height, stream
             )
-        return mem_api.memset_d2d32_async(dst, dst_pitch, value, width, height, stream)
+        return memset_d2d32_async(dst, dst_pitch, value, width, height, stream)
 
-    def array_create(self, descriptor: _structs.ArrayDescriptor) -> Array:
+    def array_create(self, descriptor: ArrayDescriptor) -> Array:
         """See `array_create`: ``cuArrayCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.array_create, descriptor))
-        return self._adopt(mem_api.array_create(descriptor))
+            return self._adopt(self._visit(array_create, descriptor))
+        return self._adopt(array_create(descriptor))
 
-    def array_3d_create(self, descriptor: _structs.Array3DDescriptor) -> Array:
+    def array_3d_create(self, descriptor: Array3DDescriptor) -> Array:
         """See `array_3d_create`: ``cuArray3DCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(mem_api.array_3d_create, descriptor))
-        return self._adopt(mem_api.array_3d_create(descriptor))
+            return self._adopt(self._visit(array_3d_create, descriptor))
+        return self._adopt(array_3d_create(descriptor))
 
     def mipmapped_array_create(
-        self, descriptor: _structs.Array3DDescriptor, num_mipmap_levels: int
+        self, descriptor: Array3DDescriptor, num_mipmap_levels: int
     ) -> MipmappedArray:
         """See `mipmapped_array_create`: ``cuMipmappedArrayCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    mem_api.mipmapped_array_create, descriptor, num_mipmap_levels
-                )
+                self._visit(mipmapped_array_create, descriptor, num_mipmap_levels)
             )
-        return self._adopt(
-            mem_api.mipmapped_array_create(descriptor, num_mipmap_levels)
-        )
+        return self._adopt(mipmapped_array_create(descriptor, num_mipmap_levels))
 
     def mem_get_handle_for_address_range(
         self,
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         size: int,
-        handle_type: _enums.MemRangeHandleType,
+        handle_type: MemRangeHandleType,
         flags: int = 0,
     ) -> int:
         """See `mem_get_handle_for_address_range`: ``cuMemGetHandleForAddressRange``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                mem_api.mem_get_handle_for_address_range, ptr, size, handle_type, flags
+                mem_get_handle_for_address_range, ptr, size, handle_type, flags
             )
-        return mem_api.mem_get_handle_for_address_range(ptr, size, handle_type, flags)
+        return mem_get_handle_for_address_range(ptr, size, handle_type, flags)
 
     def mem_batch_decompress_async(
         self,
-        params_array: Sequence[_structs.MemDecompressParams],
+        params_array: Sequence[MemDecompressParams],
         flags: int = 0,
         stream: Stream | None = None,
     ) -> None:
         """See `mem_batch_decompress_async`: ``cuMemBatchDecompressAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.mem_batch_decompress_async, params_array, flags, stream
-            )
-        return mem_api.mem_batch_decompress_async(params_array, flags, stream)
+            return self._visit(mem_batch_decompress_async, params_array, flags, stream)
+        return mem_batch_decompress_async(params_array, flags, stream)
 
     def mem_address_reserve(
         self, size: int, alignment: int = 0, addr: int = 0, flags: int = 0
@@ -1319,92 +1194,87 @@ class Ctx(Handle):
         """See `mem_address_reserve`: ``cuMemAddressReserve``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(va_api.mem_address_reserve, size, alignment, addr, flags)
+                self._visit(mem_address_reserve, size, alignment, addr, flags)
             )
-        return self._adopt(va_api.mem_address_reserve(size, alignment, addr, flags))
+        return self._adopt(mem_address_reserve(size, alignment, addr, flags))
 
     def mem_create(
-        self, size: int, prop: _structs.MemAllocationProp, flags: int = 0
+        self, size: int, prop: MemAllocationProp, flags: int = 0
     ) -> MemGenericAllocationHandle:
         """See `mem_create`: ``cuMemCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(va_api.mem_create, size, prop, flags))
-        return self._adopt(va_api.mem_create(size, prop, flags))
+            return self._adopt(self._visit(mem_create, size, prop, flags))
+        return self._adopt(mem_create(size, prop, flags))
 
     def mem_map_array_async(
-        self,
-        map_info_list: Sequence[_structs.ArrayMapInfo],
-        stream: Stream | None = None,
+        self, map_info_list: Sequence[ArrayMapInfo], stream: Stream | None = None
     ) -> None:
         """See `mem_map_array_async`: ``cuMemMapArrayAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(va_api.mem_map_array_async, map_info_list, stream)
-        return va_api.mem_map_array_async(map_info_list, stream)
+            return self._visit(mem_map_array_async, map_info_list, stream)
+        return mem_map_array_async(map_info_list, stream)
 
     def mem_set_access(
-        self,
-        ptr: _spans.DeviceMemory,
-        size: int,
-        desc: Sequence[_structs.MemAccessDesc],
+        self, ptr: DeviceMemory, size: int, desc: Sequence[MemAccessDesc]
     ) -> None:
         """See `mem_set_access`: ``cuMemSetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(va_api.mem_set_access, ptr, size, desc)
-        return va_api.mem_set_access(ptr, size, desc)
+            return self._visit(mem_set_access, ptr, size, desc)
+        return mem_set_access(ptr, size, desc)
 
     def mem_get_access(
-        self, location: _structs.MemLocation, ptr: _spans.DeviceMemory
-    ) -> _enums.MemAccessFlags:
+        self, location: MemLocation, ptr: DeviceMemory
+    ) -> MemAccessFlags:
         """See `mem_get_access`: ``cuMemGetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(va_api.mem_get_access, location, ptr)
-        return va_api.mem_get_access(location, ptr)
+            return self._visit(mem_get_access, location, ptr)
+        return mem_get_access(location, ptr)
 
     @overload
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
         flags: int = 0,
     ) -> int: ...
     @overload
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
+        handle_type: Literal[MemAllocationHandleType.FABRIC],
         flags: int = 0,
-    ) -> _structs.MemFabricHandle: ...
+    ) -> MemFabricHandle: ...
     @overload
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: _enums.MemAllocationHandleType,
+        handle_type: MemAllocationHandleType,
         flags: int = 0,
     ) -> object: ...
     def mem_export_to_shareable_handle(
         self,
         handle: MemGenericAllocationHandle,
-        handle_type: _enums.MemAllocationHandleType,
+        handle_type: MemAllocationHandleType,
         flags: int = 0,
     ) -> Any:
         """See `mem_export_to_shareable_handle`: ``cuMemExportToShareableHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                va_api.mem_export_to_shareable_handle, handle, handle_type, flags
+                mem_export_to_shareable_handle, handle, handle_type, flags
             )
-        return va_api.mem_export_to_shareable_handle(handle, handle_type, flags)
+        return mem_export_to_shareable_handle(handle, handle_type, flags)
 
     @overload
     def mem_import_from_shareable_handle(
         self,
         os_handle: int,
-        sh_handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        sh_handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
     ) -> MemGenericAllocationHandle: ...
     @overload
     def mem_import_from_shareable_handle(
         self,
-        os_handle: _structs.MemFabricHandle,
-        sh_handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
+        os_handle: MemFabricHandle,
+        sh_handle_type: Literal[MemAllocationHandleType.FABRIC],
     ) -> MemGenericAllocationHandle: ...
     def mem_import_from_shareable_handle(
         self, os_handle: Any, sh_handle_type: Any
@@ -1412,86 +1282,73 @@ class Ctx(Handle):
         """See `mem_import_from_shareable_handle`: ``cuMemImportFromShareableHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    va_api.mem_import_from_shareable_handle, os_handle, sh_handle_type
-                )
+                self._visit(mem_import_from_shareable_handle, os_handle, sh_handle_type)
             )
-        return self._adopt(
-            va_api.mem_import_from_shareable_handle(os_handle, sh_handle_type)
-        )
+        return self._adopt(mem_import_from_shareable_handle(os_handle, sh_handle_type))
 
     def mem_get_allocation_granularity(
         self,
-        prop: _structs.MemAllocationProp,
-        option: _enums.MemAllocationGranularityFlags | Literal[0],
+        prop: MemAllocationProp,
+        option: MemAllocationGranularityFlags | Literal[0],
     ) -> int:
         """See `mem_get_allocation_granularity`: ``cuMemGetAllocationGranularity``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(va_api.mem_get_allocation_granularity, prop, option)
-        return va_api.mem_get_allocation_granularity(prop, option)
+            return self._visit(mem_get_allocation_granularity, prop, option)
+        return mem_get_allocation_granularity(prop, option)
 
     def mem_get_allocation_properties_from_handle(
         self, handle: MemGenericAllocationHandle
-    ) -> _structs.MemAllocationProp:
+    ) -> MemAllocationProp:
         """See `mem_get_allocation_properties_from_handle`:
         ``cuMemGetAllocationPropertiesFromHandle``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(va_api.mem_get_allocation_properties_from_handle, handle)
-        return va_api.mem_get_allocation_properties_from_handle(handle)
+            return self._visit(mem_get_allocation_properties_from_handle, handle)
+        return mem_get_allocation_properties_from_handle(handle)
 
     def mem_retain_allocation_handle(
-        self, addr: _spans.DeviceMemory
+        self, addr: DeviceMemory
     ) -> MemGenericAllocationHandle:
         """See `mem_retain_allocation_handle`: ``cuMemRetainAllocationHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(va_api.mem_retain_allocation_handle, addr))
-        return self._adopt(va_api.mem_retain_allocation_handle(addr))
+            return self._adopt(self._visit(mem_retain_allocation_handle, addr))
+        return self._adopt(mem_retain_allocation_handle(addr))
 
     def mem_alloc_async(self, nbytes: int, stream: Stream | None = None) -> DevicePtr:
         """See `mem_alloc_async`: ``cuMemAllocAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(malloc_async_api.mem_alloc_async, nbytes, stream)
-            )
-        return self._adopt(malloc_async_api.mem_alloc_async(nbytes, stream))
+            return self._adopt(self._visit(mem_alloc_async, nbytes, stream))
+        return self._adopt(mem_alloc_async(nbytes, stream))
 
-    def mem_pool_create(self, pool_props: _structs.MemPoolProps) -> MemoryPool:
+    def mem_pool_create(self, pool_props: MemPoolProps) -> MemoryPool:
         """See `mem_pool_create`: ``cuMemPoolCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(malloc_async_api.mem_pool_create, pool_props)
-            )
-        return self._adopt(malloc_async_api.mem_pool_create(pool_props))
+            return self._adopt(self._visit(mem_pool_create, pool_props))
+        return self._adopt(mem_pool_create(pool_props))
 
     def mem_get_default_mem_pool(
-        self, location: _structs.MemLocation, type: _enums.MemAllocationType
+        self, location: MemLocation, type: MemAllocationType
     ) -> MemoryPool:
         """See `mem_get_default_mem_pool`: ``cuMemGetDefaultMemPool``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                malloc_async_api.mem_get_default_mem_pool, location, type
-            )
-        return malloc_async_api.mem_get_default_mem_pool(location, type)
+            return self._visit(mem_get_default_mem_pool, location, type)
+        return mem_get_default_mem_pool(location, type)
 
     def mem_get_mem_pool(
-        self, location: _structs.MemLocation, type: _enums.MemAllocationType
+        self, location: MemLocation, type: MemAllocationType
     ) -> MemoryPool:
         """See `mem_get_mem_pool`: ``cuMemGetMemPool``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(malloc_async_api.mem_get_mem_pool, location, type)
-        return malloc_async_api.mem_get_mem_pool(location, type)
+            return self._visit(mem_get_mem_pool, location, type)
+        return mem_get_mem_pool(location, type)
 
     def mem_set_mem_pool(
-        self,
-        location: _structs.MemLocation,
-        type: _enums.MemAllocationType,
-        pool: MemoryPool,
+        self, location: MemLocation, type: MemAllocationType, pool: MemoryPool
     ) -> None:
         """See `mem_set_mem_pool`: ``cuMemSetMemPool``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(malloc_async_api.mem_set_mem_pool, location, type, pool)
-        return malloc_async_api.mem_set_mem_pool(location, type, pool)
+            return self._visit(mem_set_mem_pool, location, type, pool)
+        return mem_set_mem_pool(location, type, pool)
 
     def mem_alloc_from_pool_async(
         self, nbytes: int, pool: MemoryPool, stream: Stream | None = None
@@ -1499,26 +1356,22 @@ class Ctx(Handle):
         """See `mem_alloc_from_pool_async`: ``cuMemAllocFromPoolAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    malloc_async_api.mem_alloc_from_pool_async, nbytes, pool, stream
-                )
+                self._visit(mem_alloc_from_pool_async, nbytes, pool, stream)
             )
-        return self._adopt(
-            malloc_async_api.mem_alloc_from_pool_async(nbytes, pool, stream)
-        )
+        return self._adopt(mem_alloc_from_pool_async(nbytes, pool, stream))
 
     @overload
     def mem_pool_import_from_shareable_handle(
         self,
         handle: int,
-        handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
         flags: int = 0,
     ) -> MemoryPool: ...
     @overload
     def mem_pool_import_from_shareable_handle(
         self,
-        handle: _structs.MemFabricHandle,
-        handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
+        handle: MemFabricHandle,
+        handle_type: Literal[MemAllocationHandleType.FABRIC],
         flags: int = 0,
     ) -> MemoryPool: ...
     def mem_pool_import_from_shareable_handle(
@@ -1530,89 +1383,74 @@ class Ctx(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
                 self._visit(
-                    malloc_async_api.mem_pool_import_from_shareable_handle,
-                    handle,
-                    handle_type,
-                    flags,
+                    mem_pool_import_from_shareable_handle, handle, handle_type, flags
                 )
             )
         return self._adopt(
-            malloc_async_api.mem_pool_import_from_shareable_handle(
-                handle, handle_type, flags
-            )
+            mem_pool_import_from_shareable_handle(handle, handle_type, flags)
         )
 
-    def mem_pool_export_pointer(
-        self, ptr: _spans.DeviceMemory
-    ) -> _structs.MemPoolPtrExportData:
+    def mem_pool_export_pointer(self, ptr: DeviceMemory) -> MemPoolPtrExportData:
         """See `mem_pool_export_pointer`: ``cuMemPoolExportPointer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(malloc_async_api.mem_pool_export_pointer, ptr)
-        return malloc_async_api.mem_pool_export_pointer(ptr)
+            return self._visit(mem_pool_export_pointer, ptr)
+        return mem_pool_export_pointer(ptr)
 
-    def multicast_create(
-        self, prop: _structs.MulticastObjectProp
-    ) -> MemGenericAllocationHandle:
+    def multicast_create(self, prop: MulticastObjectProp) -> MemGenericAllocationHandle:
         """See `multicast_create`: ``cuMulticastCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(multicast_api.multicast_create, prop))
-        return self._adopt(multicast_api.multicast_create(prop))
+            return self._adopt(self._visit(multicast_create, prop))
+        return self._adopt(multicast_create(prop))
 
     def multicast_get_granularity(
-        self,
-        prop: _structs.MulticastObjectProp,
-        option: _enums.MulticastGranularityFlags | Literal[0],
+        self, prop: MulticastObjectProp, option: MulticastGranularityFlags | Literal[0]
     ) -> int:
         """See `multicast_get_granularity`: ``cuMulticastGetGranularity``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(multicast_api.multicast_get_granularity, prop, option)
-        return multicast_api.multicast_get_granularity(prop, option)
+            return self._visit(multicast_get_granularity, prop, option)
+        return multicast_get_granularity(prop, option)
 
     def fabric_cpy_batch_async(
         self,
-        op_list: Sequence[_structs.FabricCopyBatchOp],
+        op_list: Sequence[FabricCopyBatchOp],
         flags: int = 0,
         stream: Stream | None = None,
     ) -> None:
         """See `fabric_cpy_batch_async`: ``cuFabricCpyBatchAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                fabric_copy_api.fabric_cpy_batch_async, op_list, flags, stream
-            )
-        return fabric_copy_api.fabric_cpy_batch_async(op_list, flags, stream)
+            return self._visit(fabric_cpy_batch_async, op_list, flags, stream)
+        return fabric_cpy_batch_async(op_list, flags, stream)
 
     def mem_prefetch_async(
         self,
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         nbytes: int | None,
-        location: _structs.MemLocation,
+        location: MemLocation,
         flags: int = 0,
         stream: Stream | None = None,
     ) -> None:
         """See `mem_prefetch_async`: ``cuMemPrefetchAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                unified_api.mem_prefetch_async, ptr, nbytes, location, flags, stream
-            )
-        return unified_api.mem_prefetch_async(ptr, nbytes, location, flags, stream)
+            return self._visit(mem_prefetch_async, ptr, nbytes, location, flags, stream)
+        return mem_prefetch_async(ptr, nbytes, location, flags, stream)
 
     def mem_advise(
         self,
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         nbytes: int | None,
-        advice: _enums.MemAdvise,
-        location: _structs.MemLocation,
+        advice: MemAdvise,
+        location: MemLocation,
     ) -> None:
         """See `mem_advise`: ``cuMemAdvise``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(unified_api.mem_advise, ptr, nbytes, advice, location)
-        return unified_api.mem_advise(ptr, nbytes, advice, location)
+            return self._visit(mem_advise, ptr, nbytes, advice, location)
+        return mem_advise(ptr, nbytes, advice, location)
 
     def mem_prefetch_batch_async(
         self,
-        ptrs: Sequence[_spans.DeviceMemory],
+        ptrs: Sequence[DeviceMemory],
         sizes: Sequence[int],
-        prefetch_locs: Sequence[_structs.MemLocation],
+        prefetch_locs: Sequence[MemLocation],
         prefetch_loc_idxs: Sequence[int],
         flags: int = 0,
         stream: Stream | None = None,
@@ -1620,7 +1458,7 @@ class Ctx(Handle):
         """See `mem_prefetch_batch_async`: ``cuMemPrefetchBatchAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                unified_api.mem_prefetch_batch_async,
+                mem_prefetch_batch_async,
                 ptrs,
                 sizes,
                 prefetch_locs,
@@ -1628,29 +1466,27 @@ class Ctx(Handle):
                 flags,
                 stream,
             )
-        return unified_api.mem_prefetch_batch_async(
+        return mem_prefetch_batch_async(
             ptrs, sizes, prefetch_locs, prefetch_loc_idxs, flags, stream
         )
 
     def mem_discard_batch_async(
         self,
-        ptrs: Sequence[_spans.DeviceMemory],
+        ptrs: Sequence[DeviceMemory],
         sizes: Sequence[int],
         flags: int = 0,
         stream: Stream | None = None,
     ) -> None:
         """See `mem_discard_batch_async`: ``cuMemDiscardBatchAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                unified_api.mem_discard_batch_async, ptrs, sizes, flags, stream
-            )
-        return unified_api.mem_discard_batch_async(ptrs, sizes, flags, stream)
+            return self._visit(mem_discard_batch_async, ptrs, sizes, flags, stream)
+        return mem_discard_batch_async(ptrs, sizes, flags, stream)
 
     def mem_discard_and_prefetch_batch_async(
         self,
-        ptrs: Sequence[_spans.DeviceMemory],
+        ptrs: Sequence[DeviceMemory],
         sizes: Sequence[int],
-        prefetch_locs: Sequence[_structs.MemLocation],
+        prefetch_locs: Sequence[MemLocation],
         prefetch_loc_idxs: Sequence[int],
         flags: int = 0,
         stream: Stream | None = None,
@@ -1660,7 +1496,7 @@ class Ctx(Handle):
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                unified_api.mem_discard_and_prefetch_batch_async,
+                mem_discard_and_prefetch_batch_async,
                 ptrs,
                 sizes,
                 prefetch_locs,
@@ -1668,184 +1504,152 @@ class Ctx(Handle):
                 flags,
                 stream,
             )
-        return unified_api.mem_discard_and_prefetch_batch_async(
+        return mem_discard_and_prefetch_batch_async(
             ptrs, sizes, prefetch_locs, prefetch_loc_idxs, flags, stream
         )
 
     def mem_get_location_info(
         self,
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         size: int,
         summary_granularity: int,
         sampling_granularity: int,
-    ) -> list[_structs.MemLocation]:
+    ) -> list[MemLocation]:
         """See `mem_get_location_info`: ``cuMemGetLocationInfo``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                unified_api.mem_get_location_info,
+                mem_get_location_info,
                 ptr,
                 size,
                 summary_granularity,
                 sampling_granularity,
             )
-        return unified_api.mem_get_location_info(
+        return mem_get_location_info(
             ptr, size, summary_granularity, sampling_granularity
         )
 
     @overload
     def mem_range_get_attribute(
         self,
-        attribute: Literal[_enums.MemRangeAttribute.READ_MOSTLY],
-        ptr: _spans.DeviceMemory,
+        attribute: Literal[MemRangeAttribute.READ_MOSTLY],
+        ptr: DeviceMemory,
         nbytes: int | None = None,
     ) -> bool: ...
     @overload
     def mem_range_get_attribute(
         self,
         attribute: Literal[
-            _enums.MemRangeAttribute.PREFERRED_LOCATION,
-            _enums.MemRangeAttribute.LAST_PREFETCH_LOCATION,
-            _enums.MemRangeAttribute.PREFERRED_LOCATION_ID,
-            _enums.MemRangeAttribute.LAST_PREFETCH_LOCATION_ID,
+            MemRangeAttribute.PREFERRED_LOCATION,
+            MemRangeAttribute.LAST_PREFETCH_LOCATION,
+            MemRangeAttribute.PREFERRED_LOCATION_ID,
+            MemRangeAttribute.LAST_PREFETCH_LOCATION_ID,
         ],
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         nbytes: int | None = None,
     ) -> int: ...
     @overload
     def mem_range_get_attribute(
         self,
-        attribute: Literal[_enums.MemRangeAttribute.ACCESSED_BY],
-        ptr: _spans.DeviceMemory,
+        attribute: Literal[MemRangeAttribute.ACCESSED_BY],
+        ptr: DeviceMemory,
         nbytes: int | None = None,
     ) -> list[int]: ...
     @overload
     def mem_range_get_attribute(
         self,
         attribute: Literal[
-            _enums.MemRangeAttribute.PREFERRED_LOCATION_TYPE,
-            _enums.MemRangeAttribute.LAST_PREFETCH_LOCATION_TYPE,
+            MemRangeAttribute.PREFERRED_LOCATION_TYPE,
+            MemRangeAttribute.LAST_PREFETCH_LOCATION_TYPE,
         ],
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         nbytes: int | None = None,
-    ) -> _enums.MemLocationType: ...
+    ) -> MemLocationType: ...
     @overload
     def mem_range_get_attribute(
-        self,
-        attribute: _enums.MemRangeAttribute,
-        ptr: _spans.DeviceMemory,
-        nbytes: int | None = None,
+        self, attribute: MemRangeAttribute, ptr: DeviceMemory, nbytes: int | None = None
     ) -> object: ...
     def mem_range_get_attribute(
-        self,
-        attribute: _enums.MemRangeAttribute,
-        ptr: _spans.DeviceMemory,
-        nbytes: int | None = None,
+        self, attribute: MemRangeAttribute, ptr: DeviceMemory, nbytes: int | None = None
     ) -> Any:
         """See `mem_range_get_attribute`: ``cuMemRangeGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                unified_api.mem_range_get_attribute, attribute, ptr, nbytes
-            )
-        return unified_api.mem_range_get_attribute(attribute, ptr, nbytes)
+            return self._visit(mem_range_get_attribute, attribute, ptr, nbytes)
+        return mem_range_get_attribute(attribute, ptr, nbytes)
 
     def mem_range_get_attributes(
         self,
-        attributes: Sequence[_enums.MemRangeAttribute],
-        ptr: _spans.DeviceMemory,
+        attributes: Sequence[MemRangeAttribute],
+        ptr: DeviceMemory,
         nbytes: int | None = None,
-    ) -> dict[_enums.MemRangeAttribute, Any]:
+    ) -> dict[MemRangeAttribute, Any]:
         """See `mem_range_get_attributes`: ``cuMemRangeGetAttributes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                unified_api.mem_range_get_attributes, attributes, ptr, nbytes
-            )
-        return unified_api.mem_range_get_attributes(attributes, ptr, nbytes)
+            return self._visit(mem_range_get_attributes, attributes, ptr, nbytes)
+        return mem_range_get_attributes(attributes, ptr, nbytes)
 
-    def stream_create(self, flags: _enums.StreamFlags | Literal[0] = 0) -> Stream:
+    def stream_create(self, flags: StreamFlags | Literal[0] = 0) -> Stream:
         """See `stream_create`: ``cuStreamCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(stream_api.stream_create, flags))
-        return self._adopt(stream_api.stream_create(flags))
+            return self._adopt(self._visit(stream_create, flags))
+        return self._adopt(stream_create(flags))
 
     def stream_create_with_priority(
-        self, priority: int, *, flags: _enums.StreamFlags | Literal[0] = 0
+        self, priority: int, *, flags: StreamFlags | Literal[0] = 0
     ) -> Stream:
         """See `stream_create_with_priority`: ``cuStreamCreateWithPriority``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    stream_api.stream_create_with_priority, priority, flags=flags
-                )
+                self._visit(stream_create_with_priority, priority, flags=flags)
             )
-        return self._adopt(
-            stream_api.stream_create_with_priority(priority, flags=flags)
-        )
+        return self._adopt(stream_create_with_priority(priority, flags=flags))
 
-    def event_create(self, flags: _enums.EventFlags | Literal[0] = 0) -> Event:
+    def event_create(self, flags: EventFlags | Literal[0] = 0) -> Event:
         """See `event_create`: ``cuEventCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(event_api.event_create, flags))
-        return self._adopt(event_api.event_create(flags))
+            return self._adopt(self._visit(event_create, flags))
+        return self._adopt(event_create(flags))
 
     def import_external_memory(
-        self, mem_handle_desc: _structs.ExternalMemoryHandleDesc
+        self, mem_handle_desc: ExternalMemoryHandleDesc
     ) -> ExternalMemory:
         """See `import_external_memory`: ``cuImportExternalMemory``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(extres_interop_api.import_external_memory, mem_handle_desc)
-            )
-        return self._adopt(extres_interop_api.import_external_memory(mem_handle_desc))
+            return self._adopt(self._visit(import_external_memory, mem_handle_desc))
+        return self._adopt(import_external_memory(mem_handle_desc))
 
     def import_external_semaphore(
-        self, sem_handle_desc: _structs.ExternalSemaphoreHandleDesc
+        self, sem_handle_desc: ExternalSemaphoreHandleDesc
     ) -> ExternalSemaphore:
         """See `import_external_semaphore`: ``cuImportExternalSemaphore``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(
-                    extres_interop_api.import_external_semaphore, sem_handle_desc
-                )
-            )
-        return self._adopt(
-            extres_interop_api.import_external_semaphore(sem_handle_desc)
-        )
+            return self._adopt(self._visit(import_external_semaphore, sem_handle_desc))
+        return self._adopt(import_external_semaphore(sem_handle_desc))
 
     def signal_external_semaphores_async(
         self,
         ext_sem_array: Sequence[ExternalSemaphore],
-        params_array: Sequence[_structs.ExternalSemaphoreSignalParams],
+        params_array: Sequence[ExternalSemaphoreSignalParams],
         stream: Stream | None = None,
     ) -> None:
         """See `signal_external_semaphores_async`: ``cuSignalExternalSemaphoresAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                extres_interop_api.signal_external_semaphores_async,
-                ext_sem_array,
-                params_array,
-                stream,
+                signal_external_semaphores_async, ext_sem_array, params_array, stream
             )
-        return extres_interop_api.signal_external_semaphores_async(
-            ext_sem_array, params_array, stream
-        )
+        return signal_external_semaphores_async(ext_sem_array, params_array, stream)
 
     def wait_external_semaphores_async(
         self,
         ext_sem_array: Sequence[ExternalSemaphore],
-        params_array: Sequence[_structs.ExternalSemaphoreWaitParams],
+        params_array: Sequence[ExternalSemaphoreWaitParams],
         stream: Stream | None = None,
     ) -> None:
         """See `wait_external_semaphores_async`: ``cuWaitExternalSemaphoresAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                extres_interop_api.wait_external_semaphores_async,
-                ext_sem_array,
-                params_array,
-                stream,
+                wait_external_semaphores_async, ext_sem_array, params_array, stream
             )
-        return extres_interop_api.wait_external_semaphores_async(
-            ext_sem_array, params_array, stream
-        )
+        return wait_external_semaphores_async(ext_sem_array, params_array, stream)
 
     def launch_kernel(
         self,
@@ -1858,12 +1662,12 @@ class Ctx(Handle):
         block_dim_z: int,
         shared_mem_bytes: int = 0,
         stream: Stream | None = None,
-        kernel_params: Sequence[_kernel_arguments.KernelArgument] = (),
+        kernel_params: Sequence[KernelArgument] = (),
     ) -> None:
         """See `launch_kernel`: ``cuLaunchKernel``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                exec_api.launch_kernel,
+                launch_kernel,
                 function,
                 grid_dim_x,
                 grid_dim_y,
@@ -1875,7 +1679,7 @@ class Ctx(Handle):
                 stream,
                 kernel_params,
             )
-        return exec_api.launch_kernel(
+        return launch_kernel(
             function,
             grid_dim_x,
             grid_dim_y,
@@ -1890,16 +1694,14 @@ class Ctx(Handle):
 
     def launch_kernel_ex(
         self,
-        config: _structs.LaunchConfig,
+        config: LaunchConfig,
         function: Function,
-        kernel_params: Sequence[_kernel_arguments.KernelArgument] = (),
+        kernel_params: Sequence[KernelArgument] = (),
     ) -> None:
         """See `launch_kernel_ex`: ``cuLaunchKernelEx``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                exec_api.launch_kernel_ex, config, function, kernel_params
-            )
-        return exec_api.launch_kernel_ex(config, function, kernel_params)
+            return self._visit(launch_kernel_ex, config, function, kernel_params)
+        return launch_kernel_ex(config, function, kernel_params)
 
     def launch_cooperative_kernel(
         self,
@@ -1912,12 +1714,12 @@ class Ctx(Handle):
         block_dim_z: int,
         shared_mem_bytes: int = 0,
         stream: Stream | None = None,
-        kernel_params: Sequence[_kernel_arguments.KernelArgument] = (),
+        kernel_params: Sequence[KernelArgument] = (),
     ) -> None:
         """See `launch_cooperative_kernel`: ``cuLaunchCooperativeKernel``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                exec_api.launch_cooperative_kernel,
+                launch_cooperative_kernel,
                 function,
                 grid_dim_x,
                 grid_dim_y,
@@ -1929,7 +1731,7 @@ class Ctx(Handle):
                 stream,
                 kernel_params,
             )
-        return exec_api.launch_cooperative_kernel(
+        return launch_cooperative_kernel(
             function,
             grid_dim_x,
             grid_dim_y,
@@ -1946,38 +1748,36 @@ class Ctx(Handle):
     def param_set_size(self, function: Function, numbytes: int) -> None:
         """See `param_set_size`: ``cuParamSetSize``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.param_set_size, function, numbytes)
-        return exec_deprecated_api.param_set_size(function, numbytes)
+            return self._visit(param_set_size, function, numbytes)
+        return param_set_size(function, numbytes)
 
     @deprecated("CUDA has deprecated cuParamSeti", category=None)
     def param_seti(self, function: Function, offset: int, value: int) -> None:
         """See `param_seti`: ``cuParamSeti``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.param_seti, function, offset, value)
-        return exec_deprecated_api.param_seti(function, offset, value)
+            return self._visit(param_seti, function, offset, value)
+        return param_seti(function, offset, value)
 
     @deprecated("CUDA has deprecated cuParamSetf", category=None)
     def param_setf(self, function: Function, offset: int, value: float) -> None:
         """See `param_setf`: ``cuParamSetf``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.param_setf, function, offset, value)
-        return exec_deprecated_api.param_setf(function, offset, value)
+            return self._visit(param_setf, function, offset, value)
+        return param_setf(function, offset, value)
 
     @deprecated("CUDA has deprecated cuParamSetv", category=None)
-    def param_setv(
-        self, function: Function, offset: int, data: _spans.HostMemory
-    ) -> None:
+    def param_setv(self, function: Function, offset: int, data: HostMemory) -> None:
         """See `param_setv`: ``cuParamSetv``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.param_setv, function, offset, data)
-        return exec_deprecated_api.param_setv(function, offset, data)
+            return self._visit(param_setv, function, offset, data)
+        return param_setv(function, offset, data)
 
     @deprecated("CUDA has deprecated cuLaunch", category=None)
     def launch(self, function: Function) -> None:
         """See `launch`: ``cuLaunch``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.launch, function)
-        return exec_deprecated_api.launch(function)
+            return self._visit(launch, function)
+        return launch(function)
 
     @deprecated("CUDA has deprecated cuLaunchGrid", category=None)
     def launch_grid(
@@ -1985,10 +1785,8 @@ class Ctx(Handle):
     ) -> None:
         """See `launch_grid`: ``cuLaunchGrid``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                exec_deprecated_api.launch_grid, function, grid_width, grid_height
-            )
-        return exec_deprecated_api.launch_grid(function, grid_width, grid_height)
+            return self._visit(launch_grid, function, grid_width, grid_height)
+        return launch_grid(function, grid_width, grid_height)
 
     @deprecated("CUDA has deprecated cuLaunchGridAsync", category=None)
     def launch_grid_async(
@@ -2001,15 +1799,9 @@ class Ctx(Handle):
         """See `launch_grid_async`: ``cuLaunchGridAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                exec_deprecated_api.launch_grid_async,
-                function,
-                grid_width,
-                grid_height,
-                stream,
+                launch_grid_async, function, grid_width, grid_height, stream
             )
-        return exec_deprecated_api.launch_grid_async(
-            function, grid_width, grid_height, stream
-        )
+        return launch_grid_async(function, grid_width, grid_height, stream)
 
     @deprecated("CUDA has deprecated cuParamSetTexRef", category=None)
     def param_set_tex_ref(
@@ -2017,16 +1809,14 @@ class Ctx(Handle):
     ) -> None:
         """See `param_set_tex_ref`: ``cuParamSetTexRef``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                exec_deprecated_api.param_set_tex_ref, function, texunit, tex_ref
-            )
-        return exec_deprecated_api.param_set_tex_ref(function, texunit, tex_ref)
+            return self._visit(param_set_tex_ref, function, texunit, tex_ref)
+        return param_set_tex_ref(function, texunit, tex_ref)
 
     def graph_create(self, flags: int = 0) -> Graph:
         """See `graph_create`: ``cuGraphCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(graph_api.graph_create, flags))
-        return self._adopt(graph_api.graph_create(flags))
+            return self._adopt(self._visit(graph_create, flags))
+        return self._adopt(graph_create(flags))
 
     def occupancy_max_active_blocks_per_multiprocessor(
         self, function: Function, block_size: int, dynamic_smem_size: int = 0
@@ -2036,12 +1826,12 @@ class Ctx(Handle):
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                occupancy_api.occupancy_max_active_blocks_per_multiprocessor,
+                occupancy_max_active_blocks_per_multiprocessor,
                 function,
                 block_size,
                 dynamic_smem_size,
             )
-        return occupancy_api.occupancy_max_active_blocks_per_multiprocessor(
+        return occupancy_max_active_blocks_per_multiprocessor(
             function, block_size, dynamic_smem_size
         )
 
@@ -2050,20 +1840,20 @@ class Ctx(Handle):
         function: Function,
         block_size: int,
         dynamic_smem_size: int = 0,
-        flags: _enums.OccupancyFlags | Literal[0] = 0,
+        flags: OccupancyFlags | Literal[0] = 0,
     ) -> int:
         """See `occupancy_max_active_blocks_per_multiprocessor_with_flags`:
         ``cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                occupancy_api.occupancy_max_active_blocks_per_multiprocessor_with_flags,
+                occupancy_max_active_blocks_per_multiprocessor_with_flags,
                 function,
                 block_size,
                 dynamic_smem_size,
                 flags,
             )
-        return occupancy_api.occupancy_max_active_blocks_per_multiprocessor_with_flags(
+        return occupancy_max_active_blocks_per_multiprocessor_with_flags(
             function, block_size, dynamic_smem_size, flags
         )
 
@@ -2073,19 +1863,19 @@ class Ctx(Handle):
         block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
         dynamic_smem_size: int = 0,
         block_size_limit: int = 0,
-    ) -> occupancy_api.OccupancyMaxPotentialBlockSizeResult:
+    ) -> OccupancyMaxPotentialBlockSizeResult:
         """See `occupancy_max_potential_block_size`:
         ``cuOccupancyMaxPotentialBlockSize``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                occupancy_api.occupancy_max_potential_block_size,
+                occupancy_max_potential_block_size,
                 function,
                 block_size_to_dynamic_smem_size,
                 dynamic_smem_size,
                 block_size_limit,
             )
-        return occupancy_api.occupancy_max_potential_block_size(
+        return occupancy_max_potential_block_size(
             function,
             block_size_to_dynamic_smem_size,
             dynamic_smem_size,
@@ -2098,21 +1888,21 @@ class Ctx(Handle):
         block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
         dynamic_smem_size: int = 0,
         block_size_limit: int = 0,
-        flags: _enums.OccupancyFlags | Literal[0] = 0,
-    ) -> occupancy_api.OccupancyMaxPotentialBlockSizeWithFlagsResult:
+        flags: OccupancyFlags | Literal[0] = 0,
+    ) -> OccupancyMaxPotentialBlockSizeWithFlagsResult:
         """See `occupancy_max_potential_block_size_with_flags`:
         ``cuOccupancyMaxPotentialBlockSizeWithFlags``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                occupancy_api.occupancy_max_potential_block_size_with_flags,
+                occupancy_max_potential_block_size_with_flags,
                 function,
                 block_size_to_dynamic_smem_size,
                 dynamic_smem_size,
                 block_size_limit,
                 flags,
             )
-        return occupancy_api.occupancy_max_potential_block_size_with_flags(
+        return occupancy_max_potential_block_size_with_flags(
             function,
             block_size_to_dynamic_smem_size,
             dynamic_smem_size,
@@ -2128,84 +1918,76 @@ class Ctx(Handle):
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                occupancy_api.occupancy_available_dynamic_smem_per_block,
+                occupancy_available_dynamic_smem_per_block,
                 function,
                 num_blocks,
                 block_size,
             )
-        return occupancy_api.occupancy_available_dynamic_smem_per_block(
+        return occupancy_available_dynamic_smem_per_block(
             function, num_blocks, block_size
         )
 
     def occupancy_max_potential_cluster_size(
-        self, function: Function, config: _structs.LaunchConfig
+        self, function: Function, config: LaunchConfig
     ) -> int:
         """See `occupancy_max_potential_cluster_size`:
         ``cuOccupancyMaxPotentialClusterSize``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_api.occupancy_max_potential_cluster_size, function, config
-            )
-        return occupancy_api.occupancy_max_potential_cluster_size(function, config)
+            return self._visit(occupancy_max_potential_cluster_size, function, config)
+        return occupancy_max_potential_cluster_size(function, config)
 
     def occupancy_max_active_clusters(
-        self, function: Function, config: _structs.LaunchConfig
+        self, function: Function, config: LaunchConfig
     ) -> int:
         """See `occupancy_max_active_clusters`: ``cuOccupancyMaxActiveClusters``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_api.occupancy_max_active_clusters, function, config
-            )
-        return occupancy_api.occupancy_max_active_clusters(function, config)
+            return self._visit(occupancy_max_active_clusters, function, config)
+        return occupancy_max_active_clusters(function, config)
 
     @deprecated("CUDA has deprecated cuTexRefCreate", category=None)
     def tex_ref_create(self) -> TexRef:
         """See `tex_ref_create`: ``cuTexRefCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(texref_deprecated_api.tex_ref_create))
-        return self._adopt(texref_deprecated_api.tex_ref_create())
+            return self._adopt(self._visit(tex_ref_create))
+        return self._adopt(tex_ref_create())
 
     def tex_object_create(
         self,
-        res_desc: _structs.ResourceDesc,
-        tex_desc: _structs.TextureDesc,
-        res_view_desc: _structs.ResourceViewDesc | None = None,
+        res_desc: ResourceDesc,
+        tex_desc: TextureDesc,
+        res_view_desc: ResourceViewDesc | None = None,
     ) -> TexObject:
         """See `tex_object_create`: ``cuTexObjectCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    texobject_api.tex_object_create, res_desc, tex_desc, res_view_desc
-                )
+                self._visit(tex_object_create, res_desc, tex_desc, res_view_desc)
             )
-        return self._adopt(
-            texobject_api.tex_object_create(res_desc, tex_desc, res_view_desc)
-        )
+        return self._adopt(tex_object_create(res_desc, tex_desc, res_view_desc))
 
-    def surf_object_create(self, res_desc: _structs.ResourceDesc) -> SurfObject:
+    def surf_object_create(self, res_desc: ResourceDesc) -> SurfObject:
         """See `surf_object_create`: ``cuSurfObjectCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(surfobject_api.surf_object_create, res_desc))
-        return self._adopt(surfobject_api.surf_object_create(res_desc))
+            return self._adopt(self._visit(surf_object_create, res_desc))
+        return self._adopt(surf_object_create(res_desc))
 
     def tensor_map_encode_tiled(
         self,
-        tensor_data_type: _enums.TensorMapDataType,
-        global_address: _spans.DeviceMemory,
+        tensor_data_type: TensorMapDataType,
+        global_address: DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         box_dim: Sequence[int],
         element_strides: Sequence[int],
-        interleave: _enums.TensorMapInterleave = _enums.TensorMapInterleave.NONE,
-        swizzle: _enums.TensorMapSwizzle = _enums.TensorMapSwizzle.NONE,
-        l2_promotion: _enums.TensorMapL2Promotion = _enums.TensorMapL2Promotion.NONE,
-        oob_fill: _enums.TensorMapFloatOoBfill = _enums.TensorMapFloatOoBfill.NONE,
-    ) -> _structs.TensorMap:
+        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
+        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
+        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
+        oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
+    ) -> TensorMap:
         """See `tensor_map_encode_tiled`: ``cuTensorMapEncodeTiled``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                tensor_memory_api.tensor_map_encode_tiled,
+                tensor_map_encode_tiled,
                 tensor_data_type,
                 global_address,
                 global_dim,
@@ -2217,7 +1999,7 @@ class Ctx(Handle):
                 l2_promotion,
                 oob_fill,
             )
-        return tensor_memory_api.tensor_map_encode_tiled(
+        return tensor_map_encode_tiled(
             tensor_data_type,
             global_address,
             global_dim,
@@ -2232,8 +2014,8 @@ class Ctx(Handle):
 
     def tensor_map_encode_im2col(
         self,
-        tensor_data_type: _enums.TensorMapDataType,
-        global_address: _spans.DeviceMemory,
+        tensor_data_type: TensorMapDataType,
+        global_address: DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         pixel_box_lower_corner: Sequence[int],
@@ -2241,15 +2023,15 @@ class Ctx(Handle):
         channels_per_pixel: int,
         pixels_per_column: int,
         element_strides: Sequence[int],
-        interleave: _enums.TensorMapInterleave = _enums.TensorMapInterleave.NONE,
-        swizzle: _enums.TensorMapSwizzle = _enums.TensorMapSwizzle.NONE,
-        l2_promotion: _enums.TensorMapL2Promotion = _enums.TensorMapL2Promotion.NONE,
-        oob_fill: _enums.TensorMapFloatOoBfill = _enums.TensorMapFloatOoBfill.NONE,
-    ) -> _structs.TensorMap:
+        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
+        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
+        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
+        oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
+    ) -> TensorMap:
         """See `tensor_map_encode_im2col`: ``cuTensorMapEncodeIm2col``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                tensor_memory_api.tensor_map_encode_im2col,
+                tensor_map_encode_im2col,
                 tensor_data_type,
                 global_address,
                 global_dim,
@@ -2264,7 +2046,7 @@ class Ctx(Handle):
                 l2_promotion,
                 oob_fill,
             )
-        return tensor_memory_api.tensor_map_encode_im2col(
+        return tensor_map_encode_im2col(
             tensor_data_type,
             global_address,
             global_dim,
@@ -2282,8 +2064,8 @@ class Ctx(Handle):
 
     def tensor_map_encode_im2col_wide(
         self,
-        tensor_data_type: _enums.TensorMapDataType,
-        global_address: _spans.DeviceMemory,
+        tensor_data_type: TensorMapDataType,
+        global_address: DeviceMemory,
         global_dim: Sequence[int],
         global_strides: Sequence[int],
         pixel_box_lower_corner_width: int,
@@ -2291,17 +2073,17 @@ class Ctx(Handle):
         channels_per_pixel: int,
         pixels_per_column: int,
         element_strides: Sequence[int],
-        mode: _enums.TensorMapIm2colWideMode,
-        swizzle: _enums.TensorMapSwizzle = _enums.TensorMapSwizzle.NONE,
-        l2_promotion: _enums.TensorMapL2Promotion = _enums.TensorMapL2Promotion.NONE,
-        oob_fill: _enums.TensorMapFloatOoBfill = _enums.TensorMapFloatOoBfill.NONE,
+        mode: TensorMapIm2colWideMode,
+        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
+        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
+        oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
         *,
-        interleave: _enums.TensorMapInterleave = _enums.TensorMapInterleave.NONE,
-    ) -> _structs.TensorMap:
+        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
+    ) -> TensorMap:
         """See `tensor_map_encode_im2col_wide`: ``cuTensorMapEncodeIm2colWide``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                tensor_memory_api.tensor_map_encode_im2col_wide,
+                tensor_map_encode_im2col_wide,
                 tensor_data_type,
                 global_address,
                 global_dim,
@@ -2317,7 +2099,7 @@ class Ctx(Handle):
                 oob_fill,
                 interleave=interleave,
             )
-        return tensor_memory_api.tensor_map_encode_im2col_wide(
+        return tensor_map_encode_im2col_wide(
             tensor_data_type,
             global_address,
             global_dim,
@@ -2335,124 +2117,133 @@ class Ctx(Handle):
         )
 
     def tensor_map_set_allocation_class(
-        self, tensor_map: _structs.TensorMap, alloc_class: _enums.TensorMapAllocClass
-    ) -> _enums.TensorMapAllocClass:
+        self, tensor_map: TensorMap, alloc_class: TensorMapAllocClass
+    ) -> TensorMapAllocClass:
         """See `tensor_map_set_allocation_class`: ``cuTensorMapSetAllocationClass``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                tensor_memory_api.tensor_map_set_allocation_class,
-                tensor_map,
-                alloc_class,
-            )
-        return tensor_memory_api.tensor_map_set_allocation_class(
-            tensor_map, alloc_class
-        )
+            return self._visit(tensor_map_set_allocation_class, tensor_map, alloc_class)
+        return tensor_map_set_allocation_class(tensor_map, alloc_class)
 
     def graphics_map_resources(
         self, resources: Sequence[GraphicsResource], stream: Stream | None = None
     ) -> None:
         """See `graphics_map_resources`: ``cuGraphicsMapResources``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graphics_api.graphics_map_resources, resources, stream)
-        return graphics_api.graphics_map_resources(resources, stream)
+            return self._visit(graphics_map_resources, resources, stream)
+        return graphics_map_resources(resources, stream)
 
     def graphics_unmap_resources(
         self, resources: Sequence[GraphicsResource], stream: Stream | None = None
     ) -> None:
         """See `graphics_unmap_resources`: ``cuGraphicsUnmapResources``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graphics_api.graphics_unmap_resources, resources, stream)
-        return graphics_api.graphics_unmap_resources(resources, stream)
+            return self._visit(graphics_unmap_resources, resources, stream)
+        return graphics_unmap_resources(resources, stream)
 
     @overload
     def coredump_get_attribute(
         self,
         attribute: Literal[
-            _enums.CoredumpSettings.ENABLE_ON_EXCEPTION,
-            _enums.CoredumpSettings.TRIGGER_HOST,
-            _enums.CoredumpSettings.LIGHTWEIGHT,
-            _enums.CoredumpSettings.ENABLE_USER_TRIGGER,
+            CoredumpSettings.ENABLE_ON_EXCEPTION,
+            CoredumpSettings.TRIGGER_HOST,
+            CoredumpSettings.LIGHTWEIGHT,
+            CoredumpSettings.ENABLE_USER_TRIGGER,
         ],
     ) -> bool: ...
     @overload
     def coredump_get_attribute(
-        self,
-        attribute: Literal[_enums.CoredumpSettings.FILE, _enums.CoredumpSettings.PIPE],
+        self, attribute: Literal[CoredumpSettings.FILE, CoredumpSettings.PIPE]
     ) -> str: ...
     @overload
     def coredump_get_attribute(
-        self, attribute: Literal[_enums.CoredumpSettings.GENERATION_FLAGS]
-    ) -> _enums.CoredumpGenerationFlags: ...
+        self, attribute: Literal[CoredumpSettings.GENERATION_FLAGS]
+    ) -> CoredumpGenerationFlags: ...
     @overload
-    def coredump_get_attribute(self, attribute: _enums.CoredumpSettings) -> object: ...
-    def coredump_get_attribute(self, attribute: _enums.CoredumpSettings) -> Any:
+    def coredump_get_attribute(self, attribute: CoredumpSettings) -> object: ...
+    def coredump_get_attribute(self, attribute: CoredumpSettings) -> Any:
         """See `coredump_get_attribute`: ``cuCoredumpGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(coredump_api.coredump_get_attribute, attribute)
-        return coredump_api.coredump_get_attribute(attribute)
+            return self._visit(coredump_get_attribute, attribute)
+        return coredump_get_attribute(attribute)
 
     @overload
     def coredump_set_attribute(
         self,
         attribute: Literal[
-            _enums.CoredumpSettings.ENABLE_ON_EXCEPTION,
-            _enums.CoredumpSettings.TRIGGER_HOST,
-            _enums.CoredumpSettings.LIGHTWEIGHT,
-            _enums.CoredumpSettings.ENABLE_USER_TRIGGER,
+            CoredumpSettings.ENABLE_ON_EXCEPTION,
+            CoredumpSettings.TRIGGER_HOST,
+            CoredumpSettings.LIGHTWEIGHT,
+            CoredumpSettings.ENABLE_USER_TRIGGER,
         ],
         value: bool,
     ) -> None: ...
     @overload
     def coredump_set_attribute(
         self,
-        attribute: Literal[_enums.CoredumpSettings.FILE, _enums.CoredumpSettings.PIPE],
+        attribute: Literal[CoredumpSettings.FILE, CoredumpSettings.PIPE],
         value: str,
     ) -> None: ...
     @overload
     def coredump_set_attribute(
         self,
-        attribute: Literal[_enums.CoredumpSettings.GENERATION_FLAGS],
-        value: _enums.CoredumpGenerationFlags | Literal[0],
+        attribute: Literal[CoredumpSettings.GENERATION_FLAGS],
+        value: CoredumpGenerationFlags | Literal[0],
     ) -> None: ...
     def coredump_set_attribute(self, attribute: Any, value: Any) -> None:
         """See `coredump_set_attribute`: ``cuCoredumpSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(coredump_api.coredump_set_attribute, attribute, value)
-        return coredump_api.coredump_set_attribute(attribute, value)
+            return self._visit(coredump_set_attribute, attribute, value)
+        return coredump_set_attribute(attribute, value)
 
-    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: DevResourceType) -> DevResource:
         """See `ctx_get_dev_resource`: ``cuCtxGetDevResource``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(green_contexts_api.ctx_get_dev_resource, self, type)
-        return green_contexts_api.ctx_get_dev_resource(self, type)
+            return self._visit(ctx_get_dev_resource, self, type)
+        return ctx_get_dev_resource(self, type)
 
     def enable_peer_access(self, peer_context: Ctx, flags: int = 0) -> None:
         """See `ctx_enable_peer_access`: ``cuCtxEnablePeerAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_contexts.ctx_enable_peer_access, peer_context, flags)
-        return _contexts.ctx_enable_peer_access(peer_context, flags)
+            return self._visit(ctx_enable_peer_access, peer_context, flags)
+        return ctx_enable_peer_access(peer_context, flags)
 
     def disable_peer_access(self, peer_context: Ctx) -> None:
         """See `ctx_disable_peer_access`: ``cuCtxDisablePeerAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_contexts.ctx_disable_peer_access, peer_context)
-        return _contexts.ctx_disable_peer_access(peer_context)
+            return self._visit(ctx_disable_peer_access, peer_context)
+        return ctx_disable_peer_access(peer_context)
+
+    def module_load(self, path: str | os.PathLike[str]) -> Module:
+        """See `module_load`: ``cuModuleLoad``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(self._visit(module_load, path))
+        return self._adopt(module_load(path))
+
+    def module_load_data(self, image: str | HostMemory) -> Module:
+        """See `module_load_data`: ``cuModuleLoadData``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(self._visit(module_load_data, image))
+        return self._adopt(module_load_data(image))
+
+    def module_load_fat_binary(self, image: HostMemory) -> Module:
+        """See `module_load_fat_binary`: ``cuModuleLoadFatBinary``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(self._visit(module_load_fat_binary, image))
+        return self._adopt(module_load_fat_binary(image))
 
     def mem_free_async(self, ptr: DevicePtr, stream: Stream | None = None) -> None:
         """See `mem_free_async`: ``cuMemFreeAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_memory.mem_free_async, ptr, stream)
-        return _memory.mem_free_async(ptr, stream)
+            return self._visit(mem_free_async, ptr, stream)
+        return mem_free_async(ptr, stream)
 
     def mem_host_register(
-        self,
-        memory: _spans.HostMemory,
-        flags: _enums.HostRegisterFlags | Literal[0] = 0,
+        self, memory: HostMemory, flags: HostRegisterFlags | Literal[0] = 0
     ) -> HostPtr:
         """See `mem_host_register`: ``cuMemHostRegister``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_memory.mem_host_register, memory, flags))
-        return self._adopt(_memory.mem_host_register(memory, flags))
+            return self._adopt(self._visit(mem_host_register, memory, flags))
+        return self._adopt(mem_host_register(memory, flags))
 
     def mem_map(
         self,
@@ -2464,105 +2255,84 @@ class Ctx(Handle):
     ) -> None:
         """See `mem_map`: ``cuMemMap``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_memory.mem_map, ptr, size, offset, handle, flags)
-        return _memory.mem_map(ptr, size, offset, handle, flags)
+            return self._visit(mem_map, ptr, size, offset, handle, flags)
+        return mem_map(ptr, size, offset, handle, flags)
 
     def mem_unmap(self, ptr: DevicePtr, size: int) -> None:
         """See `mem_unmap`: ``cuMemUnmap``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_memory.mem_unmap, ptr, size)
-        return _memory.mem_unmap(ptr, size)
+            return self._visit(mem_unmap, ptr, size)
+        return mem_unmap(ptr, size)
 
     def tensor_map_replace_address(
-        self, tensor_map: _structs.TensorMap, global_address: _spans.DeviceMemory
+        self, tensor_map: TensorMap, global_address: DeviceMemory
     ) -> None:
         """See `tensor_map_replace_address`: ``cuTensorMapReplaceAddress``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                _memory.tensor_map_replace_address, tensor_map, global_address
-            )
-        return _memory.tensor_map_replace_address(tensor_map, global_address)
-
-    def module_load(self, path: str | os.PathLike[str]) -> Module:
-        """See `module_load`: ``cuModuleLoad``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_modules.module_load, path))
-        return self._adopt(_modules.module_load(path))
-
-    def module_load_data(self, image: str | _spans.HostMemory) -> Module:
-        """See `module_load_data`: ``cuModuleLoadData``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_modules.module_load_data, image))
-        return self._adopt(_modules.module_load_data(image))
-
-    def module_load_fat_binary(self, image: _spans.HostMemory) -> Module:
-        """See `module_load_fat_binary`: ``cuModuleLoadFatBinary``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_modules.module_load_fat_binary, image))
-        return self._adopt(_modules.module_load_fat_binary(image))
+            return self._visit(tensor_map_replace_address, tensor_map, global_address)
+        return tensor_map_replace_address(tensor_map, global_address)
 
     def user_object_create(self, destroy: Callable[[], object]) -> UserObject:
         """See `user_object_create`: ``cuUserObjectCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_user_objects.user_object_create, destroy))
-        return self._adopt(_user_objects.user_object_create(destroy))
+            return self._adopt(self._visit(user_object_create, destroy))
+        return self._adopt(user_object_create(destroy))
 
+    # From overrides/interface/buffers.py:
     def empty(
         self,
-        shape: _layouts.Shape,
-        dtype: DTypeLike,
+        shape: Shape,
+        dtype: np.DTypeLike,
         *,
-        stream: _streams.StreamLike | None = None,
+        stream: StreamLike | None = None,
         managed: bool = False,
         shareable: bool = False,
-    ) -> _buffer.Buffer:
+    ) -> Buffer:
         """An uninitialized `Buffer`, which any stream may use at once.
 
         With `stream`, it can take memory that earlier work there has just freed.
         NumPy sees a `managed` one in place; a `shareable` one can go to another process.
         """
         if managed or shareable:
-            return _allocation._allocate_apart(
-                self, _layouts.layout_of(shape, dtype), managed, shareable
-            )
+            return _allocate_apart(self, layout_of(shape, dtype), managed, shareable)
         try:
-            context: Any = self._life.context
-            allocator = context.attachments[_allocator.Allocator]
-            queue = None if stream is None else stream._life.queue  # type: ignore[attr-defined]
-            layout, shelf = allocator.requests[shape, dtype, queue]
-            lot = shelf.lots.pop()
-            allocator.room += shelf.charge
+            context: Any = self._resource.context
+            pool = context.attachments[Pool]
+            state = None if stream is None else stream._resource.stream  # type: ignore[attr-defined]
+            layout, free_list = pool.requests[shape, dtype, state]
+            block = free_list.blocks.pop()
+            pool.room += free_list.charge
         except (AttributeError, LookupError, TypeError):
             context = self._context()
-            layout, lot = _allocation._take(context, shape, dtype, stream)
-        life = _allocator.Pooled()
-        life.lot = lot
-        life.queues = lot.queues
-        life.origin = lot.origin
-        life.context = context
-        buffer = _allocation._new(_buffer.Buffer)
-        buffer._value = lot.address
-        buffer._life = life
+            layout, block = _take(context, shape, dtype, stream)
+        resource = PooledResource()
+        resource.block = block
+        resource.streams = block.streams
+        resource.origin = block.origin
+        resource.context = context
+        buffer = _new(Buffer)
+        buffer._value = block.address
+        buffer._resource = resource
         buffer._layout = layout
         buffer._size = layout.nbytes
         buffer._device = context.device
         buffer._parent = self
-        lot.buffer = ref(buffer)
+        block.buffer = ref(buffer)
         return buffer
 
     def trim(self) -> None:
         """Gives the memory of freed buffers back to the system, for other libraries."""
-        self._context().attached(_allocator.Allocator).trim()
+        self._context().attached(Pool).trim()
 
     def zeros(
         self,
-        shape: _layouts.Shape,
-        dtype: DTypeLike,
+        shape: Shape,
+        dtype: np.DTypeLike,
         *,
-        stream: _streams.StreamLike | None = None,
+        stream: StreamLike | None = None,
         managed: bool = False,
         shareable: bool = False,
-    ) -> _buffer.Buffer:
+    ) -> Buffer:
         """`empty`, then `Buffer.zero`."""
         buffer = self.empty(
             shape, dtype, stream=stream, managed=managed, shareable=shareable
@@ -2572,17 +2342,16 @@ class Ctx(Handle):
 
     def to_device(
         self,
-        array: ArrayLike,
-        dtype: DTypeLike | None = None,
+        array: np.ArrayLike,
+        dtype: np.DTypeLike | None = None,
         *,
-        stream: _streams.StreamLike | None = None,
+        stream: StreamLike | None = None,
         managed: bool = False,
         shareable: bool = False,
-    ) -> _buffer.Buffer:
+    ) -> Buffer:
         """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
-        import numpy as np
 
-        if hasattr(array, "__dlpack_device__") and _dlpack.is_on_gpu(array):
+        if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
             raise TypeError(
                 "`array` is on a GPU already; use it as it is, or copy_from()"
             )
@@ -2593,30 +2362,29 @@ class Ctx(Handle):
         buffer.copy_from(host, stream=stream)
         return buffer
 
-    def pinned(self, shape: _layouts.Shape, dtype: DTypeLike) -> NDArray[Any]:
+    def pinned(self, shape: Shape, dtype: np.DTypeLike) -> np.NDArray[Any]:
         """An uninitialized NumPy array in page-locked memory, which copies fastest."""
-        layout = _layouts.layout_of(shape, dtype)
+        layout = layout_of(shape, dtype)
         with self._context(), relaxed():
-            memory = mem_api.mem_host_alloc(
-                max(layout.nbytes, 1), _enums.HostAllocFlags.PORTABLE
-            )
+            memory = mem_host_alloc(max(layout.nbytes, 1), HostAllocFlags.PORTABLE)
         return memory[: layout.nbytes].numpy(layout.dtype, layout.shape)
 
+    # From overrides/interface/contexts.py:
     _blocks: list[Any]
     """The `with` blocks that it is in."""
+
+    _is_attached = False
+    """Whether `ctx_attach` gave it."""
 
     def __init__(self, device: int | Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
         if not isinstance(device, Device):
-            device = device_api.device_get(INT32._check(device, "device"))
+            device = device_get(INT32._check(device, "device"))
         with lock:
             context = open_primary(device._value)
-            opened = self._open(context, "cuDevicePrimaryCtxRelease")
-        # An object whose `vars` have been asked for is slower at every lookup.
-        for name, value in vars(opened).items():
-            setattr(self, name, value)
+            self._open(context, "cuDevicePrimaryCtxRelease")
         # Until `close` says otherwise: collection must never reset a primary context.
-        self._life.release = partial(self._leave, context, pin=True)
+        self._resource.release = partial(self._leave, context, pin=True)
 
     @property
     def device(self) -> Device:
@@ -2625,10 +2393,10 @@ class Ctx(Handle):
     @contextmanager
     def current(self) -> Iterator[Self]:
         """Makes this the thread's current context for a block."""
-        life = self._check(self, "self")._life
+        resource = self._check(self, "self")._resource
         with self._context():
             yield self
-        del life
+        del resource
 
     def __enter__(self) -> Self:
         """Makes this current, as `current` does, and closes it after the block."""
@@ -2643,18 +2411,18 @@ class Ctx(Handle):
 
     def close(self) -> None:
         """Closes what was made through this, waits for their work, and lets go."""
-        life = getattr(self, "_life", None)
-        if life is None or (context := life.context) is None:
+        resource = getattr(self, "_resource", None)
+        if resource is None or (context := resource.context) is None:
             return
         if self._releaser is not None:
-            life.release = partial(self._leave, context, pin=False)
-        del life
+            resource.release = partial(self._leave, context, pin=False)
+        del resource
         self._close_children(context)
         super().close()
         settle(context)
 
-    def _context(self) -> Context:
-        context = self._check(self, "self")._life.context
+    def _context(self) -> ContextState:
+        context = self._check(self, "self")._resource.context
         assert context is not None
         return context
 
@@ -2663,32 +2431,35 @@ class Ctx(Handle):
         handle: Any = made[0] if isinstance(made, tuple) else made
         if handle._releaser:
             handle._parent = self
-            life = handle._life
-            context = life.context
+            resource = handle._resource
+            context = resource.context
             if context is not None:
-                context.children[id(life)] = ref(handle)
+                context.children[id(resource)] = ref(handle)
         return made
 
-    @classmethod
-    def _open(cls, context: Context, releaser: str) -> Self:
+    def _open(self, context: ContextState, releaser: str) -> Self:
+        """Makes this new object an owner of `context`."""
         context.openings += 1
-        life = Life(context, partial(cls._leave, context, pin=False))
-        self = cls._wrap(context.value, life)
+        self._bind(
+            context.value, Resource(context, partial(self._leave, context, pin=False))
+        )
         self._releaser, self._blocks = (releaser, context.value), []
         return self
 
     @classmethod
-    def _own(cls, raw: Any, releaser: str, *arguments: object, keep: Any = ()) -> Self:
+    def _own(
+        cls, value: int, releaser: str, *arguments: object, keep: Any = ()
+    ) -> Self:
         with lock:
-            context = context_of(int(raw))
+            context = context_of(value)
             context.release = partial(call, releaser, context.value)
-            return cls._open(context, releaser)
+            return cls.__new__(cls)._open(context, releaser)
 
     @classmethod
-    def _lend(cls, raw: Any, source: Life | None = None) -> Self:
+    def _lend(cls, value: int, source: Resource | None = None) -> Self:
         with lock:
-            context = context_of(int(raw))
-            self = cls._wrap(context.value, Life(context))
+            context = context_of(value)
+            self = cls._wrap(context.value, Resource(context))
         self._is_foreign, self._blocks = context.release is None, []
         return self
 
@@ -2703,40 +2474,39 @@ class Ctx(Handle):
         super().close()
         return context.value
 
-    def _close_children(self, context: Context) -> None:
+    def _close_children(self, context: ContextState) -> None:
         for reference in reversed(context.handles()):
             child = reference() if reference else None
             if child is not None and child._parent is self:
                 child.close()
 
     @staticmethod
-    def _leave(context: Context, *, pin: bool) -> None:
+    def _leave(context: ContextState, *, pin: bool) -> None:
         context.is_pinned |= pin
         context.openings -= 1
         if not (context.openings or pin):
             context.drop_attachments()
 
+    # From overrides/interface/raw_memory.py:
     def memset_d32(
-        self, dst: _spans.DeviceMemory, value: int | float, count: int | None = None
+        self, dst: DeviceMemory, value: int | float, count: int | None = None
     ) -> None:
         """Sets `count` words, by default all, to an int, signed or not, or a float."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.memset_d32, dst, _memory._word(value), count)
-        return mem_api.memset_d32(dst, _memory._word(value), count)
+            return self._visit(memset_d32, dst, _word(value), count)
+        return memset_d32(dst, _word(value), count)
 
     def memset_d32_async(
         self,
-        dst: _spans.DeviceMemory,
+        dst: DeviceMemory,
         value: int | float,
         count: int | None = None,
         stream: Stream | None = None,
     ) -> None:
         """`memset_d32`, in the order of `stream`."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.memset_d32_async, dst, _memory._word(value), count, stream
-            )
-        return mem_api.memset_d32_async(dst, _memory._word(value), count, stream)
+            return self._visit(memset_d32_async, dst, _word(value), count, stream)
+        return memset_d32_async(dst, _word(value), count, stream)
 
 
 class Module(Handle):
@@ -2749,40 +2519,43 @@ class Module(Handle):
     def get_function(self, name: str) -> Function:
         """See `module_get_function`: ``cuModuleGetFunction``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_api.module_get_function, self, name)
-        return module_api.module_get_function(self, name)
+            return self._visit(module_get_function, self, name)
+        return module_get_function(self, name)
 
     def get_function_count(self) -> int:
         """See `module_get_function_count`: ``cuModuleGetFunctionCount``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_api.module_get_function_count, self)
-        return module_api.module_get_function_count(self)
+            return self._visit(module_get_function_count, self)
+        return module_get_function_count(self)
 
     def enumerate_functions(self) -> list[Function]:
         """See `module_enumerate_functions`: ``cuModuleEnumerateFunctions``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_api.module_enumerate_functions, self)
-        return module_api.module_enumerate_functions(self)
+            return self._visit(module_enumerate_functions, self)
+        return module_enumerate_functions(self)
 
-    def get_global(self, name: str) -> module_api.ModuleGetGlobalResult:
+    def get_global(self, name: str) -> ModuleGetGlobalResult:
         """See `module_get_global`: ``cuModuleGetGlobal``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_api.module_get_global, self, name)
-        return module_api.module_get_global(self, name)
+            return self._visit(module_get_global, self, name)
+        return module_get_global(self, name)
 
     @deprecated("CUDA has deprecated cuModuleGetTexRef", category=None)
     def get_tex_ref(self, name: str) -> TexRef:
         """See `module_get_tex_ref`: ``cuModuleGetTexRef``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_deprecated_api.module_get_tex_ref, self, name)
-        return module_deprecated_api.module_get_tex_ref(self, name)
+            return self._visit(module_get_tex_ref, self, name)
+        return module_get_tex_ref(self, name)
 
     @deprecated("CUDA has deprecated cuModuleGetSurfRef", category=None)
     def get_surf_ref(self, name: str) -> SurfRef:
         """See `module_get_surf_ref`: ``cuModuleGetSurfRef``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_deprecated_api.module_get_surf_ref, self, name)
-        return module_deprecated_api.module_get_surf_ref(self, name)
+            return self._visit(module_get_surf_ref, self, name)
+        return module_get_surf_ref(self, name)
+
+    # From overrides/interface/modules.py:
+    _resource_class = CodeResource
 
 
 class Function(Handle):
@@ -2792,98 +2565,108 @@ class Function(Handle):
     _attribute = "_function"
     _function: Any
 
-    def get_attribute(self, attribute: _enums.FunctionAttribute) -> int:
+    def get_attribute(self, attribute: FunctionAttribute) -> int:
         """See `func_get_attribute`: ``cuFuncGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_get_attribute, attribute, self)
-        return exec_api.func_get_attribute(attribute, self)
+            return self._visit(func_get_attribute, attribute, self)
+        return func_get_attribute(attribute, self)
 
-    def set_attribute(self, attribute: _enums.FunctionAttribute, value: int) -> None:
+    def set_attribute(self, attribute: FunctionAttribute, value: int) -> None:
         """See `func_set_attribute`: ``cuFuncSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_set_attribute, self, attribute, value)
-        return exec_api.func_set_attribute(self, attribute, value)
+            return self._visit(func_set_attribute, self, attribute, value)
+        return func_set_attribute(self, attribute, value)
 
-    def set_cache_config(self, config: _enums.FuncCache) -> None:
+    def set_cache_config(self, config: FuncCache) -> None:
         """See `func_set_cache_config`: ``cuFuncSetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_set_cache_config, self, config)
-        return exec_api.func_set_cache_config(self, config)
+            return self._visit(func_set_cache_config, self, config)
+        return func_set_cache_config(self, config)
 
     def get_module(self) -> Module:
         """See `func_get_module`: ``cuFuncGetModule``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_get_module, self)
-        return exec_api.func_get_module(self)
+            return self._visit(func_get_module, self)
+        return func_get_module(self)
 
     def get_name(self) -> str:
         """See `func_get_name`: ``cuFuncGetName``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_get_name, self)
-        return exec_api.func_get_name(self)
+            return self._visit(func_get_name, self)
+        return func_get_name(self)
 
-    def get_param_info(self, param_index: int) -> exec_api.FuncGetParamInfoResult:
+    def get_param_info(self, param_index: int) -> FuncGetParamInfoResult:
         """See `func_get_param_info`: ``cuFuncGetParamInfo``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_get_param_info, self, param_index)
-        return exec_api.func_get_param_info(self, param_index)
+            return self._visit(func_get_param_info, self, param_index)
+        return func_get_param_info(self, param_index)
 
     def get_param_count(self) -> int:
         """See `func_get_param_count`: ``cuFuncGetParamCount``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_get_param_count, self)
-        return exec_api.func_get_param_count(self)
+            return self._visit(func_get_param_count, self)
+        return func_get_param_count(self)
 
-    def is_loaded(self) -> _enums.FunctionLoadingState:
+    def is_loaded(self) -> FunctionLoadingState:
         """See `func_is_loaded`: ``cuFuncIsLoaded``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_is_loaded, self)
-        return exec_api.func_is_loaded(self)
+            return self._visit(func_is_loaded, self)
+        return func_is_loaded(self)
 
     def load(self) -> None:
         """See `func_load`: ``cuFuncLoad``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.func_load, self)
-        return exec_api.func_load(self)
+            return self._visit(func_load, self)
+        return func_load(self)
 
     @deprecated("CUDA has deprecated cuFuncSetBlockShape", category=None)
     def set_block_shape(self, x: int, y: int, z: int) -> None:
         """See `func_set_block_shape`: ``cuFuncSetBlockShape``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.func_set_block_shape, self, x, y, z)
-        return exec_deprecated_api.func_set_block_shape(self, x, y, z)
+            return self._visit(func_set_block_shape, self, x, y, z)
+        return func_set_block_shape(self, x, y, z)
 
     @deprecated("CUDA has deprecated cuFuncSetSharedSize", category=None)
     def set_shared_size(self, nbytes: int) -> None:
         """See `func_set_shared_size`: ``cuFuncSetSharedSize``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_deprecated_api.func_set_shared_size, self, nbytes)
-        return exec_deprecated_api.func_set_shared_size(self, nbytes)
+            return self._visit(func_set_shared_size, self, nbytes)
+        return func_set_shared_size(self, nbytes)
 
     @deprecated("CUDA has deprecated cuFuncSetSharedMemConfig", category=None)
-    def set_shared_mem_config(self, config: _enums.SharedConfig) -> None:
+    def set_shared_mem_config(self, config: SharedConfig) -> None:
         """See `func_set_shared_mem_config`: ``cuFuncSetSharedMemConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                exec_deprecated_api.func_set_shared_mem_config, self, config
-            )
-        return exec_deprecated_api.func_set_shared_mem_config(self, config)
+            return self._visit(func_set_shared_mem_config, self, config)
+        return func_set_shared_mem_config(self, config)
+
+    # From overrides/interface/modules.py:
+    _resource_class = CodeResource
+
+    # From overrides/interface/raw_launches.py:
+    @cached_property
+    def _targets(self) -> dict[object, Any]:
+        return {}
+
+    @cached_property
+    def _fast_paths(self) -> dict[object, Any]:
+        return {}
 
     def launch(
         self,
-        *args: _kernel_arguments.KernelArgument | _launch_pointers.Strided,
-        grid: _launch_target.Dimensions | None = None,
-        block: _launch_target.Dimensions | None = None,
+        *args: KernelArgument | Strided,
+        grid: Dimensions | None = None,
+        block: Dimensions | None = None,
         shared: int = 0,
-        stream: _streams.StreamLike | None = None,
-        cluster: _launch_target.Dimensions | None = None,
+        stream: StreamLike | None = None,
+        cluster: Dimensions | None = None,
         cooperative: bool = False,
-        threads: _launch_target.Dimensions | None = None,
+        threads: Dimensions | None = None,
     ) -> None:
         """Launches it as a generated launcher would, but knowing only the sizes of
         its parameters. So a scalar must say its type, as `np.float32(2)` does."""
         options = grid, block, shared, stream, cluster, cooperative, threads
-        _launch_raw.launch_handle(self, args, options)
+        launch_handle(self, args, options)
 
 
 class Library(Handle):
@@ -2896,20 +2679,23 @@ class Library(Handle):
     def get_kernel(self, name: str) -> Kernel:
         """See `library_get_kernel`: ``cuLibraryGetKernel``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.library_get_kernel, self, name)
-        return library_api.library_get_kernel(self, name)
+            return self._visit(library_get_kernel, self, name)
+        return library_get_kernel(self, name)
 
     def get_kernel_count(self) -> int:
         """See `library_get_kernel_count`: ``cuLibraryGetKernelCount``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.library_get_kernel_count, self)
-        return library_api.library_get_kernel_count(self)
+            return self._visit(library_get_kernel_count, self)
+        return library_get_kernel_count(self)
 
     def enumerate_kernels(self) -> list[Kernel]:
         """See `library_enumerate_kernels`: ``cuLibraryEnumerateKernels``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.library_enumerate_kernels, self)
-        return library_api.library_enumerate_kernels(self)
+            return self._visit(library_enumerate_kernels, self)
+        return library_enumerate_kernels(self)
+
+    # From overrides/interface/modules.py:
+    _resource_class = CodeResource
 
 
 class Kernel(Handle):
@@ -2922,67 +2708,73 @@ class Kernel(Handle):
     def get_library(self) -> Library:
         """See `kernel_get_library`: ``cuKernelGetLibrary``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.kernel_get_library, self)
-        return library_api.kernel_get_library(self)
+            return self._visit(kernel_get_library, self)
+        return kernel_get_library(self)
 
-    def get_attribute(self, attribute: _enums.FunctionAttribute, device: Device) -> int:
+    def get_attribute(self, attribute: FunctionAttribute, device: Device) -> int:
         """See `kernel_get_attribute`: ``cuKernelGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                library_api.kernel_get_attribute, attribute, self, device
-            )
-        return library_api.kernel_get_attribute(attribute, self, device)
+            return self._visit(kernel_get_attribute, attribute, self, device)
+        return kernel_get_attribute(attribute, self, device)
 
     def set_attribute(
-        self, attribute: _enums.FunctionAttribute, value: int, device: Device
+        self, attribute: FunctionAttribute, value: int, device: Device
     ) -> None:
         """See `kernel_set_attribute`: ``cuKernelSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                library_api.kernel_set_attribute, attribute, value, self, device
-            )
-        return library_api.kernel_set_attribute(attribute, value, self, device)
+            return self._visit(kernel_set_attribute, attribute, value, self, device)
+        return kernel_set_attribute(attribute, value, self, device)
 
-    def set_cache_config(self, config: _enums.FuncCache, device: Device) -> None:
+    def set_cache_config(self, config: FuncCache, device: Device) -> None:
         """See `kernel_set_cache_config`: ``cuKernelSetCacheConfig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                library_api.kernel_set_cache_config, self, config, device
-            )
-        return library_api.kernel_set_cache_config(self, config, device)
+            return self._visit(kernel_set_cache_config, self, config, device)
+        return kernel_set_cache_config(self, config, device)
 
     def get_name(self) -> str:
         """See `kernel_get_name`: ``cuKernelGetName``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.kernel_get_name, self)
-        return library_api.kernel_get_name(self)
+            return self._visit(kernel_get_name, self)
+        return kernel_get_name(self)
 
-    def get_param_info(self, param_index: int) -> library_api.KernelGetParamInfoResult:
+    def get_param_info(self, param_index: int) -> KernelGetParamInfoResult:
         """See `kernel_get_param_info`: ``cuKernelGetParamInfo``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.kernel_get_param_info, self, param_index)
-        return library_api.kernel_get_param_info(self, param_index)
+            return self._visit(kernel_get_param_info, self, param_index)
+        return kernel_get_param_info(self, param_index)
 
     def get_param_count(self) -> int:
         """See `kernel_get_param_count`: ``cuKernelGetParamCount``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(library_api.kernel_get_param_count, self)
-        return library_api.kernel_get_param_count(self)
+            return self._visit(kernel_get_param_count, self)
+        return kernel_get_param_count(self)
+
+    # From overrides/interface/modules.py:
+    _resource_class = CodeResource
+
+    # From overrides/interface/raw_launches.py:
+    @cached_property
+    def _targets(self) -> dict[object, Any]:
+        return {}
+
+    @cached_property
+    def _fast_paths(self) -> dict[object, Any]:
+        return {}
 
     def launch(
         self,
-        *args: _kernel_arguments.KernelArgument | _launch_pointers.Strided,
-        grid: _launch_target.Dimensions | None = None,
-        block: _launch_target.Dimensions | None = None,
+        *args: KernelArgument | Strided,
+        grid: Dimensions | None = None,
+        block: Dimensions | None = None,
         shared: int = 0,
-        stream: _streams.StreamLike | None = None,
-        cluster: _launch_target.Dimensions | None = None,
+        stream: StreamLike | None = None,
+        cluster: Dimensions | None = None,
         cooperative: bool = False,
-        threads: _launch_target.Dimensions | None = None,
+        threads: Dimensions | None = None,
     ) -> None:
         """`Function.launch`, in the context of the stream or of the first array."""
         options = grid, block, shared, stream, cluster, cooperative, threads
-        _launch_raw.launch_handle(self, args, options)
+        launch_handle(self, args, options)
 
 
 class Array(Handle):
@@ -2992,37 +2784,35 @@ class Array(Handle):
     _attribute = "_array"
     _array: Any
 
-    def get_descriptor(self) -> _structs.ArrayDescriptor:
+    def get_descriptor(self) -> ArrayDescriptor:
         """See `array_get_descriptor`: ``cuArrayGetDescriptor``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.array_get_descriptor, self)
-        return mem_api.array_get_descriptor(self)
+            return self._visit(array_get_descriptor, self)
+        return array_get_descriptor(self)
 
-    def get_sparse_properties(self) -> _structs.ArraySparseProperties:
+    def get_sparse_properties(self) -> ArraySparseProperties:
         """See `array_get_sparse_properties`: ``cuArrayGetSparseProperties``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.array_get_sparse_properties, self)
-        return mem_api.array_get_sparse_properties(self)
+            return self._visit(array_get_sparse_properties, self)
+        return array_get_sparse_properties(self)
 
-    def get_memory_requirements(
-        self, device: Device
-    ) -> _structs.ArrayMemoryRequirements:
+    def get_memory_requirements(self, device: Device) -> ArrayMemoryRequirements:
         """See `array_get_memory_requirements`: ``cuArrayGetMemoryRequirements``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.array_get_memory_requirements, self, device)
-        return mem_api.array_get_memory_requirements(self, device)
+            return self._visit(array_get_memory_requirements, self, device)
+        return array_get_memory_requirements(self, device)
 
     def get_plane(self, plane_idx: int) -> Array:
         """See `array_get_plane`: ``cuArrayGetPlane``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.array_get_plane, self, plane_idx)
-        return mem_api.array_get_plane(self, plane_idx)
+            return self._visit(array_get_plane, self, plane_idx)
+        return array_get_plane(self, plane_idx)
 
-    def get_descriptor_3d(self) -> _structs.Array3DDescriptor:
+    def get_descriptor_3d(self) -> Array3DDescriptor:
         """See `array_3d_get_descriptor`: ``cuArray3DGetDescriptor``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.array_3d_get_descriptor, self)
-        return mem_api.array_3d_get_descriptor(self)
+            return self._visit(array_3d_get_descriptor, self)
+        return array_3d_get_descriptor(self)
 
 
 class MipmappedArray(Handle):
@@ -3032,31 +2822,27 @@ class MipmappedArray(Handle):
     _attribute = "_mipmapped_array"
     _mipmapped_array: Any
 
-    def get_sparse_properties(self) -> _structs.ArraySparseProperties:
+    def get_sparse_properties(self) -> ArraySparseProperties:
         """See `mipmapped_array_get_sparse_properties`:
         ``cuMipmappedArrayGetSparseProperties``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.mipmapped_array_get_sparse_properties, self)
-        return mem_api.mipmapped_array_get_sparse_properties(self)
+            return self._visit(mipmapped_array_get_sparse_properties, self)
+        return mipmapped_array_get_sparse_properties(self)
 
-    def get_memory_requirements(
-        self, device: Device
-    ) -> _structs.ArrayMemoryRequirements:
+    def get_memory_requirements(self, device: Device) -> ArrayMemoryRequirements:
         """See `mipmapped_array_get_memory_requirements`:
         ``cuMipmappedArrayGetMemoryRequirements``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                mem_api.mipmapped_array_get_memory_requirements, self, device
-            )
-        return mem_api.mipmapped_array_get_memory_requirements(self, device)
+            return self._visit(mipmapped_array_get_memory_requirements, self, device)
+        return mipmapped_array_get_memory_requirements(self, device)
 
     def get_level(self, level: int) -> Array:
         """See `mipmapped_array_get_level`: ``cuMipmappedArrayGetLevel``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.mipmapped_array_get_level, self, level)
-        return mem_api.mipmapped_array_get_level(self, level)
+            return self._visit(mipmapped_array_get_level, self, level)
+        return mipmapped_array_get_level(self, level)
 
 
 class TexRef(Handle):
@@ -3070,108 +2856,76 @@ class TexRef(Handle):
     def set_array(
         self,
         array: Array,
-        flags: (
-            _enums.TexRefArrayFlags | Literal[0]
-        ) = _enums.TexRefArrayFlags.OVERRIDE_FORMAT,
+        flags: TexRefArrayFlags | Literal[0] = TexRefArrayFlags.OVERRIDE_FORMAT,
     ) -> None:
         """See `tex_ref_set_array`: ``cuTexRefSetArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_array, self, array, flags
-            )
-        return texref_deprecated_api.tex_ref_set_array(self, array, flags)
+            return self._visit(tex_ref_set_array, self, array, flags)
+        return tex_ref_set_array(self, array, flags)
 
     @deprecated("CUDA has deprecated cuTexRefSetMipmappedArray", category=None)
     def set_mipmapped_array(
         self,
         mipmapped_array: MipmappedArray,
-        flags: (
-            _enums.TexRefArrayFlags | Literal[0]
-        ) = _enums.TexRefArrayFlags.OVERRIDE_FORMAT,
+        flags: TexRefArrayFlags | Literal[0] = TexRefArrayFlags.OVERRIDE_FORMAT,
     ) -> None:
         """See `tex_ref_set_mipmapped_array`: ``cuTexRefSetMipmappedArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                texref_deprecated_api.tex_ref_set_mipmapped_array,
-                self,
-                mipmapped_array,
-                flags,
+                tex_ref_set_mipmapped_array, self, mipmapped_array, flags
             )
-        return texref_deprecated_api.tex_ref_set_mipmapped_array(
-            self, mipmapped_array, flags
-        )
+        return tex_ref_set_mipmapped_array(self, mipmapped_array, flags)
 
     @deprecated("CUDA has deprecated cuTexRefSetAddress", category=None)
-    def set_address(self, ptr: _spans.DeviceMemory, nbytes: int | None = None) -> int:
+    def set_address(self, ptr: DeviceMemory, nbytes: int | None = None) -> int:
         """See `tex_ref_set_address`: ``cuTexRefSetAddress``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_address, self, ptr, nbytes
-            )
-        return texref_deprecated_api.tex_ref_set_address(self, ptr, nbytes)
+            return self._visit(tex_ref_set_address, self, ptr, nbytes)
+        return tex_ref_set_address(self, ptr, nbytes)
 
     @deprecated("CUDA has deprecated cuTexRefSetAddress2D", category=None)
     def set_address_2d(
-        self, desc: _structs.ArrayDescriptor, ptr: _spans.DeviceMemory, pitch: int
+        self, desc: ArrayDescriptor, ptr: DeviceMemory, pitch: int
     ) -> None:
         """See `tex_ref_set_address_2d`: ``cuTexRefSetAddress2D``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_address_2d, self, desc, ptr, pitch
-            )
-        return texref_deprecated_api.tex_ref_set_address_2d(self, desc, ptr, pitch)
+            return self._visit(tex_ref_set_address_2d, self, desc, ptr, pitch)
+        return tex_ref_set_address_2d(self, desc, ptr, pitch)
 
     @deprecated("CUDA has deprecated cuTexRefSetFormat", category=None)
-    def set_format(
-        self, format: _enums.ArrayFormat, num_packed_components: int
-    ) -> None:
+    def set_format(self, format: ArrayFormat, num_packed_components: int) -> None:
         """See `tex_ref_set_format`: ``cuTexRefSetFormat``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_format,
-                self,
-                format,
-                num_packed_components,
-            )
-        return texref_deprecated_api.tex_ref_set_format(
-            self, format, num_packed_components
-        )
+            return self._visit(tex_ref_set_format, self, format, num_packed_components)
+        return tex_ref_set_format(self, format, num_packed_components)
 
     @deprecated("CUDA has deprecated cuTexRefSetAddressMode", category=None)
-    def set_address_mode(self, dim: int, mode: _enums.AddressMode) -> None:
+    def set_address_mode(self, dim: int, mode: AddressMode) -> None:
         """See `tex_ref_set_address_mode`: ``cuTexRefSetAddressMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_address_mode, self, dim, mode
-            )
-        return texref_deprecated_api.tex_ref_set_address_mode(self, dim, mode)
+            return self._visit(tex_ref_set_address_mode, self, dim, mode)
+        return tex_ref_set_address_mode(self, dim, mode)
 
     @deprecated("CUDA has deprecated cuTexRefSetFilterMode", category=None)
-    def set_filter_mode(self, mode: _enums.FilterMode) -> None:
+    def set_filter_mode(self, mode: FilterMode) -> None:
         """See `tex_ref_set_filter_mode`: ``cuTexRefSetFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_filter_mode, self, mode
-            )
-        return texref_deprecated_api.tex_ref_set_filter_mode(self, mode)
+            return self._visit(tex_ref_set_filter_mode, self, mode)
+        return tex_ref_set_filter_mode(self, mode)
 
     @deprecated("CUDA has deprecated cuTexRefSetMipmapFilterMode", category=None)
-    def set_mipmap_filter_mode(self, mode: _enums.FilterMode) -> None:
+    def set_mipmap_filter_mode(self, mode: FilterMode) -> None:
         """See `tex_ref_set_mipmap_filter_mode`: ``cuTexRefSetMipmapFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_mipmap_filter_mode, self, mode
-            )
-        return texref_deprecated_api.tex_ref_set_mipmap_filter_mode(self, mode)
+            return self._visit(tex_ref_set_mipmap_filter_mode, self, mode)
+        return tex_ref_set_mipmap_filter_mode(self, mode)
 
     @deprecated("CUDA has deprecated cuTexRefSetMipmapLevelBias", category=None)
     def set_mipmap_level_bias(self, bias: float) -> None:
         """See `tex_ref_set_mipmap_level_bias`: ``cuTexRefSetMipmapLevelBias``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_mipmap_level_bias, self, bias
-            )
-        return texref_deprecated_api.tex_ref_set_mipmap_level_bias(self, bias)
+            return self._visit(tex_ref_set_mipmap_level_bias, self, bias)
+        return tex_ref_set_mipmap_level_bias(self, bias)
 
     @deprecated("CUDA has deprecated cuTexRefSetMipmapLevelClamp", category=None)
     def set_mipmap_level_clamp(
@@ -3180,12 +2934,12 @@ class TexRef(Handle):
         """See `tex_ref_set_mipmap_level_clamp`: ``cuTexRefSetMipmapLevelClamp``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                texref_deprecated_api.tex_ref_set_mipmap_level_clamp,
+                tex_ref_set_mipmap_level_clamp,
                 self,
                 min_mipmap_level_clamp,
                 max_mipmap_level_clamp,
             )
-        return texref_deprecated_api.tex_ref_set_mipmap_level_clamp(
+        return tex_ref_set_mipmap_level_clamp(
             self, min_mipmap_level_clamp, max_mipmap_level_clamp
         )
 
@@ -3193,120 +2947,106 @@ class TexRef(Handle):
     def set_max_anisotropy(self, max_aniso: int) -> None:
         """See `tex_ref_set_max_anisotropy`: ``cuTexRefSetMaxAnisotropy``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_max_anisotropy, self, max_aniso
-            )
-        return texref_deprecated_api.tex_ref_set_max_anisotropy(self, max_aniso)
+            return self._visit(tex_ref_set_max_anisotropy, self, max_aniso)
+        return tex_ref_set_max_anisotropy(self, max_aniso)
 
     @deprecated("CUDA has deprecated cuTexRefSetBorderColor", category=None)
     def set_border_color(self, border_color: Sequence[float]) -> None:
         """See `tex_ref_set_border_color`: ``cuTexRefSetBorderColor``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_set_border_color, self, border_color
-            )
-        return texref_deprecated_api.tex_ref_set_border_color(self, border_color)
+            return self._visit(tex_ref_set_border_color, self, border_color)
+        return tex_ref_set_border_color(self, border_color)
 
     @deprecated("CUDA has deprecated cuTexRefSetFlags", category=None)
-    def set_flags(self, flags: _enums.TextureFlags | Literal[0]) -> None:
+    def set_flags(self, flags: TextureFlags | Literal[0]) -> None:
         """See `tex_ref_set_flags`: ``cuTexRefSetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_set_flags, self, flags)
-        return texref_deprecated_api.tex_ref_set_flags(self, flags)
+            return self._visit(tex_ref_set_flags, self, flags)
+        return tex_ref_set_flags(self, flags)
 
     @deprecated("CUDA has deprecated cuTexRefGetAddress", category=None)
     def get_address(self) -> DevicePtr:
         """See `tex_ref_get_address`: ``cuTexRefGetAddress``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_address, self)
-        return texref_deprecated_api.tex_ref_get_address(self)
+            return self._visit(tex_ref_get_address, self)
+        return tex_ref_get_address(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetArray", category=None)
     def get_array(self) -> Array:
         """See `tex_ref_get_array`: ``cuTexRefGetArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_array, self)
-        return texref_deprecated_api.tex_ref_get_array(self)
+            return self._visit(tex_ref_get_array, self)
+        return tex_ref_get_array(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetMipmappedArray", category=None)
     def get_mipmapped_array(self) -> MipmappedArray:
         """See `tex_ref_get_mipmapped_array`: ``cuTexRefGetMipmappedArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_mipmapped_array, self)
-        return texref_deprecated_api.tex_ref_get_mipmapped_array(self)
+            return self._visit(tex_ref_get_mipmapped_array, self)
+        return tex_ref_get_mipmapped_array(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetAddressMode", category=None)
-    def get_address_mode(self, dim: int) -> _enums.AddressMode:
+    def get_address_mode(self, dim: int) -> AddressMode:
         """See `tex_ref_get_address_mode`: ``cuTexRefGetAddressMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_get_address_mode, self, dim
-            )
-        return texref_deprecated_api.tex_ref_get_address_mode(self, dim)
+            return self._visit(tex_ref_get_address_mode, self, dim)
+        return tex_ref_get_address_mode(self, dim)
 
     @deprecated("CUDA has deprecated cuTexRefGetFilterMode", category=None)
-    def get_filter_mode(self) -> _enums.FilterMode:
+    def get_filter_mode(self) -> FilterMode:
         """See `tex_ref_get_filter_mode`: ``cuTexRefGetFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_filter_mode, self)
-        return texref_deprecated_api.tex_ref_get_filter_mode(self)
+            return self._visit(tex_ref_get_filter_mode, self)
+        return tex_ref_get_filter_mode(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetFormat", category=None)
-    def get_format(self) -> texref_deprecated_api.TexRefGetFormatResult:
+    def get_format(self) -> TexRefGetFormatResult:
         """See `tex_ref_get_format`: ``cuTexRefGetFormat``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_format, self)
-        return texref_deprecated_api.tex_ref_get_format(self)
+            return self._visit(tex_ref_get_format, self)
+        return tex_ref_get_format(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetMipmapFilterMode", category=None)
-    def get_mipmap_filter_mode(self) -> _enums.FilterMode:
+    def get_mipmap_filter_mode(self) -> FilterMode:
         """See `tex_ref_get_mipmap_filter_mode`: ``cuTexRefGetMipmapFilterMode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_get_mipmap_filter_mode, self
-            )
-        return texref_deprecated_api.tex_ref_get_mipmap_filter_mode(self)
+            return self._visit(tex_ref_get_mipmap_filter_mode, self)
+        return tex_ref_get_mipmap_filter_mode(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetMipmapLevelBias", category=None)
     def get_mipmap_level_bias(self) -> float:
         """See `tex_ref_get_mipmap_level_bias`: ``cuTexRefGetMipmapLevelBias``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_get_mipmap_level_bias, self
-            )
-        return texref_deprecated_api.tex_ref_get_mipmap_level_bias(self)
+            return self._visit(tex_ref_get_mipmap_level_bias, self)
+        return tex_ref_get_mipmap_level_bias(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetMipmapLevelClamp", category=None)
-    def get_mipmap_level_clamp(
-        self,
-    ) -> texref_deprecated_api.TexRefGetMipmapLevelClampResult:
+    def get_mipmap_level_clamp(self) -> TexRefGetMipmapLevelClampResult:
         """See `tex_ref_get_mipmap_level_clamp`: ``cuTexRefGetMipmapLevelClamp``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                texref_deprecated_api.tex_ref_get_mipmap_level_clamp, self
-            )
-        return texref_deprecated_api.tex_ref_get_mipmap_level_clamp(self)
+            return self._visit(tex_ref_get_mipmap_level_clamp, self)
+        return tex_ref_get_mipmap_level_clamp(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetMaxAnisotropy", category=None)
     def get_max_anisotropy(self) -> int:
         """See `tex_ref_get_max_anisotropy`: ``cuTexRefGetMaxAnisotropy``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_max_anisotropy, self)
-        return texref_deprecated_api.tex_ref_get_max_anisotropy(self)
+            return self._visit(tex_ref_get_max_anisotropy, self)
+        return tex_ref_get_max_anisotropy(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetBorderColor", category=None)
     def get_border_color(self) -> list[float]:
         """See `tex_ref_get_border_color`: ``cuTexRefGetBorderColor``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_border_color, self)
-        return texref_deprecated_api.tex_ref_get_border_color(self)
+            return self._visit(tex_ref_get_border_color, self)
+        return tex_ref_get_border_color(self)
 
     @deprecated("CUDA has deprecated cuTexRefGetFlags", category=None)
-    def get_flags(self) -> _enums.TextureFlags:
+    def get_flags(self) -> TextureFlags:
         """See `tex_ref_get_flags`: ``cuTexRefGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texref_deprecated_api.tex_ref_get_flags, self)
-        return texref_deprecated_api.tex_ref_get_flags(self)
+            return self._visit(tex_ref_get_flags, self)
+        return tex_ref_get_flags(self)
 
 
 class SurfRef(Handle):
@@ -3320,17 +3060,15 @@ class SurfRef(Handle):
     def set_array(self, array: Array, flags: int = 0) -> None:
         """See `surf_ref_set_array`: ``cuSurfRefSetArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                surfref_deprecated_api.surf_ref_set_array, self, array, flags
-            )
-        return surfref_deprecated_api.surf_ref_set_array(self, array, flags)
+            return self._visit(surf_ref_set_array, self, array, flags)
+        return surf_ref_set_array(self, array, flags)
 
     @deprecated("CUDA has deprecated cuSurfRefGetArray", category=None)
     def get_array(self) -> Array:
         """See `surf_ref_get_array`: ``cuSurfRefGetArray``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(surfref_deprecated_api.surf_ref_get_array, self)
-        return surfref_deprecated_api.surf_ref_get_array(self)
+            return self._visit(surf_ref_get_array, self)
+        return surf_ref_get_array(self)
 
 
 class Event(Handle):
@@ -3340,49 +3078,48 @@ class Event(Handle):
     _attribute = "_event"
     _event: Any
 
-    def ipc_get_event_handle(self) -> _structs.IpcEventHandle:
+    def ipc_get_event_handle(self) -> IpcEventHandle:
         """See `ipc_get_event_handle`: ``cuIpcGetEventHandle``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_api.ipc_get_event_handle, self)
-        return mem_api.ipc_get_event_handle(self)
+            return self._visit(ipc_get_event_handle, self)
+        return ipc_get_event_handle(self)
 
     def record_with_flags(
-        self,
-        stream: Stream | None = None,
-        flags: _enums.EventRecordFlags | Literal[0] = 0,
+        self, stream: Stream | None = None, flags: EventRecordFlags | Literal[0] = 0
     ) -> None:
         """See `event_record_with_flags`: ``cuEventRecordWithFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(event_api.event_record_with_flags, self, stream, flags)
-        return event_api.event_record_with_flags(self, stream, flags)
+            return self._visit(event_record_with_flags, self, stream, flags)
+        return event_record_with_flags(self, stream, flags)
 
     def query(self) -> bool:
         """See `event_query`: ``cuEventQuery``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(event_api.event_query, self)
-        return event_api.event_query(self)
+            return self._visit(event_query, self)
+        return event_query(self)
 
     def synchronize(self) -> None:
         """See `event_synchronize`: ``cuEventSynchronize``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(event_api.event_synchronize, self)
-        return event_api.event_synchronize(self)
+            return self._visit(event_synchronize, self)
+        return event_synchronize(self)
 
     def elapsed_time(self, end: Event) -> float:
         """See `event_elapsed_time`: ``cuEventElapsedTime``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(event_api.event_elapsed_time, self, end)
-        return event_api.event_elapsed_time(self, end)
+            return self._visit(event_elapsed_time, self, end)
+        return event_elapsed_time(self, end)
 
     def record(self, stream: Stream | None = None) -> None:
         """See `event_record`: ``cuEventRecord``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_streams.event_record, self, stream)
-        return _streams.event_record(self, stream)
+            return self._visit(event_record, self, stream)
+        return event_record(self, stream)
 
+    # From overrides/interface/awaiting.py:
     def __await__(self) -> Generator[Any, None, None]:
         """Waits, without blocking the loop, for what this last recorded."""
-        return _awaiting._done(self).__await__()
+        return _done(self).__await__()
 
 
 class Stream(Handle):
@@ -3394,408 +3131,396 @@ class Stream(Handle):
     LEGACY: ClassVar[Constant[Stream]] = Constant(1)
     PER_THREAD: ClassVar[Constant[Stream]] = Constant(2)
 
-    def begin_capture_to_cig(self, params: _structs.StreamCigCaptureParams) -> None:
+    def begin_capture_to_cig(self, params: StreamCigCaptureParams) -> None:
         """See `stream_begin_capture_to_cig`: ``cuStreamBeginCaptureToCig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_begin_capture_to_cig, self, params)
-        return stream_api.stream_begin_capture_to_cig(self, params)
+            return self._visit(stream_begin_capture_to_cig, self, params)
+        return stream_begin_capture_to_cig(self, params)
 
     def end_capture_to_cig(self) -> None:
         """See `stream_end_capture_to_cig`: ``cuStreamEndCaptureToCig``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_end_capture_to_cig, self)
-        return stream_api.stream_end_capture_to_cig(self)
+            return self._visit(stream_end_capture_to_cig, self)
+        return stream_end_capture_to_cig(self)
 
     def get_priority(self) -> int:
         """See `stream_get_priority`: ``cuStreamGetPriority``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_priority, self)
-        return stream_api.stream_get_priority(self)
+            return self._visit(stream_get_priority, self)
+        return stream_get_priority(self)
 
     def get_device(self) -> Device:
         """See `stream_get_device`: ``cuStreamGetDevice``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_device, self)
-        return stream_api.stream_get_device(self)
+            return self._visit(stream_get_device, self)
+        return stream_get_device(self)
 
-    def get_flags(self) -> _enums.StreamFlags:
+    def get_flags(self) -> StreamFlags:
         """See `stream_get_flags`: ``cuStreamGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_flags, self)
-        return stream_api.stream_get_flags(self)
+            return self._visit(stream_get_flags, self)
+        return stream_get_flags(self)
 
     def get_id(self) -> int:
         """See `stream_get_id`: ``cuStreamGetId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_id, self)
-        return stream_api.stream_get_id(self)
+            return self._visit(stream_get_id, self)
+        return stream_get_id(self)
 
     def get_ctx(self) -> Ctx:
         """See `stream_get_ctx`: ``cuStreamGetCtx``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_ctx, self)
-        return stream_api.stream_get_ctx(self)
+            return self._visit(stream_get_ctx, self)
+        return stream_get_ctx(self)
 
-    def get_ctx_v2(self) -> stream_api.StreamGetCtxV2Result:
+    def get_ctx_v2(self) -> StreamGetCtxV2Result:
         """See `stream_get_ctx_v2`: ``cuStreamGetCtx_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_ctx_v2, self)
-        return stream_api.stream_get_ctx_v2(self)
+            return self._visit(stream_get_ctx_v2, self)
+        return stream_get_ctx_v2(self)
 
     def add_callback(
-        self, callback: Callable[[Stream, _enums.Result], object], flags: int = 0
+        self, callback: Callable[[Stream, Result], object], flags: int = 0
     ) -> None:
         """See `stream_add_callback`: ``cuStreamAddCallback``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_add_callback, self, callback, flags)
-        return stream_api.stream_add_callback(self, callback, flags)
+            return self._visit(stream_add_callback, self, callback, flags)
+        return stream_add_callback(self, callback, flags)
 
-    def is_capturing(self) -> _enums.StreamCaptureStatus:
+    def is_capturing(self) -> StreamCaptureStatus:
         """See `stream_is_capturing`: ``cuStreamIsCapturing``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_is_capturing, self)
-        return stream_api.stream_is_capturing(self)
+            return self._visit(stream_is_capturing, self)
+        return stream_is_capturing(self)
 
     def update_capture_dependencies(
         self,
         dependencies: Sequence[GraphNode] = (),
-        dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
-        flags: _enums.StreamUpdateCaptureDependenciesFlags | Literal[0] = 0,
+        dependency_data: Sequence[GraphEdgeData] | None = None,
+        flags: StreamUpdateCaptureDependenciesFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_update_capture_dependencies`:
         ``cuStreamUpdateCaptureDependencies``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                stream_api.stream_update_capture_dependencies,
+                stream_update_capture_dependencies,
                 self,
                 dependencies,
                 dependency_data,
                 flags,
             )
-        return stream_api.stream_update_capture_dependencies(
+        return stream_update_capture_dependencies(
             self, dependencies, dependency_data, flags
         )
 
     def attach_mem_async(
         self,
-        ptr: _spans.DeviceMemory,
+        ptr: DeviceMemory,
         length: int = 0,
-        flags: _enums.MemAttachFlags | Literal[0] = _enums.MemAttachFlags.SINGLE,
+        flags: MemAttachFlags | Literal[0] = MemAttachFlags.SINGLE,
     ) -> None:
         """See `stream_attach_mem_async`: ``cuStreamAttachMemAsync``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                stream_api.stream_attach_mem_async, self, ptr, length, flags
-            )
-        return stream_api.stream_attach_mem_async(self, ptr, length, flags)
+            return self._visit(stream_attach_mem_async, self, ptr, length, flags)
+        return stream_attach_mem_async(self, ptr, length, flags)
 
     def query(self) -> bool:
         """See `stream_query`: ``cuStreamQuery``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_query, self)
-        return stream_api.stream_query(self)
+            return self._visit(stream_query, self)
+        return stream_query(self)
 
     def synchronize(self) -> None:
         """See `stream_synchronize`: ``cuStreamSynchronize``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_synchronize, self)
-        return stream_api.stream_synchronize(self)
+            return self._visit(stream_synchronize, self)
+        return stream_synchronize(self)
 
     def copy_attributes(self, src: Stream) -> None:
         """See `stream_copy_attributes`: ``cuStreamCopyAttributes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_copy_attributes, self, src)
-        return stream_api.stream_copy_attributes(self, src)
+            return self._visit(stream_copy_attributes, self, src)
+        return stream_copy_attributes(self, src)
 
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW]
-    ) -> _structs.AccessPolicyWindow: ...
+        self, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
+    ) -> AccessPolicyWindow: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            _enums.LaunchAttributeId.COOPERATIVE,
-            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            _enums.LaunchAttributeId.PRIORITY,
-            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            LaunchAttributeId.COOPERATIVE,
+            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            LaunchAttributeId.PRIORITY,
+            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
     ) -> int: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY]
-    ) -> _enums.SynchronizationPolicy: ...
+        self, attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY]
+    ) -> SynchronizationPolicy: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION]
-    ) -> _structs.LaunchAttributeValueClusterDim: ...
+        self, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
+    ) -> LaunchAttributeValueClusterDim: ...
     @overload
     def get_attribute(
-        self,
-        attribute: Literal[
-            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
-        ],
-    ) -> _enums.ClusterSchedulingPolicy: ...
+        self, attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE]
+    ) -> ClusterSchedulingPolicy: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT]
-    ) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
+        self, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
+    ) -> LaunchAttributeValueProgrammaticEvent: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
-    ) -> _structs.LaunchMemSyncDomainMap: ...
+        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
+    ) -> LaunchMemSyncDomainMap: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN]
-    ) -> _enums.LaunchMemSyncDomain: ...
+        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
+    ) -> LaunchMemSyncDomain: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
-    ) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
+        self, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
+    ) -> LaunchAttributeValuePreferredClusterDim: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
-    ) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
+        self, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
+    ) -> LaunchAttributeValueLaunchCompletionEvent: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
-    ) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
+        self, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
+    ) -> LaunchAttributeValueDeviceUpdatableKernelNode: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
-    ) -> _enums.LaunchAttributePortableClusterMode: ...
+        self, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
+    ) -> LaunchAttributePortableClusterMode: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE]
-    ) -> _enums.SharedMemoryMode: ...
+        self, attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE]
+    ) -> SharedMemoryMode: ...
     @overload
-    def get_attribute(self, attribute: _enums.LaunchAttributeId) -> object: ...
-    def get_attribute(self, attribute: _enums.LaunchAttributeId) -> Any:
+    def get_attribute(self, attribute: LaunchAttributeId) -> object: ...
+    def get_attribute(self, attribute: LaunchAttributeId) -> Any:
         """See `stream_get_attribute`: ``cuStreamGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_get_attribute, self, attribute)
-        return stream_api.stream_get_attribute(self, attribute)
+            return self._visit(stream_get_attribute, self, attribute)
+        return stream_get_attribute(self, attribute)
 
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW],
-        value: _structs.AccessPolicyWindow,
+        attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
+        value: AccessPolicyWindow,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
         attribute: Literal[
-            _enums.LaunchAttributeId.COOPERATIVE,
-            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            _enums.LaunchAttributeId.PRIORITY,
-            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            LaunchAttributeId.COOPERATIVE,
+            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            LaunchAttributeId.PRIORITY,
+            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
         value: int,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY],
-        value: _enums.SynchronizationPolicy,
+        attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY],
+        value: SynchronizationPolicy,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION],
-        value: _structs.LaunchAttributeValueClusterDim,
+        attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
+        value: LaunchAttributeValueClusterDim,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[
-            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
-        ],
-        value: _enums.ClusterSchedulingPolicy,
+        attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE],
+        value: ClusterSchedulingPolicy,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT],
-        value: _structs.LaunchAttributeValueProgrammaticEvent,
+        attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
+        value: LaunchAttributeValueProgrammaticEvent,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
-        value: _structs.LaunchMemSyncDomainMap,
+        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
+        value: LaunchMemSyncDomainMap,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN],
-        value: _enums.LaunchMemSyncDomain,
+        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN],
+        value: LaunchMemSyncDomain,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
-        value: _structs.LaunchAttributeValuePreferredClusterDim,
+        attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
+        value: LaunchAttributeValuePreferredClusterDim,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
-        value: _structs.LaunchAttributeValueLaunchCompletionEvent,
+        attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
+        value: LaunchAttributeValueLaunchCompletionEvent,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
-        value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
+        attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
+        value: LaunchAttributeValueDeviceUpdatableKernelNode,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
-        value: _enums.LaunchAttributePortableClusterMode,
+        attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
+        value: LaunchAttributePortableClusterMode,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE],
-        value: _enums.SharedMemoryMode,
+        attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE],
+        value: SharedMemoryMode,
     ) -> None: ...
     def set_attribute(self, attribute: Any, value: Any) -> None:
         """See `stream_set_attribute`: ``cuStreamSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(stream_api.stream_set_attribute, self, attribute, value)
-        return stream_api.stream_set_attribute(self, attribute, value)
+            return self._visit(stream_set_attribute, self, attribute, value)
+        return stream_set_attribute(self, attribute, value)
 
     def wait_value32(
         self,
-        addr: _spans.DeviceMemory,
+        addr: DeviceMemory,
         value: int,
-        flags: _enums.StreamWaitValueFlags | Literal[0] = 0,
+        flags: StreamWaitValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_wait_value32`: ``cuStreamWaitValue32``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(memop_api.stream_wait_value32, self, addr, value, flags)
-        return memop_api.stream_wait_value32(self, addr, value, flags)
+            return self._visit(stream_wait_value32, self, addr, value, flags)
+        return stream_wait_value32(self, addr, value, flags)
 
     def wait_value64(
         self,
-        addr: _spans.DeviceMemory,
+        addr: DeviceMemory,
         value: int,
-        flags: _enums.StreamWaitValueFlags | Literal[0] = 0,
+        flags: StreamWaitValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_wait_value64`: ``cuStreamWaitValue64``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(memop_api.stream_wait_value64, self, addr, value, flags)
-        return memop_api.stream_wait_value64(self, addr, value, flags)
+            return self._visit(stream_wait_value64, self, addr, value, flags)
+        return stream_wait_value64(self, addr, value, flags)
 
     def write_value32(
         self,
-        addr: _spans.DeviceMemory,
+        addr: DeviceMemory,
         value: int,
-        flags: _enums.StreamWriteValueFlags | Literal[0] = 0,
+        flags: StreamWriteValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_write_value32`: ``cuStreamWriteValue32``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(memop_api.stream_write_value32, self, addr, value, flags)
-        return memop_api.stream_write_value32(self, addr, value, flags)
+            return self._visit(stream_write_value32, self, addr, value, flags)
+        return stream_write_value32(self, addr, value, flags)
 
     def write_value64(
         self,
-        addr: _spans.DeviceMemory,
+        addr: DeviceMemory,
         value: int,
-        flags: _enums.StreamWriteValueFlags | Literal[0] = 0,
+        flags: StreamWriteValueFlags | Literal[0] = 0,
     ) -> None:
         """See `stream_write_value64`: ``cuStreamWriteValue64``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(memop_api.stream_write_value64, self, addr, value, flags)
-        return memop_api.stream_write_value64(self, addr, value, flags)
+            return self._visit(stream_write_value64, self, addr, value, flags)
+        return stream_write_value64(self, addr, value, flags)
 
     def batch_mem_op(
-        self, param_array: Sequence[_structs.StreamBatchMemOpParams], flags: int = 0
+        self, param_array: Sequence[StreamBatchMemOpParams], flags: int = 0
     ) -> None:
         """See `stream_batch_mem_op`: ``cuStreamBatchMemOp``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(memop_api.stream_batch_mem_op, self, param_array, flags)
-        return memop_api.stream_batch_mem_op(self, param_array, flags)
+            return self._visit(stream_batch_mem_op, self, param_array, flags)
+        return stream_batch_mem_op(self, param_array, flags)
 
     def launch_host_func(self, callback: Callable[[], object]) -> None:
         """See `launch_host_func`: ``cuLaunchHostFunc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.launch_host_func, self, callback)
-        return exec_api.launch_host_func(self, callback)
+            return self._visit(launch_host_func, self, callback)
+        return launch_host_func(self, callback)
 
     def launch_host_func_v2(
-        self, callback: Callable[[], object], sync_mode: _enums.HostTaskSyncMode
+        self, callback: Callable[[], object], sync_mode: HostTaskSyncMode
     ) -> None:
         """See `launch_host_func_v2`: ``cuLaunchHostFunc_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(exec_api.launch_host_func_v2, self, callback, sync_mode)
-        return exec_api.launch_host_func_v2(self, callback, sync_mode)
+            return self._visit(launch_host_func_v2, self, callback, sync_mode)
+        return launch_host_func_v2(self, callback, sync_mode)
 
     def get_green_ctx(self) -> GreenCtx | None:
         """See `stream_get_green_ctx`: ``cuStreamGetGreenCtx``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(green_contexts_api.stream_get_green_ctx, self)
-        return green_contexts_api.stream_get_green_ctx(self)
+            return self._visit(stream_get_green_ctx, self)
+        return stream_get_green_ctx(self)
 
-    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: DevResourceType) -> DevResource:
         """See `stream_get_dev_resource`: ``cuStreamGetDevResource``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(green_contexts_api.stream_get_dev_resource, self, type)
-        return green_contexts_api.stream_get_dev_resource(self, type)
+            return self._visit(stream_get_dev_resource, self, type)
+        return stream_get_dev_resource(self, type)
 
-    def get_capture_info(self) -> stream_api.StreamGetCaptureInfoResult:
+    def get_capture_info(self) -> StreamGetCaptureInfoResult:
         """See `stream_get_capture_info`: ``cuStreamGetCaptureInfo``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_capture.stream_get_capture_info, self)
-        return _capture.stream_get_capture_info(self)
+            return self._visit(stream_get_capture_info, self)
+        return stream_get_capture_info(self)
 
     def begin_capture(
-        self, mode: _enums.StreamCaptureMode = _enums.StreamCaptureMode.THREAD_LOCAL
+        self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
     ) -> None:
         """See `stream_begin_capture`: ``cuStreamBeginCapture``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_capture.stream_begin_capture, self, mode)
-        return _capture.stream_begin_capture(self, mode)
+            return self._visit(stream_begin_capture, self, mode)
+        return stream_begin_capture(self, mode)
 
     def begin_capture_to_graph(
         self,
         graph: Graph,
         dependencies: Sequence[GraphNode] = (),
-        dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
-        mode: _enums.StreamCaptureMode = _enums.StreamCaptureMode.THREAD_LOCAL,
+        dependency_data: Sequence[GraphEdgeData] | None = None,
+        mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL,
     ) -> None:
         """See `stream_begin_capture_to_graph`: ``cuStreamBeginCaptureToGraph``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                _capture.stream_begin_capture_to_graph,
+                stream_begin_capture_to_graph,
                 self,
                 graph,
                 dependencies,
                 dependency_data,
                 mode,
             )
-        return _capture.stream_begin_capture_to_graph(
+        return stream_begin_capture_to_graph(
             self, graph, dependencies, dependency_data, mode
         )
 
     def begin_recapture_to_graph(
         self,
-        mode: _enums.StreamCaptureMode,
+        mode: StreamCaptureMode,
         graph: Graph,
         callback: (
             Callable[
-                [
-                    GraphNode,
-                    _structs.GraphNodeParams,
-                    _structs.GraphNodeParams,
-                    _enums.GraphRecaptureStatus,
-                ],
-                _enums.Result | None,
+                [GraphNode, GraphNodeParams, GraphNodeParams, GraphRecaptureStatus],
+                Result | None,
             ]
             | None
         ) = None,
@@ -3803,40 +3528,40 @@ class Stream(Handle):
         """See `stream_begin_recapture_to_graph`: ``cuStreamBeginRecaptureToGraph``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                _capture.stream_begin_recapture_to_graph, self, mode, graph, callback
+                stream_begin_recapture_to_graph, self, mode, graph, callback
             )
-        return _capture.stream_begin_recapture_to_graph(self, mode, graph, callback)
+        return stream_begin_recapture_to_graph(self, mode, graph, callback)
 
     def end_capture(self) -> Graph:
         """See `stream_end_capture`: ``cuStreamEndCapture``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_capture.stream_end_capture, self))
-        return self._adopt(_capture.stream_end_capture(self))
+            return self._adopt(self._visit(stream_end_capture, self))
+        return self._adopt(stream_end_capture(self))
 
-    def wait_event(
-        self, event: Event, flags: _enums.EventWaitFlags | Literal[0] = 0
-    ) -> None:
+    def wait_event(self, event: Event, flags: EventWaitFlags | Literal[0] = 0) -> None:
         """See `stream_wait_event`: ``cuStreamWaitEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_streams.stream_wait_event, self, event, flags)
-        return _streams.stream_wait_event(self, event, flags)
+            return self._visit(stream_wait_event, self, event, flags)
+        return stream_wait_event(self, event, flags)
 
+    # From overrides/interface/awaiting.py:
     def __await__(self) -> Generator[Any, None, None]:
         """Waits, without blocking the loop, for the work that is queued by now."""
-        return _awaiting._done(self).__await__()
+        return _done(self).__await__()
 
+    # From overrides/interface/batches.py:
     @contextmanager
     def capture(
-        self, mode: _enums.StreamCaptureMode = _enums.StreamCaptureMode.THREAD_LOCAL
-    ) -> Iterator[_batch.Batch]:
+        self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
+    ) -> Iterator[Batch]:
         """Records the work of the block, and of calls in it that name no stream."""
-        batch, enclosing, number = _batch.Batch(self), _uses.Enclosing(self), -1
-        was_idle, outer = not self.is_capturing(), _uses.ambient.get()
+        batch, enclosing, number = Batch(self), Enclosing(self), -1
+        was_idle, outer = not self.is_capturing(), ambient.get()
         try:
             self.begin_capture(mode)
-            _uses.ambient.set(enclosing)
+            ambient.set(enclosing)
             number = self.get_capture_info().id
-            _launch_records.recordings[number] = batch._launches
+            recordings[number] = batch._launches
             yield batch
             batch._graph = self.end_capture()
         except BaseException:
@@ -3847,11 +3572,12 @@ class Stream(Handle):
             raise
         finally:
             enclosing.stream = None
-            _uses.ambient.set(outer)
-            _launch_records.recordings.pop(number, None)
+            ambient.set(outer)
+            recordings.pop(number, None)
 
+    # From overrides/interface/streams.py:
     @classmethod
-    def from_object(cls, stream: _streams.StreamLike) -> Stream:
+    def from_object(cls, stream: StreamLike) -> Stream:
         """Borrows another library's stream, by `__cuda_stream__`, and keeps it alive."""
         if isinstance(stream, Stream):
             return stream
@@ -3861,9 +3587,9 @@ class Stream(Handle):
         if version != 0:
             raise ValueError(f"`stream` speaks version {version} of __cuda_stream__")
         self = cls.from_handle(value)
-        if self._is_foreign and self._life.queue:
-            self._life.payload = stream
-            self._life.queue.guard(self._life)
+        if self._is_foreign and self._resource.stream:
+            self._resource.payload = stream
+            self._resource.stream.guard(self._resource)
         return self
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -3872,54 +3598,58 @@ class Stream(Handle):
     @property
     def value(self) -> int:
         """The driver's number for it, which is good for as long as this is open."""
-        if queue := self._check(self, "self")._life.queue:
-            queue.share()
+        if state := self._check(self, "self")._resource.stream:
+            state.share()
         return self._value
 
     def detach(self) -> int:
-        queue: Any = self._check(self, "self")._life.queue
+        state: Any = self._check(self, "self")._resource.stream
         if self._releaser:
-            queue.mark()
-            queue.token.release = None
-            queue.lasting = queue.token = False
-            queue.share()
-            queue.context.queues[self._value] = owned_queues.pop(self._value)
+            state.mark()
+            state.token.release = None
+            state.lasting = state.token = False
+            state.share()
+            state.context.streams[self._value] = owned_streams.pop(self._value)
         return super().detach()
 
     @classmethod
-    def _context_of(cls, value: int) -> Context:
+    def _context_of(cls, value: int) -> ContextState:
         return context_of(int(call("cuStreamGetCtx", value)))
 
     @classmethod
     def _own(
-        cls, raw: Any, releaser: str, *arguments: object, keep: Iterable[Life] = ()
+        cls,
+        value: int,
+        releaser: str,
+        *arguments: object,
+        keep: Iterable[Resource] = (),
     ) -> Self:
-        self = super()._own(raw, releaser, *arguments, keep=keep)
-        life = self._life
-        assert life.context and life.release
-        queue = Queue(life.context, self._value, lasting=True, plain=True)
+        self = super()._own(value, releaser, *arguments, keep=keep)
+        resource = self._resource
+        assert resource.context and resource.release
+        state = StreamState(resource.context, self._value, lasting=True, plain=True)
         # In this order, Ctrl-C never leaves the stream with two that would destroy it.
-        destroy, life.release = life.release, queue.finish
-        queue.token = Life(life.context, partial(_streams._destroy, queue, destroy))
-        if life.kept:
-            queue.token.keep(None, life.needs())
-        life.queue = owned_queues[self._value] = queue
+        destroy, resource.release = resource.release, state.finish
+        state.token = Resource(resource.context, partial(_destroy, state, destroy))
+        if resource.kept:
+            state.token.keep(None, resource.needs())
+        resource.stream = owned_streams[self._value] = state
         # It stays until its work is done, so that others can always ask about that.
-        life.queues.add(queue)
+        resource.streams.add(state)
         return self
 
     @classmethod
-    def _lend(cls, raw: Any, source: Life | None = None) -> Self:
-        value = int(raw) or LEGACY
+    def _lend(cls, value: int, source: Resource | None = None) -> Self:
+        value = value or LEGACY
         if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
         # No CUDA call may be made inside a callback, whose stream is known by then.
-        known = (each for each in all_contexts() if value in each.queues)
+        known = (each for each in all_contexts() if value in each.streams)
         context = next(known, None) if this_thread.callbacks else cls._context_of(value)
         if context is None:
             return super()._lend(value)
-        self = cls._wrap(value, Life(context, payload=source))
-        self._life.queue, self._is_foreign = queue_of(context, value), True
+        self = cls._wrap(value, Resource(context, payload=source))
+        self._resource.stream, self._is_foreign = stream_state(context, value), True
         return self
 
     @classmethod
@@ -3942,42 +3672,31 @@ class GraphicsResource(Handle):
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graphics_api.graphics_sub_resource_get_mapped_array,
-                self,
-                array_index,
-                mip_level,
+                graphics_sub_resource_get_mapped_array, self, array_index, mip_level
             )
-        return graphics_api.graphics_sub_resource_get_mapped_array(
-            self, array_index, mip_level
-        )
+        return graphics_sub_resource_get_mapped_array(self, array_index, mip_level)
 
     def get_mapped_mipmapped_array(self) -> MipmappedArray:
         """See `graphics_resource_get_mapped_mipmapped_array`:
         ``cuGraphicsResourceGetMappedMipmappedArray``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graphics_api.graphics_resource_get_mapped_mipmapped_array, self
-            )
-        return graphics_api.graphics_resource_get_mapped_mipmapped_array(self)
+            return self._visit(graphics_resource_get_mapped_mipmapped_array, self)
+        return graphics_resource_get_mapped_mipmapped_array(self)
 
-    def get_mapped_pointer(self) -> graphics_api.GraphicsResourceGetMappedPointerResult:
+    def get_mapped_pointer(self) -> GraphicsResourceGetMappedPointerResult:
         """See `graphics_resource_get_mapped_pointer`:
         ``cuGraphicsResourceGetMappedPointer``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graphics_api.graphics_resource_get_mapped_pointer, self)
-        return graphics_api.graphics_resource_get_mapped_pointer(self)
+            return self._visit(graphics_resource_get_mapped_pointer, self)
+        return graphics_resource_get_mapped_pointer(self)
 
-    def set_map_flags(
-        self, flags: _enums.GraphicsMapResourceFlags | Literal[0]
-    ) -> None:
+    def set_map_flags(self, flags: GraphicsMapResourceFlags | Literal[0]) -> None:
         """See `graphics_resource_set_map_flags`: ``cuGraphicsResourceSetMapFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graphics_api.graphics_resource_set_map_flags, self, flags
-            )
-        return graphics_api.graphics_resource_set_map_flags(self, flags)
+            return self._visit(graphics_resource_set_map_flags, self, flags)
+        return graphics_resource_set_map_flags(self, flags)
 
 
 class TexObject(Handle):
@@ -3987,23 +3706,23 @@ class TexObject(Handle):
     _attribute = "_tex_object"
     _tex_object: Any
 
-    def get_resource_desc(self) -> _structs.ResourceDesc:
+    def get_resource_desc(self) -> ResourceDesc:
         """See `tex_object_get_resource_desc`: ``cuTexObjectGetResourceDesc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texobject_api.tex_object_get_resource_desc, self)
-        return texobject_api.tex_object_get_resource_desc(self)
+            return self._visit(tex_object_get_resource_desc, self)
+        return tex_object_get_resource_desc(self)
 
-    def get_texture_desc(self) -> _structs.TextureDesc:
+    def get_texture_desc(self) -> TextureDesc:
         """See `tex_object_get_texture_desc`: ``cuTexObjectGetTextureDesc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texobject_api.tex_object_get_texture_desc, self)
-        return texobject_api.tex_object_get_texture_desc(self)
+            return self._visit(tex_object_get_texture_desc, self)
+        return tex_object_get_texture_desc(self)
 
-    def get_resource_view_desc(self) -> _structs.ResourceViewDesc:
+    def get_resource_view_desc(self) -> ResourceViewDesc:
         """See `tex_object_get_resource_view_desc`: ``cuTexObjectGetResourceViewDesc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(texobject_api.tex_object_get_resource_view_desc, self)
-        return texobject_api.tex_object_get_resource_view_desc(self)
+            return self._visit(tex_object_get_resource_view_desc, self)
+        return tex_object_get_resource_view_desc(self)
 
 
 class SurfObject(Handle):
@@ -4013,11 +3732,11 @@ class SurfObject(Handle):
     _attribute = "_surf_object"
     _surf_object: Any
 
-    def get_resource_desc(self) -> _structs.ResourceDesc:
+    def get_resource_desc(self) -> ResourceDesc:
         """See `surf_object_get_resource_desc`: ``cuSurfObjectGetResourceDesc``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(surfobject_api.surf_object_get_resource_desc, self)
-        return surfobject_api.surf_object_get_resource_desc(self)
+            return self._visit(surf_object_get_resource_desc, self)
+        return surf_object_get_resource_desc(self)
 
 
 class ExternalMemory(Handle):
@@ -4027,24 +3746,16 @@ class ExternalMemory(Handle):
     _attribute = "_external_memory"
     _external_memory: Any
 
-    def get_mapped_buffer(
-        self, buffer_desc: _structs.ExternalMemoryBufferDesc
-    ) -> DevicePtr:
+    def get_mapped_buffer(self, buffer_desc: ExternalMemoryBufferDesc) -> DevicePtr:
         """See `external_memory_get_mapped_buffer`: ``cuExternalMemoryGetMappedBuffer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    extres_interop_api.external_memory_get_mapped_buffer,
-                    self,
-                    buffer_desc,
-                )
+                self._visit(external_memory_get_mapped_buffer, self, buffer_desc)
             )
-        return self._adopt(
-            extres_interop_api.external_memory_get_mapped_buffer(self, buffer_desc)
-        )
+        return self._adopt(external_memory_get_mapped_buffer(self, buffer_desc))
 
     def get_mapped_mipmapped_array(
-        self, mipmap_desc: _structs.ExternalMemoryMipmappedArrayDesc
+        self, mipmap_desc: ExternalMemoryMipmappedArrayDesc
     ) -> MipmappedArray:
         """See `external_memory_get_mapped_mipmapped_array`:
         ``cuExternalMemoryGetMappedMipmappedArray``.
@@ -4052,15 +3763,11 @@ class ExternalMemory(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
                 self._visit(
-                    extres_interop_api.external_memory_get_mapped_mipmapped_array,
-                    self,
-                    mipmap_desc,
+                    external_memory_get_mapped_mipmapped_array, self, mipmap_desc
                 )
             )
         return self._adopt(
-            extres_interop_api.external_memory_get_mapped_mipmapped_array(
-                self, mipmap_desc
-            )
+            external_memory_get_mapped_mipmapped_array(self, mipmap_desc)
         )
 
 
@@ -4081,257 +3788,213 @@ class Graph(Handle):
     _graph: Any
 
     def add_kernel_node(
-        self, dependencies: Sequence[GraphNode], node_params: _structs.KernelNodeParams
+        self, dependencies: Sequence[GraphNode], node_params: KernelNodeParams
     ) -> GraphNode:
         """See `graph_add_kernel_node`: ``cuGraphAddKernelNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_add_kernel_node, self, dependencies, node_params
-            )
-        return graph_api.graph_add_kernel_node(self, dependencies, node_params)
+            return self._visit(graph_add_kernel_node, self, dependencies, node_params)
+        return graph_add_kernel_node(self, dependencies, node_params)
 
     def add_memcpy_node(
-        self,
-        dependencies: Sequence[GraphNode],
-        copy_params: _structs.Memcpy3D,
-        ctx: Ctx,
+        self, dependencies: Sequence[GraphNode], copy_params: Memcpy3D, ctx: Ctx
     ) -> GraphNode:
         """See `graph_add_memcpy_node`: ``cuGraphAddMemcpyNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_add_memcpy_node, self, dependencies, copy_params, ctx
+                graph_add_memcpy_node, self, dependencies, copy_params, ctx
             )
-        return graph_api.graph_add_memcpy_node(self, dependencies, copy_params, ctx)
+        return graph_add_memcpy_node(self, dependencies, copy_params, ctx)
 
     def add_memset_node(
         self,
         dependencies: Sequence[GraphNode],
-        memset_params: _structs.MemsetNodeParams,
+        memset_params: MemsetNodeParams,
         ctx: Ctx,
     ) -> GraphNode:
         """See `graph_add_memset_node`: ``cuGraphAddMemsetNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_add_memset_node, self, dependencies, memset_params, ctx
+                graph_add_memset_node, self, dependencies, memset_params, ctx
             )
-        return graph_api.graph_add_memset_node(self, dependencies, memset_params, ctx)
+        return graph_add_memset_node(self, dependencies, memset_params, ctx)
 
     def add_host_node(
-        self, dependencies: Sequence[GraphNode], node_params: _structs.HostNodeParams
+        self, dependencies: Sequence[GraphNode], node_params: HostNodeParams
     ) -> GraphNode:
         """See `graph_add_host_node`: ``cuGraphAddHostNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_add_host_node, self, dependencies, node_params
-            )
-        return graph_api.graph_add_host_node(self, dependencies, node_params)
+            return self._visit(graph_add_host_node, self, dependencies, node_params)
+        return graph_add_host_node(self, dependencies, node_params)
 
     def add_empty_node(self, dependencies: Sequence[GraphNode] = ()) -> GraphNode:
         """See `graph_add_empty_node`: ``cuGraphAddEmptyNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_add_empty_node, self, dependencies)
-        return graph_api.graph_add_empty_node(self, dependencies)
+            return self._visit(graph_add_empty_node, self, dependencies)
+        return graph_add_empty_node(self, dependencies)
 
     def add_event_record_node(
         self, dependencies: Sequence[GraphNode], event: Event
     ) -> GraphNode:
         """See `graph_add_event_record_node`: ``cuGraphAddEventRecordNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_add_event_record_node, self, dependencies, event
-            )
-        return graph_api.graph_add_event_record_node(self, dependencies, event)
+            return self._visit(graph_add_event_record_node, self, dependencies, event)
+        return graph_add_event_record_node(self, dependencies, event)
 
     def add_event_wait_node(
         self, dependencies: Sequence[GraphNode], event: Event
     ) -> GraphNode:
         """See `graph_add_event_wait_node`: ``cuGraphAddEventWaitNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_add_event_wait_node, self, dependencies, event
-            )
-        return graph_api.graph_add_event_wait_node(self, dependencies, event)
+            return self._visit(graph_add_event_wait_node, self, dependencies, event)
+        return graph_add_event_wait_node(self, dependencies, event)
 
     def add_external_semaphores_signal_node(
-        self,
-        dependencies: Sequence[GraphNode],
-        node_params: _structs.ExtSemSignalNodeParams,
+        self, dependencies: Sequence[GraphNode], node_params: ExtSemSignalNodeParams
     ) -> GraphNode:
         """See `graph_add_external_semaphores_signal_node`:
         ``cuGraphAddExternalSemaphoresSignalNode``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_add_external_semaphores_signal_node,
+                graph_add_external_semaphores_signal_node,
                 self,
                 dependencies,
                 node_params,
             )
-        return graph_api.graph_add_external_semaphores_signal_node(
+        return graph_add_external_semaphores_signal_node(
             self, dependencies, node_params
         )
 
     def add_external_semaphores_wait_node(
-        self,
-        dependencies: Sequence[GraphNode],
-        node_params: _structs.ExtSemWaitNodeParams,
+        self, dependencies: Sequence[GraphNode], node_params: ExtSemWaitNodeParams
     ) -> GraphNode:
         """See `graph_add_external_semaphores_wait_node`:
         ``cuGraphAddExternalSemaphoresWaitNode``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_add_external_semaphores_wait_node,
-                self,
-                dependencies,
-                node_params,
+                graph_add_external_semaphores_wait_node, self, dependencies, node_params
             )
-        return graph_api.graph_add_external_semaphores_wait_node(
-            self, dependencies, node_params
-        )
+        return graph_add_external_semaphores_wait_node(self, dependencies, node_params)
 
     def add_batch_mem_op_node(
-        self,
-        dependencies: Sequence[GraphNode],
-        node_params: _structs.BatchMemOpNodeParams,
+        self, dependencies: Sequence[GraphNode], node_params: BatchMemOpNodeParams
     ) -> GraphNode:
         """See `graph_add_batch_mem_op_node`: ``cuGraphAddBatchMemOpNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_add_batch_mem_op_node, self, dependencies, node_params
+                graph_add_batch_mem_op_node, self, dependencies, node_params
             )
-        return graph_api.graph_add_batch_mem_op_node(self, dependencies, node_params)
+        return graph_add_batch_mem_op_node(self, dependencies, node_params)
 
     def add_mem_alloc_node(
-        self,
-        dependencies: Sequence[GraphNode],
-        node_params: _structs.MemAllocNodeParams,
+        self, dependencies: Sequence[GraphNode], node_params: MemAllocNodeParams
     ) -> GraphNode:
         """See `graph_add_mem_alloc_node`: ``cuGraphAddMemAllocNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_add_mem_alloc_node, self, dependencies, node_params
+                graph_add_mem_alloc_node, self, dependencies, node_params
             )
-        return graph_api.graph_add_mem_alloc_node(self, dependencies, node_params)
+        return graph_add_mem_alloc_node(self, dependencies, node_params)
 
     def add_mem_free_node(
-        self, dependencies: Sequence[GraphNode], ptr: _spans.DeviceMemory
+        self, dependencies: Sequence[GraphNode], ptr: DeviceMemory
     ) -> GraphNode:
         """See `graph_add_mem_free_node`: ``cuGraphAddMemFreeNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_add_mem_free_node, self, dependencies, ptr
-            )
-        return graph_api.graph_add_mem_free_node(self, dependencies, ptr)
+            return self._visit(graph_add_mem_free_node, self, dependencies, ptr)
+        return graph_add_mem_free_node(self, dependencies, ptr)
 
     def clone(self) -> Graph:
         """See `graph_clone`: ``cuGraphClone``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(graph_api.graph_clone, self))
-        return self._adopt(graph_api.graph_clone(self))
+            return self._adopt(self._visit(graph_clone, self))
+        return self._adopt(graph_clone(self))
 
     def get_id(self) -> int:
         """See `graph_get_id`: ``cuGraphGetId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_get_id, self)
-        return graph_api.graph_get_id(self)
+            return self._visit(graph_get_id, self)
+        return graph_get_id(self)
 
     def get_nodes(self) -> list[GraphNode]:
         """See `graph_get_nodes`: ``cuGraphGetNodes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_get_nodes, self)
-        return graph_api.graph_get_nodes(self)
+            return self._visit(graph_get_nodes, self)
+        return graph_get_nodes(self)
 
     def get_root_nodes(self) -> list[GraphNode]:
         """See `graph_get_root_nodes`: ``cuGraphGetRootNodes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_get_root_nodes, self)
-        return graph_api.graph_get_root_nodes(self)
+            return self._visit(graph_get_root_nodes, self)
+        return graph_get_root_nodes(self)
 
-    def get_edges(self) -> graph_api.GraphGetEdgesResult:
+    def get_edges(self) -> GraphGetEdgesResult:
         """See `graph_get_edges`: ``cuGraphGetEdges``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_get_edges, self)
-        return graph_api.graph_get_edges(self)
+            return self._visit(graph_get_edges, self)
+        return graph_get_edges(self)
 
     def add_dependencies(
         self,
         from_: Sequence[GraphNode],
         to: Sequence[GraphNode],
-        edge_data: Sequence[_structs.GraphEdgeData] | None = None,
+        edge_data: Sequence[GraphEdgeData] | None = None,
     ) -> None:
         """See `graph_add_dependencies`: ``cuGraphAddDependencies``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_add_dependencies, self, from_, to, edge_data
-            )
-        return graph_api.graph_add_dependencies(self, from_, to, edge_data)
+            return self._visit(graph_add_dependencies, self, from_, to, edge_data)
+        return graph_add_dependencies(self, from_, to, edge_data)
 
     def remove_dependencies(
         self,
         from_: Sequence[GraphNode],
         to: Sequence[GraphNode],
-        edge_data: Sequence[_structs.GraphEdgeData] | None = None,
+        edge_data: Sequence[GraphEdgeData] | None = None,
     ) -> None:
         """See `graph_remove_dependencies`: ``cuGraphRemoveDependencies``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_remove_dependencies, self, from_, to, edge_data
-            )
-        return graph_api.graph_remove_dependencies(self, from_, to, edge_data)
+            return self._visit(graph_remove_dependencies, self, from_, to, edge_data)
+        return graph_remove_dependencies(self, from_, to, edge_data)
 
-    def instantiate(
-        self, flags: _enums.GraphInstantiateFlags | Literal[0] = 0
-    ) -> GraphExec:
+    def instantiate(self, flags: GraphInstantiateFlags | Literal[0] = 0) -> GraphExec:
         """See `graph_instantiate`: ``cuGraphInstantiate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(graph_api.graph_instantiate, self, flags))
-        return self._adopt(graph_api.graph_instantiate(self, flags))
+            return self._adopt(self._visit(graph_instantiate, self, flags))
+        return self._adopt(graph_instantiate(self, flags))
 
-    def instantiate_with_params(
-        self, params: _structs.GraphInstantiateParams
-    ) -> GraphExec:
+    def instantiate_with_params(self, params: GraphInstantiateParams) -> GraphExec:
         """See `graph_instantiate_with_params`: ``cuGraphInstantiateWithParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(graph_api.graph_instantiate_with_params, self, params)
-            )
-        return self._adopt(graph_api.graph_instantiate_with_params(self, params))
+            return self._adopt(self._visit(graph_instantiate_with_params, self, params))
+        return self._adopt(graph_instantiate_with_params(self, params))
 
     def debug_dot_print(
-        self,
-        path: str | PathLike[str],
-        flags: _enums.GraphDebugDotFlags | Literal[0] = 0,
+        self, path: str | PathLike[str], flags: GraphDebugDotFlags | Literal[0] = 0
     ) -> None:
         """See `graph_debug_dot_print`: ``cuGraphDebugDotPrint``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_debug_dot_print, self, path, flags)
-        return graph_api.graph_debug_dot_print(self, path, flags)
+            return self._visit(graph_debug_dot_print, self, path, flags)
+        return graph_debug_dot_print(self, path, flags)
 
     def release_user_object(self, object: UserObject, count: int) -> None:
         """See `graph_release_user_object`: ``cuGraphReleaseUserObject``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_release_user_object, self, object, count)
-        return graph_api.graph_release_user_object(self, object, count)
+            return self._visit(graph_release_user_object, self, object, count)
+        return graph_release_user_object(self, object, count)
 
     def conditional_handle_create(
         self,
         ctx: Ctx,
         default_launch_value: int = 0,
-        flags: _enums.ConditionalHandleFlags | Literal[0] = 0,
+        flags: ConditionalHandleFlags | Literal[0] = 0,
     ) -> GraphConditionalHandle:
         """See `graph_conditional_handle_create`: ``cuGraphConditionalHandleCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_conditional_handle_create,
-                self,
-                ctx,
-                default_launch_value,
-                flags,
+                graph_conditional_handle_create, self, ctx, default_launch_value, flags
             )
-        return graph_api.graph_conditional_handle_create(
-            self, ctx, default_launch_value, flags
-        )
+        return graph_conditional_handle_create(self, ctx, default_launch_value, flags)
 
     def add_child_graph_node(
         self, dependencies: Sequence[GraphNode], child_graph: Graph
@@ -4339,26 +4002,22 @@ class Graph(Handle):
         """See `graph_add_child_graph_node`: ``cuGraphAddChildGraphNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    _graphs.graph_add_child_graph_node, self, dependencies, child_graph
-                )
+                self._visit(graph_add_child_graph_node, self, dependencies, child_graph)
             )
-        return self._adopt(
-            _graphs.graph_add_child_graph_node(self, dependencies, child_graph)
-        )
+        return self._adopt(graph_add_child_graph_node(self, dependencies, child_graph))
 
     def add_node(
         self,
         dependencies: Sequence[GraphNode],
-        node_params: _structs.GraphNodeParams,
+        node_params: GraphNodeParams,
         *,
-        dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
+        dependency_data: Sequence[GraphEdgeData] | None = None,
     ) -> GraphNode:
         """See `graph_add_node`: ``cuGraphAddNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
                 self._visit(
-                    _graphs.graph_add_node,
+                    graph_add_node,
                     self,
                     dependencies,
                     node_params,
@@ -4366,7 +4025,7 @@ class Graph(Handle):
                 )
             )
         return self._adopt(
-            _graphs.graph_add_node(
+            graph_add_node(
                 self, dependencies, node_params, dependency_data=dependency_data
             )
         )
@@ -4374,15 +4033,15 @@ class Graph(Handle):
     def add_node_v3(
         self,
         dependencies: Sequence[GraphNode],
-        node_params: _structs.GraphNodeParams,
+        node_params: GraphNodeParams,
         *,
-        dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
+        dependency_data: Sequence[GraphEdgeData] | None = None,
     ) -> GraphNode:
         """See `graph_add_node_v3`: ``cuGraphAddNode_v3``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
                 self._visit(
-                    _graphs.graph_add_node_v3,
+                    graph_add_node_v3,
                     self,
                     dependencies,
                     node_params,
@@ -4390,7 +4049,7 @@ class Graph(Handle):
                 )
             )
         return self._adopt(
-            _graphs.graph_add_node_v3(
+            graph_add_node_v3(
                 self, dependencies, node_params, dependency_data=dependency_data
             )
         )
@@ -4401,20 +4060,15 @@ class Graph(Handle):
         """See `graph_retain_user_object`: ``cuGraphRetainUserObject``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                _user_objects.graph_retain_user_object,
-                self,
-                user_object,
-                count,
-                move=move,
+                graph_retain_user_object, self, user_object, count, move=move
             )
-        return _user_objects.graph_retain_user_object(
-            self, user_object, count, move=move
-        )
+        return graph_retain_user_object(self, user_object, count, move=move)
 
+    # From overrides/interface/batches.py:
     def to_dot(
         self,
         path: str | os.PathLike[str] | None = None,
-        flags: _enums.GraphDebugDotFlags | Literal[0] = 0,
+        flags: GraphDebugDotFlags | Literal[0] = 0,
     ) -> str:
         """The graph in Graphviz's DOT language, which is also written to `path`."""
         import tempfile
@@ -4427,7 +4081,8 @@ class Graph(Handle):
             Path(path).write_text(text)
         return text
 
-    _is_part = True
+    # From overrides/interface/graphs.py:
+    _is_in_graph = True
 
 
 class GraphNode(Handle):
@@ -4437,427 +4092,391 @@ class GraphNode(Handle):
     _attribute = "_graph_node"
     _graph_node: Any
 
-    def kernel_node_get_params(self) -> _structs.KernelNodeParams:
+    def kernel_node_get_params(self) -> KernelNodeParams:
         """See `graph_kernel_node_get_params`: ``cuGraphKernelNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_kernel_node_get_params, self)
-        return graph_api.graph_kernel_node_get_params(self)
+            return self._visit(graph_kernel_node_get_params, self)
+        return graph_kernel_node_get_params(self)
 
-    def kernel_node_set_params(self, node_params: _structs.KernelNodeParams) -> None:
+    def kernel_node_set_params(self, node_params: KernelNodeParams) -> None:
         """See `graph_kernel_node_set_params`: ``cuGraphKernelNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_kernel_node_set_params, self, node_params
-            )
-        return graph_api.graph_kernel_node_set_params(self, node_params)
+            return self._visit(graph_kernel_node_set_params, self, node_params)
+        return graph_kernel_node_set_params(self, node_params)
 
-    def memcpy_node_get_params(self) -> _structs.Memcpy3D:
+    def memcpy_node_get_params(self) -> Memcpy3D:
         """See `graph_memcpy_node_get_params`: ``cuGraphMemcpyNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_memcpy_node_get_params, self)
-        return graph_api.graph_memcpy_node_get_params(self)
+            return self._visit(graph_memcpy_node_get_params, self)
+        return graph_memcpy_node_get_params(self)
 
-    def memcpy_node_set_params(self, node_params: _structs.Memcpy3D) -> None:
+    def memcpy_node_set_params(self, node_params: Memcpy3D) -> None:
         """See `graph_memcpy_node_set_params`: ``cuGraphMemcpyNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_memcpy_node_set_params, self, node_params
-            )
-        return graph_api.graph_memcpy_node_set_params(self, node_params)
+            return self._visit(graph_memcpy_node_set_params, self, node_params)
+        return graph_memcpy_node_set_params(self, node_params)
 
-    def memset_node_get_params(self) -> _structs.MemsetNodeParams:
+    def memset_node_get_params(self) -> MemsetNodeParams:
         """See `graph_memset_node_get_params`: ``cuGraphMemsetNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_memset_node_get_params, self)
-        return graph_api.graph_memset_node_get_params(self)
+            return self._visit(graph_memset_node_get_params, self)
+        return graph_memset_node_get_params(self)
 
-    def memset_node_set_params(self, node_params: _structs.MemsetNodeParams) -> None:
+    def memset_node_set_params(self, node_params: MemsetNodeParams) -> None:
         """See `graph_memset_node_set_params`: ``cuGraphMemsetNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_memset_node_set_params, self, node_params
-            )
-        return graph_api.graph_memset_node_set_params(self, node_params)
+            return self._visit(graph_memset_node_set_params, self, node_params)
+        return graph_memset_node_set_params(self, node_params)
 
-    def host_node_get_params(self) -> _structs.HostNodeParams:
+    def host_node_get_params(self) -> HostNodeParams:
         """See `graph_host_node_get_params`: ``cuGraphHostNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_host_node_get_params, self)
-        return graph_api.graph_host_node_get_params(self)
+            return self._visit(graph_host_node_get_params, self)
+        return graph_host_node_get_params(self)
 
-    def host_node_set_params(self, node_params: _structs.HostNodeParams) -> None:
+    def host_node_set_params(self, node_params: HostNodeParams) -> None:
         """See `graph_host_node_set_params`: ``cuGraphHostNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_host_node_set_params, self, node_params)
-        return graph_api.graph_host_node_set_params(self, node_params)
+            return self._visit(graph_host_node_set_params, self, node_params)
+        return graph_host_node_set_params(self, node_params)
 
     def child_graph_node_get_graph(self) -> Graph:
         """See `graph_child_graph_node_get_graph`: ``cuGraphChildGraphNodeGetGraph``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_child_graph_node_get_graph, self)
-        return graph_api.graph_child_graph_node_get_graph(self)
+            return self._visit(graph_child_graph_node_get_graph, self)
+        return graph_child_graph_node_get_graph(self)
 
     def event_record_node_get_event(self) -> Event:
         """See `graph_event_record_node_get_event`: ``cuGraphEventRecordNodeGetEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_event_record_node_get_event, self)
-        return graph_api.graph_event_record_node_get_event(self)
+            return self._visit(graph_event_record_node_get_event, self)
+        return graph_event_record_node_get_event(self)
 
     def event_record_node_set_event(self, event: Event) -> None:
         """See `graph_event_record_node_set_event`: ``cuGraphEventRecordNodeSetEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_event_record_node_set_event, self, event)
-        return graph_api.graph_event_record_node_set_event(self, event)
+            return self._visit(graph_event_record_node_set_event, self, event)
+        return graph_event_record_node_set_event(self, event)
 
     def event_wait_node_get_event(self) -> Event:
         """See `graph_event_wait_node_get_event`: ``cuGraphEventWaitNodeGetEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_event_wait_node_get_event, self)
-        return graph_api.graph_event_wait_node_get_event(self)
+            return self._visit(graph_event_wait_node_get_event, self)
+        return graph_event_wait_node_get_event(self)
 
     def event_wait_node_set_event(self, event: Event) -> None:
         """See `graph_event_wait_node_set_event`: ``cuGraphEventWaitNodeSetEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_event_wait_node_set_event, self, event)
-        return graph_api.graph_event_wait_node_set_event(self, event)
+            return self._visit(graph_event_wait_node_set_event, self, event)
+        return graph_event_wait_node_set_event(self, event)
 
-    def external_semaphores_signal_node_get_params(
-        self,
-    ) -> _structs.ExtSemSignalNodeParams:
+    def external_semaphores_signal_node_get_params(self) -> ExtSemSignalNodeParams:
         """See `graph_external_semaphores_signal_node_get_params`:
         ``cuGraphExternalSemaphoresSignalNodeGetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_external_semaphores_signal_node_get_params, self
-            )
-        return graph_api.graph_external_semaphores_signal_node_get_params(self)
+            return self._visit(graph_external_semaphores_signal_node_get_params, self)
+        return graph_external_semaphores_signal_node_get_params(self)
 
     def external_semaphores_signal_node_set_params(
-        self, node_params: _structs.ExtSemSignalNodeParams
+        self, node_params: ExtSemSignalNodeParams
     ) -> None:
         """See `graph_external_semaphores_signal_node_set_params`:
         ``cuGraphExternalSemaphoresSignalNodeSetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_external_semaphores_signal_node_set_params,
-                self,
-                node_params,
+                graph_external_semaphores_signal_node_set_params, self, node_params
             )
-        return graph_api.graph_external_semaphores_signal_node_set_params(
-            self, node_params
-        )
+        return graph_external_semaphores_signal_node_set_params(self, node_params)
 
-    def external_semaphores_wait_node_get_params(self) -> _structs.ExtSemWaitNodeParams:
+    def external_semaphores_wait_node_get_params(self) -> ExtSemWaitNodeParams:
         """See `graph_external_semaphores_wait_node_get_params`:
         ``cuGraphExternalSemaphoresWaitNodeGetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_external_semaphores_wait_node_get_params, self
-            )
-        return graph_api.graph_external_semaphores_wait_node_get_params(self)
+            return self._visit(graph_external_semaphores_wait_node_get_params, self)
+        return graph_external_semaphores_wait_node_get_params(self)
 
     def external_semaphores_wait_node_set_params(
-        self, node_params: _structs.ExtSemWaitNodeParams
+        self, node_params: ExtSemWaitNodeParams
     ) -> None:
         """See `graph_external_semaphores_wait_node_set_params`:
         ``cuGraphExternalSemaphoresWaitNodeSetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_external_semaphores_wait_node_set_params,
-                self,
-                node_params,
+                graph_external_semaphores_wait_node_set_params, self, node_params
             )
-        return graph_api.graph_external_semaphores_wait_node_set_params(
-            self, node_params
-        )
+        return graph_external_semaphores_wait_node_set_params(self, node_params)
 
-    def batch_mem_op_node_get_params(self) -> _structs.BatchMemOpNodeParams:
+    def batch_mem_op_node_get_params(self) -> BatchMemOpNodeParams:
         """See `graph_batch_mem_op_node_get_params`: ``cuGraphBatchMemOpNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_batch_mem_op_node_get_params, self)
-        return graph_api.graph_batch_mem_op_node_get_params(self)
+            return self._visit(graph_batch_mem_op_node_get_params, self)
+        return graph_batch_mem_op_node_get_params(self)
 
-    def batch_mem_op_node_set_params(
-        self, node_params: _structs.BatchMemOpNodeParams
-    ) -> None:
+    def batch_mem_op_node_set_params(self, node_params: BatchMemOpNodeParams) -> None:
         """See `graph_batch_mem_op_node_set_params`: ``cuGraphBatchMemOpNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_batch_mem_op_node_set_params, self, node_params
-            )
-        return graph_api.graph_batch_mem_op_node_set_params(self, node_params)
+            return self._visit(graph_batch_mem_op_node_set_params, self, node_params)
+        return graph_batch_mem_op_node_set_params(self, node_params)
 
-    def mem_alloc_node_get_params(self) -> _structs.MemAllocNodeParams:
+    def mem_alloc_node_get_params(self) -> MemAllocNodeParams:
         """See `graph_mem_alloc_node_get_params`: ``cuGraphMemAllocNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_mem_alloc_node_get_params, self)
-        return graph_api.graph_mem_alloc_node_get_params(self)
+            return self._visit(graph_mem_alloc_node_get_params, self)
+        return graph_mem_alloc_node_get_params(self)
 
     def mem_free_node_get_params(self) -> DevicePtr:
         """See `graph_mem_free_node_get_params`: ``cuGraphMemFreeNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_mem_free_node_get_params, self)
-        return graph_api.graph_mem_free_node_get_params(self)
+            return self._visit(graph_mem_free_node_get_params, self)
+        return graph_mem_free_node_get_params(self)
 
     def find_in_clone(self, cloned_graph: Graph) -> GraphNode:
         """See `graph_node_find_in_clone`: ``cuGraphNodeFindInClone``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_find_in_clone, self, cloned_graph)
-        return graph_api.graph_node_find_in_clone(self, cloned_graph)
+            return self._visit(graph_node_find_in_clone, self, cloned_graph)
+        return graph_node_find_in_clone(self, cloned_graph)
 
-    def get_type(self) -> _enums.GraphNodeType:
+    def get_type(self) -> GraphNodeType:
         """See `graph_node_get_type`: ``cuGraphNodeGetType``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_type, self)
-        return graph_api.graph_node_get_type(self)
+            return self._visit(graph_node_get_type, self)
+        return graph_node_get_type(self)
 
     def get_containing_graph(self) -> Graph:
         """See `graph_node_get_containing_graph`: ``cuGraphNodeGetContainingGraph``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_containing_graph, self)
-        return graph_api.graph_node_get_containing_graph(self)
+            return self._visit(graph_node_get_containing_graph, self)
+        return graph_node_get_containing_graph(self)
 
     def get_local_id(self) -> int:
         """See `graph_node_get_local_id`: ``cuGraphNodeGetLocalId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_local_id, self)
-        return graph_api.graph_node_get_local_id(self)
+            return self._visit(graph_node_get_local_id, self)
+        return graph_node_get_local_id(self)
 
     def get_tools_id(self) -> int:
         """See `graph_node_get_tools_id`: ``cuGraphNodeGetToolsId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_tools_id, self)
-        return graph_api.graph_node_get_tools_id(self)
+            return self._visit(graph_node_get_tools_id, self)
+        return graph_node_get_tools_id(self)
 
-    def get_dependencies(self) -> graph_api.GraphNodeGetDependenciesResult:
+    def get_dependencies(self) -> GraphNodeGetDependenciesResult:
         """See `graph_node_get_dependencies`: ``cuGraphNodeGetDependencies``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_dependencies, self)
-        return graph_api.graph_node_get_dependencies(self)
+            return self._visit(graph_node_get_dependencies, self)
+        return graph_node_get_dependencies(self)
 
-    def get_dependent_nodes(self) -> graph_api.GraphNodeGetDependentNodesResult:
+    def get_dependent_nodes(self) -> GraphNodeGetDependentNodesResult:
         """See `graph_node_get_dependent_nodes`: ``cuGraphNodeGetDependentNodes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_dependent_nodes, self)
-        return graph_api.graph_node_get_dependent_nodes(self)
+            return self._visit(graph_node_get_dependent_nodes, self)
+        return graph_node_get_dependent_nodes(self)
 
     def set_enabled(self, graph_exec: GraphExec, is_enabled: bool) -> None:
         """See `graph_node_set_enabled`: ``cuGraphNodeSetEnabled``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_node_set_enabled, graph_exec, self, is_enabled
-            )
-        return graph_api.graph_node_set_enabled(graph_exec, self, is_enabled)
+            return self._visit(graph_node_set_enabled, graph_exec, self, is_enabled)
+        return graph_node_set_enabled(graph_exec, self, is_enabled)
 
     def get_enabled(self, graph_exec: GraphExec) -> bool:
         """See `graph_node_get_enabled`: ``cuGraphNodeGetEnabled``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_enabled, graph_exec, self)
-        return graph_api.graph_node_get_enabled(graph_exec, self)
+            return self._visit(graph_node_get_enabled, graph_exec, self)
+        return graph_node_get_enabled(graph_exec, self)
 
     def kernel_node_copy_attributes(self, src: GraphNode) -> None:
         """See `graph_kernel_node_copy_attributes`: ``cuGraphKernelNodeCopyAttributes``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_kernel_node_copy_attributes, self, src)
-        return graph_api.graph_kernel_node_copy_attributes(self, src)
+            return self._visit(graph_kernel_node_copy_attributes, self, src)
+        return graph_kernel_node_copy_attributes(self, src)
 
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW]
-    ) -> _structs.AccessPolicyWindow: ...
+        self, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
+    ) -> AccessPolicyWindow: ...
     @overload
     def kernel_node_get_attribute(
         self,
         attribute: Literal[
-            _enums.LaunchAttributeId.COOPERATIVE,
-            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            _enums.LaunchAttributeId.PRIORITY,
-            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            LaunchAttributeId.COOPERATIVE,
+            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            LaunchAttributeId.PRIORITY,
+            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
     ) -> int: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY]
-    ) -> _enums.SynchronizationPolicy: ...
+        self, attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY]
+    ) -> SynchronizationPolicy: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION]
-    ) -> _structs.LaunchAttributeValueClusterDim: ...
+        self, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
+    ) -> LaunchAttributeValueClusterDim: ...
     @overload
     def kernel_node_get_attribute(
-        self,
-        attribute: Literal[
-            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
-        ],
-    ) -> _enums.ClusterSchedulingPolicy: ...
+        self, attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE]
+    ) -> ClusterSchedulingPolicy: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT]
-    ) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
+        self, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
+    ) -> LaunchAttributeValueProgrammaticEvent: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
-    ) -> _structs.LaunchMemSyncDomainMap: ...
+        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
+    ) -> LaunchMemSyncDomainMap: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN]
-    ) -> _enums.LaunchMemSyncDomain: ...
+        self, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
+    ) -> LaunchMemSyncDomain: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
-    ) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
+        self, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
+    ) -> LaunchAttributeValuePreferredClusterDim: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
-    ) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
+        self, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
+    ) -> LaunchAttributeValueLaunchCompletionEvent: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
-    ) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
+        self, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
+    ) -> LaunchAttributeValueDeviceUpdatableKernelNode: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
-    ) -> _enums.LaunchAttributePortableClusterMode: ...
+        self, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
+    ) -> LaunchAttributePortableClusterMode: ...
     @overload
     def kernel_node_get_attribute(
-        self, attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE]
-    ) -> _enums.SharedMemoryMode: ...
+        self, attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE]
+    ) -> SharedMemoryMode: ...
     @overload
-    def kernel_node_get_attribute(
-        self, attribute: _enums.LaunchAttributeId
-    ) -> object: ...
-    def kernel_node_get_attribute(self, attribute: _enums.LaunchAttributeId) -> Any:
+    def kernel_node_get_attribute(self, attribute: LaunchAttributeId) -> object: ...
+    def kernel_node_get_attribute(self, attribute: LaunchAttributeId) -> Any:
         """See `graph_kernel_node_get_attribute`: ``cuGraphKernelNodeGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_kernel_node_get_attribute, self, attribute
-            )
-        return graph_api.graph_kernel_node_get_attribute(self, attribute)
+            return self._visit(graph_kernel_node_get_attribute, self, attribute)
+        return graph_kernel_node_get_attribute(self, attribute)
 
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.ACCESS_POLICY_WINDOW],
-        value: _structs.AccessPolicyWindow,
+        attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
+        value: AccessPolicyWindow,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
         attribute: Literal[
-            _enums.LaunchAttributeId.COOPERATIVE,
-            _enums.LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
-            _enums.LaunchAttributeId.PRIORITY,
-            _enums.LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
-            _enums.LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
+            LaunchAttributeId.COOPERATIVE,
+            LaunchAttributeId.PROGRAMMATIC_STREAM_SERIALIZATION,
+            LaunchAttributeId.PRIORITY,
+            LaunchAttributeId.PREFERRED_SHARED_MEMORY_CARVEOUT,
+            LaunchAttributeId.NVLINK_UTIL_CENTRIC_SCHEDULING,
         ],
         value: int,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.SYNCHRONIZATION_POLICY],
-        value: _enums.SynchronizationPolicy,
+        attribute: Literal[LaunchAttributeId.SYNCHRONIZATION_POLICY],
+        value: SynchronizationPolicy,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.CLUSTER_DIMENSION],
-        value: _structs.LaunchAttributeValueClusterDim,
+        attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
+        value: LaunchAttributeValueClusterDim,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[
-            _enums.LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE
-        ],
-        value: _enums.ClusterSchedulingPolicy,
+        attribute: Literal[LaunchAttributeId.CLUSTER_SCHEDULING_POLICY_PREFERENCE],
+        value: ClusterSchedulingPolicy,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.PROGRAMMATIC_EVENT],
-        value: _structs.LaunchAttributeValueProgrammaticEvent,
+        attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
+        value: LaunchAttributeValueProgrammaticEvent,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
-        value: _structs.LaunchMemSyncDomainMap,
+        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
+        value: LaunchMemSyncDomainMap,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.MEM_SYNC_DOMAIN],
-        value: _enums.LaunchMemSyncDomain,
+        attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN],
+        value: LaunchMemSyncDomain,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
-        value: _structs.LaunchAttributeValuePreferredClusterDim,
+        attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
+        value: LaunchAttributeValuePreferredClusterDim,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
-        value: _structs.LaunchAttributeValueLaunchCompletionEvent,
+        attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
+        value: LaunchAttributeValueLaunchCompletionEvent,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
-        value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
+        attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
+        value: LaunchAttributeValueDeviceUpdatableKernelNode,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
-        value: _enums.LaunchAttributePortableClusterMode,
+        attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE],
+        value: LaunchAttributePortableClusterMode,
     ) -> None: ...
     @overload
     def kernel_node_set_attribute(
         self,
-        attribute: Literal[_enums.LaunchAttributeId.SHARED_MEMORY_MODE],
-        value: _enums.SharedMemoryMode,
+        attribute: Literal[LaunchAttributeId.SHARED_MEMORY_MODE],
+        value: SharedMemoryMode,
     ) -> None: ...
     def kernel_node_set_attribute(self, attribute: Any, value: Any) -> None:
         """See `graph_kernel_node_set_attribute`: ``cuGraphKernelNodeSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_kernel_node_set_attribute, self, attribute, value
-            )
-        return graph_api.graph_kernel_node_set_attribute(self, attribute, value)
+            return self._visit(graph_kernel_node_set_attribute, self, attribute, value)
+        return graph_kernel_node_set_attribute(self, attribute, value)
 
-    def get_params(self) -> _structs.GraphNodeParams:
+    def get_params(self) -> GraphNodeParams:
         """See `graph_node_get_params`: ``cuGraphNodeGetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_node_get_params, self)
-        return graph_api.graph_node_get_params(self)
+            return self._visit(graph_node_get_params, self)
+        return graph_node_get_params(self)
 
     def destroy(self) -> None:
         """See `graph_destroy_node`: ``cuGraphDestroyNode``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_graphs.graph_destroy_node, self)
-        return _graphs.graph_destroy_node(self)
+            return self._visit(graph_destroy_node, self)
+        return graph_destroy_node(self)
 
-    def set_params(self, node_params: _structs.GraphNodeParams) -> None:
+    def set_params(self, node_params: GraphNodeParams) -> None:
         """See `graph_node_set_params`: ``cuGraphNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_graphs.graph_node_set_params, self, node_params)
-        return _graphs.graph_node_set_params(self, node_params)
+            return self._visit(graph_node_set_params, self, node_params)
+        return graph_node_set_params(self, node_params)
 
-    def set_params_v2(self, node_params: _structs.GraphNodeParams) -> None:
+    def set_params_v2(self, node_params: GraphNodeParams) -> None:
         """See `graph_node_set_params_v2`: ``cuGraphNodeSetParams_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_graphs.graph_node_set_params_v2, self, node_params)
-        return _graphs.graph_node_set_params_v2(self, node_params)
+            return self._visit(graph_node_set_params_v2, self, node_params)
+        return graph_node_set_params_v2(self, node_params)
 
-    _is_part = True
+    # From overrides/interface/graphs.py:
+    _is_in_graph = True
 
 
 class GraphExec(Handle):
@@ -4868,83 +4487,66 @@ class GraphExec(Handle):
     _graph_exec: Any
 
     def batch_mem_op_node_set_params(
-        self, node: GraphNode, node_params: _structs.BatchMemOpNodeParams
+        self, node: GraphNode, node_params: BatchMemOpNodeParams
     ) -> None:
         """See `graph_exec_batch_mem_op_node_set_params`:
         ``cuGraphExecBatchMemOpNodeSetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_batch_mem_op_node_set_params,
-                self,
-                node,
-                node_params,
+                graph_exec_batch_mem_op_node_set_params, self, node, node_params
             )
-        return graph_api.graph_exec_batch_mem_op_node_set_params(
-            self, node, node_params
-        )
+        return graph_exec_batch_mem_op_node_set_params(self, node, node_params)
 
     def get_id(self) -> int:
         """See `graph_exec_get_id`: ``cuGraphExecGetId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_exec_get_id, self)
-        return graph_api.graph_exec_get_id(self)
+            return self._visit(graph_exec_get_id, self)
+        return graph_exec_get_id(self)
 
-    def get_flags(self) -> _enums.GraphInstantiateFlags:
+    def get_flags(self) -> GraphInstantiateFlags:
         """See `graph_exec_get_flags`: ``cuGraphExecGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_exec_get_flags, self)
-        return graph_api.graph_exec_get_flags(self)
+            return self._visit(graph_exec_get_flags, self)
+        return graph_exec_get_flags(self)
 
     def kernel_node_set_params(
-        self, node: GraphNode, node_params: _structs.KernelNodeParams
+        self, node: GraphNode, node_params: KernelNodeParams
     ) -> None:
         """See `graph_exec_kernel_node_set_params`: ``cuGraphExecKernelNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_kernel_node_set_params, self, node, node_params
+                graph_exec_kernel_node_set_params, self, node, node_params
             )
-        return graph_api.graph_exec_kernel_node_set_params(self, node, node_params)
+        return graph_exec_kernel_node_set_params(self, node, node_params)
 
     def memcpy_node_set_params(
-        self, node: GraphNode, copy_params: _structs.Memcpy3D, ctx: Ctx
+        self, node: GraphNode, copy_params: Memcpy3D, ctx: Ctx
     ) -> None:
         """See `graph_exec_memcpy_node_set_params`: ``cuGraphExecMemcpyNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_memcpy_node_set_params,
-                self,
-                node,
-                copy_params,
-                ctx,
+                graph_exec_memcpy_node_set_params, self, node, copy_params, ctx
             )
-        return graph_api.graph_exec_memcpy_node_set_params(self, node, copy_params, ctx)
+        return graph_exec_memcpy_node_set_params(self, node, copy_params, ctx)
 
     def memset_node_set_params(
-        self, node: GraphNode, memset_params: _structs.MemsetNodeParams, ctx: Ctx
+        self, node: GraphNode, memset_params: MemsetNodeParams, ctx: Ctx
     ) -> None:
         """See `graph_exec_memset_node_set_params`: ``cuGraphExecMemsetNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_memset_node_set_params,
-                self,
-                node,
-                memset_params,
-                ctx,
+                graph_exec_memset_node_set_params, self, node, memset_params, ctx
             )
-        return graph_api.graph_exec_memset_node_set_params(
-            self, node, memset_params, ctx
-        )
+        return graph_exec_memset_node_set_params(self, node, memset_params, ctx)
 
     def host_node_set_params(
-        self, node: GraphNode, node_params: _structs.HostNodeParams
+        self, node: GraphNode, node_params: HostNodeParams
     ) -> None:
         """See `graph_exec_host_node_set_params`: ``cuGraphExecHostNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_exec_host_node_set_params, self, node, node_params
-            )
-        return graph_api.graph_exec_host_node_set_params(self, node, node_params)
+            return self._visit(graph_exec_host_node_set_params, self, node, node_params)
+        return graph_exec_host_node_set_params(self, node, node_params)
 
     def child_graph_node_set_params(self, node: GraphNode, child_graph: Graph) -> None:
         """See `graph_exec_child_graph_node_set_params`:
@@ -4952,12 +4554,9 @@ class GraphExec(Handle):
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_child_graph_node_set_params,
-                self,
-                node,
-                child_graph,
+                graph_exec_child_graph_node_set_params, self, node, child_graph
             )
-        return graph_api.graph_exec_child_graph_node_set_params(self, node, child_graph)
+        return graph_exec_child_graph_node_set_params(self, node, child_graph)
 
     def event_record_node_set_event(self, node: GraphNode, event: Event) -> None:
         """See `graph_exec_event_record_node_set_event`:
@@ -4965,87 +4564,84 @@ class GraphExec(Handle):
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_event_record_node_set_event, self, node, event
+                graph_exec_event_record_node_set_event, self, node, event
             )
-        return graph_api.graph_exec_event_record_node_set_event(self, node, event)
+        return graph_exec_event_record_node_set_event(self, node, event)
 
     def event_wait_node_set_event(self, node: GraphNode, event: Event) -> None:
         """See `graph_exec_event_wait_node_set_event`:
         ``cuGraphExecEventWaitNodeSetEvent``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_exec_event_wait_node_set_event, self, node, event
-            )
-        return graph_api.graph_exec_event_wait_node_set_event(self, node, event)
+            return self._visit(graph_exec_event_wait_node_set_event, self, node, event)
+        return graph_exec_event_wait_node_set_event(self, node, event)
 
     def external_semaphores_signal_node_set_params(
-        self, node: GraphNode, node_params: _structs.ExtSemSignalNodeParams
+        self, node: GraphNode, node_params: ExtSemSignalNodeParams
     ) -> None:
         """See `graph_exec_external_semaphores_signal_node_set_params`:
         ``cuGraphExecExternalSemaphoresSignalNodeSetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_external_semaphores_signal_node_set_params,
+                graph_exec_external_semaphores_signal_node_set_params,
                 self,
                 node,
                 node_params,
             )
-        return graph_api.graph_exec_external_semaphores_signal_node_set_params(
+        return graph_exec_external_semaphores_signal_node_set_params(
             self, node, node_params
         )
 
     def external_semaphores_wait_node_set_params(
-        self, node: GraphNode, node_params: _structs.ExtSemWaitNodeParams
+        self, node: GraphNode, node_params: ExtSemWaitNodeParams
     ) -> None:
         """See `graph_exec_external_semaphores_wait_node_set_params`:
         ``cuGraphExecExternalSemaphoresWaitNodeSetParams``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                graph_api.graph_exec_external_semaphores_wait_node_set_params,
+                graph_exec_external_semaphores_wait_node_set_params,
                 self,
                 node,
                 node_params,
             )
-        return graph_api.graph_exec_external_semaphores_wait_node_set_params(
+        return graph_exec_external_semaphores_wait_node_set_params(
             self, node, node_params
         )
 
     def upload(self, stream: Stream | None = None) -> None:
         """See `graph_upload`: ``cuGraphUpload``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_upload, self, stream)
-        return graph_api.graph_upload(self, stream)
+            return self._visit(graph_upload, self, stream)
+        return graph_upload(self, stream)
 
     def update(self, graph: Graph) -> None:
         """See `graph_exec_update`: ``cuGraphExecUpdate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_api.graph_exec_update, self, graph)
-        return graph_api.graph_exec_update(self, graph)
+            return self._visit(graph_exec_update, self, graph)
+        return graph_exec_update(self, graph)
 
-    def node_set_params(
-        self, node: GraphNode, node_params: _structs.GraphNodeParams
-    ) -> None:
+    def node_set_params(self, node: GraphNode, node_params: GraphNodeParams) -> None:
         """See `graph_exec_node_set_params`: ``cuGraphExecNodeSetParams``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                graph_api.graph_exec_node_set_params, self, node, node_params
-            )
-        return graph_api.graph_exec_node_set_params(self, node, node_params)
+            return self._visit(graph_exec_node_set_params, self, node, node_params)
+        return graph_exec_node_set_params(self, node, node_params)
 
     def launch(self, stream: Stream | None = None) -> None:
         """See `graph_launch`: ``cuGraphLaunch``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_graphs.graph_launch, self, stream)
-        return _graphs.graph_launch(self, stream)
+            return self._visit(graph_launch, self, stream)
+        return graph_launch(self, stream)
+
+    # From overrides/interface/graphs.py:
+    _resource_class = GraphExecResource
 
     @classmethod
-    def _wrap(cls, value: int, life: Life) -> Self:
-        self = super()._wrap(value, life)
-        # One of its own, since a launch can block while its stream is full.
-        self._lock = vars(life).setdefault("lock", threading.RLock())
+    def _wrap(cls, value: int, resource: Resource) -> Self:
+        self = super()._wrap(value, resource)
+        if isinstance(resource, GraphExecResource):
+            self._lock = resource.lock
         return self
 
 
@@ -5059,19 +4655,17 @@ class MemoryPool(Handle):
     def trim_to(self, min_bytes_to_keep: int) -> None:
         """See `mem_pool_trim_to`: ``cuMemPoolTrimTo``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                malloc_async_api.mem_pool_trim_to, self, min_bytes_to_keep
-            )
-        return malloc_async_api.mem_pool_trim_to(self, min_bytes_to_keep)
+            return self._visit(mem_pool_trim_to, self, min_bytes_to_keep)
+        return mem_pool_trim_to(self, min_bytes_to_keep)
 
     @overload
     def set_attribute(
         self,
         attribute: Literal[
-            _enums.MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
-            _enums.MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
-            _enums.MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
-            _enums.MemPoolAttribute.HW_DECOMPRESS_ENABLED,
+            MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
+            MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
+            MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
+            MemPoolAttribute.HW_DECOMPRESS_ENABLED,
         ],
         value: bool,
     ) -> None: ...
@@ -5079,139 +4673,126 @@ class MemoryPool(Handle):
     def set_attribute(
         self,
         attribute: Literal[
-            _enums.MemPoolAttribute.RELEASE_THRESHOLD,
-            _enums.MemPoolAttribute.RESERVED_MEM_CURRENT,
-            _enums.MemPoolAttribute.RESERVED_MEM_HIGH,
-            _enums.MemPoolAttribute.USED_MEM_CURRENT,
-            _enums.MemPoolAttribute.USED_MEM_HIGH,
-            _enums.MemPoolAttribute.LOCATION_ID,
-            _enums.MemPoolAttribute.MAX_POOL_SIZE,
-            _enums.MemPoolAttribute.LOCALITY_DOMAIN_ID,
+            MemPoolAttribute.RELEASE_THRESHOLD,
+            MemPoolAttribute.RESERVED_MEM_CURRENT,
+            MemPoolAttribute.RESERVED_MEM_HIGH,
+            MemPoolAttribute.USED_MEM_CURRENT,
+            MemPoolAttribute.USED_MEM_HIGH,
+            MemPoolAttribute.LOCATION_ID,
+            MemPoolAttribute.MAX_POOL_SIZE,
+            MemPoolAttribute.LOCALITY_DOMAIN_ID,
         ],
         value: int,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.MemPoolAttribute.ALLOCATION_TYPE],
-        value: _enums.MemAllocationType,
+        attribute: Literal[MemPoolAttribute.ALLOCATION_TYPE],
+        value: MemAllocationType,
     ) -> None: ...
     @overload
     def set_attribute(
         self,
-        attribute: Literal[_enums.MemPoolAttribute.EXPORT_HANDLE_TYPES],
-        value: _enums.MemAllocationHandleType,
+        attribute: Literal[MemPoolAttribute.EXPORT_HANDLE_TYPES],
+        value: MemAllocationHandleType,
     ) -> None: ...
     @overload
     def set_attribute(
-        self,
-        attribute: Literal[_enums.MemPoolAttribute.LOCATION_TYPE],
-        value: _enums.MemLocationType,
+        self, attribute: Literal[MemPoolAttribute.LOCATION_TYPE], value: MemLocationType
     ) -> None: ...
     def set_attribute(self, attribute: Any, value: Any) -> None:
         """See `mem_pool_set_attribute`: ``cuMemPoolSetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                malloc_async_api.mem_pool_set_attribute, self, attribute, value
-            )
-        return malloc_async_api.mem_pool_set_attribute(self, attribute, value)
+            return self._visit(mem_pool_set_attribute, self, attribute, value)
+        return mem_pool_set_attribute(self, attribute, value)
 
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            _enums.MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
-            _enums.MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
-            _enums.MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
-            _enums.MemPoolAttribute.HW_DECOMPRESS_ENABLED,
+            MemPoolAttribute.REUSE_FOLLOW_EVENT_DEPENDENCIES,
+            MemPoolAttribute.REUSE_ALLOW_OPPORTUNISTIC,
+            MemPoolAttribute.REUSE_ALLOW_INTERNAL_DEPENDENCIES,
+            MemPoolAttribute.HW_DECOMPRESS_ENABLED,
         ],
     ) -> bool: ...
     @overload
     def get_attribute(
         self,
         attribute: Literal[
-            _enums.MemPoolAttribute.RELEASE_THRESHOLD,
-            _enums.MemPoolAttribute.RESERVED_MEM_CURRENT,
-            _enums.MemPoolAttribute.RESERVED_MEM_HIGH,
-            _enums.MemPoolAttribute.USED_MEM_CURRENT,
-            _enums.MemPoolAttribute.USED_MEM_HIGH,
-            _enums.MemPoolAttribute.LOCATION_ID,
-            _enums.MemPoolAttribute.MAX_POOL_SIZE,
-            _enums.MemPoolAttribute.LOCALITY_DOMAIN_ID,
+            MemPoolAttribute.RELEASE_THRESHOLD,
+            MemPoolAttribute.RESERVED_MEM_CURRENT,
+            MemPoolAttribute.RESERVED_MEM_HIGH,
+            MemPoolAttribute.USED_MEM_CURRENT,
+            MemPoolAttribute.USED_MEM_HIGH,
+            MemPoolAttribute.LOCATION_ID,
+            MemPoolAttribute.MAX_POOL_SIZE,
+            MemPoolAttribute.LOCALITY_DOMAIN_ID,
         ],
     ) -> int: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.MemPoolAttribute.ALLOCATION_TYPE]
-    ) -> _enums.MemAllocationType: ...
+        self, attribute: Literal[MemPoolAttribute.ALLOCATION_TYPE]
+    ) -> MemAllocationType: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.MemPoolAttribute.EXPORT_HANDLE_TYPES]
-    ) -> _enums.MemAllocationHandleType: ...
+        self, attribute: Literal[MemPoolAttribute.EXPORT_HANDLE_TYPES]
+    ) -> MemAllocationHandleType: ...
     @overload
     def get_attribute(
-        self, attribute: Literal[_enums.MemPoolAttribute.LOCATION_TYPE]
-    ) -> _enums.MemLocationType: ...
+        self, attribute: Literal[MemPoolAttribute.LOCATION_TYPE]
+    ) -> MemLocationType: ...
     @overload
-    def get_attribute(self, attribute: _enums.MemPoolAttribute) -> object: ...
-    def get_attribute(self, attribute: _enums.MemPoolAttribute) -> Any:
+    def get_attribute(self, attribute: MemPoolAttribute) -> object: ...
+    def get_attribute(self, attribute: MemPoolAttribute) -> Any:
         """See `mem_pool_get_attribute`: ``cuMemPoolGetAttribute``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(malloc_async_api.mem_pool_get_attribute, self, attribute)
-        return malloc_async_api.mem_pool_get_attribute(self, attribute)
+            return self._visit(mem_pool_get_attribute, self, attribute)
+        return mem_pool_get_attribute(self, attribute)
 
-    def set_access(self, map: Sequence[_structs.MemAccessDesc]) -> None:
+    def set_access(self, map: Sequence[MemAccessDesc]) -> None:
         """See `mem_pool_set_access`: ``cuMemPoolSetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(malloc_async_api.mem_pool_set_access, self, map)
-        return malloc_async_api.mem_pool_set_access(self, map)
+            return self._visit(mem_pool_set_access, self, map)
+        return mem_pool_set_access(self, map)
 
-    def get_access(self, location: _structs.MemLocation) -> _enums.MemAccessFlags:
+    def get_access(self, location: MemLocation) -> MemAccessFlags:
         """See `mem_pool_get_access`: ``cuMemPoolGetAccess``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(malloc_async_api.mem_pool_get_access, self, location)
-        return malloc_async_api.mem_pool_get_access(self, location)
+            return self._visit(mem_pool_get_access, self, location)
+        return mem_pool_get_access(self, location)
 
     @overload
     def export_to_shareable_handle(
         self,
-        handle_type: Literal[_enums.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
+        handle_type: Literal[MemAllocationHandleType.POSIX_FILE_DESCRIPTOR],
         flags: int = 0,
     ) -> int: ...
     @overload
     def export_to_shareable_handle(
-        self,
-        handle_type: Literal[_enums.MemAllocationHandleType.FABRIC],
-        flags: int = 0,
-    ) -> _structs.MemFabricHandle: ...
+        self, handle_type: Literal[MemAllocationHandleType.FABRIC], flags: int = 0
+    ) -> MemFabricHandle: ...
     @overload
     def export_to_shareable_handle(
-        self, handle_type: _enums.MemAllocationHandleType, flags: int = 0
+        self, handle_type: MemAllocationHandleType, flags: int = 0
     ) -> object: ...
     def export_to_shareable_handle(
-        self, handle_type: _enums.MemAllocationHandleType, flags: int = 0
+        self, handle_type: MemAllocationHandleType, flags: int = 0
     ) -> Any:
         """See `mem_pool_export_to_shareable_handle`:
         ``cuMemPoolExportToShareableHandle``.
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                malloc_async_api.mem_pool_export_to_shareable_handle,
-                self,
-                handle_type,
-                flags,
+                mem_pool_export_to_shareable_handle, self, handle_type, flags
             )
-        return malloc_async_api.mem_pool_export_to_shareable_handle(
-            self, handle_type, flags
-        )
+        return mem_pool_export_to_shareable_handle(self, handle_type, flags)
 
-    def import_pointer(self, share_data: _structs.MemPoolPtrExportData) -> DevicePtr:
+    def import_pointer(self, share_data: MemPoolPtrExportData) -> DevicePtr:
         """See `mem_pool_import_pointer`: ``cuMemPoolImportPointer``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(malloc_async_api.mem_pool_import_pointer, self, share_data)
-            )
-        return self._adopt(malloc_async_api.mem_pool_import_pointer(self, share_data))
+            return self._adopt(self._visit(mem_pool_import_pointer, self, share_data))
+        return self._adopt(mem_pool_import_pointer(self, share_data))
 
 
 class UserObject(Handle):
@@ -5224,14 +4805,17 @@ class UserObject(Handle):
     def retain(self, count: int = 1) -> None:
         """See `user_object_retain`: ``cuUserObjectRetain``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_user_objects.user_object_retain, self, count)
-        return _user_objects.user_object_retain(self, count)
+            return self._visit(user_object_retain, self, count)
+        return user_object_retain(self, count)
 
     def release(self, count: int = 1) -> None:
         """See `user_object_release`: ``cuUserObjectRelease``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(_user_objects.user_object_release, self, count)
-        return _user_objects.user_object_release(self, count)
+            return self._visit(user_object_release, self, count)
+        return user_object_release(self, count)
+
+    # From overrides/interface/user_objects.py:
+    _resource_class = UserObjectResource
 
 
 class GraphConditionalHandle(Handle):
@@ -5265,53 +4849,47 @@ class GreenCtx(Handle):
     _attribute = "_green_ctx"
     _green_ctx: Any
 
-    def get_dev_resource(self, type: _enums.DevResourceType) -> _structs.DevResource:
+    def get_dev_resource(self, type: DevResourceType) -> DevResource:
         """See `green_ctx_get_dev_resource`: ``cuGreenCtxGetDevResource``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                green_contexts_api.green_ctx_get_dev_resource, self, type
-            )
-        return green_contexts_api.green_ctx_get_dev_resource(self, type)
+            return self._visit(green_ctx_get_dev_resource, self, type)
+        return green_ctx_get_dev_resource(self, type)
 
     def record_event(self, event: Event) -> None:
         """See `green_ctx_record_event`: ``cuGreenCtxRecordEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(green_contexts_api.green_ctx_record_event, self, event)
-        return green_contexts_api.green_ctx_record_event(self, event)
+            return self._visit(green_ctx_record_event, self, event)
+        return green_ctx_record_event(self, event)
 
     def wait_event(self, event: Event) -> None:
         """See `green_ctx_wait_event`: ``cuGreenCtxWaitEvent``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(green_contexts_api.green_ctx_wait_event, self, event)
-        return green_contexts_api.green_ctx_wait_event(self, event)
+            return self._visit(green_ctx_wait_event, self, event)
+        return green_ctx_wait_event(self, event)
 
     def stream_create(
         self,
-        flags: _enums.StreamFlags | Literal[0] = _enums.StreamFlags.NON_BLOCKING,
+        flags: StreamFlags | Literal[0] = StreamFlags.NON_BLOCKING,
         priority: int = 0,
     ) -> Stream:
         """See `green_ctx_stream_create`: ``cuGreenCtxStreamCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
-                self._visit(
-                    green_contexts_api.green_ctx_stream_create, self, flags, priority
-                )
+                self._visit(green_ctx_stream_create, self, flags, priority)
             )
-        return self._adopt(
-            green_contexts_api.green_ctx_stream_create(self, flags, priority)
-        )
+        return self._adopt(green_ctx_stream_create(self, flags, priority))
 
     def get_id(self) -> int:
         """See `green_ctx_get_id`: ``cuGreenCtxGetId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(green_contexts_api.green_ctx_get_id, self)
-        return green_contexts_api.green_ctx_get_id(self)
+            return self._visit(green_ctx_get_id, self)
+        return green_ctx_get_id(self)
 
     def get_ctx(self) -> Ctx:
         """See `ctx_from_green_ctx`: ``cuCtxFromGreenCtx``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(_contexts.ctx_from_green_ctx, self))
-        return self._adopt(_contexts.ctx_from_green_ctx(self))
+            return self._adopt(self._visit(ctx_from_green_ctx, self))
+        return self._adopt(ctx_from_green_ctx(self))
 
 
 class LinkState(Handle):
@@ -5323,34 +4901,32 @@ class LinkState(Handle):
 
     def add_data(
         self,
-        type: _enums.JitInputType,
-        data: str | _spans.HostMemory,
+        type: JitInputType,
+        data: str | HostMemory,
         name: str = "data",
-        options: Mapping[_enums.JitOption, int] | None = None,
+        options: Mapping[JitOption, int] | None = None,
     ) -> None:
         """See `link_add_data`: ``cuLinkAddData``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                module_api.link_add_data, self, type, data, name, options
-            )
-        return module_api.link_add_data(self, type, data, name, options)
+            return self._visit(link_add_data, self, type, data, name, options)
+        return link_add_data(self, type, data, name, options)
 
     def add_file(
         self,
-        type: _enums.JitInputType,
+        type: JitInputType,
         path: str | PathLike[str],
-        options: Mapping[_enums.JitOption, int] | None = None,
+        options: Mapping[JitOption, int] | None = None,
     ) -> None:
         """See `link_add_file`: ``cuLinkAddFile``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_api.link_add_file, self, type, path, options)
-        return module_api.link_add_file(self, type, path, options)
+            return self._visit(link_add_file, self, type, path, options)
+        return link_add_file(self, type, path, options)
 
     def complete(self) -> bytes:
         """See `link_complete`: ``cuLinkComplete``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(module_api.link_complete, self)
-        return module_api.link_complete(self)
+            return self._visit(link_complete, self)
+        return link_complete(self)
 
 
 class MemGenericAllocationHandle(Handle):
@@ -5363,8 +4939,8 @@ class MemGenericAllocationHandle(Handle):
     def add_device(self, device: Device) -> None:
         """See `multicast_add_device`: ``cuMulticastAddDevice``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(multicast_api.multicast_add_device, self, device)
-        return multicast_api.multicast_add_device(self, device)
+            return self._visit(multicast_add_device, self, device)
+        return multicast_add_device(self, device)
 
     def bind_mem(
         self,
@@ -5377,17 +4953,9 @@ class MemGenericAllocationHandle(Handle):
         """See `multicast_bind_mem`: ``cuMulticastBindMem``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                multicast_api.multicast_bind_mem,
-                self,
-                mc_offset,
-                mem_handle,
-                mem_offset,
-                size,
-                flags,
+                multicast_bind_mem, self, mc_offset, mem_handle, mem_offset, size, flags
             )
-        return multicast_api.multicast_bind_mem(
-            self, mc_offset, mem_handle, mem_offset, size, flags
-        )
+        return multicast_bind_mem(self, mc_offset, mem_handle, mem_offset, size, flags)
 
     def bind_mem_v2(
         self,
@@ -5401,7 +4969,7 @@ class MemGenericAllocationHandle(Handle):
         """See `multicast_bind_mem_v2`: ``cuMulticastBindMem_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                multicast_api.multicast_bind_mem_v2,
+                multicast_bind_mem_v2,
                 self,
                 device,
                 mc_offset,
@@ -5410,50 +4978,40 @@ class MemGenericAllocationHandle(Handle):
                 size,
                 flags,
             )
-        return multicast_api.multicast_bind_mem_v2(
+        return multicast_bind_mem_v2(
             self, device, mc_offset, mem_handle, mem_offset, size, flags
         )
 
     def bind_addr(
-        self, mc_offset: int, memptr: _spans.DeviceMemory, size: int, flags: int = 0
+        self, mc_offset: int, memptr: DeviceMemory, size: int, flags: int = 0
     ) -> None:
         """See `multicast_bind_addr`: ``cuMulticastBindAddr``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                multicast_api.multicast_bind_addr, self, mc_offset, memptr, size, flags
+                multicast_bind_addr, self, mc_offset, memptr, size, flags
             )
-        return multicast_api.multicast_bind_addr(self, mc_offset, memptr, size, flags)
+        return multicast_bind_addr(self, mc_offset, memptr, size, flags)
 
     def bind_addr_v2(
         self,
         device: Device,
         mc_offset: int,
-        memptr: _spans.DeviceMemory,
+        memptr: DeviceMemory,
         size: int,
         flags: int = 0,
     ) -> None:
         """See `multicast_bind_addr_v2`: ``cuMulticastBindAddr_v2``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
-                multicast_api.multicast_bind_addr_v2,
-                self,
-                device,
-                mc_offset,
-                memptr,
-                size,
-                flags,
+                multicast_bind_addr_v2, self, device, mc_offset, memptr, size, flags
             )
-        return multicast_api.multicast_bind_addr_v2(
-            self, device, mc_offset, memptr, size, flags
-        )
+        return multicast_bind_addr_v2(self, device, mc_offset, memptr, size, flags)
 
     def unbind(self, device: Device, mc_offset: int, size: int) -> None:
         """See `multicast_unbind`: ``cuMulticastUnbind``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                multicast_api.multicast_unbind, self, device, mc_offset, size
-            )
-        return multicast_api.multicast_unbind(self, device, mc_offset, size)
+            return self._visit(multicast_unbind, self, device, mc_offset, size)
+        return multicast_unbind(self, device, mc_offset, size)
 
 
 class CheckpointOperationHandle(Handle):
@@ -5486,3 +5044,570 @@ class LogsCallbackHandle(Handle):
     _c_name = "CUlogsCallbackHandle"
     _attribute = "_logs_callback_handle"
     _logs_callback_handle: Any
+
+
+# These modules need the classes above, and only the methods need them.
+from ._structs import (
+    AccessPolicyWindow,
+    Array3DDescriptor,
+    ArrayDescriptor,
+    ArrayMapInfo,
+    ArrayMemoryRequirements,
+    ArraySparseProperties,
+    AsyncNotificationInfo,
+    BatchMemOpNodeParams,
+    CliqueInfo,
+    DevResource,
+    Devprop,
+    ExecAffinityParam,
+    ExtSemSignalNodeParams,
+    ExtSemWaitNodeParams,
+    ExternalMemoryBufferDesc,
+    ExternalMemoryHandleDesc,
+    ExternalMemoryMipmappedArrayDesc,
+    ExternalSemaphoreHandleDesc,
+    ExternalSemaphoreSignalParams,
+    ExternalSemaphoreWaitParams,
+    FabricCopyBatchOp,
+    GraphEdgeData,
+    GraphInstantiateParams,
+    GraphNodeParams,
+    HostNodeParams,
+    IpcEventHandle,
+    IpcMemHandle,
+    KernelNodeParams,
+    LaunchAttributeValueClusterDim,
+    LaunchAttributeValueDeviceUpdatableKernelNode,
+    LaunchAttributeValueLaunchCompletionEvent,
+    LaunchAttributeValuePreferredClusterDim,
+    LaunchAttributeValueProgrammaticEvent,
+    LaunchConfig,
+    LaunchMemSyncDomainMap,
+    MemAccessDesc,
+    MemAllocNodeParams,
+    MemAllocationProp,
+    MemDecompressParams,
+    MemFabricHandle,
+    MemLocation,
+    MemPoolProps,
+    MemPoolPtrExportData,
+    Memcpy2D,
+    Memcpy3D,
+    Memcpy3DBatchOp,
+    Memcpy3DPeer,
+    MemcpyAttributes,
+    MemsetNodeParams,
+    MulticastObjectProp,
+    PointerAttributeP2PTokens,
+    ResourceDesc,
+    ResourceViewDesc,
+    StreamBatchMemOpParams,
+    StreamCigCaptureParams,
+    TensorMap,
+    TextureDesc,
+    Uuid,
+)
+
+from ._api.clique import (
+    device_get_clique_count,
+    device_get_clique_info,
+    device_get_fabric_cluster_uuid,
+)
+from ._api.coredump import coredump_get_attribute, coredump_set_attribute
+from ._api.ctx import (
+    CtxGetStreamPriorityRangeResult,
+    ctx_get_api_version,
+    ctx_get_cache_config,
+    ctx_get_device,
+    ctx_get_device_v2,
+    ctx_get_exec_affinity,
+    ctx_get_flags,
+    ctx_get_id,
+    ctx_get_limit,
+    ctx_get_stream_priority_range,
+    ctx_record_event,
+    ctx_reset_persisting_l2_cache,
+    ctx_set_cache_config,
+    ctx_set_flags,
+    ctx_set_limit,
+    ctx_synchronize,
+    ctx_synchronize_v2,
+    ctx_wait_event,
+)
+from ._api.ctx_deprecated import ctx_get_shared_mem_config, ctx_set_shared_mem_config
+from ._api.device import (
+    DeviceGetLuidResult,
+    device_get,
+    device_get_attribute,
+    device_get_default_mem_pool,
+    device_get_exec_affinity_support,
+    device_get_host_atomic_capabilities,
+    device_get_luid,
+    device_get_mem_pool,
+    device_get_name,
+    device_get_nv_sci_sync_attributes,
+    device_get_texture_1d_linear_max_width,
+    device_get_uuid,
+    device_set_mem_pool,
+    device_total_mem,
+    flush_gpu_direct_rdma_writes,
+)
+from ._api.device_deprecated import (
+    DeviceComputeCapabilityResult,
+    device_compute_capability,
+    device_get_properties,
+)
+from ._api.event import (
+    event_create,
+    event_elapsed_time,
+    event_query,
+    event_record_with_flags,
+    event_synchronize,
+)
+from ._api.exec import (
+    FuncGetParamInfoResult,
+    func_get_attribute,
+    func_get_module,
+    func_get_name,
+    func_get_param_count,
+    func_get_param_info,
+    func_is_loaded,
+    func_load,
+    func_set_attribute,
+    func_set_cache_config,
+    launch_cooperative_kernel,
+    launch_host_func,
+    launch_host_func_v2,
+    launch_kernel,
+    launch_kernel_ex,
+)
+from ._api.exec_deprecated import (
+    func_set_block_shape,
+    func_set_shared_mem_config,
+    func_set_shared_size,
+    launch,
+    launch_grid,
+    launch_grid_async,
+    param_set_size,
+    param_set_tex_ref,
+    param_setf,
+    param_seti,
+    param_setv,
+)
+from ._api.extres_interop import (
+    external_memory_get_mapped_buffer,
+    external_memory_get_mapped_mipmapped_array,
+    import_external_memory,
+    import_external_semaphore,
+    signal_external_semaphores_async,
+    wait_external_semaphores_async,
+)
+from ._api.fabric_copy import fabric_cpy_batch_async
+from ._api.graph import (
+    GraphGetEdgesResult,
+    GraphNodeGetDependenciesResult,
+    GraphNodeGetDependentNodesResult,
+    device_get_graph_mem_attribute,
+    device_graph_mem_trim,
+    device_set_graph_mem_attribute,
+    graph_add_batch_mem_op_node,
+    graph_add_dependencies,
+    graph_add_empty_node,
+    graph_add_event_record_node,
+    graph_add_event_wait_node,
+    graph_add_external_semaphores_signal_node,
+    graph_add_external_semaphores_wait_node,
+    graph_add_host_node,
+    graph_add_kernel_node,
+    graph_add_mem_alloc_node,
+    graph_add_mem_free_node,
+    graph_add_memcpy_node,
+    graph_add_memset_node,
+    graph_batch_mem_op_node_get_params,
+    graph_batch_mem_op_node_set_params,
+    graph_child_graph_node_get_graph,
+    graph_clone,
+    graph_conditional_handle_create,
+    graph_create,
+    graph_debug_dot_print,
+    graph_event_record_node_get_event,
+    graph_event_record_node_set_event,
+    graph_event_wait_node_get_event,
+    graph_event_wait_node_set_event,
+    graph_exec_batch_mem_op_node_set_params,
+    graph_exec_child_graph_node_set_params,
+    graph_exec_event_record_node_set_event,
+    graph_exec_event_wait_node_set_event,
+    graph_exec_external_semaphores_signal_node_set_params,
+    graph_exec_external_semaphores_wait_node_set_params,
+    graph_exec_get_flags,
+    graph_exec_get_id,
+    graph_exec_host_node_set_params,
+    graph_exec_kernel_node_set_params,
+    graph_exec_memcpy_node_set_params,
+    graph_exec_memset_node_set_params,
+    graph_exec_node_set_params,
+    graph_exec_update,
+    graph_external_semaphores_signal_node_get_params,
+    graph_external_semaphores_signal_node_set_params,
+    graph_external_semaphores_wait_node_get_params,
+    graph_external_semaphores_wait_node_set_params,
+    graph_get_edges,
+    graph_get_id,
+    graph_get_nodes,
+    graph_get_root_nodes,
+    graph_host_node_get_params,
+    graph_host_node_set_params,
+    graph_instantiate,
+    graph_instantiate_with_params,
+    graph_kernel_node_copy_attributes,
+    graph_kernel_node_get_attribute,
+    graph_kernel_node_get_params,
+    graph_kernel_node_set_attribute,
+    graph_kernel_node_set_params,
+    graph_mem_alloc_node_get_params,
+    graph_mem_free_node_get_params,
+    graph_memcpy_node_get_params,
+    graph_memcpy_node_set_params,
+    graph_memset_node_get_params,
+    graph_memset_node_set_params,
+    graph_node_find_in_clone,
+    graph_node_get_containing_graph,
+    graph_node_get_dependencies,
+    graph_node_get_dependent_nodes,
+    graph_node_get_enabled,
+    graph_node_get_local_id,
+    graph_node_get_params,
+    graph_node_get_tools_id,
+    graph_node_get_type,
+    graph_node_set_enabled,
+    graph_release_user_object,
+    graph_remove_dependencies,
+    graph_upload,
+)
+from ._api.graphics import (
+    GraphicsResourceGetMappedPointerResult,
+    graphics_map_resources,
+    graphics_resource_get_mapped_mipmapped_array,
+    graphics_resource_get_mapped_pointer,
+    graphics_resource_set_map_flags,
+    graphics_sub_resource_get_mapped_array,
+    graphics_unmap_resources,
+)
+from ._api.green_contexts import (
+    ctx_get_dev_resource,
+    device_get_dev_resource,
+    green_ctx_get_dev_resource,
+    green_ctx_get_id,
+    green_ctx_record_event,
+    green_ctx_stream_create,
+    green_ctx_wait_event,
+    stream_get_dev_resource,
+    stream_get_green_ctx,
+)
+from ._api.library import (
+    KernelGetParamInfoResult,
+    LibraryGetGlobalResult,
+    LibraryGetManagedResult,
+    kernel_get_attribute,
+    kernel_get_function,
+    kernel_get_library,
+    kernel_get_name,
+    kernel_get_param_count,
+    kernel_get_param_info,
+    kernel_set_attribute,
+    kernel_set_cache_config,
+    library_enumerate_kernels,
+    library_get_global,
+    library_get_kernel,
+    library_get_kernel_count,
+    library_get_managed,
+    library_get_module,
+    library_get_unified_function,
+    library_load_data,
+    library_load_from_file,
+)
+from ._api.malloc_async import (
+    mem_alloc_async,
+    mem_alloc_from_pool_async,
+    mem_get_default_mem_pool,
+    mem_get_mem_pool,
+    mem_pool_create,
+    mem_pool_export_pointer,
+    mem_pool_export_to_shareable_handle,
+    mem_pool_get_access,
+    mem_pool_get_attribute,
+    mem_pool_import_from_shareable_handle,
+    mem_pool_import_pointer,
+    mem_pool_set_access,
+    mem_pool_set_attribute,
+    mem_pool_trim_to,
+    mem_set_mem_pool,
+)
+from ._api.mem import (
+    MemAllocPitchResult,
+    MemGetAddressRangeResult,
+    MemGetInfoResult,
+    array_3d_create,
+    array_3d_get_descriptor,
+    array_create,
+    array_get_descriptor,
+    array_get_memory_requirements,
+    array_get_plane,
+    array_get_sparse_properties,
+    device_get_pci_bus_id,
+    device_register_async_notification,
+    ipc_get_event_handle,
+    ipc_get_mem_handle,
+    ipc_open_event_handle,
+    ipc_open_mem_handle,
+    mem_alloc,
+    mem_alloc_host,
+    mem_alloc_managed,
+    mem_alloc_pitch,
+    mem_batch_decompress_async,
+    mem_get_address_range,
+    mem_get_handle_for_address_range,
+    mem_get_info,
+    mem_host_alloc,
+    mem_host_get_device_pointer,
+    mem_host_get_flags,
+    memcpy,
+    memcpy_2d,
+    memcpy_2d_async,
+    memcpy_2d_unaligned,
+    memcpy_3d,
+    memcpy_3d_async,
+    memcpy_3d_batch_async,
+    memcpy_3d_peer,
+    memcpy_3d_peer_async,
+    memcpy_3d_with_attributes_async,
+    memcpy_async,
+    memcpy_atoa,
+    memcpy_atod,
+    memcpy_atoh,
+    memcpy_atoh_async,
+    memcpy_batch_async,
+    memcpy_dtoa,
+    memcpy_dtod,
+    memcpy_dtod_async,
+    memcpy_dtoh,
+    memcpy_dtoh_async,
+    memcpy_htoa,
+    memcpy_htoa_async,
+    memcpy_htod,
+    memcpy_htod_async,
+    memcpy_peer,
+    memcpy_peer_async,
+    memcpy_with_attributes_async,
+    memset_d16,
+    memset_d16_async,
+    memset_d2d16,
+    memset_d2d16_async,
+    memset_d2d32,
+    memset_d2d32_async,
+    memset_d2d8,
+    memset_d2d8_async,
+    memset_d32,
+    memset_d32_async,
+    memset_d8,
+    memset_d8_async,
+    mipmapped_array_create,
+    mipmapped_array_get_level,
+    mipmapped_array_get_memory_requirements,
+    mipmapped_array_get_sparse_properties,
+)
+from ._api.memop import (
+    stream_batch_mem_op,
+    stream_wait_value32,
+    stream_wait_value64,
+    stream_write_value32,
+    stream_write_value64,
+)
+from ._api.module import (
+    ModuleGetGlobalResult,
+    link_add_data,
+    link_add_file,
+    link_complete,
+    link_create,
+    module_enumerate_functions,
+    module_get_function,
+    module_get_function_count,
+    module_get_global,
+    module_load_data_ex,
+)
+from ._api.module_deprecated import module_get_surf_ref, module_get_tex_ref
+from ._api.multicast import (
+    multicast_add_device,
+    multicast_bind_addr,
+    multicast_bind_addr_v2,
+    multicast_bind_mem,
+    multicast_bind_mem_v2,
+    multicast_create,
+    multicast_get_granularity,
+    multicast_unbind,
+)
+from ._api.occupancy import (
+    OccupancyMaxPotentialBlockSizeResult,
+    OccupancyMaxPotentialBlockSizeWithFlagsResult,
+    occupancy_available_dynamic_smem_per_block,
+    occupancy_max_active_blocks_per_multiprocessor,
+    occupancy_max_active_blocks_per_multiprocessor_with_flags,
+    occupancy_max_active_clusters,
+    occupancy_max_potential_block_size,
+    occupancy_max_potential_block_size_with_flags,
+    occupancy_max_potential_cluster_size,
+)
+from ._api.peer_access import (
+    device_can_access_peer,
+    device_get_p2p_atomic_capabilities,
+    device_get_p2p_attribute,
+)
+from ._api.primary_ctx import (
+    DevicePrimaryCtxGetStateResult,
+    device_primary_ctx_get_state,
+    device_primary_ctx_set_flags,
+)
+from ._api.stream import (
+    StreamGetCaptureInfoResult,
+    StreamGetCtxV2Result,
+    stream_add_callback,
+    stream_attach_mem_async,
+    stream_begin_capture_to_cig,
+    stream_copy_attributes,
+    stream_create,
+    stream_create_with_priority,
+    stream_end_capture_to_cig,
+    stream_get_attribute,
+    stream_get_ctx,
+    stream_get_ctx_v2,
+    stream_get_device,
+    stream_get_flags,
+    stream_get_id,
+    stream_get_priority,
+    stream_is_capturing,
+    stream_query,
+    stream_set_attribute,
+    stream_synchronize,
+    stream_update_capture_dependencies,
+)
+from ._api.surfobject import surf_object_create, surf_object_get_resource_desc
+from ._api.surfref_deprecated import surf_ref_get_array, surf_ref_set_array
+from ._api.tensor_memory import (
+    tensor_map_encode_im2col,
+    tensor_map_encode_im2col_wide,
+    tensor_map_encode_tiled,
+    tensor_map_set_allocation_class,
+)
+from ._api.texobject import (
+    tex_object_create,
+    tex_object_get_resource_desc,
+    tex_object_get_resource_view_desc,
+    tex_object_get_texture_desc,
+)
+from ._api.texref_deprecated import (
+    TexRefGetFormatResult,
+    TexRefGetMipmapLevelClampResult,
+    tex_ref_create,
+    tex_ref_get_address,
+    tex_ref_get_address_mode,
+    tex_ref_get_array,
+    tex_ref_get_border_color,
+    tex_ref_get_filter_mode,
+    tex_ref_get_flags,
+    tex_ref_get_format,
+    tex_ref_get_max_anisotropy,
+    tex_ref_get_mipmap_filter_mode,
+    tex_ref_get_mipmap_level_bias,
+    tex_ref_get_mipmap_level_clamp,
+    tex_ref_get_mipmapped_array,
+    tex_ref_set_address,
+    tex_ref_set_address_2d,
+    tex_ref_set_address_mode,
+    tex_ref_set_array,
+    tex_ref_set_border_color,
+    tex_ref_set_filter_mode,
+    tex_ref_set_flags,
+    tex_ref_set_format,
+    tex_ref_set_max_anisotropy,
+    tex_ref_set_mipmap_filter_mode,
+    tex_ref_set_mipmap_level_bias,
+    tex_ref_set_mipmap_level_clamp,
+    tex_ref_set_mipmapped_array,
+)
+from ._api.unified import (
+    mem_advise,
+    mem_discard_and_prefetch_batch_async,
+    mem_discard_batch_async,
+    mem_get_location_info,
+    mem_prefetch_async,
+    mem_prefetch_batch_async,
+    mem_range_get_attribute,
+    mem_range_get_attributes,
+    pointer_get_attribute,
+    pointer_get_attributes,
+    pointer_set_attribute,
+)
+from ._api.va import (
+    mem_address_reserve,
+    mem_create,
+    mem_export_to_shareable_handle,
+    mem_get_access,
+    mem_get_allocation_granularity,
+    mem_get_allocation_properties_from_handle,
+    mem_import_from_shareable_handle,
+    mem_map_array_async,
+    mem_retain_allocation_handle,
+    mem_set_access,
+)
+from ._interface.awaiting import _done
+from ._interface.buffers import _allocate_apart, _new, _take
+from ._interface.capture import (
+    stream_begin_capture,
+    stream_begin_capture_to_graph,
+    stream_begin_recapture_to_graph,
+    stream_end_capture,
+    stream_get_capture_info,
+)
+from ._interface.contexts import (
+    ctx_disable_peer_access,
+    ctx_enable_peer_access,
+    ctx_from_green_ctx,
+    device_primary_ctx_release,
+    device_primary_ctx_reset,
+    device_primary_ctx_retain,
+)
+from ._interface.graphs import (
+    graph_add_child_graph_node,
+    graph_add_node,
+    graph_add_node_v3,
+    graph_destroy_node,
+    graph_launch,
+    graph_node_set_params,
+    graph_node_set_params_v2,
+)
+from ._interface.modules import module_load, module_load_data, module_load_fat_binary
+from ._interface.raw_memory import (
+    _word,
+    mem_free_async,
+    mem_host_register,
+    mem_map,
+    mem_unmap,
+    tensor_map_replace_address,
+)
+from ._interface.streams import _destroy, event_record, stream_wait_event
+from ._interface.user_objects import (
+    graph_retain_user_object,
+    user_object_create,
+    user_object_release,
+    user_object_retain,
+)
+from ._launch.batch import Batch
+from ._launch.pointers import Strided
+from ._launch.raw import launch_handle
+from ._launch.records import recordings
+from ._launch.target import Dimensions
+from ._memory.buffer import Buffer
+from ._memory.layouts import Shape, layout_of
+from ._memory.pool import Pool, PooledResource
+from ._memory.stream_argument import StreamLike

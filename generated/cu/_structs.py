@@ -4,11 +4,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TYPE_CHECKING
+from typing import Literal
 
-from ._block import Condition
-from ._callbacks import Callback, Pointed
-from ._counted import Counted
+from ._core.abi.callbacks import Callback, Pointed
+from ._core.abi.codecs import (
+    ADDRESS,
+    Converted,
+    FLOAT,
+    INT32,
+    Repeated,
+    UINT16,
+    UINT32,
+    UINT64,
+    UINT8,
+)
+from ._core.abi.counted import Counted
+from ._core.abi.fields import Plain, StructMember, field
+from ._core.abi.pointer import HostPtr
+from ._core.abi.struct_base import Opaque, Struct
+from ._core.abi.texts import TEXT
+from ._core.arguments.kernel_arguments import KernelArgument, KernelArguments
+from ._core.arguments.spans import (
+    DeviceMemory,
+    HostMemory,
+    Memory,
+    extent,
+    require_bytes,
+)
 from ._enums import (
     AccessProperty,
     AddressMode,
@@ -63,7 +85,6 @@ from ._enums import (
     SynchronizationPolicy,
     TextureFlags,
 )
-from ._fields import Field, Plain, field
 from ._handles import (
     Array,
     AsyncCallbackHandle,
@@ -84,34 +105,6 @@ from ._handles import (
     MipmappedArray,
     Stream,
 )
-from ._kernel_arguments import KernelArgument, KernelArguments
-from ._kinds import (
-    ADDRESS,
-    Converted,
-    FLOAT,
-    INT32,
-    Repeated,
-    UINT16,
-    UINT32,
-    UINT64,
-    UINT8,
-)
-from ._lazy import import_on_use
-from ._pointer import HostPtr
-from ._spans import DeviceMemory, HostMemory, Memory
-from ._struct import Opaque, Struct
-from ._texts import TEXT
-
-if TYPE_CHECKING:
-    from . import _enums, _extents, _kernel_nodes, _spans
-else:
-    import_on_use(
-        globals(),
-        _enums="_enums",
-        _extents="_extents",
-        _kernel_nodes="_kernel_nodes",
-        _spans="_spans",
-    )
 
 
 class Uuid(Opaque, size=16, alignment=1):
@@ -143,11 +136,13 @@ class StreamMemOpWaitValueParams(Struct, size=40, alignment=8):
 
     __slots__ = ()
     operation: Plain[StreamBatchMemOpType] = field(0, StreamBatchMemOpType)
-    address: Field[DevicePtr | None, DeviceMemory | None] = field(8, Memory(DevicePtr))
+    address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        8, Memory(DevicePtr)
+    )
     value: Plain[int] = field(16, UINT32, tag=(0, 1))
     value64: Plain[int] = field(16, UINT64, tag=(0, 4))
-    flags: Field[StreamWaitValueFlags, StreamWaitValueFlags | Literal[0]] = field(
-        24, Converted(StreamWaitValueFlags, UINT32)
+    flags: StructMember[StreamWaitValueFlags, StreamWaitValueFlags | Literal[0]] = (
+        field(24, Converted(StreamWaitValueFlags, UINT32))
     )
 
 
@@ -156,13 +151,13 @@ class StreamMemOpWriteValueParams(Struct, size=40, alignment=8):
 
     __slots__ = ()
     operation: Plain[StreamBatchMemOpType] = field(0, StreamBatchMemOpType)
-    address: Field[DevicePtr | None, DeviceMemory | None] = field(
+    address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         8, Memory(DevicePtr, writes=True)
     )
     value: Plain[int] = field(16, UINT32, tag=(0, 2))
     value64: Plain[int] = field(16, UINT64, tag=(0, 5))
-    flags: Field[StreamWriteValueFlags, StreamWriteValueFlags | Literal[0]] = field(
-        24, Converted(StreamWriteValueFlags, UINT32)
+    flags: StructMember[StreamWriteValueFlags, StreamWriteValueFlags | Literal[0]] = (
+        field(24, Converted(StreamWriteValueFlags, UINT32))
     )
 
 
@@ -194,7 +189,9 @@ class StreamMemOpAtomicReductionParams(Struct, size=40, alignment=8):
     data_type: Plain[StreamAtomicReductionDataType] = field(
         12, StreamAtomicReductionDataType
     )
-    address: Field[DevicePtr | None, DeviceMemory | None] = field(16, Memory(DevicePtr))
+    address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        16, Memory(DevicePtr)
+    )
     value: Plain[int] = field(24, UINT64)
 
 
@@ -225,7 +222,7 @@ class BatchMemOpNodeParams(Struct, size=32, alignment=8):
 
     __slots__ = ()
     ctx: Plain[Ctx | None] = field(0, Ctx)
-    param_array: Field[
+    param_array: StructMember[
         tuple[StreamBatchMemOpParams, ...], Sequence[StreamBatchMemOpParams]
     ] = field(16, Counted(StreamBatchMemOpParams, UINT32, -8))
     flags: Plain[int] = field(24, UINT32)
@@ -236,7 +233,7 @@ class BatchMemOpNodeParamsV2(Struct, size=32, alignment=8):
 
     __slots__ = ()
     ctx: Plain[Ctx | None] = field(0, Ctx)
-    param_array: Field[
+    param_array: StructMember[
         tuple[StreamBatchMemOpParams, ...], Sequence[StreamBatchMemOpParams]
     ] = field(16, Counted(StreamBatchMemOpParams, UINT32, -8))
     flags: Plain[int] = field(24, UINT32)
@@ -264,10 +261,12 @@ class Devprop(Struct, size=56, alignment=4):
 
     __slots__ = ()
     max_threads_per_block: Plain[int] = field(0, INT32)
-    max_threads_dim: Field[tuple[int, ...], Sequence[int]] = field(
+    max_threads_dim: StructMember[tuple[int, ...], Sequence[int]] = field(
         4, Repeated(INT32, 3)
     )
-    max_grid_size: Field[tuple[int, ...], Sequence[int]] = field(16, Repeated(INT32, 3))
+    max_grid_size: StructMember[tuple[int, ...], Sequence[int]] = field(
+        16, Repeated(INT32, 3)
+    )
     shared_mem_per_block: Plain[int] = field(28, INT32)
     total_constant_memory: Plain[int] = field(32, INT32)
     simd_width: Plain[int] = field(36, INT32)
@@ -281,7 +280,9 @@ class AccessPolicyWindow(Struct, size=32, alignment=8):
     """``CUaccessPolicyWindow``"""
 
     __slots__ = ()
-    base_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    base_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
     num_bytes: Plain[int] = field(8, UINT64)
     hit_ratio: Plain[float] = field(16, FLOAT)
     hit_prop: Plain[AccessProperty] = field(20, AccessProperty)
@@ -300,9 +301,9 @@ class KernelNodeParamsV1(Struct, size=56, alignment=8):
     block_dim_y: Plain[int] = field(24, UINT32)
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
-    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
-        40, KernelArguments(-40)
-    )
+    kernel_params: StructMember[
+        tuple[KernelArgument, ...], Sequence[KernelArgument]
+    ] = field(40, KernelArguments(-40))
 
 
 class KernelNodeParams(Struct, size=72, alignment=8):
@@ -317,14 +318,15 @@ class KernelNodeParams(Struct, size=72, alignment=8):
     block_dim_y: Plain[int] = field(24, UINT32)
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
-    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
-        40, KernelArguments(-40, 16)
-    )
+    kernel_params: StructMember[
+        tuple[KernelArgument, ...], Sequence[KernelArgument]
+    ] = field(40, KernelArguments(-40, 16))
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
-    def _validate(self, name: str) -> Condition:
-        return _kernel_nodes._require_context()
+    # From overrides/interface/kernel_nodes.py:
+    def _validate(self, name: str) -> None:
+        _require_context()
 
 
 class KernelNodeParamsV3(Struct, size=72, alignment=8):
@@ -339,21 +341,22 @@ class KernelNodeParamsV3(Struct, size=72, alignment=8):
     block_dim_y: Plain[int] = field(24, UINT32)
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
-    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
-        40, KernelArguments(-40, 16)
-    )
+    kernel_params: StructMember[
+        tuple[KernelArgument, ...], Sequence[KernelArgument]
+    ] = field(40, KernelArguments(-40, 16))
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
-    def _validate(self, name: str) -> Condition:
-        return _kernel_nodes._require_context()
+    # From overrides/interface/kernel_nodes.py:
+    def _validate(self, name: str) -> None:
+        _require_context()
 
 
 class MemsetNodeParams(Struct, size=40, alignment=8):
     """``CUDA_MEMSET_NODE_PARAMS``"""
 
     __slots__ = ()
-    dst: Field[DevicePtr | None, DeviceMemory | None] = field(
+    dst: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         0, Memory(DevicePtr, writes=True)
     )
     pitch: Plain[int] = field(8, UINT64)
@@ -362,15 +365,16 @@ class MemsetNodeParams(Struct, size=40, alignment=8):
     width: Plain[int] = field(24, UINT64)
     height: Plain[int] = field(32, UINT64)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._check_memset(self, name)
+        _check_memset(self, name)
 
 
 class MemsetNodeParamsV2(Struct, size=48, alignment=8):
     """``CUDA_MEMSET_NODE_PARAMS_v2``"""
 
     __slots__ = ()
-    dst: Field[DevicePtr | None, DeviceMemory | None] = field(
+    dst: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         0, Memory(DevicePtr, writes=True)
     )
     pitch: Plain[int] = field(8, UINT64)
@@ -380,8 +384,9 @@ class MemsetNodeParamsV2(Struct, size=48, alignment=8):
     height: Plain[int] = field(32, UINT64)
     ctx: Plain[Ctx | None] = field(40, Ctx)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._check_memset(self, name)
+        _check_memset(self, name)
 
 
 HOST_FN_CALLBACK = Callback(None)
@@ -411,7 +416,7 @@ class ConditionalNodeParams(Struct, size=32, alignment=8):
     handle: Plain[GraphConditionalHandle | None] = field(0, GraphConditionalHandle)
     type: Plain[GraphConditionalNodeType] = field(8, GraphConditionalNodeType)
     size: Plain[int] = field(12, UINT32)
-    graphs: Field[tuple[Graph, ...], Sequence[Graph]] = field(
+    graphs: StructMember[tuple[Graph, ...], Sequence[Graph]] = field(
         16, Counted(Graph, UINT32, -4, output=True)
     )
     ctx: Plain[Ctx | None] = field(24, Ctx)
@@ -430,8 +435,8 @@ class GraphInstantiateParams(Struct, size=32, alignment=8):
     """``CUDA_GRAPH_INSTANTIATE_PARAMS``"""
 
     __slots__ = ()
-    flags: Field[GraphInstantiateFlags, GraphInstantiateFlags | Literal[0]] = field(
-        0, Converted(GraphInstantiateFlags, UINT64)
+    flags: StructMember[GraphInstantiateFlags, GraphInstantiateFlags | Literal[0]] = (
+        field(0, Converted(GraphInstantiateFlags, UINT64))
     )
     upload_stream: Plain[Stream | None] = field(8, Stream)
     err_node: Plain[GraphNode | None] = field(16, GraphNode)
@@ -453,7 +458,6 @@ class LaunchAttributeValue(Opaque, size=64, alignment=8):
 
 
 KernelNodeAttrValue = LaunchAttributeValue
-
 
 StreamAttrValue = LaunchAttributeValue
 
@@ -561,7 +565,7 @@ class LaunchConfig(Struct, size=56, alignment=8):
     block_dim_z: Plain[int] = field(20, UINT32)
     shared_mem_bytes: Plain[int] = field(24, UINT32)
     stream: Plain[Stream | None] = field(32, Stream)
-    attrs: Field[tuple[LaunchAttribute, ...], Sequence[LaunchAttribute]] = field(
+    attrs: StructMember[tuple[LaunchAttribute, ...], Sequence[LaunchAttribute]] = field(
         40, Counted(LaunchAttribute, UINT32, 8)
     )
 
@@ -593,7 +597,7 @@ class CtxCreateParams(Struct, size=24, alignment=8):
     """``CUctxCreateParams``"""
 
     __slots__ = ()
-    exec_affinity_params: Field[
+    exec_affinity_params: StructMember[
         tuple[ExecAffinityParam, ...], Sequence[ExecAffinityParam]
     ] = field(0, Counted(ExecAffinityParam, INT32, 8))
     cig_params: Plain[CtxCigParam | None] = field(16, Counted(CtxCigParam))
@@ -632,7 +636,7 @@ class Memcpy2D(Struct, size=128, alignment=8):
     src_y: Plain[int] = field(8, UINT64)
     src_memory_type: Plain[MemoryType] = field(16, MemoryType)
     src_host: Plain[HostMemory | None] = field(24, Memory(HostPtr), tag=(16, 1))
-    src_device: Field[DevicePtr | None, DeviceMemory | None] = field(
+    src_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         32, Memory(DevicePtr), tag=(16, 2, 4)
     )
     src_array: Plain[Array | None] = field(40, Array, tag=(16, 3))
@@ -643,7 +647,7 @@ class Memcpy2D(Struct, size=128, alignment=8):
     dst_host: Plain[HostMemory | None] = field(
         80, Memory(HostPtr, writes=True), tag=(72, 1)
     )
-    dst_device: Field[DevicePtr | None, DeviceMemory | None] = field(
+    dst_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         88, Memory(DevicePtr, writes=True), tag=(72, 2, 4)
     )
     dst_array: Plain[Array | None] = field(96, Array, tag=(72, 3))
@@ -651,8 +655,9 @@ class Memcpy2D(Struct, size=128, alignment=8):
     width_in_bytes: Plain[int] = field(112, UINT64)
     height: Plain[int] = field(120, UINT64)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._check_copy(self, None, name)
+        _check_copy(self, None, name)
 
 
 class Memcpy3D(Struct, size=200, alignment=8):
@@ -665,7 +670,7 @@ class Memcpy3D(Struct, size=200, alignment=8):
     src_lod: Plain[int] = field(24, UINT64)
     src_memory_type: Plain[MemoryType] = field(32, MemoryType)
     src_host: Plain[HostMemory | None] = field(40, Memory(HostPtr), tag=(32, 1))
-    src_device: Field[DevicePtr | None, DeviceMemory | None] = field(
+    src_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         48, Memory(DevicePtr), tag=(32, 2, 4)
     )
     src_array: Plain[Array | None] = field(56, Array, tag=(32, 3))
@@ -679,7 +684,7 @@ class Memcpy3D(Struct, size=200, alignment=8):
     dst_host: Plain[HostMemory | None] = field(
         128, Memory(HostPtr, writes=True), tag=(120, 1)
     )
-    dst_device: Field[DevicePtr | None, DeviceMemory | None] = field(
+    dst_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         136, Memory(DevicePtr, writes=True), tag=(120, 2, 4)
     )
     dst_array: Plain[Array | None] = field(144, Array, tag=(120, 3))
@@ -689,8 +694,9 @@ class Memcpy3D(Struct, size=200, alignment=8):
     height: Plain[int] = field(184, UINT64)
     depth: Plain[int] = field(192, UINT64)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._check_copy(self, self.depth, name)
+        _check_copy(self, self.depth, name)
 
 
 class Memcpy3DPeer(Struct, size=200, alignment=8):
@@ -703,7 +709,7 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     src_lod: Plain[int] = field(24, UINT64)
     src_memory_type: Plain[MemoryType] = field(32, MemoryType)
     src_host: Plain[HostMemory | None] = field(40, Memory(HostPtr), tag=(32, 1))
-    src_device: Field[DevicePtr | None, DeviceMemory | None] = field(
+    src_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         48, Memory(DevicePtr), tag=(32, 2, 4)
     )
     src_array: Plain[Array | None] = field(56, Array, tag=(32, 3))
@@ -718,7 +724,7 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     dst_host: Plain[HostMemory | None] = field(
         128, Memory(HostPtr, writes=True), tag=(120, 1)
     )
-    dst_device: Field[DevicePtr | None, DeviceMemory | None] = field(
+    dst_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         136, Memory(DevicePtr, writes=True), tag=(120, 2, 4)
     )
     dst_array: Plain[Array | None] = field(144, Array, tag=(120, 3))
@@ -729,8 +735,9 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     height: Plain[int] = field(184, UINT64)
     depth: Plain[int] = field(192, UINT64)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._check_copy(self, self.depth, name)
+        _check_copy(self, self.depth, name)
 
 
 class MemcpyNodeParams(Struct, size=216, alignment=8):
@@ -761,7 +768,7 @@ class Array3DDescriptor(Struct, size=40, alignment=8):
     depth: Plain[int] = field(16, UINT64)
     format: Plain[ArrayFormat] = field(24, ArrayFormat)
     num_channels: Plain[int] = field(28, UINT32)
-    flags: Field[ArrayFlags, ArrayFlags | Literal[0]] = field(
+    flags: StructMember[ArrayFlags, ArrayFlags | Literal[0]] = field(
         32, Converted(ArrayFlags, UINT32)
     )
 
@@ -813,32 +820,35 @@ class ResourceDescLinear(Struct, size=24, alignment=8):
     """``CUDA_RESOURCE_DESC.res.linear``"""
 
     __slots__ = ()
-    dev_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    dev_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
     format: Plain[ArrayFormat] = field(8, ArrayFormat)
     num_channels: Plain[int] = field(12, UINT32)
     size_in_bytes: Plain[int] = field(16, UINT64)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._require(self, "dev_ptr", self.size_in_bytes, name)
+        _require(self, "dev_ptr", self.size_in_bytes, name)
 
 
 class ResourceDescPitch2D(Struct, size=40, alignment=8):
     """``CUDA_RESOURCE_DESC.res.pitch2D``"""
 
     __slots__ = ()
-    dev_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    dev_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
     format: Plain[ArrayFormat] = field(8, ArrayFormat)
     num_channels: Plain[int] = field(12, UINT32)
     width: Plain[int] = field(16, UINT64)
     height: Plain[int] = field(24, UINT64)
     pitch_in_bytes: Plain[int] = field(32, UINT64)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._require(
-            self,
-            "dev_ptr",
-            _spans.extent(self.pitch_in_bytes, self.width, self.height),
-            name,
+        _require(
+            self, "dev_ptr", extent(self.pitch_in_bytes, self.width, self.height), name
         )
 
 
@@ -858,11 +868,11 @@ class TextureDesc(Struct, size=104, alignment=4):
     """``CUDA_TEXTURE_DESC``"""
 
     __slots__ = ()
-    address_mode: Field[tuple[AddressMode, ...], Sequence[AddressMode]] = field(
+    address_mode: StructMember[tuple[AddressMode, ...], Sequence[AddressMode]] = field(
         0, Repeated(AddressMode, 3)
     )
     filter_mode: Plain[FilterMode] = field(12, FilterMode)
-    flags: Field[TextureFlags, TextureFlags | Literal[0]] = field(
+    flags: StructMember[TextureFlags, TextureFlags | Literal[0]] = field(
         16, Converted(TextureFlags, UINT32)
     )
     max_anisotropy: Plain[int] = field(20, UINT32)
@@ -870,7 +880,7 @@ class TextureDesc(Struct, size=104, alignment=4):
     mipmap_level_bias: Plain[float] = field(28, FLOAT)
     min_mipmap_level_clamp: Plain[float] = field(32, FLOAT)
     max_mipmap_level_clamp: Plain[float] = field(36, FLOAT)
-    border_color: Field[tuple[float, ...], Sequence[float]] = field(
+    border_color: StructMember[tuple[float, ...], Sequence[float]] = field(
         40, Repeated(FLOAT, 4)
     )
 
@@ -916,9 +926,9 @@ class LaunchParams(Struct, size=56, alignment=8):
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
     stream: Plain[Stream | None] = field(40, Stream)
-    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
-        48, KernelArguments(-48)
-    )
+    kernel_params: StructMember[
+        tuple[KernelArgument, ...], Sequence[KernelArgument]
+    ] = field(48, KernelArguments(-48))
 
 
 class ExternalMemoryHandleDesc(Struct, size=104, alignment=8):
@@ -1057,10 +1067,10 @@ class ExtSemSignalNodeParams(Struct, size=24, alignment=8):
     """``CUDA_EXT_SEM_SIGNAL_NODE_PARAMS``"""
 
     __slots__ = ()
-    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
-        field(0, Counted(ExternalSemaphore, UINT32, 16))
-    )
-    params_array: Field[
+    ext_sem_array: StructMember[
+        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
+    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
+    params_array: StructMember[
         tuple[ExternalSemaphoreSignalParams, ...],
         Sequence[ExternalSemaphoreSignalParams],
     ] = field(8, Counted(ExternalSemaphoreSignalParams, UINT32, 8))
@@ -1070,10 +1080,10 @@ class ExtSemSignalNodeParamsV2(Struct, size=32, alignment=8):
     """``CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2``"""
 
     __slots__ = ()
-    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
-        field(0, Counted(ExternalSemaphore, UINT32, 16))
-    )
-    params_array: Field[
+    ext_sem_array: StructMember[
+        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
+    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
+    params_array: StructMember[
         tuple[ExternalSemaphoreSignalParams, ...],
         Sequence[ExternalSemaphoreSignalParams],
     ] = field(8, Counted(ExternalSemaphoreSignalParams, UINT32, 8))
@@ -1085,10 +1095,10 @@ class ExtSemWaitNodeParams(Struct, size=24, alignment=8):
     """``CUDA_EXT_SEM_WAIT_NODE_PARAMS``"""
 
     __slots__ = ()
-    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
-        field(0, Counted(ExternalSemaphore, UINT32, 16))
-    )
-    params_array: Field[
+    ext_sem_array: StructMember[
+        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
+    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
+    params_array: StructMember[
         tuple[ExternalSemaphoreWaitParams, ...], Sequence[ExternalSemaphoreWaitParams]
     ] = field(8, Counted(ExternalSemaphoreWaitParams, UINT32, 8))
 
@@ -1097,10 +1107,10 @@ class ExtSemWaitNodeParamsV2(Struct, size=32, alignment=8):
     """``CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2``"""
 
     __slots__ = ()
-    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
-        field(0, Counted(ExternalSemaphore, UINT32, 16))
-    )
-    params_array: Field[
+    ext_sem_array: StructMember[
+        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
+    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
+    params_array: StructMember[
         tuple[ExternalSemaphoreWaitParams, ...], Sequence[ExternalSemaphoreWaitParams]
     ] = field(8, Counted(ExternalSemaphoreWaitParams, UINT32, 8))
     ctx: Plain[Ctx | None] = field(24, Ctx)
@@ -1210,7 +1220,7 @@ class MemAccessDesc(Struct, size=12, alignment=4):
 
     __slots__ = ()
     location: Plain[MemLocation] = field(0, MemLocation)
-    flags: Field[MemAccessFlags, MemAccessFlags | Literal[0]] = field(
+    flags: StructMember[MemAccessFlags, MemAccessFlags | Literal[0]] = field(
         8, Converted(MemAccessFlags, UINT32)
     )
 
@@ -1275,7 +1285,9 @@ class Memcpy3DOperandPtr(Struct, size=32, alignment=8):
     """``CUmemcpy3DOperand.op.ptr``"""
 
     __slots__ = ()
-    ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
     row_length: Plain[int] = field(8, UINT64)
     layer_height: Plain[int] = field(16, UINT64)
     loc_hint: Plain[MemLocation] = field(24, MemLocation)
@@ -1308,20 +1320,21 @@ class Memcpy3DBatchOp(Struct, size=112, alignment=8):
     src_access_order: Plain[MemcpySrcAccessOrder] = field(104, MemcpySrcAccessOrder)
     flags: Plain[int] = field(108, UINT32)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
         size = self.extent
         width, height, depth = size.width, size.height, size.depth
         for side, operand in (".src.ptr", self.src), (".dst.ptr", self.dst):
-            if operand.type == _enums.Memcpy3DOperandType.POINTER:
+            if operand.type == Memcpy3DOperandType.POINTER:
                 # Beside an array, these count its elements, which are a byte at the least.
                 ptr = operand.ptr
                 rows = (
                     (ptr.layer_height or height) * (depth - 1) + height if depth else 0
                 )
-                _extents._require(
+                _require(
                     ptr,
                     "ptr",
-                    _spans.extent(ptr.row_length or width, width, rows),
+                    extent(ptr.row_length or width, width, rows),
                     name + side,
                 )
 
@@ -1331,11 +1344,13 @@ class MemAllocNodeParams(Struct, size=120, alignment=8):
 
     __slots__ = ()
     pool_props: Plain[MemPoolProps] = field(0, MemPoolProps)
-    access_descs: Field[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = field(
-        88, Counted(MemAccessDesc, UINT64, 8)
+    access_descs: StructMember[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = (
+        field(88, Counted(MemAccessDesc, UINT64, 8))
     )
     bytesize: Plain[int] = field(104, UINT64)
-    dptr: Field[DevicePtr | None, DeviceMemory | None] = field(112, Memory(DevicePtr))
+    dptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        112, Memory(DevicePtr)
+    )
 
 
 class MemAllocNodeParamsV2(Struct, size=120, alignment=8):
@@ -1343,18 +1358,22 @@ class MemAllocNodeParamsV2(Struct, size=120, alignment=8):
 
     __slots__ = ()
     pool_props: Plain[MemPoolProps] = field(0, MemPoolProps)
-    access_descs: Field[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = field(
-        88, Counted(MemAccessDesc, UINT64, 8)
+    access_descs: StructMember[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = (
+        field(88, Counted(MemAccessDesc, UINT64, 8))
     )
     bytesize: Plain[int] = field(104, UINT64)
-    dptr: Field[DevicePtr | None, DeviceMemory | None] = field(112, Memory(DevicePtr))
+    dptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        112, Memory(DevicePtr)
+    )
 
 
 class MemFreeNodeParams(Struct, size=8, alignment=8):
     """``CUDA_MEM_FREE_NODE_PARAMS``"""
 
     __slots__ = ()
-    dptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    dptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
 
 
 class ChildGraphNodeParams(Struct, size=16, alignment=8):
@@ -1387,38 +1406,39 @@ class MemcpyBatchNodeParams(Struct, size=64, alignment=8):
     """``CUDA_MEMCPY_BATCH_NODE_PARAMS``"""
 
     __slots__ = ()
-    dsts: Field[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
+    dsts: StructMember[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
         8, Counted(Memory(DevicePtr, writes=True), UINT64, -8)
     )
-    srcs: Field[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
+    srcs: StructMember[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
         16, Counted(Memory(DevicePtr), UINT64, -16)
     )
-    sizes: Field[tuple[int, ...], Sequence[int]] = field(
+    sizes: StructMember[tuple[int, ...], Sequence[int]] = field(
         24, Counted(UINT64, UINT64, -24)
     )
-    attrs: Field[tuple[MemcpyAttributes, ...], Sequence[MemcpyAttributes]] = field(
-        32, Counted(MemcpyAttributes, UINT64, 16)
+    attrs: StructMember[tuple[MemcpyAttributes, ...], Sequence[MemcpyAttributes]] = (
+        field(32, Counted(MemcpyAttributes, UINT64, 16))
     )
-    attrs_idxs: Field[tuple[int, ...], Sequence[int]] = field(
+    attrs_idxs: StructMember[tuple[int, ...], Sequence[int]] = field(
         40, Counted(UINT64, UINT64, 8)
     )
     ctx: Plain[Ctx | None] = field(56, Ctx)
     g_ctx: Plain[GreenCtx | None] = field(56, GreenCtx)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
         for side in ("dsts", "srcs"):
             array = self._block.pointee(self._offset + self._fields[side].offset)
             for number, size in enumerate(self.sizes if array else ()):
-                _spans.require_bytes(
-                    array, 8 * number, size, f"{name}.{side}[{number}]"
-                )
+                require_bytes(array, 8 * number, size, f"{name}.{side}[{number}]")
 
 
 class FabricCpyOperandPtr(Struct, size=16, alignment=8):
     """``CUfabricCpyOperand.op.ptr``"""
 
     __slots__ = ()
-    ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
     loc_hint: Plain[MemLocation] = field(8, MemLocation)
 
 
@@ -1453,9 +1473,9 @@ class FabricCpyBatchNodeParams(Struct, size=32, alignment=8):
     """``CUDA_FABRIC_CPY_BATCH_NODE_PARAMS``"""
 
     __slots__ = ()
-    op_list: Field[tuple[FabricCopyBatchOp, ...], Sequence[FabricCopyBatchOp]] = field(
-        8, Counted(FabricCopyBatchOp, UINT64, -8)
-    )
+    op_list: StructMember[
+        tuple[FabricCopyBatchOp, ...], Sequence[FabricCopyBatchOp]
+    ] = field(8, Counted(FabricCopyBatchOp, UINT64, -8))
     flags: Plain[int] = field(16, UINT64)
     ctx: Plain[Ctx | None] = field(24, Ctx)
     g_ctx: Plain[GreenCtx | None] = field(24, GreenCtx)
@@ -1501,7 +1521,9 @@ class CheckpointCustomStoragePerDeviceData(Struct, size=24, alignment=8):
     """``CUcheckpointCustomStoragePerDeviceData``"""
 
     __slots__ = ()
-    dev_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
+    dev_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        0, Memory(DevicePtr)
+    )
     size: Plain[int] = field(8, UINT64)
     stream: Plain[Stream | None] = field(16, Stream)
 
@@ -1513,7 +1535,7 @@ class CheckpointCustomStorageInfo(Struct, size=24, alignment=8):
     handle: Plain[CheckpointOperationHandle | None] = field(
         0, CheckpointOperationHandle
     )
-    per_device_data: Field[
+    per_device_data: StructMember[
         tuple[CheckpointCustomStoragePerDeviceData, ...],
         Sequence[CheckpointCustomStoragePerDeviceData],
     ] = field(8, Counted(CheckpointCustomStoragePerDeviceData, UINT32, 8))
@@ -1545,9 +1567,9 @@ class CheckpointRestoreArgs(Struct, size=64, alignment=8):
     """``CUcheckpointRestoreArgs``"""
 
     __slots__ = ()
-    gpu_pairs: Field[tuple[CheckpointGpuPair, ...], Sequence[CheckpointGpuPair]] = (
-        field(0, Counted(CheckpointGpuPair, UINT32, 8))
-    )
+    gpu_pairs: StructMember[
+        tuple[CheckpointGpuPair, ...], Sequence[CheckpointGpuPair]
+    ] = field(0, Counted(CheckpointGpuPair, UINT32, 8))
     custom_storage_info: Plain[int] = field(16, ADDRESS)
 
 
@@ -1563,19 +1585,22 @@ class MemDecompressParams(Struct, size=64, alignment=8):
     __slots__ = ()
     src_num_bytes: Plain[int] = field(0, UINT64)
     dst_num_bytes: Plain[int] = field(8, UINT64)
-    dst_act_bytes: Field[DevicePtr | None, DeviceMemory | None] = field(
+    dst_act_bytes: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         16, Memory(DevicePtr, writes=True)
     )
-    src: Field[DevicePtr | None, DeviceMemory | None] = field(24, Memory(DevicePtr))
-    dst: Field[DevicePtr | None, DeviceMemory | None] = field(
+    src: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+        24, Memory(DevicePtr)
+    )
+    dst: StructMember[DevicePtr | None, DeviceMemory | None] = field(
         32, Memory(DevicePtr, writes=True)
     )
     algo: Plain[MemDecompressAlgorithm] = field(40, MemDecompressAlgorithm)
 
+    # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _extents._require(self, "src", self.src_num_bytes, name)
-        _extents._require(self, "dst", self.dst_num_bytes, name)
-        _extents._require(self, "dst_act_bytes", 4, name)
+        _require(self, "src", self.src_num_bytes, name)
+        _require(self, "dst", self.dst_num_bytes, name)
+        _require(self, "dst_act_bytes", 4, name)
 
 
 class CliqueInfo(Struct, size=8, alignment=4):
@@ -1655,9 +1680,9 @@ class DevSmResourceGroupParams(Struct, size=64, alignment=4):
     sm_count: Plain[int] = field(0, UINT32)
     coscheduled_sm_count: Plain[int] = field(4, UINT32)
     preferred_coscheduled_sm_count: Plain[int] = field(8, UINT32)
-    flags: Field[DevSmResourceGroupFlags, DevSmResourceGroupFlags | Literal[0]] = field(
-        12, Converted(DevSmResourceGroupFlags, UINT32)
-    )
+    flags: StructMember[
+        DevSmResourceGroupFlags, DevSmResourceGroupFlags | Literal[0]
+    ] = field(12, Converted(DevSmResourceGroupFlags, UINT32))
     locality_domain_id: Plain[int] = field(16, UINT32)
 
 
@@ -1675,12 +1700,9 @@ class DevResource(Struct, size=144, alignment=8):
 
 ASYNC_CALLBACK = Callback(Pointed(AsyncNotificationInfo), None, AsyncCallbackHandle)
 
-
 STREAM_CALLBACK = Callback(Stream, Result, None)
 
-
 OCCUPANCY_B_2D_SIZE_CALLBACK = Callback(INT32, result=UINT64)
-
 
 GRAPH_RECAPTURE_CALLBACK = Callback(
     None,
@@ -1692,8 +1714,10 @@ GRAPH_RECAPTURE_CALLBACK = Callback(
     status=True,
 )
 
-
 COREDUMP_STATUS_CALLBACK = Callback(None, INT32, Device)
 
-
 LOGS_CALLBACK = Callback(None, LogLevel, TEXT, None)
+
+# These modules need the classes above, and only the methods need them.
+from ._interface.extents import _check_copy, _check_memset, _require
+from ._interface.kernel_nodes import _require_context

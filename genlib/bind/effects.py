@@ -1,4 +1,4 @@
-"""What a call does to the lives of its arguments, which no prototype shows.
+"""What a call does to the resources of its arguments, which no prototype shows.
 
 A name only hints at it. So where the name hints, the tables have to say.
 """

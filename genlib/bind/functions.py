@@ -10,6 +10,7 @@ from .report import Unsure
 from .roles import ROLES
 from .roles.base import Filled, FunctionContext, Role
 from .roles.inputs import HandleIn
+from .routes import CTYPES, Route, choose_route
 from .rules import role_by_rule
 from .tables import Entry
 from .types.binder import TypeBinder
@@ -21,9 +22,9 @@ FUNCTION_KEYS = (
     *("queue", "holder", "false_on", "waits", "releases", "advice"),
 )
 # The names that the body of a generated function uses.
-_TAKEN = {"status", "uses", "source", "cause", "driver", "lock", "self", "result"}
+_TAKEN = {"status", "accesses", "source", "cause", "driver", "lock", "self", "result"}
 _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
-_TAKEN |= {"characters", "int", "len", "min", "ready", "word", "wrapped"}
+_TAKEN |= {"characters", "int", "len", "min", "direct", "wrapped"}
 
 
 def parameter_names(binder: TypeBinder, function: Function) -> dict[str, str]:
@@ -74,7 +75,7 @@ def bind_function(binder: TypeBinder, function: Function, name: str) -> Wrapper:
         signature=signature,
         overloads=overloads,
         result_class=result_class,
-        is_direct=entry.flag("direct") or _needs_direct(roles),
+        route=_route(entry, roles),
         needs_init=entry.get("init", bool) is not False,
         queue=queue,
         holder=None if queue is not None else _holder(context, roles),
@@ -107,7 +108,6 @@ def bind_releaser(
     releases = next(handles, None)
     if releases is None:
         raise Unsure(f"is said to release a `{released}`, but takes none")
-    is_direct = binder.tables.entry("functions", function.name).flag("direct")
     return Wrapper(
         c=function,
         name=name,
@@ -115,7 +115,7 @@ def bind_releaser(
         signature=PythonSignature(_arguments(roles), "None"),
         overloads=(),
         result_class="",
-        is_direct=is_direct,
+        route=CTYPES,
         needs_init=True,
         queue=None,
         holder=None,
@@ -154,15 +154,9 @@ def _roles(context: FunctionContext) -> tuple[Role, ...]:
     )
 
 
-def _needs_direct(roles: Sequence[Role]) -> bool:
-    # The bindings' exception tells a newer enum value, but the other outputs are lost.
-    is_lossy = (
-        any(r.newer_enum for r in roles) and sum(bool(r.output) for r in roles) > 1
-    )
-    # Where the bindings return an output, they are faster than any call by ctypes.
-    is_barred = any(role.bars_direct or role.output for role in roles)
-    is_faster = any(role.prefers_direct for role in roles) and not is_barred
-    return is_lossy or is_faster or any(role.needs_direct for role in roles)
+def _route(entry: Entry, roles: Sequence[Role]) -> Route:
+    results = sum(bool(role.output) for role in roles)
+    return choose_route([role.passing for role in roles], results, entry.flag("direct"))
 
 
 def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ..header.declarations import Function
 from .model import Catalog, Method, PythonSignature
 from .roles.base import Role
+from .routes import Route
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Wrapper:
     overloads: tuple[PythonSignature, ...]
     result_class: str
     """The named tuple for several outputs, if there are several."""
-    is_direct: bool
+    route: Route
     needs_init: bool
     queue: str | None
     """The expression for the stream of its work; "" for the legacy stream."""

@@ -4,9 +4,10 @@ import argparse
 from collections.abc import Container
 from pathlib import Path
 
-from ..emit.signatures import check_against_bindings
+from ..emit.bindings_check import check_against_bindings
 from ..header.fetch import load_beside_pin
-from ..pipeline import MANIFEST, PROJECT_OVERRIDES, Package, make_package
+from ..pipeline import PROJECT_OVERRIDES, Package, make_package
+from ..render.package import MANIFEST
 from ..support.diagnostics import Failure, Place
 from ..support.sources import read_source
 from ..support.writer import check_files, write_files
@@ -84,7 +85,7 @@ def _obsolete(folder: Path, files: Container[Path]) -> list[Path]:
 def _summary(package: Package, output: Path, changed: int) -> str:
     api = package.api
     functions, skipped = api.header.functions, api.report.skipped
-    overridden = package.overrides().keys() & functions.keys()
+    overridden = package.merged.overridden() & functions.keys()
     generated = api.wrappers.keys() - overridden
     n_skipped = len(functions.keys() & skipped.keys() - overridden)
     n_todo = len(functions) - len(generated) - len(overridden) - n_skipped

@@ -1,1 +1,5 @@
-"""Writes the bound API as Python text. All knowledge of how to call the bindings is here."""
+"""Writes the bound API as Python text, in the chunks and modules of `text`.
+
+`types`, `handles`, `functions` and `facts` each write some modules. `runtime` says where
+in the hand-written core their text finds its names.
+"""

@@ -14,8 +14,8 @@ from ..header.declarations import Function
 from .text import Chunk, Module, definition, docstring, forwarded, indent
 
 _MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
-_UNTYPED = re.compile(r"\.(read\(|raw$|decode\()")
-_FROM_BINDINGS = re.compile(r"\w+( != 0)?")
+_UNTYPED = re.compile(r"\.(read\(|raw$|decode\()|^\w+( != 0)?$")
+"""Results whose type a type checker cannot tell."""
 
 
 def section_modules(api: Api) -> Iterator[Module]:
@@ -29,7 +29,7 @@ def section_modules(api: Api) -> Iterator[Module]:
         chunks = [first] * bool(constants)
         chunks += (chunk for wrapper in wrappers for chunk in _chunks(api, wrapper))
         doc = f"The functions of the section `{group}`." if group else "Functions."
-        yield Module(section_of(group), doc, chunks)
+        yield Module(section_of(group), doc, tuple(chunks))
 
 
 def section_of(group: str) -> str:
@@ -62,7 +62,7 @@ def call_of(wrapper: Wrapper) -> CallPlan:
     return CallPlan(
         function=wrapper.c,
         roles={role.c_name: role for role in roles},
-        is_direct=wrapper.is_direct,
+        route=wrapper.route,
         is_tracked=is_tracked,
         is_queued=wrapper.queue is not None,
         holder=wrapper.holder,
@@ -72,8 +72,7 @@ def call_of(wrapper: Wrapper) -> CallPlan:
 def bindings_arguments(wrapper: Wrapper) -> list[str]:
     """The C parameters that the call through the bindings passes, in order."""
     call = call_of(wrapper)
-    roles = wrapper.roles
-    return [role.c_name for role in roles if wrapper.releases or role.passed(call)]
+    return [role.c_name for role in wrapper.roles if role.passed(call)]
 
 
 def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
@@ -119,22 +118,18 @@ def _release(wrapper: Wrapper) -> Iterator[str]:
 
 def _body(wrapper: Wrapper) -> Iterator[str]:
     call, roles, c_name = call_of(wrapper), wrapper.roles, wrapper.c.name
-    if call.is_tracked or call.is_queued or any(role.needs_uses for role in roles):
-        yield "uses = Uses()"
+    if call.is_tracked or call.is_queued or any(role.needs_accesses for role in roles):
+        yield "accesses = Accesses()"
     checks = [f"{r.name}=({r.name}, {r.check})" for r in roles if r.late_check(call)]
     yield f"try:\n{indent(_attempt(wrapper, call))}"
     yield "except Exception as cause:"
-    for role in roles if not wrapper.is_direct else ():
-        if role.newer_enum:
-            newer = f"newer_value(cause, {quoted(role.newer_enum)})"
-            yield f"    if (newer := {newer}) is not None:"
-            yield f"        return {role.output}(newer)"
+    yield from (f"    {line}" for role in roles for line in role.recovery(call))
     yield f"    raise explain({', '.join(['cause', quoted(c_name), *checks])}) from None"
     yield f"if status:\n{indent(_failure(wrapper, call))}"
     if wrapper.holder and call.is_tracked:
         slot = [quoted(c_name), *(r.value(call) for r in roles if r.names_slot)]
         key = f"({', '.join(slot)})" if len(slot) > 1 else slot[0]
-        yield f"source.keep({key}, uses.lives)"
+        yield f"source.keep({key}, accesses.resources)"
     for role in roles:
         yield from role.after(call)
     if wrapper.waits:
@@ -146,28 +141,26 @@ def _attempt(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     roles, c_name = wrapper.roles, wrapper.c.name
     steps = [step for role in roles for step in role.before(call)]
     if call.source and (wrapper.holder or any(role.lends for role in roles)):
-        steps.append((Phase.MEASURE, f"source = {call.source.life}"))
+        steps.append((Phase.MEASURE, f"source = {call.source.resource}"))
     for phase, line in sorted(steps, key=lambda step: step[0]):
         if phase is Phase.PROBE:
-            probe = (role.ready(role.probed(call) or "") for role in roles)
-            line = f"if status := ready.{c_name}({', '.join(probe)}):\n"
-            line += f"    raise driver_error(status, {quoted(c_name)})"
+            line = _statement(wrapper, [role.probed(call) for role in roles])
+            line += f"\nif status:\n    raise driver_error(status, {quoted(c_name)})"
         yield line
 
-    if wrapper.is_direct:
-        arguments = ", ".join(role.ready(role.passed(call) or "") for role in roles)
-        statement = f"status = ready.{c_name}({arguments})"
-    else:
-        arguments = ", ".join(filter(None, (role.passed(call) for role in roles)))
-        outputs = [role.name for role in roles if role.passed(call) is None]
-        targets = ", ".join(["status", *outputs]) if outputs else "(status,)"
-        module = "driver" if wrapper.needs_init else "bindings()"
-        statement = f"{targets} = {module}.{c_name}({arguments})"
+    statement = _statement(wrapper, [role.passed(call) for role in roles])
     if wrapper.queue is None:
         yield statement
     else:
         aim = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
-        yield f"with uses.{aim}{quoted(c_name)}):\n    {statement}"
+        yield f"with accesses.{aim}{quoted(c_name)}):\n    {statement}"
+
+
+def _statement(wrapper: Wrapper, passed: list[str | None]) -> str:
+    pairs = zip(wrapper.roles, passed, strict=True)
+    results = [role.name for role, argument in pairs if argument is None]
+    arguments = ", ".join(filter(None, passed))
+    return wrapper.route.call(wrapper.c.name, arguments, results, wrapper.needs_init)
 
 
 def _failure(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
@@ -193,7 +186,7 @@ def _return(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
         yield "return True"
     elif wrapper.result_class:
         yield f"return new_tuple({wrapper.result_class}, ({', '.join(results)}))"
-    elif results and _is_untyped(results[0], call):
+    elif results and _UNTYPED.search(results[0]):
         if wrapper.overloads:
             yield f"return {results[0]}"
         else:
@@ -202,24 +195,8 @@ def _return(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
         yield f"return {results[0]}"
 
 
-def _is_untyped(result: str, call: CallPlan) -> bool:
-    is_raw = not call.is_direct and _FROM_BINDINGS.fullmatch(result)
-    return bool(is_raw or _UNTYPED.search(result))
-
-
 def allocates(wrapper: Wrapper) -> bool:
     return any(isinstance(role, HandleOut) and role.releaser for role in wrapper.roles)
-
-
-def prototypes_module(api: Api) -> Module:
-    """The table of the functions that are called through ctypes."""
-    direct = [wrapper for wrapper in api.wrappers.values() if wrapper.is_direct]
-    rows = "".join(f'    "{w.c.name}": "{w.c.symbol}",\n' for w in direct)
-    free = ", ".join(quoted(w.c.name) for w in direct if not w.needs_init)
-    text = f"SYMBOLS: dict[str, str] = {{\n{rows}}}\nWITHOUT_INIT: list[str] = [{free}]"
-    doc = "The functions that are called through ctypes, with their linker symbols."
-    chunk = Chunk(text, ("SYMBOLS", "WITHOUT_INIT"))
-    return Module("_prototypes", doc, [chunk], is_public=False)
 
 
 def quoted(text: str) -> str:

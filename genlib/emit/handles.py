@@ -1,5 +1,6 @@
 """The handle classes, whose methods call the functions."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -7,21 +8,32 @@ from ..bind.model import HandleClass, Method, PythonSignature
 from ..bind.wrappers import Api
 from ..header.declarations import Function
 from .functions import allocates, deprecation
-from .text import Chunk, Import, Module, definition, docstring, forwarded, indent
-
-HANDLES = "_handles"
+from .text import (
+    HANDLES,
+    Chunk,
+    Import,
+    Module,
+    definition,
+    docstring,
+    forwarded,
+    indent,
+)
 
 
 def handles_module(api: Api) -> Module:
-    classes = {c_name: _class(api, handle) for c_name, handle in api.handles.items()}
+    methods = defaultdict[str, list[Chunk]](list)
     for c_name, method in api.methods.items():
         if wrapper := api.wrappers.get(c_name):
             signatures = (*wrapper.overloads, wrapper.signature)
             chunk = method_chunk(
                 method, wrapper.c, wrapper.name, signatures, adopts=allocates(wrapper)
             )
-            classes[method.owner.c_name].members.append(chunk)
-    return Module(HANDLES, "The handles of cuda.h.", list(classes.values()))
+            methods[method.owner.c_name].append(chunk)
+    classes = (
+        replace(_class(api, handle), members=tuple(methods[c_name]))
+        for c_name, handle in api.handles.items()
+    )
+    return Module(HANDLES, "The handles of cuda.h.", tuple(classes))
 
 
 def _class(api: Api, handle: HandleClass) -> Chunk:

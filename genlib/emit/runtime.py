@@ -1,38 +1,42 @@
 """Where the names that generated code uses, besides its own, come from."""
 
+import builtins
+
 from .text import Import
+
+BUILT_IN = frozenset(dir(builtins))
 
 _NAMES = {
     "collections.abc": "Callable Mapping Sequence",
-    "ctypes": "string_at",
+    "ctypes": "c_double c_float c_void_p string_at",
     "os": "PathLike",
     "typing": "Any ClassVar Final Literal NamedTuple overload",
-    "._attribute_values": "Row integer_or kind_for",
-    "._block": "new_tuple",
-    "._callbacks": "Callback Pointed",
-    "._context": "lock",
-    "._counted": "Counted",
-    "._deprecation": "deprecated warn_of warned",
-    "._enum": "Enum Flag",
-    "._error": "Error driver_error",
-    "._explain": "OrNone explain newer_value shortage",
-    "._fields": "Field Plain field",
-    "._handle": "Constant Handle ValueHandle lock_of",
-    "._images": "checked_image",
-    "._kernel_arguments": "KernelArgument KernelArguments arguments_for",
-    "._kinds": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 "
-    "KINDS NO_ITEMS Converted Ordinals Repeated",
-    "._lazy": "build_on_use",
-    "._loader": "bindings",
-    "._options": "JitCall JitOptionsLike Options log_of",
-    "._pointer": "HostPtr Pointer",
-    "._ready": "word",
-    "._release": "poll reclaim waiting",
-    "._spans": "DeviceMemory HostMemory Memory extent require_sizes",
-    "._struct": "Opaque Struct hand_back updatable wrapped",
-    "._tensor_maps": "tensor_extent",
-    "._texts": "TEXT Bytes Characters characters text_in",
-    "._uses": "Uses",
+    "._core.enums": "Enum Flag",
+    "._core.driver": "direct",
+    "._core.driver.deprecation": "deprecated warn_of warned",
+    "._core.driver.errors": "Error",
+    "._core.driver.explain": "OrNone explain newer_value shortage",
+    "._core.driver.loader": "bindings",
+    "._core.driver.status": "driver_error",
+    "._core.lifetime.context_state": "lock",
+    "._core.lifetime.release": "poll reclaim waiting",
+    "._core.abi.attribute_values": "Row codec_for integer_or",
+    "._core.abi.block": "new_tuple",
+    "._core.abi.callbacks": "Callback Pointed",
+    "._core.abi.codecs": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 UINT8 UINT16 "
+    "UINT32 UINT64 CODECS NO_ITEMS Converted Ordinals Repeated",
+    "._core.abi.counted": "Counted",
+    "._core.abi.fields": "Plain StructMember field",
+    "._core.abi.handle_base": "Constant Handle ValueHandle lock_of",
+    "._core.abi.pointer": "HostPtr Pointer",
+    "._core.abi.struct_base": "Opaque Struct hand_back updatable wrapped",
+    "._core.abi.texts": "TEXT Bytes Characters characters text_in",
+    "._core.arguments.accesses": "Accesses",
+    "._core.arguments.images": "checked_image",
+    "._core.arguments.kernel_arguments": "KernelArgument KernelArguments arguments_for",
+    "._core.arguments.options": "JitCall JitOptions Options log_of",
+    "._core.arguments.spans": "DeviceMemory HostMemory Memory extent require_sizes",
+    "._core.arguments.tensor_maps": "tensor_extent",
 }
 
 RUNTIME = {
@@ -41,9 +45,8 @@ RUNTIME = {
     for name in names.split()
 } | {
     "as_int": Import("operator", "index", "as_int"),
+    "driver": Import("._core.driver", "bindings", "driver"),
     # Their own names are those of the variables for parameters `device` and `host`.
-    "span_on_device": Import("._spans", "device_span", "span_on_device"),
-    "span_on_host": Import("._spans", "host_span", "span_on_host"),
-    "ready": Import(".", "_ready", "ready"),
-    "driver": Import(".", "_driver", "driver"),
+    "span_on_device": Import("._core.arguments.spans", "device_span", "span_on_device"),
+    "span_on_host": Import("._core.arguments.spans", "host_span", "span_on_host"),
 }

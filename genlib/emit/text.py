@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from ..bind.model import PythonParameter, PythonSignature
 from ..support.diagnostics import Place
 
+ROOT, HANDLES, STRUCTS = "", "_handles", "_structs"
+"""The names of the package's own module, and of those whose classes can be extended."""
+
 WIDTH = 88
 _DEFINITION = re.compile(r"(\s*+#.*+)*+\s*+(@|(async|def|class)\s)")
 
@@ -22,6 +25,13 @@ class Import:
     is_for_typing: bool = field(default=False, compare=False)
     """It stands under `if TYPE_CHECKING:`."""
 
+    def statement(self, importer: str) -> str:
+        """The import as it stands in the module `importer`."""
+        alias = f" as {self.alias}" if self.alias else ""
+        if not self.name:
+            return f"import {self.module}{alias}"
+        return f"from {relative(self.module, importer)} import {self.name}{alias}"
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -34,7 +44,9 @@ class Chunk:
     c_name: str = ""
     imports: Mapping[str, Import] | None = None
     """Where an override's names come from. Generated text leaves that to the package."""
-    members: list["Chunk"] = field(default_factory=list)
+    members: tuple["Chunk", ...] = ()
+    source: str = ""
+    """On the first of the members that a hand-written file adds: that file."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +54,23 @@ class Module:
     name: str
     """Within the package, such as `_api.mem`."""
     doc: str
-    chunks: list[Chunk]
+    chunks: tuple[Chunk, ...]
     is_public: bool = True
-    """The package exports what it defines."""
+    """Whether the package exports what it defines."""
+    source: str = ""
+    """The hand-written file that it comes from, if any."""
+    is_verbatim: bool = False
+    """Whether its one chunk is its whole text, imports included."""
+
+
+def relative(module: str, importer: str) -> str:
+    """How `importer`, such as "_api.mem", names a module such as "._api.graph"."""
+    if not module.startswith("."):
+        return module
+    folders, path = importer.split(".")[:-1], module[1:].split(".")
+    while folders and path and folders[0] == path[0]:
+        del folders[0], path[0]
+    return "." * (len(folders) + 1) + ".".join(path)
 
 
 def is_definition(text: str) -> bool:

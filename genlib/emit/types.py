@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from ..bind.model import EnumClass, StructClass, StructField
 from ..bind.roles.attributes import table_name
 from ..bind.wrappers import Api
-from .text import Chunk, Module, docstring, indent
+from .text import ROOT, STRUCTS, Chunk, Module, docstring, indent
 
 
 def type_modules(api: Api) -> Iterator[Module]:
-    enums = [chunk for enum in api.enums.values() for chunk in _enum(enum)]
-    enums.append(Chunk("build_on_use(globals())"))
+    enums = tuple(chunk for enum in api.enums.values() for chunk in _enum(enum))
     yield Module("_enums", "The enums of cuda.h.", enums)
-    yield Module("_errors", "An exception for each error code.", list(_errors(api)))
+    # A traceback names a class by its module, and is to say `cu.InvalidValueError`.
+    doc = f"The CUDA {api.header.release} driver API."
+    yield Module(ROOT, doc, tuple(_errors(api)))
     yield Module("_constants", "The integer macros of cuda.h.", _constants(api))
-    yield Module("_structs", "The structs of cuda.h.", list(_structs(api)))
-    doc = "For each attribute, the kind of its value."
-    yield Module("_attributes", doc, list(_attributes(api)), is_public=False)
+    yield Module(STRUCTS, "The structs of cuda.h.", tuple(_structs(api)))
+    doc = "For each attribute, the codec of its value."
+    yield Module("_attributes", doc, tuple(_attributes(api)), is_public=False)
 
 
 def _enum(enum: EnumClass) -> Iterator[Chunk]:
@@ -44,11 +45,11 @@ def _errors(api: Api) -> Iterator[Chunk]:
         yield Chunk(text, (name,), place)
 
 
-def _constants(api: Api) -> list[Chunk]:
+def _constants(api: Api) -> tuple[Chunk, ...]:
     constants = [each for each in api.constants.values() if not each.owner]
     text = "\n".join(f"{each.name}: Final = {each.value}" for each in constants)
     names = tuple(each.name for each in constants)
-    return [Chunk(text, names, constants[0].place)] if constants else []
+    return (Chunk(text, names, constants[0].place),) if constants else ()
 
 
 def _structs(api: Api) -> Iterator[Chunk]:
@@ -80,7 +81,7 @@ def _field(field: StructField) -> str:
     python_type = field.python_type
     annotation = f"Plain[{python_type.annotation}]"
     if python_type.accepts:
-        annotation = f"Field[{python_type.annotation}, {python_type.accepts}]"
+        annotation = f"StructMember[{python_type.annotation}, {python_type.accepts}]"
     tag = f", tag={field.tag}" if field.tag else ""
     return (
         f"{field.name}: {annotation} = field({field.offset}, {python_type.codec}{tag})"

@@ -2,20 +2,24 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..bind.model import PythonParameter, PythonSignature
-from ..emit.text import Import
+from ..bind.naming import identifier
+from ..emit.text import Import, relative
 from ..support.diagnostics import Failure, Place
 from ..support.sources import files_in, read_source, require_utf8
 from .scopes import NameUse, local_names, quoted_types
 from .spans import Edit, SourceText, Statement
 
 PACKAGE = "cu"
+PROJECT = 1
+"""The layer of the project's own overrides."""
 _REFERENCE = re.compile(rb"(?<![.\w])cu\.(\w+)")
 _GENLIB = "genlib"
+_CORE = "core"
 _Assignment = ast.Assign | ast.AnnAssign
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -33,10 +37,12 @@ class Piece:
     from_package: dict[str, Place]
     """What it reads as `cu.name`."""
     signature: PythonSignature | None
+    inner_imports: dict[str, dict[str, Import]]
+    """For each statement inside it that imports from the package: its text and names."""
 
 
 @dataclass(frozen=True)
-class Extension:
+class ClassExtension:
     """`class Ctx(cu.Ctx):`, whose members go into the generated class."""
 
     name: str
@@ -47,35 +53,87 @@ class Extension:
 @dataclass(frozen=True)
 class OverrideFile:
     place: Place
+    source: str
+    """Its path from its folder of overrides on, such as "overrides/memory/pool.py"."""
+    layer: int
+    """1 for the project's folder, then 2, 3... for users'. Generated code is layer 0."""
     module: str
-    doc: str
-    imports: dict[str, Import]
-    pieces: tuple[Piece, ...]
-    extensions: tuple[Extension, ...]
+    """Its name in the package, such as "_memory.pool"."""
     exports: frozenset[str]
+    pieces: tuple[Piece, ...]
+    doc: str = ""
+    imports: dict[str, Import] = field(default_factory=dict)
+    extensions: tuple[ClassExtension, ...] = ()
+    is_verbatim: bool = False
+    """Whether it is copied as it is. Its one piece is then its whole text."""
 
     @property
     def all_pieces(self) -> list[Piece]:
         return [*self.pieces, *(m for each in self.extensions for m in each.members)]
 
 
-def read_overrides(folder: Path) -> list[OverrideFile]:
-    paths = (path for path in files_in(folder, ".py") if path.name != "__init__.py")
-    return [_OverrideReader(path, read_source(path)).file() for path in paths]
+def read_overrides(folder: Path, layer: int) -> Iterator[OverrideFile]:
+    for path in files_in(folder, ".py"):
+        reader = _OverrideReader(folder, path, layer)
+        is_init = path.name == "__init__.py"
+        if layer == PROJECT and (is_init or path.is_relative_to(folder / _CORE)):
+            # The package's own `__init__.py` is generated.
+            if path != folder / "__init__.py":
+                yield reader.verbatim()
+        elif not is_init:
+            yield reader.file()
+
+
+def _module_name(path: Sequence[str]) -> str:
+    """Folders are kept. The first name is made private, so that it hides no export."""
+    names = [re.sub(r"\W", "_", name) for name in path]
+    if names and not names[0].startswith("_"):
+        names[0] = f"_{names[0]}"
+    return ".".join(map(identifier, names))
 
 
 class _OverrideReader:
-    def __init__(self, path: Path, text: str) -> None:
-        self._path, self._text = path, text
+    def __init__(self, folder: Path, path: Path, layer: int) -> None:
+        self._path, self._text, self._layer = path, read_source(path), layer
+        inside = path.relative_to(folder)
+        self._label = f"{folder.resolve().name}/{inside.as_posix()}"
+        self._folders = inside.parts[:-1]
+        self._module = _module_name(inside.with_suffix("").parts)
         self._marks = {"replaces"}
         """The names under which the file knows genlib, which the package will not."""
 
+    def verbatim(self) -> OverrideFile:
+        """The file as it is, but that its imports of the package become relative."""
+        names, listed = list[str](), list[str]()
+        for node in self._parse(is_checked=False).body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                continue
+            names += _names(node)
+            if _is_all(node):
+                listed = self._listed(node)
+        text = re.sub(
+            rf"(?m)^from {PACKAGE}\b\.?(\S*)",
+            lambda found: "from " + relative(f".{found[1]}", self._module),
+            self._text,
+        )
+        place = Place.of(self._path)
+        piece = Piece(text, tuple(names), place, (), frozenset(), {}, None, {})
+        return OverrideFile(
+            place=place,
+            source=self._label,
+            layer=self._layer,
+            module=self._module,
+            exports=frozenset(listed),
+            pieces=(piece,),
+            is_verbatim=True,
+        )
+
     def file(self) -> OverrideFile:
-        tree = self._parse()
+        tree = self._parse(is_checked=self._layer != PROJECT)
         self._source = SourceText(self._text)
         doc = ast.get_docstring(tree)
         imports: dict[str, Import] = {}
-        pieces, extensions, listed = list[Piece](), list[Extension](), None
+        pieces, extensions, listed = list[Piece](), list[ClassExtension](), None
         for span in list(self._source.spans(tree))[doc is not None :]:
             node = span.node
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -87,17 +145,19 @@ class _OverrideReader:
                     imports[name] = replace(origin, is_for_typing=True)
             elif isinstance(node, ast.ClassDef) and self._extends(node):
                 extensions.append(self._extension(node, span))
-            elif _names(node) == ("__all__",) and isinstance(node, _Assignment):
-                listed = self._literal(node.value, "`__all__` must list plain strings")
+            elif _is_all(node):
+                listed = self._listed(node)
             else:
                 pieces.append(self._piece(span))
-        stem = self._path.stem
         if listed is None:
-            public = (p for p in pieces if not stem.startswith("_"))
+            is_private = self._layer == PROJECT or self._path.stem.startswith("_")
+            public = () if is_private else pieces
             listed = [n for p in public for n in p.names if not n.startswith("_")]
         return OverrideFile(
             place=Place.of(self._path),
-            module=stem if stem.startswith("_") else f"_{stem}",
+            source=self._label,
+            layer=self._layer,
+            module=self._module,
             doc=doc or "",
             imports=imports,
             pieces=tuple(pieces),
@@ -105,14 +165,15 @@ class _OverrideReader:
             exports=frozenset(listed).union(*(p.names for p in pieces if p.replaces)),
         )
 
-    def _parse(self) -> ast.Module:
+    def _parse(self, is_checked: bool) -> ast.Module:
         if not self._path.stem.isidentifier():
             raise Failure(Place.of(self._path), "its name must be that of a module")
         require_utf8(self._path, self._text)
         try:
             tree = ast.parse(self._text, feature_version=(3, 11))
             # Some mistakes, such as a stray `return`, show only when compiling.
-            compile(tree, self._path, "exec", dont_inherit=True)
+            if is_checked:
+                compile(tree, self._path, "exec", dont_inherit=True)
         except SyntaxError as error:
             raise Failure(Place.of(self._path, error.lineno or 1), error.msg) from error
         except (RecursionError, MemoryError) as error:
@@ -122,6 +183,10 @@ class _OverrideReader:
 
     def _place(self, node: ast.stmt | ast.expr) -> Place:
         return Place.of(self._path, node.lineno)
+
+    def _listed(self, node: ast.stmt) -> list[str]:
+        value = getattr(node, "value", None)
+        return self._literal(value, "`__all__` must list plain strings")
 
     def _literal(self, node: ast.expr | None, message: str) -> list[str]:
         if node is None:
@@ -139,7 +204,7 @@ class _OverrideReader:
         for each in node.names:
             alias = each.asname or ""
             module = getattr(node, "module", None) or each.name
-            if module.partition(".")[0] == _GENLIB:
+            if getattr(node, "level", 0) == 0 and module.partition(".")[0] == _GENLIB:
                 self._marks.add(alias or each.name.partition(".")[0])
             elif isinstance(node, ast.Import):
                 if each.name.partition(".")[0] != PACKAGE:
@@ -149,16 +214,26 @@ class _OverrideReader:
                     raise Failure(self._place(node), message)
                 else:
                     yield PACKAGE, Import(PACKAGE)
-            elif node.level or each.name == "*":
+            elif each.name == "*" or node.level > len(self._folders) + 1:
                 message = "name what is imported in full: `from cu._module import name`"
                 raise Failure(self._place(node), message)
             elif node.module != "__future__":
-                yield alias or each.name, Import(_within(node), each.name, alias)
+                yield alias or each.name, self._origin(node, each.name, alias)
+
+    def _origin(self, node: ast.ImportFrom, name: str, alias: str) -> Import:
+        path = node.module.split(".") if node.module else []
+        if node.level:
+            path[:0] = self._folders[: len(self._folders) + 1 - node.level]
+            if not path:
+                return Import(".", _module_name([name]), alias or name)
+            return Import(f".{_module_name(path)}", name, alias)
+        module = "." + ".".join(path[1:]) if path[0] == PACKAGE else ".".join(path)
+        return Import(module, name, alias)
 
     def _extends(self, node: ast.ClassDef) -> bool:
         return [ast.unparse(base) for base in node.bases] == [f"{PACKAGE}.{node.name}"]
 
-    def _extension(self, node: ast.ClassDef, span: Statement) -> Extension:
+    def _extension(self, node: ast.ClassDef, span: Statement) -> ClassExtension:
         if node.decorator_list or node.keywords:
             message = (
                 "only members are merged, so the class takes no decorator or keyword"
@@ -169,7 +244,7 @@ class _OverrideReader:
         if members:
             text = self._source.comments_above(span) + members[0].text
             members[0] = replace(members[0], text=text)
-        return Extension(node.name, self._place(node), tuple(members))
+        return ClassExtension(node.name, self._place(node), tuple(members))
 
     def _piece(self, span: Statement) -> Piece:
         node, replaces = span.node, list[str]()
@@ -180,6 +255,7 @@ class _OverrideReader:
                 replaces += self._replaced(mark)
                 edits.append(self._source.without_decorator(mark))
                 node.decorator_list.remove(mark)
+        self._inner_imports: dict[str, dict[str, Import]] = {}
         edits += self._unqualified(node, (), from_package)
         uses = NameUse([node]).reads
         for name in sorted(uses & self._marks):
@@ -193,6 +269,7 @@ class _OverrideReader:
             uses=frozenset(uses - {PACKAGE}),
             from_package=from_package,
             signature=_signature(node) if replaces else None,
+            inner_imports=self._inner_imports,
         )
 
     def _is_mark(self, decorator: ast.expr) -> bool:
@@ -216,15 +293,17 @@ class _OverrideReader:
         if isinstance(node, ast.Name | ast.Import) and _is_package(node):
             message = "import `cu` at the top of the file, and use it only as `cu.name`"
             raise Failure(self._place(node), message)
-        if isinstance(node, ast.ImportFrom) and _within(node).startswith("."):
-            text = re.sub(rb"\bcu\b\.?", b".", self._source.of(node), count=1)
-            yield (*self._source.range(node), text)
+        if isinstance(node, ast.ImportFrom) and _is_of_package(node):
+            # Where it leads is known only once every file has its place.
+            mark = f"from {PACKAGE} import __line_{node.lineno}_{node.col_offset}__"
+            self._inner_imports[mark] = dict(self._imports(node))
+            yield (*self._source.range(node), mark.encode())
         for quoted in quoted_types(node):
             text = self._source.of(quoted)
             for name in _REFERENCE.findall(text):
                 found[name.decode()] = self._place(quoted)
             yield (*self._source.range(quoted), _REFERENCE.sub(rb"\1", text))
-        for child in self._source.children(node, [PACKAGE]):
+        for child in self._source.children(node, [PACKAGE, "import"]):
             yield from self._unqualified(child, (*outer, node), found)
 
     def _check_reference(
@@ -257,10 +336,12 @@ def _typing_imports(node: ast.stmt) -> list[ast.Import | ast.ImportFrom]:
     return [] if node.orelse or len(imports) < len(node.body) else imports
 
 
-def _within(node: ast.ImportFrom) -> str:
-    """The module, as a relative one if it is the package's."""
-    first, _, rest = (node.module or "").partition(".")
-    return f".{rest}" if first == PACKAGE else node.module or ""
+def _is_of_package(node: ast.ImportFrom) -> bool:
+    return bool(node.level) or (node.module or "").partition(".")[0] == PACKAGE
+
+
+def _is_all(node: ast.stmt) -> bool:
+    return isinstance(node, _Assignment) and _names(node) == ("__all__",)
 
 
 def _is_package(node: ast.AST) -> bool:

@@ -2,7 +2,9 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+
+from .spans import Edit, SourceText
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -98,3 +100,42 @@ def quoted_types(node: ast.AST) -> Iterator[ast.Constant]:
             yield each
         elif getattr(getattr(each, "value", None), "id", "") != "Literal":
             pending += ast.iter_child_nodes(each)
+
+
+def read_at_definition(member: ast.stmt) -> set[str]:
+    """The names that a class's `member` reads while the class is being defined."""
+    nodes: list[ast.AST | None] = [member]
+    if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+        nodes = [
+            *member.decorator_list,
+            *member.args.defaults,
+            *member.args.kw_defaults,
+        ]
+    elif isinstance(member, ast.AnnAssign):
+        nodes = [member.value]
+    return NameUse(filter(None, nodes)).reads
+
+
+def renamed(member: str, new_names: Mapping[str, str]) -> str:
+    """The text of a class's `member`, with the global names of `new_names` replaced."""
+    heading = "class _:\n"
+    source = SourceText(heading + member)
+
+    def respelled(word: re.Match[str]) -> str:
+        return new_names.get(word[0], word[0])
+
+    def edits(node: ast.AST, hidden: set[str]) -> Iterator[Edit]:
+        if isinstance(node, ast.Name) and node.id in new_names.keys() - hidden:
+            yield (*source.range(node), new_names[node.id].encode())
+        for quoted in quoted_types(node):
+            text = re.sub(r"(?<![.\w])\w+", respelled, str(quoted.value))
+            yield (*source.range(quoted), repr(text).encode())
+        inner = hidden | local_names(node)
+        # A function's defaults and annotations are read outside of it.
+        outside = getattr(node, "args", None), getattr(node, "returns", None)
+        for child in ast.iter_child_nodes(node):
+            yield from edits(child, hidden if child in outside else inner)
+
+    return source.edited(edits(ast.parse(heading + member), set())).removeprefix(
+        heading
+    )

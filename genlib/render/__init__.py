@@ -1,5 +1,5 @@
 """Turns merged modules into the files of the package. Start at `package.render`.
 
-`formatting` runs black on each chunk, `imports` finds and writes a module's imports, and
+`chunks` runs black on each chunk, `imports` finds and writes a module's imports, and
 `modules` joins the two.
 """

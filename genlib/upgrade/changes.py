@@ -96,7 +96,7 @@ def items(package: Package) -> Iterator[Item]:
 
 
 def _functions(package: Package) -> Iterator[Item]:
-    functions, methods = package.functions(), package.methods()
+    functions, methods = package.functions(), package.merged.methods()
     for c_name, function in package.api.header.functions.items():
         names = tuple(filter(None, [functions.get(c_name), methods.get(c_name)]))
         python = _python_signature(package, function, functions)

@@ -6,6 +6,7 @@ from standin.wire import locate as locate_in
 
 import cu
 from genlib.bind.roles import ROLES
+from genlib.bind.routes import CTYPES
 from genlib.bind.tables import load_tables
 from genlib.pipeline import PROJECT_OVERRIDES, make_package
 
@@ -15,7 +16,7 @@ TABLES = load_tables([PROJECT_OVERRIDES], HEADER.version)
 _PACKAGE = make_package(HEADER, "cuda.h", [PROJECT_OVERRIDES])
 API = _PACKAGE.api
 FUNCTIONS = _PACKAGE.functions()
-METHODS = _PACKAGE.methods()
+METHODS = _PACKAGE.merged.methods()
 STATUSES = HEADER.enums["CUresult"].members
 
 _ROLE_NAMES = {cls: name for name, cls in ROLES.items()}
@@ -23,7 +24,7 @@ _ROLE_NAMES = {cls: name for name, cls in ROLES.items()}
 
 def _is_available(name):
     wrapper = API.wrappers.get(ASKS_FIRST.get(name, name))
-    return hasattr(bindings, name) or bool(wrapper and wrapper.is_direct)
+    return hasattr(bindings, name) or bool(wrapper and wrapper.route is CTYPES)
 
 
 ASKS_FIRST = {"cuDeviceGetCliqueInfo": "cuDeviceGetCliqueCount"}

@@ -23,9 +23,9 @@ from api.surface import (
     function_of,
     role_name,
 )
-from cu import _ready
-from cu._prototypes import SYMBOLS
-from cu._release import settle
+from cu._core.lifetime.release import settle
+from cu._header import PROTOTYPES
+from genlib.bind.routes import CTYPES
 from genlib.header.declarations import CType, Shape
 
 every_function = pytest.mark.parametrize("name", AVAILABLE)
@@ -74,29 +74,15 @@ def test_method_does_the_same_in_its_own_context(recorder, name):
 
 
 def test_direct_call_has_the_symbol_of_its_declaration():
-    assert SYMBOLS
-    for name, symbol in SYMBOLS.items():
-        assert symbol == HEADER.functions[name].symbol
-
-
-@pytest.mark.parametrize("name", [n for n in AVAILABLE if n in SYMBOLS])
-def test_only_a_32_bit_integer_is_left_to_ctypes_as_an_int(recorder, monkeypatch, name):
-    """ctypes would cut a wider one short, or leave rubbish in its upper half."""
-    case, function, seen = Case(name), getattr(_ready, name), []
-
-    def watched(*arguments):
-        seen.append([isinstance(each, int) for each in arguments])
-        return function(*arguments)
-
-    monkeypatch.setattr(_ready, name, watched)
-    assert_round_trip(recorder, case, case.call)
-    wanted = [parameter.type.size <= 4 for parameter in case.c.parameters]
-    assert all(each == wanted for each in seen)
+    for name, (symbol, *argtypes) in PROTOTYPES.items():
+        function = HEADER.functions[name]
+        assert (symbol, len(argtypes)) == (function.symbol, len(function.parameters))
+    assert len(PROTOTYPES) > 0.9 * len(HEADER.functions)
 
 
 def takes_default_stream(name):
     wrapper = API.wrappers.get(name)
-    return wrapper and wrapper.is_direct and wrapper.queue == "stream"
+    return wrapper and wrapper.route is CTYPES and wrapper.queue == "stream"
 
 
 @pytest.mark.parametrize("name", list(filter(takes_default_stream, AVAILABLE)))
@@ -397,7 +383,7 @@ def test_deprecated_call_warns_once_at_the_line_of_its_caller(recorder):
         calls = [(case.function, case.given)]
         calls += [Case(name).method(recorder.home)] if name in METHODS else []
         for function, keywords in calls:
-            cu._deprecation.warned.clear()
+            cu._core.driver.deprecation.warned.clear()
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 function(**keywords)

@@ -89,4 +89,4 @@ def test_struct_is_laid_out_as_by_the_compiler(in_c, record):
     for field in API.structs[record].fields:
         found = getattr(cls, field.name)
         wanted = [in_c[text] for text in field_facts(record, field)]
-        assert [found.offset, found.kind.size] == wanted, field.name
+        assert [found.offset, found.codec.size] == wanted, field.name

@@ -11,7 +11,7 @@ from standin.wire import peek, poke
 
 import cu
 from api.surface import HEADER, locate
-from cu._release import settle
+from cu._core.lifetime.release import settle
 
 GRAPH = 0x100
 TOO_SMALL = "bytes, but the call needs"
@@ -91,9 +91,9 @@ def test_struct_in_an_array_argument_is_checked_again(recorder):
 
 
 def test_write_to_a_struct_that_a_field_points_to_is_checked_by_each_copy():
-    from cu._counted import Counted
-    from cu._fields import field
-    from cu._kinds import UINT32
+    from cu._core.abi.codecs import UINT32
+    from cu._core.abi.counted import Counted
+    from cu._core.abi.fields import field
 
     class Copies(cu.Struct, size=16, alignment=8):
         items = field(0, Counted(cu.Memcpy2D, UINT32, 8))

@@ -153,7 +153,7 @@ BAD_OVERRIDES = {
     "import cu\ndef f():\n    return cu.no_such\n": (3, "no `no_such`"),
     "from cu._gone import x\ny = x\n": (2, "no `x`"),
     "class Nope(cu.Nope):\n    x = 1\n": (2, "no `Nope`"),
-    "from . import x\n": (1, "in full"),
+    "from .. import x\n": (1, "in full"),
     "from cu import *\n": (1, "in full"),
     "import cu as c\n": (1, "import cu"),
     "def f():\n    import cu\n": (2, "top of the file"),

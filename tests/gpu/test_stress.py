@@ -102,9 +102,7 @@ def malloc_bytes():
 
 def reach_high_water(ctx):
     """Tables keep room for the most that they ever held, and the driver keeps half a
-    MiB for each of the most streams that it ever had. A long run also ends by importing
-    all of the package."""
-    cu._lazy.load_all()
+    MiB for each of the most streams that it ever had."""
     for _ in range(ctx.mem_get_info().total >> 22):
         ctx.empty(1, np.int32).__dlpack__(stream=-1)
     cell = ctx.mem_alloc(4)

@@ -88,7 +88,7 @@ def launching(driver, monkeypatch):
     """What the stand-in learns for launchers. It stays until all is released."""
     from kernels.launch_model import LaunchModel
 
-    from cu._release import settle
+    from cu._core.lifetime.release import settle
 
     model = LaunchModel(driver)
     model.install(monkeypatch)

@@ -337,7 +337,7 @@ def test_an_interrupt_leaves_no_handle_half_made(python):
     ctx = cu.Ctx(0)
     for make in (ctx.stream_create, ctx.event_create, lambda: ctx.mem_alloc(8)):
         assert 1 < len(interrupt_at_each_step(make)) < 100
-    cu._release.settle()
+    cu._core.lifetime.release.settle()
     print(model.faults)
     """)
     assert (run.stdout, run.stderr) == ("[]\n", "")
@@ -409,7 +409,7 @@ def test_foreign_arrays_are_checked(python):
     # In a process of its own, since a foreign array pins its primary context for good.
     run = python("""
         from standin.install import install
-        from test_buffers import *
+        from memory.test_buffers import *
         driver = install()
         ctx = cu.Ctx(0)
         ptr = ctx.mem_alloc(64)
@@ -441,7 +441,7 @@ def test_foreign_arrays_are_checked(python):
 def test_work_follows_the_producer_and_exports_follow_the_work(python):
     run = python("""
         from standin.install import install
-        from test_buffers import *
+        from memory.test_buffers import *
         driver = install()
         ctx = cu.Ctx(0)
         producer, ours, consumer = (ctx.stream_create(1) for _ in range(3))
@@ -464,7 +464,7 @@ def test_work_follows_the_producer_and_exports_follow_the_work(python):
 def test_a_copy_waits_for_work_on_another_librarys_view(python):
     run = python("""
         from standin.install import install
-        from test_buffers import *
+        from memory.test_buffers import *
         driver = install()
         ctx = cu.Ctx(0)
         data, stream = ctx.zeros(4, np.uint8), ctx.stream_create(1)

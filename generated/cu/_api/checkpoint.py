@@ -5,23 +5,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from operator import index as as_int
-from typing import TYPE_CHECKING
 
-from .. import _driver as driver, _ready as ready
+from .._core.abi.codecs import INT32
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain, newer_value
+from .._core.driver.status import driver_error
 from .._enums import ProcessState
-from .._error import driver_error
-from .._explain import explain, newer_value
 from .._handles import CheckpointOperationHandle
-from .._kinds import INT32
-from .._lazy import import_on_use
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import (
+    CheckpointCheckpointArgs,
+    CheckpointLockArgs,
+    CheckpointRestoreArgs,
+    CheckpointUnlockArgs,
+)
 
 _PROCESS_STATE: Mapping[int, ProcessState] = ProcessState._of
 
@@ -63,9 +59,7 @@ def checkpoint_process_get_state(pid: int) -> ProcessState:
     return _PROCESS_STATE[state]
 
 
-def checkpoint_process_lock(
-    pid: int, args: _structs.CheckpointLockArgs | None = None
-) -> None:
+def checkpoint_process_lock(pid: int, args: CheckpointLockArgs | None = None) -> None:
     """``CUresult cuCheckpointProcessLock(int pid, CUcheckpointLockArgs *args)``
 
     Raises: InvalidValueError, NotInitializedError, IllegalStateError,
@@ -75,10 +69,8 @@ def checkpoint_process_lock(
     """
     try:
         pid = INT32._check(pid, "pid")
-        raw_args = (
-            None if args is None else _structs.CheckpointLockArgs._ready(args, "args")
-        )
-        status = ready.cuCheckpointProcessLock(pid, raw_args)
+        raw_args = None if args is None else CheckpointLockArgs._ready(args, "args")
+        status = direct.cuCheckpointProcessLock(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessLock") from None
     if status:
@@ -86,7 +78,7 @@ def checkpoint_process_lock(
 
 
 def checkpoint_process_checkpoint(
-    pid: int, args: _structs.CheckpointCheckpointArgs | None = None
+    pid: int, args: CheckpointCheckpointArgs | None = None
 ) -> None:
     """``CUresult cuCheckpointProcessCheckpoint(int pid, CUcheckpointCheckpointArgs
     *args)``
@@ -99,11 +91,9 @@ def checkpoint_process_checkpoint(
     try:
         pid = INT32._check(pid, "pid")
         raw_args = (
-            None
-            if args is None
-            else _structs.CheckpointCheckpointArgs._ready(args, "args")
+            None if args is None else CheckpointCheckpointArgs._ready(args, "args")
         )
-        status = ready.cuCheckpointProcessCheckpoint(pid, raw_args)
+        status = direct.cuCheckpointProcessCheckpoint(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessCheckpoint") from None
     if status:
@@ -111,7 +101,7 @@ def checkpoint_process_checkpoint(
 
 
 def checkpoint_process_restore(
-    pid: int, args: _structs.CheckpointRestoreArgs | None = None
+    pid: int, args: CheckpointRestoreArgs | None = None
 ) -> None:
     """``CUresult cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs *args)``
 
@@ -122,12 +112,8 @@ def checkpoint_process_restore(
     """
     try:
         pid = INT32._check(pid, "pid")
-        raw_args = (
-            None
-            if args is None
-            else _structs.CheckpointRestoreArgs._ready(args, "args")
-        )
-        status = ready.cuCheckpointProcessRestore(pid, raw_args)
+        raw_args = None if args is None else CheckpointRestoreArgs._ready(args, "args")
+        status = direct.cuCheckpointProcessRestore(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessRestore") from None
     if status:
@@ -157,7 +143,7 @@ def checkpoint_operation_complete(handle: CheckpointOperationHandle) -> None:
 
 
 def checkpoint_process_unlock(
-    pid: int, args: _structs.CheckpointUnlockArgs | None = None
+    pid: int, args: CheckpointUnlockArgs | None = None
 ) -> None:
     """``CUresult cuCheckpointProcessUnlock(int pid, CUcheckpointUnlockArgs *args)``
 
@@ -168,10 +154,8 @@ def checkpoint_process_unlock(
     """
     try:
         pid = INT32._check(pid, "pid")
-        raw_args = (
-            None if args is None else _structs.CheckpointUnlockArgs._ready(args, "args")
-        )
-        status = ready.cuCheckpointProcessUnlock(pid, raw_args)
+        raw_args = None if args is None else CheckpointUnlockArgs._ready(args, "args")
+        status = direct.cuCheckpointProcessUnlock(pid, raw_args)
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessUnlock") from None
     if status:

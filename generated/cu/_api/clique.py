@@ -3,25 +3,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from .. import _driver as driver, _ready as ready
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.codecs import CODECS, UINT64
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._handles import Device
-from .._kinds import KINDS, UINT64
-from .._lazy import import_on_use
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import CliqueInfo, Uuid
 
 
-def device_get_fabric_cluster_uuid(device: Device) -> _structs.Uuid:
+def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
     """``CUresult cuDeviceGetFabricClusterUuid(CUuuid *uuid, CUdevice dev)``
 
     Raises: InvalidValueError, NotInitializedError, DeinitializedError,
@@ -30,15 +20,16 @@ def device_get_fabric_cluster_uuid(device: Device) -> _structs.Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        uuid = _structs.Uuid()
-        status = ready.cuDeviceGetFabricClusterUuid(uuid._data, device._device.number)
+        uuid = Uuid()
+        status = direct.cuDeviceGetFabricClusterUuid(uuid._data, device._device.number)
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetFabricClusterUuid", device=(device, Device)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetFabricClusterUuid")
-    return uuid
+    result: Uuid = uuid
+    return result
 
 
 def device_get_clique_count(device: Device) -> int:
@@ -61,7 +52,7 @@ def device_get_clique_count(device: Device) -> int:
     return result
 
 
-def device_get_clique_info(device: Device) -> list[_structs.CliqueInfo]:
+def device_get_clique_info(device: Device) -> list[CliqueInfo]:
     """``CUresult cuDeviceGetCliqueInfo(CUcliqueInfo *cliqueInfo, size_t *count,
     CUdevice dev)``
 
@@ -71,11 +62,11 @@ def device_get_clique_info(device: Device) -> list[_structs.CliqueInfo]:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CLIQUE.html
     """
     try:
-        clique_info = KINDS[_structs.CliqueInfo].cells(device_get_clique_count(device))
+        clique_info = CODECS[CliqueInfo].cells(device_get_clique_count(device))
         count = UINT64.cell(len(clique_info))
-        status = ready.cuDeviceGetCliqueInfo(clique_info, count, device._device.number)
+        status = direct.cuDeviceGetCliqueInfo(clique_info, count, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetCliqueInfo", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetCliqueInfo")
-    return KINDS[_structs.CliqueInfo].read_all(clique_info, count[0])
+    return CODECS[CliqueInfo].read_all(clique_info, count[0])

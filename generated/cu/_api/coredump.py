@@ -4,29 +4,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, TYPE_CHECKING, overload
+from typing import Any, Literal, overload
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import kind_for
+from .._attributes import COREDUMP_SETTINGS_CODECS
+from .._core.abi.attribute_values import codec_for
+from .._core.abi.codecs import UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import CoredumpGenerationFlags, CoredumpSettings
-from .._error import driver_error
-from .._explain import explain
 from .._handles import CoredumpCallbackHandle, Device
-from .._kinds import UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._release import reclaim
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import COREDUMP_STATUS_CALLBACK, Uuid
 
 
 @overload
@@ -60,18 +51,16 @@ def coredump_get_attribute(attribute: CoredumpSettings) -> Any:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.cell()
-        status = ready.cuCoredumpGetAttribute(
-            attribute, value_cell, UINT64.cell(value_kind.size)
+        value_codec = codec_for(COREDUMP_SETTINGS_CODECS, attribute, "attribute")
+        value_cell = value_codec.cell()
+        status = direct.cuCoredumpGetAttribute(
+            attribute, value_cell, UINT64.cell(value_codec.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpGetAttribute") from None
     if status:
         raise driver_error(status, "cuCoredumpGetAttribute")
-    return value_kind.read(value_cell)
+    return value_codec.read(value_cell)
 
 
 @overload
@@ -104,18 +93,16 @@ def coredump_get_attribute_global(attribute: CoredumpSettings) -> Any:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.cell()
-        status = ready.cuCoredumpGetAttributeGlobal(
-            attribute, value_cell, UINT64.cell(value_kind.size)
+        value_codec = codec_for(COREDUMP_SETTINGS_CODECS, attribute, "attribute")
+        value_cell = value_codec.cell()
+        status = direct.cuCoredumpGetAttributeGlobal(
+            attribute, value_cell, UINT64.cell(value_codec.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpGetAttributeGlobal") from None
     if status:
         raise driver_error(status, "cuCoredumpGetAttributeGlobal")
-    return value_kind.read(value_cell)
+    return value_codec.read(value_cell)
 
 
 @overload
@@ -150,12 +137,10 @@ def coredump_set_attribute(attribute: Any, value: Any) -> None:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.holding(value, "value")
-        status = ready.cuCoredumpSetAttribute(
-            attribute, value_cell, UINT64.cell(value_kind.size)
+        value_codec = codec_for(COREDUMP_SETTINGS_CODECS, attribute, "attribute")
+        value_cell = value_codec.holding(value, "value")
+        status = direct.cuCoredumpSetAttribute(
+            attribute, value_cell, UINT64.cell(value_codec.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpSetAttribute") from None
@@ -193,12 +178,10 @@ def coredump_set_attribute_global(attribute: Any, value: Any) -> None:
     try:
         if attribute.__class__ is not CoredumpSettings:
             attribute = CoredumpSettings._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.COREDUMP_SETTINGS_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.holding(value, "value")
-        status = ready.cuCoredumpSetAttributeGlobal(
-            attribute, value_cell, UINT64.cell(value_kind.size)
+        value_codec = codec_for(COREDUMP_SETTINGS_CODECS, attribute, "attribute")
+        value_cell = value_codec.holding(value, "value")
+        status = direct.cuCoredumpSetAttributeGlobal(
+            attribute, value_cell, UINT64.cell(value_codec.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpSetAttributeGlobal") from None
@@ -216,13 +199,11 @@ def coredump_register_start_callback(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__COREDUMP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(
-            _structs.COREDUMP_STATUS_CALLBACK, callback, "callback"
-        )
+        raw_callback = accesses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = ready.cuCoredumpRegisterStartCallback(word(raw_callback), None, handle)
+        status = direct.cuCoredumpRegisterStartCallback(raw_callback, None, handle)
     except Exception as cause:
         raise explain(cause, "cuCoredumpRegisterStartCallback") from None
     if status:
@@ -230,7 +211,7 @@ def coredump_register_start_callback(
             return coredump_register_start_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterStartCallback")
     return CoredumpCallbackHandle._own(
-        handle[0], "cuCoredumpDeregisterStartCallback", keep=uses.lives
+        handle[0], "cuCoredumpDeregisterStartCallback", keep=accesses.resources
     )
 
 
@@ -244,15 +225,11 @@ def coredump_register_complete_callback(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__COREDUMP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(
-            _structs.COREDUMP_STATUS_CALLBACK, callback, "callback"
-        )
+        raw_callback = accesses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = ready.cuCoredumpRegisterCompleteCallback(
-            word(raw_callback), None, handle
-        )
+        status = direct.cuCoredumpRegisterCompleteCallback(raw_callback, None, handle)
     except Exception as cause:
         raise explain(cause, "cuCoredumpRegisterCompleteCallback") from None
     if status:
@@ -260,7 +237,7 @@ def coredump_register_complete_callback(
             return coredump_register_complete_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterCompleteCallback")
     return CoredumpCallbackHandle._own(
-        handle[0], "cuCoredumpDeregisterCompleteCallback", keep=uses.lives
+        handle[0], "cuCoredumpDeregisterCompleteCallback", keep=accesses.resources
     )
 
 
@@ -289,7 +266,7 @@ def coredump_deregister_complete_callback(callback: CoredumpCallbackHandle) -> N
     )
 
 
-def get_export_table(export_table_id: _structs.Uuid) -> int:
+def get_export_table(export_table_id: Uuid) -> int:
     """``CUresult cuGetExportTable(const void **ppExportTable, const CUuuid
     *pExportTableId)``
 
@@ -297,7 +274,7 @@ def get_export_table(export_table_id: _structs.Uuid) -> int:
     """
     try:
         raw_export_table_id = wrapped(
-            "CUuuid", _structs.Uuid._ready(export_table_id, "export_table_id")
+            "CUuuid", Uuid._ready(export_table_id, "export_table_id")
         )
         status, export_table = driver.cuGetExportTable(raw_export_table_id)
     except Exception as cause:

@@ -5,27 +5,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from operator import index as as_int
-from typing import Literal, NamedTuple, TYPE_CHECKING
+from typing import Literal, NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import UINT32, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain, newer_value
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import poll, reclaim, waiting
 from .._enums import CtxFlags, ExecAffinityType, FuncCache, Limit
-from .._error import driver_error
-from .._explain import OrNone, explain, newer_value
 from .._handles import Ctx, Device, Event
-from .._kinds import UINT32, UINT64
-from .._lazy import import_on_use
-from .._release import poll, reclaim, waiting
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import CtxCreateParams, ExecAffinityParam
 
 _CTX_FLAGS: Mapping[int, CtxFlags] = CtxFlags._of
 _FUNC_CACHE: Mapping[int, FuncCache] = FuncCache._of
@@ -34,7 +26,7 @@ _FUNC_CACHE: Mapping[int, FuncCache] = FuncCache._of
 def ctx_create(
     device: Device,
     *,
-    params: _structs.CtxCreateParams | None = None,
+    params: CtxCreateParams | None = None,
     flags: CtxFlags | Literal[0] = 0,
 ) -> Ctx:
     """``CUresult cuCtxCreate(CUcontext *pctx, CUctxCreateParams *ctxCreateParams,
@@ -46,14 +38,14 @@ def ctx_create(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__CTX.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_params = (
             None
             if params is None
             else wrapped(
                 "CUctxCreateParams",
-                _structs.CtxCreateParams._ready(params, "params", uses.lives),
+                CtxCreateParams._ready(params, "params", accesses.resources),
             )
         )
         if flags.__class__ is not CtxFlags and flags != 0:
@@ -67,7 +59,7 @@ def ctx_create(
         if reclaim(status):
             return ctx_create(device, params=params, flags=flags)
         raise driver_error(status, "cuCtxCreate")
-    return Ctx._own(ctx, "cuCtxDestroy", keep=uses.lives)
+    return Ctx._own(int(ctx), "cuCtxDestroy", keep=accesses.resources)
 
 
 def ctx_destroy(ctx: Ctx) -> None:
@@ -110,7 +102,7 @@ def ctx_pop_current() -> Ctx:
         raise explain(cause, "cuCtxPopCurrent") from None
     if status:
         raise driver_error(status, "cuCtxPopCurrent")
-    return Ctx._lend(ctx)
+    return Ctx._lend(int(ctx))
 
 
 def ctx_set_current(ctx: Ctx | None = None) -> None:
@@ -141,7 +133,7 @@ def ctx_get_current() -> Ctx | None:
         raise explain(cause, "cuCtxGetCurrent") from None
     if status:
         raise driver_error(status, "cuCtxGetCurrent")
-    return Ctx._lend_if_any(ctx)
+    return Ctx._lend_if_any(int(ctx))
 
 
 def ctx_get_device() -> Device:
@@ -158,7 +150,7 @@ def ctx_get_device() -> Device:
         raise explain(cause, "cuCtxGetDevice") from None
     if status:
         raise driver_error(status, "cuCtxGetDevice")
-    return Device._lend(device)
+    return Device._lend(int(device))
 
 
 def ctx_get_device_v2(ctx: Ctx) -> Device:
@@ -175,7 +167,7 @@ def ctx_get_device_v2(ctx: Ctx) -> Device:
         raise explain(cause, "cuCtxGetDevice_v2", ctx=(ctx, Ctx)) from None
     if status:
         raise driver_error(status, "cuCtxGetDevice_v2")
-    return Device._lend(device)
+    return Device._lend(int(device))
 
 
 def ctx_get_flags() -> CtxFlags:
@@ -400,7 +392,7 @@ def ctx_reset_persisting_l2_cache() -> None:
         raise driver_error(status, "cuCtxResetPersistingL2Cache")
 
 
-def ctx_get_exec_affinity(type: ExecAffinityType) -> _structs.ExecAffinityParam:
+def ctx_get_exec_affinity(type: ExecAffinityType) -> ExecAffinityParam:
     """``CUresult cuCtxGetExecAffinity(CUexecAffinityParam *pExecAffinity,
     CUexecAffinityType type)``
 
@@ -412,13 +404,14 @@ def ctx_get_exec_affinity(type: ExecAffinityType) -> _structs.ExecAffinityParam:
     try:
         if type.__class__ is not ExecAffinityType:
             type = ExecAffinityType._check(type, "type")
-        exec_affinity = _structs.ExecAffinityParam()
-        status = ready.cuCtxGetExecAffinity(exec_affinity._data, type)
+        exec_affinity = ExecAffinityParam()
+        status = direct.cuCtxGetExecAffinity(exec_affinity._data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetExecAffinity") from None
     if status:
         raise driver_error(status, "cuCtxGetExecAffinity")
-    return exec_affinity
+    result: ExecAffinityParam = exec_affinity
+    return result
 
 
 def ctx_record_event(ctx: Ctx, event: Event) -> None:

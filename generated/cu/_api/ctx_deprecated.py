@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .. import _driver as driver
-from .._deprecation import deprecated, warn_of, warned
+from .._core.driver import bindings as driver
+from .._core.driver.deprecation import deprecated, warn_of, warned
+from .._core.driver.explain import explain, newer_value
+from .._core.driver.status import driver_error
 from .._enums import SharedConfig
-from .._error import driver_error
-from .._explain import explain, newer_value
 from .._handles import Ctx
 
 _SHARED_CONFIG: Mapping[int, SharedConfig] = SharedConfig._of

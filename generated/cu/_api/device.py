@@ -5,10 +5,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import NamedTuple, TYPE_CHECKING
+from typing import NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import ADDRESS, CODECS, Converted, INT32, UINT32
+from .._core.abi.texts import characters, text_in
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import (
     ArrayFormat,
     AtomicOperation,
@@ -18,20 +22,8 @@ from .._enums import (
     FlushGpuDirectRdmaWritesScope,
     FlushGpuDirectRdmaWritesTarget,
 )
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Device, MemoryPool
-from .._kinds import ADDRESS, Converted, INT32, KINDS, UINT32
-from .._lazy import import_on_use
-from .._texts import characters, text_in
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import Uuid
 
 
 def device_get(ordinal: int) -> Device:
@@ -48,7 +40,7 @@ def device_get(ordinal: int) -> Device:
         raise explain(cause, "cuDeviceGet", ordinal=(ordinal, INT32)) from None
     if status:
         raise driver_error(status, "cuDeviceGet")
-    return Device._lend(device)
+    return Device._lend(int(device))
 
 
 def device_get_count() -> int:
@@ -79,7 +71,7 @@ def device_get_name(device: Device) -> str:
     """
     try:
         name = characters(256)
-        status = ready.cuDeviceGetName(name, 256, device._device.number)
+        status = direct.cuDeviceGetName(name, 256, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetName", device=(device, Device)) from None
     if status:
@@ -87,7 +79,7 @@ def device_get_name(device: Device) -> str:
     return text_in(name)
 
 
-def device_get_uuid(device: Device) -> _structs.Uuid:
+def device_get_uuid(device: Device) -> Uuid:
     """``CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidValueError,
@@ -96,13 +88,14 @@ def device_get_uuid(device: Device) -> _structs.Uuid:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        uuid = _structs.Uuid()
-        status = ready.cuDeviceGetUuid(uuid._data, device._device.number)
+        uuid = Uuid()
+        status = direct.cuDeviceGetUuid(uuid._data, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetUuid", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetUuid")
-    return uuid
+    result: Uuid = uuid
+    return result
 
 
 class DeviceGetLuidResult(NamedTuple):
@@ -124,7 +117,7 @@ def device_get_luid(device: Device) -> DeviceGetLuidResult:
     try:
         luid = characters(8)
         device_node_mask = UINT32.cell()
-        status = ready.cuDeviceGetLuid(luid, device_node_mask, device._device.number)
+        status = direct.cuDeviceGetLuid(luid, device_node_mask, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetLuid", device=(device, Device)) from None
     if status:
@@ -212,13 +205,13 @@ def device_get_host_atomic_capabilities(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__DEVICE.html
     """
     try:
-        raw_operations, operations_items = KINDS[AtomicOperation].pack(
+        raw_operations, operations_items = CODECS[AtomicOperation].pack(
             operations, "operations"
         )
         capabilities = Converted(AtomicOperationCapability, UINT32).cells(
             len(operations_items)
         )
-        status = ready.cuDeviceGetHostAtomicCapabilities(
+        status = direct.cuDeviceGetHostAtomicCapabilities(
             capabilities, raw_operations, len(operations_items), device._device.number
         )
     except Exception as cause:
@@ -293,7 +286,7 @@ def device_get_mem_pool(device: Device) -> MemoryPool:
         raise explain(cause, "cuDeviceGetMemPool", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetMemPool")
-    return MemoryPool._lend(pool)
+    return MemoryPool._lend(int(pool))
 
 
 def device_get_default_mem_pool(device: Device) -> MemoryPool:
@@ -312,7 +305,7 @@ def device_get_default_mem_pool(device: Device) -> MemoryPool:
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetDefaultMemPool")
-    return MemoryPool._lend(pool)
+    return MemoryPool._lend(int(pool))
 
 
 def device_get_exec_affinity_support(type: ExecAffinityType, device: Device) -> bool:

@@ -3,27 +3,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TYPE_CHECKING
+from typing import NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
-from .._deprecation import deprecated, warn_of, warned
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.block import new_tuple
+from .._core.driver import bindings as driver, direct
+from .._core.driver.deprecation import deprecated, warn_of, warned
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._handles import Device
-from .._lazy import import_on_use
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import Devprop
 
 
 @deprecated("CUDA has deprecated cuDeviceGetProperties", category=None)
-def device_get_properties(device: Device) -> _structs.Devprop:
+def device_get_properties(device: Device) -> Devprop:
     """``CUresult cuDeviceGetProperties(CUdevprop *prop, CUdevice dev)``
 
     Deprecated.
@@ -36,13 +28,14 @@ def device_get_properties(device: Device) -> _structs.Devprop:
     if "cuDeviceGetProperties" not in warned:
         warn_of("cuDeviceGetProperties")
     try:
-        prop = _structs.Devprop()
-        status = ready.cuDeviceGetProperties(prop._data, device._device.number)
+        prop = Devprop()
+        status = direct.cuDeviceGetProperties(prop._data, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetProperties", device=(device, Device)) from None
     if status:
         raise driver_error(status, "cuDeviceGetProperties")
-    return prop
+    result: Devprop = prop
+    return result
 
 
 class DeviceComputeCapabilityResult(NamedTuple):

@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
-from .. import _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import ADDRESS, INT32, UINT64
+from .._core.abi.texts import TEXT
+from .._core.driver import direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import DriverProcAddressFlags, DriverProcAddressQueryResult
-from .._error import driver_error
-from .._explain import explain
-from .._kinds import ADDRESS, INT32, UINT64
-from .._ready import word
-from .._texts import TEXT
 
 _DRIVER_PROC_ADDRESS_QUERY_RESULT: Mapping[int, DriverProcAddressQueryResult] = (
     DriverProcAddressQueryResult._of
@@ -45,11 +44,11 @@ def get_proc_address(
         UINT64._check(flags, "flags")
         address = ADDRESS.cell()
         symbol_status = INT32.cell()
-        status = ready.cuGetProcAddress(
+        status = direct.cuGetProcAddress(
             TEXT._check(symbol, "symbol"),
             address,
             cuda_version,
-            word(as_int(flags)),
+            as_int(flags),
             symbol_status,
         )
     except Exception as cause:

@@ -3,10 +3,10 @@
 
 from __future__ import annotations
 
+from .._core.driver.explain import explain
+from .._core.driver.loader import bindings
+from .._core.driver.status import driver_error
 from .._enums import Result
-from .._error import driver_error
-from .._explain import explain
-from .._loader import bindings
 
 
 def get_error_string(error: Result) -> str:

@@ -5,14 +5,14 @@ from __future__ import annotations
 
 from typing import Literal
 
-from .. import _driver as driver
+from .._core.abi.codecs import UINT32
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import poll, reclaim, waiting
 from .._enums import EventFlags, EventRecordFlags
-from .._error import driver_error
-from .._explain import OrNone, explain
 from .._handles import Event, Stream
-from .._kinds import UINT32
-from .._release import poll, reclaim, waiting
-from .._uses import Uses
 
 
 def event_create(flags: EventFlags | Literal[0] = 0) -> Event:
@@ -33,7 +33,7 @@ def event_create(flags: EventFlags | Literal[0] = 0) -> Event:
         if reclaim(status):
             return event_create(flags)
         raise driver_error(status, "cuEventCreate")
-    return Event._own(event, "cuEventDestroy")
+    return Event._own(int(event), "cuEventDestroy")
 
 
 def event_record(event: Event, stream: Stream) -> None:
@@ -65,13 +65,15 @@ def event_record_with_flags(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EVENT.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_event = uses.handle(event._event)
+        raw_event = accesses.handle(event._event)
         if flags.__class__ is not EventRecordFlags and flags != 0:
             flags = EventRecordFlags._check(flags, "flags")
-        with uses.on(stream, "cuEventRecordWithFlags"):
-            (status,) = driver.cuEventRecordWithFlags(raw_event, uses.stream, flags)
+        with accesses.on(stream, "cuEventRecordWithFlags"):
+            (status,) = driver.cuEventRecordWithFlags(
+                raw_event, accesses.raw_stream, flags
+            )
     except Exception as cause:
         raise explain(
             cause,

@@ -5,32 +5,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
-from typing import NamedTuple, TYPE_CHECKING
+from typing import NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import INT32, UINT32, UINT64
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.kernel_arguments import KernelArgument, arguments_for
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain, newer_value
+from .._core.driver.status import driver_error
 from .._enums import (
     FuncCache,
     FunctionAttribute,
     FunctionLoadingState,
     HostTaskSyncMode,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain, newer_value
 from .._handles import Function, Module, Stream
-from .._kernel_arguments import KernelArgument, arguments_for
-from .._kinds import INT32, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import HOST_FN_CALLBACK, LaunchConfig
 
 _FUNCTION_LOADING_STATE: Mapping[int, FunctionLoadingState] = FunctionLoadingState._of
 
@@ -115,13 +106,13 @@ def func_get_module(function: Function) -> Module:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
     try:
-        source = function._life
+        source = function._resource
         status, module = driver.cuFuncGetModule(function._function)
     except Exception as cause:
         raise explain(cause, "cuFuncGetModule", function=(function, Function)) from None
     if status:
         raise driver_error(status, "cuFuncGetModule")
-    return Module._lend(module, source)
+    return Module._lend(int(module), source)
 
 
 def func_get_name(function: Function) -> str:
@@ -248,13 +239,13 @@ def launch_kernel(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_function = uses.handle(function._function)
+        raw_function = accesses.handle(function._function)
         kernel_params_table = arguments_for(
-            function, kernel_params, "kernel_params", uses
+            function, kernel_params, "kernel_params", accesses
         )
-        with uses.on(stream, "cuLaunchKernel"):
+        with accesses.on(stream, "cuLaunchKernel"):
             (status,) = driver.cuLaunchKernel(
                 raw_function,
                 as_int(grid_dim_x),
@@ -264,7 +255,7 @@ def launch_kernel(
                 as_int(block_dim_y),
                 as_int(block_dim_z),
                 as_int(shared_mem_bytes),
-                uses.stream,
+                accesses.raw_stream,
                 kernel_params_table.address,
                 0,
             )
@@ -287,7 +278,7 @@ def launch_kernel(
 
 
 def launch_kernel_ex(
-    config: _structs.LaunchConfig,
+    config: LaunchConfig,
     function: Function,
     kernel_params: Sequence[KernelArgument] = (),
 ) -> None:
@@ -301,20 +292,17 @@ def launch_kernel_ex(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_config = _structs.LaunchConfig._ready(config, "config", uses.lives)
-        raw_function = uses.handle(function._function)
-        source = function._life
+        raw_config = LaunchConfig._ready(config, "config", accesses.resources)
+        raw_function = accesses.handle(function._function)
+        source = function._resource
         kernel_params_table = arguments_for(
-            function, kernel_params, "kernel_params", uses
+            function, kernel_params, "kernel_params", accesses
         )
-        with uses.on(config.stream, "cuLaunchKernelEx"):
-            status = ready.cuLaunchKernelEx(
-                raw_config,
-                word(raw_function.number),
-                word(kernel_params_table.address),
-                None,
+        with accesses.on(config.stream, "cuLaunchKernelEx"):
+            status = direct.cuLaunchKernelEx(
+                raw_config, raw_function.number, kernel_params_table.address, 0
             )
     except Exception as cause:
         raise explain(
@@ -349,13 +337,13 @@ def launch_cooperative_kernel(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_function = uses.handle(function._function)
+        raw_function = accesses.handle(function._function)
         kernel_params_table = arguments_for(
-            function, kernel_params, "kernel_params", uses
+            function, kernel_params, "kernel_params", accesses
         )
-        with uses.on(stream, "cuLaunchCooperativeKernel"):
+        with accesses.on(stream, "cuLaunchCooperativeKernel"):
             (status,) = driver.cuLaunchCooperativeKernel(
                 raw_function,
                 as_int(grid_dim_x),
@@ -365,7 +353,7 @@ def launch_cooperative_kernel(
                 as_int(block_dim_y),
                 as_int(block_dim_z),
                 as_int(shared_mem_bytes),
-                uses.stream,
+                accesses.raw_stream,
                 kernel_params_table.address,
             )
     except Exception as cause:
@@ -394,11 +382,11 @@ def launch_host_func(stream: Stream | None, callback: Callable[[], object]) -> N
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(_structs.HOST_FN_CALLBACK, callback, "callback")
-        with uses.on(stream, "cuLaunchHostFunc"):
-            status = ready.cuLaunchHostFunc(uses.queue.word, word(raw_callback), None)
+        raw_callback = accesses.callback(HOST_FN_CALLBACK, callback, "callback")
+        with accesses.on(stream, "cuLaunchHostFunc"):
+            status = direct.cuLaunchHostFunc(accesses.stream.value, raw_callback, None)
     except Exception as cause:
         raise explain(
             cause, "cuLaunchHostFunc", stream=(stream, OrNone(Stream))
@@ -418,15 +406,15 @@ def launch_host_func_v2(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(_structs.HOST_FN_CALLBACK, callback, "callback")
+        raw_callback = accesses.callback(HOST_FN_CALLBACK, callback, "callback")
         if sync_mode.__class__ is not HostTaskSyncMode:
             sync_mode = HostTaskSyncMode._check(sync_mode, "sync_mode")
         UINT32._check(sync_mode, "sync_mode")
-        with uses.on(stream, "cuLaunchHostFunc_v2"):
-            status = ready.cuLaunchHostFunc_v2(
-                uses.queue.word, word(raw_callback), None, as_int(sync_mode)
+        with accesses.on(stream, "cuLaunchHostFunc_v2"):
+            status = direct.cuLaunchHostFunc_v2(
+                accesses.stream.value, raw_callback, None, as_int(sync_mode)
             )
     except Exception as cause:
         raise explain(

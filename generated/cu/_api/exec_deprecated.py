@@ -5,27 +5,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal, TYPE_CHECKING
+from typing import Literal
 
-from .. import _driver as driver, _ready as ready
-from .._context import lock
-from .._deprecation import deprecated, warn_of, warned
+from .._core.abi.codecs import CODECS, FLOAT, INT32, UINT32
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import HostMemory, host_span as span_on_host
+from .._core.driver import bindings as driver, direct
+from .._core.driver.deprecation import deprecated, warn_of, warned
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.context_state import lock
 from .._enums import MultiDeviceLaunchFlags, SharedConfig
-from .._error import driver_error
-from .._explain import OrNone, explain
 from .._handles import Function, Stream, TexRef
-from .._kinds import FLOAT, INT32, KINDS, UINT32
-from .._lazy import import_on_use
-from .._spans import HostMemory, host_span as span_on_host
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import LaunchParams
 
 
 @deprecated("CUDA has deprecated cuFuncSetBlockShape", category=None)
@@ -207,10 +199,10 @@ def launch(function: Function) -> None:
     """
     if "cuLaunch" not in warned:
         warn_of("cuLaunch")
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_function = uses.handle(function._function)
-        with uses.on_legacy("cuLaunch"):
+        raw_function = accesses.handle(function._function)
+        with accesses.on_legacy("cuLaunch"):
             (status,) = driver.cuLaunch(raw_function)
     except Exception as cause:
         raise explain(cause, "cuLaunch", function=(function, Function)) from None
@@ -232,10 +224,10 @@ def launch_grid(function: Function, grid_width: int, grid_height: int) -> None:
     """
     if "cuLaunchGrid" not in warned:
         warn_of("cuLaunchGrid")
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_function = uses.handle(function._function)
-        with uses.on_legacy("cuLaunchGrid"):
+        raw_function = accesses.handle(function._function)
+        with accesses.on_legacy("cuLaunchGrid"):
             (status,) = driver.cuLaunchGrid(
                 raw_function, as_int(grid_width), as_int(grid_height)
             )
@@ -269,12 +261,15 @@ def launch_grid_async(
     """
     if "cuLaunchGridAsync" not in warned:
         warn_of("cuLaunchGridAsync")
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_function = uses.handle(function._function)
-        with uses.on(stream, "cuLaunchGridAsync"):
+        raw_function = accesses.handle(function._function)
+        with accesses.on(stream, "cuLaunchGridAsync"):
             (status,) = driver.cuLaunchGridAsync(
-                raw_function, as_int(grid_width), as_int(grid_height), uses.stream
+                raw_function,
+                as_int(grid_width),
+                as_int(grid_height),
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -291,7 +286,7 @@ def launch_grid_async(
 
 @deprecated("CUDA has deprecated cuLaunchCooperativeKernelMultiDevice", category=None)
 def launch_cooperative_kernel_multi_device(
-    launch_params_list: Sequence[_structs.LaunchParams],
+    launch_params_list: Sequence[LaunchParams],
     flags: MultiDeviceLaunchFlags | Literal[0] = 0,
 ) -> None:
     """``CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS
@@ -309,13 +304,13 @@ def launch_cooperative_kernel_multi_device(
     if "cuLaunchCooperativeKernelMultiDevice" not in warned:
         warn_of("cuLaunchCooperativeKernelMultiDevice")
     try:
-        raw_launch_params_list, launch_params_list_items = KINDS[
-            _structs.LaunchParams
-        ].pack(launch_params_list, "launch_params_list")
+        raw_launch_params_list, launch_params_list_items = CODECS[LaunchParams].pack(
+            launch_params_list, "launch_params_list"
+        )
         if flags.__class__ is not MultiDeviceLaunchFlags and flags != 0:
             flags = MultiDeviceLaunchFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        status = ready.cuLaunchCooperativeKernelMultiDevice(
+        status = direct.cuLaunchCooperativeKernelMultiDevice(
             raw_launch_params_list, len(launch_params_list_items), as_int(flags)
         )
     except Exception as cause:
@@ -338,10 +333,10 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
     if "cuParamSetTexRef" not in warned:
         warn_of("cuParamSetTexRef")
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_function = uses.handle(function._function)
-            source = tex_ref._life
+            raw_function = accesses.handle(function._function)
+            source = tex_ref._resource
             (status,) = driver.cuParamSetTexRef(
                 raw_function, as_int(texunit), tex_ref._tex_ref
             )
@@ -355,7 +350,7 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
             ) from None
         if status:
             raise driver_error(status, "cuParamSetTexRef")
-        source.keep("cuParamSetTexRef", uses.lives)
+        source.keep("cuParamSetTexRef", accesses.resources)
 
 
 @deprecated("CUDA has deprecated cuFuncSetSharedMemConfig", category=None)

@@ -4,11 +4,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from .. import _driver as driver, _ready as ready
-from .._error import driver_error
-from .._explain import OrNone, explain
+from .._core.abi.codecs import CODECS
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
 from .._handles import (
     DevicePtr,
     ExternalMemory,
@@ -16,23 +18,17 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
-from .._kinds import KINDS
-from .._lazy import import_on_use
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import (
+    ExternalMemoryBufferDesc,
+    ExternalMemoryHandleDesc,
+    ExternalMemoryMipmappedArrayDesc,
+    ExternalSemaphoreHandleDesc,
+    ExternalSemaphoreSignalParams,
+    ExternalSemaphoreWaitParams,
+)
 
 
-def import_external_memory(
-    mem_handle_desc: _structs.ExternalMemoryHandleDesc,
-) -> ExternalMemory:
+def import_external_memory(mem_handle_desc: ExternalMemoryHandleDesc) -> ExternalMemory:
     """``CUresult cuImportExternalMemory(CUexternalMemory *extMem_out, const
     CUDA_EXTERNAL_MEMORY_HANDLE_DESC *memHandleDesc)``
 
@@ -44,20 +40,18 @@ def import_external_memory(
     try:
         raw_mem_handle_desc = wrapped(
             "CUDA_EXTERNAL_MEMORY_HANDLE_DESC",
-            _structs.ExternalMemoryHandleDesc._ready(
-                mem_handle_desc, "mem_handle_desc"
-            ),
+            ExternalMemoryHandleDesc._ready(mem_handle_desc, "mem_handle_desc"),
         )
         status, ext_mem = driver.cuImportExternalMemory(raw_mem_handle_desc)
     except Exception as cause:
         raise explain(cause, "cuImportExternalMemory") from None
     if status:
         raise driver_error(status, "cuImportExternalMemory")
-    return ExternalMemory._own(ext_mem, "cuDestroyExternalMemory")
+    return ExternalMemory._own(int(ext_mem), "cuDestroyExternalMemory")
 
 
 def external_memory_get_mapped_buffer(
-    ext_mem: ExternalMemory, buffer_desc: _structs.ExternalMemoryBufferDesc
+    ext_mem: ExternalMemory, buffer_desc: ExternalMemoryBufferDesc
 ) -> DevicePtr:
     """``CUresult cuExternalMemoryGetMappedBuffer(CUdeviceptr *devPtr, CUexternalMemory
     extMem, const CUDA_EXTERNAL_MEMORY_BUFFER_DESC *bufferDesc)``
@@ -67,12 +61,12 @@ def external_memory_get_mapped_buffer(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ext_mem = uses.handle(ext_mem._external_memory)
+        raw_ext_mem = accesses.handle(ext_mem._external_memory)
         raw_buffer_desc = wrapped(
             "CUDA_EXTERNAL_MEMORY_BUFFER_DESC",
-            _structs.ExternalMemoryBufferDesc._ready(buffer_desc, "buffer_desc"),
+            ExternalMemoryBufferDesc._ready(buffer_desc, "buffer_desc"),
         )
         status, ptr = driver.cuExternalMemoryGetMappedBuffer(
             raw_ext_mem, raw_buffer_desc
@@ -83,11 +77,13 @@ def external_memory_get_mapped_buffer(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedBuffer")
-    return DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(buffer_desc.size)
+    return DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._sized(
+        buffer_desc.size
+    )
 
 
 def external_memory_get_mapped_mipmapped_array(
-    ext_mem: ExternalMemory, mipmap_desc: _structs.ExternalMemoryMipmappedArrayDesc
+    ext_mem: ExternalMemory, mipmap_desc: ExternalMemoryMipmappedArrayDesc
 ) -> MipmappedArray:
     """``CUresult cuExternalMemoryGetMappedMipmappedArray(CUmipmappedArray *mipmap,
     CUexternalMemory extMem, const CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC
@@ -97,14 +93,12 @@ def external_memory_get_mapped_mipmapped_array(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ext_mem = uses.handle(ext_mem._external_memory)
+        raw_ext_mem = accesses.handle(ext_mem._external_memory)
         raw_mipmap_desc = wrapped(
             "CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC",
-            _structs.ExternalMemoryMipmappedArrayDesc._ready(
-                mipmap_desc, "mipmap_desc"
-            ),
+            ExternalMemoryMipmappedArrayDesc._ready(mipmap_desc, "mipmap_desc"),
         )
         status, mipmap = driver.cuExternalMemoryGetMappedMipmappedArray(
             raw_ext_mem, raw_mipmap_desc
@@ -117,7 +111,9 @@ def external_memory_get_mapped_mipmapped_array(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedMipmappedArray")
-    return MipmappedArray._own(mipmap, "cuMipmappedArrayDestroy", keep=uses.lives)
+    return MipmappedArray._own(
+        int(mipmap), "cuMipmappedArrayDestroy", keep=accesses.resources
+    )
 
 
 def destroy_external_memory(ext_mem: ExternalMemory) -> None:
@@ -131,7 +127,7 @@ def destroy_external_memory(ext_mem: ExternalMemory) -> None:
 
 
 def import_external_semaphore(
-    sem_handle_desc: _structs.ExternalSemaphoreHandleDesc,
+    sem_handle_desc: ExternalSemaphoreHandleDesc,
 ) -> ExternalSemaphore:
     """``CUresult cuImportExternalSemaphore(CUexternalSemaphore *extSem_out, const
     CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC *semHandleDesc)``
@@ -144,21 +140,19 @@ def import_external_semaphore(
     try:
         raw_sem_handle_desc = wrapped(
             "CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC",
-            _structs.ExternalSemaphoreHandleDesc._ready(
-                sem_handle_desc, "sem_handle_desc"
-            ),
+            ExternalSemaphoreHandleDesc._ready(sem_handle_desc, "sem_handle_desc"),
         )
         status, ext_sem = driver.cuImportExternalSemaphore(raw_sem_handle_desc)
     except Exception as cause:
         raise explain(cause, "cuImportExternalSemaphore") from None
     if status:
         raise driver_error(status, "cuImportExternalSemaphore")
-    return ExternalSemaphore._own(ext_sem, "cuDestroyExternalSemaphore")
+    return ExternalSemaphore._own(int(ext_sem), "cuDestroyExternalSemaphore")
 
 
 def signal_external_semaphores_async(
     ext_sem_array: Sequence[ExternalSemaphore],
-    params_array: Sequence[_structs.ExternalSemaphoreSignalParams],
+    params_array: Sequence[ExternalSemaphoreSignalParams],
     stream: Stream | None = None,
 ) -> None:
     """``CUresult cuSignalExternalSemaphoresAsync(const CUexternalSemaphore
@@ -169,20 +163,20 @@ def signal_external_semaphores_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ext_sem_array, ext_sem_array_items = KINDS[ExternalSemaphore].pack(
-            ext_sem_array, "ext_sem_array", lives=uses.lives
+        raw_ext_sem_array, ext_sem_array_items = CODECS[ExternalSemaphore].pack(
+            ext_sem_array, "ext_sem_array", resources=accesses.resources
         )
-        raw_params_array, _params_array_items = KINDS[
-            _structs.ExternalSemaphoreSignalParams
+        raw_params_array, _params_array_items = CODECS[
+            ExternalSemaphoreSignalParams
         ].pack(params_array, "params_array", len(ext_sem_array_items))
-        with uses.on(stream, "cuSignalExternalSemaphoresAsync"):
-            status = ready.cuSignalExternalSemaphoresAsync(
+        with accesses.on(stream, "cuSignalExternalSemaphoresAsync"):
+            status = direct.cuSignalExternalSemaphoresAsync(
                 raw_ext_sem_array,
                 raw_params_array,
                 len(ext_sem_array_items),
-                uses.queue.word,
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(
@@ -194,7 +188,7 @@ def signal_external_semaphores_async(
 
 def wait_external_semaphores_async(
     ext_sem_array: Sequence[ExternalSemaphore],
-    params_array: Sequence[_structs.ExternalSemaphoreWaitParams],
+    params_array: Sequence[ExternalSemaphoreWaitParams],
     stream: Stream | None = None,
 ) -> None:
     """``CUresult cuWaitExternalSemaphoresAsync(const CUexternalSemaphore *extSemArray,
@@ -205,20 +199,20 @@ def wait_external_semaphores_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ext_sem_array, ext_sem_array_items = KINDS[ExternalSemaphore].pack(
-            ext_sem_array, "ext_sem_array", lives=uses.lives
+        raw_ext_sem_array, ext_sem_array_items = CODECS[ExternalSemaphore].pack(
+            ext_sem_array, "ext_sem_array", resources=accesses.resources
         )
-        raw_params_array, _params_array_items = KINDS[
-            _structs.ExternalSemaphoreWaitParams
+        raw_params_array, _params_array_items = CODECS[
+            ExternalSemaphoreWaitParams
         ].pack(params_array, "params_array", len(ext_sem_array_items))
-        with uses.on(stream, "cuWaitExternalSemaphoresAsync"):
-            status = ready.cuWaitExternalSemaphoresAsync(
+        with accesses.on(stream, "cuWaitExternalSemaphoresAsync"):
+            status = direct.cuWaitExternalSemaphoresAsync(
                 raw_ext_sem_array,
                 raw_params_array,
                 len(ext_sem_array_items),
-                uses.queue.word,
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(

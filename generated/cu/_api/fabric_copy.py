@@ -4,30 +4,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from .. import _ready as ready
-from .._error import driver_error
-from .._explain import OrNone, explain
+from .._core.abi.codecs import CODECS, UINT64
+from .._core.arguments.accesses import Accesses
+from .._core.driver import direct
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
 from .._handles import Stream
-from .._kinds import KINDS, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import FabricCopyBatchOp
 
 
 def fabric_cpy_batch_async(
-    op_list: Sequence[_structs.FabricCopyBatchOp],
-    flags: int = 0,
-    stream: Stream | None = None,
+    op_list: Sequence[FabricCopyBatchOp], flags: int = 0, stream: Stream | None = None
 ) -> None:
     """``CUresult cuFabricCpyBatchAsync(size_t numOps, CUDA_FABRIC_COPY_BATCH_OP
     *opList, unsigned long long flags, CUstream hStream)``
@@ -37,15 +25,15 @@ def fabric_cpy_batch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__FABRIC__COPY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_op_list, op_list_items = KINDS[_structs.FabricCopyBatchOp].pack(
-            op_list, "op_list", lives=uses.lives
+        raw_op_list, op_list_items = CODECS[FabricCopyBatchOp].pack(
+            op_list, "op_list", resources=accesses.resources
         )
         flags = UINT64._check(flags, "flags")
-        with uses.on(stream, "cuFabricCpyBatchAsync"):
-            status = ready.cuFabricCpyBatchAsync(
-                word(len(op_list_items)), raw_op_list, word(flags), uses.queue.word
+        with accesses.on(stream, "cuFabricCpyBatchAsync"):
+            status = direct.cuFabricCpyBatchAsync(
+                len(op_list_items), raw_op_list, flags, accesses.stream.value
             )
     except Exception as cause:
         raise explain(

@@ -6,12 +6,22 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from operator import index as as_int
 from os import PathLike
-from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
+from typing import Any, Literal, NamedTuple, overload
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import kind_for
-from .._block import new_tuple
-from .._context import lock
+from .._attributes import GRAPH_MEM_ATTRIBUTE_CODECS, LAUNCH_ATTRIBUTE_ID_CODECS
+from .._core.abi.attribute_values import codec_for
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import CODECS, UINT32, UINT64
+from .._core.abi.handle_base import lock_of
+from .._core.abi.struct_base import wrapped
+from .._core.abi.texts import TEXT
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain, newer_value
+from .._core.driver.status import driver_error
+from .._core.lifetime.context_state import lock
+from .._core.lifetime.release import reclaim
 from .._enums import (
     ClusterSchedulingPolicy,
     ConditionalHandleFlags,
@@ -26,9 +36,6 @@ from .._enums import (
     SynchronizationPolicy,
     UserObjectRetainFlags,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain, newer_value
-from .._handle import lock_of
 from .._handles import (
     Ctx,
     Device,
@@ -41,23 +48,27 @@ from .._handles import (
     Stream,
     UserObject,
 )
-from .._kinds import KINDS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._release import reclaim
-from .._spans import DeviceMemory
-from .._struct import wrapped
-from .._texts import TEXT
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import (
+    AccessPolicyWindow,
+    BatchMemOpNodeParams,
+    ExtSemSignalNodeParams,
+    ExtSemWaitNodeParams,
+    GraphEdgeData,
+    GraphExecUpdateResultInfo,
+    GraphInstantiateParams,
+    GraphNodeParams,
+    HostNodeParams,
+    KernelNodeParams,
+    LaunchAttributeValueClusterDim,
+    LaunchAttributeValueDeviceUpdatableKernelNode,
+    LaunchAttributeValueLaunchCompletionEvent,
+    LaunchAttributeValuePreferredClusterDim,
+    LaunchAttributeValueProgrammaticEvent,
+    LaunchMemSyncDomainMap,
+    MemAllocNodeParams,
+    Memcpy3D,
+    MemsetNodeParams,
+)
 
 _GRAPH_INSTANTIATE_FLAGS: Mapping[int, GraphInstantiateFlags] = (
     GraphInstantiateFlags._of
@@ -81,13 +92,11 @@ def graph_create(flags: int = 0) -> Graph:
         if reclaim(status):
             return graph_create(flags)
         raise driver_error(status, "cuGraphCreate")
-    return Graph._own(graph, "cuGraphDestroy")
+    return Graph._own(int(graph), "cuGraphDestroy")
 
 
 def graph_add_kernel_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    node_params: _structs.KernelNodeParams,
+    graph: Graph, dependencies: Sequence[GraphNode], node_params: KernelNodeParams
 ) -> GraphNode:
     """``CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS
@@ -98,33 +107,33 @@ def graph_add_kernel_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.KernelNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = KernelNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddKernelNode(
+            status = direct.cuGraphAddKernelNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddKernelNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddKernelNode")
-        source.keep(("cuGraphAddKernelNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddKernelNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
+def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
     """``CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS
     *nodeParams)``
 
@@ -135,10 +144,10 @@ def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            node_params = _structs.KernelNodeParams()
-            status = ready.cuGraphKernelNodeGetParams(
-                word(raw_node.number), node_params._data
+            source = node._resource
+            node_params = KernelNodeParams()
+            status = direct.cuGraphKernelNodeGetParams(
+                raw_node.number, node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -150,7 +159,7 @@ def graph_kernel_node_get_params(node: GraphNode) -> _structs.KernelNodeParams:
 
 
 def graph_kernel_node_set_params(
-    node: GraphNode, node_params: _structs.KernelNodeParams
+    node: GraphNode, node_params: KernelNodeParams
 ) -> None:
     """``CUresult cuGraphKernelNodeSetParams(CUgraphNode hNode, const
     CUDA_KERNEL_NODE_PARAMS *nodeParams)``
@@ -160,30 +169,25 @@ def graph_kernel_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.KernelNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = KernelNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphKernelNodeSetParams(
-                word(raw_node.number), raw_node_params
-            )
+            source = node._resource
+            status = direct.cuGraphKernelNodeSetParams(raw_node.number, raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphKernelNodeSetParams", node=(node, GraphNode)
             ) from None
         if status:
             raise driver_error(status, "cuGraphKernelNodeSetParams")
-        source.keep(("cuGraphKernelNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphKernelNodeSetParams", node._value), accesses.resources)
 
 
 def graph_add_memcpy_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    copy_params: _structs.Memcpy3D,
-    ctx: Ctx,
+    graph: Graph, dependencies: Sequence[GraphNode], copy_params: Memcpy3D, ctx: Ctx
 ) -> GraphNode:
     """``CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, const CUDA_MEMCPY3D
@@ -194,25 +198,25 @@ def graph_add_memcpy_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_copy_params = _structs.Memcpy3D._ready(
-                copy_params, "copy_params", uses.lives
+            raw_copy_params = Memcpy3D._ready(
+                copy_params, "copy_params", accesses.resources
             )
-            raw_ctx = uses.handle(ctx._ctx)
-            source = graph._life
+            raw_ctx = accesses.handle(ctx._ctx)
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddMemcpyNode(
+            status = direct.cuGraphAddMemcpyNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_copy_params,
-                word(raw_ctx.number),
+                raw_ctx.number,
             )
         except Exception as cause:
             raise explain(
@@ -220,11 +224,11 @@ def graph_add_memcpy_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemcpyNode")
-        source.keep(("cuGraphAddMemcpyNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddMemcpyNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
+def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
     """``CUresult cuGraphMemcpyNodeGetParams(CUgraphNode hNode, CUDA_MEMCPY3D
     *nodeParams)``
 
@@ -235,10 +239,10 @@ def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            node_params = _structs.Memcpy3D()
-            status = ready.cuGraphMemcpyNodeGetParams(
-                word(raw_node.number), node_params._data
+            source = node._resource
+            node_params = Memcpy3D()
+            status = direct.cuGraphMemcpyNodeGetParams(
+                raw_node.number, node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -249,9 +253,7 @@ def graph_memcpy_node_get_params(node: GraphNode) -> _structs.Memcpy3D:
         return node_params._received(source)
 
 
-def graph_memcpy_node_set_params(
-    node: GraphNode, node_params: _structs.Memcpy3D
-) -> None:
+def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None:
     """``CUresult cuGraphMemcpyNodeSetParams(CUgraphNode hNode, const CUDA_MEMCPY3D
     *nodeParams)``
 
@@ -260,29 +262,27 @@ def graph_memcpy_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.Memcpy3D._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = Memcpy3D._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphMemcpyNodeSetParams(
-                word(raw_node.number), raw_node_params
-            )
+            source = node._resource
+            status = direct.cuGraphMemcpyNodeSetParams(raw_node.number, raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphMemcpyNodeSetParams", node=(node, GraphNode)
             ) from None
         if status:
             raise driver_error(status, "cuGraphMemcpyNodeSetParams")
-        source.keep(("cuGraphMemcpyNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphMemcpyNodeSetParams", node._value), accesses.resources)
 
 
 def graph_add_memset_node(
     graph: Graph,
     dependencies: Sequence[GraphNode],
-    memset_params: _structs.MemsetNodeParams,
+    memset_params: MemsetNodeParams,
     ctx: Ctx,
 ) -> GraphNode:
     """``CUresult cuGraphAddMemsetNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
@@ -295,25 +295,25 @@ def graph_add_memset_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_memset_params = _structs.MemsetNodeParams._ready(
-                memset_params, "memset_params", uses.lives
+            raw_memset_params = MemsetNodeParams._ready(
+                memset_params, "memset_params", accesses.resources
             )
-            raw_ctx = uses.handle(ctx._ctx)
-            source = graph._life
+            raw_ctx = accesses.handle(ctx._ctx)
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddMemsetNode(
+            status = direct.cuGraphAddMemsetNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_memset_params,
-                word(raw_ctx.number),
+                raw_ctx.number,
             )
         except Exception as cause:
             raise explain(
@@ -321,11 +321,11 @@ def graph_add_memset_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemsetNode")
-        source.keep(("cuGraphAddMemsetNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddMemsetNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
+def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
     """``CUresult cuGraphMemsetNodeGetParams(CUgraphNode hNode, CUDA_MEMSET_NODE_PARAMS
     *nodeParams)``
 
@@ -336,10 +336,10 @@ def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            node_params = _structs.MemsetNodeParams()
-            status = ready.cuGraphMemsetNodeGetParams(
-                word(raw_node.number), node_params._data
+            source = node._resource
+            node_params = MemsetNodeParams()
+            status = direct.cuGraphMemsetNodeGetParams(
+                raw_node.number, node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -351,7 +351,7 @@ def graph_memset_node_get_params(node: GraphNode) -> _structs.MemsetNodeParams:
 
 
 def graph_memset_node_set_params(
-    node: GraphNode, node_params: _structs.MemsetNodeParams
+    node: GraphNode, node_params: MemsetNodeParams
 ) -> None:
     """``CUresult cuGraphMemsetNodeSetParams(CUgraphNode hNode, const
     CUDA_MEMSET_NODE_PARAMS *nodeParams)``
@@ -361,29 +361,25 @@ def graph_memset_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.MemsetNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = MemsetNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphMemsetNodeSetParams(
-                word(raw_node.number), raw_node_params
-            )
+            source = node._resource
+            status = direct.cuGraphMemsetNodeSetParams(raw_node.number, raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphMemsetNodeSetParams", node=(node, GraphNode)
             ) from None
         if status:
             raise driver_error(status, "cuGraphMemsetNodeSetParams")
-        source.keep(("cuGraphMemsetNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphMemsetNodeSetParams", node._value), accesses.resources)
 
 
 def graph_add_host_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    node_params: _structs.HostNodeParams,
+    graph: Graph, dependencies: Sequence[GraphNode], node_params: HostNodeParams
 ) -> GraphNode:
     """``CUresult cuGraphAddHostNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, const CUDA_HOST_NODE_PARAMS
@@ -395,33 +391,33 @@ def graph_add_host_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.HostNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = HostNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddHostNode(
+            status = direct.cuGraphAddHostNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddHostNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddHostNode")
-        source.keep(("cuGraphAddHostNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddHostNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
+def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
     """``CUresult cuGraphHostNodeGetParams(CUgraphNode hNode, CUDA_HOST_NODE_PARAMS
     *nodeParams)``
 
@@ -432,11 +428,9 @@ def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            node_params = _structs.HostNodeParams()
-            status = ready.cuGraphHostNodeGetParams(
-                word(raw_node.number), node_params._data
-            )
+            source = node._resource
+            node_params = HostNodeParams()
+            status = direct.cuGraphHostNodeGetParams(raw_node.number, node_params._data)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphHostNodeGetParams", node=(node, GraphNode)
@@ -446,9 +440,7 @@ def graph_host_node_get_params(node: GraphNode) -> _structs.HostNodeParams:
         return node_params._received(source)
 
 
-def graph_host_node_set_params(
-    node: GraphNode, node_params: _structs.HostNodeParams
-) -> None:
+def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> None:
     """``CUresult cuGraphHostNodeSetParams(CUgraphNode hNode, const
     CUDA_HOST_NODE_PARAMS *nodeParams)``
 
@@ -457,23 +449,21 @@ def graph_host_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.HostNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = HostNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphHostNodeSetParams(
-                word(raw_node.number), raw_node_params
-            )
+            source = node._resource
+            status = direct.cuGraphHostNodeSetParams(raw_node.number, raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphHostNodeSetParams", node=(node, GraphNode)
             ) from None
         if status:
             raise driver_error(status, "cuGraphHostNodeSetParams")
-        source.keep(("cuGraphHostNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphHostNodeSetParams", node._value), accesses.resources)
 
 
 def graph_add_child_graph_node(
@@ -487,21 +477,21 @@ def graph_add_child_graph_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_child_graph = uses.handle(child_graph._graph)
-            source = graph._life
+            raw_child_graph = accesses.handle(child_graph._graph)
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddChildGraphNode(
+            status = direct.cuGraphAddChildGraphNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
-                word(raw_child_graph.number),
+                len(dependencies_items),
+                raw_child_graph.number,
             )
         except Exception as cause:
             raise explain(
@@ -512,7 +502,7 @@ def graph_add_child_graph_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddChildGraphNode")
-        source.keep(("cuGraphAddChildGraphNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddChildGraphNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -525,7 +515,7 @@ def graph_child_graph_node_get_graph(node: GraphNode) -> Graph:
     """
     with lock:
         try:
-            source = node._life
+            source = node._resource
             status, graph = driver.cuGraphChildGraphNodeGetGraph(node._graph_node)
         except Exception as cause:
             raise explain(
@@ -533,7 +523,7 @@ def graph_child_graph_node_get_graph(node: GraphNode) -> Graph:
             ) from None
         if status:
             raise driver_error(status, "cuGraphChildGraphNodeGetGraph")
-        return Graph._lend(graph, source)
+        return Graph._lend(int(graph), source)
 
 
 def graph_add_empty_node(
@@ -549,16 +539,13 @@ def graph_add_empty_node(
     with lock:
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddEmptyNode(
-                graph_node,
-                word(raw_graph.number),
-                raw_dependencies,
-                word(len(dependencies_items)),
+            status = direct.cuGraphAddEmptyNode(
+                graph_node, raw_graph.number, raw_dependencies, len(dependencies_items)
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddEmptyNode", graph=(graph, Graph)) from None
@@ -579,21 +566,21 @@ def graph_add_event_record_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_event = uses.handle(event._event)
-            source = graph._life
+            raw_event = accesses.handle(event._event)
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddEventRecordNode(
+            status = direct.cuGraphAddEventRecordNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
-                word(raw_event.number),
+                len(dependencies_items),
+                raw_event.number,
             )
         except Exception as cause:
             raise explain(
@@ -604,7 +591,7 @@ def graph_add_event_record_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddEventRecordNode")
-        source.keep(("cuGraphAddEventRecordNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddEventRecordNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -618,7 +605,7 @@ def graph_event_record_node_get_event(node: GraphNode) -> Event:
     """
     with lock:
         try:
-            source = node._life
+            source = node._resource
             status, event = driver.cuGraphEventRecordNodeGetEvent(node._graph_node)
         except Exception as cause:
             raise explain(
@@ -626,7 +613,7 @@ def graph_event_record_node_get_event(node: GraphNode) -> Event:
             ) from None
         if status:
             raise driver_error(status, "cuGraphEventRecordNodeGetEvent")
-        return Event._lend(event, source)
+        return Event._lend(int(event), source)
 
 
 def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
@@ -637,10 +624,10 @@ def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_event = uses.handle(event._event)
-            source = node._life
+            raw_event = accesses.handle(event._event)
+            source = node._resource
             (status,) = driver.cuGraphEventRecordNodeSetEvent(
                 node._graph_node, raw_event
             )
@@ -653,7 +640,7 @@ def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
             ) from None
         if status:
             raise driver_error(status, "cuGraphEventRecordNodeSetEvent")
-        source.keep(("cuGraphEventRecordNodeSetEvent", node._value), uses.lives)
+        source.keep(("cuGraphEventRecordNodeSetEvent", node._value), accesses.resources)
 
 
 def graph_add_event_wait_node(
@@ -668,21 +655,21 @@ def graph_add_event_wait_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_event = uses.handle(event._event)
-            source = graph._life
+            raw_event = accesses.handle(event._event)
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddEventWaitNode(
+            status = direct.cuGraphAddEventWaitNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
-                word(raw_event.number),
+                len(dependencies_items),
+                raw_event.number,
             )
         except Exception as cause:
             raise explain(
@@ -693,7 +680,7 @@ def graph_add_event_wait_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddEventWaitNode")
-        source.keep(("cuGraphAddEventWaitNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddEventWaitNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -706,7 +693,7 @@ def graph_event_wait_node_get_event(node: GraphNode) -> Event:
     """
     with lock:
         try:
-            source = node._life
+            source = node._resource
             status, event = driver.cuGraphEventWaitNodeGetEvent(node._graph_node)
         except Exception as cause:
             raise explain(
@@ -714,7 +701,7 @@ def graph_event_wait_node_get_event(node: GraphNode) -> Event:
             ) from None
         if status:
             raise driver_error(status, "cuGraphEventWaitNodeGetEvent")
-        return Event._lend(event, source)
+        return Event._lend(int(event), source)
 
 
 def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
@@ -725,10 +712,10 @@ def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_event = uses.handle(event._event)
-            source = node._life
+            raw_event = accesses.handle(event._event)
+            source = node._resource
             (status,) = driver.cuGraphEventWaitNodeSetEvent(node._graph_node, raw_event)
         except Exception as cause:
             raise explain(
@@ -739,13 +726,11 @@ def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
             ) from None
         if status:
             raise driver_error(status, "cuGraphEventWaitNodeSetEvent")
-        source.keep(("cuGraphEventWaitNodeSetEvent", node._value), uses.lives)
+        source.keep(("cuGraphEventWaitNodeSetEvent", node._value), accesses.resources)
 
 
 def graph_add_external_semaphores_signal_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    node_params: _structs.ExtSemSignalNodeParams,
+    graph: Graph, dependencies: Sequence[GraphNode], node_params: ExtSemSignalNodeParams
 ) -> GraphNode:
     """``CUresult cuGraphAddExternalSemaphoresSignalNode(CUgraphNode *phGraphNode,
     CUgraph hGraph, const CUgraphNode *dependencies, size_t numDependencies, const
@@ -757,22 +742,22 @@ def graph_add_external_semaphores_signal_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.ExtSemSignalNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = ExtSemSignalNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddExternalSemaphoresSignalNode(
+            status = direct.cuGraphAddExternalSemaphoresSignalNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
@@ -782,14 +767,15 @@ def graph_add_external_semaphores_signal_node(
         if status:
             raise driver_error(status, "cuGraphAddExternalSemaphoresSignalNode")
         source.keep(
-            ("cuGraphAddExternalSemaphoresSignalNode", graph_node[0]), uses.lives
+            ("cuGraphAddExternalSemaphoresSignalNode", graph_node[0]),
+            accesses.resources,
         )
         return GraphNode._lend(graph_node[0], source)
 
 
 def graph_external_semaphores_signal_node_get_params(
     node: GraphNode,
-) -> _structs.ExtSemSignalNodeParams:
+) -> ExtSemSignalNodeParams:
     """``CUresult cuGraphExternalSemaphoresSignalNodeGetParams(CUgraphNode hNode,
     CUDA_EXT_SEM_SIGNAL_NODE_PARAMS *params_out)``
 
@@ -800,10 +786,10 @@ def graph_external_semaphores_signal_node_get_params(
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            params = _structs.ExtSemSignalNodeParams()
-            status = ready.cuGraphExternalSemaphoresSignalNodeGetParams(
-                word(raw_node.number), params._data
+            source = node._resource
+            params = ExtSemSignalNodeParams()
+            status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
+                raw_node.number, params._data
             )
         except Exception as cause:
             raise explain(
@@ -817,7 +803,7 @@ def graph_external_semaphores_signal_node_get_params(
 
 
 def graph_external_semaphores_signal_node_set_params(
-    node: GraphNode, node_params: _structs.ExtSemSignalNodeParams
+    node: GraphNode, node_params: ExtSemSignalNodeParams
 ) -> None:
     """``CUresult cuGraphExternalSemaphoresSignalNodeSetParams(CUgraphNode hNode, const
     CUDA_EXT_SEM_SIGNAL_NODE_PARAMS *nodeParams)``
@@ -827,15 +813,15 @@ def graph_external_semaphores_signal_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.ExtSemSignalNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = ExtSemSignalNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphExternalSemaphoresSignalNodeSetParams(
-                word(raw_node.number), raw_node_params
+            source = node._resource
+            status = direct.cuGraphExternalSemaphoresSignalNodeSetParams(
+                raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -846,14 +832,13 @@ def graph_external_semaphores_signal_node_set_params(
         if status:
             raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeSetParams")
         source.keep(
-            ("cuGraphExternalSemaphoresSignalNodeSetParams", node._value), uses.lives
+            ("cuGraphExternalSemaphoresSignalNodeSetParams", node._value),
+            accesses.resources,
         )
 
 
 def graph_add_external_semaphores_wait_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    node_params: _structs.ExtSemWaitNodeParams,
+    graph: Graph, dependencies: Sequence[GraphNode], node_params: ExtSemWaitNodeParams
 ) -> GraphNode:
     """``CUresult cuGraphAddExternalSemaphoresWaitNode(CUgraphNode *phGraphNode, CUgraph
     hGraph, const CUgraphNode *dependencies, size_t numDependencies, const
@@ -865,22 +850,22 @@ def graph_add_external_semaphores_wait_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.ExtSemWaitNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = ExtSemWaitNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddExternalSemaphoresWaitNode(
+            status = direct.cuGraphAddExternalSemaphoresWaitNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
@@ -889,13 +874,15 @@ def graph_add_external_semaphores_wait_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddExternalSemaphoresWaitNode")
-        source.keep(("cuGraphAddExternalSemaphoresWaitNode", graph_node[0]), uses.lives)
+        source.keep(
+            ("cuGraphAddExternalSemaphoresWaitNode", graph_node[0]), accesses.resources
+        )
         return GraphNode._lend(graph_node[0], source)
 
 
 def graph_external_semaphores_wait_node_get_params(
     node: GraphNode,
-) -> _structs.ExtSemWaitNodeParams:
+) -> ExtSemWaitNodeParams:
     """``CUresult cuGraphExternalSemaphoresWaitNodeGetParams(CUgraphNode hNode,
     CUDA_EXT_SEM_WAIT_NODE_PARAMS *params_out)``
 
@@ -906,10 +893,10 @@ def graph_external_semaphores_wait_node_get_params(
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            params = _structs.ExtSemWaitNodeParams()
-            status = ready.cuGraphExternalSemaphoresWaitNodeGetParams(
-                word(raw_node.number), params._data
+            source = node._resource
+            params = ExtSemWaitNodeParams()
+            status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
+                raw_node.number, params._data
             )
         except Exception as cause:
             raise explain(
@@ -923,7 +910,7 @@ def graph_external_semaphores_wait_node_get_params(
 
 
 def graph_external_semaphores_wait_node_set_params(
-    node: GraphNode, node_params: _structs.ExtSemWaitNodeParams
+    node: GraphNode, node_params: ExtSemWaitNodeParams
 ) -> None:
     """``CUresult cuGraphExternalSemaphoresWaitNodeSetParams(CUgraphNode hNode, const
     CUDA_EXT_SEM_WAIT_NODE_PARAMS *nodeParams)``
@@ -933,15 +920,15 @@ def graph_external_semaphores_wait_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.ExtSemWaitNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = ExtSemWaitNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphExternalSemaphoresWaitNodeSetParams(
-                word(raw_node.number), raw_node_params
+            source = node._resource
+            status = direct.cuGraphExternalSemaphoresWaitNodeSetParams(
+                raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -952,14 +939,13 @@ def graph_external_semaphores_wait_node_set_params(
         if status:
             raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeSetParams")
         source.keep(
-            ("cuGraphExternalSemaphoresWaitNodeSetParams", node._value), uses.lives
+            ("cuGraphExternalSemaphoresWaitNodeSetParams", node._value),
+            accesses.resources,
         )
 
 
 def graph_add_batch_mem_op_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    node_params: _structs.BatchMemOpNodeParams,
+    graph: Graph, dependencies: Sequence[GraphNode], node_params: BatchMemOpNodeParams
 ) -> GraphNode:
     """``CUresult cuGraphAddBatchMemOpNode(CUgraphNode *phGraphNode, CUgraph hGraph,
     const CUgraphNode *dependencies, size_t numDependencies, const
@@ -971,22 +957,22 @@ def graph_add_batch_mem_op_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.BatchMemOpNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = BatchMemOpNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddBatchMemOpNode(
+            status = direct.cuGraphAddBatchMemOpNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
@@ -995,13 +981,11 @@ def graph_add_batch_mem_op_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddBatchMemOpNode")
-        source.keep(("cuGraphAddBatchMemOpNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddBatchMemOpNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_batch_mem_op_node_get_params(
-    node: GraphNode,
-) -> _structs.BatchMemOpNodeParams:
+def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
     """``CUresult cuGraphBatchMemOpNodeGetParams(CUgraphNode hNode,
     CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams_out)``
 
@@ -1012,10 +996,10 @@ def graph_batch_mem_op_node_get_params(
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            node_params = _structs.BatchMemOpNodeParams()
-            status = ready.cuGraphBatchMemOpNodeGetParams(
-                word(raw_node.number), node_params._data
+            source = node._resource
+            node_params = BatchMemOpNodeParams()
+            status = direct.cuGraphBatchMemOpNodeGetParams(
+                raw_node.number, node_params._data
             )
         except Exception as cause:
             raise explain(
@@ -1027,7 +1011,7 @@ def graph_batch_mem_op_node_get_params(
 
 
 def graph_batch_mem_op_node_set_params(
-    node: GraphNode, node_params: _structs.BatchMemOpNodeParams
+    node: GraphNode, node_params: BatchMemOpNodeParams
 ) -> None:
     """``CUresult cuGraphBatchMemOpNodeSetParams(CUgraphNode hNode, const
     CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams)``
@@ -1037,15 +1021,15 @@ def graph_batch_mem_op_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.BatchMemOpNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = BatchMemOpNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphBatchMemOpNodeSetParams(
-                word(raw_node.number), raw_node_params
+            source = node._resource
+            status = direct.cuGraphBatchMemOpNodeSetParams(
+                raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1053,11 +1037,11 @@ def graph_batch_mem_op_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphBatchMemOpNodeSetParams")
-        source.keep(("cuGraphBatchMemOpNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphBatchMemOpNodeSetParams", node._value), accesses.resources)
 
 
 def graph_exec_batch_mem_op_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: _structs.BatchMemOpNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: BatchMemOpNodeParams
 ) -> None:
     """``CUresult cuGraphExecBatchMemOpNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams)``
@@ -1067,16 +1051,16 @@ def graph_exec_batch_mem_op_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_node_params = _structs.BatchMemOpNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = BatchMemOpNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph_exec._life
-            status = ready.cuGraphExecBatchMemOpNodeSetParams(
-                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
+            source = graph_exec._resource
+            status = direct.cuGraphExecBatchMemOpNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1087,13 +1071,13 @@ def graph_exec_batch_mem_op_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecBatchMemOpNodeSetParams")
-        source.keep(("cuGraphExecBatchMemOpNodeSetParams", node._value), uses.lives)
+        source.keep(
+            ("cuGraphExecBatchMemOpNodeSetParams", node._value), accesses.resources
+        )
 
 
 def graph_add_mem_alloc_node(
-    graph: Graph,
-    dependencies: Sequence[GraphNode],
-    node_params: _structs.MemAllocNodeParams,
+    graph: Graph, dependencies: Sequence[GraphNode], node_params: MemAllocNodeParams
 ) -> GraphNode:
     """``CUresult cuGraphAddMemAllocNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, size_t numDependencies, CUDA_MEM_ALLOC_NODE_PARAMS
@@ -1105,22 +1089,22 @@ def graph_add_mem_alloc_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.MemAllocNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = MemAllocNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddMemAllocNode(
+            status = direct.cuGraphAddMemAllocNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
@@ -1129,12 +1113,12 @@ def graph_add_mem_alloc_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemAllocNode")
-        source.keep(("cuGraphAddMemAllocNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddMemAllocNode", graph_node[0]), accesses.resources)
         node_params._received(source)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_mem_alloc_node_get_params(node: GraphNode) -> _structs.MemAllocNodeParams:
+def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
     """``CUresult cuGraphMemAllocNodeGetParams(CUgraphNode hNode,
     CUDA_MEM_ALLOC_NODE_PARAMS *params_out)``
 
@@ -1145,11 +1129,9 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> _structs.MemAllocNodePar
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            params = _structs.MemAllocNodeParams()
-            status = ready.cuGraphMemAllocNodeGetParams(
-                word(raw_node.number), params._data
-            )
+            source = node._resource
+            params = MemAllocNodeParams()
+            status = direct.cuGraphMemAllocNodeGetParams(raw_node.number, params._data)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphMemAllocNodeGetParams", node=(node, GraphNode)
@@ -1171,22 +1153,22 @@ def graph_add_mem_free_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            ptr_span = uses.device(ptr, "ptr")
-            source = graph._life
+            ptr_span = accesses.device(ptr, "ptr")
+            source = graph._resource
             ptr_span.require(0)
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddMemFreeNode(
+            status = direct.cuGraphAddMemFreeNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
-                word(len(dependencies_items)),
-                word(ptr_span.address),
+                len(dependencies_items),
+                ptr_span.address,
             )
         except Exception as cause:
             raise explain(
@@ -1194,7 +1176,7 @@ def graph_add_mem_free_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemFreeNode")
-        source.keep(("cuGraphAddMemFreeNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddMemFreeNode", graph_node[0]), accesses.resources)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -1208,7 +1190,7 @@ def graph_mem_free_node_get_params(node: GraphNode) -> DevicePtr:
     """
     with lock:
         try:
-            source = node._life
+            source = node._resource
             status, dptr = driver.cuGraphMemFreeNodeGetParams(node._graph_node)
         except Exception as cause:
             raise explain(
@@ -1216,7 +1198,7 @@ def graph_mem_free_node_get_params(node: GraphNode) -> DevicePtr:
             ) from None
         if status:
             raise driver_error(status, "cuGraphMemFreeNodeGetParams")
-        return DevicePtr._lend(dptr, source)
+        return DevicePtr._lend(int(dptr), source)
 
 
 def device_graph_mem_trim(device: Device) -> None:
@@ -1245,11 +1227,9 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
     try:
         if attribute.__class__ is not GraphMemAttribute:
             attribute = GraphMemAttribute._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.cell()
-        status = ready.cuDeviceGetGraphMemAttribute(
+        value_codec = codec_for(GRAPH_MEM_ATTRIBUTE_CODECS, attribute, "attribute")
+        value_cell = value_codec.cell()
+        status = direct.cuDeviceGetGraphMemAttribute(
             device._device.number, attribute, value_cell
         )
     except Exception as cause:
@@ -1258,7 +1238,7 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetGraphMemAttribute")
-    result: int = value_kind.read(value_cell)
+    result: int = value_codec.read(value_cell)
     return result
 
 
@@ -1275,11 +1255,9 @@ def device_set_graph_mem_attribute(
     try:
         if attribute.__class__ is not GraphMemAttribute:
             attribute = GraphMemAttribute._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.GRAPH_MEM_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.holding(value, "value")
-        status = ready.cuDeviceSetGraphMemAttribute(
+        value_codec = codec_for(GRAPH_MEM_ATTRIBUTE_CODECS, attribute, "attribute")
+        value_cell = value_codec.holding(value, "value")
+        status = direct.cuDeviceSetGraphMemAttribute(
             device._device.number, attribute, value_cell
         )
     except Exception as cause:
@@ -1298,9 +1276,9 @@ def graph_clone(original_graph: Graph) -> Graph:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_original_graph = uses.handle(original_graph._graph)
+            raw_original_graph = accesses.handle(original_graph._graph)
             status, clone = driver.cuGraphClone(raw_original_graph)
         except Exception as cause:
             raise explain(
@@ -1310,7 +1288,7 @@ def graph_clone(original_graph: Graph) -> Graph:
             if reclaim(status):
                 return graph_clone(original_graph)
             raise driver_error(status, "cuGraphClone")
-        return Graph._own(clone, "cuGraphDestroy", keep=uses.lives)
+        return Graph._own(int(clone), "cuGraphDestroy", keep=accesses.resources)
 
 
 def graph_node_find_in_clone(
@@ -1325,7 +1303,7 @@ def graph_node_find_in_clone(
     """
     with lock:
         try:
-            source = cloned_graph._life
+            source = cloned_graph._resource
             status, node = driver.cuGraphNodeFindInClone(
                 original_node._graph_node, cloned_graph._graph
             )
@@ -1338,7 +1316,7 @@ def graph_node_find_in_clone(
             ) from None
         if status:
             raise driver_error(status, "cuGraphNodeFindInClone")
-        return GraphNode._lend(node, source)
+        return GraphNode._lend(int(node), source)
 
 
 def graph_node_get_type(node: GraphNode) -> GraphNodeType:
@@ -1369,7 +1347,7 @@ def graph_node_get_containing_graph(node: GraphNode) -> Graph:
     """
     with lock:
         try:
-            source = node._life
+            source = node._resource
             status, graph = driver.cuGraphNodeGetContainingGraph(node._graph_node)
         except Exception as cause:
             raise explain(
@@ -1377,7 +1355,7 @@ def graph_node_get_containing_graph(node: GraphNode) -> Graph:
             ) from None
         if status:
             raise driver_error(status, "cuGraphNodeGetContainingGraph")
-        return Graph._lend(graph, source)
+        return Graph._lend(int(graph), source)
 
 
 def graph_node_get_local_id(node: GraphNode) -> int:
@@ -1470,19 +1448,18 @@ def graph_get_nodes(graph: Graph) -> list[GraphNode]:
     with lock:
         try:
             raw_graph = graph._graph
-            source = graph._life
+            source = graph._resource
             num_nodes = UINT64.cell()
-            if status := ready.cuGraphGetNodes(word(raw_graph.number), None, num_nodes):
+            status = direct.cuGraphGetNodes(raw_graph.number, None, num_nodes)
+            if status:
                 raise driver_error(status, "cuGraphGetNodes")
-            nodes = KINDS[GraphNode].cells(num_nodes[0])
-            status = ready.cuGraphGetNodes(
-                word(raw_graph.number), nodes or None, num_nodes
-            )
+            nodes = CODECS[GraphNode].cells(num_nodes[0])
+            status = direct.cuGraphGetNodes(raw_graph.number, nodes or None, num_nodes)
         except Exception as cause:
             raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphGetNodes")
-        return KINDS[GraphNode].read_all(nodes, num_nodes[0], source)
+        return CODECS[GraphNode].read_all(nodes, num_nodes[0], source)
 
 
 def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
@@ -1496,21 +1473,20 @@ def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
     with lock:
         try:
             raw_graph = graph._graph
-            source = graph._life
+            source = graph._resource
             num_root_nodes = UINT64.cell()
-            if status := ready.cuGraphGetRootNodes(
-                word(raw_graph.number), None, num_root_nodes
-            ):
+            status = direct.cuGraphGetRootNodes(raw_graph.number, None, num_root_nodes)
+            if status:
                 raise driver_error(status, "cuGraphGetRootNodes")
-            root_nodes = KINDS[GraphNode].cells(num_root_nodes[0])
-            status = ready.cuGraphGetRootNodes(
-                word(raw_graph.number), root_nodes or None, num_root_nodes
+            root_nodes = CODECS[GraphNode].cells(num_root_nodes[0])
+            status = direct.cuGraphGetRootNodes(
+                raw_graph.number, root_nodes or None, num_root_nodes
             )
         except Exception as cause:
             raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphGetRootNodes")
-        return KINDS[GraphNode].read_all(root_nodes, num_root_nodes[0], source)
+        return CODECS[GraphNode].read_all(root_nodes, num_root_nodes[0], source)
 
 
 class GraphGetEdgesResult(NamedTuple):
@@ -1518,7 +1494,7 @@ class GraphGetEdgesResult(NamedTuple):
 
     from_: list[GraphNode]
     to: list[GraphNode]
-    edge_data: list[_structs.GraphEdgeData]
+    edge_data: list[GraphEdgeData]
 
 
 def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
@@ -1533,17 +1509,18 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
     with lock:
         try:
             raw_graph = graph._graph
-            source = graph._life
+            source = graph._resource
             num_edges = UINT64.cell()
-            if status := ready.cuGraphGetEdges(
-                word(raw_graph.number), None, None, None, num_edges
-            ):
+            status = direct.cuGraphGetEdges(
+                raw_graph.number, None, None, None, num_edges
+            )
+            if status:
                 raise driver_error(status, "cuGraphGetEdges")
-            from_ = KINDS[GraphNode].cells(num_edges[0])
-            to = KINDS[GraphNode].cells(num_edges[0])
-            edge_data = KINDS[_structs.GraphEdgeData].cells(num_edges[0])
-            status = ready.cuGraphGetEdges(
-                word(raw_graph.number),
+            from_ = CODECS[GraphNode].cells(num_edges[0])
+            to = CODECS[GraphNode].cells(num_edges[0])
+            edge_data = CODECS[GraphEdgeData].cells(num_edges[0])
+            status = direct.cuGraphGetEdges(
+                raw_graph.number,
                 from_ or None,
                 to or None,
                 edge_data or None,
@@ -1556,9 +1533,9 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
         return new_tuple(
             GraphGetEdgesResult,
             (
-                KINDS[GraphNode].read_all(from_, num_edges[0], source),
-                KINDS[GraphNode].read_all(to, num_edges[0], source),
-                KINDS[_structs.GraphEdgeData].read_all(edge_data, num_edges[0]),
+                CODECS[GraphNode].read_all(from_, num_edges[0], source),
+                CODECS[GraphNode].read_all(to, num_edges[0], source),
+                CODECS[GraphEdgeData].read_all(edge_data, num_edges[0]),
             ),
         )
 
@@ -1567,7 +1544,7 @@ class GraphNodeGetDependenciesResult(NamedTuple):
     """What `graph_node_get_dependencies` returns."""
 
     dependencies: list[GraphNode]
-    edge_data: list[_structs.GraphEdgeData]
+    edge_data: list[GraphEdgeData]
 
 
 def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResult:
@@ -1582,16 +1559,17 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
+            source = node._resource
             num_dependencies = UINT64.cell()
-            if status := ready.cuGraphNodeGetDependencies(
-                word(raw_node.number), None, None, num_dependencies
-            ):
+            status = direct.cuGraphNodeGetDependencies(
+                raw_node.number, None, None, num_dependencies
+            )
+            if status:
                 raise driver_error(status, "cuGraphNodeGetDependencies")
-            dependencies = KINDS[GraphNode].cells(num_dependencies[0])
-            edge_data = KINDS[_structs.GraphEdgeData].cells(num_dependencies[0])
-            status = ready.cuGraphNodeGetDependencies(
-                word(raw_node.number),
+            dependencies = CODECS[GraphNode].cells(num_dependencies[0])
+            edge_data = CODECS[GraphEdgeData].cells(num_dependencies[0])
+            status = direct.cuGraphNodeGetDependencies(
+                raw_node.number,
                 dependencies or None,
                 edge_data or None,
                 num_dependencies,
@@ -1605,8 +1583,8 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
         return new_tuple(
             GraphNodeGetDependenciesResult,
             (
-                KINDS[GraphNode].read_all(dependencies, num_dependencies[0], source),
-                KINDS[_structs.GraphEdgeData].read_all(edge_data, num_dependencies[0]),
+                CODECS[GraphNode].read_all(dependencies, num_dependencies[0], source),
+                CODECS[GraphEdgeData].read_all(edge_data, num_dependencies[0]),
             ),
         )
 
@@ -1615,7 +1593,7 @@ class GraphNodeGetDependentNodesResult(NamedTuple):
     """What `graph_node_get_dependent_nodes` returns."""
 
     dependent_nodes: list[GraphNode]
-    edge_data: list[_structs.GraphEdgeData]
+    edge_data: list[GraphEdgeData]
 
 
 def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNodesResult:
@@ -1630,16 +1608,17 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
+            source = node._resource
             num_dependent_nodes = UINT64.cell()
-            if status := ready.cuGraphNodeGetDependentNodes(
-                word(raw_node.number), None, None, num_dependent_nodes
-            ):
+            status = direct.cuGraphNodeGetDependentNodes(
+                raw_node.number, None, None, num_dependent_nodes
+            )
+            if status:
                 raise driver_error(status, "cuGraphNodeGetDependentNodes")
-            dependent_nodes = KINDS[GraphNode].cells(num_dependent_nodes[0])
-            edge_data = KINDS[_structs.GraphEdgeData].cells(num_dependent_nodes[0])
-            status = ready.cuGraphNodeGetDependentNodes(
-                word(raw_node.number),
+            dependent_nodes = CODECS[GraphNode].cells(num_dependent_nodes[0])
+            edge_data = CODECS[GraphEdgeData].cells(num_dependent_nodes[0])
+            status = direct.cuGraphNodeGetDependentNodes(
+                raw_node.number,
                 dependent_nodes or None,
                 edge_data or None,
                 num_dependent_nodes,
@@ -1653,12 +1632,10 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
         return new_tuple(
             GraphNodeGetDependentNodesResult,
             (
-                KINDS[GraphNode].read_all(
+                CODECS[GraphNode].read_all(
                     dependent_nodes, num_dependent_nodes[0], source
                 ),
-                KINDS[_structs.GraphEdgeData].read_all(
-                    edge_data, num_dependent_nodes[0]
-                ),
+                CODECS[GraphEdgeData].read_all(edge_data, num_dependent_nodes[0]),
             ),
         )
 
@@ -1667,7 +1644,7 @@ def graph_add_dependencies(
     graph: Graph,
     from_: Sequence[GraphNode],
     to: Sequence[GraphNode],
-    edge_data: Sequence[_structs.GraphEdgeData] | None = None,
+    edge_data: Sequence[GraphEdgeData] | None = None,
 ) -> None:
     """``CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const
     CUgraphNode *to, const CUgraphEdgeData *edgeData, size_t numDependencies)``
@@ -1679,21 +1656,17 @@ def graph_add_dependencies(
     with lock:
         try:
             raw_graph = graph._graph
-            raw_from_, from__items = KINDS[GraphNode].pack(from_, "from_")
-            raw_to, _to_items = KINDS[GraphNode].pack(to, "to", len(from__items))
+            raw_from_, from__items = CODECS[GraphNode].pack(from_, "from_")
+            raw_to, _to_items = CODECS[GraphNode].pack(to, "to", len(from__items))
             raw_edge_data, _edge_data_items = (
                 (None, ())
                 if edge_data is None
-                else KINDS[_structs.GraphEdgeData].pack(
+                else CODECS[GraphEdgeData].pack(
                     edge_data, "edge_data", len(from__items)
                 )
             )
-            status = ready.cuGraphAddDependencies(
-                word(raw_graph.number),
-                raw_from_,
-                raw_to,
-                raw_edge_data,
-                word(len(from__items)),
+            status = direct.cuGraphAddDependencies(
+                raw_graph.number, raw_from_, raw_to, raw_edge_data, len(from__items)
             )
         except Exception as cause:
             raise explain(
@@ -1707,7 +1680,7 @@ def graph_remove_dependencies(
     graph: Graph,
     from_: Sequence[GraphNode],
     to: Sequence[GraphNode],
-    edge_data: Sequence[_structs.GraphEdgeData] | None = None,
+    edge_data: Sequence[GraphEdgeData] | None = None,
 ) -> None:
     """``CUresult cuGraphRemoveDependencies(CUgraph hGraph, const CUgraphNode *from,
     const CUgraphNode *to, const CUgraphEdgeData *edgeData, size_t numDependencies)``
@@ -1719,21 +1692,17 @@ def graph_remove_dependencies(
     with lock:
         try:
             raw_graph = graph._graph
-            raw_from_, from__items = KINDS[GraphNode].pack(from_, "from_")
-            raw_to, _to_items = KINDS[GraphNode].pack(to, "to", len(from__items))
+            raw_from_, from__items = CODECS[GraphNode].pack(from_, "from_")
+            raw_to, _to_items = CODECS[GraphNode].pack(to, "to", len(from__items))
             raw_edge_data, _edge_data_items = (
                 (None, ())
                 if edge_data is None
-                else KINDS[_structs.GraphEdgeData].pack(
+                else CODECS[GraphEdgeData].pack(
                     edge_data, "edge_data", len(from__items)
                 )
             )
-            status = ready.cuGraphRemoveDependencies(
-                word(raw_graph.number),
-                raw_from_,
-                raw_to,
-                raw_edge_data,
-                word(len(from__items)),
+            status = direct.cuGraphRemoveDependencies(
+                raw_graph.number, raw_from_, raw_to, raw_edge_data, len(from__items)
             )
         except Exception as cause:
             raise explain(
@@ -1770,9 +1739,9 @@ def graph_instantiate(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_graph = uses.handle(graph._graph)
+            raw_graph = accesses.handle(graph._graph)
             if flags.__class__ is not GraphInstantiateFlags and flags != 0:
                 flags = GraphInstantiateFlags._check(flags, "flags")
             status, graph_exec = driver.cuGraphInstantiate(raw_graph, flags)
@@ -1782,11 +1751,13 @@ def graph_instantiate(
             ) from None
         if status:
             raise driver_error(status, "cuGraphInstantiate")
-        return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
+        return GraphExec._own(
+            int(graph_exec), "cuGraphExecDestroy", keep=accesses.resources
+        )
 
 
 def graph_instantiate_with_params(
-    graph: Graph, params: _structs.GraphInstantiateParams
+    graph: Graph, params: GraphInstantiateParams
 ) -> GraphExec:
     """``CUresult cuGraphInstantiateWithParams(CUgraphExec *phGraphExec, CUgraph hGraph,
     CUDA_GRAPH_INSTANTIATE_PARAMS *instantiateParams)``
@@ -1796,14 +1767,14 @@ def graph_instantiate_with_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_graph = uses.handle(graph._graph)
+            raw_graph = accesses.handle(graph._graph)
             raw_params = wrapped(
                 "CUDA_GRAPH_INSTANTIATE_PARAMS",
-                _structs.GraphInstantiateParams._ready(params, "params", uses.lives),
+                GraphInstantiateParams._ready(params, "params", accesses.resources),
             )
-            source = graph._life
+            source = graph._resource
             status, graph_exec = driver.cuGraphInstantiateWithParams(
                 raw_graph, raw_params
             )
@@ -1814,7 +1785,9 @@ def graph_instantiate_with_params(
         if status:
             raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
         params._received(source)
-        return GraphExec._own(graph_exec, "cuGraphExecDestroy", keep=uses.lives)
+        return GraphExec._own(
+            int(graph_exec), "cuGraphExecDestroy", keep=accesses.resources
+        )
 
 
 def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
@@ -1837,7 +1810,7 @@ def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:
 
 
 def graph_exec_kernel_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: _structs.KernelNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: KernelNodeParams
 ) -> None:
     """``CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_KERNEL_NODE_PARAMS *nodeParams)``
@@ -1847,16 +1820,16 @@ def graph_exec_kernel_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_node_params = _structs.KernelNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = KernelNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph_exec._life
-            status = ready.cuGraphExecKernelNodeSetParams(
-                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
+            source = graph_exec._resource
+            status = direct.cuGraphExecKernelNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1867,11 +1840,11 @@ def graph_exec_kernel_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecKernelNodeSetParams")
-        source.keep(("cuGraphExecKernelNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphExecKernelNodeSetParams", node._value), accesses.resources)
 
 
 def graph_exec_memcpy_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, copy_params: _structs.Memcpy3D, ctx: Ctx
+    graph_exec: GraphExec, node: GraphNode, copy_params: Memcpy3D, ctx: Ctx
 ) -> None:
     """``CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_MEMCPY3D *copyParams, CUcontext ctx)``
@@ -1881,20 +1854,17 @@ def graph_exec_memcpy_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_copy_params = _structs.Memcpy3D._ready(
-                copy_params, "copy_params", uses.lives
+            raw_copy_params = Memcpy3D._ready(
+                copy_params, "copy_params", accesses.resources
             )
-            raw_ctx = uses.handle(ctx._ctx)
-            source = graph_exec._life
-            status = ready.cuGraphExecMemcpyNodeSetParams(
-                word(raw_graph_exec.number),
-                word(raw_node.number),
-                raw_copy_params,
-                word(raw_ctx.number),
+            raw_ctx = accesses.handle(ctx._ctx)
+            source = graph_exec._resource
+            status = direct.cuGraphExecMemcpyNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_copy_params, raw_ctx.number
             )
         except Exception as cause:
             raise explain(
@@ -1906,14 +1876,11 @@ def graph_exec_memcpy_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecMemcpyNodeSetParams")
-        source.keep(("cuGraphExecMemcpyNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphExecMemcpyNodeSetParams", node._value), accesses.resources)
 
 
 def graph_exec_memset_node_set_params(
-    graph_exec: GraphExec,
-    node: GraphNode,
-    memset_params: _structs.MemsetNodeParams,
-    ctx: Ctx,
+    graph_exec: GraphExec, node: GraphNode, memset_params: MemsetNodeParams, ctx: Ctx
 ) -> None:
     """``CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_MEMSET_NODE_PARAMS *memsetParams, CUcontext ctx)``
@@ -1923,20 +1890,20 @@ def graph_exec_memset_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_memset_params = _structs.MemsetNodeParams._ready(
-                memset_params, "memset_params", uses.lives
+            raw_memset_params = MemsetNodeParams._ready(
+                memset_params, "memset_params", accesses.resources
             )
-            raw_ctx = uses.handle(ctx._ctx)
-            source = graph_exec._life
-            status = ready.cuGraphExecMemsetNodeSetParams(
-                word(raw_graph_exec.number),
-                word(raw_node.number),
+            raw_ctx = accesses.handle(ctx._ctx)
+            source = graph_exec._resource
+            status = direct.cuGraphExecMemsetNodeSetParams(
+                raw_graph_exec.number,
+                raw_node.number,
                 raw_memset_params,
-                word(raw_ctx.number),
+                raw_ctx.number,
             )
         except Exception as cause:
             raise explain(
@@ -1948,11 +1915,11 @@ def graph_exec_memset_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecMemsetNodeSetParams")
-        source.keep(("cuGraphExecMemsetNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphExecMemsetNodeSetParams", node._value), accesses.resources)
 
 
 def graph_exec_host_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: _structs.HostNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: HostNodeParams
 ) -> None:
     """``CUresult cuGraphExecHostNodeSetParams(CUgraphExec hGraphExec, CUgraphNode
     hNode, const CUDA_HOST_NODE_PARAMS *nodeParams)``
@@ -1962,16 +1929,16 @@ def graph_exec_host_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_node_params = _structs.HostNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = HostNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph_exec._life
-            status = ready.cuGraphExecHostNodeSetParams(
-                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
+            source = graph_exec._resource
+            status = direct.cuGraphExecHostNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -1982,7 +1949,7 @@ def graph_exec_host_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecHostNodeSetParams")
-        source.keep(("cuGraphExecHostNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphExecHostNodeSetParams", node._value), accesses.resources)
 
 
 def graph_exec_child_graph_node_set_params(
@@ -1996,10 +1963,10 @@ def graph_exec_child_graph_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_child_graph = uses.handle(child_graph._graph)
-            source = graph_exec._life
+            raw_child_graph = accesses.handle(child_graph._graph)
+            source = graph_exec._resource
             (status,) = driver.cuGraphExecChildGraphNodeSetParams(
                 graph_exec._graph_exec, node._graph_node, raw_child_graph
             )
@@ -2013,7 +1980,9 @@ def graph_exec_child_graph_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecChildGraphNodeSetParams")
-        source.keep(("cuGraphExecChildGraphNodeSetParams", node._value), uses.lives)
+        source.keep(
+            ("cuGraphExecChildGraphNodeSetParams", node._value), accesses.resources
+        )
 
 
 def graph_exec_event_record_node_set_event(
@@ -2027,10 +1996,10 @@ def graph_exec_event_record_node_set_event(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_event = uses.handle(event._event)
-            source = graph_exec._life
+            raw_event = accesses.handle(event._event)
+            source = graph_exec._resource
             (status,) = driver.cuGraphExecEventRecordNodeSetEvent(
                 graph_exec._graph_exec, node._graph_node, raw_event
             )
@@ -2044,7 +2013,9 @@ def graph_exec_event_record_node_set_event(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecEventRecordNodeSetEvent")
-        source.keep(("cuGraphExecEventRecordNodeSetEvent", node._value), uses.lives)
+        source.keep(
+            ("cuGraphExecEventRecordNodeSetEvent", node._value), accesses.resources
+        )
 
 
 def graph_exec_event_wait_node_set_event(
@@ -2058,10 +2029,10 @@ def graph_exec_event_wait_node_set_event(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_event = uses.handle(event._event)
-            source = graph_exec._life
+            raw_event = accesses.handle(event._event)
+            source = graph_exec._resource
             (status,) = driver.cuGraphExecEventWaitNodeSetEvent(
                 graph_exec._graph_exec, node._graph_node, raw_event
             )
@@ -2075,11 +2046,13 @@ def graph_exec_event_wait_node_set_event(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecEventWaitNodeSetEvent")
-        source.keep(("cuGraphExecEventWaitNodeSetEvent", node._value), uses.lives)
+        source.keep(
+            ("cuGraphExecEventWaitNodeSetEvent", node._value), accesses.resources
+        )
 
 
 def graph_exec_external_semaphores_signal_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: _structs.ExtSemSignalNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: ExtSemSignalNodeParams
 ) -> None:
     """``CUresult cuGraphExecExternalSemaphoresSignalNodeSetParams(CUgraphExec
     hGraphExec, CUgraphNode hNode, const CUDA_EXT_SEM_SIGNAL_NODE_PARAMS
@@ -2090,16 +2063,16 @@ def graph_exec_external_semaphores_signal_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_node_params = _structs.ExtSemSignalNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = ExtSemSignalNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph_exec._life
-            status = ready.cuGraphExecExternalSemaphoresSignalNodeSetParams(
-                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
+            source = graph_exec._resource
+            status = direct.cuGraphExecExternalSemaphoresSignalNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2114,12 +2087,12 @@ def graph_exec_external_semaphores_signal_node_set_params(
             )
         source.keep(
             ("cuGraphExecExternalSemaphoresSignalNodeSetParams", node._value),
-            uses.lives,
+            accesses.resources,
         )
 
 
 def graph_exec_external_semaphores_wait_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: _structs.ExtSemWaitNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: ExtSemWaitNodeParams
 ) -> None:
     """``CUresult cuGraphExecExternalSemaphoresWaitNodeSetParams(CUgraphExec hGraphExec,
     CUgraphNode hNode, const CUDA_EXT_SEM_WAIT_NODE_PARAMS *nodeParams)``
@@ -2129,16 +2102,16 @@ def graph_exec_external_semaphores_wait_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_node_params = _structs.ExtSemWaitNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = ExtSemWaitNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph_exec._life
-            status = ready.cuGraphExecExternalSemaphoresWaitNodeSetParams(
-                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
+            source = graph_exec._resource
+            status = direct.cuGraphExecExternalSemaphoresWaitNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2150,7 +2123,8 @@ def graph_exec_external_semaphores_wait_node_set_params(
         if status:
             raise driver_error(status, "cuGraphExecExternalSemaphoresWaitNodeSetParams")
         source.keep(
-            ("cuGraphExecExternalSemaphoresWaitNodeSetParams", node._value), uses.lives
+            ("cuGraphExecExternalSemaphoresWaitNodeSetParams", node._value),
+            accesses.resources,
         )
 
 
@@ -2215,11 +2189,11 @@ def graph_upload(graph_exec: GraphExec, stream: Stream | None = None) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec):
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_graph_exec = uses.handle(graph_exec._graph_exec)
-            with uses.on(stream, "cuGraphUpload"):
-                (status,) = driver.cuGraphUpload(raw_graph_exec, uses.stream)
+            raw_graph_exec = accesses.handle(graph_exec._graph_exec)
+            with accesses.on(stream, "cuGraphUpload"):
+                (status,) = driver.cuGraphUpload(raw_graph_exec, accesses.raw_stream)
         except Exception as cause:
             raise explain(
                 cause,
@@ -2239,11 +2213,11 @@ def graph_launch(graph_exec: GraphExec, stream: Stream | None = None) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec):
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_graph_exec = uses.handle(graph_exec._graph_exec)
-            with uses.on(stream, "cuGraphLaunch"):
-                (status,) = driver.cuGraphLaunch(raw_graph_exec, uses.stream)
+            raw_graph_exec = accesses.handle(graph_exec._graph_exec)
+            with accesses.on(stream, "cuGraphLaunch"):
+                (status,) = driver.cuGraphLaunch(raw_graph_exec, accesses.raw_stream)
         except Exception as cause:
             raise explain(
                 cause,
@@ -2284,14 +2258,14 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
-            raw_graph = uses.handle(graph._graph)
-            source = graph_exec._life
-            result_info = _structs.GraphExecUpdateResultInfo()
-            status = ready.cuGraphExecUpdate(
-                word(raw_graph_exec.number), word(raw_graph.number), result_info._data
+            raw_graph = accesses.handle(graph._graph)
+            source = graph_exec._resource
+            result_info = GraphExecUpdateResultInfo()
+            status = direct.cuGraphExecUpdate(
+                raw_graph_exec.number, raw_graph.number, result_info._data
             )
         except Exception as cause:
             raise explain(
@@ -2304,7 +2278,7 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
             raise driver_error(
                 status, "cuGraphExecUpdate", reason=result_info._received(source)
             )
-        source.keep("cuGraphExecUpdate", uses.lives)
+        source.keep("cuGraphExecUpdate", accesses.resources)
 
 
 def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
@@ -2333,7 +2307,7 @@ def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
-) -> _structs.AccessPolicyWindow: ...
+) -> AccessPolicyWindow: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode,
@@ -2352,7 +2326,7 @@ def graph_kernel_node_get_attribute(
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
-) -> _structs.LaunchAttributeValueClusterDim: ...
+) -> LaunchAttributeValueClusterDim: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode,
@@ -2361,11 +2335,11 @@ def graph_kernel_node_get_attribute(
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
-) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
+) -> LaunchAttributeValueProgrammaticEvent: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
-) -> _structs.LaunchMemSyncDomainMap: ...
+) -> LaunchMemSyncDomainMap: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
@@ -2373,15 +2347,15 @@ def graph_kernel_node_get_attribute(
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
-) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
+) -> LaunchAttributeValuePreferredClusterDim: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
-) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
+) -> LaunchAttributeValueLaunchCompletionEvent: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
-) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
+) -> LaunchAttributeValueDeviceUpdatableKernelNode: ...
 @overload
 def graph_kernel_node_get_attribute(
     node: GraphNode, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
@@ -2409,13 +2383,11 @@ def graph_kernel_node_get_attribute(
             raw_node = node._graph_node
             if attribute.__class__ is not LaunchAttributeId:
                 attribute = LaunchAttributeId._check(attribute, "attribute")
-            source = node._life
-            value_kind = kind_for(
-                _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
-            )
-            value_cell = value_kind.cell()
-            status = ready.cuGraphKernelNodeGetAttribute(
-                word(raw_node.number), attribute, value_cell
+            source = node._resource
+            value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
+            value_cell = value_codec.cell()
+            status = direct.cuGraphKernelNodeGetAttribute(
+                raw_node.number, attribute, value_cell
             )
         except Exception as cause:
             raise explain(
@@ -2423,14 +2395,14 @@ def graph_kernel_node_get_attribute(
             ) from None
         if status:
             raise driver_error(status, "cuGraphKernelNodeGetAttribute")
-        return value_kind.read(value_cell, source)
+        return value_codec.read(value_cell, source)
 
 
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
-    value: _structs.AccessPolicyWindow,
+    value: AccessPolicyWindow,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2454,7 +2426,7 @@ def graph_kernel_node_set_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
-    value: _structs.LaunchAttributeValueClusterDim,
+    value: LaunchAttributeValueClusterDim,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2466,13 +2438,13 @@ def graph_kernel_node_set_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
-    value: _structs.LaunchAttributeValueProgrammaticEvent,
+    value: LaunchAttributeValueProgrammaticEvent,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
-    value: _structs.LaunchMemSyncDomainMap,
+    value: LaunchMemSyncDomainMap,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2484,19 +2456,19 @@ def graph_kernel_node_set_attribute(
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
-    value: _structs.LaunchAttributeValuePreferredClusterDim,
+    value: LaunchAttributeValuePreferredClusterDim,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
-    value: _structs.LaunchAttributeValueLaunchCompletionEvent,
+    value: LaunchAttributeValueLaunchCompletionEvent,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
     node: GraphNode,
     attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
-    value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
+    value: LaunchAttributeValueDeviceUpdatableKernelNode,
 ) -> None: ...
 @overload
 def graph_kernel_node_set_attribute(
@@ -2521,18 +2493,16 @@ def graph_kernel_node_set_attribute(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
             if attribute.__class__ is not LaunchAttributeId:
                 attribute = LaunchAttributeId._check(attribute, "attribute")
-            value_kind = kind_for(
-                _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
-            )
-            value_cell = value_kind.holding(value, "value", uses.lives)
-            source = node._life
-            status = ready.cuGraphKernelNodeSetAttribute(
-                word(raw_node.number), attribute, value_cell
+            value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
+            value_cell = value_codec.holding(value, "value", accesses.resources)
+            source = node._resource
+            status = direct.cuGraphKernelNodeSetAttribute(
+                raw_node.number, attribute, value_cell
             )
         except Exception as cause:
             raise explain(
@@ -2541,7 +2511,8 @@ def graph_kernel_node_set_attribute(
         if status:
             raise driver_error(status, "cuGraphKernelNodeSetAttribute")
         source.keep(
-            ("cuGraphKernelNodeSetAttribute", node._value, attribute), uses.lives
+            ("cuGraphKernelNodeSetAttribute", node._value, attribute),
+            accesses.resources,
         )
 
 
@@ -2674,9 +2645,9 @@ def graph_release_user_object(graph: Graph, object: UserObject, count: int) -> N
 def graph_add_node(
     graph: Graph,
     dependencies: Sequence[GraphNode],
-    node_params: _structs.GraphNodeParams,
+    node_params: GraphNodeParams,
     *,
-    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
+    dependency_data: Sequence[GraphEdgeData] | None = None,
 ) -> GraphNode:
     """``CUresult cuGraphAddNode(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData, size_t
@@ -2687,37 +2658,37 @@ def graph_add_node(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.GraphNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = GraphNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
             raw_dependency_data, _dependency_data_items = (
                 (None, ())
                 if dependency_data is None
-                else KINDS[_structs.GraphEdgeData].pack(
+                else CODECS[GraphEdgeData].pack(
                     dependency_data, "dependency_data", len(dependencies_items)
                 )
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddNode(
+            status = direct.cuGraphAddNode(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
                 raw_dependency_data,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddNode")
-        source.keep(("cuGraphAddNode", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddNode", graph_node[0]), accesses.resources)
         node_params._received(source)
         return GraphNode._lend(graph_node[0], source)
 
@@ -2725,9 +2696,9 @@ def graph_add_node(
 def graph_add_node_v3(
     graph: Graph,
     dependencies: Sequence[GraphNode],
-    node_params: _structs.GraphNodeParams,
+    node_params: GraphNodeParams,
     *,
-    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
+    dependency_data: Sequence[GraphEdgeData] | None = None,
 ) -> GraphNode:
     """``CUresult cuGraphAddNode_v3(CUgraphNode *phGraphNode, CUgraph hGraph, const
     CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData, size_t
@@ -2738,44 +2709,42 @@ def graph_add_node_v3(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
-            raw_node_params = _structs.GraphNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = GraphNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
             raw_dependency_data, _dependency_data_items = (
                 (None, ())
                 if dependency_data is None
-                else KINDS[_structs.GraphEdgeData].pack(
+                else CODECS[GraphEdgeData].pack(
                     dependency_data, "dependency_data", len(dependencies_items)
                 )
             )
-            source = graph._life
+            source = graph._resource
             graph_node = UINT64.cell()
-            status = ready.cuGraphAddNode_v3(
+            status = direct.cuGraphAddNode_v3(
                 graph_node,
-                word(raw_graph.number),
+                raw_graph.number,
                 raw_dependencies,
                 raw_dependency_data,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 raw_node_params,
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddNode_v3", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddNode_v3")
-        source.keep(("cuGraphAddNode_v3", graph_node[0]), uses.lives)
+        source.keep(("cuGraphAddNode_v3", graph_node[0]), accesses.resources)
         node_params._received(source)
         return GraphNode._lend(graph_node[0], source)
 
 
-def graph_node_set_params(
-    node: GraphNode, node_params: _structs.GraphNodeParams
-) -> None:
+def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None:
     """``CUresult cuGraphNodeSetParams(CUgraphNode hNode, CUgraphNodeParams
     *nodeParams)``
 
@@ -2784,26 +2753,24 @@ def graph_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.GraphNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = GraphNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphNodeSetParams(word(raw_node.number), raw_node_params)
+            source = node._resource
+            status = direct.cuGraphNodeSetParams(raw_node.number, raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams", node=(node, GraphNode)
             ) from None
         if status:
             raise driver_error(status, "cuGraphNodeSetParams")
-        source.keep(("cuGraphNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphNodeSetParams", node._value), accesses.resources)
 
 
-def graph_node_set_params_v2(
-    node: GraphNode, node_params: _structs.GraphNodeParams
-) -> None:
+def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> None:
     """``CUresult cuGraphNodeSetParams_v2(CUgraphNode hNode, CUgraphNodeParams
     *nodeParams)``
 
@@ -2812,26 +2779,24 @@ def graph_node_set_params_v2(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_node = node._graph_node
-            raw_node_params = _structs.GraphNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = GraphNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = node._life
-            status = ready.cuGraphNodeSetParams_v2(
-                word(raw_node.number), raw_node_params
-            )
+            source = node._resource
+            status = direct.cuGraphNodeSetParams_v2(raw_node.number, raw_node_params)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams_v2", node=(node, GraphNode)
             ) from None
         if status:
             raise driver_error(status, "cuGraphNodeSetParams_v2")
-        source.keep(("cuGraphNodeSetParams_v2", node._value), uses.lives)
+        source.keep(("cuGraphNodeSetParams_v2", node._value), accesses.resources)
 
 
-def graph_node_get_params(node: GraphNode) -> _structs.GraphNodeParams:
+def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
     """``CUresult cuGraphNodeGetParams(CUgraphNode hNode, CUgraphNodeParams
     *nodeParams)``
 
@@ -2842,11 +2807,9 @@ def graph_node_get_params(node: GraphNode) -> _structs.GraphNodeParams:
     with lock:
         try:
             raw_node = node._graph_node
-            source = node._life
-            node_params = _structs.GraphNodeParams()
-            status = ready.cuGraphNodeGetParams(
-                word(raw_node.number), node_params._data
-            )
+            source = node._resource
+            node_params = GraphNodeParams()
+            status = direct.cuGraphNodeGetParams(raw_node.number, node_params._data)
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeGetParams", node=(node, GraphNode)
@@ -2857,7 +2820,7 @@ def graph_node_get_params(node: GraphNode) -> _structs.GraphNodeParams:
 
 
 def graph_exec_node_set_params(
-    graph_exec: GraphExec, node: GraphNode, node_params: _structs.GraphNodeParams
+    graph_exec: GraphExec, node: GraphNode, node_params: GraphNodeParams
 ) -> None:
     """``CUresult cuGraphExecNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode,
     CUgraphNodeParams *nodeParams)``
@@ -2867,16 +2830,16 @@ def graph_exec_node_set_params(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock_of(graph_exec), lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
-            raw_node_params = _structs.GraphNodeParams._ready(
-                node_params, "node_params", uses.lives
+            raw_node_params = GraphNodeParams._ready(
+                node_params, "node_params", accesses.resources
             )
-            source = graph_exec._life
-            status = ready.cuGraphExecNodeSetParams(
-                word(raw_graph_exec.number), word(raw_node.number), raw_node_params
+            source = graph_exec._resource
+            status = direct.cuGraphExecNodeSetParams(
+                raw_graph_exec.number, raw_node.number, raw_node_params
             )
         except Exception as cause:
             raise explain(
@@ -2887,7 +2850,7 @@ def graph_exec_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecNodeSetParams")
-        source.keep(("cuGraphExecNodeSetParams", node._value), uses.lives)
+        source.keep(("cuGraphExecNodeSetParams", node._value), accesses.resources)
 
 
 def graph_conditional_handle_create(
@@ -2905,12 +2868,12 @@ def graph_conditional_handle_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_ctx = uses.handle(ctx._ctx)
+            raw_ctx = accesses.handle(ctx._ctx)
             if flags.__class__ is not ConditionalHandleFlags and flags != 0:
                 flags = ConditionalHandleFlags._check(flags, "flags")
-            source = graph._life
+            source = graph._resource
             status, handle = driver.cuGraphConditionalHandleCreate(
                 graph._graph, raw_ctx, as_int(default_launch_value), flags
             )
@@ -2925,5 +2888,5 @@ def graph_conditional_handle_create(
             ) from None
         if status:
             raise driver_error(status, "cuGraphConditionalHandleCreate")
-        source.keep("cuGraphConditionalHandleCreate", uses.lives)
-        return GraphConditionalHandle._lend(handle, source)
+        source.keep("cuGraphConditionalHandleCreate", accesses.resources)
+        return GraphConditionalHandle._lend(int(handle), source)

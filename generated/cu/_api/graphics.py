@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import CODECS, UINT32
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
 from .._enums import GraphicsMapResourceFlags
-from .._error import driver_error
-from .._explain import OrNone, explain
 from .._handles import Array, DevicePtr, GraphicsResource, MipmappedArray, Stream
-from .._kinds import KINDS, UINT32
-from .._uses import Uses
 
 
 def graphics_unregister_resource(resource: GraphicsResource) -> None:
@@ -42,7 +42,7 @@ def graphics_sub_resource_get_mapped_array(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPHICS.html
     """
     try:
-        source = resource._life
+        source = resource._resource
         status, array = driver.cuGraphicsSubResourceGetMappedArray(
             resource._graphics_resource, as_int(array_index), as_int(mip_level)
         )
@@ -56,7 +56,7 @@ def graphics_sub_resource_get_mapped_array(
         ) from None
     if status:
         raise driver_error(status, "cuGraphicsSubResourceGetMappedArray")
-    return Array._lend(array, source)
+    return Array._lend(int(array), source)
 
 
 def graphics_resource_get_mapped_mipmapped_array(
@@ -71,7 +71,7 @@ def graphics_resource_get_mapped_mipmapped_array(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPHICS.html
     """
     try:
-        source = resource._life
+        source = resource._resource
         status, mipmapped_array = driver.cuGraphicsResourceGetMappedMipmappedArray(
             resource._graphics_resource
         )
@@ -83,7 +83,7 @@ def graphics_resource_get_mapped_mipmapped_array(
         ) from None
     if status:
         raise driver_error(status, "cuGraphicsResourceGetMappedMipmappedArray")
-    return MipmappedArray._lend(mipmapped_array, source)
+    return MipmappedArray._lend(int(mipmapped_array), source)
 
 
 class GraphicsResourceGetMappedPointerResult(NamedTuple):
@@ -105,7 +105,7 @@ def graphics_resource_get_mapped_pointer(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPHICS.html
     """
     try:
-        source = resource._life
+        source = resource._resource
         status, ptr, size = driver.cuGraphicsResourceGetMappedPointer(
             resource._graphics_resource
         )
@@ -119,7 +119,7 @@ def graphics_resource_get_mapped_pointer(
         raise driver_error(status, "cuGraphicsResourceGetMappedPointer")
     return new_tuple(
         GraphicsResourceGetMappedPointerResult,
-        (DevicePtr._lend(ptr, source)._sized(size), size),
+        (DevicePtr._lend(int(ptr), source)._sized(size), size),
     )
 
 
@@ -162,14 +162,14 @@ def graphics_map_resources(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPHICS.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_resources, resources_items = KINDS[GraphicsResource].pack(
-            resources, "resources", lives=uses.lives
+        raw_resources, resources_items = CODECS[GraphicsResource].pack(
+            resources, "resources", resources=accesses.resources
         )
-        with uses.on(stream, "cuGraphicsMapResources"):
-            status = ready.cuGraphicsMapResources(
-                len(resources_items), raw_resources, uses.queue.word
+        with accesses.on(stream, "cuGraphicsMapResources"):
+            status = direct.cuGraphicsMapResources(
+                len(resources_items), raw_resources, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -190,14 +190,14 @@ def graphics_unmap_resources(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPHICS.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_resources, resources_items = KINDS[GraphicsResource].pack(
-            resources, "resources", lives=uses.lives
+        raw_resources, resources_items = CODECS[GraphicsResource].pack(
+            resources, "resources", resources=accesses.resources
         )
-        with uses.on(stream, "cuGraphicsUnmapResources"):
-            status = ready.cuGraphicsUnmapResources(
-                len(resources_items), raw_resources, uses.queue.word
+        with accesses.on(stream, "cuGraphicsUnmapResources"):
+            status = direct.cuGraphicsUnmapResources(
+                len(resources_items), raw_resources, accesses.stream.value
             )
     except Exception as cause:
         raise explain(

@@ -5,33 +5,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal, NamedTuple, TYPE_CHECKING
+from typing import Literal, NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import CODECS, INT32, UINT32, UINT64
+from .._core.abi.struct_base import hand_back, updatable
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import (
     DevResourceType,
     DevSmResourceSplitByCountFlags,
     GreenCtxCreateFlags,
     StreamFlags,
 )
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Ctx, DevResourceDesc, Device, Event, GreenCtx, Stream
-from .._kinds import INT32, KINDS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._release import reclaim
-from .._struct import hand_back, updatable
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import DevResource, DevSmResourceGroupParams
 
 
 def green_ctx_create(
@@ -47,9 +38,9 @@ def green_ctx_create(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_desc = uses.handle(desc._dev_resource_desc)
+        raw_desc = accesses.handle(desc._dev_resource_desc)
         if flags.__class__ is not GreenCtxCreateFlags and flags != 0:
             flags = GreenCtxCreateFlags._check(flags, "flags")
         status, ctx = driver.cuGreenCtxCreate(raw_desc, device._device, flags)
@@ -65,7 +56,7 @@ def green_ctx_create(
         if reclaim(status):
             return green_ctx_create(desc, device, flags)
         raise driver_error(status, "cuGreenCtxCreate")
-    return GreenCtx._own(ctx, "cuGreenCtxDestroy", keep=uses.lives)
+    return GreenCtx._own(int(ctx), "cuGreenCtxDestroy", keep=accesses.resources)
 
 
 def green_ctx_destroy(ctx: GreenCtx) -> None:
@@ -88,18 +79,16 @@ def ctx_from_green_ctx(ctx: GreenCtx) -> Ctx:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        source = ctx._life
+        source = ctx._resource
         status, context = driver.cuCtxFromGreenCtx(ctx._green_ctx)
     except Exception as cause:
         raise explain(cause, "cuCtxFromGreenCtx", ctx=(ctx, GreenCtx)) from None
     if status:
         raise driver_error(status, "cuCtxFromGreenCtx")
-    return Ctx._lend(context, source)
+    return Ctx._lend(int(context), source)
 
 
-def device_get_dev_resource(
-    device: Device, type: DevResourceType
-) -> _structs.DevResource:
+def device_get_dev_resource(device: Device, type: DevResourceType) -> DevResource:
     """``CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -111,8 +100,8 @@ def device_get_dev_resource(
     try:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource()
-        status = ready.cuDeviceGetDevResource(
+        resource = DevResource()
+        status = direct.cuDeviceGetDevResource(
             device._device.number, resource._data, type
         )
     except Exception as cause:
@@ -121,10 +110,11 @@ def device_get_dev_resource(
         ) from None
     if status:
         raise driver_error(status, "cuDeviceGetDevResource")
-    return resource
+    result: DevResource = resource
+    return result
 
 
-def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> _structs.DevResource:
+def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> DevResource:
     """``CUresult cuCtxGetDevResource(CUcontext hCtx, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -137,18 +127,17 @@ def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> _structs.DevResourc
         raw_ctx = ctx._ctx
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource()
-        status = ready.cuCtxGetDevResource(word(raw_ctx.number), resource._data, type)
+        resource = DevResource()
+        status = direct.cuCtxGetDevResource(raw_ctx.number, resource._data, type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetDevResource", ctx=(ctx, Ctx)) from None
     if status:
         raise driver_error(status, "cuCtxGetDevResource")
-    return resource
+    result: DevResource = resource
+    return result
 
 
-def green_ctx_get_dev_resource(
-    ctx: GreenCtx, type: DevResourceType
-) -> _structs.DevResource:
+def green_ctx_get_dev_resource(ctx: GreenCtx, type: DevResourceType) -> DevResource:
     """``CUresult cuGreenCtxGetDevResource(CUgreenCtx hCtx, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -161,26 +150,25 @@ def green_ctx_get_dev_resource(
         raw_ctx = ctx._green_ctx
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource()
-        status = ready.cuGreenCtxGetDevResource(
-            word(raw_ctx.number), resource._data, type
-        )
+        resource = DevResource()
+        status = direct.cuGreenCtxGetDevResource(raw_ctx.number, resource._data, type)
     except Exception as cause:
         raise explain(cause, "cuGreenCtxGetDevResource", ctx=(ctx, GreenCtx)) from None
     if status:
         raise driver_error(status, "cuGreenCtxGetDevResource")
-    return resource
+    result: DevResource = resource
+    return result
 
 
 class DevSmResourceSplitByCountResult(NamedTuple):
     """What `dev_sm_resource_split_by_count` returns."""
 
-    groups: list[_structs.DevResource]
-    remainder: _structs.DevResource
+    groups: list[DevResource]
+    remainder: DevResource
 
 
 def dev_sm_resource_split_by_count(
-    input: _structs.DevResource,
+    input: DevResource,
     min_count: int,
     *,
     limit: int | None = None,
@@ -196,21 +184,22 @@ def dev_sm_resource_split_by_count(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_input = _structs.DevResource._ready(input, "input")
+        raw_input = DevResource._ready(input, "input")
         if flags.__class__ is not DevSmResourceSplitByCountFlags and flags != 0:
             flags = DevSmResourceSplitByCountFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         min_count = UINT32._check(min_count, "min_count")
         nb_groups = UINT32.cell()
-        if status := ready.cuDevSmResourceSplitByCount(
+        status = direct.cuDevSmResourceSplitByCount(
             None, nb_groups, raw_input, None, as_int(flags), min_count
-        ):
+        )
+        if status:
             raise driver_error(status, "cuDevSmResourceSplitByCount")
         if limit is not None:
             nb_groups[0] = min(nb_groups[0], UINT32._check(limit, "limit"))
-        groups = KINDS[_structs.DevResource].cells(nb_groups[0])
-        remainder = _structs.DevResource()
-        status = ready.cuDevSmResourceSplitByCount(
+        groups = CODECS[DevResource].cells(nb_groups[0])
+        remainder = DevResource()
+        status = direct.cuDevSmResourceSplitByCount(
             groups or None,
             nb_groups,
             raw_input,
@@ -224,20 +213,20 @@ def dev_sm_resource_split_by_count(
         raise driver_error(status, "cuDevSmResourceSplitByCount")
     return new_tuple(
         DevSmResourceSplitByCountResult,
-        (KINDS[_structs.DevResource].read_all(groups, nb_groups[0]), remainder),
+        (CODECS[DevResource].read_all(groups, nb_groups[0]), remainder),
     )
 
 
 class DevSmResourceSplitResult(NamedTuple):
     """What `dev_sm_resource_split` returns."""
 
-    groups: list[_structs.DevResource]
-    remainder: _structs.DevResource
+    groups: list[DevResource]
+    remainder: DevResource
 
 
 def dev_sm_resource_split(
-    input: _structs.DevResource,
-    group_params: Sequence[_structs.DevSmResourceGroupParams],
+    input: DevResource,
+    group_params: Sequence[DevSmResourceGroupParams],
     *,
     flags: int = 0,
 ) -> DevSmResourceSplitResult:
@@ -251,15 +240,15 @@ def dev_sm_resource_split(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_input = _structs.DevResource._ready(input, "input")
+        raw_input = DevResource._ready(input, "input")
         flags = UINT32._check(flags, "flags")
-        raw_group_params, group_params_items = KINDS[
-            _structs.DevSmResourceGroupParams
-        ].pack(group_params, "group_params")
+        raw_group_params, group_params_items = CODECS[DevSmResourceGroupParams].pack(
+            group_params, "group_params"
+        )
         raw_group_params = updatable(raw_group_params)
-        groups = KINDS[_structs.DevResource].cells(len(group_params_items))
-        remainder = _structs.DevResource()
-        status = ready.cuDevSmResourceSplit(
+        groups = CODECS[DevResource].cells(len(group_params_items))
+        remainder = DevResource()
+        status = direct.cuDevSmResourceSplit(
             groups,
             len(group_params_items),
             raw_input,
@@ -274,13 +263,11 @@ def dev_sm_resource_split(
     hand_back(raw_group_params, group_params_items)
     return new_tuple(
         DevSmResourceSplitResult,
-        (KINDS[_structs.DevResource].read_all(groups, len(groups)), remainder),
+        (CODECS[DevResource].read_all(groups, len(groups)), remainder),
     )
 
 
-def dev_resource_generate_desc(
-    resources: Sequence[_structs.DevResource],
-) -> DevResourceDesc:
+def dev_resource_generate_desc(resources: Sequence[DevResource]) -> DevResourceDesc:
     """``CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *phDesc, CUdevResource
     *resources, unsigned int nbResources)``
 
@@ -290,11 +277,11 @@ def dev_resource_generate_desc(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        raw_resources, resources_items = KINDS[_structs.DevResource].pack(
+        raw_resources, resources_items = CODECS[DevResource].pack(
             resources, "resources"
         )
         desc = UINT64.cell()
-        status = ready.cuDevResourceGenerateDesc(
+        status = direct.cuDevResourceGenerateDesc(
             desc, raw_resources, len(resources_items)
         )
     except Exception as cause:
@@ -349,13 +336,13 @@ def stream_get_green_ctx(stream: Stream) -> GreenCtx | None:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
     try:
-        source = stream._life
+        source = stream._resource
         status, ctx = driver.cuStreamGetGreenCtx(stream._stream)
     except Exception as cause:
         raise explain(cause, "cuStreamGetGreenCtx", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetGreenCtx")
-    return GreenCtx._lend_if_any(ctx, source)
+    return GreenCtx._lend_if_any(int(ctx), source)
 
 
 def green_ctx_stream_create(
@@ -371,9 +358,9 @@ def green_ctx_stream_create(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GREEN__CONTEXTS.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_green_ctx = uses.handle(green_ctx._green_ctx)
+        raw_green_ctx = accesses.handle(green_ctx._green_ctx)
         if flags.__class__ is not StreamFlags and flags != 0:
             flags = StreamFlags._check(flags, "flags")
         status, stream = driver.cuGreenCtxStreamCreate(
@@ -391,7 +378,7 @@ def green_ctx_stream_create(
         if reclaim(status):
             return green_ctx_stream_create(green_ctx, flags, priority)
         raise driver_error(status, "cuGreenCtxStreamCreate")
-    return Stream._own(stream, "cuStreamDestroy", keep=uses.lives)
+    return Stream._own(int(stream), "cuStreamDestroy", keep=accesses.resources)
 
 
 def green_ctx_get_id(green_ctx: GreenCtx) -> int:
@@ -414,9 +401,7 @@ def green_ctx_get_id(green_ctx: GreenCtx) -> int:
     return result
 
 
-def stream_get_dev_resource(
-    stream: Stream, type: DevResourceType
-) -> _structs.DevResource:
+def stream_get_dev_resource(stream: Stream, type: DevResourceType) -> DevResource:
     """``CUresult cuStreamGetDevResource(CUstream hStream, CUdevResource *resource,
     CUdevResourceType type)``
 
@@ -429,14 +414,13 @@ def stream_get_dev_resource(
         raw_stream = stream._stream
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
-        resource = _structs.DevResource()
-        status = ready.cuStreamGetDevResource(
-            word(raw_stream.number), resource._data, type
-        )
+        resource = DevResource()
+        status = direct.cuStreamGetDevResource(raw_stream.number, resource._data, type)
     except Exception as cause:
         raise explain(
             cause, "cuStreamGetDevResource", stream=(stream, Stream)
         ) from None
     if status:
         raise driver_error(status, "cuStreamGetDevResource")
-    return resource
+    result: DevResource = resource
+    return result

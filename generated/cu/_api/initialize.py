@@ -5,10 +5,10 @@ from __future__ import annotations
 
 from operator import index as as_int
 
-from .. import _driver as driver
-from .._error import driver_error
-from .._explain import explain
-from .._kinds import UINT32
+from .._core.abi.codecs import UINT32
+from .._core.driver import bindings as driver
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 
 
 def init(flags: int = 0) -> None:

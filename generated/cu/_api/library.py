@@ -8,25 +8,24 @@ from operator import index as as_int
 from os import PathLike
 from typing import NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
-from .._enums import FuncCache, FunctionAttribute, LibraryOption
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import CODECS, INT32, UINT64
+from .._core.abi.texts import TEXT
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.images import checked_image
+from .._core.arguments.options import JitCall, JitOptions, Options, log_of
+from .._core.arguments.spans import HostMemory
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
+from .._enums import FuncCache, FunctionAttribute, JitOption, LibraryOption
 from .._handles import Device, DevicePtr, Function, Kernel, Library, Module
-from .._images import checked_image
-from .._kinds import INT32, KINDS, UINT64
-from .._options import JitCall, JitOptionsLike, Options, log_of
-from .._ready import word
-from .._release import reclaim
-from .._spans import HostMemory
-from .._texts import TEXT
-from .._uses import Uses
 
 
 def library_load_data(
     code: str | HostMemory,
-    jit_options: JitOptionsLike | None = None,
+    jit_options: JitOptions | Mapping[JitOption, int] | None = None,
     library_options: Mapping[LibraryOption, int] | None = None,
 ) -> Library:
     """``CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option
@@ -40,19 +39,19 @@ def library_load_data(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        code_span = uses.span(checked_image(code, "code"))
+        code_span = accesses.span(checked_image(code, "code"))
         jit_options_arrays = JitCall(jit_options, "jit_options")
-        uses.life(jit_options_arrays.life())
+        accesses.resource(jit_options_arrays.resource())
         library_options_arrays = Options(
             LibraryOption, library_options, "library_options"
         )
-        uses.life(library_options_arrays.life())
+        accesses.resource(library_options_arrays.resource())
         library = UINT64.cell()
-        status = ready.cuLibraryLoadData(
+        status = direct.cuLibraryLoadData(
             library,
-            word(code_span.address),
+            code_span.address,
             jit_options_arrays.keys,
             jit_options_arrays.values,
             jit_options_arrays.length,
@@ -66,12 +65,12 @@ def library_load_data(
         if reclaim(status):
             return library_load_data(code, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadData", log=jit_options_arrays.log)
-    return Library._own(library[0], "cuLibraryUnload", keep=uses.lives)
+    return Library._own(library[0], "cuLibraryUnload", keep=accesses.resources)
 
 
 def library_load_from_file(
     file_name: str | PathLike[str],
-    jit_options: JitOptionsLike | None = None,
+    jit_options: JitOptions | Mapping[JitOption, int] | None = None,
     library_options: Mapping[LibraryOption, int] | None = None,
 ) -> Library:
     """``CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *fileName,
@@ -86,16 +85,16 @@ def library_load_from_file(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         jit_options_arrays = JitCall(jit_options, "jit_options")
-        uses.life(jit_options_arrays.life())
+        accesses.resource(jit_options_arrays.resource())
         library_options_arrays = Options(
             LibraryOption, library_options, "library_options"
         )
-        uses.life(library_options_arrays.life())
+        accesses.resource(library_options_arrays.resource())
         library = UINT64.cell()
-        status = ready.cuLibraryLoadFromFile(
+        status = direct.cuLibraryLoadFromFile(
             library,
             TEXT._check(file_name, "file_name"),
             jit_options_arrays.keys,
@@ -111,7 +110,7 @@ def library_load_from_file(
         if reclaim(status):
             return library_load_from_file(file_name, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadFromFile", log=jit_options_arrays.log)
-    return Library._own(library[0], "cuLibraryUnload", keep=uses.lives)
+    return Library._own(library[0], "cuLibraryUnload", keep=accesses.resources)
 
 
 def library_unload(library: Library) -> None:
@@ -134,15 +133,15 @@ def library_get_kernel(library: Library, name: str) -> Kernel:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
-        source = library._life
+        source = library._resource
         status, kernel = driver.cuLibraryGetKernel(
             library._library, TEXT._check(name, "name")
         )
     except Exception as cause:
         raise explain(cause, "cuLibraryGetKernel", library=(library, Library)) from None
     if status:
-        raise driver_error(status, "cuLibraryGetKernel", log=log_of(library._life))
-    return Kernel._lend(kernel, source)
+        raise driver_error(status, "cuLibraryGetKernel", log=log_of(library._resource))
+    return Kernel._lend(int(kernel), source)
 
 
 def library_get_kernel_count(library: Library) -> int:
@@ -174,10 +173,10 @@ def library_enumerate_kernels(library: Library) -> list[Kernel]:
     """
     try:
         raw_library = library._library
-        source = library._life
-        kernels = KINDS[Kernel].cells(library_get_kernel_count(library))
-        status = ready.cuLibraryEnumerateKernels(
-            kernels, len(kernels), word(raw_library.number)
+        source = library._resource
+        kernels = CODECS[Kernel].cells(library_get_kernel_count(library))
+        status = direct.cuLibraryEnumerateKernels(
+            kernels, len(kernels), raw_library.number
         )
     except Exception as cause:
         raise explain(
@@ -185,7 +184,7 @@ def library_enumerate_kernels(library: Library) -> list[Kernel]:
         ) from None
     if status:
         raise driver_error(status, "cuLibraryEnumerateKernels")
-    return KINDS[Kernel].read_all(kernels, len(kernels), source)
+    return CODECS[Kernel].read_all(kernels, len(kernels), source)
 
 
 def library_get_module(library: Library) -> Module:
@@ -197,13 +196,13 @@ def library_get_module(library: Library) -> Module:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
-        source = library._life
+        source = library._resource
         status, mod = driver.cuLibraryGetModule(library._library)
     except Exception as cause:
         raise explain(cause, "cuLibraryGetModule", library=(library, Library)) from None
     if status:
-        raise driver_error(status, "cuLibraryGetModule", log=log_of(library._life))
-    return Module._lend(mod, source)
+        raise driver_error(status, "cuLibraryGetModule", log=log_of(library._resource))
+    return Module._lend(int(mod), source)
 
 
 def kernel_get_function(kernel: Kernel) -> Function:
@@ -215,13 +214,13 @@ def kernel_get_function(kernel: Kernel) -> Function:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
-        source = kernel._life
+        source = kernel._resource
         status, func = driver.cuKernelGetFunction(kernel._kernel)
     except Exception as cause:
         raise explain(cause, "cuKernelGetFunction", kernel=(kernel, Kernel)) from None
     if status:
         raise driver_error(status, "cuKernelGetFunction")
-    return Function._lend(func, source)
+    return Function._lend(int(func), source)
 
 
 def kernel_get_library(kernel: Kernel) -> Library:
@@ -233,13 +232,13 @@ def kernel_get_library(kernel: Kernel) -> Library:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
-        source = kernel._life
+        source = kernel._resource
         status, lib = driver.cuKernelGetLibrary(kernel._kernel)
     except Exception as cause:
         raise explain(cause, "cuKernelGetLibrary", kernel=(kernel, Kernel)) from None
     if status:
         raise driver_error(status, "cuKernelGetLibrary")
-    return Library._lend(lib, source)
+    return Library._lend(int(lib), source)
 
 
 class LibraryGetGlobalResult(NamedTuple):
@@ -259,16 +258,17 @@ def library_get_global(library: Library, name: str) -> LibraryGetGlobalResult:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
-        source = library._life
+        source = library._resource
         status, ptr, nbytes = driver.cuLibraryGetGlobal(
             library._library, TEXT._check(name, "name")
         )
     except Exception as cause:
         raise explain(cause, "cuLibraryGetGlobal", library=(library, Library)) from None
     if status:
-        raise driver_error(status, "cuLibraryGetGlobal", log=log_of(library._life))
+        raise driver_error(status, "cuLibraryGetGlobal", log=log_of(library._resource))
     return new_tuple(
-        LibraryGetGlobalResult, (DevicePtr._lend(ptr, source)._sized(nbytes), nbytes)
+        LibraryGetGlobalResult,
+        (DevicePtr._lend(int(ptr), source)._sized(nbytes), nbytes),
     )
 
 
@@ -289,7 +289,7 @@ def library_get_managed(library: Library, name: str) -> LibraryGetManagedResult:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LIBRARY.html
     """
     try:
-        source = library._life
+        source = library._resource
         status, ptr, nbytes = driver.cuLibraryGetManaged(
             library._library, TEXT._check(name, "name")
         )
@@ -298,10 +298,10 @@ def library_get_managed(library: Library, name: str) -> LibraryGetManagedResult:
             cause, "cuLibraryGetManaged", library=(library, Library)
         ) from None
     if status:
-        raise driver_error(status, "cuLibraryGetManaged", log=log_of(library._life))
+        raise driver_error(status, "cuLibraryGetManaged", log=log_of(library._resource))
     return new_tuple(
         LibraryGetManagedResult,
-        (DevicePtr._lend(ptr, source)._sized(nbytes, "host"), nbytes),
+        (DevicePtr._lend(int(ptr), source)._sized(nbytes, "host"), nbytes),
     )
 
 

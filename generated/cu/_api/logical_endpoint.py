@@ -4,28 +4,20 @@
 from __future__ import annotations
 
 from operator import index as as_int
-from typing import NamedTuple, TYPE_CHECKING
+from typing import NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import kind_for
-from .._block import new_tuple
+from .._attributes import LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_CODECS
+from .._core.abi.attribute_values import codec_for
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import UINT32, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import LogicalEndpointIpcHandleType
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
-from .._kinds import UINT32, UINT64
-from .._lazy import import_on_use
-from .._spans import DeviceMemory, device_span as span_on_device
-from .._struct import wrapped
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import LogicalEndpointFabricHandle, LogicalEndpointProp
 
 
 def logical_endpoint_id_reserve(count: int) -> int:
@@ -70,7 +62,7 @@ def logical_endpoint_id_release(base_le_id: int, count: int) -> None:
         raise driver_error(status, "cuLogicalEndpointIdRelease")
 
 
-def logical_endpoint_create(le_id: int, prop: _structs.LogicalEndpointProp) -> None:
+def logical_endpoint_create(le_id: int, prop: LogicalEndpointProp) -> None:
     """``CUresult cuLogicalEndpointCreate(CUlogicalEndpointId leId, const
     CUlogicalEndpointProp *prop)``
 
@@ -81,8 +73,8 @@ def logical_endpoint_create(le_id: int, prop: _structs.LogicalEndpointProp) -> N
     """
     try:
         le_id = UINT32._check(le_id, "le_id")
-        raw_prop = _structs.LogicalEndpointProp._ready(prop, "prop")
-        status = ready.cuLogicalEndpointCreate(le_id, raw_prop)
+        raw_prop = LogicalEndpointProp._ready(prop, "prop")
+        status = direct.cuLogicalEndpointCreate(le_id, raw_prop)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointCreate") from None
     if status:
@@ -244,7 +236,7 @@ def logical_endpoint_unbind(le_id: int, device: Device, offset: int, size: int) 
 
 def logical_endpoint_export(
     le_id: int, handle_type: LogicalEndpointIpcHandleType
-) -> _structs.LogicalEndpointFabricHandle:
+) -> LogicalEndpointFabricHandle:
     """``CUresult cuLogicalEndpointExport(void *handle, CUlogicalEndpointId leId,
     CUlogicalEndpointIpcHandleType handleType)``
 
@@ -259,24 +251,22 @@ def logical_endpoint_export(
             handle_type = LogicalEndpointIpcHandleType._check(
                 handle_type, "handle_type"
             )
-        handle_kind = kind_for(
-            _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
-            handle_type,
-            "handle_type",
+        handle_codec = codec_for(
+            LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
-        handle_cell = handle_kind.cell()
-        status = ready.cuLogicalEndpointExport(handle_cell, le_id, handle_type)
+        handle_cell = handle_codec.cell()
+        status = direct.cuLogicalEndpointExport(handle_cell, le_id, handle_type)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointExport") from None
     if status:
         raise driver_error(status, "cuLogicalEndpointExport")
-    result: _structs.LogicalEndpointFabricHandle = handle_kind.read(handle_cell)
+    result: LogicalEndpointFabricHandle = handle_codec.read(handle_cell)
     return result
 
 
 def logical_endpoint_import(
     le_id: int,
-    handle: _structs.LogicalEndpointFabricHandle,
+    handle: LogicalEndpointFabricHandle,
     handle_type: LogicalEndpointIpcHandleType,
 ) -> None:
     """``CUresult cuLogicalEndpointImport(CUlogicalEndpointId leId, const void *handle,
@@ -293,13 +283,11 @@ def logical_endpoint_import(
             handle_type = LogicalEndpointIpcHandleType._check(
                 handle_type, "handle_type"
             )
-        handle_kind = kind_for(
-            _attributes.LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_KINDS,
-            handle_type,
-            "handle_type",
+        handle_codec = codec_for(
+            LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
-        handle_cell = handle_kind.holding(handle, "handle")
-        status = ready.cuLogicalEndpointImport(le_id, handle_cell, handle_type)
+        handle_cell = handle_codec.holding(handle, "handle")
+        status = direct.cuLogicalEndpointImport(le_id, handle_cell, handle_type)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointImport") from None
     if status:
@@ -314,7 +302,7 @@ class LogicalEndpointGetLimitsResult(NamedTuple):
 
 
 def logical_endpoint_get_limits(
-    prop: _structs.LogicalEndpointProp,
+    prop: LogicalEndpointProp,
 ) -> LogicalEndpointGetLimitsResult:
     """``CUresult cuLogicalEndpointGetLimits(cuuint64_t *bindAlignment, cuuint64_t
     *maxSize, const CUlogicalEndpointProp *prop)``
@@ -327,7 +315,7 @@ def logical_endpoint_get_limits(
     """
     try:
         raw_prop = wrapped(
-            "CUlogicalEndpointProp", _structs.LogicalEndpointProp._ready(prop, "prop")
+            "CUlogicalEndpointProp", LogicalEndpointProp._ready(prop, "prop")
         )
         status, bind_alignment, max_size = driver.cuLogicalEndpointGetLimits(raw_prop)
     except Exception as cause:

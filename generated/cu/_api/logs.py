@@ -5,27 +5,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from os import PathLike
-from typing import NamedTuple, TYPE_CHECKING
+from typing import NamedTuple
 
-from .. import _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import UINT32, UINT64
+from .._core.abi.texts import TEXT, characters, text_in
+from .._core.arguments.accesses import Accesses
+from .._core.driver import direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import LogLevel
-from .._error import driver_error
-from .._explain import explain
 from .._handles import LogsCallbackHandle
-from .._kinds import UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._texts import TEXT, characters, text_in
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import LOGS_CALLBACK
 
 
 def logs_register_callback(
@@ -38,17 +29,17 @@ def logs_register_callback(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGS.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(_structs.LOGS_CALLBACK, callback, "callback")
+        raw_callback = accesses.callback(LOGS_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = ready.cuLogsRegisterCallback(word(raw_callback), None, handle)
+        status = direct.cuLogsRegisterCallback(raw_callback, None, handle)
     except Exception as cause:
         raise explain(cause, "cuLogsRegisterCallback") from None
     if status:
         raise driver_error(status, "cuLogsRegisterCallback")
     return LogsCallbackHandle._own(
-        handle[0], "cuLogsUnregisterCallback", keep=uses.lives
+        handle[0], "cuLogsUnregisterCallback", keep=accesses.resources
     )
 
 
@@ -74,7 +65,7 @@ def logs_current(flags: int = 0) -> int:
     try:
         flags = UINT32._check(flags, "flags")
         iterator = UINT32.cell()
-        status = ready.cuLogsCurrent(iterator, flags)
+        status = direct.cuLogsCurrent(iterator, flags)
     except Exception as cause:
         raise explain(cause, "cuLogsCurrent") from None
     if status:
@@ -97,7 +88,7 @@ def logs_dump_to_file(
             None if iterator is None else UINT32.holding(iterator, "iterator")
         )
         flags = UINT32._check(flags, "flags")
-        status = ready.cuLogsDumpToFile(
+        status = direct.cuLogsDumpToFile(
             iterator_cell, TEXT._check(path_to_file, "path_to_file"), flags
         )
     except Exception as cause:
@@ -131,7 +122,7 @@ def logs_dump_to_memory(
         )
         flags = UINT32._check(flags, "flags")
         text = characters(25600)
-        status = ready.cuLogsDumpToMemory(
+        status = direct.cuLogsDumpToMemory(
             iterator_cell, text, UINT64.cell(25600), flags
         )
     except Exception as cause:

@@ -5,10 +5,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from operator import index as as_int
-from typing import Any, Literal, TYPE_CHECKING, overload
+from typing import Any, Literal, overload
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import integer_or, kind_for
+from .._attributes import MEM_ALLOCATION_HANDLE_TYPE_CODECS, MEM_POOL_ATTRIBUTE_CODECS
+from .._core.abi.attribute_values import codec_for, integer_or
+from .._core.abi.codecs import CODECS, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain, newer_value, shortage
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import (
     MemAccessFlags,
     MemAllocationHandleType,
@@ -16,25 +24,14 @@ from .._enums import (
     MemLocationType,
     MemPoolAttribute,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain, newer_value, shortage
 from .._handles import DevicePtr, MemoryPool, Stream
-from .._kinds import KINDS, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._release import reclaim
-from .._spans import DeviceMemory, device_span as span_on_device
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import (
+    MemAccessDesc,
+    MemFabricHandle,
+    MemLocation,
+    MemPoolProps,
+    MemPoolPtrExportData,
+)
 
 _MEM_ACCESS_FLAGS: Mapping[int, MemAccessFlags] = MemAccessFlags._of
 
@@ -47,11 +44,11 @@ def mem_free_async(ptr: DeviceMemory, stream: Stream | None = None) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
-        with uses.on(stream, "cuMemFreeAsync"):
-            (status,) = driver.cuMemFreeAsync(ptr_span.address, uses.stream)
+        ptr_span = accesses.device(ptr, "ptr")
+        with accesses.on(stream, "cuMemFreeAsync"):
+            (status,) = driver.cuMemFreeAsync(ptr_span.address, accesses.raw_stream)
     except Exception as cause:
         raise explain(
             cause, "cuMemFreeAsync", stream=(stream, OrNone(Stream))
@@ -69,11 +66,11 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         nbytes = UINT64._check(nbytes, "nbytes")
-        with uses.on(stream, "cuMemAllocAsync"):
-            status, ptr = driver.cuMemAllocAsync(nbytes, uses.stream)
+        with accesses.on(stream, "cuMemAllocAsync"):
+            status, ptr = driver.cuMemAllocAsync(nbytes, accesses.raw_stream)
     except Exception as cause:
         raise explain(
             cause, "cuMemAllocAsync", stream=(stream, OrNone(Stream))
@@ -82,8 +79,10 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
         if reclaim(status):
             return mem_alloc_async(nbytes, stream)
         raise driver_error(status, "cuMemAllocAsync", advice=shortage(status, nbytes))
-    return uses.allocated(
-        DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(nbytes, "device")
+    return accesses.allocated(
+        DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._sized(
+            nbytes, "device"
+        )
     )
 
 
@@ -163,13 +162,9 @@ def mem_pool_set_attribute(pool: MemoryPool, attribute: Any, value: Any) -> None
         raw_pool = pool._memory_pool
         if attribute.__class__ is not MemPoolAttribute:
             attribute = MemPoolAttribute._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.holding(value, "value")
-        status = ready.cuMemPoolSetAttribute(
-            word(raw_pool.number), attribute, value_cell
-        )
+        value_codec = codec_for(MEM_POOL_ATTRIBUTE_CODECS, attribute, "attribute")
+        value_cell = value_codec.holding(value, "value")
+        status = direct.cuMemPoolSetAttribute(raw_pool.number, attribute, value_cell)
     except Exception as cause:
         raise explain(cause, "cuMemPoolSetAttribute", pool=(pool, MemoryPool)) from None
     if status:
@@ -226,23 +221,17 @@ def mem_pool_get_attribute(pool: MemoryPool, attribute: MemPoolAttribute) -> Any
         raw_pool = pool._memory_pool
         if attribute.__class__ is not MemPoolAttribute:
             attribute = MemPoolAttribute._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.MEM_POOL_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.cell()
-        status = ready.cuMemPoolGetAttribute(
-            word(raw_pool.number), attribute, value_cell
-        )
+        value_codec = codec_for(MEM_POOL_ATTRIBUTE_CODECS, attribute, "attribute")
+        value_cell = value_codec.cell()
+        status = direct.cuMemPoolGetAttribute(raw_pool.number, attribute, value_cell)
     except Exception as cause:
         raise explain(cause, "cuMemPoolGetAttribute", pool=(pool, MemoryPool)) from None
     if status:
         raise driver_error(status, "cuMemPoolGetAttribute")
-    return value_kind.read(value_cell)
+    return value_codec.read(value_cell)
 
 
-def mem_pool_set_access(
-    pool: MemoryPool, map: Sequence[_structs.MemAccessDesc]
-) -> None:
+def mem_pool_set_access(pool: MemoryPool, map: Sequence[MemAccessDesc]) -> None:
     """``CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *map,
     size_t count)``
 
@@ -252,19 +241,15 @@ def mem_pool_set_access(
     """
     try:
         raw_pool = pool._memory_pool
-        raw_map, map_items = KINDS[_structs.MemAccessDesc].pack(map, "map")
-        status = ready.cuMemPoolSetAccess(
-            word(raw_pool.number), raw_map, word(len(map_items))
-        )
+        raw_map, map_items = CODECS[MemAccessDesc].pack(map, "map")
+        status = direct.cuMemPoolSetAccess(raw_pool.number, raw_map, len(map_items))
     except Exception as cause:
         raise explain(cause, "cuMemPoolSetAccess", pool=(pool, MemoryPool)) from None
     if status:
         raise driver_error(status, "cuMemPoolSetAccess")
 
 
-def mem_pool_get_access(
-    mem_pool: MemoryPool, location: _structs.MemLocation
-) -> MemAccessFlags:
+def mem_pool_get_access(mem_pool: MemoryPool, location: MemLocation) -> MemAccessFlags:
     """``CUresult cuMemPoolGetAccess(CUmemAccess_flags *flags, CUmemoryPool memPool,
     CUmemLocation *location)``
 
@@ -272,7 +257,7 @@ def mem_pool_get_access(
     """
     try:
         raw_location = wrapped(
-            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+            "CUmemLocation", MemLocation._ready(location, "location")
         )
         status, flags = driver.cuMemPoolGetAccess(mem_pool._memory_pool, raw_location)
     except Exception as cause:
@@ -286,7 +271,7 @@ def mem_pool_get_access(
     return _MEM_ACCESS_FLAGS[flags]
 
 
-def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
+def mem_pool_create(pool_props: MemPoolProps) -> MemoryPool:
     """``CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)``
 
     Raises: NotInitializedError, InvalidValueError, OutOfMemoryError,
@@ -296,7 +281,7 @@ def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
     """
     try:
         raw_pool_props = wrapped(
-            "CUmemPoolProps", _structs.MemPoolProps._ready(pool_props, "pool_props")
+            "CUmemPoolProps", MemPoolProps._ready(pool_props, "pool_props")
         )
         status, pool = driver.cuMemPoolCreate(raw_pool_props)
     except Exception as cause:
@@ -305,7 +290,7 @@ def mem_pool_create(pool_props: _structs.MemPoolProps) -> MemoryPool:
         if reclaim(status):
             return mem_pool_create(pool_props)
         raise driver_error(status, "cuMemPoolCreate")
-    return MemoryPool._own(pool, "cuMemPoolDestroy")
+    return MemoryPool._own(int(pool), "cuMemPoolDestroy")
 
 
 def mem_pool_destroy(pool: MemoryPool) -> None:
@@ -319,7 +304,7 @@ def mem_pool_destroy(pool: MemoryPool) -> None:
 
 
 def mem_get_default_mem_pool(
-    location: _structs.MemLocation, type: MemAllocationType
+    location: MemLocation, type: MemAllocationType
 ) -> MemoryPool:
     """``CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool_out, CUmemLocation
     *location, CUmemAllocationType type)``
@@ -331,7 +316,7 @@ def mem_get_default_mem_pool(
     """
     try:
         raw_location = wrapped(
-            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+            "CUmemLocation", MemLocation._ready(location, "location")
         )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
@@ -340,12 +325,10 @@ def mem_get_default_mem_pool(
         raise explain(cause, "cuMemGetDefaultMemPool") from None
     if status:
         raise driver_error(status, "cuMemGetDefaultMemPool")
-    return MemoryPool._lend(pool)
+    return MemoryPool._lend(int(pool))
 
 
-def mem_get_mem_pool(
-    location: _structs.MemLocation, type: MemAllocationType
-) -> MemoryPool:
+def mem_get_mem_pool(location: MemLocation, type: MemAllocationType) -> MemoryPool:
     """``CUresult cuMemGetMemPool(CUmemoryPool *pool, CUmemLocation *location,
     CUmemAllocationType type)``
 
@@ -355,7 +338,7 @@ def mem_get_mem_pool(
     """
     try:
         raw_location = wrapped(
-            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+            "CUmemLocation", MemLocation._ready(location, "location")
         )
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
@@ -364,11 +347,11 @@ def mem_get_mem_pool(
         raise explain(cause, "cuMemGetMemPool") from None
     if status:
         raise driver_error(status, "cuMemGetMemPool")
-    return MemoryPool._lend(pool)
+    return MemoryPool._lend(int(pool))
 
 
 def mem_set_mem_pool(
-    location: _structs.MemLocation, type: MemAllocationType, pool: MemoryPool
+    location: MemLocation, type: MemAllocationType, pool: MemoryPool
 ) -> None:
     """``CUresult cuMemSetMemPool(CUmemLocation *location, CUmemAllocationType type,
     CUmemoryPool pool)``
@@ -378,11 +361,11 @@ def mem_set_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = _structs.MemLocation._ready(location, "location")
+        raw_location = MemLocation._ready(location, "location")
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
         raw_pool = pool._memory_pool
-        status = ready.cuMemSetMemPool(raw_location, type, word(raw_pool.number))
+        status = direct.cuMemSetMemPool(raw_location, type, raw_pool.number)
     except Exception as cause:
         raise explain(cause, "cuMemSetMemPool", pool=(pool, MemoryPool)) from None
     if status:
@@ -400,12 +383,14 @@ def mem_alloc_from_pool_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         nbytes = UINT64._check(nbytes, "nbytes")
-        raw_pool = uses.handle(pool._memory_pool)
-        with uses.on(stream, "cuMemAllocFromPoolAsync"):
-            status, ptr = driver.cuMemAllocFromPoolAsync(nbytes, raw_pool, uses.stream)
+        raw_pool = accesses.handle(pool._memory_pool)
+        with accesses.on(stream, "cuMemAllocFromPoolAsync"):
+            status, ptr = driver.cuMemAllocFromPoolAsync(
+                nbytes, raw_pool, accesses.raw_stream
+            )
     except Exception as cause:
         raise explain(
             cause,
@@ -419,8 +404,10 @@ def mem_alloc_from_pool_async(
         raise driver_error(
             status, "cuMemAllocFromPoolAsync", advice=shortage(status, nbytes)
         )
-    return uses.allocated(
-        DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._sized(nbytes, "pool")
+    return accesses.allocated(
+        DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._sized(
+            nbytes, "pool"
+        )
     )
 
 
@@ -435,7 +422,7 @@ def mem_pool_export_to_shareable_handle(
     pool: MemoryPool,
     handle_type: Literal[MemAllocationHandleType.FABRIC],
     flags: int = 0,
-) -> _structs.MemFabricHandle: ...
+) -> MemFabricHandle: ...
 @overload
 def mem_pool_export_to_shareable_handle(
     pool: MemoryPool, handle_type: MemAllocationHandleType, flags: int = 0
@@ -455,12 +442,12 @@ def mem_pool_export_to_shareable_handle(
         if handle_type.__class__ is not MemAllocationHandleType:
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
         flags = UINT64._check(flags, "flags")
-        handle_kind = kind_for(
-            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+        handle_codec = codec_for(
+            MEM_ALLOCATION_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
-        handle_cell = handle_kind.cell()
-        status = ready.cuMemPoolExportToShareableHandle(
-            handle_cell, word(raw_pool.number), handle_type, word(flags)
+        handle_cell = handle_codec.cell()
+        status = direct.cuMemPoolExportToShareableHandle(
+            handle_cell, raw_pool.number, handle_type, flags
         )
     except Exception as cause:
         raise explain(
@@ -468,7 +455,7 @@ def mem_pool_export_to_shareable_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemPoolExportToShareableHandle")
-    return handle_kind.read(handle_cell)
+    return handle_codec.read(handle_cell)
 
 
 @overload
@@ -479,7 +466,7 @@ def mem_pool_import_from_shareable_handle(
 ) -> MemoryPool: ...
 @overload
 def mem_pool_import_from_shareable_handle(
-    handle: _structs.MemFabricHandle,
+    handle: MemFabricHandle,
     handle_type: Literal[MemAllocationHandleType.FABRIC],
     flags: int = 0,
 ) -> MemoryPool: ...
@@ -497,13 +484,13 @@ def mem_pool_import_from_shareable_handle(
         if handle_type.__class__ is not MemAllocationHandleType:
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
         flags = UINT64._check(flags, "flags")
-        handle_kind = kind_for(
-            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+        handle_codec = codec_for(
+            MEM_ALLOCATION_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
-        handle_cell = handle_kind.holding(handle, "handle")
+        handle_cell = handle_codec.holding(handle, "handle")
         pool = UINT64.cell()
-        status = ready.cuMemPoolImportFromShareableHandle(
-            pool, integer_or(handle_cell, handle_kind), handle_type, word(flags)
+        status = direct.cuMemPoolImportFromShareableHandle(
+            pool, integer_or(handle_cell, handle_codec), handle_type, flags
         )
     except Exception as cause:
         raise explain(cause, "cuMemPoolImportFromShareableHandle") from None
@@ -514,7 +501,7 @@ def mem_pool_import_from_shareable_handle(
     return MemoryPool._own(pool[0], "cuMemPoolDestroy")
 
 
-def mem_pool_export_pointer(ptr: DeviceMemory) -> _structs.MemPoolPtrExportData:
+def mem_pool_export_pointer(ptr: DeviceMemory) -> MemPoolPtrExportData:
     """``CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *shareData_out,
     CUdeviceptr ptr)``
 
@@ -524,17 +511,18 @@ def mem_pool_export_pointer(ptr: DeviceMemory) -> _structs.MemPoolPtrExportData:
     """
     try:
         ptr_span = span_on_device(ptr, "ptr")
-        share_data = _structs.MemPoolPtrExportData()
-        status = ready.cuMemPoolExportPointer(share_data._data, word(ptr_span.address))
+        share_data = MemPoolPtrExportData()
+        status = direct.cuMemPoolExportPointer(share_data._data, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemPoolExportPointer") from None
     if status:
         raise driver_error(status, "cuMemPoolExportPointer")
-    return share_data
+    result: MemPoolPtrExportData = share_data
+    return result
 
 
 def mem_pool_import_pointer(
-    pool: MemoryPool, share_data: _structs.MemPoolPtrExportData
+    pool: MemoryPool, share_data: MemPoolPtrExportData
 ) -> DevicePtr:
     """``CUresult cuMemPoolImportPointer(CUdeviceptr *ptr_out, CUmemoryPool pool,
     CUmemPoolPtrExportData *shareData)``
@@ -543,12 +531,12 @@ def mem_pool_import_pointer(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_pool = uses.handle(pool._memory_pool)
+        raw_pool = accesses.handle(pool._memory_pool)
         raw_share_data = wrapped(
             "CUmemPoolPtrExportData",
-            _structs.MemPoolPtrExportData._ready(share_data, "share_data"),
+            MemPoolPtrExportData._ready(share_data, "share_data"),
         )
         status, ptr = driver.cuMemPoolImportPointer(raw_pool, raw_share_data)
     except Exception as cause:
@@ -559,4 +547,4 @@ def mem_pool_import_pointer(
         if reclaim(status):
             return mem_pool_import_pointer(pool, share_data)
         raise driver_error(status, "cuMemPoolImportPointer")
-    return DevicePtr._own(ptr, "cuMemFree", keep=uses.lives)._measured()
+    return DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._measured()

@@ -5,11 +5,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
-from typing import Literal, NamedTuple, TYPE_CHECKING
+from typing import Literal, NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import kind_for
-from .._block import new_tuple
+from .._attributes import MEM_RANGE_HANDLE_TYPE_CODECS
+from .._core.abi.attribute_values import codec_for
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import CODECS, UINT16, UINT32, UINT64, UINT8
+from .._core.abi.pointer import HostPtr
+from .._core.abi.struct_base import wrapped
+from .._core.abi.texts import TEXT, characters, text_in
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import (
+    DeviceMemory,
+    HostMemory,
+    Memory,
+    device_span as span_on_device,
+    extent,
+    host_span as span_on_host,
+    require_sizes,
+)
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain, shortage
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import (
     HostAllocFlags,
     HostRegisterFlags,
@@ -17,8 +35,6 @@ from .._enums import (
     MemAttachFlags,
     MemRangeHandleType,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain, shortage
 from .._handles import (
     Array,
     AsyncCallbackHandle,
@@ -29,32 +45,22 @@ from .._handles import (
     MipmappedArray,
     Stream,
 )
-from .._kinds import KINDS, UINT16, UINT32, UINT64, UINT8
-from .._lazy import import_on_use
-from .._pointer import HostPtr
-from .._ready import word
-from .._release import reclaim
-from .._spans import (
-    DeviceMemory,
-    HostMemory,
-    Memory,
-    device_span as span_on_device,
-    extent,
-    host_span as span_on_host,
-    require_sizes,
+from .._structs import (
+    ASYNC_CALLBACK,
+    Array3DDescriptor,
+    ArrayDescriptor,
+    ArrayMemoryRequirements,
+    ArraySparseProperties,
+    AsyncNotificationInfo,
+    IpcEventHandle,
+    IpcMemHandle,
+    MemDecompressParams,
+    Memcpy2D,
+    Memcpy3D,
+    Memcpy3DBatchOp,
+    Memcpy3DPeer,
+    MemcpyAttributes,
 )
-from .._struct import wrapped
-from .._texts import TEXT, characters, text_in
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
 
 _HOST_ALLOC_FLAGS: Mapping[int, HostAllocFlags] = HostAllocFlags._of
 
@@ -100,7 +106,7 @@ def mem_alloc(nbytes: int) -> DevicePtr:
         if reclaim(status):
             return mem_alloc(nbytes)
         raise driver_error(status, "cuMemAlloc", advice=shortage(status, nbytes))
-    return DevicePtr._own(ptr, "cuMemFree")._sized(nbytes, "device")
+    return DevicePtr._own(int(ptr), "cuMemFree")._sized(nbytes, "device")
 
 
 class MemAllocPitchResult(NamedTuple):
@@ -139,7 +145,7 @@ def mem_alloc_pitch(
         raise driver_error(status, "cuMemAllocPitch")
     return new_tuple(
         MemAllocPitchResult,
-        (DevicePtr._own(ptr, "cuMemFree")._sized(pitch * height, "device"), pitch),
+        (DevicePtr._own(int(ptr), "cuMemFree")._sized(pitch * height, "device"), pitch),
     )
 
 
@@ -172,14 +178,15 @@ def mem_get_address_range(ptr: DeviceMemory) -> MemGetAddressRangeResult:
     """
     try:
         ptr_span = span_on_device(ptr, "ptr")
-        source = ptr_span.life
+        source = ptr_span.resource
         status, base, size = driver.cuMemGetAddressRange(ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemGetAddressRange") from None
     if status:
         raise driver_error(status, "cuMemGetAddressRange")
     return new_tuple(
-        MemGetAddressRangeResult, (DevicePtr._lend(base, source)._sized(size), size)
+        MemGetAddressRangeResult,
+        (DevicePtr._lend(int(base), source)._sized(size), size),
     )
 
 
@@ -247,7 +254,7 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
     """
     try:
         memory_span = span_on_host(memory, "memory")
-        source = memory_span.life
+        source = memory_span.resource
         status, ptr = driver.cuMemHostGetDevicePointer(
             memory_span.address, as_int(flags)
         )
@@ -257,7 +264,7 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
         ) from None
     if status:
         raise driver_error(status, "cuMemHostGetDevicePointer")
-    return DevicePtr._lend(ptr, source)._sized(memory_span.size)
+    return DevicePtr._lend(int(ptr), source)._sized(memory_span.size)
 
 
 def mem_host_get_flags(memory: HostMemory) -> HostAllocFlags:
@@ -300,12 +307,12 @@ def mem_alloc_managed(
         if reclaim(status):
             return mem_alloc_managed(nbytes, flags)
         raise driver_error(status, "cuMemAllocManaged", advice=shortage(status, nbytes))
-    return DevicePtr._own(ptr, "cuMemFree")._sized(nbytes, "host")
+    return DevicePtr._own(int(ptr), "cuMemFree")._sized(nbytes, "host")
 
 
 def device_register_async_notification(
     device: Device,
-    callback: Callable[[_structs.AsyncNotificationInfo, AsyncCallbackHandle], object],
+    callback: Callable[[AsyncNotificationInfo, AsyncCallbackHandle], object],
 ) -> AsyncCallbackHandle:
     """``CUresult cuDeviceRegisterAsyncNotification(CUdevice device, CUasyncCallback
     callbackFunc, void *userData, CUasyncCallbackHandle *callback)``
@@ -315,12 +322,12 @@ def device_register_async_notification(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(_structs.ASYNC_CALLBACK, callback, "callback")
+        raw_callback = accesses.callback(ASYNC_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = ready.cuDeviceRegisterAsyncNotification(
-            device._device.number, word(raw_callback), None, handle
+        status = direct.cuDeviceRegisterAsyncNotification(
+            device._device.number, raw_callback, None, handle
         )
     except Exception as cause:
         raise explain(
@@ -333,7 +340,7 @@ def device_register_async_notification(
         "cuDeviceUnregisterAsyncNotification",
         device._value,
         handle[0],
-        keep=uses.lives,
+        keep=accesses.resources,
     )
 
 
@@ -371,7 +378,7 @@ def device_get_by_pci_bus_id(pci_bus_id: str) -> Device:
         raise explain(cause, "cuDeviceGetByPCIBusId") from None
     if status:
         raise driver_error(status, "cuDeviceGetByPCIBusId")
-    return Device._lend(device)
+    return Device._lend(int(device))
 
 
 def device_get_pci_bus_id(device: Device) -> str:
@@ -384,7 +391,7 @@ def device_get_pci_bus_id(device: Device) -> str:
     """
     try:
         pci_bus_id = characters(256)
-        status = ready.cuDeviceGetPCIBusId(pci_bus_id, 256, device._device.number)
+        status = direct.cuDeviceGetPCIBusId(pci_bus_id, 256, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetPCIBusId", device=(device, Device)) from None
     if status:
@@ -392,7 +399,7 @@ def device_get_pci_bus_id(device: Device) -> str:
     return text_in(pci_bus_id)
 
 
-def ipc_get_event_handle(event: Event) -> _structs.IpcEventHandle:
+def ipc_get_event_handle(event: Event) -> IpcEventHandle:
     """``CUresult cuIpcGetEventHandle(CUipcEventHandle *pHandle, CUevent event)``
 
     Raises: InvalidHandleError, OutOfMemoryError, MapFailedError, InvalidValueError
@@ -401,16 +408,17 @@ def ipc_get_event_handle(event: Event) -> _structs.IpcEventHandle:
     """
     try:
         raw_event = event._event
-        handle = _structs.IpcEventHandle()
-        status = ready.cuIpcGetEventHandle(handle._data, word(raw_event.number))
+        handle = IpcEventHandle()
+        status = direct.cuIpcGetEventHandle(handle._data, raw_event.number)
     except Exception as cause:
         raise explain(cause, "cuIpcGetEventHandle", event=(event, Event)) from None
     if status:
         raise driver_error(status, "cuIpcGetEventHandle")
-    return handle
+    result: IpcEventHandle = handle
+    return result
 
 
-def ipc_open_event_handle(handle: _structs.IpcEventHandle) -> Event:
+def ipc_open_event_handle(handle: IpcEventHandle) -> Event:
     """``CUresult cuIpcOpenEventHandle(CUevent *phEvent, CUipcEventHandle handle)``
 
     Raises: InvalidContextError, MapFailedError, PeerAccessUnsupportedError,
@@ -420,17 +428,17 @@ def ipc_open_event_handle(handle: _structs.IpcEventHandle) -> Event:
     """
     try:
         raw_handle = wrapped(
-            "CUipcEventHandle", _structs.IpcEventHandle._ready(handle, "handle")
+            "CUipcEventHandle", IpcEventHandle._ready(handle, "handle")
         )
         status, event = driver.cuIpcOpenEventHandle(raw_handle)
     except Exception as cause:
         raise explain(cause, "cuIpcOpenEventHandle") from None
     if status:
         raise driver_error(status, "cuIpcOpenEventHandle")
-    return Event._own(event, "cuEventDestroy")
+    return Event._own(int(event), "cuEventDestroy")
 
 
-def ipc_get_mem_handle(ptr: DeviceMemory) -> _structs.IpcMemHandle:
+def ipc_get_mem_handle(ptr: DeviceMemory) -> IpcMemHandle:
     """``CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)``
 
     Raises: InvalidHandleError, InvalidContextError, OutOfMemoryError,
@@ -440,17 +448,18 @@ def ipc_get_mem_handle(ptr: DeviceMemory) -> _structs.IpcMemHandle:
     """
     try:
         ptr_span = span_on_device(ptr, "ptr")
-        handle = _structs.IpcMemHandle()
-        status = ready.cuIpcGetMemHandle(handle._data, word(ptr_span.address))
+        handle = IpcMemHandle()
+        status = direct.cuIpcGetMemHandle(handle._data, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuIpcGetMemHandle") from None
     if status:
         raise driver_error(status, "cuIpcGetMemHandle")
-    return handle
+    result: IpcMemHandle = handle
+    return result
 
 
 def ipc_open_mem_handle(
-    handle: _structs.IpcMemHandle,
+    handle: IpcMemHandle,
     flags: IpcMemFlags | Literal[0] = IpcMemFlags.LAZY_ENABLE_PEER_ACCESS,
 ) -> DevicePtr:
     """``CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned
@@ -462,9 +471,7 @@ def ipc_open_mem_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_handle = wrapped(
-            "CUipcMemHandle", _structs.IpcMemHandle._ready(handle, "handle")
-        )
+        raw_handle = wrapped("CUipcMemHandle", IpcMemHandle._ready(handle, "handle"))
         if flags.__class__ is not IpcMemFlags and flags != 0:
             flags = IpcMemFlags._check(flags, "flags")
         status, ptr = driver.cuIpcOpenMemHandle(raw_handle, flags)
@@ -472,7 +479,7 @@ def ipc_open_mem_handle(
         raise explain(cause, "cuIpcOpenMemHandle", flags=(flags, UINT32)) from None
     if status:
         raise driver_error(status, "cuIpcOpenMemHandle")
-    return DevicePtr._own(ptr, "cuIpcCloseMemHandle")._measured()
+    return DevicePtr._own(int(ptr), "cuIpcCloseMemHandle")._measured()
 
 
 def ipc_close_mem_handle(ptr: DevicePtr) -> None:
@@ -529,15 +536,15 @@ def memcpy(dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None) -> N
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpy"):
+        with accesses.on_legacy("cuMemcpy"):
             (status,) = driver.cuMemcpy(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
         raise explain(cause, "cuMemcpy") from None
@@ -560,17 +567,17 @@ def memcpy_peer(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        raw_dst_context = uses.handle(dst_context._ctx)
-        src_span = uses.device(src, "src", anywhere=True)
-        raw_src_context = uses.handle(src_context._ctx)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        raw_dst_context = accesses.handle(dst_context._ctx)
+        src_span = accesses.device(src, "src", anywhere=True)
+        raw_src_context = accesses.handle(src_context._ctx)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyPeer"):
+        with accesses.on_legacy("cuMemcpyPeer"):
             (status,) = driver.cuMemcpyPeer(
                 dst_span.address,
                 raw_dst_context,
@@ -598,14 +605,14 @@ def memcpy_htod(dst: DeviceMemory, src: HostMemory, nbytes: int | None = None) -
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.host(src, "src")
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyHtoD"):
+        with accesses.on_legacy("cuMemcpyHtoD"):
             (status,) = driver.cuMemcpyHtoD(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
         raise explain(cause, "cuMemcpyHtoD") from None
@@ -621,14 +628,14 @@ def memcpy_dtoh(dst: HostMemory, src: DeviceMemory, nbytes: int | None = None) -
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.host(dst, "dst", writes=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.host(dst, "dst", writes=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyDtoH"):
+        with accesses.on_legacy("cuMemcpyDtoH"):
             (status,) = driver.cuMemcpyDtoH(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
         raise explain(cause, "cuMemcpyDtoH") from None
@@ -647,15 +654,15 @@ def memcpy_dtod(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyDtoD"):
+        with accesses.on_legacy("cuMemcpyDtoD"):
             (status,) = driver.cuMemcpyDtoD(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
         raise explain(cause, "cuMemcpyDtoD") from None
@@ -674,13 +681,13 @@ def memcpy_dtoa(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_dst_array = uses.handle(dst_array._array)
-        src_span = uses.device(src, "src", anywhere=True)
+        raw_dst_array = accesses.handle(dst_array._array)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyDtoA"):
+        with accesses.on_legacy("cuMemcpyDtoA"):
             (status,) = driver.cuMemcpyDtoA(
                 raw_dst_array, as_int(dst_offset), src_span.address, nbytes
             )
@@ -706,13 +713,13 @@ def memcpy_atod(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        raw_src_array = uses.handle(src_array._array)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        raw_src_array = accesses.handle(src_array._array)
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyAtoD"):
+        with accesses.on_legacy("cuMemcpyAtoD"):
             (status,) = driver.cuMemcpyAtoD(
                 dst_span.address, raw_src_array, as_int(src_offset), nbytes
             )
@@ -738,13 +745,13 @@ def memcpy_htoa(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_dst_array = uses.handle(dst_array._array)
-        src_span = uses.host(src, "src")
+        raw_dst_array = accesses.handle(dst_array._array)
+        src_span = accesses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyHtoA"):
+        with accesses.on_legacy("cuMemcpyHtoA"):
             (status,) = driver.cuMemcpyHtoA(
                 raw_dst_array, as_int(dst_offset), src_span.address, nbytes
             )
@@ -770,13 +777,13 @@ def memcpy_atoh(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.host(dst, "dst", writes=True)
-        raw_src_array = uses.handle(src_array._array)
+        dst_span = accesses.host(dst, "dst", writes=True)
+        raw_src_array = accesses.handle(src_array._array)
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
-        with uses.on_legacy("cuMemcpyAtoH"):
+        with accesses.on_legacy("cuMemcpyAtoH"):
             (status,) = driver.cuMemcpyAtoH(
                 dst_span.address, raw_src_array, as_int(src_offset), nbytes
             )
@@ -802,11 +809,11 @@ def memcpy_atoa(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_dst_array = uses.handle(dst_array._array)
-        raw_src_array = uses.handle(src_array._array)
-        with uses.on_legacy("cuMemcpyAtoA"):
+        raw_dst_array = accesses.handle(dst_array._array)
+        raw_src_array = accesses.handle(src_array._array)
+        with accesses.on_legacy("cuMemcpyAtoA"):
             (status,) = driver.cuMemcpyAtoA(
                 raw_dst_array,
                 as_int(dst_offset),
@@ -828,7 +835,7 @@ def memcpy_atoa(
         raise driver_error(status, "cuMemcpyAtoA")
 
 
-def memcpy_2d(copy: _structs.Memcpy2D) -> None:
+def memcpy_2d(copy: Memcpy2D) -> None:
     """``CUresult cuMemcpy2D(const CUDA_MEMCPY2D *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -836,18 +843,18 @@ def memcpy_2d(copy: _structs.Memcpy2D) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
-        with uses.on_legacy("cuMemcpy2D"):
-            status = ready.cuMemcpy2D(raw_copy)
+        raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
+        with accesses.on_legacy("cuMemcpy2D"):
+            status = direct.cuMemcpy2D(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy2D") from None
     if status:
         raise driver_error(status, "cuMemcpy2D")
 
 
-def memcpy_2d_unaligned(copy: _structs.Memcpy2D) -> None:
+def memcpy_2d_unaligned(copy: Memcpy2D) -> None:
     """``CUresult cuMemcpy2DUnaligned(const CUDA_MEMCPY2D *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -855,18 +862,18 @@ def memcpy_2d_unaligned(copy: _structs.Memcpy2D) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
-        with uses.on_legacy("cuMemcpy2DUnaligned"):
-            status = ready.cuMemcpy2DUnaligned(raw_copy)
+        raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
+        with accesses.on_legacy("cuMemcpy2DUnaligned"):
+            status = direct.cuMemcpy2DUnaligned(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy2DUnaligned") from None
     if status:
         raise driver_error(status, "cuMemcpy2DUnaligned")
 
 
-def memcpy_3d(copy: _structs.Memcpy3D) -> None:
+def memcpy_3d(copy: Memcpy3D) -> None:
     """``CUresult cuMemcpy3D(const CUDA_MEMCPY3D *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -874,18 +881,18 @@ def memcpy_3d(copy: _structs.Memcpy3D) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy3D._ready(copy, "copy", uses.lives)
-        with uses.on_legacy("cuMemcpy3D"):
-            status = ready.cuMemcpy3D(raw_copy)
+        raw_copy = Memcpy3D._ready(copy, "copy", accesses.resources)
+        with accesses.on_legacy("cuMemcpy3D"):
+            status = direct.cuMemcpy3D(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy3D") from None
     if status:
         raise driver_error(status, "cuMemcpy3D")
 
 
-def memcpy_3d_peer(copy: _structs.Memcpy3DPeer) -> None:
+def memcpy_3d_peer(copy: Memcpy3DPeer) -> None:
     """``CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER *pCopy)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -893,11 +900,11 @@ def memcpy_3d_peer(copy: _structs.Memcpy3DPeer) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy3DPeer._ready(copy, "copy", uses.lives)
-        with uses.on_legacy("cuMemcpy3DPeer"):
-            status = ready.cuMemcpy3DPeer(raw_copy)
+        raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.resources)
+        with accesses.on_legacy("cuMemcpy3DPeer"):
+            status = direct.cuMemcpy3DPeer(raw_copy)
     except Exception as cause:
         raise explain(cause, "cuMemcpy3DPeer") from None
     if status:
@@ -918,20 +925,17 @@ def memcpy_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyAsync"):
-            status = ready.cuMemcpyAsync(
-                word(dst_span.address),
-                word(src_span.address),
-                word(nbytes),
-                uses.queue.word,
+        with accesses.on(stream, "cuMemcpyAsync"):
+            status = direct.cuMemcpyAsync(
+                dst_span.address, src_span.address, nbytes, accesses.stream.value
             )
     except Exception as cause:
         raise explain(cause, "cuMemcpyAsync", stream=(stream, OrNone(Stream))) from None
@@ -956,24 +960,24 @@ def memcpy_peer_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        raw_dst_context = uses.handle(dst_context._ctx)
-        src_span = uses.device(src, "src", anywhere=True)
-        raw_src_context = uses.handle(src_context._ctx)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        raw_dst_context = accesses.handle(dst_context._ctx)
+        src_span = accesses.device(src, "src", anywhere=True)
+        raw_src_context = accesses.handle(src_context._ctx)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyPeerAsync"):
+        with accesses.on(stream, "cuMemcpyPeerAsync"):
             (status,) = driver.cuMemcpyPeerAsync(
                 dst_span.address,
                 raw_dst_context,
                 src_span.address,
                 raw_src_context,
                 nbytes,
-                uses.stream,
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -1001,19 +1005,16 @@ def memcpy_htod_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.host(src, "src")
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         src_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyHtoDAsync"):
-            status = ready.cuMemcpyHtoDAsync(
-                word(dst_span.address),
-                word(src_span.address),
-                word(nbytes),
-                uses.queue.word,
+        with accesses.on(stream, "cuMemcpyHtoDAsync"):
+            status = direct.cuMemcpyHtoDAsync(
+                dst_span.address, src_span.address, nbytes, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -1037,19 +1038,16 @@ def memcpy_dtoh_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.host(dst, "dst", writes=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.host(dst, "dst", writes=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         src_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyDtoHAsync"):
-            status = ready.cuMemcpyDtoHAsync(
-                word(dst_span.address),
-                word(src_span.address),
-                word(nbytes),
-                uses.queue.word,
+        with accesses.on(stream, "cuMemcpyDtoHAsync"):
+            status = direct.cuMemcpyDtoHAsync(
+                dst_span.address, src_span.address, nbytes, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -1073,17 +1071,17 @@ def memcpy_dtod_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         nbytes = src_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
         dst_span.require_apart(src_span, nbytes)
         src_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyDtoDAsync"):
+        with accesses.on(stream, "cuMemcpyDtoDAsync"):
             (status,) = driver.cuMemcpyDtoDAsync(
-                dst_span.address, src_span.address, nbytes, uses.stream
+                dst_span.address, src_span.address, nbytes, accesses.raw_stream
             )
     except Exception as cause:
         raise explain(
@@ -1108,15 +1106,19 @@ def memcpy_htoa_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_dst_array = uses.handle(dst_array._array)
-        src_span = uses.host(src, "src")
+        raw_dst_array = accesses.handle(dst_array._array)
+        src_span = accesses.host(src, "src")
         nbytes = src_span.count(nbytes, "nbytes")
         src_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyHtoAAsync"):
+        with accesses.on(stream, "cuMemcpyHtoAAsync"):
             (status,) = driver.cuMemcpyHtoAAsync(
-                raw_dst_array, as_int(dst_offset), src_span.address, nbytes, uses.stream
+                raw_dst_array,
+                as_int(dst_offset),
+                src_span.address,
+                nbytes,
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -1145,15 +1147,19 @@ def memcpy_atoh_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.host(dst, "dst", writes=True)
-        raw_src_array = uses.handle(src_array._array)
+        dst_span = accesses.host(dst, "dst", writes=True)
+        raw_src_array = accesses.handle(src_array._array)
         nbytes = dst_span.count(nbytes, "nbytes")
         dst_span.require(nbytes)
-        with uses.on(stream, "cuMemcpyAtoHAsync"):
+        with accesses.on(stream, "cuMemcpyAtoHAsync"):
             (status,) = driver.cuMemcpyAtoHAsync(
-                dst_span.address, raw_src_array, as_int(src_offset), nbytes, uses.stream
+                dst_span.address,
+                raw_src_array,
+                as_int(src_offset),
+                nbytes,
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -1167,7 +1173,7 @@ def memcpy_atoh_async(
         raise driver_error(status, "cuMemcpyAtoHAsync")
 
 
-def memcpy_2d_async(copy: _structs.Memcpy2D, stream: Stream | None = None) -> None:
+def memcpy_2d_async(copy: Memcpy2D, stream: Stream | None = None) -> None:
     """``CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -1175,11 +1181,11 @@ def memcpy_2d_async(copy: _structs.Memcpy2D, stream: Stream | None = None) -> No
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy2D._ready(copy, "copy", uses.lives)
-        with uses.on(stream, "cuMemcpy2DAsync"):
-            status = ready.cuMemcpy2DAsync(raw_copy, uses.queue.word)
+        raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
+        with accesses.on(stream, "cuMemcpy2DAsync"):
+            status = direct.cuMemcpy2DAsync(raw_copy, accesses.stream.value)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy2DAsync", stream=(stream, OrNone(Stream))
@@ -1188,7 +1194,7 @@ def memcpy_2d_async(copy: _structs.Memcpy2D, stream: Stream | None = None) -> No
         raise driver_error(status, "cuMemcpy2DAsync")
 
 
-def memcpy_3d_async(copy: _structs.Memcpy3D, stream: Stream | None = None) -> None:
+def memcpy_3d_async(copy: Memcpy3D, stream: Stream | None = None) -> None:
     """``CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D *pCopy, CUstream hStream)``
 
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
@@ -1196,11 +1202,11 @@ def memcpy_3d_async(copy: _structs.Memcpy3D, stream: Stream | None = None) -> No
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy3D._ready(copy, "copy", uses.lives)
-        with uses.on(stream, "cuMemcpy3DAsync"):
-            status = ready.cuMemcpy3DAsync(raw_copy, uses.queue.word)
+        raw_copy = Memcpy3D._ready(copy, "copy", accesses.resources)
+        with accesses.on(stream, "cuMemcpy3DAsync"):
+            status = direct.cuMemcpy3DAsync(raw_copy, accesses.stream.value)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DAsync", stream=(stream, OrNone(Stream))
@@ -1209,9 +1215,7 @@ def memcpy_3d_async(copy: _structs.Memcpy3D, stream: Stream | None = None) -> No
         raise driver_error(status, "cuMemcpy3DAsync")
 
 
-def memcpy_3d_peer_async(
-    copy: _structs.Memcpy3DPeer, stream: Stream | None = None
-) -> None:
+def memcpy_3d_peer_async(copy: Memcpy3DPeer, stream: Stream | None = None) -> None:
     """``CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER *pCopy, CUstream
     hStream)``
 
@@ -1220,11 +1224,11 @@ def memcpy_3d_peer_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_copy = _structs.Memcpy3DPeer._ready(copy, "copy", uses.lives)
-        with uses.on(stream, "cuMemcpy3DPeerAsync"):
-            status = ready.cuMemcpy3DPeerAsync(raw_copy, uses.queue.word)
+        raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.resources)
+        with accesses.on(stream, "cuMemcpy3DPeerAsync"):
+            status = direct.cuMemcpy3DPeerAsync(raw_copy, accesses.stream.value)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DPeerAsync", stream=(stream, OrNone(Stream))
@@ -1237,7 +1241,7 @@ def memcpy_batch_async(
     dsts: Sequence[DeviceMemory],
     srcs: Sequence[DeviceMemory],
     sizes: Sequence[int],
-    attrs: Sequence[_structs.MemcpyAttributes],
+    attrs: Sequence[MemcpyAttributes],
     attrs_idxs: Sequence[int],
     stream: Stream | None = None,
 ) -> None:
@@ -1249,14 +1253,14 @@ def memcpy_batch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_dsts, dsts_items = Memory(DevicePtr, writes=True).pack(
-            dsts, "dsts", lives=uses.lives
+            dsts, "dsts", resources=accesses.resources
         )
-        raw_attrs, attrs_items = KINDS[_structs.MemcpyAttributes].pack(attrs, "attrs")
+        raw_attrs, attrs_items = CODECS[MemcpyAttributes].pack(attrs, "attrs")
         raw_srcs, srcs_items = Memory(DevicePtr).pack(
-            srcs, "srcs", len(dsts_items), uses.lives
+            srcs, "srcs", len(dsts_items), accesses.resources
         )
         raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(dsts_items))
         raw_attrs_idxs, _attrs_idxs_items = UINT64.pack(
@@ -1264,16 +1268,16 @@ def memcpy_batch_async(
         )
         require_sizes(dsts_items, sizes_items, "dsts")
         require_sizes(srcs_items, sizes_items, "srcs")
-        with uses.on(stream, "cuMemcpyBatchAsync"):
-            status = ready.cuMemcpyBatchAsync(
+        with accesses.on(stream, "cuMemcpyBatchAsync"):
+            status = direct.cuMemcpyBatchAsync(
                 raw_dsts,
                 raw_srcs,
                 raw_sizes,
-                word(len(dsts_items)),
+                len(dsts_items),
                 raw_attrs,
                 raw_attrs_idxs,
-                word(len(attrs_items)),
-                uses.queue.word,
+                len(attrs_items),
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(
@@ -1284,9 +1288,7 @@ def memcpy_batch_async(
 
 
 def memcpy_3d_batch_async(
-    op_list: Sequence[_structs.Memcpy3DBatchOp],
-    flags: int = 0,
-    stream: Stream | None = None,
+    op_list: Sequence[Memcpy3DBatchOp], flags: int = 0, stream: Stream | None = None
 ) -> None:
     """``CUresult cuMemcpy3DBatchAsync(size_t numOps, CUDA_MEMCPY3D_BATCH_OP *opList,
     unsigned long long flags, CUstream hStream)``
@@ -1295,15 +1297,15 @@ def memcpy_3d_batch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_op_list, op_list_items = KINDS[_structs.Memcpy3DBatchOp].pack(
-            op_list, "op_list", lives=uses.lives
+        raw_op_list, op_list_items = CODECS[Memcpy3DBatchOp].pack(
+            op_list, "op_list", resources=accesses.resources
         )
         flags = UINT64._check(flags, "flags")
-        with uses.on(stream, "cuMemcpy3DBatchAsync"):
-            status = ready.cuMemcpy3DBatchAsync(
-                word(len(op_list_items)), raw_op_list, word(flags), uses.queue.word
+        with accesses.on(stream, "cuMemcpy3DBatchAsync"):
+            status = direct.cuMemcpy3DBatchAsync(
+                len(op_list_items), raw_op_list, flags, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -1317,7 +1319,7 @@ def memcpy_with_attributes_async(
     dst: DeviceMemory,
     src: DeviceMemory,
     size: int,
-    attributes: _structs.MemcpyAttributes,
+    attributes: MemcpyAttributes,
     stream: Stream | None = None,
 ) -> None:
     """``CUresult cuMemcpyWithAttributesAsync(CUdeviceptr dst, CUdeviceptr src, size_t
@@ -1327,22 +1329,22 @@ def memcpy_with_attributes_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True, anywhere=True)
-        src_span = uses.device(src, "src", anywhere=True)
+        dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
+        src_span = accesses.device(src, "src", anywhere=True)
         size = UINT64._check(size, "size")
-        raw_attributes = _structs.MemcpyAttributes._ready(attributes, "attributes")
+        raw_attributes = MemcpyAttributes._ready(attributes, "attributes")
         dst_span.require(size)
         dst_span.require_apart(src_span, size)
         src_span.require(size)
-        with uses.on(stream, "cuMemcpyWithAttributesAsync"):
-            status = ready.cuMemcpyWithAttributesAsync(
-                word(dst_span.address),
-                word(src_span.address),
-                word(size),
+        with accesses.on(stream, "cuMemcpyWithAttributesAsync"):
+            status = direct.cuMemcpyWithAttributesAsync(
+                dst_span.address,
+                src_span.address,
+                size,
                 raw_attributes,
-                uses.queue.word,
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(
@@ -1353,7 +1355,7 @@ def memcpy_with_attributes_async(
 
 
 def memcpy_3d_with_attributes_async(
-    op: _structs.Memcpy3DBatchOp, flags: int = 0, stream: Stream | None = None
+    op: Memcpy3DBatchOp, flags: int = 0, stream: Stream | None = None
 ) -> None:
     """``CUresult cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP *op, unsigned
     long long flags, CUstream hStream)``
@@ -1362,13 +1364,13 @@ def memcpy_3d_with_attributes_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_op = _structs.Memcpy3DBatchOp._ready(op, "op", uses.lives)
+        raw_op = Memcpy3DBatchOp._ready(op, "op", accesses.resources)
         flags = UINT64._check(flags, "flags")
-        with uses.on(stream, "cuMemcpy3DWithAttributesAsync"):
-            status = ready.cuMemcpy3DWithAttributesAsync(
-                raw_op, word(flags), uses.queue.word
+        with accesses.on(stream, "cuMemcpy3DWithAttributesAsync"):
+            status = direct.cuMemcpy3DWithAttributesAsync(
+                raw_op, flags, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -1386,12 +1388,12 @@ def memset_d8(dst: DeviceMemory, value: int, count: int | None = None) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         count = dst_span.count(count, "count")
         dst_span.require(count)
-        with uses.on_legacy("cuMemsetD8"):
+        with accesses.on_legacy("cuMemsetD8"):
             (status,) = driver.cuMemsetD8(dst_span.address, as_int(value), count)
     except Exception as cause:
         raise explain(cause, "cuMemsetD8", value=(value, UINT8)) from None
@@ -1407,12 +1409,12 @@ def memset_d16(dst: DeviceMemory, value: int, count: int | None = None) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         count = dst_span.count(count, "count", 2)
         dst_span.require(count * 2)
-        with uses.on_legacy("cuMemsetD16"):
+        with accesses.on_legacy("cuMemsetD16"):
             (status,) = driver.cuMemsetD16(dst_span.address, as_int(value), count)
     except Exception as cause:
         raise explain(cause, "cuMemsetD16", value=(value, UINT16)) from None
@@ -1428,12 +1430,12 @@ def memset_d32(dst: DeviceMemory, value: int, count: int | None = None) -> None:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         count = dst_span.count(count, "count", 4)
         dst_span.require(count * 4)
-        with uses.on_legacy("cuMemsetD32"):
+        with accesses.on_legacy("cuMemsetD32"):
             (status,) = driver.cuMemsetD32(dst_span.address, as_int(value), count)
     except Exception as cause:
         raise explain(cause, "cuMemsetD32", value=(value, UINT32)) from None
@@ -1452,14 +1454,14 @@ def memset_d2d8(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width, height))
-        with uses.on_legacy("cuMemsetD2D8"):
+        with accesses.on_legacy("cuMemsetD2D8"):
             (status,) = driver.cuMemsetD2D8(
                 dst_span.address, dst_pitch, as_int(value), width, height
             )
@@ -1480,14 +1482,14 @@ def memset_d2d16(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 2, height))
-        with uses.on_legacy("cuMemsetD2D16"):
+        with accesses.on_legacy("cuMemsetD2D16"):
             (status,) = driver.cuMemsetD2D16(
                 dst_span.address, dst_pitch, as_int(value), width, height
             )
@@ -1508,14 +1510,14 @@ def memset_d2d32(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 4, height))
-        with uses.on_legacy("cuMemsetD2D32"):
+        with accesses.on_legacy("cuMemsetD2D32"):
             (status,) = driver.cuMemsetD2D32(
                 dst_span.address, dst_pitch, as_int(value), width, height
             )
@@ -1539,15 +1541,15 @@ def memset_d8_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         value = UINT8._check(value, "value")
         count = dst_span.count(count, "count")
         dst_span.require(count)
-        with uses.on(stream, "cuMemsetD8Async"):
-            status = ready.cuMemsetD8Async(
-                word(dst_span.address), value, word(count), uses.queue.word
+        with accesses.on(stream, "cuMemsetD8Async"):
+            status = direct.cuMemsetD8Async(
+                dst_span.address, value, count, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -1571,14 +1573,14 @@ def memset_d16_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         count = dst_span.count(count, "count", 2)
         dst_span.require(count * 2)
-        with uses.on(stream, "cuMemsetD16Async"):
+        with accesses.on(stream, "cuMemsetD16Async"):
             (status,) = driver.cuMemsetD16Async(
-                dst_span.address, as_int(value), count, uses.stream
+                dst_span.address, as_int(value), count, accesses.raw_stream
             )
     except Exception as cause:
         raise explain(
@@ -1605,14 +1607,14 @@ def memset_d32_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         count = dst_span.count(count, "count", 4)
         dst_span.require(count * 4)
-        with uses.on(stream, "cuMemsetD32Async"):
+        with accesses.on(stream, "cuMemsetD32Async"):
             (status,) = driver.cuMemsetD32Async(
-                dst_span.address, as_int(value), count, uses.stream
+                dst_span.address, as_int(value), count, accesses.raw_stream
             )
     except Exception as cause:
         raise explain(
@@ -1641,16 +1643,21 @@ def memset_d2d8_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width, height))
-        with uses.on(stream, "cuMemsetD2D8Async"):
+        with accesses.on(stream, "cuMemsetD2D8Async"):
             (status,) = driver.cuMemsetD2D8Async(
-                dst_span.address, dst_pitch, as_int(value), width, height, uses.stream
+                dst_span.address,
+                dst_pitch,
+                as_int(value),
+                width,
+                height,
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -1679,16 +1686,21 @@ def memset_d2d16_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 2, height))
-        with uses.on(stream, "cuMemsetD2D16Async"):
+        with accesses.on(stream, "cuMemsetD2D16Async"):
             (status,) = driver.cuMemsetD2D16Async(
-                dst_span.address, dst_pitch, as_int(value), width, height, uses.stream
+                dst_span.address,
+                dst_pitch,
+                as_int(value),
+                width,
+                height,
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -1717,16 +1729,21 @@ def memset_d2d32_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        dst_span = uses.device(dst, "dst", writes=True)
+        dst_span = accesses.device(dst, "dst", writes=True)
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
         dst_span.require(extent(dst_pitch, width * 4, height))
-        with uses.on(stream, "cuMemsetD2D32Async"):
+        with accesses.on(stream, "cuMemsetD2D32Async"):
             (status,) = driver.cuMemsetD2D32Async(
-                dst_span.address, dst_pitch, as_int(value), width, height, uses.stream
+                dst_span.address,
+                dst_pitch,
+                as_int(value),
+                width,
+                height,
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -1739,7 +1756,7 @@ def memset_d2d32_async(
         raise driver_error(status, "cuMemsetD2D32Async")
 
 
-def array_create(descriptor: _structs.ArrayDescriptor) -> Array:
+def array_create(descriptor: ArrayDescriptor) -> Array:
     """``CUresult cuArrayCreate(CUarray *pHandle, const CUDA_ARRAY_DESCRIPTOR
     *pAllocateArray)``
 
@@ -1750,8 +1767,7 @@ def array_create(descriptor: _structs.ArrayDescriptor) -> Array:
     """
     try:
         raw_descriptor = wrapped(
-            "CUDA_ARRAY_DESCRIPTOR",
-            _structs.ArrayDescriptor._ready(descriptor, "descriptor"),
+            "CUDA_ARRAY_DESCRIPTOR", ArrayDescriptor._ready(descriptor, "descriptor")
         )
         status, handle = driver.cuArrayCreate(raw_descriptor)
     except Exception as cause:
@@ -1760,10 +1776,10 @@ def array_create(descriptor: _structs.ArrayDescriptor) -> Array:
         if reclaim(status):
             return array_create(descriptor)
         raise driver_error(status, "cuArrayCreate")
-    return Array._own(handle, "cuArrayDestroy")
+    return Array._own(int(handle), "cuArrayDestroy")
 
 
-def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
+def array_get_descriptor(array: Array) -> ArrayDescriptor:
     """``CUresult cuArrayGetDescriptor(CUDA_ARRAY_DESCRIPTOR *pArrayDescriptor, CUarray
     hArray)``
 
@@ -1774,18 +1790,17 @@ def array_get_descriptor(array: Array) -> _structs.ArrayDescriptor:
     """
     try:
         raw_array = array._array
-        array_descriptor = _structs.ArrayDescriptor()
-        status = ready.cuArrayGetDescriptor(
-            array_descriptor._data, word(raw_array.number)
-        )
+        array_descriptor = ArrayDescriptor()
+        status = direct.cuArrayGetDescriptor(array_descriptor._data, raw_array.number)
     except Exception as cause:
         raise explain(cause, "cuArrayGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArrayGetDescriptor")
-    return array_descriptor
+    result: ArrayDescriptor = array_descriptor
+    return result
 
 
-def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
+def array_get_sparse_properties(array: Array) -> ArraySparseProperties:
     """``CUresult cuArrayGetSparseProperties(CUDA_ARRAY_SPARSE_PROPERTIES
     *sparseProperties, CUarray array)``
 
@@ -1795,9 +1810,9 @@ def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
     """
     try:
         raw_array = array._array
-        sparse_properties = _structs.ArraySparseProperties()
-        status = ready.cuArrayGetSparseProperties(
-            sparse_properties._data, word(raw_array.number)
+        sparse_properties = ArraySparseProperties()
+        status = direct.cuArrayGetSparseProperties(
+            sparse_properties._data, raw_array.number
         )
     except Exception as cause:
         raise explain(
@@ -1805,12 +1820,13 @@ def array_get_sparse_properties(array: Array) -> _structs.ArraySparseProperties:
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetSparseProperties")
-    return sparse_properties
+    result: ArraySparseProperties = sparse_properties
+    return result
 
 
 def mipmapped_array_get_sparse_properties(
     mipmap: MipmappedArray,
-) -> _structs.ArraySparseProperties:
+) -> ArraySparseProperties:
     """``CUresult cuMipmappedArrayGetSparseProperties(CUDA_ARRAY_SPARSE_PROPERTIES
     *sparseProperties, CUmipmappedArray mipmap)``
 
@@ -1820,9 +1836,9 @@ def mipmapped_array_get_sparse_properties(
     """
     try:
         raw_mipmap = mipmap._mipmapped_array
-        sparse_properties = _structs.ArraySparseProperties()
-        status = ready.cuMipmappedArrayGetSparseProperties(
-            sparse_properties._data, word(raw_mipmap.number)
+        sparse_properties = ArraySparseProperties()
+        status = direct.cuMipmappedArrayGetSparseProperties(
+            sparse_properties._data, raw_mipmap.number
         )
     except Exception as cause:
         raise explain(
@@ -1832,12 +1848,13 @@ def mipmapped_array_get_sparse_properties(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetSparseProperties")
-    return sparse_properties
+    result: ArraySparseProperties = sparse_properties
+    return result
 
 
 def array_get_memory_requirements(
     array: Array, device: Device
-) -> _structs.ArrayMemoryRequirements:
+) -> ArrayMemoryRequirements:
     """``CUresult cuArrayGetMemoryRequirements(CUDA_ARRAY_MEMORY_REQUIREMENTS
     *memoryRequirements, CUarray array, CUdevice device)``
 
@@ -1847,9 +1864,9 @@ def array_get_memory_requirements(
     """
     try:
         raw_array = array._array
-        memory_requirements = _structs.ArrayMemoryRequirements()
-        status = ready.cuArrayGetMemoryRequirements(
-            memory_requirements._data, word(raw_array.number), device._device.number
+        memory_requirements = ArrayMemoryRequirements()
+        status = direct.cuArrayGetMemoryRequirements(
+            memory_requirements._data, raw_array.number, device._device.number
         )
     except Exception as cause:
         raise explain(
@@ -1860,12 +1877,13 @@ def array_get_memory_requirements(
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetMemoryRequirements")
-    return memory_requirements
+    result: ArrayMemoryRequirements = memory_requirements
+    return result
 
 
 def mipmapped_array_get_memory_requirements(
     mipmap: MipmappedArray, device: Device
-) -> _structs.ArrayMemoryRequirements:
+) -> ArrayMemoryRequirements:
     """``CUresult cuMipmappedArrayGetMemoryRequirements(CUDA_ARRAY_MEMORY_REQUIREMENTS
     *memoryRequirements, CUmipmappedArray mipmap, CUdevice device)``
 
@@ -1875,9 +1893,9 @@ def mipmapped_array_get_memory_requirements(
     """
     try:
         raw_mipmap = mipmap._mipmapped_array
-        memory_requirements = _structs.ArrayMemoryRequirements()
-        status = ready.cuMipmappedArrayGetMemoryRequirements(
-            memory_requirements._data, word(raw_mipmap.number), device._device.number
+        memory_requirements = ArrayMemoryRequirements()
+        status = direct.cuMipmappedArrayGetMemoryRequirements(
+            memory_requirements._data, raw_mipmap.number, device._device.number
         )
     except Exception as cause:
         raise explain(
@@ -1888,7 +1906,8 @@ def mipmapped_array_get_memory_requirements(
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetMemoryRequirements")
-    return memory_requirements
+    result: ArrayMemoryRequirements = memory_requirements
+    return result
 
 
 def array_get_plane(array: Array, plane_idx: int) -> Array:
@@ -1901,7 +1920,7 @@ def array_get_plane(array: Array, plane_idx: int) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        source = array._life
+        source = array._resource
         status, plane_array = driver.cuArrayGetPlane(array._array, as_int(plane_idx))
     except Exception as cause:
         raise explain(
@@ -1912,7 +1931,7 @@ def array_get_plane(array: Array, plane_idx: int) -> Array:
         ) from None
     if status:
         raise driver_error(status, "cuArrayGetPlane")
-    return Array._lend(plane_array, source)
+    return Array._lend(int(plane_array), source)
 
 
 def array_destroy(array: Array) -> None:
@@ -1926,7 +1945,7 @@ def array_destroy(array: Array) -> None:
     Array._check(array, "array")._release_by("cuArrayDestroy")
 
 
-def array_3d_create(descriptor: _structs.Array3DDescriptor) -> Array:
+def array_3d_create(descriptor: Array3DDescriptor) -> Array:
     """``CUresult cuArray3DCreate(CUarray *pHandle, const CUDA_ARRAY3D_DESCRIPTOR
     *pAllocateArray)``
 
@@ -1938,7 +1957,7 @@ def array_3d_create(descriptor: _structs.Array3DDescriptor) -> Array:
     try:
         raw_descriptor = wrapped(
             "CUDA_ARRAY3D_DESCRIPTOR",
-            _structs.Array3DDescriptor._ready(descriptor, "descriptor"),
+            Array3DDescriptor._ready(descriptor, "descriptor"),
         )
         status, handle = driver.cuArray3DCreate(raw_descriptor)
     except Exception as cause:
@@ -1947,10 +1966,10 @@ def array_3d_create(descriptor: _structs.Array3DDescriptor) -> Array:
         if reclaim(status):
             return array_3d_create(descriptor)
         raise driver_error(status, "cuArray3DCreate")
-    return Array._own(handle, "cuArrayDestroy")
+    return Array._own(int(handle), "cuArrayDestroy")
 
 
-def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
+def array_3d_get_descriptor(array: Array) -> Array3DDescriptor:
     """``CUresult cuArray3DGetDescriptor(CUDA_ARRAY3D_DESCRIPTOR *pArrayDescriptor,
     CUarray hArray)``
 
@@ -1961,19 +1980,18 @@ def array_3d_get_descriptor(array: Array) -> _structs.Array3DDescriptor:
     """
     try:
         raw_array = array._array
-        array_descriptor = _structs.Array3DDescriptor()
-        status = ready.cuArray3DGetDescriptor(
-            array_descriptor._data, word(raw_array.number)
-        )
+        array_descriptor = Array3DDescriptor()
+        status = direct.cuArray3DGetDescriptor(array_descriptor._data, raw_array.number)
     except Exception as cause:
         raise explain(cause, "cuArray3DGetDescriptor", array=(array, Array)) from None
     if status:
         raise driver_error(status, "cuArray3DGetDescriptor")
-    return array_descriptor
+    result: Array3DDescriptor = array_descriptor
+    return result
 
 
 def mipmapped_array_create(
-    descriptor: _structs.Array3DDescriptor, num_mipmap_levels: int
+    descriptor: Array3DDescriptor, num_mipmap_levels: int
 ) -> MipmappedArray:
     """``CUresult cuMipmappedArrayCreate(CUmipmappedArray *pHandle, const
     CUDA_ARRAY3D_DESCRIPTOR *pMipmappedArrayDesc, unsigned int numMipmapLevels)``
@@ -1986,7 +2004,7 @@ def mipmapped_array_create(
     try:
         raw_descriptor = wrapped(
             "CUDA_ARRAY3D_DESCRIPTOR",
-            _structs.Array3DDescriptor._ready(descriptor, "descriptor"),
+            Array3DDescriptor._ready(descriptor, "descriptor"),
         )
         status, handle = driver.cuMipmappedArrayCreate(
             raw_descriptor, as_int(num_mipmap_levels)
@@ -2001,7 +2019,7 @@ def mipmapped_array_create(
         if reclaim(status):
             return mipmapped_array_create(descriptor, num_mipmap_levels)
         raise driver_error(status, "cuMipmappedArrayCreate")
-    return MipmappedArray._own(handle, "cuMipmappedArrayDestroy")
+    return MipmappedArray._own(int(handle), "cuMipmappedArrayDestroy")
 
 
 def mipmapped_array_get_level(mipmapped_array: MipmappedArray, level: int) -> Array:
@@ -2014,7 +2032,7 @@ def mipmapped_array_get_level(mipmapped_array: MipmappedArray, level: int) -> Ar
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        source = mipmapped_array._life
+        source = mipmapped_array._resource
         status, level_array = driver.cuMipmappedArrayGetLevel(
             mipmapped_array._mipmapped_array, as_int(level)
         )
@@ -2027,7 +2045,7 @@ def mipmapped_array_get_level(mipmapped_array: MipmappedArray, level: int) -> Ar
         ) from None
     if status:
         raise driver_error(status, "cuMipmappedArrayGetLevel")
-    return Array._lend(level_array, source)
+    return Array._lend(int(level_array), source)
 
 
 def mipmapped_array_destroy(mipmapped_array: MipmappedArray) -> None:
@@ -2060,23 +2078,23 @@ def mem_get_handle_for_address_range(
             handle_type = MemRangeHandleType._check(handle_type, "handle_type")
         flags = UINT64._check(flags, "flags")
         ptr_span.require(size)
-        handle_kind = kind_for(
-            _attributes.MEM_RANGE_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+        handle_codec = codec_for(
+            MEM_RANGE_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
-        handle_cell = handle_kind.cell()
-        status = ready.cuMemGetHandleForAddressRange(
-            handle_cell, word(ptr_span.address), word(size), handle_type, word(flags)
+        handle_cell = handle_codec.cell()
+        status = direct.cuMemGetHandleForAddressRange(
+            handle_cell, ptr_span.address, size, handle_type, flags
         )
     except Exception as cause:
         raise explain(cause, "cuMemGetHandleForAddressRange") from None
     if status:
         raise driver_error(status, "cuMemGetHandleForAddressRange")
-    result: int = handle_kind.read(handle_cell)
+    result: int = handle_codec.read(handle_cell)
     return result
 
 
 def mem_batch_decompress_async(
-    params_array: Sequence[_structs.MemDecompressParams],
+    params_array: Sequence[MemDecompressParams],
     flags: int = 0,
     stream: Stream | None = None,
 ) -> None:
@@ -2088,20 +2106,20 @@ def mem_batch_decompress_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_params_array, params_array_items = KINDS[_structs.MemDecompressParams].pack(
-            params_array, "params_array", lives=uses.lives
+        raw_params_array, params_array_items = CODECS[MemDecompressParams].pack(
+            params_array, "params_array", resources=accesses.resources
         )
         flags = UINT32._check(flags, "flags")
         error_index = UINT64.cell()
-        with uses.on(stream, "cuMemBatchDecompressAsync"):
-            status = ready.cuMemBatchDecompressAsync(
+        with accesses.on(stream, "cuMemBatchDecompressAsync"):
+            status = direct.cuMemBatchDecompressAsync(
                 raw_params_array,
-                word(len(params_array_items)),
+                len(params_array_items),
                 flags,
                 error_index,
-                uses.queue.word,
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(

@@ -5,25 +5,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Literal, TYPE_CHECKING
+from typing import Literal
 
-from .. import _driver as driver, _ready as ready
+from .._core.abi.codecs import CODECS, UINT32, UINT64
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
 from .._enums import StreamWaitValueFlags, StreamWriteValueFlags
-from .._error import driver_error
-from .._explain import OrNone, explain
 from .._handles import Stream
-from .._kinds import KINDS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._spans import DeviceMemory
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import StreamBatchMemOpParams
 
 
 def stream_wait_value32(
@@ -39,15 +31,15 @@ def stream_wait_value32(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEMOP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        addr_span = uses.device(addr, "addr")
+        addr_span = accesses.device(addr, "addr")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
         addr_span.require(4)
-        with uses.on(stream, "cuStreamWaitValue32"):
+        with accesses.on(stream, "cuStreamWaitValue32"):
             (status,) = driver.cuStreamWaitValue32(
-                uses.stream, addr_span.address, as_int(value), flags
+                accesses.raw_stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -78,15 +70,15 @@ def stream_wait_value64(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEMOP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        addr_span = uses.device(addr, "addr")
+        addr_span = accesses.device(addr, "addr")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
         addr_span.require(8)
-        with uses.on(stream, "cuStreamWaitValue64"):
+        with accesses.on(stream, "cuStreamWaitValue64"):
             (status,) = driver.cuStreamWaitValue64(
-                uses.stream, addr_span.address, as_int(value), flags
+                accesses.raw_stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -117,15 +109,15 @@ def stream_write_value32(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEMOP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        addr_span = uses.device(addr, "addr", writes=True)
+        addr_span = accesses.device(addr, "addr", writes=True)
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
         addr_span.require(4)
-        with uses.on(stream, "cuStreamWriteValue32"):
+        with accesses.on(stream, "cuStreamWriteValue32"):
             (status,) = driver.cuStreamWriteValue32(
-                uses.stream, addr_span.address, as_int(value), flags
+                accesses.raw_stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -156,15 +148,15 @@ def stream_write_value64(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEMOP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        addr_span = uses.device(addr, "addr", writes=True)
+        addr_span = accesses.device(addr, "addr", writes=True)
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
         addr_span.require(8)
-        with uses.on(stream, "cuStreamWriteValue64"):
+        with accesses.on(stream, "cuStreamWriteValue64"):
             (status,) = driver.cuStreamWriteValue64(
-                uses.stream, addr_span.address, as_int(value), flags
+                accesses.raw_stream, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -183,9 +175,7 @@ def stream_write_value64(
 
 
 def stream_batch_mem_op(
-    stream: Stream | None,
-    param_array: Sequence[_structs.StreamBatchMemOpParams],
-    flags: int = 0,
+    stream: Stream | None, param_array: Sequence[StreamBatchMemOpParams], flags: int = 0
 ) -> None:
     """``CUresult cuStreamBatchMemOp(CUstream stream, unsigned int count,
     CUstreamBatchMemOpParams *paramArray, unsigned int flags)``
@@ -194,15 +184,15 @@ def stream_batch_mem_op(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEMOP.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_param_array, param_array_items = KINDS[
-            _structs.StreamBatchMemOpParams
-        ].pack(param_array, "param_array", lives=uses.lives)
+        raw_param_array, param_array_items = CODECS[StreamBatchMemOpParams].pack(
+            param_array, "param_array", resources=accesses.resources
+        )
         flags = UINT32._check(flags, "flags")
-        with uses.on(stream, "cuStreamBatchMemOp"):
-            status = ready.cuStreamBatchMemOp(
-                uses.queue.word, len(param_array_items), raw_param_array, flags
+        with accesses.on(stream, "cuStreamBatchMemOp"):
+            status = direct.cuStreamBatchMemOp(
+                accesses.stream.value, len(param_array_items), raw_param_array, flags
             )
     except Exception as cause:
         raise explain(

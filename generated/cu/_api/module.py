@@ -8,20 +8,19 @@ from ctypes import string_at
 from os import PathLike
 from typing import NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import ADDRESS, CODECS, UINT64
+from .._core.abi.texts import TEXT
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.images import checked_image
+from .._core.arguments.options import JitCall, JitOptions, Options, log_of
+from .._core.arguments.spans import HostMemory
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain, newer_value
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import JitInputType, JitOption, ModuleLoadingMode
-from .._error import driver_error
-from .._explain import explain, newer_value
 from .._handles import DevicePtr, Function, LinkState, Module
-from .._images import checked_image
-from .._kinds import ADDRESS, KINDS, UINT64
-from .._options import JitCall, JitOptionsLike, Options, log_of
-from .._ready import word
-from .._release import reclaim
-from .._spans import HostMemory
-from .._texts import TEXT
-from .._uses import Uses
 
 _MODULE_LOADING_MODE: Mapping[int, ModuleLoadingMode] = ModuleLoadingMode._of
 
@@ -45,7 +44,7 @@ def module_load(path: str | PathLike[str]) -> Module:
         if reclaim(status):
             return module_load(path)
         raise driver_error(status, "cuModuleLoad")
-    return Module._own(module, "cuModuleUnload")
+    return Module._own(int(module), "cuModuleUnload")
 
 
 def module_load_data(image: str | HostMemory) -> Module:
@@ -58,9 +57,9 @@ def module_load_data(image: str | HostMemory) -> Module:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        image_span = uses.span(checked_image(image, "image"))
+        image_span = accesses.span(checked_image(image, "image"))
         status, module = driver.cuModuleLoadData(image_span.address)
     except Exception as cause:
         raise explain(cause, "cuModuleLoadData") from None
@@ -68,11 +67,11 @@ def module_load_data(image: str | HostMemory) -> Module:
         if reclaim(status):
             return module_load_data(image)
         raise driver_error(status, "cuModuleLoadData")
-    return Module._own(module, "cuModuleUnload", keep=uses.lives)
+    return Module._own(int(module), "cuModuleUnload", keep=accesses.resources)
 
 
 def module_load_data_ex(
-    image: str | HostMemory, options: JitOptionsLike | None = None
+    image: str | HostMemory, options: JitOptions | Mapping[JitOption, int] | None = None
 ) -> Module:
     """``CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned int
     numOptions, CUjit_option *options, void **optionValues)``
@@ -84,15 +83,15 @@ def module_load_data_ex(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        image_span = uses.span(checked_image(image, "image"))
+        image_span = accesses.span(checked_image(image, "image"))
         options_arrays = JitCall(options, "options")
-        uses.life(options_arrays.life())
+        accesses.resource(options_arrays.resource())
         module = UINT64.cell()
-        status = ready.cuModuleLoadDataEx(
+        status = direct.cuModuleLoadDataEx(
             module,
-            word(image_span.address),
+            image_span.address,
             options_arrays.length,
             options_arrays.keys,
             options_arrays.values,
@@ -103,7 +102,7 @@ def module_load_data_ex(
         if reclaim(status):
             return module_load_data_ex(image, options)
         raise driver_error(status, "cuModuleLoadDataEx", log=options_arrays.log)
-    return Module._own(module[0], "cuModuleUnload", keep=uses.lives)
+    return Module._own(module[0], "cuModuleUnload", keep=accesses.resources)
 
 
 def module_load_fat_binary(image: str | HostMemory) -> Module:
@@ -116,9 +115,9 @@ def module_load_fat_binary(image: str | HostMemory) -> Module:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        image_span = uses.span(checked_image(image, "image"))
+        image_span = accesses.span(checked_image(image, "image"))
         status, module = driver.cuModuleLoadFatBinary(image_span.address)
     except Exception as cause:
         raise explain(cause, "cuModuleLoadFatBinary") from None
@@ -126,7 +125,7 @@ def module_load_fat_binary(image: str | HostMemory) -> Module:
         if reclaim(status):
             return module_load_fat_binary(image)
         raise driver_error(status, "cuModuleLoadFatBinary")
-    return Module._own(module, "cuModuleUnload", keep=uses.lives)
+    return Module._own(int(module), "cuModuleUnload", keep=accesses.resources)
 
 
 def module_unload(module: Module) -> None:
@@ -168,7 +167,7 @@ def module_get_function(module: Module, name: str) -> Function:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
     try:
-        source = module._life
+        source = module._resource
         status, function = driver.cuModuleGetFunction(
             module._module, TEXT._check(name, "name")
         )
@@ -176,7 +175,7 @@ def module_get_function(module: Module, name: str) -> Function:
         raise explain(cause, "cuModuleGetFunction", module=(module, Module)) from None
     if status:
         raise driver_error(status, "cuModuleGetFunction")
-    return Function._lend(function, source)
+    return Function._lend(int(function), source)
 
 
 def module_get_function_count(module: Module) -> int:
@@ -208,10 +207,10 @@ def module_enumerate_functions(module: Module) -> list[Function]:
     """
     try:
         raw_module = module._module
-        source = module._life
-        functions = KINDS[Function].cells(module_get_function_count(module))
-        status = ready.cuModuleEnumerateFunctions(
-            functions, len(functions), word(raw_module.number)
+        source = module._resource
+        functions = CODECS[Function].cells(module_get_function_count(module))
+        status = direct.cuModuleEnumerateFunctions(
+            functions, len(functions), raw_module.number
         )
     except Exception as cause:
         raise explain(
@@ -219,7 +218,7 @@ def module_enumerate_functions(module: Module) -> list[Function]:
         ) from None
     if status:
         raise driver_error(status, "cuModuleEnumerateFunctions")
-    return KINDS[Function].read_all(functions, len(functions), source)
+    return CODECS[Function].read_all(functions, len(functions), source)
 
 
 class ModuleGetGlobalResult(NamedTuple):
@@ -239,7 +238,7 @@ def module_get_global(module: Module, name: str) -> ModuleGetGlobalResult:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
     try:
-        source = module._life
+        source = module._resource
         status, ptr, nbytes = driver.cuModuleGetGlobal(
             module._module, TEXT._check(name, "name")
         )
@@ -248,11 +247,14 @@ def module_get_global(module: Module, name: str) -> ModuleGetGlobalResult:
     if status:
         raise driver_error(status, "cuModuleGetGlobal")
     return new_tuple(
-        ModuleGetGlobalResult, (DevicePtr._lend(ptr, source)._sized(nbytes), nbytes)
+        ModuleGetGlobalResult,
+        (DevicePtr._lend(int(ptr), source)._sized(nbytes), nbytes),
     )
 
 
-def link_create(options: JitOptionsLike | None = None) -> LinkState:
+def link_create(
+    options: JitOptions | Mapping[JitOption, int] | None = None,
+) -> LinkState:
     """``CUresult cuLinkCreate(unsigned int numOptions, CUjit_option *options, void
     **optionValues, CUlinkState *stateOut)``
 
@@ -261,12 +263,12 @@ def link_create(options: JitOptionsLike | None = None) -> LinkState:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         options_arrays = JitCall(options, "options")
-        uses.life(options_arrays.life())
+        accesses.resource(options_arrays.resource())
         state = UINT64.cell()
-        status = ready.cuLinkCreate(
+        status = direct.cuLinkCreate(
             options_arrays.length, options_arrays.keys, options_arrays.values, state
         )
     except Exception as cause:
@@ -275,7 +277,7 @@ def link_create(options: JitOptionsLike | None = None) -> LinkState:
         if reclaim(status):
             return link_create(options)
         raise driver_error(status, "cuLinkCreate", log=options_arrays.log)
-    return LinkState._own(state[0], "cuLinkDestroy", keep=uses.lives)
+    return LinkState._own(state[0], "cuLinkDestroy", keep=accesses.resources)
 
 
 def link_add_data(
@@ -295,19 +297,19 @@ def link_add_data(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_state = state._link_state
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
         data_span = checked_image(data, "data")
         options_arrays = Options(JitOption, options, "options")
-        uses.life(options_arrays.life())
-        status = ready.cuLinkAddData(
-            word(raw_state.number),
+        accesses.resource(options_arrays.resource())
+        status = direct.cuLinkAddData(
+            raw_state.number,
             type,
-            word(data_span.address),
-            word(data_span.size),
+            data_span.address,
+            data_span.size,
             TEXT._check(name, "name"),
             options_arrays.length,
             options_arrays.keys,
@@ -316,7 +318,7 @@ def link_add_data(
     except Exception as cause:
         raise explain(cause, "cuLinkAddData", state=(state, LinkState)) from None
     if status:
-        raise driver_error(status, "cuLinkAddData", log=log_of(state._life))
+        raise driver_error(status, "cuLinkAddData", log=log_of(state._resource))
 
 
 def link_add_file(
@@ -334,15 +336,15 @@ def link_add_file(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_state = state._link_state
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
         options_arrays = Options(JitOption, options, "options")
-        uses.life(options_arrays.life())
-        status = ready.cuLinkAddFile(
-            word(raw_state.number),
+        accesses.resource(options_arrays.resource())
+        status = direct.cuLinkAddFile(
+            raw_state.number,
             type,
             TEXT._check(path, "path"),
             options_arrays.length,
@@ -352,7 +354,7 @@ def link_add_file(
     except Exception as cause:
         raise explain(cause, "cuLinkAddFile", state=(state, LinkState)) from None
     if status:
-        raise driver_error(status, "cuLinkAddFile", log=log_of(state._life))
+        raise driver_error(status, "cuLinkAddFile", log=log_of(state._resource))
 
 
 def link_complete(state: LinkState) -> bytes:
@@ -365,11 +367,11 @@ def link_complete(state: LinkState) -> bytes:
     try:
         raw_state = state._link_state
         cubin, cubin_size = ADDRESS.cell(), UINT64.cell()
-        status = ready.cuLinkComplete(word(raw_state.number), cubin, cubin_size)
+        status = direct.cuLinkComplete(raw_state.number, cubin, cubin_size)
     except Exception as cause:
         raise explain(cause, "cuLinkComplete", state=(state, LinkState)) from None
     if status:
-        raise driver_error(status, "cuLinkComplete", log=log_of(state._life))
+        raise driver_error(status, "cuLinkComplete", log=log_of(state._resource))
     return string_at(cubin[0], cubin_size[0])
 
 

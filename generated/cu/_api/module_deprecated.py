@@ -3,12 +3,12 @@
 
 from __future__ import annotations
 
-from .. import _driver as driver
-from .._deprecation import deprecated, warn_of, warned
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.texts import TEXT
+from .._core.driver import bindings as driver
+from .._core.driver.deprecation import deprecated, warn_of, warned
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._handles import Module, SurfRef, TexRef
-from .._texts import TEXT
 
 
 @deprecated("CUDA has deprecated cuModuleGetTexRef", category=None)
@@ -26,7 +26,7 @@ def module_get_tex_ref(module: Module, name: str) -> TexRef:
     if "cuModuleGetTexRef" not in warned:
         warn_of("cuModuleGetTexRef")
     try:
-        source = module._life
+        source = module._resource
         status, tex_ref = driver.cuModuleGetTexRef(
             module._module, TEXT._check(name, "name")
         )
@@ -34,7 +34,7 @@ def module_get_tex_ref(module: Module, name: str) -> TexRef:
         raise explain(cause, "cuModuleGetTexRef", module=(module, Module)) from None
     if status:
         raise driver_error(status, "cuModuleGetTexRef")
-    return TexRef._lend(tex_ref, source)
+    return TexRef._lend(int(tex_ref), source)
 
 
 @deprecated("CUDA has deprecated cuModuleGetSurfRef", category=None)
@@ -52,7 +52,7 @@ def module_get_surf_ref(module: Module, name: str) -> SurfRef:
     if "cuModuleGetSurfRef" not in warned:
         warn_of("cuModuleGetSurfRef")
     try:
-        source = module._life
+        source = module._resource
         status, surf_ref = driver.cuModuleGetSurfRef(
             module._module, TEXT._check(name, "name")
         )
@@ -60,4 +60,4 @@ def module_get_surf_ref(module: Module, name: str) -> SurfRef:
         raise explain(cause, "cuModuleGetSurfRef", module=(module, Module)) from None
     if status:
         raise driver_error(status, "cuModuleGetSurfRef")
-    return SurfRef._lend(surf_ref, source)
+    return SurfRef._lend(int(surf_ref), source)

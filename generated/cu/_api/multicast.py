@@ -4,29 +4,21 @@
 from __future__ import annotations
 
 from operator import index as as_int
-from typing import Literal, TYPE_CHECKING
+from typing import Literal
 
-from .. import _driver as driver
+from .._core.abi.codecs import UINT32, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.driver import bindings as driver
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import MulticastGranularityFlags
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Device, MemGenericAllocationHandle
-from .._kinds import UINT32, UINT64
-from .._lazy import import_on_use
-from .._release import reclaim
-from .._spans import DeviceMemory, device_span as span_on_device
-from .._struct import wrapped
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import MulticastObjectProp
 
 
-def multicast_create(prop: _structs.MulticastObjectProp) -> MemGenericAllocationHandle:
+def multicast_create(prop: MulticastObjectProp) -> MemGenericAllocationHandle:
     """``CUresult cuMulticastCreate(CUmemGenericAllocationHandle *mcHandle, const
     CUmulticastObjectProp *prop)``
 
@@ -37,7 +29,7 @@ def multicast_create(prop: _structs.MulticastObjectProp) -> MemGenericAllocation
     """
     try:
         raw_prop = wrapped(
-            "CUmulticastObjectProp", _structs.MulticastObjectProp._ready(prop, "prop")
+            "CUmulticastObjectProp", MulticastObjectProp._ready(prop, "prop")
         )
         status, mc_handle = driver.cuMulticastCreate(raw_prop)
     except Exception as cause:
@@ -46,7 +38,7 @@ def multicast_create(prop: _structs.MulticastObjectProp) -> MemGenericAllocation
         if reclaim(status):
             return multicast_create(prop)
         raise driver_error(status, "cuMulticastCreate")
-    return MemGenericAllocationHandle._own(mc_handle, "cuMemRelease")
+    return MemGenericAllocationHandle._own(int(mc_handle), "cuMemRelease")
 
 
 def multicast_add_device(mc_handle: MemGenericAllocationHandle, device: Device) -> None:
@@ -274,7 +266,7 @@ def multicast_unbind(
 
 
 def multicast_get_granularity(
-    prop: _structs.MulticastObjectProp, option: MulticastGranularityFlags | Literal[0]
+    prop: MulticastObjectProp, option: MulticastGranularityFlags | Literal[0]
 ) -> int:
     """``CUresult cuMulticastGetGranularity(size_t *granularity, const
     CUmulticastObjectProp *prop, CUmulticastGranularity_flags option)``
@@ -286,7 +278,7 @@ def multicast_get_granularity(
     """
     try:
         raw_prop = wrapped(
-            "CUmulticastObjectProp", _structs.MulticastObjectProp._ready(prop, "prop")
+            "CUmulticastObjectProp", MulticastObjectProp._ready(prop, "prop")
         )
         if option.__class__ is not MulticastGranularityFlags:
             option = MulticastGranularityFlags._check(option, "option")

@@ -5,27 +5,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from operator import index as as_int
-from typing import Literal, NamedTuple, TYPE_CHECKING
+from typing import Literal, NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import INT32, UINT32, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import OccupancyFlags
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Function
-from .._kinds import INT32, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import LaunchConfig, OCCUPANCY_B_2D_SIZE_CALLBACK
 
 
 def occupancy_max_active_blocks_per_multiprocessor(
@@ -118,14 +109,14 @@ def occupancy_max_potential_block_size(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_function = function._function
         raw_block_size_to_dynamic_smem_size = (
             None
             if block_size_to_dynamic_smem_size is None
-            else uses.callback(
-                _structs.OCCUPANCY_B_2D_SIZE_CALLBACK,
+            else accesses.callback(
+                OCCUPANCY_B_2D_SIZE_CALLBACK,
                 block_size_to_dynamic_smem_size,
                 "block_size_to_dynamic_smem_size",
             )
@@ -134,12 +125,12 @@ def occupancy_max_potential_block_size(
         block_size_limit = INT32._check(block_size_limit, "block_size_limit")
         min_grid_size = INT32.cell()
         block_size = INT32.cell()
-        status = ready.cuOccupancyMaxPotentialBlockSize(
+        status = direct.cuOccupancyMaxPotentialBlockSize(
             min_grid_size,
             block_size,
-            word(raw_function.number),
-            word(raw_block_size_to_dynamic_smem_size),
-            word(dynamic_smem_size),
+            raw_function.number,
+            raw_block_size_to_dynamic_smem_size,
+            dynamic_smem_size,
             block_size_limit,
         )
     except Exception as cause:
@@ -176,14 +167,14 @@ def occupancy_max_potential_block_size_with_flags(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_function = function._function
         raw_block_size_to_dynamic_smem_size = (
             None
             if block_size_to_dynamic_smem_size is None
-            else uses.callback(
-                _structs.OCCUPANCY_B_2D_SIZE_CALLBACK,
+            else accesses.callback(
+                OCCUPANCY_B_2D_SIZE_CALLBACK,
                 block_size_to_dynamic_smem_size,
                 "block_size_to_dynamic_smem_size",
             )
@@ -195,12 +186,12 @@ def occupancy_max_potential_block_size_with_flags(
         UINT32._check(flags, "flags")
         min_grid_size = INT32.cell()
         block_size = INT32.cell()
-        status = ready.cuOccupancyMaxPotentialBlockSizeWithFlags(
+        status = direct.cuOccupancyMaxPotentialBlockSizeWithFlags(
             min_grid_size,
             block_size,
-            word(raw_function.number),
-            word(raw_block_size_to_dynamic_smem_size),
-            word(dynamic_smem_size),
+            raw_function.number,
+            raw_block_size_to_dynamic_smem_size,
+            dynamic_smem_size,
             block_size_limit,
             as_int(flags),
         )
@@ -247,7 +238,7 @@ def occupancy_available_dynamic_smem_per_block(
 
 
 def occupancy_max_potential_cluster_size(
-    function: Function, config: _structs.LaunchConfig
+    function: Function, config: LaunchConfig
 ) -> int:
     """``CUresult cuOccupancyMaxPotentialClusterSize(int *clusterSize, CUfunction func,
     const CUlaunchConfig *config)``
@@ -258,9 +249,7 @@ def occupancy_max_potential_cluster_size(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
     try:
-        raw_config = wrapped(
-            "CUlaunchConfig", _structs.LaunchConfig._ready(config, "config")
-        )
+        raw_config = wrapped("CUlaunchConfig", LaunchConfig._ready(config, "config"))
         status, cluster_size = driver.cuOccupancyMaxPotentialClusterSize(
             function._function, raw_config
         )
@@ -274,9 +263,7 @@ def occupancy_max_potential_cluster_size(
     return result
 
 
-def occupancy_max_active_clusters(
-    function: Function, config: _structs.LaunchConfig
-) -> int:
+def occupancy_max_active_clusters(function: Function, config: LaunchConfig) -> int:
     """``CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func, const
     CUlaunchConfig *config)``
 
@@ -286,9 +273,7 @@ def occupancy_max_active_clusters(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
     try:
-        raw_config = wrapped(
-            "CUlaunchConfig", _structs.LaunchConfig._ready(config, "config")
-        )
+        raw_config = wrapped("CUlaunchConfig", LaunchConfig._ready(config, "config"))
         status, num_clusters = driver.cuOccupancyMaxActiveClusters(
             function._function, raw_config
         )

@@ -6,12 +6,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import index as as_int
 
-from .. import _driver as driver, _ready as ready
+from .._core.abi.codecs import CODECS, Converted, UINT32
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import AtomicOperation, AtomicOperationCapability, DeviceP2PAttribute
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Ctx, Device
-from .._kinds import Converted, KINDS, UINT32
 
 
 def device_can_access_peer(device: Device, peer_dev: Device) -> bool:
@@ -118,13 +118,13 @@ def device_get_p2p_atomic_capabilities(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__PEER__ACCESS.html
     """
     try:
-        raw_operations, operations_items = KINDS[AtomicOperation].pack(
+        raw_operations, operations_items = CODECS[AtomicOperation].pack(
             operations, "operations"
         )
         capabilities = Converted(AtomicOperationCapability, UINT32).cells(
             len(operations_items)
         )
-        status = ready.cuDeviceGetP2PAtomicCapabilities(
+        status = direct.cuDeviceGetP2PAtomicCapabilities(
             capabilities,
             raw_operations,
             len(operations_items),

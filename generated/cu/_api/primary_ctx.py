@@ -6,13 +6,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from .. import _driver as driver
-from .._block import new_tuple
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import UINT32
+from .._core.driver import bindings as driver
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._enums import CtxFlags
-from .._error import driver_error
-from .._explain import explain
 from .._handles import Device
-from .._kinds import UINT32
 
 _CTX_FLAGS: Mapping[int, CtxFlags] = CtxFlags._of
 

@@ -5,12 +5,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from operator import index as as_int
-from typing import Any, Literal, NamedTuple, TYPE_CHECKING, overload
+from typing import Any, Literal, NamedTuple, overload
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import kind_for
-from .._block import new_tuple
-from .._context import lock
+from .._attributes import LAUNCH_ATTRIBUTE_ID_CODECS
+from .._core.abi.attribute_values import codec_for
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import ADDRESS, CODECS, INT32, UINT32, UINT64
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain, newer_value
+from .._core.driver.status import driver_error
+from .._core.lifetime.context_state import lock
+from .._core.lifetime.release import poll, reclaim, waiting
 from .._enums import (
     ClusterSchedulingPolicy,
     EventWaitFlags,
@@ -27,24 +34,21 @@ from .._enums import (
     StreamUpdateCaptureDependenciesFlags,
     SynchronizationPolicy,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain, newer_value
 from .._handles import Ctx, Device, Event, Graph, GraphNode, GreenCtx, Stream
-from .._kinds import ADDRESS, INT32, KINDS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._release import poll, reclaim, waiting
-from .._spans import DeviceMemory
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import (
+    AccessPolicyWindow,
+    GRAPH_RECAPTURE_CALLBACK,
+    GraphEdgeData,
+    GraphNodeParams,
+    LaunchAttributeValueClusterDim,
+    LaunchAttributeValueDeviceUpdatableKernelNode,
+    LaunchAttributeValueLaunchCompletionEvent,
+    LaunchAttributeValuePreferredClusterDim,
+    LaunchAttributeValueProgrammaticEvent,
+    LaunchMemSyncDomainMap,
+    STREAM_CALLBACK,
+    StreamCigCaptureParams,
+)
 
 _STREAM_CAPTURE_STATUS: Mapping[int, StreamCaptureStatus] = StreamCaptureStatus._of
 _STREAM_FLAGS: Mapping[int, StreamFlags] = StreamFlags._of
@@ -68,7 +72,7 @@ def stream_create(flags: StreamFlags | Literal[0] = 0) -> Stream:
         if reclaim(status):
             return stream_create(flags)
         raise driver_error(status, "cuStreamCreate")
-    return Stream._own(stream, "cuStreamDestroy")
+    return Stream._own(int(stream), "cuStreamDestroy")
 
 
 def stream_create_with_priority(
@@ -97,12 +101,10 @@ def stream_create_with_priority(
         if reclaim(status):
             return stream_create_with_priority(priority, flags=flags)
         raise driver_error(status, "cuStreamCreateWithPriority")
-    return Stream._own(stream, "cuStreamDestroy")
+    return Stream._own(int(stream), "cuStreamDestroy")
 
 
-def stream_begin_capture_to_cig(
-    stream: Stream, params: _structs.StreamCigCaptureParams
-) -> None:
+def stream_begin_capture_to_cig(stream: Stream, params: StreamCigCaptureParams) -> None:
     """``CUresult cuStreamBeginCaptureToCig(CUstream hStream, CUstreamCigCaptureParams
     *streamCigCaptureParams)``
 
@@ -113,8 +115,8 @@ def stream_begin_capture_to_cig(
     """
     try:
         raw_stream = stream._stream
-        raw_params = _structs.StreamCigCaptureParams._ready(params, "params")
-        status = ready.cuStreamBeginCaptureToCig(word(raw_stream.number), raw_params)
+        raw_params = StreamCigCaptureParams._ready(params, "params")
+        status = direct.cuStreamBeginCaptureToCig(raw_stream.number, raw_params)
     except Exception as cause:
         raise explain(
             cause, "cuStreamBeginCaptureToCig", stream=(stream, Stream)
@@ -173,7 +175,7 @@ def stream_get_device(stream: Stream) -> Device:
         raise explain(cause, "cuStreamGetDevice", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetDevice")
-    return Device._lend(device)
+    return Device._lend(int(device))
 
 
 def stream_get_flags(stream: Stream) -> StreamFlags:
@@ -219,13 +221,13 @@ def stream_get_ctx(stream: Stream) -> Ctx:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        source = stream._life
+        source = stream._resource
         status, ctx = driver.cuStreamGetCtx(stream._stream)
     except Exception as cause:
         raise explain(cause, "cuStreamGetCtx", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetCtx")
-    return Ctx._lend(ctx, source)
+    return Ctx._lend(int(ctx), source)
 
 
 class StreamGetCtxV2Result(NamedTuple):
@@ -245,7 +247,7 @@ def stream_get_ctx_v2(stream: Stream) -> StreamGetCtxV2Result:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        source = stream._life
+        source = stream._resource
         status, ctx, green_ctx = driver.cuStreamGetCtx_v2(stream._stream)
     except Exception as cause:
         raise explain(cause, "cuStreamGetCtx_v2", stream=(stream, Stream)) from None
@@ -253,7 +255,7 @@ def stream_get_ctx_v2(stream: Stream) -> StreamGetCtxV2Result:
         raise driver_error(status, "cuStreamGetCtx_v2")
     return new_tuple(
         StreamGetCtxV2Result,
-        (Ctx._lend(ctx, source), GreenCtx._lend_if_any(green_ctx, source)),
+        (Ctx._lend(int(ctx), source), GreenCtx._lend_if_any(int(green_ctx), source)),
     )
 
 
@@ -268,13 +270,13 @@ def stream_wait_event(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_event = uses.handle(event._event)
+        raw_event = accesses.handle(event._event)
         if flags.__class__ is not EventWaitFlags and flags != 0:
             flags = EventWaitFlags._check(flags, "flags")
-        with uses.on(stream, "cuStreamWaitEvent"):
-            (status,) = driver.cuStreamWaitEvent(uses.stream, raw_event, flags)
+        with accesses.on(stream, "cuStreamWaitEvent"):
+            (status,) = driver.cuStreamWaitEvent(accesses.raw_stream, raw_event, flags)
     except Exception as cause:
         raise explain(
             cause,
@@ -298,13 +300,13 @@ def stream_add_callback(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_callback = uses.callback(_structs.STREAM_CALLBACK, callback, "callback")
+        raw_callback = accesses.callback(STREAM_CALLBACK, callback, "callback")
         flags = UINT32._check(flags, "flags")
-        with uses.on(stream, "cuStreamAddCallback"):
-            status = ready.cuStreamAddCallback(
-                uses.queue.word, word(raw_callback), None, flags
+        with accesses.on(stream, "cuStreamAddCallback"):
+            status = direct.cuStreamAddCallback(
+                accesses.stream.value, raw_callback, None, flags
             )
     except Exception as cause:
         raise explain(
@@ -337,12 +339,7 @@ def stream_begin_recapture_to_graph(
     graph: Graph,
     callback: (
         Callable[
-            [
-                GraphNode,
-                _structs.GraphNodeParams,
-                _structs.GraphNodeParams,
-                GraphRecaptureStatus,
-            ],
+            [GraphNode, GraphNodeParams, GraphNodeParams, GraphRecaptureStatus],
             Result | None,
         ]
         | None
@@ -356,7 +353,7 @@ def stream_begin_recapture_to_graph(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_stream = stream._stream
             if mode.__class__ is not StreamCaptureMode:
@@ -365,17 +362,11 @@ def stream_begin_recapture_to_graph(
             raw_callback = (
                 None
                 if callback is None
-                else uses.callback(
-                    _structs.GRAPH_RECAPTURE_CALLBACK, callback, "callback"
-                )
+                else accesses.callback(GRAPH_RECAPTURE_CALLBACK, callback, "callback")
             )
-            source = graph._life
-            status = ready.cuStreamBeginRecaptureToGraph(
-                word(raw_stream.number),
-                mode,
-                word(raw_graph.number),
-                word(raw_callback),
-                None,
+            source = graph._resource
+            status = direct.cuStreamBeginRecaptureToGraph(
+                raw_stream.number, mode, raw_graph.number, raw_callback, None
             )
         except Exception as cause:
             raise explain(
@@ -386,7 +377,7 @@ def stream_begin_recapture_to_graph(
             ) from None
         if status:
             raise driver_error(status, "cuStreamBeginRecaptureToGraph")
-        source.keep("cuStreamBeginRecaptureToGraph", uses.lives)
+        source.keep("cuStreamBeginRecaptureToGraph", accesses.resources)
 
 
 def stream_begin_capture_to_graph(
@@ -395,7 +386,7 @@ def stream_begin_capture_to_graph(
     dependencies: Sequence[GraphNode],
     mode: StreamCaptureMode,
     *,
-    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
+    dependency_data: Sequence[GraphEdgeData] | None = None,
 ) -> None:
     """``CUresult cuStreamBeginCaptureToGraph(CUstream hStream, CUgraph hGraph, const
     CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData, size_t
@@ -409,7 +400,7 @@ def stream_begin_capture_to_graph(
         try:
             raw_stream = stream._stream
             raw_graph = graph._graph
-            raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+            raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
                 dependencies, "dependencies"
             )
             if mode.__class__ is not StreamCaptureMode:
@@ -417,16 +408,16 @@ def stream_begin_capture_to_graph(
             raw_dependency_data, _dependency_data_items = (
                 (None, ())
                 if dependency_data is None
-                else KINDS[_structs.GraphEdgeData].pack(
+                else CODECS[GraphEdgeData].pack(
                     dependency_data, "dependency_data", len(dependencies_items)
                 )
             )
-            status = ready.cuStreamBeginCaptureToGraph(
-                word(raw_stream.number),
-                word(raw_graph.number),
+            status = direct.cuStreamBeginCaptureToGraph(
+                raw_stream.number,
+                raw_graph.number,
                 raw_dependencies,
                 raw_dependency_data,
-                word(len(dependencies_items)),
+                len(dependencies_items),
                 mode,
             )
         except Exception as cause:
@@ -448,13 +439,13 @@ def thread_exchange_stream_capture_mode(mode: StreamCaptureMode) -> StreamCaptur
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        mode_cell = KINDS[StreamCaptureMode].holding(mode, "mode")
-        status = ready.cuThreadExchangeStreamCaptureMode(mode_cell)
+        mode_cell = CODECS[StreamCaptureMode].holding(mode, "mode")
+        status = direct.cuThreadExchangeStreamCaptureMode(mode_cell)
     except Exception as cause:
         raise explain(cause, "cuThreadExchangeStreamCaptureMode") from None
     if status:
         raise driver_error(status, "cuThreadExchangeStreamCaptureMode")
-    result: StreamCaptureMode = KINDS[StreamCaptureMode].read(mode_cell)
+    result: StreamCaptureMode = CODECS[StreamCaptureMode].read(mode_cell)
     return result
 
 
@@ -467,13 +458,13 @@ def stream_end_capture(stream: Stream) -> Graph:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
     try:
-        source = stream._life
+        source = stream._resource
         status, graph = driver.cuStreamEndCapture(stream._stream)
     except Exception as cause:
         raise explain(cause, "cuStreamEndCapture", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamEndCapture")
-    return Graph._lend(graph, source)
+    return Graph._lend(int(graph), source)
 
 
 def stream_is_capturing(stream: Stream) -> StreamCaptureStatus:
@@ -503,7 +494,7 @@ class StreamGetCaptureInfoResult(NamedTuple):
     id: int
     graph: Graph | None
     dependencies: list[GraphNode]
-    edge_data: list[_structs.GraphEdgeData]
+    edge_data: list[GraphEdgeData]
 
 
 def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
@@ -518,15 +509,15 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
     """
     try:
         raw_stream = stream._stream
-        source = stream._life
+        source = stream._resource
         capture_status = INT32.cell()
         id = UINT64.cell()
         graph = UINT64.cell()
         num_dependencies = UINT64.cell()
         dependencies = ADDRESS.cell()
         edge_data = ADDRESS.cell()
-        status = ready.cuStreamGetCaptureInfo(
-            word(raw_stream.number),
+        status = direct.cuStreamGetCaptureInfo(
+            raw_stream.number,
             capture_status,
             id,
             graph,
@@ -546,8 +537,8 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
             _STREAM_CAPTURE_STATUS[capture_status[0]],
             id[0],
             Graph._lend_if_any(graph[0], source),
-            KINDS[GraphNode].read_at(dependencies[0], num_dependencies[0], source),
-            KINDS[_structs.GraphEdgeData].read_at(edge_data[0], num_dependencies[0]),
+            CODECS[GraphNode].read_at(dependencies[0], num_dependencies[0], source),
+            CODECS[GraphEdgeData].read_at(edge_data[0], num_dependencies[0]),
         ),
     )
 
@@ -555,7 +546,7 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
 def stream_update_capture_dependencies(
     stream: Stream,
     dependencies: Sequence[GraphNode] = (),
-    dependency_data: Sequence[_structs.GraphEdgeData] | None = None,
+    dependency_data: Sequence[GraphEdgeData] | None = None,
     flags: StreamUpdateCaptureDependenciesFlags | Literal[0] = 0,
 ) -> None:
     """``CUresult cuStreamUpdateCaptureDependencies(CUstream hStream, CUgraphNode
@@ -568,7 +559,7 @@ def stream_update_capture_dependencies(
     """
     try:
         raw_stream = stream._stream
-        raw_dependencies, dependencies_items = KINDS[GraphNode].pack(
+        raw_dependencies, dependencies_items = CODECS[GraphNode].pack(
             dependencies, "dependencies"
         )
         if flags.__class__ is not StreamUpdateCaptureDependenciesFlags and flags != 0:
@@ -577,15 +568,15 @@ def stream_update_capture_dependencies(
         raw_dependency_data, _dependency_data_items = (
             (None, ())
             if dependency_data is None
-            else KINDS[_structs.GraphEdgeData].pack(
+            else CODECS[GraphEdgeData].pack(
                 dependency_data, "dependency_data", len(dependencies_items)
             )
         )
-        status = ready.cuStreamUpdateCaptureDependencies(
-            word(raw_stream.number),
+        status = direct.cuStreamUpdateCaptureDependencies(
+            raw_stream.number,
             raw_dependencies,
             raw_dependency_data,
-            word(len(dependencies_items)),
+            len(dependencies_items),
             as_int(flags),
         )
     except Exception as cause:
@@ -610,16 +601,16 @@ def stream_attach_mem_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        ptr_span = uses.device(ptr, "ptr")
+        ptr_span = accesses.device(ptr, "ptr")
         length = UINT64._check(length, "length")
         if flags.__class__ is not MemAttachFlags and flags != 0:
             flags = MemAttachFlags._check(flags, "flags")
         ptr_span.require(length)
-        with uses.on(stream, "cuStreamAttachMemAsync"):
+        with accesses.on(stream, "cuStreamAttachMemAsync"):
             (status,) = driver.cuStreamAttachMemAsync(
-                uses.stream, ptr_span.address, length, flags
+                accesses.raw_stream, ptr_span.address, length, flags
             )
     except Exception as cause:
         raise explain(
@@ -661,7 +652,7 @@ def stream_synchronize(stream: Stream) -> None:
     """
     try:
         raw_stream = stream._stream
-        status = ready.cuStreamSynchronize(word(raw_stream.number))
+        status = direct.cuStreamSynchronize(raw_stream.number)
     except Exception as cause:
         raise explain(cause, "cuStreamSynchronize", stream=(stream, Stream)) from None
     if status:
@@ -701,7 +692,7 @@ def stream_copy_attributes(dst: Stream, src: Stream) -> None:
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW]
-) -> _structs.AccessPolicyWindow: ...
+) -> AccessPolicyWindow: ...
 @overload
 def stream_get_attribute(
     stream: Stream,
@@ -720,7 +711,7 @@ def stream_get_attribute(
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION]
-) -> _structs.LaunchAttributeValueClusterDim: ...
+) -> LaunchAttributeValueClusterDim: ...
 @overload
 def stream_get_attribute(
     stream: Stream,
@@ -729,11 +720,11 @@ def stream_get_attribute(
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT]
-) -> _structs.LaunchAttributeValueProgrammaticEvent: ...
+) -> LaunchAttributeValueProgrammaticEvent: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP]
-) -> _structs.LaunchMemSyncDomainMap: ...
+) -> LaunchMemSyncDomainMap: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN]
@@ -741,15 +732,15 @@ def stream_get_attribute(
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION]
-) -> _structs.LaunchAttributeValuePreferredClusterDim: ...
+) -> LaunchAttributeValuePreferredClusterDim: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT]
-) -> _structs.LaunchAttributeValueLaunchCompletionEvent: ...
+) -> LaunchAttributeValueLaunchCompletionEvent: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE]
-) -> _structs.LaunchAttributeValueDeviceUpdatableKernelNode: ...
+) -> LaunchAttributeValueDeviceUpdatableKernelNode: ...
 @overload
 def stream_get_attribute(
     stream: Stream, attribute: Literal[LaunchAttributeId.PORTABLE_CLUSTER_SIZE_MODE]
@@ -772,26 +763,22 @@ def stream_get_attribute(stream: Stream, attribute: LaunchAttributeId) -> Any:
         raw_stream = stream._stream
         if attribute.__class__ is not LaunchAttributeId:
             attribute = LaunchAttributeId._check(attribute, "attribute")
-        source = stream._life
-        value_kind = kind_for(
-            _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.cell()
-        status = ready.cuStreamGetAttribute(
-            word(raw_stream.number), attribute, value_cell
-        )
+        source = stream._resource
+        value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
+        value_cell = value_codec.cell()
+        status = direct.cuStreamGetAttribute(raw_stream.number, attribute, value_cell)
     except Exception as cause:
         raise explain(cause, "cuStreamGetAttribute", stream=(stream, Stream)) from None
     if status:
         raise driver_error(status, "cuStreamGetAttribute")
-    return value_kind.read(value_cell, source)
+    return value_codec.read(value_cell, source)
 
 
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.ACCESS_POLICY_WINDOW],
-    value: _structs.AccessPolicyWindow,
+    value: AccessPolicyWindow,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -815,7 +802,7 @@ def stream_set_attribute(
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.CLUSTER_DIMENSION],
-    value: _structs.LaunchAttributeValueClusterDim,
+    value: LaunchAttributeValueClusterDim,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -827,13 +814,13 @@ def stream_set_attribute(
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.PROGRAMMATIC_EVENT],
-    value: _structs.LaunchAttributeValueProgrammaticEvent,
+    value: LaunchAttributeValueProgrammaticEvent,
 ) -> None: ...
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.MEM_SYNC_DOMAIN_MAP],
-    value: _structs.LaunchMemSyncDomainMap,
+    value: LaunchMemSyncDomainMap,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -845,19 +832,19 @@ def stream_set_attribute(
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.PREFERRED_CLUSTER_DIMENSION],
-    value: _structs.LaunchAttributeValuePreferredClusterDim,
+    value: LaunchAttributeValuePreferredClusterDim,
 ) -> None: ...
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.LAUNCH_COMPLETION_EVENT],
-    value: _structs.LaunchAttributeValueLaunchCompletionEvent,
+    value: LaunchAttributeValueLaunchCompletionEvent,
 ) -> None: ...
 @overload
 def stream_set_attribute(
     stream: Stream | None,
     attribute: Literal[LaunchAttributeId.DEVICE_UPDATABLE_KERNEL_NODE],
-    value: _structs.LaunchAttributeValueDeviceUpdatableKernelNode,
+    value: LaunchAttributeValueDeviceUpdatableKernelNode,
 ) -> None: ...
 @overload
 def stream_set_attribute(
@@ -879,16 +866,16 @@ def stream_set_attribute(stream: Stream | None, attribute: Any, value: Any) -> N
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         if attribute.__class__ is not LaunchAttributeId:
             attribute = LaunchAttributeId._check(attribute, "attribute")
-        value_kind = kind_for(
-            _attributes.LAUNCH_ATTRIBUTE_ID_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.holding(value, "value", uses.lives)
-        with uses.on(stream, "cuStreamSetAttribute"):
-            status = ready.cuStreamSetAttribute(uses.queue.word, attribute, value_cell)
+        value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
+        value_cell = value_codec.holding(value, "value", accesses.resources)
+        with accesses.on(stream, "cuStreamSetAttribute"):
+            status = direct.cuStreamSetAttribute(
+                accesses.stream.value, attribute, value_cell
+            )
     except Exception as cause:
         raise explain(
             cause, "cuStreamSetAttribute", stream=(stream, OrNone(Stream))

@@ -3,27 +3,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from .. import _driver as driver, _ready as ready
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._handles import SurfObject
-from .._lazy import import_on_use
-from .._ready import word
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import ResourceDesc
 
 
-def surf_object_create(res_desc: _structs.ResourceDesc) -> SurfObject:
+def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
     """``CUresult cuSurfObjectCreate(CUsurfObject *pSurfObject, const CUDA_RESOURCE_DESC
     *pResDesc)``
 
@@ -32,18 +21,20 @@ def surf_object_create(res_desc: _structs.ResourceDesc) -> SurfObject:
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__SURFOBJECT.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_res_desc = wrapped(
             "CUDA_RESOURCE_DESC",
-            _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives),
+            ResourceDesc._ready(res_desc, "res_desc", accesses.resources),
         )
         status, surf_object = driver.cuSurfObjectCreate(raw_res_desc)
     except Exception as cause:
         raise explain(cause, "cuSurfObjectCreate") from None
     if status:
         raise driver_error(status, "cuSurfObjectCreate")
-    return SurfObject._own(surf_object, "cuSurfObjectDestroy", keep=uses.lives)
+    return SurfObject._own(
+        int(surf_object), "cuSurfObjectDestroy", keep=accesses.resources
+    )
 
 
 def surf_object_destroy(surf_object: SurfObject) -> None:
@@ -57,7 +48,7 @@ def surf_object_destroy(surf_object: SurfObject) -> None:
     SurfObject._check(surf_object, "surf_object")._release_by("cuSurfObjectDestroy")
 
 
-def surf_object_get_resource_desc(surf_object: SurfObject) -> _structs.ResourceDesc:
+def surf_object_get_resource_desc(surf_object: SurfObject) -> ResourceDesc:
     """``CUresult cuSurfObjectGetResourceDesc(CUDA_RESOURCE_DESC *pResDesc, CUsurfObject
     surfObject)``
 
@@ -68,10 +59,10 @@ def surf_object_get_resource_desc(surf_object: SurfObject) -> _structs.ResourceD
     """
     try:
         raw_surf_object = surf_object._surf_object
-        source = surf_object._life
-        res_desc = _structs.ResourceDesc()
-        status = ready.cuSurfObjectGetResourceDesc(
-            res_desc._data, word(raw_surf_object.number)
+        source = surf_object._resource
+        res_desc = ResourceDesc()
+        status = direct.cuSurfObjectGetResourceDesc(
+            res_desc._data, raw_surf_object.number
         )
     except Exception as cause:
         raise explain(

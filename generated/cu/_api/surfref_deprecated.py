@@ -5,14 +5,14 @@ from __future__ import annotations
 
 from operator import index as as_int
 
-from .. import _driver as driver
-from .._context import lock
-from .._deprecation import deprecated, warn_of, warned
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.codecs import UINT32
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver
+from .._core.driver.deprecation import deprecated, warn_of, warned
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.context_state import lock
 from .._handles import Array, SurfRef
-from .._kinds import UINT32
-from .._uses import Uses
 
 
 @deprecated("CUDA has deprecated cuSurfRefSetArray", category=None)
@@ -30,10 +30,10 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
     if "cuSurfRefSetArray" not in warned:
         warn_of("cuSurfRefSetArray")
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_array = uses.handle(array._array)
-            source = surf_ref._life
+            raw_array = accesses.handle(array._array)
+            source = surf_ref._resource
             (status,) = driver.cuSurfRefSetArray(
                 surf_ref._surf_ref, raw_array, as_int(flags)
             )
@@ -47,7 +47,7 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
             ) from None
         if status:
             raise driver_error(status, "cuSurfRefSetArray")
-        source.keep("cuSurfRefSetArray", uses.lives)
+        source.keep("cuSurfRefSetArray", accesses.resources)
 
 
 @deprecated("CUDA has deprecated cuSurfRefGetArray", category=None)
@@ -65,7 +65,7 @@ def surf_ref_get_array(surf_ref: SurfRef) -> Array:
         warn_of("cuSurfRefGetArray")
     with lock:
         try:
-            source = surf_ref._life
+            source = surf_ref._resource
             status, array = driver.cuSurfRefGetArray(surf_ref._surf_ref)
         except Exception as cause:
             raise explain(
@@ -73,4 +73,4 @@ def surf_ref_get_array(surf_ref: SurfRef) -> Array:
             ) from None
         if status:
             raise driver_error(status, "cuSurfRefGetArray")
-        return Array._lend(array, source)
+        return Array._lend(int(array), source)

@@ -4,9 +4,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
-from .. import _driver as driver, _ready as ready
+from .._core.abi.codecs import INT32, NO_ITEMS, UINT32, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.arguments.tensor_maps import tensor_extent
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain, newer_value
+from .._core.driver.status import driver_error
 from .._enums import (
     TensorMapAllocClass,
     TensorMapDataType,
@@ -16,23 +22,7 @@ from .._enums import (
     TensorMapL2Promotion,
     TensorMapSwizzle,
 )
-from .._error import driver_error
-from .._explain import explain, newer_value
-from .._kinds import INT32, NO_ITEMS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._spans import DeviceMemory, device_span as span_on_device
-from .._struct import wrapped
-from .._tensor_maps import tensor_extent
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import TensorMap
 
 _TENSOR_MAP_ALLOC_CLASS: Mapping[int, TensorMapAllocClass] = TensorMapAllocClass._of
 
@@ -48,7 +38,7 @@ def tensor_map_encode_tiled(
     swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
     l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
     oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
-) -> _structs.TensorMap:
+) -> TensorMap:
     """``CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType
     tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
     *globalDim, const cuuint64_t *globalStrides, const cuuint32_t *boxDim, const
@@ -60,13 +50,13 @@ def tensor_map_encode_tiled(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         if tensor_data_type.__class__ is not TensorMapDataType:
             tensor_data_type = TensorMapDataType._check(
                 tensor_data_type, "tensor_data_type"
             )
-        global_address_span = uses.device(global_address, "global_address")
+        global_address_span = accesses.device(global_address, "global_address")
         raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         if interleave.__class__ is not TensorMapInterleave:
             interleave = TensorMapInterleave._check(interleave, "interleave")
@@ -88,12 +78,12 @@ def tensor_map_encode_tiled(
         global_address_span.require(
             tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
-        tensor_map = _structs.TensorMap()
-        status = ready.cuTensorMapEncodeTiled(
+        tensor_map = TensorMap()
+        status = direct.cuTensorMapEncodeTiled(
             tensor_map._data,
             tensor_data_type,
             len(global_dim_items),
-            word(global_address_span.address),
+            global_address_span.address,
             raw_global_dim,
             raw_global_strides or NO_ITEMS,
             raw_box_dim,
@@ -107,7 +97,7 @@ def tensor_map_encode_tiled(
         raise explain(cause, "cuTensorMapEncodeTiled") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeTiled")
-    return tensor_map._keeping(uses.lives)
+    return tensor_map._keeping(accesses.resources)
 
 
 def tensor_map_encode_im2col(
@@ -124,7 +114,7 @@ def tensor_map_encode_im2col(
     swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
     l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
     oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
-) -> _structs.TensorMap:
+) -> TensorMap:
     """``CUresult cuTensorMapEncodeIm2col(CUtensorMap *tensorMap, CUtensorMapDataType
     tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
     *globalDim, const cuuint64_t *globalStrides, const int *pixelBoxLowerCorner,
@@ -138,13 +128,13 @@ def tensor_map_encode_im2col(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         if tensor_data_type.__class__ is not TensorMapDataType:
             tensor_data_type = TensorMapDataType._check(
                 tensor_data_type, "tensor_data_type"
             )
-        global_address_span = uses.device(global_address, "global_address")
+        global_address_span = accesses.device(global_address, "global_address")
         raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         channels_per_pixel = UINT32._check(channels_per_pixel, "channels_per_pixel")
         pixels_per_column = UINT32._check(pixels_per_column, "pixels_per_column")
@@ -171,12 +161,12 @@ def tensor_map_encode_im2col(
         global_address_span.require(
             tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
-        tensor_map = _structs.TensorMap()
-        status = ready.cuTensorMapEncodeIm2col(
+        tensor_map = TensorMap()
+        status = direct.cuTensorMapEncodeIm2col(
             tensor_map._data,
             tensor_data_type,
             len(global_dim_items),
-            word(global_address_span.address),
+            global_address_span.address,
             raw_global_dim,
             raw_global_strides or NO_ITEMS,
             raw_pixel_box_lower_corner or NO_ITEMS,
@@ -193,7 +183,7 @@ def tensor_map_encode_im2col(
         raise explain(cause, "cuTensorMapEncodeIm2col") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2col")
-    return tensor_map._keeping(uses.lives)
+    return tensor_map._keeping(accesses.resources)
 
 
 def tensor_map_encode_im2col_wide(
@@ -212,7 +202,7 @@ def tensor_map_encode_im2col_wide(
     oob_fill: TensorMapFloatOoBfill = TensorMapFloatOoBfill.NONE,
     *,
     interleave: TensorMapInterleave = TensorMapInterleave.NONE,
-) -> _structs.TensorMap:
+) -> TensorMap:
     """``CUresult cuTensorMapEncodeIm2colWide(CUtensorMap *tensorMap,
     CUtensorMapDataType tensorDataType, cuuint32_t tensorRank, void *globalAddress,
     const cuuint64_t *globalDim, const cuuint64_t *globalStrides, int
@@ -227,13 +217,13 @@ def tensor_map_encode_im2col_wide(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         if tensor_data_type.__class__ is not TensorMapDataType:
             tensor_data_type = TensorMapDataType._check(
                 tensor_data_type, "tensor_data_type"
             )
-        global_address_span = uses.device(global_address, "global_address")
+        global_address_span = accesses.device(global_address, "global_address")
         raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         pixel_box_lower_corner_width = INT32._check(
             pixel_box_lower_corner_width, "pixel_box_lower_corner_width"
@@ -262,12 +252,12 @@ def tensor_map_encode_im2col_wide(
         global_address_span.require(
             tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
-        tensor_map = _structs.TensorMap()
-        status = ready.cuTensorMapEncodeIm2colWide(
+        tensor_map = TensorMap()
+        status = direct.cuTensorMapEncodeIm2colWide(
             tensor_map._data,
             tensor_data_type,
             len(global_dim_items),
-            word(global_address_span.address),
+            global_address_span.address,
             raw_global_dim,
             raw_global_strides or NO_ITEMS,
             pixel_box_lower_corner_width,
@@ -285,11 +275,11 @@ def tensor_map_encode_im2col_wide(
         raise explain(cause, "cuTensorMapEncodeIm2colWide") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2colWide")
-    return tensor_map._keeping(uses.lives)
+    return tensor_map._keeping(accesses.resources)
 
 
 def tensor_map_replace_address(
-    tensor_map: _structs.TensorMap, global_address: DeviceMemory
+    tensor_map: TensorMap, global_address: DeviceMemory
 ) -> None:
     """``CUresult cuTensorMapReplaceAddress(CUtensorMap *tensorMap, void
     *globalAddress)``
@@ -300,10 +290,10 @@ def tensor_map_replace_address(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
     try:
-        raw_tensor_map = _structs.TensorMap._ready(tensor_map, "tensor_map")
+        raw_tensor_map = TensorMap._ready(tensor_map, "tensor_map")
         global_address_span = span_on_device(global_address, "global_address")
-        status = ready.cuTensorMapReplaceAddress(
-            raw_tensor_map, word(global_address_span.address)
+        status = direct.cuTensorMapReplaceAddress(
+            raw_tensor_map, global_address_span.address
         )
     except Exception as cause:
         raise explain(cause, "cuTensorMapReplaceAddress") from None
@@ -312,7 +302,7 @@ def tensor_map_replace_address(
 
 
 def tensor_map_set_allocation_class(
-    tensor_map: _structs.TensorMap, alloc_class: TensorMapAllocClass
+    tensor_map: TensorMap, alloc_class: TensorMapAllocClass
 ) -> TensorMapAllocClass:
     """``CUresult cuTensorMapSetAllocationClass(CUtensorMap *tensorMap,
     CUtensorMapAllocClass allocClass, CUtensorMapAllocClass *outAllocClass)``
@@ -324,7 +314,7 @@ def tensor_map_set_allocation_class(
     """
     try:
         raw_tensor_map = wrapped(
-            "CUtensorMap", _structs.TensorMap._ready(tensor_map, "tensor_map")
+            "CUtensorMap", TensorMap._ready(tensor_map, "tensor_map")
         )
         if alloc_class.__class__ is not TensorMapAllocClass:
             alloc_class = TensorMapAllocClass._check(alloc_class, "alloc_class")

@@ -3,30 +3,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from .. import _driver as driver, _ready as ready
-from .._error import driver_error
-from .._explain import explain
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import explain
+from .._core.driver.status import driver_error
 from .._handles import TexObject
-from .._lazy import import_on_use
-from .._ready import word
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import ResourceDesc, ResourceViewDesc, TextureDesc
 
 
 def tex_object_create(
-    res_desc: _structs.ResourceDesc,
-    tex_desc: _structs.TextureDesc,
-    res_view_desc: _structs.ResourceViewDesc | None = None,
+    res_desc: ResourceDesc,
+    tex_desc: TextureDesc,
+    res_view_desc: ResourceViewDesc | None = None,
 ) -> TexObject:
     """``CUresult cuTexObjectCreate(CUtexObject *pTexObject, const CUDA_RESOURCE_DESC
     *pResDesc, const CUDA_TEXTURE_DESC *pTexDesc, const CUDA_RESOURCE_VIEW_DESC
@@ -37,21 +26,21 @@ def tex_object_create(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TEXOBJECT.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
         raw_res_desc = wrapped(
             "CUDA_RESOURCE_DESC",
-            _structs.ResourceDesc._ready(res_desc, "res_desc", uses.lives),
+            ResourceDesc._ready(res_desc, "res_desc", accesses.resources),
         )
         raw_tex_desc = wrapped(
-            "CUDA_TEXTURE_DESC", _structs.TextureDesc._ready(tex_desc, "tex_desc")
+            "CUDA_TEXTURE_DESC", TextureDesc._ready(tex_desc, "tex_desc")
         )
         raw_res_view_desc = (
             None
             if res_view_desc is None
             else wrapped(
                 "CUDA_RESOURCE_VIEW_DESC",
-                _structs.ResourceViewDesc._ready(res_view_desc, "res_view_desc"),
+                ResourceViewDesc._ready(res_view_desc, "res_view_desc"),
             )
         )
         status, tex_object = driver.cuTexObjectCreate(
@@ -61,7 +50,9 @@ def tex_object_create(
         raise explain(cause, "cuTexObjectCreate") from None
     if status:
         raise driver_error(status, "cuTexObjectCreate")
-    return TexObject._own(tex_object, "cuTexObjectDestroy", keep=uses.lives)
+    return TexObject._own(
+        int(tex_object), "cuTexObjectDestroy", keep=accesses.resources
+    )
 
 
 def tex_object_destroy(tex_object: TexObject) -> None:
@@ -75,7 +66,7 @@ def tex_object_destroy(tex_object: TexObject) -> None:
     TexObject._check(tex_object, "tex_object")._release_by("cuTexObjectDestroy")
 
 
-def tex_object_get_resource_desc(tex_object: TexObject) -> _structs.ResourceDesc:
+def tex_object_get_resource_desc(tex_object: TexObject) -> ResourceDesc:
     """``CUresult cuTexObjectGetResourceDesc(CUDA_RESOURCE_DESC *pResDesc, CUtexObject
     texObject)``
 
@@ -86,10 +77,10 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> _structs.ResourceDesc
     """
     try:
         raw_tex_object = tex_object._tex_object
-        source = tex_object._life
-        res_desc = _structs.ResourceDesc()
-        status = ready.cuTexObjectGetResourceDesc(
-            res_desc._data, word(raw_tex_object.number)
+        source = tex_object._resource
+        res_desc = ResourceDesc()
+        status = direct.cuTexObjectGetResourceDesc(
+            res_desc._data, raw_tex_object.number
         )
     except Exception as cause:
         raise explain(
@@ -100,7 +91,7 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> _structs.ResourceDesc
     return res_desc._received(source)
 
 
-def tex_object_get_texture_desc(tex_object: TexObject) -> _structs.TextureDesc:
+def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
     """``CUresult cuTexObjectGetTextureDesc(CUDA_TEXTURE_DESC *pTexDesc, CUtexObject
     texObject)``
 
@@ -111,22 +102,19 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> _structs.TextureDesc:
     """
     try:
         raw_tex_object = tex_object._tex_object
-        tex_desc = _structs.TextureDesc()
-        status = ready.cuTexObjectGetTextureDesc(
-            tex_desc._data, word(raw_tex_object.number)
-        )
+        tex_desc = TextureDesc()
+        status = direct.cuTexObjectGetTextureDesc(tex_desc._data, raw_tex_object.number)
     except Exception as cause:
         raise explain(
             cause, "cuTexObjectGetTextureDesc", tex_object=(tex_object, TexObject)
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetTextureDesc")
-    return tex_desc
+    result: TextureDesc = tex_desc
+    return result
 
 
-def tex_object_get_resource_view_desc(
-    tex_object: TexObject,
-) -> _structs.ResourceViewDesc:
+def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc:
     """``CUresult cuTexObjectGetResourceViewDesc(CUDA_RESOURCE_VIEW_DESC *pResViewDesc,
     CUtexObject texObject)``
 
@@ -137,9 +125,9 @@ def tex_object_get_resource_view_desc(
     """
     try:
         raw_tex_object = tex_object._tex_object
-        res_view_desc = _structs.ResourceViewDesc()
-        status = ready.cuTexObjectGetResourceViewDesc(
-            res_view_desc._data, word(raw_tex_object.number)
+        res_view_desc = ResourceViewDesc()
+        status = direct.cuTexObjectGetResourceViewDesc(
+            res_view_desc._data, raw_tex_object.number
         )
     except Exception as cause:
         raise explain(
@@ -147,4 +135,5 @@ def tex_object_get_resource_view_desc(
         ) from None
     if status:
         raise driver_error(status, "cuTexObjectGetResourceViewDesc")
-    return res_view_desc
+    result: ResourceViewDesc = res_view_desc
+    return result

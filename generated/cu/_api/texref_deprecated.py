@@ -5,12 +5,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from operator import index as as_int
-from typing import Literal, NamedTuple, TYPE_CHECKING
+from typing import Literal, NamedTuple
 
-from .. import _driver as driver, _ready as ready
-from .._block import new_tuple
-from .._context import lock
-from .._deprecation import deprecated, warn_of, warned
+from .._core.abi.block import new_tuple
+from .._core.abi.codecs import FLOAT, INT32, NO_ITEMS, UINT32, UINT64
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory, extent
+from .._core.driver import bindings as driver, direct
+from .._core.driver.deprecation import deprecated, warn_of, warned
+from .._core.driver.explain import explain, newer_value
+from .._core.driver.status import driver_error
+from .._core.lifetime.context_state import lock
 from .._enums import (
     AddressMode,
     ArrayFormat,
@@ -18,22 +23,8 @@ from .._enums import (
     TexRefArrayFlags,
     TextureFlags,
 )
-from .._error import driver_error
-from .._explain import explain, newer_value
 from .._handles import Array, DevicePtr, MipmappedArray, TexRef
-from .._kinds import FLOAT, INT32, NO_ITEMS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._spans import DeviceMemory, extent
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _structs
-else:
-    import_on_use(
-        globals(),
-        _structs="_structs",
-    )
+from .._structs import ArrayDescriptor
 
 _ADDRESS_MODE: Mapping[int, AddressMode] = AddressMode._of
 _ARRAY_FORMAT: Mapping[int, ArrayFormat] = ArrayFormat._of
@@ -60,12 +51,12 @@ def tex_ref_set_array(
     if "cuTexRefSetArray" not in warned:
         warn_of("cuTexRefSetArray")
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_array = uses.handle(array._array)
+            raw_array = accesses.handle(array._array)
             if flags.__class__ is not TexRefArrayFlags and flags != 0:
                 flags = TexRefArrayFlags._check(flags, "flags")
-            source = tex_ref._life
+            source = tex_ref._resource
             (status,) = driver.cuTexRefSetArray(tex_ref._tex_ref, raw_array, flags)
         except Exception as cause:
             raise explain(
@@ -77,7 +68,7 @@ def tex_ref_set_array(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetArray")
-        source.keep("cuTexRefSetArray", uses.lives)
+        source.keep("cuTexRefSetArray", accesses.resources)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMipmappedArray", category=None)
@@ -99,12 +90,12 @@ def tex_ref_set_mipmapped_array(
     if "cuTexRefSetMipmappedArray" not in warned:
         warn_of("cuTexRefSetMipmappedArray")
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            raw_mipmapped_array = uses.handle(mipmapped_array._mipmapped_array)
+            raw_mipmapped_array = accesses.handle(mipmapped_array._mipmapped_array)
             if flags.__class__ is not TexRefArrayFlags and flags != 0:
                 flags = TexRefArrayFlags._check(flags, "flags")
-            source = tex_ref._life
+            source = tex_ref._resource
             (status,) = driver.cuTexRefSetMipmappedArray(
                 tex_ref._tex_ref, raw_mipmapped_array, flags
             )
@@ -118,7 +109,7 @@ def tex_ref_set_mipmapped_array(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetMipmappedArray")
-        source.keep("cuTexRefSetMipmappedArray", uses.lives)
+        source.keep("cuTexRefSetMipmappedArray", accesses.resources)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetAddress", category=None)
@@ -138,11 +129,11 @@ def tex_ref_set_address(
     if "cuTexRefSetAddress" not in warned:
         warn_of("cuTexRefSetAddress")
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
-            ptr_span = uses.device(ptr, "ptr")
+            ptr_span = accesses.device(ptr, "ptr")
             nbytes = ptr_span.count(nbytes, "nbytes")
-            source = tex_ref._life
+            source = tex_ref._resource
             ptr_span.require(nbytes)
             status, byte_offset = driver.cuTexRefSetAddress(
                 tex_ref._tex_ref, ptr_span.address, nbytes
@@ -153,14 +144,14 @@ def tex_ref_set_address(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetAddress")
-        source.keep("cuTexRefSetAddress", uses.lives)
+        source.keep("cuTexRefSetAddress", accesses.resources)
         result: int = byte_offset
         return result
 
 
 @deprecated("CUDA has deprecated cuTexRefSetAddress2D", category=None)
 def tex_ref_set_address_2d(
-    tex_ref: TexRef, desc: _structs.ArrayDescriptor, ptr: DeviceMemory, pitch: int
+    tex_ref: TexRef, desc: ArrayDescriptor, ptr: DeviceMemory, pitch: int
 ) -> None:
     """``CUresult cuTexRefSetAddress2D(CUtexref hTexRef, const CUDA_ARRAY_DESCRIPTOR
     *desc, CUdeviceptr dptr, size_t Pitch)``
@@ -175,16 +166,16 @@ def tex_ref_set_address_2d(
     if "cuTexRefSetAddress2D" not in warned:
         warn_of("cuTexRefSetAddress2D")
     with lock:
-        uses = Uses()
+        accesses = Accesses()
         try:
             raw_tex_ref = tex_ref._tex_ref
-            raw_desc = _structs.ArrayDescriptor._ready(desc, "desc")
-            ptr_span = uses.device(ptr, "ptr")
+            raw_desc = ArrayDescriptor._ready(desc, "desc")
+            ptr_span = accesses.device(ptr, "ptr")
             pitch = UINT64._check(pitch, "pitch")
-            source = tex_ref._life
+            source = tex_ref._resource
             ptr_span.require(extent(pitch, desc.width, desc.height))
-            status = ready.cuTexRefSetAddress2D(
-                word(raw_tex_ref.number), raw_desc, word(ptr_span.address), word(pitch)
+            status = direct.cuTexRefSetAddress2D(
+                raw_tex_ref.number, raw_desc, ptr_span.address, pitch
             )
         except Exception as cause:
             raise explain(
@@ -192,7 +183,7 @@ def tex_ref_set_address_2d(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetAddress2D")
-        source.keep("cuTexRefSetAddress2D", uses.lives)
+        source.keep("cuTexRefSetAddress2D", accesses.resources)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetFormat", category=None)
@@ -420,8 +411,8 @@ def tex_ref_set_border_color(tex_ref: TexRef, border_color: Sequence[float]) -> 
             raw_border_color, _border_color_items = FLOAT.pack(
                 border_color, "border_color", 4
             )
-            status = ready.cuTexRefSetBorderColor(
-                word(raw_tex_ref.number), raw_border_color or NO_ITEMS
+            status = direct.cuTexRefSetBorderColor(
+                raw_tex_ref.number, raw_border_color or NO_ITEMS
             )
         except Exception as cause:
             raise explain(
@@ -475,7 +466,7 @@ def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
         warn_of("cuTexRefGetAddress")
     with lock:
         try:
-            source = tex_ref._life
+            source = tex_ref._resource
             status, ptr = driver.cuTexRefGetAddress(tex_ref._tex_ref)
         except Exception as cause:
             raise explain(
@@ -483,7 +474,7 @@ def tex_ref_get_address(tex_ref: TexRef) -> DevicePtr:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetAddress")
-        return DevicePtr._lend(ptr, source)
+        return DevicePtr._lend(int(ptr), source)
 
 
 @deprecated("CUDA has deprecated cuTexRefGetArray", category=None)
@@ -501,7 +492,7 @@ def tex_ref_get_array(tex_ref: TexRef) -> Array:
         warn_of("cuTexRefGetArray")
     with lock:
         try:
-            source = tex_ref._life
+            source = tex_ref._resource
             status, array = driver.cuTexRefGetArray(tex_ref._tex_ref)
         except Exception as cause:
             raise explain(
@@ -509,7 +500,7 @@ def tex_ref_get_array(tex_ref: TexRef) -> Array:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetArray")
-        return Array._lend(array, source)
+        return Array._lend(int(array), source)
 
 
 @deprecated("CUDA has deprecated cuTexRefGetMipmappedArray", category=None)
@@ -528,7 +519,7 @@ def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
         warn_of("cuTexRefGetMipmappedArray")
     with lock:
         try:
-            source = tex_ref._life
+            source = tex_ref._resource
             status, mipmapped_array = driver.cuTexRefGetMipmappedArray(tex_ref._tex_ref)
         except Exception as cause:
             raise explain(
@@ -536,7 +527,7 @@ def tex_ref_get_mipmapped_array(tex_ref: TexRef) -> MipmappedArray:
             ) from None
         if status:
             raise driver_error(status, "cuTexRefGetMipmappedArray")
-        return MipmappedArray._lend(mipmapped_array, source)
+        return MipmappedArray._lend(int(mipmapped_array), source)
 
 
 @deprecated("CUDA has deprecated cuTexRefGetAddressMode", category=None)
@@ -623,9 +614,7 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
             raw_tex_ref = tex_ref._tex_ref
             format = INT32.cell()
             num_channels = INT32.cell()
-            status = ready.cuTexRefGetFormat(
-                format, num_channels, word(raw_tex_ref.number)
-            )
+            status = direct.cuTexRefGetFormat(format, num_channels, raw_tex_ref.number)
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefGetFormat", tex_ref=(tex_ref, TexRef)
@@ -771,9 +760,7 @@ def tex_ref_get_border_color(tex_ref: TexRef) -> list[float]:
         try:
             raw_tex_ref = tex_ref._tex_ref
             border_color = FLOAT.cells(4)
-            status = ready.cuTexRefGetBorderColor(
-                border_color, word(raw_tex_ref.number)
-            )
+            status = direct.cuTexRefGetBorderColor(border_color, raw_tex_ref.number)
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefGetBorderColor", tex_ref=(tex_ref, TexRef)
@@ -827,7 +814,7 @@ def tex_ref_create() -> TexRef:
         raise explain(cause, "cuTexRefCreate") from None
     if status:
         raise driver_error(status, "cuTexRefCreate")
-    return TexRef._own(tex_ref, "cuTexRefDestroy")
+    return TexRef._own(int(tex_ref), "cuTexRefDestroy")
 
 
 @deprecated("CUDA has deprecated cuTexRefDestroy", category=None)

@@ -5,10 +5,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index as as_int
-from typing import Any, Literal, TYPE_CHECKING, overload
+from typing import Any, Literal, overload
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import Row, kind_for
+from .._attributes import MEM_RANGE_ATTRIBUTE_CODECS, POINTER_ATTRIBUTE_CODECS
+from .._core.abi.attribute_values import Row, codec_for
+from .._core.abi.codecs import CODECS, UINT32, UINT64
+from .._core.abi.pointer import HostPtr
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import (
+    DeviceMemory,
+    HostMemory,
+    Memory,
+    device_span as span_on_device,
+    require_sizes,
+)
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
 from .._enums import (
     MemAdvise,
     MemLocationType,
@@ -17,31 +31,8 @@ from .._enums import (
     PointerAttribute,
     PointerAttributeAccessFlags,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain
 from .._handles import Ctx, DevicePtr, MemoryPool, Stream
-from .._kinds import KINDS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._pointer import HostPtr
-from .._ready import word
-from .._spans import (
-    DeviceMemory,
-    HostMemory,
-    Memory,
-    device_span as span_on_device,
-    require_sizes,
-)
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import MemLocation, PointerAttributeP2PTokens
 
 
 @overload
@@ -68,7 +59,7 @@ def pointer_get_attribute(
 @overload
 def pointer_get_attribute(
     attribute: Literal[PointerAttribute.P2P_TOKENS], ptr: DeviceMemory
-) -> _structs.PointerAttributeP2PTokens: ...
+) -> PointerAttributeP2PTokens: ...
 @overload
 def pointer_get_attribute(
     attribute: Literal[
@@ -117,25 +108,21 @@ def pointer_get_attribute(attribute: PointerAttribute, ptr: DeviceMemory) -> Any
         if attribute.__class__ is not PointerAttribute:
             attribute = PointerAttribute._check(attribute, "attribute")
         ptr_span = span_on_device(ptr, "ptr")
-        source = ptr_span.life
-        data_kind = kind_for(
-            _attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        data_cell = data_kind.cell()
-        status = ready.cuPointerGetAttribute(
-            data_cell, attribute, word(ptr_span.address)
-        )
+        source = ptr_span.resource
+        data_codec = codec_for(POINTER_ATTRIBUTE_CODECS, attribute, "attribute")
+        data_cell = data_codec.cell()
+        status = direct.cuPointerGetAttribute(data_cell, attribute, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuPointerGetAttribute") from None
     if status:
         raise driver_error(status, "cuPointerGetAttribute")
-    return data_kind.read(data_cell, source)
+    return data_codec.read(data_cell, source)
 
 
 def mem_prefetch_async(
     ptr: DeviceMemory,
     nbytes: int | None,
-    location: _structs.MemLocation,
+    location: MemLocation,
     flags: int = 0,
     stream: Stream | None = None,
 ) -> None:
@@ -146,17 +133,21 @@ def mem_prefetch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        ptr_span = uses.device(ptr, "ptr", anywhere=True)
+        ptr_span = accesses.device(ptr, "ptr", anywhere=True)
         raw_location = wrapped(
-            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+            "CUmemLocation", MemLocation._ready(location, "location")
         )
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
-        with uses.on(stream, "cuMemPrefetchAsync"):
+        with accesses.on(stream, "cuMemPrefetchAsync"):
             (status,) = driver.cuMemPrefetchAsync(
-                ptr_span.address, nbytes, raw_location, as_int(flags), uses.stream
+                ptr_span.address,
+                nbytes,
+                raw_location,
+                as_int(flags),
+                accesses.raw_stream,
             )
     except Exception as cause:
         raise explain(
@@ -170,10 +161,7 @@ def mem_prefetch_async(
 
 
 def mem_advise(
-    ptr: DeviceMemory,
-    nbytes: int | None,
-    advice: MemAdvise,
-    location: _structs.MemLocation,
+    ptr: DeviceMemory, nbytes: int | None, advice: MemAdvise, location: MemLocation
 ) -> None:
     """``CUresult cuMemAdvise(CUdeviceptr devPtr, size_t count, CUmem_advise advice,
     CUmemLocation location)``
@@ -187,7 +175,7 @@ def mem_advise(
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
         raw_location = wrapped(
-            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+            "CUmemLocation", MemLocation._ready(location, "location")
         )
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
@@ -201,7 +189,7 @@ def mem_advise(
 def mem_prefetch_batch_async(
     ptrs: Sequence[DeviceMemory],
     sizes: Sequence[int],
-    prefetch_locs: Sequence[_structs.MemLocation],
+    prefetch_locs: Sequence[MemLocation],
     prefetch_loc_idxs: Sequence[int],
     flags: int = 0,
     stream: Stream | None = None,
@@ -212,10 +200,12 @@ def mem_prefetch_batch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(ptrs, "ptrs", lives=uses.lives)
-        raw_prefetch_locs, prefetch_locs_items = KINDS[_structs.MemLocation].pack(
+        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(
+            ptrs, "ptrs", resources=accesses.resources
+        )
+        raw_prefetch_locs, prefetch_locs_items = CODECS[MemLocation].pack(
             prefetch_locs, "prefetch_locs"
         )
         flags = UINT64._check(flags, "flags")
@@ -224,16 +214,16 @@ def mem_prefetch_batch_async(
             prefetch_loc_idxs, "prefetch_loc_idxs", len(prefetch_locs_items)
         )
         require_sizes(ptrs_items, sizes_items, "ptrs")
-        with uses.on(stream, "cuMemPrefetchBatchAsync"):
-            status = ready.cuMemPrefetchBatchAsync(
+        with accesses.on(stream, "cuMemPrefetchBatchAsync"):
+            status = direct.cuMemPrefetchBatchAsync(
                 raw_ptrs,
                 raw_sizes,
-                word(len(ptrs_items)),
+                len(ptrs_items),
                 raw_prefetch_locs,
                 raw_prefetch_loc_idxs,
-                word(len(prefetch_locs_items)),
-                word(flags),
-                uses.queue.word,
+                len(prefetch_locs_items),
+                flags,
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(
@@ -254,15 +244,17 @@ def mem_discard_batch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(ptrs, "ptrs", lives=uses.lives)
+        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(
+            ptrs, "ptrs", resources=accesses.resources
+        )
         flags = UINT64._check(flags, "flags")
         raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(ptrs_items))
         require_sizes(ptrs_items, sizes_items, "ptrs")
-        with uses.on(stream, "cuMemDiscardBatchAsync"):
-            status = ready.cuMemDiscardBatchAsync(
-                raw_ptrs, raw_sizes, word(len(ptrs_items)), word(flags), uses.queue.word
+        with accesses.on(stream, "cuMemDiscardBatchAsync"):
+            status = direct.cuMemDiscardBatchAsync(
+                raw_ptrs, raw_sizes, len(ptrs_items), flags, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -275,7 +267,7 @@ def mem_discard_batch_async(
 def mem_discard_and_prefetch_batch_async(
     ptrs: Sequence[DeviceMemory],
     sizes: Sequence[int],
-    prefetch_locs: Sequence[_structs.MemLocation],
+    prefetch_locs: Sequence[MemLocation],
     prefetch_loc_idxs: Sequence[int],
     flags: int = 0,
     stream: Stream | None = None,
@@ -286,10 +278,12 @@ def mem_discard_and_prefetch_batch_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(ptrs, "ptrs", lives=uses.lives)
-        raw_prefetch_locs, prefetch_locs_items = KINDS[_structs.MemLocation].pack(
+        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(
+            ptrs, "ptrs", resources=accesses.resources
+        )
+        raw_prefetch_locs, prefetch_locs_items = CODECS[MemLocation].pack(
             prefetch_locs, "prefetch_locs"
         )
         flags = UINT64._check(flags, "flags")
@@ -298,16 +292,16 @@ def mem_discard_and_prefetch_batch_async(
             prefetch_loc_idxs, "prefetch_loc_idxs", len(prefetch_locs_items)
         )
         require_sizes(ptrs_items, sizes_items, "ptrs")
-        with uses.on(stream, "cuMemDiscardAndPrefetchBatchAsync"):
-            status = ready.cuMemDiscardAndPrefetchBatchAsync(
+        with accesses.on(stream, "cuMemDiscardAndPrefetchBatchAsync"):
+            status = direct.cuMemDiscardAndPrefetchBatchAsync(
                 raw_ptrs,
                 raw_sizes,
-                word(len(ptrs_items)),
+                len(ptrs_items),
                 raw_prefetch_locs,
                 raw_prefetch_loc_idxs,
-                word(len(prefetch_locs_items)),
-                word(flags),
-                uses.queue.word,
+                len(prefetch_locs_items),
+                flags,
+                accesses.stream.value,
             )
     except Exception as cause:
         raise explain(
@@ -319,7 +313,7 @@ def mem_discard_and_prefetch_batch_async(
 
 def mem_get_location_info(
     ptr: DeviceMemory, size: int, summary_granularity: int, sampling_granularity: int
-) -> list[_structs.MemLocation]:
+) -> list[MemLocation]:
     """``CUresult cuMemGetLocationInfo(CUdeviceptr ptr, size_t size, size_t
     summaryGranularity, size_t samplingGranularity, CUmemLocation *location_out)``
 
@@ -335,21 +329,15 @@ def mem_get_location_info(
             sampling_granularity, "sampling_granularity"
         )
         ptr_span.require(size)
-        location = KINDS[_structs.MemLocation].cells(
-            -(-size // max(summary_granularity, 1))
-        )
-        status = ready.cuMemGetLocationInfo(
-            word(ptr_span.address),
-            word(size),
-            word(summary_granularity),
-            word(sampling_granularity),
-            location,
+        location = CODECS[MemLocation].cells(-(-size // max(summary_granularity, 1)))
+        status = direct.cuMemGetLocationInfo(
+            ptr_span.address, size, summary_granularity, sampling_granularity, location
         )
     except Exception as cause:
         raise explain(cause, "cuMemGetLocationInfo") from None
     if status:
         raise driver_error(status, "cuMemGetLocationInfo")
-    return KINDS[_structs.MemLocation].read_all(location, len(location))
+    return CODECS[MemLocation].read_all(location, len(location))
 
 
 @overload
@@ -404,22 +392,16 @@ def mem_range_get_attribute(
         ptr_span = span_on_device(ptr, "ptr")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
-        data_kind = kind_for(
-            _attributes.MEM_RANGE_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        data_cell = data_kind.cell()
-        status = ready.cuMemRangeGetAttribute(
-            data_cell,
-            word(data_kind.size),
-            attribute,
-            word(ptr_span.address),
-            word(nbytes),
+        data_codec = codec_for(MEM_RANGE_ATTRIBUTE_CODECS, attribute, "attribute")
+        data_cell = data_codec.cell()
+        status = direct.cuMemRangeGetAttribute(
+            data_cell, data_codec.size, attribute, ptr_span.address, nbytes
         )
     except Exception as cause:
         raise explain(cause, "cuMemRangeGetAttribute") from None
     if status:
         raise driver_error(status, "cuMemRangeGetAttribute")
-    return data_kind.read(data_cell)
+    return data_codec.read(data_cell)
 
 
 def mem_range_get_attributes(
@@ -437,22 +419,20 @@ def mem_range_get_attributes(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
     try:
-        raw_attributes, attributes_items = KINDS[MemRangeAttribute].pack(
+        raw_attributes, attributes_items = CODECS[MemRangeAttribute].pack(
             attributes, "attributes"
         )
         ptr_span = span_on_device(ptr, "ptr")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
-        data_cell = Row(
-            _attributes.MEM_RANGE_ATTRIBUTE_KINDS, attributes_items, "attributes"
-        )
-        status = ready.cuMemRangeGetAttributes(
+        data_cell = Row(MEM_RANGE_ATTRIBUTE_CODECS, attributes_items, "attributes")
+        status = direct.cuMemRangeGetAttributes(
             data_cell.addresses,
             data_cell.sizes,
             raw_attributes,
-            word(len(attributes_items)),
-            word(ptr_span.address),
-            word(nbytes),
+            len(attributes_items),
+            ptr_span.address,
+            nbytes,
         )
     except Exception as cause:
         raise explain(cause, "cuMemRangeGetAttributes") from None
@@ -489,7 +469,7 @@ def pointer_set_attribute(
 ) -> None: ...
 @overload
 def pointer_set_attribute(
-    value: _structs.PointerAttributeP2PTokens,
+    value: PointerAttributeP2PTokens,
     attribute: Literal[PointerAttribute.P2P_TOKENS],
     ptr: DeviceMemory,
 ) -> None: ...
@@ -545,13 +525,9 @@ def pointer_set_attribute(value: Any, attribute: Any, ptr: DeviceMemory) -> None
         if attribute.__class__ is not PointerAttribute:
             attribute = PointerAttribute._check(attribute, "attribute")
         ptr_span = span_on_device(ptr, "ptr")
-        value_kind = kind_for(
-            _attributes.POINTER_ATTRIBUTE_KINDS, attribute, "attribute"
-        )
-        value_cell = value_kind.holding(value, "value")
-        status = ready.cuPointerSetAttribute(
-            value_cell, attribute, word(ptr_span.address)
-        )
+        value_codec = codec_for(POINTER_ATTRIBUTE_CODECS, attribute, "attribute")
+        value_cell = value_codec.holding(value, "value")
+        status = direct.cuPointerSetAttribute(value_cell, attribute, ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuPointerSetAttribute") from None
     if status:
@@ -570,19 +546,14 @@ def pointer_get_attributes(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__UNIFIED.html
     """
     try:
-        raw_attributes, attributes_items = KINDS[PointerAttribute].pack(
+        raw_attributes, attributes_items = CODECS[PointerAttribute].pack(
             attributes, "attributes"
         )
         ptr_span = span_on_device(ptr, "ptr")
-        source = ptr_span.life
-        data_cell = Row(
-            _attributes.POINTER_ATTRIBUTE_KINDS, attributes_items, "attributes"
-        )
-        status = ready.cuPointerGetAttributes(
-            len(attributes_items),
-            raw_attributes,
-            data_cell.addresses,
-            word(ptr_span.address),
+        source = ptr_span.resource
+        data_cell = Row(POINTER_ATTRIBUTE_CODECS, attributes_items, "attributes")
+        status = direct.cuPointerGetAttributes(
+            len(attributes_items), raw_attributes, data_cell.addresses, ptr_span.address
         )
     except Exception as cause:
         raise explain(cause, "cuPointerGetAttributes") from None

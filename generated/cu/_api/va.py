@@ -5,34 +5,31 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from operator import index as as_int
-from typing import Any, Literal, TYPE_CHECKING, overload
+from typing import Any, Literal, overload
 
-from .. import _driver as driver, _ready as ready
-from .._attribute_values import integer_or, kind_for
+from .._attributes import MEM_ALLOCATION_HANDLE_TYPE_CODECS
+from .._core.abi.attribute_values import codec_for, integer_or
+from .._core.abi.codecs import ADDRESS, CODECS, UINT32, UINT64
+from .._core.abi.struct_base import wrapped
+from .._core.arguments.accesses import Accesses
+from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.driver import bindings as driver, direct
+from .._core.driver.explain import OrNone, explain
+from .._core.driver.status import driver_error
+from .._core.lifetime.release import reclaim
 from .._enums import (
     MemAccessFlags,
     MemAllocationGranularityFlags,
     MemAllocationHandleType,
 )
-from .._error import driver_error
-from .._explain import OrNone, explain
 from .._handles import DevicePtr, MemGenericAllocationHandle, Stream
-from .._kinds import ADDRESS, KINDS, UINT32, UINT64
-from .._lazy import import_on_use
-from .._ready import word
-from .._release import reclaim
-from .._spans import DeviceMemory, device_span as span_on_device
-from .._struct import wrapped
-from .._uses import Uses
-
-if TYPE_CHECKING:
-    from .. import _attributes, _structs
-else:
-    import_on_use(
-        globals(),
-        _attributes="_attributes",
-        _structs="_structs",
-    )
+from .._structs import (
+    ArrayMapInfo,
+    MemAccessDesc,
+    MemAllocationProp,
+    MemFabricHandle,
+    MemLocation,
+)
 
 _MEM_ACCESS_FLAGS: Mapping[int, MemAccessFlags] = MemAccessFlags._of
 
@@ -64,7 +61,7 @@ def mem_address_reserve(
         if reclaim(status):
             return mem_address_reserve(size, alignment, addr, flags)
         raise driver_error(status, "cuMemAddressReserve")
-    return DevicePtr._own(ptr, "cuMemAddressFree", int(ptr), size)._sized(size)
+    return DevicePtr._own(int(ptr), "cuMemAddressFree", int(ptr), size)._sized(size)
 
 
 def mem_address_free(ptr: DevicePtr, size: int) -> None:
@@ -83,7 +80,7 @@ def mem_address_free(ptr: DevicePtr, size: int) -> None:
 
 
 def mem_create(
-    size: int, prop: _structs.MemAllocationProp, flags: int = 0
+    size: int, prop: MemAllocationProp, flags: int = 0
 ) -> MemGenericAllocationHandle:
     """``CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const
     CUmemAllocationProp *prop, unsigned long long flags)``
@@ -95,7 +92,7 @@ def mem_create(
     """
     try:
         raw_prop = wrapped(
-            "CUmemAllocationProp", _structs.MemAllocationProp._ready(prop, "prop")
+            "CUmemAllocationProp", MemAllocationProp._ready(prop, "prop")
         )
         status, handle = driver.cuMemCreate(as_int(size), raw_prop, as_int(flags))
     except Exception as cause:
@@ -106,7 +103,7 @@ def mem_create(
         if reclaim(status):
             return mem_create(size, prop, flags)
         raise driver_error(status, "cuMemCreate")
-    return MemGenericAllocationHandle._own(handle, "cuMemRelease")
+    return MemGenericAllocationHandle._own(int(handle), "cuMemRelease")
 
 
 def mem_release(handle: MemGenericAllocationHandle) -> None:
@@ -160,7 +157,7 @@ def mem_map(
 
 
 def mem_map_array_async(
-    map_info_list: Sequence[_structs.ArrayMapInfo], stream: Stream | None = None
+    map_info_list: Sequence[ArrayMapInfo], stream: Stream | None = None
 ) -> None:
     """``CUresult cuMemMapArrayAsync(CUarrayMapInfo *mapInfoList, unsigned int count,
     CUstream hStream)``
@@ -169,14 +166,14 @@ def mem_map_array_async(
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        raw_map_info_list, map_info_list_items = KINDS[_structs.ArrayMapInfo].pack(
-            map_info_list, "map_info_list", lives=uses.lives
+        raw_map_info_list, map_info_list_items = CODECS[ArrayMapInfo].pack(
+            map_info_list, "map_info_list", resources=accesses.resources
         )
-        with uses.on(stream, "cuMemMapArrayAsync"):
-            status = ready.cuMemMapArrayAsync(
-                raw_map_info_list, len(map_info_list_items), uses.queue.word
+        with accesses.on(stream, "cuMemMapArrayAsync"):
+            status = direct.cuMemMapArrayAsync(
+                raw_map_info_list, len(map_info_list_items), accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -205,9 +202,7 @@ def mem_unmap(ptr: DeviceMemory, size: int) -> None:
         raise driver_error(status, "cuMemUnmap")
 
 
-def mem_set_access(
-    ptr: DeviceMemory, size: int, desc: Sequence[_structs.MemAccessDesc]
-) -> None:
+def mem_set_access(ptr: DeviceMemory, size: int, desc: Sequence[MemAccessDesc]) -> None:
     """``CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc
     *desc, size_t count)``
 
@@ -218,10 +213,10 @@ def mem_set_access(
     try:
         ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
-        raw_desc, desc_items = KINDS[_structs.MemAccessDesc].pack(desc, "desc")
+        raw_desc, desc_items = CODECS[MemAccessDesc].pack(desc, "desc")
         ptr_span.require(size)
-        status = ready.cuMemSetAccess(
-            word(ptr_span.address), word(size), raw_desc, word(len(desc_items))
+        status = direct.cuMemSetAccess(
+            ptr_span.address, size, raw_desc, len(desc_items)
         )
     except Exception as cause:
         raise explain(cause, "cuMemSetAccess") from None
@@ -229,7 +224,7 @@ def mem_set_access(
         raise driver_error(status, "cuMemSetAccess")
 
 
-def mem_get_access(location: _structs.MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
+def mem_get_access(location: MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
     """``CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation
     *location, CUdeviceptr ptr)``
 
@@ -240,7 +235,7 @@ def mem_get_access(location: _structs.MemLocation, ptr: DeviceMemory) -> MemAcce
     """
     try:
         raw_location = wrapped(
-            "CUmemLocation", _structs.MemLocation._ready(location, "location")
+            "CUmemLocation", MemLocation._ready(location, "location")
         )
         ptr_span = span_on_device(ptr, "ptr")
         status, flags = driver.cuMemGetAccess(raw_location, ptr_span.address)
@@ -262,7 +257,7 @@ def mem_export_to_shareable_handle(
     handle: MemGenericAllocationHandle,
     handle_type: Literal[MemAllocationHandleType.FABRIC],
     flags: int = 0,
-) -> _structs.MemFabricHandle: ...
+) -> MemFabricHandle: ...
 @overload
 def mem_export_to_shareable_handle(
     handle: MemGenericAllocationHandle,
@@ -288,12 +283,12 @@ def mem_export_to_shareable_handle(
         if handle_type.__class__ is not MemAllocationHandleType:
             handle_type = MemAllocationHandleType._check(handle_type, "handle_type")
         flags = UINT64._check(flags, "flags")
-        shareable_handle_kind = kind_for(
-            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS, handle_type, "handle_type"
+        shareable_handle_codec = codec_for(
+            MEM_ALLOCATION_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
-        shareable_handle_cell = shareable_handle_kind.cell()
-        status = ready.cuMemExportToShareableHandle(
-            shareable_handle_cell, word(raw_handle.number), handle_type, word(flags)
+        shareable_handle_cell = shareable_handle_codec.cell()
+        status = direct.cuMemExportToShareableHandle(
+            shareable_handle_cell, raw_handle.number, handle_type, flags
         )
     except Exception as cause:
         raise explain(
@@ -303,7 +298,7 @@ def mem_export_to_shareable_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemExportToShareableHandle")
-    return shareable_handle_kind.read(shareable_handle_cell)
+    return shareable_handle_codec.read(shareable_handle_cell)
 
 
 @overload
@@ -313,8 +308,7 @@ def mem_import_from_shareable_handle(
 ) -> MemGenericAllocationHandle: ...
 @overload
 def mem_import_from_shareable_handle(
-    os_handle: _structs.MemFabricHandle,
-    sh_handle_type: Literal[MemAllocationHandleType.FABRIC],
+    os_handle: MemFabricHandle, sh_handle_type: Literal[MemAllocationHandleType.FABRIC]
 ) -> MemGenericAllocationHandle: ...
 def mem_import_from_shareable_handle(
     os_handle: Any, sh_handle_type: Any
@@ -332,15 +326,13 @@ def mem_import_from_shareable_handle(
             sh_handle_type = MemAllocationHandleType._check(
                 sh_handle_type, "sh_handle_type"
             )
-        os_handle_kind = kind_for(
-            _attributes.MEM_ALLOCATION_HANDLE_TYPE_KINDS,
-            sh_handle_type,
-            "sh_handle_type",
+        os_handle_codec = codec_for(
+            MEM_ALLOCATION_HANDLE_TYPE_CODECS, sh_handle_type, "sh_handle_type"
         )
-        os_handle_cell = os_handle_kind.holding(os_handle, "os_handle")
+        os_handle_cell = os_handle_codec.holding(os_handle, "os_handle")
         handle = UINT64.cell()
-        status = ready.cuMemImportFromShareableHandle(
-            handle, integer_or(os_handle_cell, os_handle_kind), sh_handle_type
+        status = direct.cuMemImportFromShareableHandle(
+            handle, integer_or(os_handle_cell, os_handle_codec), sh_handle_type
         )
     except Exception as cause:
         raise explain(cause, "cuMemImportFromShareableHandle") from None
@@ -350,7 +342,7 @@ def mem_import_from_shareable_handle(
 
 
 def mem_get_allocation_granularity(
-    prop: _structs.MemAllocationProp, option: MemAllocationGranularityFlags | Literal[0]
+    prop: MemAllocationProp, option: MemAllocationGranularityFlags | Literal[0]
 ) -> int:
     """``CUresult cuMemGetAllocationGranularity(size_t *granularity, const
     CUmemAllocationProp *prop, CUmemAllocationGranularity_flags option)``
@@ -362,7 +354,7 @@ def mem_get_allocation_granularity(
     """
     try:
         raw_prop = wrapped(
-            "CUmemAllocationProp", _structs.MemAllocationProp._ready(prop, "prop")
+            "CUmemAllocationProp", MemAllocationProp._ready(prop, "prop")
         )
         if option.__class__ is not MemAllocationGranularityFlags:
             option = MemAllocationGranularityFlags._check(option, "option")
@@ -379,7 +371,7 @@ def mem_get_allocation_granularity(
 
 def mem_get_allocation_properties_from_handle(
     handle: MemGenericAllocationHandle,
-) -> _structs.MemAllocationProp:
+) -> MemAllocationProp:
     """``CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *prop,
     CUmemGenericAllocationHandle handle)``
 
@@ -390,9 +382,9 @@ def mem_get_allocation_properties_from_handle(
     """
     try:
         raw_handle = handle._mem_generic_allocation_handle
-        prop = _structs.MemAllocationProp()
-        status = ready.cuMemGetAllocationPropertiesFromHandle(
-            prop._data, word(raw_handle.number)
+        prop = MemAllocationProp()
+        status = direct.cuMemGetAllocationPropertiesFromHandle(
+            prop._data, raw_handle.number
         )
     except Exception as cause:
         raise explain(
@@ -402,7 +394,8 @@ def mem_get_allocation_properties_from_handle(
         ) from None
     if status:
         raise driver_error(status, "cuMemGetAllocationPropertiesFromHandle")
-    return prop
+    result: MemAllocationProp = prop
+    return result
 
 
 def mem_retain_allocation_handle(addr: DeviceMemory) -> MemGenericAllocationHandle:
@@ -414,12 +407,14 @@ def mem_retain_allocation_handle(addr: DeviceMemory) -> MemGenericAllocationHand
 
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
-    uses = Uses()
+    accesses = Accesses()
     try:
-        addr_span = uses.device(addr, "addr", anywhere=True)
+        addr_span = accesses.device(addr, "addr", anywhere=True)
         status, handle = driver.cuMemRetainAllocationHandle(addr_span.address)
     except Exception as cause:
         raise explain(cause, "cuMemRetainAllocationHandle") from None
     if status:
         raise driver_error(status, "cuMemRetainAllocationHandle")
-    return MemGenericAllocationHandle._own(handle, "cuMemRelease", keep=uses.lives)
+    return MemGenericAllocationHandle._own(
+        int(handle), "cuMemRelease", keep=accesses.resources
+    )

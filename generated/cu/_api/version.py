@@ -3,9 +3,9 @@
 
 from __future__ import annotations
 
-from .._error import driver_error
-from .._explain import explain
-from .._loader import bindings
+from .._core.driver.explain import explain
+from .._core.driver.loader import bindings
+from .._core.driver.status import driver_error
 
 
 def driver_get_version() -> int:

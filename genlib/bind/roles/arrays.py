@@ -6,6 +6,7 @@ from typing import ClassVar
 from ...header.declarations import Shape
 from ..model import PythonParameter
 from ..report import Unsure
+from ..routes import Passing
 from ..types.scalars import integer_codec, sequence
 from .base import CallPlan, Phase, Role, Step, codec_expression
 
@@ -15,7 +16,7 @@ class ArrayIn(Role):
 
     keys = ("count", "length", "optional", "updated", "sizes", "writes", "type")
     needs = ("count|length",)
-    needs_direct = passes_memory = True
+    passing = Passing.MEMORY
 
     def bind(self) -> None:
         self._element = self.python_type(self.pointee)
@@ -37,7 +38,7 @@ class ArrayIn(Role):
     def before(self, call: CallPlan) -> Iterable[Step]:
         length = f", {call.expression(self._length)}" if self._length else ""
         arguments = f"{self.name}, {self.label}{length}"
-        arguments += self.lives(call, "" if length else "lives=")
+        arguments += self.resources(call, "" if length else "resources=")
         packed = self.unless_none(
             f"{codec_expression(self._element)}.pack({arguments})", "(None, ())"
         )
@@ -75,7 +76,7 @@ class ArrayOut(Role):
 
     keys: ClassVar[tuple[str, ...]] = ("length", "count", "type")
     needs: ClassVar[tuple[str, ...]] = ("length",)
-    needs_direct = passes_memory = True
+    passing = Passing.MEMORY
 
     def bind(self) -> None:
         self._element = self.python_type(self.pointee)
@@ -160,7 +161,7 @@ class LentBytes(Role):
     """Bytes that the driver keeps and points to. They are copied at once."""
 
     keys = needs = ("count",)
-    needs_direct = passes_memory = True
+    passing = Passing.MEMORY
 
     def bind(self) -> None:
         _require_pointer_count(self)
@@ -179,7 +180,7 @@ class TextOut(Role):
     """A buffer of `size` characters, which `count` is told. `raw` makes it bytes."""
 
     keys = ("size", "count", "raw")
-    needs_direct = passes_memory = True
+    passing = Passing.MEMORY
 
     def bind(self) -> None:
         self._size = self.entry.get("size", int) or 256

@@ -7,17 +7,18 @@ from ...header.declarations import Shape
 from .. import naming
 from ..model import EnumClass, PythonParameter, PythonType
 from ..report import Unsure
+from ..routes import Passing
 from ..types.scalars import integer_codec
 from .base import CallPlan, Phase, Role, Step
 
 
 def table_name(enum: EnumClass) -> str:
-    return f"{naming.snake(enum.name).upper()}_KINDS"
+    return f"{naming.snake(enum.name).upper()}_CODECS"
 
 
 class _Attribute(Role):
     needs = ("of",)
-    needs_direct = passes_memory = True
+    passing = Passing.MEMORY
 
     def bind(self) -> None:
         selector = self.context.parameter(self.entry.text("of"))
@@ -27,7 +28,7 @@ class _Attribute(Role):
             raise Unsure(f"has `{selector.name}` choose a type, but it is no enum")
         self._enum, self._selector = enum, self.context.names[selector.name]
         self._value_types = self.binder.attribute_types(enum)
-        self._cell, self._codec = f"{self.name}_cell", f"{self.name}_kind"
+        self._cell, self._codec = f"{self.name}_cell", f"{self.name}_codec"
         if size := self.entry.text("size"):
             ctype, told = self.context.parameter(size).type, f"{self._codec}.size"
             if ctype.shape is Shape.POINTER:
@@ -36,7 +37,7 @@ class _Attribute(Role):
 
     def _find_codec(self) -> str:
         selector = f'{self._selector}, "{self._selector}"'
-        return f"{self._codec} = kind_for({table_name(self._enum)}, {selector})"
+        return f"{self._codec} = codec_for({table_name(self._enum)}, {selector})"
 
     def passed(self, call: CallPlan) -> str:
         return self._cell
@@ -91,7 +92,7 @@ class AttributeIn(_Attribute):
         self.argument = PythonParameter(self.name, self._only_type().input)
 
     def before(self, call: CallPlan) -> Iterable[Step]:
-        arguments = f"{self.name}, {self.label}{self.lives(call)}"
+        arguments = f"{self.name}, {self.label}{self.resources(call)}"
         yield Phase.MEASURE, self._find_codec()
         yield Phase.MEASURE, f"{self._cell} = {self._codec}.holding({arguments})"
 

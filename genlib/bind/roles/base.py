@@ -9,6 +9,7 @@ from typing import ClassVar
 from ...header.declarations import CType, Function, Parameter, Shape
 from ..model import PythonParameter, PythonType
 from ..report import Unsure
+from ..routes import Passing, Route
 from ..tables import Entry
 from ..types.binder import TypeBinder
 
@@ -65,9 +66,9 @@ class CallPlan:
 
     function: Function
     roles: Mapping[str, "Role"]
-    is_direct: bool
+    route: Route
     is_tracked: bool
-    """Its arguments must outlive it, and are collected in `uses`."""
+    """Its arguments must outlive it, and are collected in `accesses`."""
     is_queued: bool
     holder: "Role | None"
 
@@ -90,7 +91,7 @@ class CallPlan:
         """What keeps alive the handles that the function only lends."""
         roles = self.roles.values()
         named = (self.roles.get(role.entry.values.get("lends", "")) for role in roles)
-        sources = (self.holder, *named, *(role for role in roles if role.life))
+        sources = (self.holder, *named, *(role for role in roles if role.resource))
         return next(filter(None, sources), None)
 
 
@@ -109,19 +110,11 @@ class Role:
     """The annotation of what it adds to the result."""
     check: str | None = None
     """The codec that tells what is wrong with the argument, once the call has raised."""
-    life: str | None = None
-    """The expression for the life of the resource that it passes."""
-    needs_direct = False
-    """The bindings cannot pass or return it safely."""
-    prefers_direct = False
-    """The bindings can, but ctypes is faster."""
-    bars_direct = False
-    """Only the bindings can pass it."""
-    passes_memory = False
-    """In a direct call it passes what ctypes takes the address of, and no number."""
-    newer_enum = ""
-    """The C enum that it returns, on whose newer values the bindings raise."""
-    needs_uses = False
+    resource: str | None = None
+    """The expression for the resource of the resource that it passes."""
+    passing = Passing.VALUE
+    """What crosses to the driver, which decides the route of the call."""
+    needs_accesses = False
     is_resource = False
     """The driver may go on using it after the call."""
     keeps_resources = False
@@ -149,23 +142,12 @@ class Role:
         return ()
 
     def passed(self, call: CallPlan) -> str | None:
-        """What the driver gets; None for an output that the bindings return."""
+        """What the driver gets; None for a result that the call returns."""
         return self.name
 
     def probed(self, call: CallPlan) -> str | None:
         """What the driver gets in a first call that only asks for a count."""
         return self.passed(call)
-
-    def ready(self, passed: str) -> str:
-        """What it passes, as ctypes takes it without being told the C type."""
-        is_pointer = self.ctype.shape is Shape.POINTER
-        if self.passes_memory or passed == "None":
-            return passed
-        if is_pointer and passed == "0":
-            return "None"
-        if self.ctype.shape is Shape.REAL:
-            return f"{'FLOAT' if self.ctype.size == 4 else 'DOUBLE'}.ctype({passed})"
-        return f"word({passed})" if is_pointer or self.ctype.size == 8 else passed
 
     def after(self, call: CallPlan) -> Iterable[str]:
         return ()
@@ -180,6 +162,10 @@ class Role:
     def late_check(self, call: CallPlan) -> str | None:
         """Its `check`, unless that is made before the call."""
         return self.check
+
+    def recovery(self, call: CallPlan) -> Iterable[str]:
+        """Lines that may yet return a result, once the call has raised `cause`."""
+        return ()
 
     def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
         """Keywords for the exception of a failed call."""
@@ -216,12 +202,16 @@ class Role:
             raise Unsure(f"takes `{self.c_name}`, which {unsure.reason}") from None
 
     def source(self, call: CallPlan) -> str:
-        """The last argument of what makes its result: the life to keep, if any."""
+        """The last argument of what makes its result: the resource to keep, if any."""
         return ", source" if self.lends and call.source else ""
 
-    def lives(self, call: CallPlan, keyword: str = "") -> str:
-        """The last argument of what converts it: the list for the lives that it needs."""
-        return f", {keyword}uses.lives" if self.is_resource and call.is_tracked else ""
+    def resources(self, call: CallPlan, keyword: str = "") -> str:
+        """The last argument of what converts it: the list for the resources that it needs."""
+        return (
+            f", {keyword}accesses.resources"
+            if self.is_resource and call.is_tracked
+            else ""
+        )
 
     def takes(self, annotation: str, default: str | None = None) -> None:
         if self.is_optional:
@@ -242,7 +232,6 @@ class Filled(Role):
     def bind(self) -> None:
         claim = self.context.claims.get(self.c_name)
         self._claim = claim or Claim(self.entry.text("value", "0"))
-        self.passes_memory = bool(claim) and self.ctype.shape is Shape.POINTER
 
     def passed(self, call: CallPlan) -> str:
         return self._claim.expression
@@ -256,5 +245,5 @@ def codec_expression(python_type: PythonType) -> str:
     return (
         python_type.codec
         if _IS_CODEC.fullmatch(python_type.codec)
-        else f"KINDS[{python_type.codec}]"
+        else f"CODECS[{python_type.codec}]"
     )

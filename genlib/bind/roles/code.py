@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ..report import Unsure
+from ..routes import Passing
 from .base import CallPlan, Phase, Role, Step
 
 
@@ -10,8 +11,8 @@ class CallbackIn(Role):
     """Any callable. Its `data` pointer is not needed, since a closure has its own."""
 
     keys = ("data", "optional")
-    # Some bindings crash when a callback runs a second time.
-    needs_direct = is_resource = needs_uses = True
+    passing = Passing.MEMORY
+    is_resource = needs_accesses = True
 
     def bind(self) -> None:
         python_type = self.python_type(self.ctype)
@@ -21,7 +22,7 @@ class CallbackIn(Role):
         self.takes(python_type.annotation.removesuffix(" | None"))
 
     def before(self, call: CallPlan) -> Iterable[Step]:
-        address = f"uses.callback({self._codec}, {self.name}, {self.label})"
+        address = f"accesses.callback({self._codec}, {self.name}, {self.label})"
         yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(address)}"
 
     def passed(self, call: CallPlan) -> str:
@@ -33,7 +34,8 @@ class OptionsIn(Role):
 
     keys = ("values", "count", "logs")
     needs = ("values", "count")
-    needs_direct = is_resource = needs_uses = passes_memory = True
+    passing = Passing.MEMORY
+    is_resource = needs_accesses = True
 
     def bind(self) -> None:
         enum = self.binder.enum(self.pointee)
@@ -43,9 +45,7 @@ class OptionsIn(Role):
         self.context.claim(self.entry.text("values"), f"{self._arrays}.values")
         self.context.claim(self.entry.text("count"), f"{self._arrays}.length")
         wanted = (
-            "JitOptionsLike"
-            if self.entry.flag("logs")
-            else f"Mapping[{enum.name}, int]"
+            "JitOptions | " * self.entry.flag("logs") + f"Mapping[{enum.name}, int]"
         )
         self.takes(f"{wanted} | None", "None")
 
@@ -53,7 +53,7 @@ class OptionsIn(Role):
         start = "JitCall(" if self.entry.flag("logs") else f"Options({self._enum}, "
         arrays = f"{start}{self.name}, {self.label})"
         yield Phase.CONVERT, f"{self._arrays} = {arrays}"
-        yield Phase.CONVERT, f"uses.life({self._arrays}.life())"
+        yield Phase.CONVERT, f"accesses.resource({self._arrays}.resource())"
 
     def passed(self, call: CallPlan) -> str:
         return f"{self._arrays}.keys"
@@ -67,7 +67,7 @@ class KernelArgumentsIn(Role):
     """The arguments of the kernel `of`."""
 
     keys = needs = ("of",)
-    is_resource = needs_uses = True
+    is_resource = needs_accesses = True
 
     def bind(self) -> None:
         self._function = self.context.names[
@@ -76,7 +76,7 @@ class KernelArgumentsIn(Role):
         self.takes("Sequence[KernelArgument]", "()")
 
     def before(self, call: CallPlan) -> Iterable[Step]:
-        arguments = f"{self._function}, {self.name}, {self.label}, uses"
+        arguments = f"{self._function}, {self.name}, {self.label}, accesses"
         yield Phase.FILL, f"{self.name}_table = arguments_for({arguments})"
 
     def passed(self, call: CallPlan) -> str:

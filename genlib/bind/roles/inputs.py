@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 from ...header.declarations import Shape
 from ..report import Unsure
+from ..routes import Passing
 from ..types.scalars import HOST_POINTER, integer_codec
 from .base import CallPlan, Phase, Role, Step
-
-_QUEUE_WORD = "uses.queue.word"
 
 
 class ValueIn(Role):
@@ -74,8 +73,8 @@ class ValueIn(Role):
         return self.check if self._is_checked_late(call) else None
 
     def _is_checked_late(self, call: CallPlan) -> bool:
-        """Whether nothing is computed from it, so that the bindings may check it."""
-        return not (call.is_direct or call.mentions(self.c_name))
+        """Whether nothing is computed from it, and the route checks it."""
+        return call.route.checks_numbers and not call.mentions(self.c_name)
 
     def _is_replaced(self, call: CallPlan) -> bool:
         """Whether its variable is set to what its check returns."""
@@ -83,15 +82,10 @@ class ValueIn(Role):
         return is_number and not self._is_checked_late(call)
 
     def passed(self, call: CallPlan) -> str:
-        # The bindings would cut a float short, and ctypes takes no NumPy integer.
-        needs_index = (
-            self.check
-            and not self._is_replaced(call)
-            and (
-                call.is_direct or (self.ctype.shape is Shape.INTEGER and not self._enum)
-            )
-        )
-        return f"as_int({self.name})" if needs_index else self.name
+        is_int = not self.check or self._is_replaced(call)
+        if is_int or call.route.takes_as_it_is(self.ctype, bool(self._enum)):
+            return self.name
+        return f"as_int({self.name})"
 
     def value(self, call: CallPlan) -> str:
         return self.passed(call)
@@ -111,7 +105,6 @@ class AddressIn(Role):
 
 class TextIn(Role):
     keys = ("optional", "default")
-    passes_memory = True
 
     def bind(self) -> None:
         is_path = any(word in self.c_name.lower() for word in ("path", "file", "fname"))
@@ -136,7 +129,7 @@ class HandleIn(Role):
         self.is_resource = not traits & {"plain", "unretained"}
         self.names_slot = {"lent", "unretained"} <= traits
         if "plain" not in traits and not self.is_optional:
-            self.life = f"{self.name}._life"
+            self.resource = f"{self.name}._resource"
         name = self.handle.name
         self.check = f"OrNone({name})" if self.is_optional else name
         self.takes(name)
@@ -144,7 +137,7 @@ class HandleIn(Role):
     def queue_work(self) -> None:
         """Makes this the stream of the call's work, which has a default."""
         self.check = f"OrNone({self.handle.name})"
-        self.life, self.has_soft_default = None, True
+        self.resource, self.has_soft_default = None, True
         self.takes(f"{self.handle.name} | None", "None")
 
     def _is_queue(self, call: CallPlan) -> bool:
@@ -154,26 +147,25 @@ class HandleIn(Role):
         return call.is_tracked and self.is_resource and self is not call.holder
 
     def _is_held(self, call: CallPlan) -> bool:
-        """Whether a variable keeps it, since ctypes is only given its number."""
+        """Whether a variable keeps it, since the route would not."""
         is_plain = "plain" in self.handle.traits
-        return call.is_direct and not (is_plain or self._is_queue(call))
+        return not (call.route.holds_handles or is_plain or self._is_queue(call))
 
     def passed(self, call: CallPlan) -> str:
         if self._is_queue(call):
-            return _QUEUE_WORD if call.is_direct else "uses.stream"
-        number = ".number" * call.is_direct
+            return call.route.stream
         if self._is_noted(call) or self._is_held(call):
             raw = f"raw_{self.name}"
-            return self.unless_none(raw + number) if number else raw
-        return self.unless_none(f"{self.name}.{self.handle.attribute}{number}")
-
-    def ready(self, passed: str) -> str:
-        return passed if passed == _QUEUE_WORD else super().ready(passed)
+            passed = call.route.handle(raw)
+            return raw if passed == raw else self.unless_none(passed)
+        return self.unless_none(
+            call.route.handle(f"{self.name}.{self.handle.attribute}")
+        )
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         raw = f"{self.name}.{self.handle.attribute}"
         if self._is_noted(call):
-            raw = f"uses.handle({raw})"
+            raw = f"accesses.handle({raw})"
         if self._is_noted(call) or self._is_held(call):
             yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(raw)}"
 
@@ -182,14 +174,13 @@ class HandleIn(Role):
 
     def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
         if self.entry.flag("log"):
-            yield "log", f"log_of({self.life})"
+            yield "log", f"log_of({self.resource})"
 
 
 class StructIn(Role):
     """A struct, by value or by address. The driver writes to one that is `updated`."""
 
     keys = ("optional", "updated", "reason")
-    passes_memory = True
 
     def bind(self) -> None:
         is_pointer = self.ctype.shape is Shape.POINTER
@@ -198,19 +189,15 @@ class StructIn(Role):
             raise Unsure(f"takes `{self.c_name}`, which is no struct")
         self._class = self.python_type(self._ctype).codec
         self.is_resource = self.binder.catalog.structs[self._ctype.name].refers
-        # Making the bindings' object for it takes longer than a whole direct call.
-        self.prefers_direct, self.bars_direct = is_pointer, not is_pointer
+        self.passing = Passing.STRUCT_ADDRESS if is_pointer else Passing.STRUCT_VALUE
         self.lends = self.entry.flag("updated") and self.is_resource
         self.takes(self._class)
 
     def before(self, call: CallPlan) -> Iterable[Step]:
-        if call.is_direct and self.bars_direct:
-            raise Unsure(
-                f"passes `{self.c_name}` by value, beside what the bindings cannot"
-            )
-        memory = f"{self._class}._ready({self.name}, {self.label}{self.lives(call)})"
-        if not call.is_direct:
-            memory = f'wrapped("{self._ctype.label}", {memory})'
+        memory = (
+            f"{self._class}._ready({self.name}, {self.label}{self.resources(call)})"
+        )
+        memory = call.route.struct(self._ctype.label, memory)
         yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(memory)}"
 
     def passed(self, call: CallPlan) -> str:

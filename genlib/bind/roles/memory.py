@@ -12,7 +12,7 @@ class _Memory(Role):
     _annotation: str
 
     def bind(self) -> None:
-        self.life = f"{self.name}_span.life"
+        self.resource = f"{self.name}_span.resource"
         if "apart" in self.entry:
             self.context.parameter(self.entry.text("apart"))
         if "length" in self.entry:
@@ -46,7 +46,7 @@ class DeviceMemoryIn(_Memory):
     def _span(self, call: CallPlan) -> str:
         if not call.is_tracked:
             return f"span_on_device({self._arguments('writes')})"
-        return f"uses.device({self._arguments('writes', 'anywhere')})"
+        return f"accesses.device({self._arguments('writes', 'anywhere')})"
 
 
 class HostMemoryIn(_Memory):
@@ -54,7 +54,7 @@ class HostMemoryIn(_Memory):
     _annotation = "HostMemory"
 
     def _span(self, call: CallPlan) -> str:
-        maker = "uses.host" if call.is_tracked else "span_on_host"
+        maker = "accesses.host" if call.is_tracked else "span_on_host"
         return f"{maker}({self._arguments('writes')})"
 
 
@@ -66,4 +66,4 @@ class ImageIn(_Memory):
 
     def _span(self, call: CallPlan) -> str:
         image = f"checked_image({self._arguments()})"
-        return f"uses.span({image})" if call.is_tracked else image
+        return f"accesses.span({image})" if call.is_tracked else image

@@ -8,6 +8,7 @@ from ...header.declarations import Shape
 from .. import naming
 from ..model import EnumClass, PythonType
 from ..report import Unsure
+from ..routes import Passing
 from ..types.scalars import HOST_POINTER, integer_codec
 from .base import CallPlan, Phase, Role, Step, codec_expression
 
@@ -16,16 +17,17 @@ class Out(Role):
     """A number, an enum, a text or a struct. A `reason` is only for the exception."""
 
     keys: ClassVar[tuple[str, ...]] = ("type", "reason")
-    passes_memory = True
 
     def bind(self) -> None:
         self._python_type = self._pointee_type()
         self._is_reason = self.entry.flag("reason")
         self._is_struct = self.pointee.shape is Shape.RECORD
-        # The bindings give nothing on failure, and a struct needs bytes of its own.
-        self.needs_direct = self._is_reason or self._is_struct
-        if self.pointee.shape is Shape.ENUM:
-            self.newer_enum = self.pointee.name
+        # A reason must outlast a failure, and a struct needs bytes of its own.
+        if self._is_reason or self._is_struct:
+            self.passing = Passing.MEMORY
+        else:
+            is_enum = self.pointee.shape is Shape.ENUM
+            self.passing = Passing.ENUM_RESULT if is_enum else Passing.RESULT
         if self._is_struct:
             self.keeps_resources = self.binder.entry(self.pointee.name).flag("holds")
             self.lends = (
@@ -41,8 +43,8 @@ class Out(Role):
     def before(self, call: CallPlan) -> Iterable[Step]:
         if self._is_struct:
             yield Phase.ALLOCATE, f"{self.name} = {self._python_type.codec}()"
-        elif call.is_direct:
-            yield Phase.ALLOCATE, f"{self.name} = {self._storage()}.cell()"
+        elif cell := call.route.result_cell(self._storage()):
+            yield Phase.ALLOCATE, f"{self.name} = {cell}"
 
     def _storage(self) -> str:
         """The codec of the plain number that it arrives as, or else its own."""
@@ -51,13 +53,10 @@ class Out(Role):
         is_enum = any(enum.name == self._python_type.codec for enum in self._enums())
         return "INT32" if is_enum else codec_expression(self._python_type)
 
-    def _is_number(self) -> bool:
-        return bool(re.fullmatch(r"U?INT\d+|FLOAT|DOUBLE|ADDRESS", self._storage()))
-
     def passed(self, call: CallPlan) -> str | None:
         if self._is_struct:
             return f"{self.name}._data"
-        return self.name if call.is_direct else None
+        return call.route.result_cell(self._storage()) and self.name
 
     def probed(self, call: CallPlan) -> str:
         return "None"
@@ -65,27 +64,23 @@ class Out(Role):
     def value(self, call: CallPlan) -> str:
         if self.lends:
             return f"{self.name}._received({self.source(call).lstrip(', ')})"
-        if self._is_struct or not call.is_direct:
-            return self.name
-        if self._is_number():
-            return f"{self.name}[0]"
-        return f"{self._storage()}.read({self.name})"
+        return (
+            self.name if self._is_struct else call.route.result(self.name, self.pointee)
+        )
 
     def result(self, call: CallPlan) -> str:
         value, annotation = self.value(call), self._python_type.annotation
         if self.keeps_resources:
-            return f"{value}._keeping(uses.lives)"
-        if annotation == "float" or (call.is_direct and not self._is_number()):
-            return value
-        if annotation == "str":
-            return f"{value}.decode()"
-        # For a typedef of its own, the bindings return an object.
-        is_object = self.pointee.typedefs not in ((), ("size_t",))
-        if is_object and not (self.newer_enum or call.is_direct):
-            value = f"int({value})"
-        if annotation in ("int", "bool"):
-            return f"{value} != 0" if annotation == "bool" else value
-        return f"{self._members()}[{value}]"
+            return f"{value}._keeping(accesses.resources)"
+        if any(enum.name == annotation for enum in self._enums()):
+            return f"{self._members()}[{value}]"
+        return f"{value} != 0" if annotation == "bool" else value
+
+    def recovery(self, call: CallPlan) -> Iterable[str]:
+        if self.passing is Passing.ENUM_RESULT:
+            yield from call.route.recovery(
+                self.pointee.name, self._python_type.annotation
+            )
 
     def _members(self) -> str:
         return f"_{naming.snake(self._python_type.annotation).upper()}"
@@ -115,7 +110,7 @@ class InOut(Out):
             raise Unsure(
                 f"reads and replaces `{self.c_name}`, which is no number or enum"
             )
-        self.needs_direct = True
+        self.passing = Passing.MEMORY
         self.output = self._python_type.annotation + " | None" * self.is_optional
         self.takes(self._python_type.input)
 
@@ -143,7 +138,7 @@ class HandleOut(Role):
     """A handle that the caller `owns`, given its releaser, or that the call `lends`."""
 
     keys = ("owns", "lends", "optional", "size", "reach", "ordered")
-    passes_memory = True
+    passing = Passing.RESULT
 
     def bind(self) -> None:
         self.handle = self.binder.handle(self.pointee) or HOST_POINTER
@@ -151,7 +146,7 @@ class HandleOut(Role):
         self.keeps_resources = bool(self.releaser)
         self.lends = not self.releaser and "plain" not in self.handle.traits
         self.names_slot = {"lent", "unretained"} <= self.handle.traits
-        self.is_resource = self.needs_uses = self.entry.flag("ordered")
+        self.is_resource = self.needs_accesses = self.entry.flag("ordered")
         self.output = self.handle.name + " | None" * self.is_optional
 
     def _releaser(self) -> tuple[str, list[str]]:
@@ -178,21 +173,21 @@ class HandleOut(Role):
         )
 
     def before(self, call: CallPlan) -> Iterable[Step]:
-        if call.is_direct:
-            yield Phase.ALLOCATE, f"{self.name} = {self.handle.storage}.cell()"
+        if cell := call.route.result_cell(self.handle.storage):
+            yield Phase.ALLOCATE, f"{self.name} = {cell}"
 
     def passed(self, call: CallPlan) -> str | None:
-        return self.name if call.is_direct else None
+        return call.route.result_cell(self.handle.storage) and self.name
 
     def value(self, call: CallPlan) -> str:
-        return f"{self.name}[0]" if call.is_direct else f"int({self.name})"
+        return call.route.result(self.name, self.pointee)
 
     def result(self, call: CallPlan) -> str:
-        raw = self.value(call) if call.is_direct else self.name
+        raw = self.value(call)
         if self.releaser:
             arguments = [raw, f'"{self.releaser}"']
             arguments += map(call.expression, self._release_arguments)
-            arguments += ["keep=uses.lives"] * call.is_tracked
+            arguments += ["keep=accesses.resources"] * call.is_tracked
             made = f"{self.handle.name}._own({', '.join(arguments)})"
         else:
             maker = "_lend_if_any" if self.is_optional else "_lend"
@@ -202,7 +197,7 @@ class HandleOut(Role):
         elif "size" in self.entry:
             reach = f', "{self.entry.text("reach")}"' if "reach" in self.entry else ""
             made += f"._sized({call.expression(self.entry.text('size'))}{reach})"
-        return f"uses.allocated({made})" if self.entry.flag("ordered") else made
+        return f"accesses.allocated({made})" if self.entry.flag("ordered") else made
 
     def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
         if self.releaser and "reach" in self.entry:

@@ -55,7 +55,7 @@ def test_without_bindings_the_first_call_says_what_to_install(python):
 def test_bindings_of_another_major_version_get_the_command_that_fits(python, tmp_path):
     import cuda.bindings
 
-    constants = shutil.copytree(PACKAGE, tmp_path / "other") / "_constants.py"
+    constants = shutil.copytree(PACKAGE, tmp_path / "other") / "_header.py"
     text = constants.read_text()
     constants.write_text(text.replace(str(HEADER.version), "11080"))
     done = python(f"""

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 )
 
 import cu
-from cu._release import settle
+from cu._core.lifetime.release import settle
 
 picks = st.integers(0, 1000)
 

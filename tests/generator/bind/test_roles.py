@@ -131,8 +131,14 @@ def test_a_role_in_the_wrong_place_is_never_a_crash(shop, role, other, data):
 
 def test_a_direct_call_gives_each_argument_its_c_width(shop):
     parameters = "const CUdesc *a, int b, long long c, float d, double e"
-    text = declare(shop, parameters, "").definitions()["get"]
-    assert "ready.cuGet(raw_a, b, word(c), FLOAT.ctype(d), DOUBLE.ctype(e))" in text
+    texts = declare(shop, parameters, "").definitions()
+    assert "direct.cuGet(raw_a, b, c, d, e)" in texts["get"]
+    assert "c_void_p, c_void_p, c_void_p, c_float, c_double)" in texts["PROTOTYPES"]
+
+
+def test_a_struct_by_value_beside_an_array_is_reported(shop):
+    package = declare(shop, "const int *a, CUdesc b", 'length = "2"').package()
+    assert "struct by value" in to_do(package)["cuGet"].reason
 
 
 def test_only_a_number_can_be_read_and_replaced(shop):

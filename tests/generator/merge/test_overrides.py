@@ -48,7 +48,7 @@ ODD = {
     ),
     "local": (
         "class Stream(cu.Stream):\n    def local(self):\n"
-        "        from  cu._enum  import Flag\n        from cu import Event\n"
+        "        from  cu._core.enums  import Flag\n        from cu import Event\n"
         "        return int(Flag is not Event)\n"
     ),
     "memory": (
@@ -64,7 +64,7 @@ ODD = {
     ),
     "late": (
         "from typing import cast, get_type_hints\nfrom cu._api import graph as g\n"
-        "from cu._kinds import INT32\n_N = 2\n"
+        "from cu._core.abi.codecs import INT32\n_N = 2\n"
         "class Stream(cu.Stream):\n"
         "    @property\n    def init(self): return 1\n"
         "    @init.setter\n    def init(self, value): pass\n"
@@ -154,19 +154,35 @@ def test_every_comment_survives_in_its_place(shop):
     )
     assert re.findall(r"# (\d+)", texts["_notes.py"]) == ["1", "2", "10", "11"]
     assert re.findall(r"# (\d+)", texts["_handles.py"]) == list("3456789")
-    assert ".poke(min(n, _notes.LIMIT))\n        # 7\n" in texts["_handles.py"]
+    assert " poke(min(n, LIMIT))\n        # 7\n" in texts["_handles.py"]
 
 
-def test_a_local_name_may_not_hide_the_module_that_a_method_uses(shop):
-    method = """
-        LIMIT = 3
+def test_members_from_several_files_keep_their_own_meaning_of_a_name(shop):
+    text = """
+        _N = {}
 
         class Ctx(cu.Ctx):
-            def prod(self, _notes):
-                return LIMIT
+            def {}(self, n: "_N" = _N):
+                return _N, [_N for _N in ()]
     """
-    with pytest.raises(Failure, match=r"notes.py:4: .*`_notes` hides .* `LIMIT`"):
-        merged(shop, notes=method)
+    handles = merged(shop, a=text.format(1, "one"), b=text.format(2, "two"))[
+        "_handles.py"
+    ]
+    assert "from ._a import _N\nfrom ._b import _N as _N_\n\n\nclass Ctx(" in handles
+    assert (
+        'two(self, n: "_N_" = _N_):\n        return _N_, [_N for _N in ()]' in handles
+    )
+
+
+def test_folders_are_kept_and_each_copy_names_its_source(shop):
+    shop.write("mine/tools/base.py", "ONE = 1\n")
+    shop.write("mine/tools/more.py", "from .base import ONE\n\nTWO = ONE + 1\n")
+    shop.write("mine/tools.py", "from .tools.more import TWO\n\nTHREE = TWO + 1\n")
+    texts = merged(shop)
+    assert "mine/tools/more.py" in texts["_tools/more.py"].partition("\n")[0]
+    assert "from .base import ONE" in texts["_tools/more.py"]
+    assert "from ._tools.more import TWO" in texts["_tools_.py"]
+    assert "_tools/__init__.py" in texts
 
 
 def test_an_override_is_never_run_and_outlasts_regeneration(shop):
@@ -229,11 +245,7 @@ CLASHES = {
     "two methods": (dict.fromkeys("ab", METHOD.format("nap", 1)), "a.py:2"),
     "two functions": (dict.fromkeys("ab", "\ndef nap(): ...\n"), "a.py:1"),
     "two replacements": ({n: REPLACING.format(n) for n in "ab"}, "a.py:2"),
-    "two modules": ({"a/x": "a = 1", "b/x": "b = 1"}, "a/x.py:1"),
-    "two imports": (
-        {n: f"import {n}st as m\n{METHOD.format(n, 'm')}" for n in "ab"},
-        "a.py:3",
-    ),
+    "two modules": ({"_x": "a = 1", "x": "b = 1"}, "_x.py:1"),
 }
 
 

@@ -84,7 +84,9 @@ def test_diff_of_two_releases(shop, capsys):
     text = capsys.readouterr().out
     assert "| functions | 14 | 13 | 0 | 11 |" in text
     assert "- `cuEventElapsedTime_v2`: `cu.event_elapsed_time_v2`, `cu.Event." in text
-    assert re.search(r"- `overrides/\w+.py:\d+` replaces `cuGraphAddNode`", text)
+    assert re.search(
+        r"- `overrides/interface/graphs.py:\d+` replaces `cuGraphAddNode`", text
+    )
 
 
 OLD = """

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import cu
-from cu import _driver, _loader, _ready
+from cu._core.driver import bindings, direct, loader
 
 FILE = os.environ.get("CU_TEST_TALLY", "")
 
@@ -42,11 +42,11 @@ def start():
     """Watches both roads to the driver. Arguments and results pass unchanged."""
     if not FILE:
         return
-    for namespace in map(vars, (_loader.bindings(), _driver, _ready)):
+    for namespace in map(vars, (loader.bindings(), bindings, direct)):
         for name in namespace.keys() & functions():
             namespace[name] = _watched(name, namespace[name])
-    find = _ready.entry_point
-    _ready.entry_point = lambda name, *rest: _watched(name, find(name, *rest))
+    find = direct.entry_point
+    direct.entry_point = lambda name: _watched(name, find(name))
 
 
 def report():

@@ -1,0 +1,68 @@
+"""`_header`: the facts of the header that hand-written code needs, under their C names."""
+
+from collections.abc import Iterable, Iterator
+
+from ..bind.routes import argtypes
+from ..bind.wrappers import Api
+from ..header.declarations import Record, Shape
+from .text import Chunk, Module
+
+_INTEGER_LETTERS = {1: "b", 2: "h", 4: "i", 8: "q"}
+
+
+def facts_module(api: Api) -> Module:
+    header = api.header
+    macros = ((name, macro.value) for name, macro in header.macros.items())
+    groups = [macros, *(enum.members.items() for enum in header.enums.values())]
+    chunks = [*filter(None, map(_constants, groups)), *_tables(api)]
+    doc = "The constants, prototypes and struct layouts of cuda.h."
+    return Module("_header", doc, tuple(chunks), is_public=False)
+
+
+def _constants(values: Iterable[tuple[str, int | None]]) -> Chunk | None:
+    known = {n: v for n, v in values if v is not None and n.startswith("CU")}
+    text = "\n".join(f"{name} = {value}" for name, value in known.items())
+    return Chunk(text, tuple(known)) if known else None
+
+
+def _tables(api: Api) -> Iterator[Chunk]:
+    prototypes = {
+        name: f'("{function.symbol}", {", ".join(types)})'
+        for name, function in api.header.functions.items()
+        if (types := argtypes(function)) is not None
+    }
+    doc = "By function: its linker symbol, and then its `argtypes`."
+    yield _table("PROTOTYPES", "tuple[Any, ...]", prototypes, doc)
+
+    names = [name for name, each in api.wrappers.items() if not each.needs_init]
+    yield Chunk(f"WITHOUT_INIT: list[str] = {names}", ("WITHOUT_INIT",))
+
+    layouts = {
+        name: f'"{layout}"'
+        for record in api.header.records.values()
+        if (layout := _layout(record))
+        for name in (record.name, *record.aliases)
+    }
+    doc = "For each struct of plain integers and pointers: its format for `struct`."
+    yield _table("LAYOUTS", "str", layouts, doc)
+
+
+def _table(name: str, annotation: str, rows: dict[str, str], doc: str) -> Chunk:
+    body = "".join(f'    "{key}": {value},\n' for key, value in rows.items())
+    return Chunk(
+        f'{name}: dict[str, {annotation}] = {{\n{body}}}\n"""{doc}"""', (name,)
+    )
+
+
+def _layout(record: Record) -> str:
+    layout, end = "<", 0
+    for field in record.fields:
+        ctype = field.type
+        is_plain = ctype.shape in (Shape.INTEGER, Shape.ENUM, Shape.POINTER)
+        letter = _INTEGER_LETTERS.get(ctype.size)
+        if not (is_plain and letter) or field.is_bit_field or field.offset < end:
+            return ""
+        layout += "x" * (field.offset - end)
+        layout += letter if ctype.signed else letter.upper()
+        end = field.offset + ctype.size
+    return layout + "x" * (record.size - end)

@@ -1,0 +1,97 @@
+"""Joins a module's chunks and imports into its text.
+
+The methods of the handle and struct classes call the functions, whose modules import
+the classes. So those two modules import what lies above them at their end.
+"""
+
+from collections.abc import Container, Iterable, Mapping
+
+from ..emit.text import HANDLES, ROOT, STRUCTS, Chunk, Import, Module, is_definition
+from ..support.writer import MARK
+from .chunks import LaidChunk
+from .imports import import_statements, needed_imports
+
+_FACTS = (ROOT, "_constants", "_core", "_enums", "_header")
+_BELOW = {HANDLES: _FACTS, STRUCTS: (*_FACTS, HANDLES)}
+
+
+def module_text(
+    module: Module,
+    names: Mapping[str, Import],
+    laid: Mapping[str, LaidChunk],
+    users_modules: Container[str],
+) -> str:
+    if module.is_verbatim:
+        return f"{banner(source=module.source)}\n{module.chunks[0].text}"
+    needs = needed_imports(module, names, laid)
+    late = {n: needs.pop(n) for n in list(needs) if _is_above(needs[n], module.name)}
+    head = [banner(module.doc, module.source)]
+    # In the package itself, this would add the public name `annotations`.
+    head += ["from __future__ import annotations"] * (module.name != ROOT)
+    head += import_statements(needs.values(), module.name)
+    body = []
+    for chunk in module.chunks:
+        reads = (name for each in chunk.members for name in laid[each.text].early_reads)
+        if early := [late.pop(name) for name in reads if name in late]:
+            body.append("\n".join(import_statements(early, module.name)))
+        body.append(_statement(chunk, laid))
+    if late:
+        body.append(_late_imports(late.values(), module.name, users_modules))
+    text = "\n\n".join(head)
+    for number, statement in enumerate(body):
+        is_apart = is_definition(statement) or (
+            number and _ends_block(body[number - 1])
+        )
+        text += "\n" * (3 if is_apart else 2) + statement
+    return text + "\n"
+
+
+def _ends_block(statement: str) -> bool:
+    return is_definition(statement) or "\ndef " in statement or "\nclass " in statement
+
+
+def _top(origin: Import) -> str:
+    """The module or folder of the package that `origin` lies in."""
+    is_module = origin.module == "." and origin.name.startswith("_")
+    return origin.name if is_module else origin.module.split(".")[1]
+
+
+def _is_above(origin: Import, module: str) -> bool:
+    is_ours = origin.module.startswith(".") and not origin.is_for_typing
+    return module in _BELOW and is_ours and _top(origin) not in _BELOW[module]
+
+
+def _late_imports(origins: Iterable[Import], module: str, users: Container[str]) -> str:
+    """The structs come first, since the functions need them. Users' modules come last."""
+    ranks: list[list[Import]] = [[], [], []]
+    for origin in origins:
+        ranks[
+            0 if _top(origin) == STRUCTS else 2 if _top(origin) in users else 1
+        ].append(origin)
+    paragraphs = [each for rank in ranks for each in import_statements(rank, module)]
+    note = "# These modules need the classes above, and only the methods need them."
+    return f"{note}\n" + "\n\n".join(paragraphs)
+
+
+def _statement(chunk: Chunk, laid: Mapping[str, LaidChunk]) -> str:
+    text = laid[chunk.text].text
+    for member in chunk.members:
+        inner = laid[member.text].text
+        text += "\n" if inner.lstrip().startswith('"""') else "\n\n"
+        if member.source:
+            text += f"    # From {_printable(member.source)}:\n"
+        text += inner
+    return text
+
+
+def banner(doc: str = "", source: str = "") -> str:
+    text = f"# {MARK}. Do not edit: change an override, and generate again."
+    if source:
+        text = f"# {MARK} from {_printable(source)}. Edit that, and generate again."
+    doc = doc.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    ending = "\n" if "\n" in doc or doc.endswith('"') else ""
+    return f'{text}\n"""{doc}{ending}"""' if doc else text
+
+
+def _printable(path: str) -> str:
+    return path if path.isprintable() else ascii(path)

@@ -1,0 +1,405 @@
+"""Codecs of C value: how each is checked, and stored in or loaded from memory.
+
+One codec serves a struct's field, an array's element, an output and an attribute.
+Enums, handles and structs stand for their own codecs; `CODECS` has those.
+
+`store` and `load` work within a block, as for a field. `cell` to `pack` make and read
+the memory behind an argument. By default they go through a block too, and the common
+codecs have shorter ways.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import struct
+from array import array
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from functools import cached_property, lru_cache
+from operator import countOf, index
+from typing import TYPE_CHECKING, Any
+
+from cu import _header as header
+
+from .block import (
+    C_TYPES,
+    Block,
+    Referent,
+    allocator,
+    array_type,
+)
+
+if TYPE_CHECKING:
+    from ..lifetime.resource import Resource
+
+SPARE_BYTES = 128
+"""The driver may take a value for the whole union that it is a case of."""
+NO_ITEMS = bytes(16)
+"""An empty array that is not null."""
+
+
+class Codec:
+    size: int
+    alignment = 1
+    is_deep = False
+    """Whether `validate` or `settle` has anything to do."""
+    ctype: Any = None
+    """The ctypes number that holds it, if one does. It then has its own `read` and
+    `read_all`."""
+
+    def _check(self, value: Any, name: str) -> Any:
+        """Returns `value` as C takes it, or raises an error that names `name`."""
+        return value
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        raise NotImplementedError
+
+    def load(self, block: Block, offset: int) -> Any:
+        raise NotImplementedError
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        """Stores an array. A subclass may try that in one step, and come here to fail."""
+        for number, item in enumerate(items):
+            self.store(block, offset + number * self.size, item, f"{name}[{number}]")
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        return [self.load(block, offset + n * self.size) for n in range(length)]
+
+    def validate(self, block: Block, offset: int, name: str) -> None:
+        """Checks what depends on other fields, just before the driver reads it."""
+
+    def settle(self, block: Block, offset: int) -> None:
+        """Copies what the driver pointed it at, which may not last."""
+
+    @cached_property
+    def cell(self) -> Callable[..., Any]:
+        """Makes memory for the driver to leave one value in."""
+        return allocator(self._array_type(2 + SPARE_BYTES // self.size), self.alignment)
+
+    def cells(self, length: int) -> Any:
+        """Memory for the driver to leave `length` values in. Its `len` is that."""
+        if self.ctype:
+            return array_type(self.ctype, length)()
+        return allocator(self._array_type(length), self.alignment)()
+
+    def _array_type(self, length: int) -> Any:
+        return array_type(self.ctype or array_type(ctypes.c_char, self.size), length)
+
+    def read(self, cell: Any, source: Resource | None = None) -> Any:
+        """The value that the driver left, whose handles `source` keeps alive."""
+        return self._read_bytes(cell[0].raw, source)
+
+    def read_all(
+        self, cells: Any, count: int, source: Resource | None = None
+    ) -> list[Any]:
+        """The first `count` of the values that the driver left."""
+        return [self._read_bytes(cell.raw, source) for cell in cells[:count]]
+
+    def _read_bytes(self, data: bytes, source: Resource | None) -> Any:
+        block = Block(self.size, self.alignment)
+        block.data.raw, block.source = data, source
+        self.settle(block, 0)
+        return self.load(block, 0)
+
+    def read_at(
+        self, address: int, count: int, source: Resource | None = None
+    ) -> list[Any]:
+        """A copy of the driver's array at `address`, or zeros if that is null."""
+        make = self._array_type(count)
+        cells = make.from_address(address) if address else make()
+        return self.read_all(cells, count, source)
+
+    def holding(
+        self, value: Any, name: str, resources: list[Resource] | None = None
+    ) -> Any:
+        """A cell with `value` in it. What that refers to is added to `resources`."""
+        block = Block(self.size + SPARE_BYTES, self.alignment)
+        self.store(block, 0, value, name)
+        if self.is_deep:
+            self.validate(block, 0, name)
+        if resources is not None:
+            resources += block.resources()
+        return block
+
+    def pack(
+        self,
+        values: Any,
+        name: str,
+        length: int | None = None,
+        resources: list[Resource] | None = None,
+    ) -> tuple[Any, Sequence[Any]]:
+        """A C array of `values`, or None if it is empty, and then its items.
+
+        The items keep what the array refers to, which is also added to `resources`.
+        """
+        items = tuple(values) if values.__class__ is list else sequence(values, name)
+        if length is not None and len(items) != length:
+            raise _wrong_length(name, length, len(items))
+        if not items:
+            return None, items
+        try:
+            return self._pack(items, name, resources)
+        except (AttributeError, OverflowError, TypeError, ValueError, struct.error):
+            pass
+        # The long way takes what is rare, and tells which item is wrong.
+        return Codec._pack(self, items, name, resources)
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        return Repeated(self, len(items)).holding(items, name, resources), items
+
+
+class _Scalar(Codec):
+    """Its check gives the number that its `ctype` holds."""
+
+    def holding(
+        self, value: Any, name: str, resources: list[Resource] | None = None
+    ) -> Any:
+        cell = self.cell()
+        cell[0] = self._check(value, name)
+        return cell
+
+
+class Number(_Scalar):
+    def __init__(self, letter: str) -> None:
+        self.letter, self._layout = letter, struct.Struct(letter)
+        self.size, self.ctype = self._layout.size, C_TYPES.get(letter.lstrip("="))
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        self._layout.pack_into(block.data, offset, self._check(value, name))
+
+    def load(self, block: Block, offset: int) -> Any:
+        return self._layout.unpack_from(block.data, offset)[0]
+
+    def read(self, cell: Any, source: Resource | None = None) -> Any:
+        return cell[0]
+
+    def read_all(
+        self, cells: Any, count: int, source: Resource | None = None
+    ) -> list[Any]:
+        numbers: list[Any] = cells[:count]
+        return numbers
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        numbers = [self._check(item, name) for item in items]
+        return b"".join(map(self._layout.pack, numbers)), numbers
+
+
+class Integer(Number):
+    cell: Callable[..., MutableSequence[int]]  # pyright: ignore
+
+    def __init__(self, letter: str) -> None:
+        super().__init__(letter)
+        bits = 8 * self.size
+        self._lowest = -(1 << bits - 1) if letter.islower() else 0
+        self._highest = self._lowest + (1 << bits) - 1
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        try:
+            data = packer(self.letter, len(items))(*items)
+        except (struct.error, TypeError):
+            return super().store_all(block, offset, items, name)
+        block.data[offset : offset + len(data)] = data
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        return struct.unpack_from(f"{length}{self.letter}", block.data, offset)
+
+    def _pack(
+        self, items: Sequence[Any], name: str, resources: list[Resource] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        numbers = array(self.letter, items)
+        return numbers.tobytes(), numbers
+
+    def _check(self, value: Any, name: str) -> int:
+        try:
+            number = index(value)
+        except TypeError:
+            message = f"`{name}` must be an integer, not {type(value).__name__}"
+            raise TypeError(message) from None
+        if not self._lowest <= number <= self._highest:
+            limits = f"{self._lowest} to {self._highest}"
+            raise OverflowError(f"`{name}` must be from {limits}, but is {number}")
+        return number
+
+
+class Real(Number):
+    cell: Callable[..., MutableSequence[float]]  # pyright: ignore
+
+    def _check(self, value: Any, name: str) -> float:
+        if value.__class__ not in REAL_CLASSES:
+            _admit(value.__class__, name)
+        try:
+            # `struct` takes an int that no double holds for a wrong type.
+            self._layout.pack(float(value) if type(value) is int else value)
+        except (struct.error, TypeError):
+            message = f"`{name}` must be a number, not {type(value).__name__}"
+            raise TypeError(message) from None
+        except OverflowError:
+            raise OverflowError(f"`{name}` is too large for a float") from None
+        return float(value)
+
+
+REAL_CLASSES: set[type] = {float, int}
+"""Those that have been seen to be real numbers."""
+
+
+def _admit(cls: type, name: str) -> None:
+    """NumPy's complex numbers would turn into floats, with only a warning."""
+    import numbers
+
+    if issubclass(cls, numbers.Real):
+        REAL_CLASSES.add(cls)
+    elif issubclass(cls, numbers.Complex):
+        raise TypeError(f"`{name}` must be a real number, not {cls.__name__}")
+
+
+# A `long` has 64 bits wherever the driver runs, and is packed in half the time of "q".
+INT8, INT16, INT32, INT64 = map(Integer, "bhil")
+UINT8, UINT16, UINT32, UINT64 = map(Integer, "BHIL")
+ADDRESS = UINT64
+FLOAT, DOUBLE = Real("=f"), Real("=d")
+
+
+class Converted(_Scalar):
+    """An integer that Python sees as an enum or a bool."""
+
+    def __init__(self, cls: Any, storage: Integer = INT32) -> None:
+        self._cls, self._storage = cls, storage
+        self._convert = bool if cls is bool else cls._of.__getitem__
+        self.size, self.ctype = storage.size, storage.ctype
+
+    def _check(self, value: Any, name: str) -> int:
+        if value.__class__ is not self._cls and self._cls is not bool:
+            value = self._cls._check(value, name)
+        return self._storage._check(value, name)
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        self._storage._layout.pack_into(block.data, offset, self._check(value, name))
+
+    def load(self, block: Block, offset: int) -> Any:
+        return self._convert(self._storage.load(block, offset))
+
+    def store_all(
+        self, block: Block, offset: int, items: tuple[Any, ...], name: str
+    ) -> None:
+        if countOf(map(type, items), self._cls) == len(items):
+            return self._storage.store_all(block, offset, items, name)
+        return super().store_all(block, offset, items, name)
+
+    def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:
+        return list(map(self._convert, self._storage.load_all(block, offset, length)))
+
+    def read(self, cell: Any, source: Resource | None = None) -> Any:
+        return self._convert(cell[0])
+
+    def read_all(
+        self, cells: Any, count: int, source: Resource | None = None
+    ) -> list[Any]:
+        return list(map(self._convert, cells[:count]))
+
+    def _pack(
+        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+    ) -> tuple[Any, Sequence[Any]]:
+        members: Sequence[Any] = items
+        if countOf(map(type, items), self._cls) < len(items):
+            members = [self._convert(self._check(item, name)) for item in items]
+        return packer(self._storage.letter, len(items))(*members), members
+
+
+class Repeated(Codec):
+    """`element[length]`, as a tuple."""
+
+    def __init__(self, element: Any, length: int) -> None:
+        self.element = codec_of(element)
+        self.length = length
+        self.size = self.element.size * length
+        self.alignment = self.element.alignment
+        self.is_deep = self.element.is_deep
+
+    def offsets(self, start: int) -> range:
+        return range(start, start + self.size, self.element.size)
+
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        items = sequence(value, name)
+        if len(items) != self.length:
+            raise _wrong_length(name, self.length, len(items))
+        self.element.store_all(block, offset, items, name)
+
+    def load(self, block: Block, offset: int) -> Any:
+        return tuple(self.element.load_all(block, offset, self.length))
+
+    def validate(self, block: Block, offset: int, name: str) -> None:
+        for number, at in enumerate(self.offsets(offset) if self.is_deep else ()):
+            self.element.validate(block, at, f"{name}[{number}]")
+
+    def settle(self, block: Block, offset: int) -> None:
+        for at in self.offsets(offset) if self.is_deep else ():
+            self.element.settle(block, at)
+
+
+class Ordinals(Repeated):
+    """Room for every device, of which the driver marks the unused as invalid."""
+
+    def __init__(self) -> None:
+        super().__init__(INT32, 128)
+
+    def _read_bytes(self, data: bytes, source: Resource | None) -> list[int]:
+        ordinals = memoryview(data).cast("i").tolist()
+        return [each for each in ordinals if each != header.CU_DEVICE_INVALID]
+
+
+class _Codecs(dict[Any, Codec]):
+    def __missing__(self, thing: Any) -> Codec:
+        if isinstance(thing, Codec):
+            codec = thing
+        elif issubclass(thing, enum.Enum | bool):
+            codec = Converted(thing)
+        else:
+            codec = thing._codec
+        return self.setdefault(thing, codec)
+
+
+CODECS = _Codecs()
+"""The codec that a class, or a codec, stands for. It keeps whatever it is asked about."""
+
+
+def codec_of(thing: Any) -> Codec:
+    """The codec that `thing`, a codec or a class, stands for."""
+    return thing if isinstance(thing, Codec) else CODECS[thing]
+
+
+_put_address = ADDRESS._layout.pack_into
+
+
+def point(block: Block, offset: int, referent: Referent) -> None:
+    """Stores a pointer, and keeps what it points at."""
+    number = referent.number
+    if number >> 64:
+        ADDRESS._check(number, "address")
+    _put_address(block.data, offset, number)
+    block.referents[offset] = referent
+
+
+@lru_cache(maxsize=256)
+def packer(letter: str, length: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{length}{letter}").pack
+
+
+def _wrong_length(name: str, wanted: int, given: int) -> ValueError:
+    return ValueError(f"`{name}` must have {wanted} items, not {given}")
+
+
+def sequence(value: Any, name: str) -> tuple[Any, ...]:
+    is_plain = value.__class__ is list or value.__class__ is tuple
+    if not is_plain and (
+        isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    ):
+        raise TypeError(f"`{name}` must be a sequence, not {type(value).__name__}")
+    return tuple(value)

@@ -1,0 +1,331 @@
+"""The base of the handles: owning, lending and closing."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar
+from weakref import ref
+
+from ..driver import bindings as driver
+from ..driver import direct
+from ..driver.loader import bindings
+from ..lifetime.context_state import ContextState, current_context, lock
+from ..lifetime.release import closers_of_callbacks, drain
+from ..lifetime.resource import Resource
+from .codecs import ADDRESS, Integer
+from .handle_codec import HandleCodec
+
+__all__ = ["Handle"]
+
+_T = TypeVar("_T")
+Made = TypeVar("Made")
+_H = TypeVar("_H", bound="Handle")
+
+_new = object.__new__
+
+
+class Handle:
+    """A driver object. Handles compare by value, and those that own it release it."""
+
+    _c_name: ClassVar[str]
+    _attribute: ClassVar[str]
+    """Where the bindings' object is. Each class has its own name for that, and closing
+    deletes it, so one attribute lookup checks both the type and the state."""
+    _storage: ClassVar[Integer] = ADDRESS
+    _codec: ClassVar[HandleCodec]
+    _is_copied: ClassVar[bool] = False
+    _is_in_graph: ClassVar[bool] = False
+    """Whether it points into a graph, and so is among a resource's `graph_handles`."""
+    _resource_class: ClassVar[type[Resource]] = Resource
+    _owners: ClassVar[dict[int, ref[Resource]]]
+    """The owned resources, so that a second handle of one shares its resource."""
+
+    _value: int
+    _resource: Resource
+    _home: Any
+    """The bindings' object for the context that methods run in, or None. A default
+    here would keep Python from specializing the lookup that every method makes."""
+    _parent: Handle | None = None
+    _releaser: tuple[object, ...] | None = None
+    """If it owns the resource: the C function that releases it, and its arguments."""
+    _is_foreign = False
+    """Whether the package knows no owner of the resource."""
+    _is_constant = False
+    """Whether all of the program shares this handle, so that `close` must leave it."""
+    _is_destroyed = False
+    """The driver has ended it, whoever may still hold its resource."""
+    _lock = lock
+    """Held by calls on the objects that the driver does not guard, such as graphs.
+    Releases hold it too: destroying a clone of a graph changes the original."""
+
+    def __init_subclass__(cls) -> None:
+        cls._owners = {}
+        if hasattr(cls, "_attribute"):
+            cls._codec = HandleCodec(cls)
+
+    def __init__(self) -> None:
+        name = type(self).__name__
+        raise TypeError(f"a {name} comes from a function, or from {name}.from_handle()")
+
+    @classmethod
+    def from_handle(cls, value: int) -> Self:
+        """Borrows the object that the driver calls `value`. Its owner must keep it."""
+        return cls._lend(cls._storage._check(value, "value"))
+
+    @property
+    def value(self) -> int:
+        """The driver's number for it, which is good for as long as this is open."""
+        self._check(self, "self")
+        return self._value
+
+    @property
+    def closed(self) -> bool:
+        return not hasattr(self, "_resource")
+
+    def detach(self) -> int:
+        """Closes this handle without releasing the resource, and returns its number."""
+        value, resource = self.value, self._resource
+        if self._releaser is None:
+            raise ValueError(f"{self!r} is borrowed, and so cannot be given away")
+        self._disown(value, resource)
+        if resource.kept or resource.payload is not None:
+            _given_away[type(self), value] = resource
+        del resource
+        self.close()
+        return value
+
+    def close(self) -> None:
+        """Ends this handle. The resource goes as soon as nothing else uses it."""
+        if self._is_constant:
+            return
+        # In this order, a call that races with it always finds the handle closed.
+        was_open = vars(self).pop("_resource", None) is not None
+        vars(self).pop(self._attribute, None)
+        vars(self).pop("_tickets", None)  # Only a `Pointer` has them.
+        self._parent = self._home = None
+        if was_open:
+            drain()
+
+    def __enter__(self) -> Self:
+        return self._check(self, "self")
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Handle) and other._attribute == self._attribute:
+            return other._value == self._value
+        return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._value)
+
+    def __repr__(self) -> str:
+        state = ", closed" if self.closed else ""
+        return f"<{type(self).__name__} {self._value:#x}{state}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
+    @classmethod
+    def _check(cls, value: Any, name: str) -> Self:
+        if not isinstance(value, cls):
+            cls._refuse(value, name)
+        if not hasattr(value, "_resource"):
+            what = "this" if name == "self" else f"`{name}`: the"
+            raise ValueError(f"{what} {type(value).__name__} is closed")
+        return value
+
+    @classmethod
+    def _refuse(cls, value: object, name: str) -> NoReturn:
+        raise TypeError(
+            f"`{name}` must be a {cls.__name__}, not {type(value).__name__}"
+        )
+
+    @classmethod
+    def _raw(cls, value: int) -> Any:
+        """The bindings' object for `value`. Its class then takes this method's place."""
+        base = getattr(bindings(), cls._c_name, None)
+        slots = {"__slots__": ("resource", "number")} if base else {}
+        raw_class = type(cls._c_name, (base or int,), slots)
+        setattr(cls, "_raw", raw_class)  # noqa: B010
+        return raw_class(value)
+
+    @classmethod
+    def _wrap(cls, value: int, resource: Resource) -> Self:
+        return _new(cls)._bind(value, resource)
+
+    def _bind(self, value: int, resource: Resource) -> Self:
+        cls = type(self)
+        # A call in progress holds `raw`, and through it the resource. A call through
+        # ctypes reads `raw.number`, which is quicker than `int(raw)`.
+        raw = cls._raw(value)
+        raw.resource = self._resource = resource
+        raw.number = self._value = value
+        setattr(self, cls._attribute, raw)
+        context = resource.context
+        self._home = context and context.raw
+        if cls._is_in_graph:
+            resource.graph_handles.add(self)
+        return self
+
+    @classmethod
+    def _lend(cls, value: int, source: Resource | None = None) -> Self:
+        """A handle that keeps `source` alive, or the resource's owner if it has one."""
+        if value in cls._owners:
+            source = cls._owner_of(value) or source
+        if source is not None:
+            return cls._wrap(value, source)
+        self = cls._wrap(value, cls._resource_class())
+        self._is_foreign = True
+        return self
+
+    @classmethod
+    def _owner_of(cls, value: int) -> Resource | None:
+        owner = cls._owners.get(value)
+        resource = owner() if owner else None
+        # One that has retired is only waiting for its release.
+        return resource if resource and not resource.serial else None
+
+    @classmethod
+    def _lend_if_any(cls, value: int, source: Resource | None = None) -> Self | None:
+        return cls._lend(value, source) if value else None
+
+    @classmethod
+    def _lend_all(cls, values: Sequence[int], source: Resource | None) -> list[Any]:
+        """`_lend_if_any` of each of `values`."""
+        if cls._is_in_graph and source and not cls._owners and all(values):
+            # A graph can have thousands of nodes.
+            return [cls._wrap(value, source) for value in values]
+        return [cls._lend_if_any(value, source) for value in values]
+
+    @classmethod
+    def _own(
+        cls,
+        value: int,
+        releaser: str,
+        *arguments: object,
+        keep: Iterable[Resource] = (),
+    ) -> Self:
+        """A handle that releases `value` by calling `releaser` with `arguments`."""
+        release = (releaser, *arguments) if arguments else (releaser, value)
+        resource = cls._resource_class(
+            cls._context_of(value), partial(_release, cls, value, release)
+        )
+        resource.is_copied = cls._is_copied
+        cls._owners[value] = ref(resource)
+        self = cls._wrap(value, resource)
+        self._releaser = release
+        if keep and (keep := tuple(keep)):
+            resource.keep(None, keep)
+            if any(kept.calls_back for kept in keep):
+                closers_of_callbacks[value] = partial(_close_if_alive, ref(self))
+        return self
+
+    @classmethod
+    def _disown(cls, value: int, resource: Resource) -> None:
+        """Notes that the release is someone else's business from now on."""
+        resource.release = resource.release_on = None
+        cls._owners.pop(value, None)
+
+    @classmethod
+    def _context_of(cls, value: int) -> ContextState | None:
+        return current_context()
+
+    def _release_by(self, releaser: str, *arguments: object) -> None:
+        """What a direct call of the function `releaser` does."""
+        wanted = (releaser, *(arguments or (self._value,)))
+        if self._is_foreign:
+            _release(type(self), self._value, wanted)
+            _given_away.pop((type(self), self._value), None)
+        elif self._releaser is None:
+            raise ValueError(
+                f"{self!r} is borrowed: close what it came from. If it is yours to "
+                "release, as a graph's allocation is, pass from_handle(its value)"
+            )
+        elif self._releaser != wanted:
+            name, *own = self._releaser
+            raise ValueError(f"{self!r} is released by {name}{tuple(own)}; use close()")
+        self.close()
+
+    def _visit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> _T:
+        """Calls `function` with this handle's context current."""
+        try:
+            resource = self._resource
+        except AttributeError:
+            raise ValueError(f"this {type(self).__name__} is closed") from None
+        context = resource.context
+        if context is None or driver.cuCtxGetCurrent()[1] == context.raw:
+            return function(*args, **kwargs)
+        with context:
+            return function(*args, **kwargs)
+
+    def _adopt(self, made: Made) -> Made:
+        """Notes that `made` came through this handle, and so through its `Ctx`."""
+        if self._parent is not None:
+            self._parent._adopt(made)
+        return made
+
+
+class ValueHandle(Handle):
+    """A handle that is only a number, such as a device. One object serves each value."""
+
+    _known: ClassVar[dict[int, Any]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._known = {}
+
+    def close(self) -> None:
+        """Does nothing, since there is nothing to release."""
+
+    @classmethod
+    def _lend(cls, value: int, source: Resource | None = None) -> Self:
+        try:
+            self: Self = cls._known[value]
+        except KeyError:
+            self = cls._known[value] = cls._wrap(value, Resource())
+        return self
+
+    @classmethod
+    def _lend_if_any(cls, value: int, source: Resource | None = None) -> Self:
+        return cls._lend(value)
+
+
+class Constant(Generic[_H]):
+    """A handle that a macro names. It is made on first use, since it needs the bindings."""
+
+    def __init__(self, value: int) -> None:
+        self._value = value
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type[_H]) -> _H:
+        handle = owner._wrap(self._value, Resource())
+        handle._is_constant = True
+        setattr(owner, self._name, handle)
+        return handle
+
+
+_given_away: dict[tuple[type, int], Resource] = {}
+"""Detached resources that still need others, until they come back to be released."""
+
+
+def lock_of(handle: object) -> threading.RLock:
+    """The lock for a call on `handle`, even if that is about to be refused."""
+    return handle._lock if isinstance(handle, Handle) else Handle._lock
+
+
+def _release(cls: type[Handle], value: int, release: tuple[Any, ...]) -> None:
+    """Makes the call `release`: the name of a C function, and its arguments."""
+    cls._owners.pop(value, None)
+    closers_of_callbacks.pop(value, None)
+    direct.checked(getattr(direct, release[0]), *release[1:])
+
+
+def _close_if_alive(reference: ref[Handle]) -> None:
+    if handle := reference():
+        handle.close()

@@ -1,0 +1,140 @@
+"""The base of the handles that are addresses, and pinned host memory."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable
+from operator import index
+from typing import Any, Self, TypeVar
+
+from .. import np
+from ..driver import bindings as driver
+from ..lifetime.resource import Resource
+from .handle_base import Handle
+
+__all__ = ["HostPtr"]
+
+_P = TypeVar("_P", bound="Pointer")
+_new = object.__new__
+
+
+class Pointer(Handle):
+    """An address, and how many bytes lie behind it where that is known."""
+
+    _home: Any = None
+    _size: int | None = None
+    _device: int | None = None
+    """The device that holds the memory. None if any can reach it, or it is unknown."""
+    _is_readonly = False
+    _is_host_visible = False
+    _tickets: dict[object, Any]
+    """The launchers' record of where it passed their checks. It holds the resource too,
+    so that one lookup serves a launch."""
+
+    @classmethod
+    def from_handle(cls, value: int, size: int | None = None) -> Self:
+        """Borrows the memory at `value`. Without a `size`, its uses go unchecked."""
+        return super().from_handle(value)._sized(size)
+
+    @property
+    def value(self) -> int:
+        """The address, which is good for as long as this is open."""
+        self._check(self, "self")._resource.finish_allocation()
+        return self._value
+
+    @property
+    def nbytes(self) -> int | None:
+        return self._size
+
+    def __add__(self, offset: int) -> Self:
+        """The memory from `offset` bytes on. It keeps the allocation alive."""
+        return self._part(self._span_of(slice(offset, None)))
+
+    def __getitem__(self, part: slice) -> Self:
+        """A range of bytes, which must lie inside. It keeps the allocation alive."""
+        return self._part(self._span_of(part))
+
+    def __repr__(self) -> str:
+        size = "" if self._size is None else f", {self._size} bytes"
+        return f"{super().__repr__()[:-1]}{size}>"
+
+    def _span_of(self, part: slice) -> tuple[int, int | None]:
+        if not isinstance(part, slice) or part.step not in (None, 1):
+            raise TypeError("memory is cut by a slice of bytes with no step")
+        start = index(part.start or 0)
+        stop = self._size if part.stop is None else index(part.stop)
+        bounds = [n for n in (0, start, stop, self._size) if n is not None]
+        if bounds != sorted(bounds):
+            raise ValueError(f"bytes {start} to {stop} do not lie inside {self!r}")
+        return start, None if stop is None else stop - start
+
+    def _part(self, span: tuple[int, int | None]) -> Self:
+        return self._alias(type(self), *span)
+
+    def _alias(self, cls: type[_P], offset: int, size: int | None) -> _P:
+        part = cls._wrap(self._value + offset, self._check(self, "self")._resource)
+        part._size, part._device, part._parent = size, self._device, self._parent
+        part._is_readonly = self._is_readonly
+        part._is_host_visible = self._is_host_visible
+        return part
+
+    @classmethod
+    def _wrap(cls, value: int, resource: Resource) -> Self:
+        self = _new(cls)
+        self._value, self._resource = value, resource
+        if context := resource.context:
+            self._home = context.raw
+        return self
+
+    def _sized(self, size: int | None, reach: str = "") -> Self:
+        """Notes the size, and whether the "host" or just one "device" can reach it."""
+        if size is not None and index(size) < 0:
+            raise ValueError(f"`size` must not be negative, but is {size}")
+        self._size = size
+        if reach == "host":
+            self._is_host_visible = True
+        elif reach == "device" and (context := self._resource.context):
+            self._device = context.device
+        return self
+
+    def _measured(self) -> Self:
+        """Asks the driver how much of the allocation lies behind the address."""
+        status, base, size = driver.cuMemGetAddressRange(self._value)
+        return self if status else self._sized(int(base) + size - self._value)
+
+    def _host_bytes(self) -> memoryview:
+        """The memory as the host sees it. The view keeps the allocation alive."""
+        resource = self._check(self, "self")._resource
+        if not self._is_host_visible or self._size is None:
+            raise TypeError(f"the host cannot see {self!r}; copy it with to_host()")
+        window: Any = (ctypes.c_ubyte * self._size).from_address(self._value)
+        window.resource = resource
+        view = memoryview(window).cast("B")
+        return view.toreadonly() if self._is_readonly else view
+
+    def numpy(
+        self, dtype: np.DTypeLike = "uint8", shape: int | Iterable[int] = -1
+    ) -> np.NDArray[Any]:
+        """Pinned or managed memory as an array, once its queued work is done.
+
+        Nothing is copied, and the array keeps the memory alive.
+        """
+
+        view = self._host_bytes()
+        self._resource.wait()
+        dimensions = tuple(shape) if isinstance(shape, Iterable) else shape
+        return np.frombuffer(view, dtype).reshape(dimensions)
+
+    def __array__(
+        self, dtype: np.DTypeLike | None = None, copy: bool | None = None
+    ) -> np.ndarray[Any, Any]:
+        array = self.numpy()
+        return array.astype(dtype or array.dtype, copy=bool(copy))
+
+
+class HostPtr(Pointer):
+    """Page-locked host memory. It goes wherever host or device memory does."""
+
+    _c_name = "void *"
+    _attribute = "_host_ptr"
+    _is_host_visible = True

@@ -1,0 +1,41 @@
+"""Compiled code on its way to the driver, which is never told how long it is."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+from ..lifetime.resource import Resource
+from .spans import Span, address_of
+
+_FATBIN = b"\x50\xed\x55\xba"
+_ELF = b"\x7fELF\x02"
+
+
+def checked_image(value: Any, name: str) -> Span:
+    """A copy that ends in NUL, as PTX must. Its size leaves that out."""
+    try:
+        data = value.encode() if isinstance(value, str) else bytes(memoryview(value))
+    except TypeError:
+        raise TypeError(
+            f"`{name}` must be PTX as str, or a cubin or fatbin as bytes, "
+            f"not {type(value).__name__}"
+        ) from None
+    if len(data) < _stated_size(data):
+        raise ValueError(f"`{name}` is cut short: it ends after {len(data)} bytes")
+    copy = memoryview(bytearray(data) + bytes(64))
+    return Span(name, address_of(copy), len(data), Resource(payload=copy))
+
+
+def _stated_size(data: bytes) -> int:
+    """How far the driver will read, by the image's own header."""
+    header = data[:64].ljust(64, b"\xff")
+    if data.startswith(_FATBIN):
+        return int(sum(struct.unpack_from("<HQ", header, 6)))
+    if data.startswith(_ELF):
+        segments, sections = struct.unpack_from("<QQ", header, 32)
+        segment, n_segments, section, n_sections = struct.unpack_from("<4H", header, 54)
+        return int(
+            max(segments + segment * n_segments, sections + section * n_sections)
+        )
+    return 0

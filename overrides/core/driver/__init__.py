@@ -1,0 +1,6 @@
+"""Reaches the driver, and turns its failures into exceptions.
+
+`loader` finds the library and cuda-bindings. `bindings` and `direct` are the two ways to
+call it. `errors` has the exception classes, `status` makes one from a status, and
+`explain` finds the wrong argument behind any other exception.
+"""

@@ -1,0 +1,36 @@
+"""Stands for `cuda.bindings.driver`, and initializes CUDA on the first lookup.
+
+That lookup copies the bindings' names here and removes itself, so that no later
+call pays for asking whether CUDA is initialized.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .loader import bindings
+from .status import initialize
+
+_copied: dict[str, Any] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith(("cu", "CU")):
+        raise AttributeError(name)
+    initialize()
+    names = vars(bindings())
+    _copied.update({key: names[key] for key in names if key.startswith(("cu", "CU"))})
+    globals().update(_copied)
+    globals().pop("__getattr__", None)
+    return getattr(bindings(), name)
+
+
+def _after_fork(lookup: object = __getattr__) -> None:
+    """Sends every call back through `initialize`, which refuses it."""
+    for name in _copied:
+        globals().pop(name, None)
+    globals()["__getattr__"] = lookup
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,62 @@
+"""The driver's functions, called through ctypes: `direct.cuFoo(...)` returns the status.
+
+Each is found by its linker symbol, as a C program finds it, since that names the very
+version which the header declares. A parameter takes an `int`. A pointer also takes None,
+`bytes` or ctypes memory. No range is checked.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from typing import Any
+
+from cu import _header as header
+
+from .loader import library
+from .status import driver_error, initialize, unavailable
+
+_pointer_at = ctypes.c_uint64.from_address
+_DATA = object.__basicsize__
+
+
+def data_of(array: object) -> int:
+    """The address of a NumPy array's elements, at a tenth of the cost of its `ctypes`.
+
+    NumPy's binary interface puts that first in the object.
+    """
+    return _pointer_at(id(array) + _DATA).value
+
+
+def checked(function: Any, *arguments: object) -> None:
+    """Calls one of this module's functions, and raises if it fails."""
+    if status := function(*arguments):
+        raise driver_error(status, function.__name__)
+
+
+def entry_point(name: str) -> Any:
+    symbol, *argtypes = header.PROTOTYPES[name]
+    try:
+        function = library()[symbol]
+    except AttributeError:
+        raise unavailable(name, "this driver") from None
+    function.__name__, function.argtypes = name, argtypes
+    return function
+
+
+def __getattr__(name: str) -> Any:
+    """Finds the function `name`, and leaves it in this module until a fork."""
+    if name not in header.PROTOTYPES:
+        raise AttributeError(name)
+    if name not in header.WITHOUT_INIT:
+        initialize()
+    function = globals()[name] = entry_point(name)
+    return function
+
+
+def _after_fork() -> None:
+    for name in header.PROTOTYPES:
+        globals().pop(name, None)
+
+
+os.register_at_fork(after_in_child=_after_fork)

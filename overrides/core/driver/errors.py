@@ -1,0 +1,42 @@
+"""The base of the exceptions, and those that stand for no status of the driver."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cu import _header as header
+from cu._enums import Result
+
+__all__ = ["Error", "InstallationError", "UnavailableError"]
+
+classes_by_code: dict[int, type[Error]] = {}
+
+
+class Error(Exception):
+    """A call of the CUDA driver failed."""
+
+    code: Result = Result(header.CUDA_ERROR_UNKNOWN)
+    function: str = ""
+    """The C function that failed."""
+    log: str = ""
+    """What the JIT compiler or linker said, where one ran."""
+    reason: Any = None
+    """The struct in which the function explains a failure, where it has one."""
+
+    def __init_subclass__(cls, code: int | None = None) -> None:
+        if code is not None:
+            cls.code = Result(code)
+            # The generated classes come first, so a user's never takes over a code.
+            classes_by_code.setdefault(code, cls)
+
+
+class InstallationError(Error):
+    """The driver or the bindings are missing, or do not fit this package."""
+
+    code = Result(header.CUDA_ERROR_NOT_INITIALIZED)
+
+
+class UnavailableError(Error):
+    """The installed driver or bindings lack the function."""
+
+    code = Result(header.CUDA_ERROR_NOT_SUPPORTED)

@@ -1,0 +1,73 @@
+"""Makes exceptions from the driver's statuses."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from cu import _header as header
+from cu._enums import Result
+
+from .errors import Error, UnavailableError, classes_by_code
+from .loader import (
+    bindings,
+    bindings_version,
+    driver_version,
+    library,
+    process,
+    release_of,
+)
+
+_FORK_ADVICE = (
+    "CUDA cannot be used after fork(); start worker processes with the `spawn` "
+    'method, as in multiprocessing.get_context("spawn")'
+)
+
+
+def driver_error(
+    status: int, function: str, *, advice: str = "", log: str = "", reason: Any = None
+) -> Error:
+    """The exception for a `status` other than success."""
+    code = Result(int(status))
+    if code == header.CUDA_ERROR_NOT_INITIALIZED and process.was_forked:
+        advice = _FORK_ADVICE
+    parts = [f"{function}: {_describe(code)}", advice, repr(reason) if reason else ""]
+    message = "; ".join(filter(None, parts)) + (f"\n{log}" if log else "")
+    error = classes_by_code.get(code, Error)(message)
+    error.code, error.function, error.log, error.reason = code, function, log, reason
+    return error
+
+
+def _describe(code: Result) -> str:
+    """The driver's own words, which also cover codes newer than the header."""
+    text, name = ctypes.c_char_p(), ctypes.c_char_p()
+    library().cuGetErrorString(int(code), ctypes.byref(text))
+    library().cuGetErrorName(int(code), ctypes.byref(name))
+    if not (text.value and name.value):
+        return f"error {code.value} ({code.name})"
+    return f"{text.value.decode()} ({name.value.decode()})"
+
+
+def initialize() -> None:
+    """Calls `cuInit`, which is harmless to repeat."""
+    bindings()
+    # A failed cuInit is not remembered, since the caller may mend the environment.
+    status = header.CUDA_ERROR_NOT_INITIALIZED if process.was_forked else 0
+    if status := status or library().cuInit(0):
+        raise driver_error(status, "cuInit")
+    process.uses_cuda = True
+
+
+def no_context(function: str) -> Error:
+    advice = "no context is current; use `with ctx.current():`, or a method of `Ctx`"
+    return driver_error(header.CUDA_ERROR_INVALID_CONTEXT, function, advice=advice)
+
+
+def unavailable(function: str, lacking: str) -> UnavailableError:
+    error = UnavailableError(
+        f"{function} is missing from {lacking}; that of CUDA "
+        f"{release_of(header.CUDA_VERSION)} has it. Installed are cuda-bindings "
+        f"{bindings_version()} and a driver for CUDA {release_of(driver_version())}"
+    )
+    error.function = function
+    return error

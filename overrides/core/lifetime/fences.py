@@ -1,0 +1,114 @@
+"""Conditions that a release waits for. None of them blocks."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Protocol
+
+from cu import _header as header
+
+from ..driver import bindings as driver
+from ..driver.explain import call
+from .stream_state import StreamState
+
+
+class Fence(Protocol):
+    is_finite: bool
+    """Whether it passes by itself, given time, so that it is safe to block on."""
+
+    def has_passed(self, busy: set[StreamState]) -> bool:
+        """`busy` collects the streams found busy in this round of asking."""
+        ...
+
+
+class StreamFence:
+    """The work that a stream had queued when this was first asked."""
+
+    def __init__(self, state: StreamState) -> None:
+        self.is_finite = True
+        self._state = state
+        self._event: object = None
+        self._has_passed = False
+
+    def has_passed(self, busy: set[StreamState]) -> bool:
+        state = self._state
+        if self._has_passed or (self._event is not None and state in busy):
+            return self._has_passed
+        if driver.cuCtxGetCurrent()[1] != state.context.raw:
+            with state.context:
+                return self.has_passed(busy)
+        self._has_passed = (
+            self._ask(state) if self._event is None else self._ask_event()
+        )
+        if not self._has_passed:
+            busy.add(state)
+        return self._has_passed
+
+    def _ask(self, state: StreamState) -> bool:
+        # Any status but "not ready" ends the wait: after a fault, no work is running.
+        if state.is_done:
+            return True
+        pin = state.pin()
+        if not pin:
+            event = state.event
+            return (
+                event is None
+                or driver.cuEventQuery(event)[0] != header.CUDA_ERROR_NOT_READY
+            )
+        self.is_finite = not state.is_blocked()
+        if not self.is_finite:
+            return False
+        if driver.cuStreamQuery(state.raw)[0] != header.CUDA_ERROR_NOT_READY:
+            return True
+        event = call("cuEventCreate", header.CU_EVENT_DISABLE_TIMING)
+        driver.cuEventRecord(event, state.raw)
+        if state.is_shared and state.is_blocked():
+            # A capture began just now, and asking about this event would break it.
+            driver.cuEventDestroy(event)
+        else:
+            self._event = event
+        return False
+
+    def _ask_event(self) -> bool:
+        if driver.cuEventQuery(self._event)[0] == header.CUDA_ERROR_NOT_READY:
+            return False
+        driver.cuEventDestroy(self._event)
+        return True
+
+
+class UserObjectFence:
+    """The end of a CUDA user object, which graphs keep alive.
+
+    The driver announces that on a thread of its own, possibly while Python is
+    shutting down. So its destructor is libc's `sem_post`, and no Python function.
+    """
+
+    is_finite = False
+    _SEMAPHORE_BYTES = 64
+
+    def __init__(self) -> None:
+        libc = _libc()
+        self._semaphore = ctypes.c_void_p(libc.malloc(self._SEMAPHORE_BYTES))
+        libc.sem_init(self._semaphore, 0, 0)
+        post = ctypes.cast(libc.sem_post, ctypes.c_void_p).value
+        self.user_object = call(
+            "cuUserObjectCreate",
+            self._semaphore.value,
+            post,
+            1,
+            header.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC,
+        )
+
+    def has_passed(self, busy: set[StreamState]) -> bool:
+        if _libc().sem_trywait(self._semaphore):
+            return False
+        _libc().free(self._semaphore)
+        return True
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
+    return libc

@@ -1,0 +1,42 @@
+"""The names that the package needs of NumPy, which takes longer to import than all of it.
+
+NumPy is imported when code, or `typing.get_type_hints`, first looks one of them up.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, ForwardRef, TypeAlias
+
+from .deferred import import_on_first_use
+
+if TYPE_CHECKING:
+    import numpy
+    from numpy import __version__ as __version__
+    from numpy import asarray as asarray
+    from numpy import dtype as dtype
+    from numpy import frombuffer as frombuffer
+    from numpy import lib as lib
+    from numpy import ndarray as ndarray
+    from numpy import ndim as ndim
+    from numpy import sctypeDict as sctypeDict
+    from numpy.typing import ArrayLike as ArrayLike
+    from numpy.typing import DTypeLike as DTypeLike
+    from numpy.typing import NDArray as NDArray
+
+    AnyScalar: TypeAlias = numpy.generic
+    AnyInteger: TypeAlias = numpy.integer[Any]
+    AnyFloat: TypeAlias = numpy.floating[Any]
+else:
+    _NAMES = """__version__ asarray dtype floating frombuffer generic integer lib ndarray
+    ndim sctypeDict"""
+    import_on_first_use(
+        globals(),
+        dict.fromkeys(_NAMES.split(), "numpy")
+        | dict.fromkeys(["ArrayLike", "DTypeLike", "NDArray"], "numpy.typing"),
+    )
+    # These go into aliases such as `cu.Int`, which are evaluated at import.
+    _this = sys.modules[__name__]
+    AnyScalar = ForwardRef("_this.generic", module=__name__)
+    AnyInteger = ForwardRef("_this.integer", module=__name__)
+    AnyFloat = ForwardRef("_this.floating", module=__name__)

@@ -1,0 +1,57 @@
+"""`with stream.capture() as batch:` records calls, to replay them in one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal
+
+import cu
+from cu._core.arguments.accesses import Enclosing, ambient
+from cu._launch.records import recordings
+
+
+class Stream(cu.Stream):
+    @contextmanager
+    def capture(
+        self, mode: cu.StreamCaptureMode = cu.StreamCaptureMode.THREAD_LOCAL
+    ) -> Iterator[cu.Batch]:
+        """Records the work of the block, and of calls in it that name no stream."""
+        batch, enclosing, number = cu.Batch(self), Enclosing(self), -1
+        was_idle, outer = not self.is_capturing(), ambient.get()
+        try:
+            self.begin_capture(mode)
+            ambient.set(enclosing)
+            number = self.get_capture_info().id
+            recordings[number] = batch._launches
+            yield batch
+            batch._graph = self.end_capture()
+        except BaseException:
+            # Ending a capture that the exception has broken fails, but does end it.
+            with suppress(cu.Error):
+                if was_idle and not self.closed and self.is_capturing():
+                    self.end_capture().close()
+            raise
+        finally:
+            enclosing.stream = None
+            ambient.set(outer)
+            recordings.pop(number, None)
+
+
+class Graph(cu.Graph):
+    def to_dot(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        flags: cu.GraphDebugDotFlags | Literal[0] = 0,
+    ) -> str:
+        """The graph in Graphviz's DOT language, which is also written to `path`."""
+        import tempfile
+        from pathlib import Path
+
+        with tempfile.TemporaryDirectory() as folder:
+            self.debug_dot_print(Path(folder, "graph.dot"), flags)
+            text = Path(folder, "graph.dot").read_text()
+        if path is not None:
+            Path(path).write_text(text)
+        return text

@@ -1,0 +1,146 @@
+"""The methods of `Ctx` that make a `Buffer`."""
+
+from __future__ import annotations
+
+from typing import Any
+from weakref import ref
+
+import cu
+from cu._core import np
+from cu._core.interop.dlpack import is_on_gpu
+from cu._core.lifetime.context_state import ContextState
+from cu._core.lifetime.stream_state import relaxed
+from cu._core.memo import remember
+from cu._memory.layouts import Layout, Shape, layout_of
+from cu._memory.pool import Pool, PoolBlock, PooledResource
+from cu._memory.sharing import allocate_shareable
+from cu._memory.stream_argument import StreamLike, raw_stream
+
+
+class Ctx(cu.Ctx):
+    def empty(
+        self,
+        shape: Shape,
+        dtype: np.DTypeLike,
+        *,
+        stream: StreamLike | None = None,
+        managed: bool = False,
+        shareable: bool = False,
+    ) -> cu.Buffer:
+        """An uninitialized `Buffer`, which any stream may use at once.
+
+        With `stream`, it can take memory that earlier work there has just freed.
+        NumPy sees a `managed` one in place; a `shareable` one can go to another process.
+        """
+        if managed or shareable:
+            return _allocate_apart(self, layout_of(shape, dtype), managed, shareable)
+        try:
+            context: Any = self._resource.context
+            pool = context.attachments[Pool]
+            state = None if stream is None else stream._resource.stream  # type: ignore[attr-defined]
+            layout, free_list = pool.requests[shape, dtype, state]
+            block = free_list.blocks.pop()
+            pool.room += free_list.charge
+        except (AttributeError, LookupError, TypeError):
+            context = self._context()
+            layout, block = _take(context, shape, dtype, stream)
+        resource = PooledResource()
+        resource.block = block
+        resource.streams = block.streams
+        resource.origin = block.origin
+        resource.context = context
+        buffer = _new(cu.Buffer)
+        buffer._value = block.address
+        buffer._resource = resource
+        buffer._layout = layout
+        buffer._size = layout.nbytes
+        buffer._device = context.device
+        buffer._parent = self
+        block.buffer = ref(buffer)
+        return buffer
+
+    def trim(self) -> None:
+        """Gives the memory of freed buffers back to the system, for other libraries."""
+        self._context().attached(Pool).trim()
+
+    def zeros(
+        self,
+        shape: Shape,
+        dtype: np.DTypeLike,
+        *,
+        stream: StreamLike | None = None,
+        managed: bool = False,
+        shareable: bool = False,
+    ) -> cu.Buffer:
+        """`empty`, then `Buffer.zero`."""
+        buffer = self.empty(
+            shape, dtype, stream=stream, managed=managed, shareable=shareable
+        )
+        buffer.zero(stream=stream)
+        return buffer
+
+    def to_device(
+        self,
+        array: np.ArrayLike,
+        dtype: np.DTypeLike | None = None,
+        *,
+        stream: StreamLike | None = None,
+        managed: bool = False,
+        shareable: bool = False,
+    ) -> cu.Buffer:
+        """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
+
+        if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
+            raise TypeError(
+                "`array` is on a GPU already; use it as it is, or copy_from()"
+            )
+        host = np.asarray(array, dtype, order="C")
+        buffer = self.empty(
+            host.shape, host.dtype, stream=stream, managed=managed, shareable=shareable
+        )
+        buffer.copy_from(host, stream=stream)
+        return buffer
+
+    def pinned(self, shape: Shape, dtype: np.DTypeLike) -> np.NDArray[Any]:
+        """An uninitialized NumPy array in page-locked memory, which copies fastest."""
+        layout = layout_of(shape, dtype)
+        with self._context(), relaxed():
+            memory = cu.mem_host_alloc(
+                max(layout.nbytes, 1), cu.HostAllocFlags.PORTABLE
+            )
+        return memory[: layout.nbytes].numpy(layout.dtype, layout.shape)
+
+
+_new = object.__new__
+
+
+def _take(
+    context: ContextState, shape: Shape, dtype: np.DTypeLike, stream: StreamLike | None
+) -> tuple[Layout, PoolBlock]:
+    """Serves any request, and notes it for the next time."""
+    layout, pool = layout_of(shape, dtype), context.attached(Pool)
+    # This holds the stream, which another thread may close meanwhile.
+    raw = None if stream is None else raw_stream(stream)
+    state = None if raw is None else raw.resource.stream
+    # Memory is taken and given back in the order of the stream, if it can be.
+    is_fit = state is not None and state.lasting and state.context is context
+    block = pool.take(layout.block_size, state if state and is_fit else context.legacy)
+    if is_fit or state is None:
+        remember(pool.requests, (shape, dtype, state), (layout, block.free_list))
+    return layout, block
+
+
+def _allocate_apart(
+    ctx: cu.Ctx, layout: Layout, managed: bool, shareable: bool
+) -> cu.Buffer:
+    """Memory that no pool gives."""
+    if managed and shareable:
+        raise ValueError("a Buffer cannot be both `managed` and `shareable`")
+    with ctx._context() as context, relaxed():
+        if managed:
+            ptr = cu.mem_alloc_managed(max(layout.nbytes, 1))
+        else:
+            ptr = allocate_shareable(layout.nbytes, context.device)
+    buffer = cu.Buffer._over(ptr, layout)
+    buffer._releaser = ptr._releaser
+    return ctx._adopt(buffer)

@@ -1,0 +1,245 @@
+"""`Ctx`, and the functions that open, close and connect contexts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, Self
+from weakref import ref
+
+import cu
+from cu._core.abi.codecs import INT32, UINT32
+from cu._core.abi.handle_base import Made
+from cu._core.driver.deprecation import deprecated
+from cu._core.driver.explain import call
+from cu._core.lifetime.context_state import (
+    ContextState,
+    context_of,
+    lock,
+    open_primary,
+    retained_primary,
+)
+from cu._core.lifetime.release import settle
+from cu._core.lifetime.resource import Resource
+from cu._memory.pool import Pool
+from genlib.override import replaces
+
+_retained: dict[int, list[cu.Ctx]] = {}
+"""By device: what `device_primary_ctx_retain` gave, for its release to close."""
+
+
+class Ctx(cu.Ctx):
+    _blocks: list[Any]
+    """The `with` blocks that it is in."""
+    _is_attached = False
+    """Whether `ctx_attach` gave it."""
+
+    def __init__(self, device: int | cu.Device = 0) -> None:
+        """Opens the primary context of `device`, which PyTorch and CuPy use too."""
+        if not isinstance(device, cu.Device):
+            device = cu.device_get(INT32._check(device, "device"))
+        with lock:
+            context = open_primary(device._value)
+            self._open(context, "cuDevicePrimaryCtxRelease")
+        # Until `close` says otherwise: collection must never reset a primary context.
+        self._resource.release = partial(self._leave, context, pin=True)
+
+    @property
+    def device(self) -> cu.Device:
+        return cu.Device.from_handle(self._context().device)
+
+    @contextmanager
+    def current(self) -> Iterator[Self]:
+        """Makes this the thread's current context for a block."""
+        resource = self._check(self, "self")._resource
+        with self._context():
+            yield self
+        del resource
+
+    def __enter__(self) -> Self:
+        """Makes this current, as `current` does, and closes it after the block."""
+        block = self.current()
+        block.__enter__()
+        self._blocks.append(block)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._blocks.pop().__exit__(None, None, None)
+        self.close()
+
+    def close(self) -> None:
+        """Closes what was made through this, waits for their work, and lets go."""
+        resource = getattr(self, "_resource", None)
+        if resource is None or (context := resource.context) is None:
+            return
+        if self._releaser is not None:
+            resource.release = partial(self._leave, context, pin=False)
+        del resource
+        self._close_children(context)
+        super().close()
+        settle(context)
+
+    def _context(self) -> ContextState:
+        context = self._check(self, "self")._resource.context
+        assert context is not None
+        return context
+
+    def _adopt(self, made: Made) -> Made:
+        # Of several results, the handle comes first.
+        handle: Any = made[0] if isinstance(made, tuple) else made
+        if handle._releaser:
+            handle._parent = self
+            resource = handle._resource
+            context = resource.context
+            if context is not None:
+                context.children[id(resource)] = ref(handle)
+        return made
+
+    def _open(self, context: ContextState, releaser: str) -> Self:
+        """Makes this new object an owner of `context`."""
+        context.openings += 1
+        self._bind(
+            context.value, Resource(context, partial(self._leave, context, pin=False))
+        )
+        self._releaser, self._blocks = (releaser, context.value), []
+        return self
+
+    @classmethod
+    def _own(
+        cls, value: int, releaser: str, *arguments: object, keep: Any = ()
+    ) -> Self:
+        with lock:
+            context = context_of(value)
+            context.release = partial(call, releaser, context.value)
+            return cls.__new__(cls)._open(context, releaser)
+
+    @classmethod
+    def _lend(cls, value: int, source: Resource | None = None) -> Self:
+        with lock:
+            context = context_of(value)
+            self = cls._wrap(context.value, Resource(context))
+        self._is_foreign, self._blocks = context.release is None, []
+        return self
+
+    def detach(self) -> int:
+        context = self._context()
+        if self._releaser is None:
+            raise ValueError(f"{self!r} is borrowed, and so cannot be given away")
+        if self._releaser[0] == "cuDevicePrimaryCtxRelease":
+            call("cuDevicePrimaryCtxRetain", context.device)
+        else:
+            context.release = None
+        super().close()
+        return context.value
+
+    def _close_children(self, context: ContextState) -> None:
+        for reference in reversed(context.handles()):
+            child = reference() if reference else None
+            if child is not None and child._parent is self:
+                child.close()
+
+    @staticmethod
+    def _leave(context: ContextState, *, pin: bool) -> None:
+        context.is_pinned |= pin
+        context.openings -= 1
+        if not (context.openings or pin):
+            context.drop_attachments()
+
+
+@replaces("cuDevicePrimaryCtxRetain")
+def device_primary_ctx_retain(device: cu.Device) -> cu.Ctx:
+    """``Ctx(device)``, which `device_primary_ctx_release` closes as well."""
+    ctx = cu.Ctx(cu.Device._check(device, "device"))
+    others = _retained.get(device._value, ())
+    _retained[device._value] = [*(each for each in others if not each.closed), ctx]
+    return ctx
+
+
+@replaces("cuDevicePrimaryCtxRelease")
+def device_primary_ctx_release(device: cu.Device) -> None:
+    """Closes the last `Ctx` that `device_primary_ctx_retain` gave for `device`.
+
+    The driver's own count is shared with other libraries, so it is never touched alone.
+    """
+    for ctx in reversed(_retained.get(cu.Device._check(device, "device")._value, ())):
+        if not ctx.closed:
+            return ctx.close()
+    raise ValueError("`device` has no context from device_primary_ctx_retain()")
+
+
+@replaces("cuDevicePrimaryCtxReset")
+def device_primary_ctx_reset(device: cu.Device) -> None:
+    """Destroys all that any library has in the primary context of `device`.
+
+    Everything that this package made there, and each `Ctx`, must be closed first.
+    """
+    context = retained_primary(cu.Device._check(device, "device")._value)
+    if context is not None:
+        if not context.openings:
+            context.drop_attachments()
+        settle(context)
+        with lock:
+            if context.children:
+                raise ValueError("the primary context of `device` is still in use")
+            context.is_pinned = False
+            context.finish_if_unused()
+    call("cuDevicePrimaryCtxReset", device._value)
+
+
+@replaces("cuCtxAttach")
+@deprecated("CUDA has deprecated cuCtxAttach")
+def ctx_attach(flags: int = 0) -> cu.Ctx:
+    """The current context, with its count raised until the result is closed."""
+    context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
+    resource = Resource(context, partial(call, "cuCtxDetach", context.value))
+    ctx = cu.Ctx._wrap(context.value, resource)
+    ctx._is_attached, ctx._blocks = True, []
+    return ctx
+
+
+@replaces("cuCtxDetach")
+@deprecated("CUDA has deprecated cuCtxDetach")
+def ctx_detach(ctx: cu.Ctx) -> None:
+    """Closes a context that came from `ctx_attach` or `ctx_create`."""
+    if cu.Ctx._check(ctx, "ctx")._is_attached:
+        return ctx.close()
+    ctx._release_by("cuCtxDestroy")
+
+
+@replaces("cuCtxFromGreenCtx")
+def ctx_from_green_ctx(green_ctx: cu.GreenCtx) -> cu.Ctx:
+    """The `Ctx` whose work runs on the resources of `green_ctx`, which it keeps."""
+    raw = cu.GreenCtx._check(green_ctx, "green_ctx")._green_ctx
+    with lock:
+        context = context_of(int(call("cuCtxFromGreenCtx", raw)))
+        # The context has no release of its own: it lets go of the green one.
+        context.release = lambda: raw
+        return cu.Ctx.__new__(cu.Ctx)._open(context, "close")
+
+
+@replaces("cuCtxEnablePeerAccess")
+def ctx_enable_peer_access(peer_context: cu.Ctx, flags: int = 0) -> None:
+    """Lets the current context reach the memory of `peer_context`, pooled or not."""
+    peer = cu.Ctx._check(peer_context, "peer_context")._context()
+    # PyTorch enables it by itself, for the memory that is not pooled.
+    with suppress(cu.PeerAccessAlreadyEnabledError):
+        call("cuCtxEnablePeerAccess", peer.raw, UINT32._check(flags, "flags"))
+    _set_pool_access(peer, cu.MemAccessFlags.READWRITE)
+
+
+@replaces("cuCtxDisablePeerAccess")
+def ctx_disable_peer_access(peer_context: cu.Ctx) -> None:
+    """Undoes `ctx_enable_peer_access`."""
+    peer = cu.Ctx._check(peer_context, "peer_context")._context()
+    call("cuCtxDisablePeerAccess", peer.raw)
+    _set_pool_access(peer, cu.MemAccessFlags.NONE)
+
+
+def _set_pool_access(peer: ContextState, flags: cu.MemAccessFlags) -> None:
+    """Pools, that of buffers and that of `mem_alloc_async`, keep access of their own."""
+    own, device = peer.attached(Pool).driver_pool, int(call("cuCtxGetDevice"))
+    if own is not None and device != peer.device:
+        access = cu.MemAccessDesc(location=cu.MemLocation(id=device), flags=flags)
+        for pool in (own, cu.device_get_mem_pool(cu.Device.from_handle(peer.device))):
+            cu.mem_pool_set_access(pool, [access])

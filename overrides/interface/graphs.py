@@ -1,0 +1,195 @@
+"""Graphs: what the driver destroys or moves within them, and their launch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import cu
+from cu._api import graph as generated
+from cu._core.driver import bindings as driver
+from cu._core.driver.explain import explain
+from cu._core.driver.status import driver_error
+from cu._core.lifetime.context_state import lock
+from cu._core.lifetime.resource import GraphExecResource, Resource
+from genlib.override import replaces
+
+
+class GraphNode(cu.GraphNode):
+    _is_in_graph = True
+
+
+class Graph(cu.Graph):
+    _is_in_graph = True
+
+
+class GraphExec(cu.GraphExec):
+    _resource_class = GraphExecResource
+
+    @classmethod
+    def _wrap(cls, value: int, resource: Resource) -> Self:
+        self = super()._wrap(value, resource)
+        if isinstance(resource, GraphExecResource):
+            self._lock = resource.lock
+        return self
+
+
+def _values_within(node: cu.GraphNode) -> list[int]:
+    """The graphs that a node holds, and all that is in them."""
+    graphs = node._resource.graph_handles.bodies.get(node._value, ())
+    if generated.graph_node_get_type(node) == cu.GraphNodeType.GRAPH:
+        graphs = [generated.graph_child_graph_node_get_graph(node)._value]
+    return [value for graph in graphs for value in _values_of(graph, node._resource)]
+
+
+def _values_of(graph: int, resource: Resource) -> list[int]:
+    nodes = generated.graph_get_nodes(cu.Graph._wrap(graph, resource))
+    return [graph, *(v for node in nodes for v in (node._value, *_values_within(node)))]
+
+
+def _forget(resource: Resource, values: list[int]) -> None:
+    resource.graph_handles.close(values)
+    for value in values:
+        resource.graph_handles.bodies.pop(value, None)
+    gone = set(values)
+    for slot in list(resource.kept or ()):
+        if isinstance(slot, tuple) and slot[-1] in gone:
+            resource.keep(slot, ())
+
+
+@replaces("cuGraphDestroyNode")
+def graph_destroy_node(node: cu.GraphNode) -> None:
+    """Removes `node` from its graph, and closes every handle of it and of its insides."""
+    with lock:
+        resource = cu.GraphNode._check(node, "node")._resource
+        values = [node._value, *_values_within(node)]
+        generated.graph_destroy_node(node)
+        _forget(resource, values)
+
+
+def _child_in(params: cu.GraphNodeParams) -> cu.Graph | None:
+    is_graph = (
+        cu.GraphNodeParams._check(params, "node_params").type == cu.GraphNodeType.GRAPH
+    )
+    return params.graph.graph if is_graph else None
+
+
+def _refuse_loop(parent: cu.Graph | cu.GraphNode, child: cu.Graph | None) -> None:
+    """The driver crashes on a graph that is to hold itself."""
+    if not isinstance(child, cu.Graph) or child.closed:
+        return
+    resource = child._resource
+    is_kin = getattr(parent, "_resource", None) is resource
+    if is_kin and parent._value in _values_of(child._value, resource):
+        raise ValueError("a graph cannot be a child of itself")
+
+
+def _take_if_moved(
+    params: cu.GraphNodeParams, child: cu.Graph, resource: Resource
+) -> None:
+    if getattr(params.graph, "ownership", None):
+        # The struct has its resource, even if the handle has been closed since.
+        for moved in {each for each in params._block.resources() if each.is_copied} - {
+            resource
+        }:
+            cu.Graph._disown(child._value, moved)
+            resource.absorb_graph(moved)
+
+
+def _add(
+    add: Any, graph: cu.Graph, nodes: Any, params: cu.GraphNodeParams, data: Any
+) -> cu.GraphNode:
+    with lock:
+        child = _child_in(params)
+        _refuse_loop(graph, child)
+        node: cu.GraphNode = add(graph, nodes, params, dependency_data=data)
+        if params.type == cu.GraphNodeType.CONDITIONAL:
+            bodies = [body._value for body in params.conditional.graphs]
+            node._resource.graph_handles.bodies[node._value] = bodies
+        if child is not None:
+            _take_if_moved(params, child, node._resource)
+        return node
+
+
+def _set(set_params: Any, node: cu.GraphNode, params: cu.GraphNodeParams) -> None:
+    with lock:
+        child, resource = _child_in(params), cu.GraphNode._check(node, "node")._resource
+        if child is None:
+            set_params(node, params)
+            return
+        _refuse_loop(node, child)
+        replaced = _values_within(node)
+        set_params(node, params)
+        _forget(resource, replaced)
+        _take_if_moved(params, child, resource)
+
+
+@replaces("cuGraphAddChildGraphNode")
+def graph_add_child_graph_node(
+    graph: cu.Graph, dependencies: Sequence[cu.GraphNode], child_graph: cu.Graph
+) -> cu.GraphNode:
+    """Adds a node that runs a copy of `child_graph`."""
+    with lock:
+        _refuse_loop(graph, child_graph)
+        return generated.graph_add_child_graph_node(graph, dependencies, child_graph)
+
+
+@replaces("cuGraphNodeSetParams")
+def graph_node_set_params(node: cu.GraphNode, node_params: cu.GraphNodeParams) -> None:
+    """Sets the parameters of a node. A new child graph closes the old one's handles."""
+    _set(generated.graph_node_set_params, node, node_params)
+
+
+@replaces("cuGraphNodeSetParams_v2")
+def graph_node_set_params_v2(
+    node: cu.GraphNode, node_params: cu.GraphNodeParams
+) -> None:
+    """`graph_node_set_params`, which also checks the context of a kernel."""
+    _set(generated.graph_node_set_params_v2, node, node_params)
+
+
+@replaces("cuGraphAddNode")
+def graph_add_node(
+    graph: cu.Graph,
+    dependencies: Sequence[cu.GraphNode],
+    node_params: cu.GraphNodeParams,
+    *,
+    dependency_data: Sequence[cu.GraphEdgeData] | None = None,
+) -> cu.GraphNode:
+    """Adds a node of any type. The driver's outputs appear in `node_params`."""
+    # Before CUDA 13 the form with edge data has a suffix.
+    add = getattr(generated, "graph_add_node_v2", generated.graph_add_node)
+    return _add(add, graph, dependencies, node_params, dependency_data)
+
+
+@replaces("cuGraphAddNode_v3")
+def graph_add_node_v3(
+    graph: cu.Graph,
+    dependencies: Sequence[cu.GraphNode],
+    node_params: cu.GraphNodeParams,
+    *,
+    dependency_data: Sequence[cu.GraphEdgeData] | None = None,
+) -> cu.GraphNode:
+    """`graph_add_node`, which also checks the context of a kernel."""
+    add = generated.graph_add_node_v3
+    return _add(add, graph, dependencies, node_params, dependency_data)
+
+
+@replaces("cuGraphLaunch")
+def graph_launch(graph_exec: cu.GraphExec, stream: cu.Stream | None = None) -> None:
+    """Runs the graph on `stream`, by default the legacy one."""
+    raw: Any = getattr(graph_exec, "_graph_exec", None)
+    raw_stream: Any = getattr(stream, "_stream", None)
+    if raw is None or raw_stream is None:
+        return generated.graph_launch(graph_exec, stream)
+    resource, state = raw.resource, raw_stream.resource.stream
+    # Only a replay on a stream that has had the graph before has nothing to note.
+    if state not in resource.streams or not state.plain or resource.producers:
+        return generated.graph_launch(graph_exec, stream)
+    try:
+        with graph_exec._lock:
+            (status,) = driver.cuGraphLaunch(raw, raw_stream)
+    except Exception as cause:
+        raise explain(cause, "cuGraphLaunch") from None
+    if status:
+        raise driver_error(status, "cuGraphLaunch")

@@ -1,0 +1,123 @@
+"""Memory whose release takes more than one call, and memsets of any 32-bit value."""
+
+from __future__ import annotations
+
+import struct
+from functools import partial
+from operator import index
+from typing import Any, Literal
+
+import cu
+from cu._api import mem
+from cu._api import tensor_memory as tensor_maps
+from cu._core.arguments.accesses import Accesses, free_on
+from cu._core.arguments.spans import DeviceMemory, HostMemory, device_span, host_span
+from cu._core.driver import bindings as driver
+from cu._memory import reservations
+from genlib.override import replaces
+
+
+class Ctx(cu.Ctx):
+    @replaces("cuMemsetD32")
+    def memset_d32(
+        self, dst: DeviceMemory, value: int | float, count: int | None = None
+    ) -> None:
+        """Sets `count` words, by default all, to an int, signed or not, or a float."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(cu.memset_d32, dst, _word(value), count)
+        return cu.memset_d32(dst, _word(value), count)
+
+    @replaces("cuMemsetD32Async")
+    def memset_d32_async(
+        self,
+        dst: DeviceMemory,
+        value: int | float,
+        count: int | None = None,
+        stream: cu.Stream | None = None,
+    ) -> None:
+        """`memset_d32`, in the order of `stream`."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(cu.memset_d32_async, dst, _word(value), count, stream)
+        return cu.memset_d32_async(dst, _word(value), count, stream)
+
+
+def _word(value: Any) -> int:
+    """The 32 bits that stand for `value`."""
+    if type(value) is int and 0 <= value < 1 << 32:
+        return value
+    try:
+        if not hasattr(value, "__index__"):
+            return int.from_bytes(struct.pack("<f", value), "little")
+    except struct.error:
+        message = f"`value` must be an int or a float, not {type(value).__name__}"
+        raise TypeError(message) from None
+    except OverflowError:
+        pass
+    else:
+        if -(1 << 31) <= (number := index(value)) < 1 << 32:
+            return number % (1 << 32)
+    raise OverflowError(f"`value` does not fit in 32 bits: {value}")
+
+
+@replaces("cuMemFreeAsync")
+def mem_free_async(ptr: cu.DevicePtr, stream: cu.Stream | None = None) -> None:
+    """Closes `ptr`. Its memory goes back to its pool in the order of `stream`."""
+    accesses = Accesses()
+    resource = cu.DevicePtr._check(ptr, "ptr")._resource
+    if not ptr._is_foreign and (ptr._releaser or ("",))[0] != "cuMemFree":
+        raise ValueError(f"`ptr` does not own memory that a stream can free: {ptr!r}")
+    accesses.on(stream and cu.Stream._check(stream, "stream"), "cuMemFreeAsync")
+    if accesses.stream.capture() or ptr._is_foreign:
+        free_on(ptr._value, accesses.stream)
+        resource.release = resource.release_on = None
+    else:
+        accesses.resource(resource)
+        with accesses:
+            # Once this stream follows the others, its order alone is enough.
+            for state in resource.streams - {accesses.stream}:
+                accesses.stream.wait_for(state)
+        if accesses.stream.lasting:
+            resource.streams &= {accesses.stream}
+            resource.release_on = partial(free_on, ptr._value)
+    del resource, accesses
+    ptr.close()
+
+
+@replaces("cuMemHostRegister")
+def mem_host_register(
+    memory: HostMemory, flags: cu.HostRegisterFlags | Literal[0] = 0
+) -> cu.HostPtr:
+    """Pins `memory`, and keeps it, until the result is closed."""
+    span = host_span(memory, "memory")
+    mem.mem_host_register(memory, flags)
+    pinned = cu.HostPtr._own(span.address, "cuMemHostUnregister", keep=[span.resource])
+    pinned._is_readonly = getattr(span.resource.payload, "readonly", False)
+    return pinned._sized(span.size, "host")
+
+
+@replaces("cuMemMap")
+def mem_map(
+    ptr: cu.DevicePtr,
+    size: int,
+    offset: int,
+    handle: cu.MemGenericAllocationHandle,
+    flags: int = 0,
+) -> None:
+    """Backs part of a reservation, until `mem_unmap` or until that is released."""
+    reservations.map_into(ptr, size, offset, handle, flags)
+
+
+@replaces("cuMemUnmap")
+def mem_unmap(ptr: cu.DevicePtr, size: int) -> None:
+    """Undoes `mem_map`, once the work that was queued with the reservation is done."""
+    reservations.unmap(ptr, size)
+
+
+@replaces("cuTensorMapReplaceAddress")
+def tensor_map_replace_address(
+    tensor_map: cu.TensorMap, global_address: DeviceMemory
+) -> None:
+    """Points `tensor_map` at other memory of the same shape, which it then keeps."""
+    resource = device_span(global_address, "global_address").resource
+    tensor_maps.tensor_map_replace_address(tensor_map, global_address)
+    tensor_map._keeping([resource])

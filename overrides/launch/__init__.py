@@ -1,0 +1,1 @@
+"""Launches kernels, for typed launchers and raw handles. Start at `launchers`."""

@@ -1,0 +1,156 @@
+"""The compiled code that a launcher module embeds: chosen, and loaded per context."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import cu
+from cu import _header as header
+from cu._core.driver.errors import Error
+from cu._core.driver.explain import call
+from cu._core.driver.loader import driver_version, release_of
+from cu._core.driver.status import driver_error
+from cu._core.lifetime.context_state import ContextState, required_context
+from cu._core.lifetime.stream_state import relaxed
+
+from .target import Target
+
+
+class _Arch(NamedTuple):
+    """They sort from the least to the most desirable."""
+
+    is_cubin: bool
+    number: int
+    is_specific: bool
+    name: str
+
+    def runs_on(self, gpu: int) -> bool:
+        if self.name.endswith("a"):
+            return self.number == gpu
+        is_portable = not (self.is_cubin or self.is_specific)
+        return self.number <= gpu and (is_portable or self.number // 10 == gpu // 10)
+
+
+def best_arch(names: Iterable[str], gpu: int) -> str | None:
+    """Which image to load on a GPU whose compute capability is `gpu`, such as 90."""
+    archs = (
+        _Arch(name.startswith("sm_"), int(tail.rstrip("af")), not tail.isdigit(), name)
+        for name in names
+        for tail in [name.partition("_")[2]]
+    )
+    best = max((arch for arch in archs if arch.runs_on(gpu)), default=None)
+    return best and best.name
+
+
+class Images:
+    def __init__(self, name: str, release: str) -> None:
+        self.name, self._release = name, release
+        self.encoded: dict[str, str] = {}
+        """By architecture: the image, deflated and in base64."""
+        self.staying: dict[ContextState, LoadedCode] = {}
+
+    def loaded(self, context: ContextState) -> LoadedCode:
+        return context.attached(self._load, key=self)
+
+    def loaded_in(self, ctx: cu.Ctx | None) -> LoadedCode:
+        if ctx is None:
+            return self.loaded(required_context(self.name))
+        return self.loaded(cu.Ctx._check(ctx, "ctx")._context())
+
+    def _load(self, context: ContextState) -> LoadedCode:
+        import binascii
+        import zlib
+
+        if context in self.staying:
+            return self.staying[context]
+        gpu = _capability(context.device)
+        arch = best_arch(self.encoded, gpu)
+        if arch is None:
+            raise driver_error(
+                header.CUDA_ERROR_NO_BINARY_FOR_GPU, self.name, advice=self._advice(gpu)
+            )
+        image = zlib.decompress(binascii.a2b_base64(self.encoded[arch]))
+        try:
+            with relaxed():
+                return LoadedCode(self, context, cu.module_load_data_ex(image), arch)
+        except (
+            cu.InvalidImageError,
+            cu.NoBinaryForGpuError,
+            cu.UnsupportedPtxVersionError,
+            cu.JitCompilerNotFoundError,
+        ) as error:
+            advice = f"{arch} was tried; {self._advice(gpu)}"
+            raise _advised(error, advice) from None
+
+    def _advice(self, gpu: int) -> str:
+        return (
+            f"{self.name} is embedded for {', '.join(self.encoded)} by CUDA "
+            f"{self._release}, and this GPU is sm_{gpu} with a driver for CUDA "
+            f"{release_of(driver_version())}. Generate the module with --arch sm_{gpu}"
+        )
+
+
+class LoadedCode:
+    """One source's code in one context, which unloads it on closing."""
+
+    def __init__(
+        self, images: Images, context: ContextState, module: cu.Module, arch: str
+    ) -> None:
+        self._images, self._arch = images, arch
+        self.context, self.module = context, module
+        self._targets: dict[str, Target] = {}
+        self.forgetters: set[Callable[[], None]] = set()
+        """Each empties a cache that holds the module's resource."""
+
+    @property
+    def stays(self) -> bool:
+        return self._images.staying.get(self.context) is self
+
+    def stay(self) -> None:
+        """Keeps it for good, since launches that nothing tracks are about to use it.
+
+        Those are on another library's streams, whose context is never released.
+        """
+        self._images.staying[self.context] = self
+
+    def target(self, symbol: str, name: str) -> Target:
+        if symbol not in self._targets:
+            try:
+                with self.context, relaxed():
+                    function = cu.module_get_function(self.module, symbol)
+            except cu.NotFoundError as error:
+                raise self._hidden(error, name) from None
+            self._targets[symbol] = Target(self.context, function._value, name)
+        return self._targets[symbol]
+
+    def memory(self, symbol: str, name: str) -> cu.DevicePtr:
+        try:
+            with self.context, relaxed():
+                return cu.module_get_global(self.module, symbol)[0]
+        except cu.NotFoundError as error:
+            raise self._hidden(error, name) from None
+
+    def _hidden(self, error: Error, name: str) -> Error:
+        source = self._images.name
+        return _advised(error, f"{source} has no `{name}` when built for {self._arch}")
+
+    def forget(self) -> None:
+        while self.forgetters:
+            self.forgetters.pop()()
+
+    def close(self) -> None:
+        if not self.stays:
+            self.forget()
+            self.module.close()
+
+
+def _capability(device: int) -> int:
+    attribute = cu.DeviceAttribute
+    major = call("cuDeviceGetAttribute", attribute.COMPUTE_CAPABILITY_MAJOR, device)
+    minor = call("cuDeviceGetAttribute", attribute.COMPUTE_CAPABILITY_MINOR, device)
+    return int(10 * major + minor)
+
+
+def _advised(error: Error, advice: str) -> Error:
+    return driver_error(error.code, error.function, advice=advice, log=error.log)

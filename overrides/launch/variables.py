@@ -1,0 +1,87 @@
+"""`__constant__`, `__device__` and `__managed__` variables."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar
+
+import cu
+from cu._core import np
+from cu._core.abi.block import Block
+from cu._core.arguments.accesses import ambient
+from cu._core.driver.explain import call
+from cu._memory.stream_argument import StreamLike
+
+from .loading import Images
+from .parameter_types import codec_for, numpy_dtype
+
+__all__ = ["Variable"]
+
+_T = TypeVar("_T")
+
+
+class Variable(Generic[_T]):
+    """A variable of a CUDA source. Each context has its own; the default is the current.
+
+    Without `stream`, reading and writing wait for the source's kernels that are queued.
+    """
+
+    def __init__(
+        self, images: Images, name: str, symbol: str, ctype: Any, const: bool
+    ) -> None:
+        self._images, self._name, self._symbol = images, name, symbol
+        self._ctype, self._codec, self._is_const = ctype, codec_for(ctype), const
+
+    def __repr__(self) -> str:
+        return f"<Variable {self._name} of {self._images.name}>"
+
+    def buffer(self, ctx: cu.Ctx | None = None) -> cu.Buffer:
+        """The variable's own memory, with its shape and dtype."""
+        dtype = numpy_dtype(self._ctype)
+        memory = self._images.loaded_in(ctx).memory(self._symbol, self._name)
+        buffer = cu.Buffer.from_pointer(memory, dtype.shape, dtype.base)
+        buffer._is_readonly = self._is_const
+        return buffer
+
+    def read(
+        self, ctx: cu.Ctx | None = None, *, stream: StreamLike | None = None
+    ) -> _T:
+        """Its value. An array comes as a NumPy array."""
+        host: Any = self._ready(ctx, stream).to_host(stream=stream)
+        if not self._is_array():
+            block = Block(self._codec.size)
+            block.data[: host.nbytes] = host.tobytes()
+            host = self._codec.load(block, 0)
+        value: _T = host
+        return value
+
+    def write(
+        self, value: _T, ctx: cu.Ctx | None = None, *, stream: StreamLike | None = None
+    ) -> None:
+        """Sets it, converting and checking `value` as a launcher would."""
+
+        if self._is_const:
+            raise ValueError(f"`{self._name}` is `const`")
+        buffer, block = self._ready(ctx, stream), Block(self._codec.size)
+        host: Any = value
+        layout = (host.dtype, host.shape) if isinstance(host, np.ndarray) else None
+        if layout != (buffer.dtype, buffer.shape):
+            self._codec.store(block, 0, value, self._name)
+            host = np.frombuffer(block.data, buffer.dtype, buffer.size)
+            host = host.reshape(buffer.shape)
+        buffer.copy_from(host, stream=stream)
+        resources, resource = list(block.resources()), buffer._resource
+        if resources or self._symbol in (resource.kept or ()):
+            resource.keep(self._symbol, resources)
+            # Launches must now wait for the libraries that own what it points to.
+            self._images.loaded_in(ctx).forget()
+
+    def _is_array(self) -> bool:
+        return isinstance(self._ctype, tuple) and self._ctype[0] == "array"
+
+    def _ready(self, ctx: cu.Ctx | None, stream: StreamLike | None) -> cu.Buffer:
+        loaded = self._images.loaded_in(ctx)
+        if loaded.stays and stream is None and ambient.get().stream is None:
+            # Nothing knows the streams of launches on other libraries' arrays.
+            with loaded.context:
+                call("cuCtxSynchronize")
+        return self.buffer(ctx)

@@ -1,0 +1,181 @@
+"""Large copies between ordinary memory and the device, through pinned memory.
+
+The driver stages such a copy on one thread, at the speed of one `memcpy`. Here several
+threads each move chunks through two pinned buffers, filling one while the other is sent.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, cycle
+from typing import Any
+
+import cu
+from cu._core.driver import direct
+from cu._core.driver.direct import checked
+from cu._core.driver.explain import call
+from cu._core.lifetime.context_state import ContextState
+from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.stream_state import relaxed
+
+_MIB = 1 << 20
+_SMALL_CHUNK, _LARGE_CHUNK, _LARGE_CHUNKS_FROM = 2 * _MIB, 4 * _MIB, 512 * _MIB
+"""Small chunks get the GPU started sooner, but each takes the GIL twice."""
+_MOST_LANES = 12
+"""With two large chunks each, they stay within 128 MiB."""
+
+_Chunks = Iterator[tuple[int, int, int]]
+"""Each has the address that it goes to, that which it comes from, and its size."""
+
+
+class _Lane:
+    """What one thread copies through: two pinned slots, each with a stream."""
+
+    def __init__(self) -> None:
+        self._memory = cu.mem_host_alloc(2 * _LARGE_CHUNK)
+        self._streams = [
+            cu.stream_create(cu.StreamFlags.NON_BLOCKING) for _ in range(2)
+        ]
+        self._slots = [
+            (self._memory._value + number * _LARGE_CHUNK, stream._value)
+            for number, stream in enumerate(self._streams)
+        ]
+
+    def move(self, chunks: _Chunks, ahead: int) -> None:
+        """Passes each chunk through a slot, with `ahead` more already on their way.
+
+        The driver also makes the copy within the host, on this thread and in the order
+        of the stream. That needs no wait of its own, and is quicker than `memmove`.
+        """
+        slots, leaving = cycle(self._slots), deque[tuple[Any, ...]]()
+        for to, source, nbytes in chunks:
+            (slot, stream), size = next(slots), nbytes
+            checked(direct.cuMemcpyAsync, slot, source, size, stream)
+            leaving.append((to, slot, size, stream))
+            if len(leaving) > ahead:
+                checked(direct.cuMemcpyAsync, *leaving.popleft())
+        for arguments in leaving:
+            checked(direct.cuMemcpyAsync, *arguments)
+        self.wait()
+
+    def wait(self) -> None:
+        for _, stream in self._slots:
+            checked(direct.cuStreamSynchronize, stream)
+
+
+class _Copy:
+    """One copy, whose chunks the threads take in turn."""
+
+    def __init__(
+        self,
+        device: int,
+        array: Any,
+        resource: Resource,
+        to_device: bool,
+        most_lanes: int,
+    ) -> None:
+        host: int = array.ctypes.data
+        self._nbytes = array.nbytes
+        self._to, self._source = (device, host) if to_device else (host, device)
+        self.ahead = 0 if to_device else 1
+        """The GPU is asked for the next chunk before a thread takes the last one out."""
+        self._size = _SMALL_CHUNK if self._nbytes < _LARGE_CHUNKS_FROM else _LARGE_CHUNK
+        width = min(most_lanes, self._nbytes // (2 * self._size))
+        self._offsets = iter(range(0, self._nbytes, self._size))
+        self.hands = [threading.Lock() for _ in range(width - 1)]
+        """A thread holds one while it helps. One that comes late finds no chunk."""
+        self.keep: object = resource, array
+        """Both sides' memory, which is held for as long as a thread may touch it."""
+        self.is_stopped = False
+        self.errors: list[Exception] = []
+
+    def chunks(self) -> _Chunks:
+        for offset in self._offsets:
+            if self.is_stopped:
+                return
+            size = min(self._size, self._nbytes - offset)
+            yield self._to + offset, self._source + offset, size
+
+    def wait_for_helpers(self) -> None:
+        for hand in self.hands:
+            with hand:
+                pass
+        self.keep = None
+
+
+class Staging:
+    """Its caller uses only locks and queues written in C. Ctrl-C can leave those that are
+    written in Python, as a pool of threads has them, locked for good."""
+
+    def __init__(self, context: ContextState) -> None:
+        from queue import SimpleQueue
+
+        self._context = context
+        self._inboxes: list[SimpleQueue[tuple[_Copy, threading.Lock] | None]] = []
+        """One for each thread, since those that share one wake only in turn."""
+        self._seat = threading.RLock()
+        """Lets one caller at a time work beside the threads, in lane 0. Its signal handler
+        may copy meanwhile, and then makes another lane."""
+        self._lanes: dict[int, _Lane] = {}
+        for number in range(1, min(len(os.sched_getaffinity(0)), _MOST_LANES)):
+            inbox: Any = SimpleQueue()
+            work = partial(self._help, number, iter(inbox.get, None))
+            try:
+                threading.Thread(target=work, name="cu-copy", daemon=True).start()
+            except RuntimeError:
+                # Python starts no thread once it is exiting.
+                break
+            self._inboxes.append(inbox)
+
+    def copy(
+        self, device: int, array: Any, resource: Resource, *, to_device: bool
+    ) -> None:
+        """Copies to or from a contiguous `array`, and returns when that is done."""
+        copy = _Copy(device, array, resource, to_device, len(self._inboxes) + 1)
+        try:
+            for inbox, hand in zip(self._inboxes, copy.hands, strict=False):
+                inbox.put((copy, hand))
+            with self._seat, self._context, relaxed():
+                self._move(0, copy.chunks(), copy.ahead)
+            copy.wait_for_helpers()
+        except BaseException:
+            # After Ctrl-C as after an error, nothing may be written once this has left.
+            copy.is_stopped = True
+            copy.wait_for_helpers()
+            raise
+        if copy.errors:
+            raise copy.errors.pop()
+
+    def _help(self, number: int, jobs: Iterator[tuple[_Copy, threading.Lock]]) -> None:
+        cu.thread_exchange_stream_capture_mode(cu.StreamCaptureMode.RELAXED)
+        for copy, hand in jobs:
+            with hand:
+                chunks = copy.chunks()
+                # Only a thread that has a chunk is waited for, and so may use the context.
+                if (first := next(chunks, None)) is None:
+                    continue
+                try:
+                    call("cuCtxSetCurrent", self._context.raw)
+                    self._move(number, chain([first], chunks), copy.ahead)
+                except Exception as error:
+                    copy.errors.append(error)
+                    copy.is_stopped = True
+
+    def _move(self, number: int, chunks: _Chunks, ahead: int) -> None:
+        lane = self._lanes.pop(number, None) or _Lane()
+        try:
+            lane.move(chunks, ahead)
+        except BaseException:
+            lane.wait()
+            raise
+        finally:
+            self._lanes[number] = lane
+
+    def close(self) -> None:
+        for inbox in self._inboxes:
+            inbox.put(None)
+        self._lanes.clear()

@@ -1,0 +1,1 @@
+"""`cu.profile`: `activities` has the interface, and `cupti` does the recording."""
