@@ -762,7 +762,6 @@ from ._api.mem import (
     mem_get_handle_for_address_range,
     mem_get_info,
     mem_host_alloc,
-    mem_host_get_device_pointer,
     mem_host_get_flags,
     mem_host_unregister,
     memcpy,
@@ -1244,6 +1243,7 @@ from ._interface.modules import module_load, module_load_data, module_load_fat_b
 from ._interface.multi_device import launch_cooperative_kernel_multi_device
 from ._interface.raw_memory import (
     mem_free_async,
+    mem_host_get_device_pointer,
     mem_host_register,
     mem_map,
     mem_unmap,

@@ -689,14 +689,6 @@ class Ctx(Handle):
             return self._adopt(self._visit(mem_host_alloc, nbytes, flags))
         return self._adopt(mem_host_alloc(nbytes, flags))
 
-    def mem_host_get_device_pointer(
-        self, memory: HostMemory, flags: int = 0
-    ) -> DevicePtr:
-        """See `mem_host_get_device_pointer`: ``cuMemHostGetDevicePointer``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(mem_host_get_device_pointer, memory, flags)
-        return mem_host_get_device_pointer(memory, flags)
-
     def mem_host_get_flags(self, memory: HostMemory) -> HostAllocFlags:
         """See `mem_host_get_flags`: ``cuMemHostGetFlags``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2244,6 +2236,14 @@ class Ctx(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(mem_host_register, memory, flags))
         return self._adopt(mem_host_register(memory, flags))
+
+    def mem_host_get_device_pointer(
+        self, memory: HostMemory, flags: int = 0
+    ) -> DevicePtr:
+        """See `mem_host_get_device_pointer`: ``cuMemHostGetDevicePointer``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(self._visit(mem_host_get_device_pointer, memory, flags))
+        return self._adopt(mem_host_get_device_pointer(memory, flags))
 
     def mem_map(
         self,
@@ -5370,7 +5370,6 @@ from ._api.mem import (
     mem_get_handle_for_address_range,
     mem_get_info,
     mem_host_alloc,
-    mem_host_get_device_pointer,
     mem_host_get_flags,
     memcpy,
     memcpy_2d,
@@ -5590,6 +5589,7 @@ from ._interface.modules import module_load, module_load_data, module_load_fat_b
 from ._interface.raw_memory import (
     _word,
     mem_free_async,
+    mem_host_get_device_pointer,
     mem_host_register,
     mem_map,
     mem_unmap,

@@ -23,6 +23,7 @@ from ._core.abi.fields import Plain, StructMember, field
 from ._core.abi.pointer import HostPtr
 from ._core.abi.struct_base import Opaque, Struct
 from ._core.abi.texts import TEXT
+from ._core.arguments.formats import element_bytes
 from ._core.arguments.kernel_arguments import KernelArgument, KernelArguments
 from ._core.arguments.spans import (
     DeviceMemory,
@@ -145,6 +146,11 @@ class StreamMemOpWaitValueParams(Struct, size=40, alignment=8):
         field(24, Converted(StreamWaitValueFlags, UINT32))
     )
 
+    # From overrides/interface/extents.py:
+    def _validate(self, name: str) -> None:
+        is_wide = self.operation == StreamBatchMemOpType.WAIT_VALUE_64
+        _require(self, "address", 8 if is_wide else 4, name)
+
 
 class StreamMemOpWriteValueParams(Struct, size=40, alignment=8):
     """``CUstreamMemOpWriteValueParams_st``"""
@@ -159,6 +165,11 @@ class StreamMemOpWriteValueParams(Struct, size=40, alignment=8):
     flags: StructMember[StreamWriteValueFlags, StreamWriteValueFlags | Literal[0]] = (
         field(24, Converted(StreamWriteValueFlags, UINT32))
     )
+
+    # From overrides/interface/extents.py:
+    def _validate(self, name: str) -> None:
+        is_wide = self.operation == StreamBatchMemOpType.WRITE_VALUE_64
+        _require(self, "address", 8 if is_wide else 4, name)
 
 
 class StreamMemOpFlushRemoteWritesParams(Struct, size=8, alignment=4):
@@ -190,9 +201,14 @@ class StreamMemOpAtomicReductionParams(Struct, size=40, alignment=8):
         12, StreamAtomicReductionDataType
     )
     address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        16, Memory(DevicePtr)
+        16, Memory(DevicePtr, writes=True)
     )
     value: Plain[int] = field(24, UINT64)
+
+    # From overrides/interface/extents.py:
+    def _validate(self, name: str) -> None:
+        is_wide = self.data_type == StreamAtomicReductionDataType.UNSIGNED_64
+        _require(self, "address", 8 if is_wide else 4, name)
 
 
 class StreamBatchMemOpParams(Struct, size=48, alignment=8):
@@ -287,6 +303,10 @@ class AccessPolicyWindow(Struct, size=32, alignment=8):
     hit_ratio: Plain[float] = field(16, FLOAT)
     hit_prop: Plain[AccessProperty] = field(20, AccessProperty)
     miss_prop: Plain[AccessProperty] = field(24, AccessProperty)
+
+    # From overrides/interface/extents.py:
+    def _validate(self, name: str) -> None:
+        _require(self, "base_ptr", self.num_bytes, name)
 
 
 class KernelNodeParamsV1(Struct, size=56, alignment=8):
@@ -847,9 +867,8 @@ class ResourceDescPitch2D(Struct, size=40, alignment=8):
 
     # From overrides/interface/extents.py:
     def _validate(self, name: str) -> None:
-        _require(
-            self, "dev_ptr", extent(self.pitch_in_bytes, self.width, self.height), name
-        )
+        width = self.width * element_bytes(self.format, self.num_channels)
+        _require(self, "dev_ptr", extent(self.pitch_in_bytes, width, self.height), name)
 
 
 class ResourceDesc(Struct, size=144, alignment=8):
@@ -1324,19 +1343,18 @@ class Memcpy3DBatchOp(Struct, size=112, alignment=8):
     def _validate(self, name: str) -> None:
         size = self.extent
         width, height, depth = size.width, size.height, size.depth
-        for side, operand in (".src.ptr", self.src), (".dst.ptr", self.dst):
+        for side, operand, other in ("src", self.src, self.dst), (
+            "dst",
+            self.dst,
+            self.src,
+        ):
             if operand.type == Memcpy3DOperandType.POINTER:
-                # Beside an array, these count its elements, which are a byte at the least.
                 ptr = operand.ptr
                 rows = (
                     (ptr.layer_height or height) * (depth - 1) + height if depth else 0
                 )
-                _require(
-                    ptr,
-                    "ptr",
-                    extent(ptr.row_length or width, width, rows),
-                    name + side,
-                )
+                elements = extent(ptr.row_length or width, width, rows)
+                _require_operand(ptr, elements * _element_size(other), name, side)
 
 
 class MemAllocNodeParams(Struct, size=120, alignment=8):
@@ -1467,6 +1485,12 @@ class FabricCopyBatchOp(Struct, size=64, alignment=8):
     dst: Plain[FabricCpyOperand] = field(24, FabricCpyOperand)
     size: Plain[int] = field(48, UINT64)
     flags: Plain[int] = field(56, UINT32)
+
+    # From overrides/interface/extents.py:
+    def _validate(self, name: str) -> None:
+        for side, operand in ("src", self.src), ("dst", self.dst):
+            if operand.type == FabricCpyOperandType.POINTER:
+                _require_operand(operand.ptr, self.size, name, side)
 
 
 class FabricCpyBatchNodeParams(Struct, size=32, alignment=8):
@@ -1719,5 +1743,11 @@ COREDUMP_STATUS_CALLBACK = Callback(None, INT32, Device)
 LOGS_CALLBACK = Callback(None, LogLevel, TEXT, None)
 
 # These modules need the classes above, and only the methods need them.
-from ._interface.extents import _check_copy, _check_memset, _require
+from ._interface.extents import (
+    _check_copy,
+    _check_memset,
+    _element_size,
+    _require,
+    _require_operand,
+)
 from ._interface.kernel_nodes import _require_context

@@ -36,7 +36,7 @@ _NAMES = {
     "._core.arguments.kernel_arguments": "KernelArgument KernelArguments arguments_for",
     "._core.arguments.options": "JitCall JitOptions Options log_of",
     "._core.arguments.spans": "DeviceMemory HostMemory Memory extent require_sizes",
-    "._core.arguments.tensor_maps": "tensor_extent",
+    "._core.arguments.formats": "element_bytes tensor_extent",
 }
 
 RUNTIME = {

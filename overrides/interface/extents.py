@@ -6,7 +6,8 @@ from operator import attrgetter
 from typing import Any
 
 import cu
-from cu._core.arguments.spans import extent, require_bytes
+from cu._core.arguments.formats import element_bytes
+from cu._core.arguments.spans import device_span, extent, require_bytes
 
 
 class Memcpy2D(cu.Memcpy2D):
@@ -41,9 +42,38 @@ class ResourceDescLinear(cu.ResourceDescLinear):
 
 class ResourceDescPitch2D(cu.ResourceDescPitch2D):
     def _validate(self, name: str) -> None:
-        _require(
-            self, "dev_ptr", extent(self.pitch_in_bytes, self.width, self.height), name
-        )
+        width = self.width * element_bytes(self.format, self.num_channels)
+        _require(self, "dev_ptr", extent(self.pitch_in_bytes, width, self.height), name)
+
+
+class AccessPolicyWindow(cu.AccessPolicyWindow):
+    def _validate(self, name: str) -> None:
+        _require(self, "base_ptr", self.num_bytes, name)
+
+
+class StreamMemOpWaitValueParams(cu.StreamMemOpWaitValueParams):
+    def _validate(self, name: str) -> None:
+        is_wide = self.operation == cu.StreamBatchMemOpType.WAIT_VALUE_64
+        _require(self, "address", 8 if is_wide else 4, name)
+
+
+class StreamMemOpWriteValueParams(cu.StreamMemOpWriteValueParams):
+    def _validate(self, name: str) -> None:
+        is_wide = self.operation == cu.StreamBatchMemOpType.WRITE_VALUE_64
+        _require(self, "address", 8 if is_wide else 4, name)
+
+
+class StreamMemOpAtomicReductionParams(cu.StreamMemOpAtomicReductionParams):
+    def _validate(self, name: str) -> None:
+        is_wide = self.data_type == cu.StreamAtomicReductionDataType.UNSIGNED_64
+        _require(self, "address", 8 if is_wide else 4, name)
+
+
+class FabricCopyBatchOp(cu.FabricCopyBatchOp):
+    def _validate(self, name: str) -> None:
+        for side, operand in ("src", self.src), ("dst", self.dst):
+            if operand.type == cu.FabricCpyOperandType.POINTER:
+                _require_operand(operand.ptr, self.size, name, side)
 
 
 class MemDecompressParams(cu.MemDecompressParams):
@@ -65,19 +95,33 @@ class Memcpy3DBatchOp(cu.Memcpy3DBatchOp):
     def _validate(self, name: str) -> None:
         size = self.extent
         width, height, depth = size.width, size.height, size.depth
-        for side, operand in (".src.ptr", self.src), (".dst.ptr", self.dst):
+        for side, operand, other in ("src", self.src, self.dst), (
+            "dst",
+            self.dst,
+            self.src,
+        ):
             if operand.type == cu.Memcpy3DOperandType.POINTER:
-                # Beside an array, these count its elements, which are a byte at the least.
                 ptr = operand.ptr
                 rows = (
                     (ptr.layer_height or height) * (depth - 1) + height if depth else 0
                 )
-                _require(
-                    ptr,
-                    "ptr",
-                    extent(ptr.row_length or width, width, rows),
-                    name + side,
-                )
+                elements = extent(ptr.row_length or width, width, rows)
+                _require_operand(ptr, elements * _element_size(other), name, side)
+
+
+def _element_size(operand: cu.Memcpy3DOperand) -> int:
+    """A copy to or from an array counts that array's elements, and any other bytes."""
+    if operand.type != cu.Memcpy3DOperandType.ARRAY or not operand.array.array:
+        return 1
+    descriptor = operand.array.array.get_descriptor_3d()
+    return element_bytes(descriptor.format, descriptor.num_channels)
+
+
+def _require_operand(operand: Any, nbytes: int, name: str, side: str) -> None:
+    _require(operand, "ptr", nbytes, f"{name}.{side}.ptr")
+    # One struct serves both sides, so its field cannot say that it is written to.
+    if side == "dst" and operand.ptr is not None:
+        device_span(operand.ptr, f"{name}.dst.ptr.ptr", writes=True)
 
 
 def _require(struct: Any, field: str, nbytes: int, name: str) -> None:

@@ -91,8 +91,23 @@ def mem_host_register(
     span = host_span(memory, "memory")
     mem.mem_host_register(memory, flags)
     pinned = cu.HostPtr._own(span.address, "cuMemHostUnregister", keep=[span.resource])
-    pinned._is_readonly = getattr(span.resource.payload, "readonly", False)
+    pinned._is_readonly = _is_readonly(memory)
+    if flags & cu.HostRegisterFlags.READ_ONLY and not pinned._is_readonly:
+        pinned._is_readonly = pinned._is_host_writable = True
     return pinned._sized(span.size, "host")
+
+
+@replaces("cuMemHostGetDevicePointer")
+def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> cu.DevicePtr:
+    """The device's address for pinned `memory`. It is read-only if `memory` is."""
+    ptr = mem.mem_host_get_device_pointer(memory, flags)
+    ptr._is_readonly = _is_readonly(memory)
+    return ptr
+
+
+def _is_readonly(memory: Any) -> bool:
+    is_ours = isinstance(memory, cu.HostPtr | cu.DevicePtr)
+    return memory._is_readonly if is_ours else memoryview(memory).readonly
 
 
 @replaces("cuMemMap")
@@ -118,6 +133,8 @@ def tensor_map_replace_address(
     tensor_map: cu.TensorMap, global_address: DeviceMemory
 ) -> None:
     """Points `tensor_map` at other memory of the same shape, which it then keeps."""
-    resource = device_span(global_address, "global_address").resource
+    span = device_span(global_address, "global_address")
+    for old in cu.TensorMap._check(tensor_map, "tensor_map")._kept_spans():
+        span.require(old.used or 0)
     tensor_maps.tensor_map_replace_address(tensor_map, global_address)
-    tensor_map._keeping([resource])
+    tensor_map._keeping([span])

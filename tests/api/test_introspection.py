@@ -3,7 +3,6 @@
 import inspect
 import traceback
 import typing
-from functools import cached_property
 
 import numpy as np
 import pytest
@@ -17,8 +16,8 @@ def public_definitions():
         if name[0] != "_" and (inspect.isclass(thing) or inspect.isfunction(thing)):
             yield name, thing
             for member, each in vars(thing).items() if inspect.isclass(thing) else ():
-                if isinstance(each, property | cached_property):
-                    each = getattr(each, "fget", None)
+                if type(each) is property:
+                    each = each.fget
                 each = inspect.unwrap(getattr(each, "__func__", each)) if each else None
                 is_ours = inspect.isfunction(each) and each.__module__.startswith("cu.")
                 is_public = not member.startswith("_") or member.endswith("__")

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from .._core.abi.codecs import INT32, NO_ITEMS, UINT32, UINT64
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
+from .._core.arguments.formats import tensor_extent
 from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
-from .._core.arguments.tensor_maps import tensor_extent
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import explain, newer_value
 from .._core.driver.status import driver_error
@@ -97,7 +97,7 @@ def tensor_map_encode_tiled(
         raise explain(cause, "cuTensorMapEncodeTiled") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeTiled")
-    return tensor_map._keeping(accesses.resources)
+    return tensor_map._keeping(accesses.spans)
 
 
 def tensor_map_encode_im2col(
@@ -183,7 +183,7 @@ def tensor_map_encode_im2col(
         raise explain(cause, "cuTensorMapEncodeIm2col") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2col")
-    return tensor_map._keeping(accesses.resources)
+    return tensor_map._keeping(accesses.spans)
 
 
 def tensor_map_encode_im2col_wide(
@@ -275,7 +275,7 @@ def tensor_map_encode_im2col_wide(
         raise explain(cause, "cuTensorMapEncodeIm2colWide") from None
     if status:
         raise driver_error(status, "cuTensorMapEncodeIm2colWide")
-    return tensor_map._keeping(accesses.resources)
+    return tensor_map._keeping(accesses.spans)
 
 
 def tensor_map_replace_address(

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from .._core.abi.block import new_tuple
 from .._core.abi.codecs import FLOAT, INT32, NO_ITEMS, UINT32, UINT64
 from .._core.arguments.accesses import Accesses
+from .._core.arguments.formats import element_bytes
 from .._core.arguments.spans import DeviceMemory, extent
 from .._core.driver import bindings as driver, direct
 from .._core.driver.deprecation import deprecated, warn_of, warned
@@ -173,7 +174,13 @@ def tex_ref_set_address_2d(
             ptr_span = accesses.device(ptr, "ptr")
             pitch = UINT64._check(pitch, "pitch")
             source = tex_ref._resource
-            ptr_span.require(extent(pitch, desc.width, desc.height))
+            ptr_span.require(
+                extent(
+                    pitch,
+                    desc.width * element_bytes(desc.format, desc.num_channels),
+                    desc.height,
+                )
+            )
             status = direct.cuTexRefSetAddress2D(
                 raw_tex_ref.number, raw_desc, ptr_span.address, pitch
             )

@@ -246,7 +246,7 @@ def mem_discard_batch_async(
     """
     accesses = Accesses()
     try:
-        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(
+        raw_ptrs, ptrs_items = Memory(DevicePtr, writes=True).pack(
             ptrs, "ptrs", resources=accesses.resources
         )
         flags = UINT64._check(flags, "flags")
@@ -280,7 +280,7 @@ def mem_discard_and_prefetch_batch_async(
     """
     accesses = Accesses()
     try:
-        raw_ptrs, ptrs_items = Memory(DevicePtr).pack(
+        raw_ptrs, ptrs_items = Memory(DevicePtr, writes=True).pack(
             ptrs, "ptrs", resources=accesses.resources
         )
         raw_prefetch_locs, prefetch_locs_items = CODECS[MemLocation].pack(

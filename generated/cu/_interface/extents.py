@@ -6,8 +6,25 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Any
 
-from .._core.arguments.spans import extent, require_bytes
-from .._enums import MemoryType
+from .._core.arguments.formats import element_bytes
+from .._core.arguments.spans import device_span, extent, require_bytes
+from .._enums import Memcpy3DOperandType, MemoryType
+from .._structs import Memcpy3DOperand
+
+
+def _element_size(operand: Memcpy3DOperand) -> int:
+    """A copy to or from an array counts that array's elements, and any other bytes."""
+    if operand.type != Memcpy3DOperandType.ARRAY or not operand.array.array:
+        return 1
+    descriptor = operand.array.array.get_descriptor_3d()
+    return element_bytes(descriptor.format, descriptor.num_channels)
+
+
+def _require_operand(operand: Any, nbytes: int, name: str, side: str) -> None:
+    _require(operand, "ptr", nbytes, f"{name}.{side}.ptr")
+    # One struct serves both sides, so its field cannot say that it is written to.
+    if side == "dst" and operand.ptr is not None:
+        device_span(operand.ptr, f"{name}.dst.ptr.ptr", writes=True)
 
 
 def _require(struct: Any, field: str, nbytes: int, name: str) -> None:

@@ -71,7 +71,7 @@ class Out(Role):
     def result(self, call: CallPlan) -> str:
         value, annotation = self.value(call), self._python_type.annotation
         if self.keeps_resources:
-            return f"{value}._keeping(accesses.resources)"
+            return f"{value}._keeping(accesses.spans)"
         if any(enum.name == annotation for enum in self._enums()):
             return f"{self._members()}[{value}]"
         return f"{value} != 0" if annotation == "bool" else value

@@ -26,6 +26,8 @@ class Pointer(Handle):
     _device: int | None = None
     """The device that holds the memory. None if any can reach it, or it is unknown."""
     _is_readonly = False
+    _is_host_writable = False
+    """Whether the host may write to it even though the device may not."""
     _is_host_visible = False
     _tickets: dict[object, Any]
     """The launchers' record of where it passed their checks. It holds the resource too,
@@ -75,6 +77,7 @@ class Pointer(Handle):
         part = cls._wrap(self._value + offset, self._check(self, "self")._resource)
         part._size, part._device, part._parent = size, self._device, self._parent
         part._is_readonly = self._is_readonly
+        part._is_host_writable = self._is_host_writable
         part._is_host_visible = self._is_host_visible
         return part
 
@@ -110,7 +113,11 @@ class Pointer(Handle):
         window: Any = (ctypes.c_ubyte * self._size).from_address(self._value)
         window.resource = resource
         view = memoryview(window).cast("B")
-        return view.toreadonly() if self._is_readonly else view
+        return (
+            view
+            if self._is_host_writable or not self._is_readonly
+            else view.toreadonly()
+        )
 
     def numpy(
         self, dtype: np.DTypeLike = "uint8", shape: int | Iterable[int] = -1

@@ -42,15 +42,15 @@ class Accesses:
     __slots__ = (
         "_is_captured",
         "_others",
-        "_spans",
         "raw_stream",
         "resources",
+        "spans",
         "stream",
     )
 
     def __init__(self) -> None:
         self.resources: list[Resource] = []
-        self._spans: list[Span] = []
+        self.spans: list[Span] = []
         self._others: set[StreamState] | None = None
         """For a call with no stream: those that its memory was used on."""
 
@@ -78,12 +78,12 @@ class Accesses:
         span = device_span(value, name, writes)
         self.resources.append(span.resource)
         if not anywhere:
-            self._spans.append(span)
+            self.spans.append(span)
         return span
 
     def span(self, span: Span) -> Span:
         self.resources.append(span.resource)
-        self._spans.append(span)
+        self.spans.append(span)
         return span
 
     def host(self, value: Any, name: str, *, writes: bool = False) -> Span:
@@ -135,7 +135,7 @@ class Accesses:
 
     def __enter__(self) -> Self:
         state = self.stream
-        for span in self._spans:
+        for span in self.spans:
             if span.device is not None and span.device != state.context.device:
                 require_peer(span, state.context)
         capture = None if state.plain else state.capture()

@@ -172,10 +172,15 @@ class Struct:
             self._codec.settle(block, self._offset)
         return self
 
-    def _keeping(self, resources: list[Resource]) -> Self:
-        """Keeps `resources`, to which the driver made its opaque bytes refer."""
-        self._block.referents[self._offset] = Referent(0, None, tuple(resources))
+    def _keeping(self, spans: Sequence[Any]) -> Self:
+        """Keeps the memory to which the driver has made its opaque bytes refer."""
+        resources = tuple(span.resource for span in spans)
+        self._block.referents[self._offset] = Referent(0, spans, resources)
         return self
+
+    def _kept_spans(self) -> Sequence[Any]:
+        referent = self._block.referents.get(self._offset)
+        return referent.value if referent else ()
 
 
 class Opaque(Struct):

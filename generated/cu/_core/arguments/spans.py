@@ -43,7 +43,7 @@ HostMemory: TypeAlias = HostPtr | _NumPyArray | _SupportsBuffer
 
 
 class Span:
-    __slots__ = ("address", "device", "name", "resource", "size")
+    __slots__ = ("address", "device", "name", "resource", "size", "used")
 
     def __init__(
         self,
@@ -58,8 +58,11 @@ class Span:
         self.size = size
         self.resource = resource
         self.device = device
+        self.used = size
+        """How many of its bytes the call touches."""
 
     def require(self, nbytes: int, name: str = "") -> None:
+        self.used = nbytes
         if self.size is not None and nbytes > self.size:
             raise ValueError(
                 f"`{name or self.name}` has {self.size} bytes, but the call needs {nbytes}"

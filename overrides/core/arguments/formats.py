@@ -1,4 +1,4 @@
-"""How much memory a tensor map reaches."""
+"""How much memory the elements of textures and tensor maps take."""
 
 from __future__ import annotations
 
@@ -17,3 +17,13 @@ def tensor_extent(
     bits = re.search(r"(?:INT|FLOAT|16U)(\d+)", element.name)
     row = dimensions[0] * int(bits[1]) // 8 if bits else 0
     return row + sum((n - 1) * s for n, s in zip(dimensions[1:], strides, strict=True))
+
+
+def element_bytes(format: enums.ArrayFormat, channels: int) -> int:
+    """For video and block-compressed formats this is 1, the least that it can be."""
+    if found := re.fullmatch(r"[US]NORM_INT(\d+)X(\d)", format.name):
+        return int(found[1]) // 8 * int(found[2])
+    if found := re.fullmatch(r"(?:UN)?SIGNED_INT(\d+)", format.name):
+        return int(found[1]) // 8 * channels
+    others = {"HALF": 2 * channels, "FLOAT": 4 * channels, "UNORM_INT_101010_2": 4}
+    return others.get(format.name, 1)
