@@ -8,9 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from ..emit.text import WIDTH, docstring
 from ..support.diagnostics import Failure
-from ..support.formatting import format_with_cache
+from ..support.formatting import WIDTH, docstring, format_with_cache
 from ..support.writer import MARK
 from . import ctype as c
 from .emit_types import ANNOTATION_NAMES, Types

@@ -1,13 +1,28 @@
 """Lays out generated Python with black."""
 
+import textwrap
+
 from .cache import Cache, code_version
 
+WIDTH = 88
 FORMATTER = ("_black_version", __name__)
 """The modules whose code decides the layout."""
 
 
 class Unformattable(Exception):
     """Python takes a few constructs that black's own grammar lacks."""
+
+
+def docstring(*paragraphs: str, depth: int = 1) -> str:
+    """A docstring, wrapped to fit at `depth` levels of indentation."""
+    width = WIDTH - 4 * depth - 3
+    filled = [
+        textwrap.fill(each, width, break_long_words=False, break_on_hyphens=False)
+        for each in paragraphs
+        if each
+    ]
+    body = "\n\n".join(filled)
+    return f'"""{body}\n"""' if "\n" in body else f'"""{body}"""'
 
 
 def format_python(text: str) -> str:
