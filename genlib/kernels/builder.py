@@ -7,29 +7,29 @@ from pathlib import Path
 
 from ..support.diagnostics import Failure
 from . import archs, selection
+from .cache import BuildCache
 from .flags import sort_flags
-from .includes import Scanner, Source
-from .plan import Outcome, Plan
+from .includes import IncludeScanner, ScannedSource
+from .plan import BuildOutcome, BuildPlan
 from .program import Program
 from .request import Request
-from .store import Store
 from .toolkit import INSTALL, find_toolkit
 
 
 def build(request: Request) -> Program:
     """Compiles each source, or raises `Failure` for the first that does not compile."""
     plan = _plan(request)
-    store = Store(plan)
-    scanner = Scanner(plan.flags.include_dirs, plan.toolkit.include_dirs)
+    cache = BuildCache(plan)
+    scanner = IncludeScanner(plan.flags.include_dirs, plan.toolkit.include_dirs)
     # Patterns that overlap on a command line name a file twice.
     distinct = {
         os.path.realpath(each) if isinstance(each, Path) else each: each
         for each in request.sources
     }
     sources = list(map(scanner.scan, distinct.values()))
-    cached = list(map(store.get, sources))
+    cached = list(map(cache.get, sources))
     missing = [each for each, hit in zip(sources, cached, strict=True) if not hit]
-    fresh = iter(_compile(plan, missing, store) if missing else ())
+    fresh = iter(_compile(plan, missing, cache) if missing else ())
     outcomes = [hit or next(fresh) for hit in cached]
     for name in plan.only:
         _check_found(name, outcomes)
@@ -37,15 +37,17 @@ def build(request: Request) -> Program:
     return Program(units, plan.archs, plan.toolkit.version)
 
 
-def _plan(request: Request) -> Plan:
+def _plan(request: Request) -> BuildPlan:
     selection.check_names(request.only)
     flags = sort_flags(request)
     toolkit = find_toolkit()
     only = tuple(sorted(set(request.only)))
-    return Plan(toolkit, archs.choose(request.archs, toolkit.archs), only, flags)
+    return BuildPlan(toolkit, archs.choose(request.archs, toolkit.archs), only, flags)
 
 
-def _compile(plan: Plan, sources: Sequence[Source], store: Store) -> list[Outcome]:
+def _compile(
+    plan: BuildPlan, sources: Sequence[ScannedSource], cache: BuildCache
+) -> list[BuildOutcome]:
     # These imports take longer than a build that finds all in the cache.
     from concurrent.futures import ThreadPoolExecutor
 
@@ -56,9 +58,9 @@ def _compile(plan: Plan, sources: Sequence[Source], store: Store) -> list[Outcom
     except ModuleNotFoundError as error:
         raise Failure(None, f"{error.name} is missing; run {INSTALL}") from error
 
-    def compile_one(source: Source) -> Outcome:
+    def compile_one(source: ScannedSource) -> BuildOutcome:
         outcome = Compilation(plan, source, workers, progress.update).run()
-        store.put(source, outcome)
+        cache.put(source, outcome)
         return outcome
 
     cores = len(os.sched_getaffinity(0))
@@ -74,10 +76,10 @@ def _compile(plan: Plan, sources: Sequence[Source], store: Store) -> list[Outcom
         workers.shutdown(cancel_futures=True)
         leaders.shutdown(cancel_futures=True)
         progress.close()
-        store.trim()
+        cache.trim()
 
 
-def _check_found(name: str, outcomes: Sequence[Outcome]) -> None:
+def _check_found(name: str, outcomes: Sequence[BuildOutcome]) -> None:
     if any(name in outcome.matched for outcome in outcomes):
         return
     for outcome in outcomes:

@@ -14,27 +14,27 @@ from pathlib import Path
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode
 from . import archs, selection
-from .frontend import Frontend, Translation
-from .includes import Source
+from .frontend import Frontend, PtxOutput
+from .includes import ScannedSource
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc, may_misread
-from .plan import Outcome, Plan
-from .program import Image, Kernel, LeftOut, Unit, Variable
-from .ptx import Module, without_toolkit_folder
+from .plan import BuildOutcome, BuildPlan
+from .program import CompiledKernel, CompiledVariable, Image, LeftOut, Unit
+from .ptx import PtxModule, without_toolkit_folder
 from .ptxas import assemble
-from .signatures import Signatures
+from .signatures import SignatureReader
 from .symbols import kernel_name
 
 _NO_HOST_COMPILER = "(host code and most C++ headers need gcc, which is not installed)"
 
 
 @dataclass(frozen=True, slots=True)
-class _Translated:
+class _CompiledSource:
     """A source after the compiler, and before the assembler."""
 
     frontend: Frontend
-    signatures: Signatures
-    modules: Mapping[str, Module]
+    signatures: SignatureReader
+    modules: Mapping[str, PtxModule]
     """By the architecture of the image."""
     probed: list[str]
     rejected: dict[str, str]
@@ -47,8 +47,8 @@ class Compilation:
 
     def __init__(
         self,
-        plan: Plan,
-        source: Source,
+        plan: BuildPlan,
+        source: ScannedSource,
         workers: Executor,
         advance: Callable[[], object],
     ) -> None:
@@ -58,7 +58,7 @@ class Compilation:
         self._workers = workers
         self._advance = advance
 
-    def run(self) -> Outcome:
+    def run(self) -> BuildOutcome:
         translated = self._translate_with_either()
         modules = translated.modules.values()
         present = {symbol for module in modules for symbol in module.kernels}
@@ -71,7 +71,7 @@ class Compilation:
             for name in self._plan.only
         }
         symbols = set().union(*chosen.values()) if chosen else present
-        return Outcome(
+        return BuildOutcome(
             unit=self._unit(translated, symbols),
             matched=frozenset(name for name in chosen if chosen[name]),
             rejected=translated.rejected,
@@ -79,7 +79,7 @@ class Compilation:
             dependencies=translated.dependencies,
         )
 
-    def _translate_with_either(self) -> _Translated:
+    def _translate_with_either(self) -> _CompiledSource:
         """Only a compiler can tell whether there is host code, so NVRTC just tries."""
         toolkit, flags = self._plan.toolkit, self._plan.flags
         has_host_compiler = bool(toolkit.host_compiler) or flags.has("ccbin")
@@ -99,12 +99,12 @@ class Compilation:
                     return translated
         return self._translate(Nvcc(toolkit, self._source, flags))
 
-    def _translate(self, frontend: Frontend) -> _Translated:
+    def _translate(self, frontend: Frontend) -> _CompiledSource:
         probed = selection.instances(self._plan.only, self._source)
         rejected = {}
         targets = archs.targets(self._plan.archs)
 
-        def translate(target: str, *, debug: bool = False) -> Translation:
+        def translate(target: str, *, debug: bool = False) -> PtxOutput:
             return frontend.translate(target, selection.probes(probed), debug=debug)
 
         while True:
@@ -118,11 +118,11 @@ class Compilation:
                 probed.remove(name)
                 rejected[name] = failure.message.partition("\n")[0]
         builds = self._workers.map(translate, targets)
-        signatures = Signatures(self._place)
+        signatures = SignatureReader(self._place)
         signatures.add(debug)
         modules, warnings, dependencies = {}, [], debug.dependencies
         for target, build in zip(targets, builds, strict=True):
-            module = modules[target] = Module.parse(build.ptx)
+            module = modules[target] = PtxModule.parse(build.ptx)
             warnings.append(build.warnings)
             dependencies |= build.dependencies
             if target != targets[0] and any(
@@ -133,15 +133,15 @@ class Compilation:
                 )
             self._advance()
         by_arch = {arch: modules[archs.virtual(arch)] for arch in self._plan.archs}
-        return _Translated(
+        return _CompiledSource(
             frontend, signatures, by_arch, probed, rejected, warnings, dependencies
         )
 
-    def _unit(self, translated: _Translated, symbols: Collection[str]) -> Unit:
+    def _unit(self, translated: _CompiledSource, symbols: Collection[str]) -> Unit:
         described = _kernels(translated, symbols)
-        kernels = [each for each in described if isinstance(each, Kernel)]
+        kernels = [each for each in described if isinstance(each, CompiledKernel)]
         data = self._variables(translated, [kernel.symbol for kernel in kernels])
-        variables = [each for each in data if isinstance(each, Variable)]
+        variables = [each for each in data if isinstance(each, CompiledVariable)]
         roots = [each.symbol for each in kernels] + [each.symbol for each in variables]
 
         def image(arch: str) -> tuple[Image, str]:
@@ -160,8 +160,8 @@ class Compilation:
         )
 
     def _variables(
-        self, translated: _Translated, kernels: Collection[str]
-    ) -> list[Variable | LeftOut]:
+        self, translated: _CompiledSource, kernels: Collection[str]
+    ) -> list[CompiledVariable | LeftOut]:
         """The user's own variables; with `--only`, those that `kernels` use."""
         signatures, modules = translated.signatures, translated.modules.values()
         symbols = {symbol for module in modules for symbol in module.variables}
@@ -197,8 +197,8 @@ class Compilation:
 
 
 def _kernels(
-    translated: _Translated, symbols: Collection[str]
-) -> list[Kernel | LeftOut]:
+    translated: _CompiledSource, symbols: Collection[str]
+) -> list[CompiledKernel | LeftOut]:
     return [
         translated.signatures.kernel(
             symbol,
@@ -212,6 +212,8 @@ def _kernels(
     ]
 
 
-def _in_source_order(symbols: Collection[str], signatures: Signatures) -> list[str]:
+def _in_source_order(
+    symbols: Collection[str], signatures: SignatureReader
+) -> list[str]:
     """By line, and then by symbol: an order by file would depend on the folder."""
     return sorted(symbols, key=lambda symbol: (signatures.place(symbol).line, symbol))

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
-class Scalar:
+class ScalarType:
     name: str
     """As C spells it: `unsigned int`, `__half`."""
     dtype: str
@@ -17,7 +17,7 @@ class Scalar:
 
 
 @dataclass(frozen=True, slots=True)
-class Enum:
+class EnumerationType:
     name: str
     size: int
     enumerators: tuple[tuple[str, int], ...]
@@ -29,7 +29,7 @@ class Enum:
 
 
 @dataclass(frozen=True, slots=True)
-class Opaque:
+class OpaqueType:
     """What a pointer points to, where that has no layout to check an array against.
 
     That is `void`, a function, a struct that is incomplete or cannot be mapped, and
@@ -40,28 +40,28 @@ class Opaque:
 
 
 @dataclass(frozen=True, slots=True)
-class Pointer:
+class PointerType:
     """A pointer or a reference."""
 
-    pointee: "CType | Opaque"
+    pointee: "CudaType | OpaqueType"
     const: bool
     """Whether the pointee is `const`."""
     size: ClassVar[int] = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Vector:
+class VectorType:
     """`float3`, `uchar4`, `dim3`, `__half2` and the like."""
 
     name: str
-    element: Scalar
+    element: ScalarType
     count: int
     size: int
 
 
 @dataclass(frozen=True, slots=True)
-class Array:
-    element: "CType"
+class ArrayType:
+    element: "CudaType"
     count: int
 
     @property
@@ -70,15 +70,15 @@ class Array:
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class StructMember:
     name: str
     spelling: str
     offset: int
-    type: "CType"
+    type: "CudaType"
 
 
 @dataclass(frozen=True, slots=True)
-class Struct:
+class StructType:
     """A struct, class or union. Fields of bases and unnamed members count as its own.
 
     The fields of a union overlap. `name` has no namespace, so it need not be unique.
@@ -86,11 +86,11 @@ class Struct:
 
     name: str
     size: int
-    fields: tuple[Field, ...]
+    fields: tuple[StructMember, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Handle:
+class HandleType:
     """A texture or surface object."""
 
     kind: Literal["texture", "surface"]
@@ -98,10 +98,17 @@ class Handle:
 
 
 @dataclass(frozen=True, slots=True)
-class TensorMap:
+class TensorMapType:
     size: ClassVar[int] = 128
 
 
-CType: TypeAlias = (
-    Scalar | Enum | Pointer | Vector | Array | Struct | Handle | TensorMap
+CudaType: TypeAlias = (
+    ScalarType
+    | EnumerationType
+    | PointerType
+    | VectorType
+    | ArrayType
+    | StructType
+    | HandleType
+    | TensorMapType
 )

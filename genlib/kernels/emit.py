@@ -12,9 +12,9 @@ from ..support.diagnostics import Failure
 from ..support.formatting import WIDTH, docstring, format_with_cache
 from ..support.writer import MARK
 from . import ctype as c
-from .emit_types import ANNOTATION_NAMES, Types
+from .emit_types import ANNOTATION_NAMES, TypeDeclarations
 from .names import Namespace, identifier
-from .program import Image, Kernel, Program, Unit, Variable
+from .program import CompiledKernel, CompiledVariable, Image, Program, Unit
 
 FORMAT = 1
 
@@ -31,7 +31,7 @@ _KEYWORDS = {
 
 def module_text(program: Program, package: str = "cu", *, laid_out: bool = True) -> str:
     """The module. One that nobody will read need not be `laid_out` by black."""
-    module = _Module(program, package)
+    module = _LauncherModule(program, package)
     text = module.declarations()
     if laid_out:
         text = format_with_cache(text)
@@ -50,12 +50,12 @@ def import_of(package: str) -> str:
     return f"from {parent} import {parts[-1]}" + " as cu" * (parts[-1] != "cu")
 
 
-class _Module:
+class _LauncherModule:
     def __init__(self, program: Program, package: str) -> None:
         self._program, self._import = program, import_of(package)
         self._names = Namespace(ANNOTATION_NAMES)
-        self._types = Types(self._names)
-        self._things: list[tuple[int, Kernel | Variable]] = [
+        self._types = TypeDeclarations(self._names)
+        self._things: list[tuple[int, CompiledKernel | CompiledVariable]] = [
             (number, thing)
             for number, unit in enumerate(program.units)
             for things in (unit.variables, unit.kernels)
@@ -84,7 +84,7 @@ class _Module:
         things = [
             (
                 self._kernel(name, thing, self._codes[number])
-                if isinstance(thing, Kernel)
+                if isinstance(thing, CompiledKernel)
                 else self._variable(name, thing, self._codes[number])
             )
             for name, (number, thing) in zip(self._public, self._things, strict=True)
@@ -115,7 +115,7 @@ class _Module:
         ]
         return "\n\n".join(filter(None, parts)) + "\n"
 
-    def _kernel(self, name: str, kernel: Kernel, code: str) -> str:
+    def _kernel(self, name: str, kernel: CompiledKernel, code: str) -> str:
         names = Namespace(_KEYWORDS).claim_all([p.name for p in kernel.parameters])
         types = self._types
         forms, declared = [ascii(kernel.symbol)], []
@@ -129,9 +129,9 @@ class _Module:
             + textwrap.indent(_docstring(f"``{kernel.prototype}``"), "    ")
         )
 
-    def _variable(self, name: str, variable: Variable, code: str) -> str:
+    def _variable(self, name: str, variable: CompiledVariable, code: str) -> str:
         form = self._types.form(variable.type, variable.spelling)
-        if isinstance(variable.type, c.Array):
+        if isinstance(variable.type, c.ArrayType):
             self._types.imports.add("from typing import Any")
             annotation = "Any"
         else:
@@ -157,10 +157,10 @@ def _stem(unit: Unit) -> str:
     return identifier(PurePath(unit.name).stem).lstrip("_")
 
 
-def _with_types(thing: Kernel | Variable) -> str:
+def _with_types(thing: CompiledKernel | CompiledVariable) -> str:
     parameters: Sequence[str] = (
         [each.spelling for each in thing.parameters]
-        if isinstance(thing, Kernel)
+        if isinstance(thing, CompiledKernel)
         else ()
     )
     types = re.sub(r"\b(__restrict__|restrict|struct|enum)\b", "", " ".join(parameters))

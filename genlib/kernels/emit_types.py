@@ -31,84 +31,84 @@ _MEMBER_NAMES = frozenset(
 )
 
 
-class Types:
+class TypeDeclarations:
     """Gives each struct and enum one class, declared before whatever needs it."""
 
     def __init__(self, names: Namespace) -> None:
         self._names = names
-        self.classes: dict[c.Struct | c.Enum, str] = {}
+        self.classes: dict[c.StructType | c.EnumerationType, str] = {}
         self.declarations: list[str] = []
         self.imports: set[str] = set()
 
-    def form(self, ctype: c.CType | c.Opaque, spelling: str) -> str:
+    def form(self, ctype: c.CudaType | c.OpaqueType, spelling: str) -> str:
         match ctype:
-            case c.Scalar():
+            case c.ScalarType():
                 return ascii("char" if ctype.name == "char" else ctype.dtype)
-            case c.Enum():
+            case c.EnumerationType():
                 storage = ascii(f"{'' if ctype.signed else 'u'}int{8 * ctype.size}")
                 if not ctype.enumerators:
                     return storage
                 return f'("enum", {self._class(ctype)}, {storage})'
-            case c.Opaque():
+            case c.OpaqueType():
                 return '"void"'
-            case c.Pointer():
+            case c.PointerType():
                 tag = "const pointer" if ctype.const else "pointer"
                 pointee = self.form(ctype.pointee, "")
                 return f'("{tag}", {pointee}, {spelling!a})'
-            case c.Vector():
+            case c.VectorType():
                 element = self.form(ctype.element, "")
                 return f'("vector", {element}, {ctype.count}, {ctype.size})'
-            case c.Array():
+            case c.ArrayType():
                 element = self.form(ctype.element, spelling.partition("[")[0].strip())
                 return f'("array", {element}, {ctype.count})'
-            case c.Struct():
+            case c.StructType():
                 return self._class(ctype)
-            case c.Handle():
+            case c.HandleType():
                 return ascii(ctype.kind)
-            case c.TensorMap():
+            case c.TensorMapType():
                 return '"tensor map"'
         assert_never(ctype)
 
-    def annotation(self, ctype: c.CType) -> str:
+    def annotation(self, ctype: c.CudaType) -> str:
         match ctype:
-            case c.Scalar():
+            case c.ScalarType():
                 kinds = {"bool": "bool", "complex": "complex", "float": "cu.Float"}
                 return next((kinds[k] for k in kinds if k in ctype.dtype), "cu.Int")
-            case c.Enum():
+            case c.EnumerationType():
                 return f"{self._class(ctype)} | int" if ctype.enumerators else "int"
-            case c.Pointer():
+            case c.PointerType():
                 return "cu.KernelPointer"
-            case c.Vector() | c.Array():
+            case c.VectorType() | c.ArrayType():
                 self.imports.add("from collections.abc import Sequence")
                 return f"Sequence[{self.annotation(ctype.element)}]"
-            case c.Struct():
+            case c.StructType():
                 return self._class(ctype)
-            case c.Handle():
+            case c.HandleType():
                 handle = "TexObject" if ctype.kind == "texture" else "SurfObject"
                 return f"cu.{handle} | None"
-            case c.TensorMap():
+            case c.TensorMapType():
                 return "cu.TensorMap"
         assert_never(ctype)
 
-    def _class(self, ctype: c.Struct | c.Enum) -> str:
+    def _class(self, ctype: c.StructType | c.EnumerationType) -> str:
         if ctype not in self.classes:
-            is_enum = isinstance(ctype, c.Enum)
+            is_enum = isinstance(ctype, c.EnumerationType)
             name = self._names.claim(ctype.name or ("Enum" if is_enum else "Struct"))
             self.classes[ctype] = name
             self.declarations.append(
                 self._enum(name, ctype)
-                if isinstance(ctype, c.Enum)
+                if isinstance(ctype, c.EnumerationType)
                 else self._struct(name, ctype)
             )
         return self.classes[ctype]
 
-    def _enum(self, name: str, ctype: c.Enum) -> str:
+    def _enum(self, name: str, ctype: c.EnumerationType) -> str:
         self.imports.add("from enum import IntEnum")
         names = Namespace(_MEMBER_NAMES, public=True)
         members = [f"    {names.claim(n)} = {value}" for n, value in ctype.enumerators]
         return "\n".join([f"class {name}(IntEnum):", *members])
 
-    def _struct(self, name: str, ctype: c.Struct) -> str:
+    def _struct(self, name: str, ctype: c.StructType) -> str:
         forms = [self.form(field.type, field.spelling) for field in ctype.fields]
         # In the class's body, a field would hide a class of the same name.
         used = {self.classes[t] for f in ctype.fields for t in _named_in(f.type)}
@@ -123,11 +123,13 @@ class Types:
         return "\n".join(lines)
 
 
-def _named_in(ctype: c.CType | c.Opaque) -> list[c.Struct | c.Enum]:
+def _named_in(
+    ctype: c.CudaType | c.OpaqueType,
+) -> list[c.StructType | c.EnumerationType]:
     """The types whose classes the form of `ctype` names."""
     match ctype:
-        case c.Struct() | c.Enum(enumerators=[_, *_]):
+        case c.StructType() | c.EnumerationType(enumerators=[_, *_]):
             return [ctype]
-        case c.Array(element=inner) | c.Pointer(pointee=inner):
+        case c.ArrayType(element=inner) | c.PointerType(pointee=inner):
             return _named_in(inner)
     return []

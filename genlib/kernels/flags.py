@@ -41,7 +41,7 @@ _DEFINE = re.compile(r"([A-Za-z_]\w*(?:\([\w\s,.]*\))?)(?:=(.*))?")
 
 
 @dataclass(frozen=True, slots=True)
-class Flags:
+class CompilerFlags:
     include_dirs: tuple[Path, ...]
     macros: str
     """The `-D` flags as `#define` lines."""
@@ -52,7 +52,7 @@ class Flags:
         return any(flag.startswith(f"-{name}=") for flag in self.compiler)
 
 
-def sort_flags(request: Request) -> Flags:
+def sort_flags(request: Request) -> CompilerFlags:
     include_dirs, defines = list(request.include_dirs), list(request.defines)
     compiler: list[str] = []
     assembler: list[str] = []
@@ -77,7 +77,7 @@ def sort_flags(request: Request) -> Flags:
         elif not re.fullmatch(r"O\d", name):  # That level is for host code alone.
             compiler.append(flag)
     macros = "".join(map(_define, defines))
-    return Flags(tuple(include_dirs), macros, tuple(compiler), tuple(assembler))
+    return CompilerFlags(tuple(include_dirs), macros, tuple(compiler), tuple(assembler))
 
 
 def _parse(options: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:

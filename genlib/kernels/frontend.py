@@ -29,7 +29,7 @@ _CHATTER = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Translation:
+class PtxOutput:
     ptx: str
     warnings: str
     files: Mapping[int, str]
@@ -42,7 +42,7 @@ class Frontend(Protocol):
     @property
     def name(self) -> Literal["nvrtc", "nvcc"]: ...
 
-    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> PtxOutput:
         """Compiles the source and then `epilogue`, for a target like `compute_90`."""
 
 

@@ -23,7 +23,7 @@ INCLUDE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class File:
+class SourceFile:
     path: Path
     text: str
     digest: str
@@ -33,30 +33,30 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    main: File
-    headers: tuple[File, ...]
+class ScannedSource:
+    main: SourceFile
+    headers: tuple[SourceFile, ...]
     on_disk: bool
     """Whether a compiler can read it again: not so for text, or /dev/stdin."""
 
     @property
-    def user_files(self) -> list[File]:
+    def user_files(self) -> list[SourceFile]:
         return [self.main, *(file for file in self.headers if not file.in_toolkit)]
 
 
-class Scanner:
+class IncludeScanner:
     """Reads each header once, however many sources include it."""
 
     def __init__(self, user_dirs: Sequence[Path], toolkit_dirs: Sequence[Path]) -> None:
         self._search_path = (*user_dirs, *toolkit_dirs)
         self._toolkit_dirs = toolkit_dirs
-        self._headers: dict[Path, File] = {}
+        self._headers: dict[Path, SourceFile] = {}
         self._found: dict[tuple[Path, str], Path | None] = {}
         self._first_spelling: dict[str, Path] = {}
 
-    def scan(self, source: Path | Text) -> Source:
+    def scan(self, source: Path | Text) -> ScannedSource:
         main = self._read_main(source)
-        headers: dict[Path, File] = {}
+        headers: dict[Path, SourceFile] = {}
         pending = list(main.includes.values())
         while pending:
             path = pending.pop()
@@ -66,9 +66,9 @@ class Scanner:
                 headers[path] = self._headers[path]
                 pending += headers[path].includes.values()
         on_disk = isinstance(source, Path) and not source.is_relative_to("/dev")
-        return Source(main, tuple(headers.values()), on_disk)
+        return ScannedSource(main, tuple(headers.values()), on_disk)
 
-    def _read_main(self, source: Path | Text) -> File:
+    def _read_main(self, source: Path | Text) -> SourceFile:
         path = Path(Path(source.name).name) if isinstance(source, Text) else source
         if re.search(r'["\\\x00-\x1f]', path.name):
             message = "a C compiler cannot take a name with a quote or a backslash"
@@ -77,13 +77,13 @@ class Scanner:
             return self._file(path, source.text.removeprefix("\ufeff"))
         return self._read(path)
 
-    def _read(self, path: Path) -> File:
+    def _read(self, path: Path) -> SourceFile:
         try:
             return self._file(path, read_source(path))
         except OSError as error:
             raise Failure.from_os_error(error) from error
 
-    def _file(self, path: Path, text: str) -> File:
+    def _file(self, path: Path, text: str) -> SourceFile:
         folder = path.parent
         includes = {
             name: found
@@ -92,7 +92,7 @@ class Scanner:
         }
         digest = hashlib.sha256(encode(text)).hexdigest()
         in_toolkit = any(map(path.is_relative_to, self._toolkit_dirs))
-        return File(path, text, digest, includes, in_toolkit)
+        return SourceFile(path, text, digest, includes, in_toolkit)
 
     def _resolve(self, name: str, beside: Path) -> Path | None:
         first = (beside,) if name.startswith('"') else ()

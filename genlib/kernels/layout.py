@@ -1,4 +1,4 @@
-"""Turns a type from the debug information into a `CType`."""
+"""Turns a type from the debug information into a `CudaType`."""
 
 import re
 from collections.abc import Iterator
@@ -8,30 +8,30 @@ from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarf_expr import DWARFExprParser
 
 from .ctype import (
-    Array,
-    CType,
-    Enum,
-    Field,
-    Handle,
-    Opaque,
-    Pointer,
-    Scalar,
-    Struct,
-    TensorMap,
-    Vector,
+    ArrayType,
+    CudaType,
+    EnumerationType,
+    HandleType,
+    OpaqueType,
+    PointerType,
+    ScalarType,
+    StructMember,
+    StructType,
+    TensorMapType,
+    VectorType,
 )
 from .dwarf import attribute, children, linked, tag
 from .spelling import POINTERS, QUALIFIERS, counts, name_of, spell
 from .symbols import last_part
 
-_BY_NAME: dict[str, CType] = {
-    "cudaTextureObject_t": Handle("texture"),
-    "CUtexObject": Handle("texture"),
-    "cudaSurfaceObject_t": Handle("surface"),
-    "CUsurfObject": Handle("surface"),
-    "CUtensorMap_st": TensorMap(),
+_BY_NAME: dict[str, CudaType] = {
+    "cudaTextureObject_t": HandleType("texture"),
+    "CUtexObject": HandleType("texture"),
+    "cudaSurfaceObject_t": HandleType("surface"),
+    "CUsurfObject": HandleType("surface"),
+    "CUtensorMap_st": TensorMapType(),
     **{
-        name: Scalar(name, dtype, size)
+        name: ScalarType(name, dtype, size)
         for name, dtype, size in [
             ("__half", "float16", 2),
             ("__nv_bfloat16", "bfloat16", 2),
@@ -63,7 +63,7 @@ class Unmappable(Exception):
     """A type that Python cannot fill in. The message says why."""
 
 
-def read_type(entry: DIE | None, *, in_struct: bool = False) -> CType:
+def read_type(entry: DIE | None, *, in_struct: bool = False) -> CudaType:
     entry = _resolve(entry)
     if entry is None:
         raise Unmappable("it has no type")
@@ -81,7 +81,7 @@ def read_type(entry: DIE | None, *, in_struct: bool = False) -> CType:
     if kind == "array_type":
         result = read_type(linked(entry, "type"), in_struct=in_struct)
         for count in reversed(counts(entry)):
-            result = Array(result, count)
+            result = ArrayType(result, count)
         return result
     raise Unmappable(f"`{spell(entry)}` has no form in Python")
 
@@ -103,29 +103,29 @@ def _resolve(entry: DIE | None) -> DIE | None:
     return entry
 
 
-def _scalar(entry: DIE) -> Scalar:
+def _scalar(entry: DIE) -> ScalarType:
     name, size = name_of(entry), attribute(entry, "byte_size")
     kind = _ENCODINGS.get(attribute(entry, "encoding"))
     if kind is None or (kind == "float" and size not in (4, 8)):
         raise Unmappable(f"a `{name}` of {size} bytes has no form in Python")
-    return Scalar(name, kind if kind == "bool" else f"{kind}{size * 8}", size)
+    return ScalarType(name, kind if kind == "bool" else f"{kind}{size * 8}", size)
 
 
-def _enum(entry: DIE) -> Enum:
+def _enum(entry: DIE) -> EnumerationType:
     enumerators = tuple(
         (last_part(name_of(child)), attribute(child, "const_value"))
         for child in children(entry, "enumerator")
     )
-    return Enum(name_of(entry), attribute(entry, "byte_size"), enumerators)
+    return EnumerationType(name_of(entry), attribute(entry, "byte_size"), enumerators)
 
 
-def _pointer(pointee: DIE | None, in_struct: bool) -> Pointer:
+def _pointer(pointee: DIE | None, in_struct: bool) -> PointerType:
     const = is_const(pointee)
-    opaque = Pointer(Opaque(spell(_resolve(pointee))), const)
+    opaque = PointerType(OpaqueType(spell(_resolve(pointee))), const)
     if in_struct and _is_own_record(pointee):
         return opaque
     try:
-        return Pointer(read_type(pointee, in_struct=in_struct), const)
+        return PointerType(read_type(pointee, in_struct=in_struct), const)
     except Unmappable:
         return opaque
 
@@ -140,19 +140,19 @@ def _is_own_record(entry: DIE | None) -> bool:
     return tag(entry) in _RECORDS
 
 
-def _record(entry: DIE) -> Struct | Vector:
+def _record(entry: DIE) -> StructType | VectorType:
     name, size = name_of(entry), attribute(entry, "byte_size")
     if not size:
         raise Unmappable(f"the compiler gives no layout for `{name}`")
     fields = _unique(list(_fields(entry, 0)))
     if _VECTOR.fullmatch(name) and len({field.type for field in fields}) == 1:
         element = fields[0].type
-        if isinstance(element, Scalar):
-            return Vector(name, element, len(fields), size)
-    return Struct(name, size, fields)
+        if isinstance(element, ScalarType):
+            return VectorType(name, element, len(fields), size)
+    return StructType(name, size, fields)
 
 
-def _fields(record: DIE, start: int) -> Iterator[Field]:
+def _fields(record: DIE, start: int) -> Iterator[StructMember]:
     for member in record.iter_children():
         if tag(member) not in ("member", "inheritance"):
             continue
@@ -166,7 +166,7 @@ def _fields(record: DIE, start: int) -> Iterator[Field]:
         offset = start + _offset(member)
         if name and not name.startswith("__b_"):
             ctype = read_type(declared, in_struct=True)
-            yield Field(name, spell(declared), offset, ctype)
+            yield StructMember(name, spell(declared), offset, ctype)
         elif base_or_unnamed := _resolve(declared):
             yield from _fields(base_or_unnamed, offset)
 
@@ -179,7 +179,7 @@ def _offset(member: DIE) -> int:
     return int(addition.args[0])
 
 
-def _unique(fields: list[Field]) -> tuple[Field, ...]:
+def _unique(fields: list[StructMember]) -> tuple[StructMember, ...]:
     """Adds underscores to a base's field that a later one of the same name hides."""
     taken: set[str] = set()
     renamed = []

@@ -12,9 +12,9 @@ from typing import Final
 from ..support.diagnostics import Place
 from ..support.sources import encode, read_source
 from . import frontend
-from .flags import Flags
-from .frontend import UNIT, Translation
-from .includes import Source
+from .flags import CompilerFlags
+from .frontend import UNIT, PtxOutput
+from .includes import ScannedSource
 from .toolkit import Toolkit, run
 
 _MACROS, _DEPENDENCIES, _OUTPUT = "macros.h", "unit.d", "unit.ptx"
@@ -26,7 +26,9 @@ _DEBUG = ["-G", "-Xcicc=--no-opt-byval"]
 class Nvcc:
     name: Final = "nvcc"
 
-    def __init__(self, toolkit: Toolkit, source: Source, flags: Flags) -> None:
+    def __init__(
+        self, toolkit: Toolkit, source: ScannedSource, flags: CompilerFlags
+    ) -> None:
         self._macros = flags.macros
         self._place = Place.of(source.main.path)
         folders = (source.main.path.parent, *flags.include_dirs)
@@ -49,7 +51,7 @@ class Nvcc:
             *flags.compiler,
         ]
 
-    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> PtxOutput:
         text = f"{frontend.DEBUG_PROLOGUE * debug}{self._main}\n\n{epilogue}"
         with tempfile.TemporaryDirectory(prefix="genlib.") as name:
             scratch = Path(name).resolve()
@@ -65,7 +67,7 @@ class Nvcc:
             ptx = (scratch / _OUTPUT).read_text("utf-8", "surrogateescape")
             read = _prerequisites(read_source(scratch / _DEPENDENCIES))
         files = frontend.files_of(ptx)
-        return Translation(
+        return PtxOutput(
             ptx,
             frontend.tidy(log),
             {number: self._unlink(path, scratch) for number, path in files.items()},

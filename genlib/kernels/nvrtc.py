@@ -15,9 +15,9 @@ from typing import Any, Final
 from ..support.diagnostics import Place
 from ..support.sources import encode
 from . import frontend, standins
-from .flags import Flags
-from .frontend import Translation
-from .includes import INCLUDE, File, Source
+from .flags import CompilerFlags
+from .frontend import PtxOutput
+from .includes import INCLUDE, ScannedSource, SourceFile
 from .toolkit import Toolkit
 
 # NVRTC also searches the folder of the including file. This one cannot exist.
@@ -27,7 +27,7 @@ _NVCC_MACROS = re.compile(
 )
 
 
-def may_misread(source: Source) -> bool:
+def may_misread(source: ScannedSource) -> bool:
     """Whether `source` mentions a macro that NVRTC would silently take as undefined."""
     return any(_NVCC_MACROS.search(file.text) for file in source.user_files)
 
@@ -35,7 +35,9 @@ def may_misread(source: Source) -> bool:
 class Nvrtc:
     name: Final = "nvrtc"
 
-    def __init__(self, toolkit: Toolkit, source: Source, flags: Flags) -> None:
+    def __init__(
+        self, toolkit: Toolkit, source: ScannedSource, flags: CompilerFlags
+    ) -> None:
         headers = [
             _for_device(file) if file.in_toolkit else file
             for file in source.headers
@@ -58,7 +60,7 @@ class Nvrtc:
             *flags.compiler,
         ]
 
-    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> PtxOutput:
         text = f"{frontend.DEBUG_PROLOGUE * debug}{self._main}\n\n{epilogue}"
         flags = [f"-arch={target}", *self._flags, *["-G"] * debug]
         ptx, log = _compile(text, self._headers, flags)
@@ -66,9 +68,9 @@ class Nvrtc:
         if ptx is None:
             raise frontend.compile_failure(log, self._place, target)
         files = {n: self._path(name) for n, name in frontend.files_of(ptx).items()}
-        return Translation(ptx, frontend.tidy(log), files)
+        return PtxOutput(ptx, frontend.tidy(log), files)
 
-    def _rewrite(self, file: File) -> str:
+    def _rewrite(self, file: SourceFile) -> str:
         """The text of `file`, named without its folder, and including from memory."""
 
         def redirect(include: re.Match[str]) -> str:
@@ -90,7 +92,7 @@ class Nvrtc:
         )
 
 
-def _for_device(cuda_h: File) -> File:
+def _for_device(cuda_h: SourceFile) -> SourceFile:
     """Tensor maps come from cuda.h, whose declarations NVRTC takes for host code."""
     text = re.sub(r"(?m)^#define CUDAAPI$", r"\g<0> __device__", cuda_h.text)
     return replace(cuda_h, text=text)

@@ -3,23 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .flags import Flags
+from .flags import CompilerFlags
 from .program import Unit
 from .toolkit import Toolkit
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class BuildPlan:
     """A request without its sources, checked and with the defaults filled in."""
 
     toolkit: Toolkit
     archs: tuple[str, ...]
     only: tuple[str, ...]
-    flags: Flags
+    flags: CompilerFlags
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class BuildOutcome:
     unit: Unit
     matched: frozenset[str]
     """The names in `only` that stand for a kernel of this source."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ..support.diagnostics import Place
-from .ctype import CType
+from .ctype import CudaType
 
 Space: TypeAlias = Literal["constant", "device", "managed"]
 
 
 @dataclass(frozen=True, slots=True)
-class Parameter:
+class KernelParameter:
     name: str
     """Unique in its kernel. A parameter that has no name is `arg` and its index."""
     spelling: str
@@ -26,30 +26,30 @@ class Parameter:
     """
     size: int
     alignment: int
-    type: CType
+    type: CudaType
 
 
 @dataclass(frozen=True, slots=True)
-class Kernel:
+class CompiledKernel:
     name: str
     """With namespaces and template arguments. Overloads share it."""
     symbol: str
     prototype: str
     place: Place
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[KernelParameter, ...]
     archs: tuple[str, ...]
     """The images that hold it: all, unless `__CUDA_ARCH__` hides it from some."""
 
 
 @dataclass(frozen=True, slots=True)
-class Variable:
+class CompiledVariable:
     name: str
     symbol: str
     spelling: str
     place: Place
     space: Space
     const: bool
-    type: CType
+    type: CudaType
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +80,8 @@ class Unit:
     """The file's name, without its folder."""
     compiler: Literal["nvrtc", "nvcc"]
     images: tuple[Image, ...]
-    kernels: tuple[Kernel, ...]
-    variables: tuple[Variable, ...]
+    kernels: tuple[CompiledKernel, ...]
+    variables: tuple[CompiledVariable, ...]
     left_out: tuple[LeftOut, ...]
     warnings: str
 

@@ -36,24 +36,24 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Data:
+class PtxVariable:
     space: Space
     size: int
     initializer: str
 
 
 @dataclass(frozen=True, slots=True)
-class _Statement:
+class _PtxStatement:
     name: str | None
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Module:
+class PtxModule:
     header: str
-    statements: tuple[_Statement, ...]
+    statements: tuple[_PtxStatement, ...]
     kernels: dict[str, tuple[Slot, ...]]
-    variables: dict[str, Data]
+    variables: dict[str, PtxVariable]
 
     @classmethod
     def parse(cls, ptx: str) -> Self:
@@ -70,8 +70,8 @@ class Module:
                 name = data["name"]
                 if space := _space(data["qualifiers"]):
                     initializer = text.partition("=")[2].strip(" ;")
-                    variables[name] = Data(space, _slot(data).size, initializer)
-            statements.append(_Statement(name, text))
+                    variables[name] = PtxVariable(space, _slot(data).size, initializer)
+            statements.append(_PtxStatement(name, text))
         header = "".join(_HEADER.findall(code))
         return cls(header, tuple(statements), kernels, variables)
 

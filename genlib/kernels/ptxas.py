@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode
-from .flags import Flags
+from .flags import CompilerFlags
 from .symbols import demangle
 from .toolkit import Toolkit, run
 
 
 def assemble(
-    toolkit: Toolkit, ptx: str, arch: str, flags: Flags, source: Place
+    toolkit: Toolkit, ptx: str, arch: str, flags: CompilerFlags, source: Place
 ) -> tuple[bytes, str]:
     """The cubin, and any warnings."""
     # A cubin records the command that made it, so that must hold no path.

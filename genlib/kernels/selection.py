@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ..support.diagnostics import Failure
-from .includes import Source
-from .ptx import Module
+from .includes import ScannedSource
+from .ptx import PtxModule
 from .symbols import kernel_name
 
 PROBE = "genlib_instance_"
@@ -24,7 +24,7 @@ def check_names(only: Iterable[str]) -> None:
             )
 
 
-def instances(only: Iterable[str], source: Source) -> list[str]:
+def instances(only: Iterable[str], source: ScannedSource) -> list[str]:
     """The template instances in `only` whose template `source` may define."""
     return [
         name
@@ -49,7 +49,7 @@ def blamed(failure: Failure, names: Sequence[str]) -> str | None:
     return names[int(probe[1])] if probe else None
 
 
-def matches(name: str, module: Module, probed: Sequence[str]) -> set[str]:
+def matches(name: str, module: PtxModule, probed: Sequence[str]) -> set[str]:
     """The symbols of the kernels that `name` stands for."""
     if name in probed:
         probe = module.variables.get(f"{PROBE}{probed.index(name)}")

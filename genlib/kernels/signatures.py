@@ -6,22 +6,22 @@ from elftools.dwarf.die import DIE
 
 from ..support.diagnostics import Place
 from .dwarf import attribute, children, linked, tag, top_level_entries
-from .frontend import Translation
+from .frontend import PtxOutput
 from .layout import Unmappable, is_const, read_type
-from .program import Kernel, LeftOut, Parameter, Variable
-from .ptx import Data, Slot
+from .program import CompiledKernel, CompiledVariable, KernelParameter, LeftOut
+from .ptx import PtxVariable, Slot
 from .spelling import spell
 from .symbols import demangle, kernel_name, stabilize
 
 
-class Signatures:
+class SignatureReader:
     """What the debug builds of one source say about its symbols."""
 
     def __init__(self, source: Place) -> None:
         self._source = source
         self._entries: dict[str, tuple[DIE, Place]] = {}
 
-    def add(self, debug_build: Translation) -> None:
+    def add(self, debug_build: PtxOutput) -> None:
         for entry in top_level_entries(debug_build.ptx):
             if tag(entry) in ("subprogram", "variable"):
                 symbol = attribute(entry, "MIPS_linkage_name") or attribute(
@@ -40,7 +40,7 @@ class Signatures:
 
     def kernel(
         self, symbol: str, slots_by_arch: Mapping[str, tuple[Slot, ...]]
-    ) -> Kernel | LeftOut:
+    ) -> CompiledKernel | LeftOut:
         name, place = kernel_name(symbol), self.place(symbol)
         try:
             slots, *others = set(slots_by_arch.values())
@@ -57,9 +57,13 @@ class Signatures:
             for formal, parameter in zip(formals, parameters, strict=True)
         )
         prototype = f"__global__ void {name}({declarations})"
-        return Kernel(name, symbol, prototype, place, parameters, tuple(slots_by_arch))
+        return CompiledKernel(
+            name, symbol, prototype, place, parameters, tuple(slots_by_arch)
+        )
 
-    def variable(self, symbol: str, built: Sequence[Data]) -> Variable | LeftOut:
+    def variable(
+        self, symbol: str, built: Sequence[PtxVariable]
+    ) -> CompiledVariable | LeftOut:
         entry, place = self._entries[symbol]
         name, declared = demangle(symbol), linked(entry, "type")
         try:
@@ -68,10 +72,14 @@ class Signatures:
         except Unmappable as error:
             return LeftOut(name, place, str(error))
         space, const = built[0].space, is_const(declared)
-        return Variable(name, symbol, spell(declared), place, space, const, ctype)
+        return CompiledVariable(
+            name, symbol, spell(declared), place, space, const, ctype
+        )
 
 
-def _parameters(formals: list[DIE], slots: Sequence[Slot]) -> tuple[Parameter, ...]:
+def _parameters(
+    formals: list[DIE], slots: Sequence[Slot]
+) -> tuple[KernelParameter, ...]:
     if len(formals) != len(slots):
         raise Unmappable(
             f"it has {len(slots)} parameters, but {len(formals)} when compiled with -G"
@@ -88,7 +96,9 @@ def _parameters(formals: list[DIE], slots: Sequence[Slot]) -> tuple[Parameter, .
         offset = end + -end % slot.alignment
         end = offset + slot.size
         parameters.append(
-            Parameter(name, spell(declared), offset, slot.size, slot.alignment, ctype)
+            KernelParameter(
+                name, spell(declared), offset, slot.size, slot.alignment, ctype
+            )
         )
     return tuple(parameters)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from genlib.kernels import Request, Text, archs, build, options, standins
-from genlib.kernels.ptx import Module
+from genlib.kernels.ptx import PtxModule
 
 EMPTY = "__global__ void k() {}"
 LIBRARY = """
@@ -189,7 +189,7 @@ def test_text_includes_from_the_current_folder(compiler, project):
 
 
 def test_ptx_is_split_at_its_top_level():
-    module = Module.parse("""\
+    module = PtxModule.parse("""\
 .version 8.0
 .pragma "nounroll";
 .global .u64 table[2] = {used, 0};  // } unused

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from genlib.kernels.ctype import Array, Scalar, Struct
+from genlib.kernels.ctype import ArrayType, ScalarType, StructType
 
 SCALARS = {
     "bool": "bool",
@@ -71,12 +71,12 @@ class Generator:
 
 def leaves_of(ctype, path, offset):
     """Each leaf's path, offset and type. Of an array, the last element counts."""
-    if isinstance(ctype, Struct):
+    if isinstance(ctype, StructType):
         for field in ctype.fields:
             yield from leaves_of(
                 field.type, f"{path}.{field.name}", offset + field.offset
             )
-    elif isinstance(ctype, Array):
+    elif isinstance(ctype, ArrayType):
         last = ctype.count - 1
         at = offset + last * ctype.element.size
         yield from leaves_of(ctype.element, f"{path}[{last}]", at)
@@ -110,7 +110,7 @@ def test_random_signatures_have_the_compilers_layout(
             facts.append(f"sizeof({declared}) == {each.size}")
             facts.append(f"alignof({declared}) == {each.alignment}")
             for path, offset, leaf in leaves_of(each.type, each.name, each.offset):
-                found[f".{path}"] = leaf.dtype if isinstance(leaf, Scalar) else None
+                found[f".{path}"] = leaf.dtype if isinstance(leaf, ScalarType) else None
                 facts.append(f"offsetof({block}, {path}) == {offset}")
                 facts.append(f"sizeof((({block} *)0)->{path}) == {leaf.size}")
         assert found == {at: SCALARS.get(c) for at, c in expected[kernel.name].items()}

@@ -1,22 +1,22 @@
 """The names, types and variables that a build reports."""
 
 from genlib.kernels.ctype import (
-    Array,
-    Enum,
-    Field,
-    Handle,
-    Opaque,
-    Pointer,
-    Scalar,
-    Struct,
-    TensorMap,
-    Vector,
+    ArrayType,
+    EnumerationType,
+    HandleType,
+    OpaqueType,
+    PointerType,
+    ScalarType,
+    StructMember,
+    StructType,
+    TensorMapType,
+    VectorType,
 )
 from genlib.support.diagnostics import Place
 
-INT = Scalar("int", "int32", 4)
-FLOAT = Scalar("float", "float32", 4)
-HALF = Scalar("__half", "float16", 2)
+INT = ScalarType("int", "int32", 4)
+FLOAT = ScalarType("float", "float32", 4)
+HALF = ScalarType("__half", "float16", 2)
 
 
 def test_names_as_people_write_them(compiler, build_files):
@@ -72,27 +72,29 @@ def test_each_kind_of_type(compiler, build_files):
         ) { ref = bases->id; }
     """).units
     fields = (
-        Field("id_", "int", 0, INT),
-        Field("next", "Node *", 8, Pointer(Opaque("Node"), False)),
-        Field("i", "int", 16, INT),
-        Field("id", "float", 16, FLOAT),
+        StructMember("id_", "int", 0, INT),
+        StructMember("next", "Node *", 8, PointerType(OpaqueType("Node"), False)),
+        StructMember("i", "int", 16, INT),
+        StructMember("id", "float", 16, FLOAT),
     )
     assert {each.name: each.type for each in unit.kernels[0].parameters} == {
-        "mode": Enum("ns::Mode", 2, (("Back", -1), ("On", 300))),
-        "w": Pointer(HALF, True),
-        "raw": Pointer(Opaque("void"), False),
-        "unseen": Pointer(Opaque("Unseen"), True),
-        "table": Pointer(Pointer(FLOAT, False), False),
-        "ref": Pointer(INT, False),
-        "z": Pointer(Scalar("cuFloatComplex", "complex64", 8), False),
-        "v": Vector("float3", FLOAT, 3, 12),
-        "h": Vector("__half2", HALF, 2, 4),
-        "texture": Handle("texture"),
-        "surface": Handle("surface"),
-        "map": TensorMap(),
-        "tiny": Scalar("__nv_fp8_e4m3", "float8_e4m3fn", 1),
-        "node": Struct("Node", 24, fields),
-        "bases": Pointer(Struct("Base", 4, (Field("id", "int", 0, INT),)), True),
+        "mode": EnumerationType("ns::Mode", 2, (("Back", -1), ("On", 300))),
+        "w": PointerType(HALF, True),
+        "raw": PointerType(OpaqueType("void"), False),
+        "unseen": PointerType(OpaqueType("Unseen"), True),
+        "table": PointerType(PointerType(FLOAT, False), False),
+        "ref": PointerType(INT, False),
+        "z": PointerType(ScalarType("cuFloatComplex", "complex64", 8), False),
+        "v": VectorType("float3", FLOAT, 3, 12),
+        "h": VectorType("__half2", HALF, 2, 4),
+        "texture": HandleType("texture"),
+        "surface": HandleType("surface"),
+        "map": TensorMapType(),
+        "tiny": ScalarType("__nv_fp8_e4m3", "float8_e4m3fn", 1),
+        "node": StructType("Node", 24, fields),
+        "bases": PointerType(
+            StructType("Base", 4, (StructMember("id", "int", 0, INT),)), True
+        ),
     }
 
 
@@ -110,7 +112,13 @@ def test_variables(compiler, build_files):
         }
     """).units
     assert [(v.name, v.spelling, v.space, v.const, v.type) for v in unit.variables] == [
-        ("ns::taps", "float [2][3]", "constant", False, Array(Array(FLOAT, 3), 2)),
+        (
+            "ns::taps",
+            "float [2][3]",
+            "constant",
+            False,
+            ArrayType(ArrayType(FLOAT, 3), 2),
+        ),
         ("limit", "const int", "device", True, INT),
         ("unused", "int", "managed", False, INT),
     ]

@@ -12,16 +12,16 @@ from pathlib import Path
 
 from ..support.cache import Cache, cache_dir
 from ..support.diagnostics import note
-from .includes import Source
-from .plan import Outcome, Plan
+from .includes import ScannedSource
+from .plan import BuildOutcome, BuildPlan
 
 MAX_BYTES = 1 << 30
 
 
-class Store:
+class BuildCache:
     """Serves one build, and must be made before that reads any source."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: BuildPlan) -> None:
         self._started = time.time_ns()
         self._plan = repr((plan, plan.toolkit.identity(), _own_code()))
         self._digest = functools.cache(_digest)
@@ -31,15 +31,15 @@ class Store:
         except OSError as error:
             note(None, f"building without a cache: {error}")
 
-    def get(self, source: Source) -> Outcome | None:
-        entry: tuple[dict[str, bytes], Outcome] | None
+    def get(self, source: ScannedSource) -> BuildOutcome | None:
+        entry: tuple[dict[str, bytes], BuildOutcome] | None
         if (entry := self._cache.get(self._key(source))) is None:
             return None
         digests, outcome = entry
         is_current = all(self._digest(file) == digests[file] for file in digests)
         return outcome if is_current else None
 
-    def put(self, source: Source, outcome: Outcome) -> None:
+    def put(self, source: ScannedSource, outcome: BuildOutcome) -> None:
         digests = {file: self._digest(file) for file in outcome.dependencies}
         # There is no telling which version nvcc read of a file saved in the meantime.
         if all(map(self._is_untouched, digests)):
@@ -48,7 +48,7 @@ class Store:
     def trim(self) -> None:
         self._cache.trim()
 
-    def _key(self, source: Source) -> str:
+    def _key(self, source: ScannedSource) -> str:
         files = [
             f"{file.path} {file.digest}" for file in (source.main, *source.headers)
         ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from genlib.kernels import Request, Text, build, store
+from genlib.kernels import Request, Text, build, cache
 from genlib.support.cache import cache_dir
 
 KERNEL = "__global__ void k(number n) {}"
@@ -18,13 +18,13 @@ EMPTY = "__global__ void k() {}"
 def compiled(project, monkeypatch):
     """The names of the sources that were compiled, and not found in the cache."""
     names = []
-    put = store.Store.put
+    put = cache.BuildCache.put
 
     def record(self, source, outcome):
         names.append(source.main.path.name)
         put(self, source, outcome)
 
-    monkeypatch.setattr(store.Store, "put", record)
+    monkeypatch.setattr(cache.BuildCache, "put", record)
     return names
 
 
@@ -79,13 +79,13 @@ def test_a_header_saved_during_the_build_leaves_nothing_stale(
 ):
     Path("k.cu").write_text(f'#define H "n.h"\n#include H\n{KERNEL}')
     Path("n.h").write_text("typedef char number;")
-    put = store.Store.put
+    put = cache.BuildCache.put
 
     def save_and_put(*arguments):
         Path("n.h").write_text("typedef long number;")
         put(*arguments)
 
-    monkeypatch.setattr(store.Store, "put", save_and_put)
+    monkeypatch.setattr(cache.BuildCache, "put", save_and_put)
     assert size_of_number() == 1
     assert size_of_number() == 8
 
@@ -115,7 +115,7 @@ def test_what_was_used_longest_ago_goes_first(compiled, monkeypatch):
     draft.write_bytes(bytes(100_000))
     build_text("a.cu")
     (entry,) = set(folder.iterdir()) - {draft}
-    monkeypatch.setattr(store, "MAX_BYTES", entry.stat().st_size * 5 // 2)
+    monkeypatch.setattr(cache, "MAX_BYTES", entry.stat().st_size * 5 // 2)
     for name in "bacab":
         build_text(f"{name}.cu")
     assert compiled == ["a.cu", "b.cu", "c.cu", "b.cu"]
@@ -127,7 +127,7 @@ def test_concurrent_runs_share_one_entry(compiled):
 from genlib.kernels import Request, Text, build
 build(Request((Text({EMPTY!r}, "a.cu"),), ("compute_80",)))
 """
-    environment = os.environ | {"PYTHONPATH": str(Path(store.__file__).parents[2])}
+    environment = os.environ | {"PYTHONPATH": str(Path(cache.__file__).parents[2])}
     command = [sys.executable, "-c", script]
     runs = [subprocess.Popen(command, env=environment) for _ in range(3)]
     assert [run.wait() for run in runs] == [0, 0, 0]
