@@ -10,12 +10,12 @@ from .syntax import (
     INT,
     Call,
     Cast,
-    Constant,
     Expression,
+    NumericConstant,
     Operation,
+    ProgramVariable,
     Reference,
     Type,
-    Variable,
 )
 
 _COMPARISONS = {
@@ -36,16 +36,16 @@ class NotAffine(Exception):
         self.advice = advice
 
 
-class Affine:
+class AffineEvaluator:
     """Evaluates expressions in exact arithmetic, and notes where C's would differ."""
 
     def __init__(
         self,
         domain: isl.Set,
-        counters: Mapping[Variable, isl.PwAff],
-        changing: Collection[Variable],
+        counters: Mapping[ProgramVariable, isl.PwAff],
+        changing: Collection[ProgramVariable],
     ) -> None:
-        self.parameters: list[Variable] = []
+        self.parameters: list[ProgramVariable] = []
         self.inexact = isl.Set.empty(domain.get_space())
         """The points at which a value wraps around, or a `const` is not as read."""
         self._domain = domain
@@ -67,7 +67,7 @@ class Affine:
         if not expression.type.is_integer:
             raise NotAffine("it computes in floating point")
         match expression:
-            case Constant(value=value):
+            case NumericConstant(value=value):
                 return constant(where, int(value))
             case Reference(variable=variable):
                 return self._variable(variable, where)
@@ -103,7 +103,7 @@ class Affine:
                 return _COMPARISONS[op](*values)
         return self._value(condition, where).non_zero_set()
 
-    def _variable(self, variable: Variable, where: isl.Set) -> isl.PwAff:
+    def _variable(self, variable: ProgramVariable, where: isl.Set) -> isl.PwAff:
         if variable in self._counters:
             return self._counters[variable]
         if variable.rank:

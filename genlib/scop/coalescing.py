@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import islpy as isl
 
-from .model import Access, Statement, Store
+from .model import Access, ModelStatement, Storage
 from .sets import Dim, maps_of
 
 # Each further loop is taken to repeat a statement this many times.
@@ -13,7 +13,7 @@ _TRIPS = 100
 
 
 @dataclass(frozen=True)
-class Sweep:
+class WarpAccess:
     """What an access does as the threads of a warp run it together."""
 
     access: Access
@@ -26,9 +26,9 @@ class Sweep:
         return self.axes in ((), (fastest,))
 
 
-def sweeps(
-    statements: Sequence[Statement], times: isl.UnionMap, position: int
-) -> list[Sweep]:
+def warp_accesses(
+    statements: Sequence[ModelStatement], times: isl.UnionMap, position: int
+) -> list[WarpAccess]:
     """The sweeps if the dimension `position` of `times` goes to `threadIdx.x`."""
     timing = {each.get_tuple_name(Dim.in_): each for each in maps_of(times)}
     found = []
@@ -41,19 +41,19 @@ def sweeps(
             )
             axes = tuple(
                 axis
-                for axis in range(access.store.rank)
+                for axis in range(access.storage.rank)
                 if not pairs.is_subset(pairs.equate(Dim.in_, axis, Dim.out, axis))
             )
-            found.append(Sweep(access, axes, weight))
+            found.append(WarpAccess(access, axes, weight))
     return found
 
 
-def penalty(found: Sequence[Sweep], written: set[Store]) -> int:
+def penalty(found: Sequence[WarpAccess], written: set[Storage]) -> int:
     """What the sweeps lose. An array that is only read can be had transposed."""
     return sum(
-        each.weight * (8 if each.access.store in written or len(each.axes) > 1 else 1)
+        each.weight * (8 if each.access.storage in written or len(each.axes) > 1 else 1)
         for each in found
-        if not each.is_coalesced(each.access.store.rank - 1)
+        if not each.is_coalesced(each.access.storage.rank - 1)
     )
 
 

@@ -13,8 +13,8 @@ from .syntax import (
     Assign,
     Call,
     Cast,
-    Constant,
     Expression,
+    NumericConstant,
     Operation,
     Reference,
 )
@@ -67,7 +67,7 @@ class Printer:
     def expression(self, expression: Expression, context: int = 0) -> str:
         """The text, in parentheses if it binds less tightly than `context`."""
         match expression := _as_written(expression):
-            case Constant():
+            case NumericConstant():
                 return literal(expression)
             case Reference():
                 return self.spell(expression)
@@ -103,7 +103,7 @@ class Printer:
         return _UNFUSED_PRODUCTS.get(operation.type) if is_product else None
 
 
-def literal(constant: Constant) -> str:
+def literal(constant: NumericConstant) -> str:
     kind, value = constant.type, constant.value
     if kind.values is not None:
         if value >= 0 and kind.name in _SUFFIXES:

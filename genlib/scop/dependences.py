@@ -5,7 +5,7 @@ from typing import Self
 
 import islpy as isl
 
-from .model import Model, Store
+from .model import Model, Storage
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Dependences:
         return cls(values, values.union(_reuse(model)).coalesce())
 
 
-def flow(model: Model, store: Store | None = None) -> Flow:
+def flow(model: Model, storage: Storage | None = None) -> Flow:
     found = (
-        isl.UnionAccessInfo.from_sink(model.reads(store))
-        .set_must_source(model.writes(store))
+        isl.UnionAccessInfo.from_sink(model.reads(storage))
+        .set_must_source(model.writes(storage))
         .set_schedule_map(model.order)
         .compute_flow()
     )
@@ -51,7 +51,7 @@ def _reuse(model: Model) -> isl.UnionMap:
     )
 
 
-def final_writes(model: Model, store: Store) -> isl.UnionSet:
-    """The instances whose values `store` holds after the region."""
-    last_times = model.writes(store).reverse().apply_range(model.order).lexmax()
+def final_writes(model: Model, storage: Storage) -> isl.UnionSet:
+    """The instances whose values `storage` holds after the region."""
+    last_times = model.writes(storage).reverse().apply_range(model.order).lexmax()
     return last_times.range().apply(model.order.reverse()).coalesce()

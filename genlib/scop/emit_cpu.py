@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from . import ctext
-from .interface import Argument
-from .plan import Plan
+from .interface import RegionArgument
+from .plan import RegionPlan
 from .syntax import Assign, For, If, Node, Reference
 
 
-def emit_cpu(plan: Plan, name: str) -> list[str]:
+def emit_cpu(plan: RegionPlan, name: str) -> list[str]:
     arguments = plan.interface.arguments
     strides = {each.variable: each.strides for each in arguments}
 
@@ -26,7 +26,7 @@ def emit_cpu(plan: Plan, name: str) -> list[str]:
     return ctext.block(head, [*scratch, *_statements(plan.code.body, printer)])
 
 
-def cpu_arguments(plan: Plan) -> list[str]:
+def cpu_arguments(plan: RegionPlan) -> list[str]:
     """What the region's C function passes on to the one that `emit_cpu` writes."""
     return [
         text
@@ -35,11 +35,11 @@ def cpu_arguments(plan: Plan) -> list[str]:
     ]
 
 
-def _is_reference(argument: Argument) -> bool:
+def _is_reference(argument: RegionArgument) -> bool:
     return argument.by_address and not argument.variable.rank
 
 
-def _parameters(argument: Argument) -> list[str]:
+def _parameters(argument: RegionArgument) -> list[str]:
     if _is_reference(argument):
         return [f"{argument.element} &{argument.variable.name}"]
     return argument.parameters()

@@ -13,9 +13,9 @@ from .emit_cpu import cpu_arguments, emit_cpu
 from .emit_gpu import emit_gpu, gpu_arguments
 from .emit_kernels import emit_kernel
 from .interface import Interface
-from .plan import Plan
+from .plan import RegionPlan
 from .pragmas import Region
-from .syntax import Constant
+from .syntax import NumericConstant
 
 _SUPPORT = Path(__file__).with_name("include") / "support"
 
@@ -29,7 +29,7 @@ class Offload:
     functions: list[list[str]]
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
+    def of(cls, plan: RegionPlan) -> Self:
         name = plan.interface.name
         kernels = {each: emit_kernel(plan, each) for each in plan.schedule.kernels}
         entry = [
@@ -55,7 +55,7 @@ class Replacement:
 
     region: Region
     interface: Interface
-    macros: Mapping[str, Constant]
+    macros: Mapping[str, NumericConstant]
     """Those whose values are now part of the kernels."""
 
 

@@ -8,19 +8,21 @@ import islpy as isl
 from . import ctext
 from .emit_kernels import KernelText
 from .extract import parameter_values
-from .interface import Argument
-from .loops import Site, guarded, nest
-from .model import Store
-from .plan import Plan
-from .schedule import Kernel
+from .interface import RegionArgument
+from .loops import CodeSite, guarded, nest
+from .model import Storage
+from .placement import GlobalArray, mirror
+from .plan import RegionPlan
+from .schedule import ScheduledKernel
 from .sets import Dim, dimension
-from .storage import Array, mirror
 from .syntax import LONG
 
 
-def emit_gpu(plan: Plan, name: str, kernels: Mapping[Kernel, KernelText]) -> list[str]:
+def emit_gpu(
+    plan: RegionPlan, name: str, kernels: Mapping[ScheduledKernel, KernelText]
+) -> list[str]:
     """The function returns false, with nothing changed, if the CPU has to do it."""
-    writer = _Writer(plan, kernels)
+    writer = _HostCodeWriter(plan, kernels)
     steps = [
         writer.preconditions(),
         writer.allocations(),
@@ -35,12 +37,12 @@ def emit_gpu(plan: Plan, name: str, kernels: Mapping[Kernel, KernelText]) -> lis
     return ctext.block(head, [*body, "return true;"])
 
 
-def gpu_arguments(plan: Plan) -> list[str]:
+def gpu_arguments(plan: RegionPlan) -> list[str]:
     """What the region's C function passes on to the one that `emit_gpu` writes."""
     return [text for _, each in _passing(plan) for text in each]
 
 
-def _passing(plan: Plan) -> Iterator[tuple[list[str], list[str]]]:
+def _passing(plan: RegionPlan) -> Iterator[tuple[list[str], list[str]]]:
     """Parameters, and the arguments for them."""
     for argument in plan.interface.arguments:
         variable, name = argument.variable, argument.variable.name
@@ -53,20 +55,24 @@ def _passing(plan: Plan) -> Iterator[tuple[list[str], list[str]]]:
             yield [f"{argument.element} *{_address(plan, argument)}"], [name]
 
 
-def _address(plan: Plan, argument: Argument) -> str:
+def _address(plan: RegionPlan, argument: RegionArgument) -> str:
     name = argument.variable.name
     return name if argument.is_written else plan.names.derived(name, "address")
 
 
-class _Writer:
-    def __init__(self, plan: Plan, kernels: Mapping[Kernel, KernelText]) -> None:
+class _HostCodeWriter:
+    def __init__(
+        self, plan: RegionPlan, kernels: Mapping[ScheduledKernel, KernelText]
+    ) -> None:
         self._plan = plan
         self._kernels = {
             kernel.name: (kernel, text) for kernel, text in kernels.items()
         }
-        self._site = Site.where(plan.known)
+        self._site = CodeSite.where(plan.known)
         self._arguments = {each.variable: each for each in plan.interface.arguments}
-        self._mirrored = [store for store in plan.model.stores if store.variable]
+        self._mirrored = [
+            storage for storage in plan.model.storages if storage.variable
+        ]
 
     def preconditions(self) -> Iterator[str]:
         plan, place = self._plan, self._plan.code.place
@@ -76,35 +82,35 @@ class _Writer:
             if (values := parameter_values(each)) != each.type.values:
                 test = f"{each.name} < {values.start} || {each.name} >= {values.stop}"
                 yield from _decline(test, "a size is too large")
-        site = Site.where(plan.admitted)
+        site = CodeSite.where(plan.admitted)
         yield from _decline_unless(site.test(plan.exact), "a bound is not as analyzed")
         yield from _decline_unless(site.test(plan.busy), "there is nothing to do")
 
     def allocations(self) -> Iterator[str]:
         for array in self._arrays:
-            box = self._box(self._touched(array.store), array.axes)
-            name, kind = self._name(array), array.store.type.name
-            if array.is_mirror and array.store.variable:
-                argument = self._arguments[array.store.variable]
+            box = self._box(self._touched(array.storage), array.axes)
+            name, kind = self._name(array), array.storage.type.name
+            if array.is_mirror and array.storage.variable:
+                argument = self._arguments[array.storage.variable]
                 strides = f"{{{', '.join(argument.strides)}}}"
                 head = f"genlib::Mirror<{argument.element}> {name}"
                 yield from ctext.call(head, ["region", array.name, strides, box], ";")
             else:
                 head = f"genlib::Array<{kind}> {name}"
                 yield from ctext.call(head, ["region", box], ";")
-        mirrored = {store.variable for store in self._mirrored}
+        mirrored = {storage.variable for storage in self._mirrored}
         for variable, argument in self._arguments.items():
             if variable.is_exposed and not variable.rank and variable not in mirrored:
                 yield f"region.claim({_address(self._plan, argument)});"
         yield from ctext.branches("!region.start()", ["return false;"], [])
 
     def copies_in(self) -> Iterator[str]:
-        for store in self._mirrored:
-            if (elements := self._elements(self._plan.inputs[store])) is not None:
-                source = self._name(mirror(store))
-                box = self._box(elements, range(store.rank))
+        for storage in self._mirrored:
+            if (elements := self._elements(self._plan.inputs[storage])) is not None:
+                source = self._name(mirror(storage))
+                box = self._box(elements, range(storage.rank))
                 yield from ctext.call(f"{source}.copy_in", [box], ";")
-                for copy in self._transposed(store):
+                for copy in self._transposed(storage):
                     yield f"{source}.transpose_to({self._name(copy)}, {copy.axes[-1]});"
 
     def launches(self) -> Iterator[str]:
@@ -113,29 +119,29 @@ class _Writer:
         yield "region.wait();"
 
     def copies_out(self) -> Iterator[str]:
-        for store in self._mirrored:
-            elements = self._elements(self._plan.model.writes(store).range())
+        for storage in self._mirrored:
+            elements = self._elements(self._plan.model.writes(storage).range())
             if elements is None:
                 continue
-            target = self._name(mirror(store))
-            for copy in self._transposed(store):
+            target = self._name(mirror(storage))
+            for copy in self._transposed(storage):
                 yield f"{target}.transpose_from({self._name(copy)}, {copy.axes[-1]});"
             if _is_box(elements):
-                box = self._box(elements, range(store.rank))
+                box = self._box(elements, range(storage.rank))
                 yield from ctext.call(f"{target}.copy_out", [box], ";")
             else:
-                yield from ctext.block("", self._scatter(store, elements))
+                yield from ctext.block("", self._scatter(storage, elements))
 
     def counters(self) -> Iterator[str]:
         for counter, value in self._plan.model.final_counters.items():
             is_set = value.domain().params()
-            last = Site.where(self._plan.known.intersect(is_set)).value(value)
+            last = CodeSite.where(self._plan.known.intersect(is_set)).value(value)
             assignment = (
                 f"*{counter.name} = ({counter.type.name}){ctext.grouped(last)};"
             )
             yield from guarded(self._site.test(is_set), [assignment])
 
-    def _launch(self, name: str, site: Site) -> list[str]:
+    def _launch(self, name: str, site: CodeSite) -> list[str]:
         kernel, text = self._kernels[name]
         tiles = kernel.tiles
         grid = [
@@ -155,19 +161,22 @@ class _Writer:
         ]
         return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
 
-    def _scatter(self, store: Store, elements: isl.Set) -> list[str]:
+    def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
         """Stores just the written elements, since others may be another thread's."""
-        assert store.variable is not None
-        array, host = self._name(mirror(store)), self._arguments[store.variable].strides
-        device = [f"{array}.stride({axis})" for axis in range(store.rank - 1)]
+        assert storage.variable is not None
+        array, host = (
+            self._name(mirror(storage)),
+            self._arguments[storage.variable].strides,
+        )
+        device = [f"{array}.stride({axis})" for axis in range(storage.rank - 1)]
 
-        def leaf(_: str, site: Site) -> list[str]:
-            index = [site.value(dimension(elements, n)) for n in range(store.rank)]
+        def leaf(_: str, site: CodeSite) -> list[str]:
+            index = [site.value(dimension(elements, n)) for n in range(storage.rank)]
             target, source = ctext.offset(index, host), ctext.offset(index, device)
-            return [f"{store.name}[{target}] = staged[{source}];"]
+            return [f"{storage.name}[{target}] = staged[{source}];"]
 
         order = elements.identity().set_tuple_name(Dim.in_, "element").to_union_map()
-        staged = f"genlib::Staged<{store.type.name}> staged({array});"
+        staged = f"genlib::Staged<{storage.type.name}> staged({array});"
         return [staged, *nest(order, self._plan.known, leaf)]
 
     def _box(self, elements: isl.Set | None, axes: Sequence[int]) -> str:
@@ -175,7 +184,7 @@ class _Writer:
         if elements is None:
             return "genlib::Box()"
         present = elements.params().coalesce()
-        site = Site.where(self._plan.known.intersect(present))
+        site = CodeSite.where(self._plan.known.intersect(present))
         ranges = [
             f"{{{site.value(elements.dim_min(n))}, {site.value(elements.dim_max(n))}}}"
             for n in axes
@@ -185,9 +194,9 @@ class _Writer:
             return box
         return f"{self._site.test(present)} ? {box} : genlib::Box()"
 
-    def _touched(self, store: Store) -> isl.Set | None:
+    def _touched(self, storage: Storage) -> isl.Set | None:
         model = self._plan.model
-        return self._elements(model.reads(store).union(model.writes(store)).range())
+        return self._elements(model.reads(storage).union(model.writes(storage)).range())
 
     def _elements(self, elements: isl.UnionSet) -> isl.Set | None:
         if elements.is_empty():
@@ -195,14 +204,18 @@ class _Writer:
         return isl.Set.from_union_set(elements).reset_tuple_id().coalesce()
 
     @cached_property
-    def _arrays(self) -> list[Array]:
-        homes = [*map(mirror, self._mirrored), *self._plan.homes.values()]
-        return [home for home in dict.fromkeys(homes) if isinstance(home, Array)]
+    def _arrays(self) -> list[GlobalArray]:
+        placements = [*map(mirror, self._mirrored), *self._plan.placements.values()]
+        return [
+            placement
+            for placement in dict.fromkeys(placements)
+            if isinstance(placement, GlobalArray)
+        ]
 
-    def _transposed(self, store: Store) -> list[Array]:
-        return [a for a in self._arrays if a.store is store and not a.is_mirror]
+    def _transposed(self, storage: Storage) -> list[GlobalArray]:
+        return [a for a in self._arrays if a.storage is storage and not a.is_mirror]
 
-    def _name(self, array: Array) -> str:
+    def _name(self, array: GlobalArray) -> str:
         return self._plan.names.derived(array.name, "device")
 
 

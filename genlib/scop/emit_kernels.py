@@ -8,12 +8,12 @@ import islpy as isl
 
 from . import ctext
 from .interface import stride_names
-from .loops import Site, guarded, nest
+from .loops import CodeSite, guarded, nest
 from .model import Assignment
-from .plan import Plan
-from .schedule import Kernel
+from .placement import GlobalArray, Register
+from .plan import RegionPlan
+from .schedule import ScheduledKernel
 from .sets import Dim, as_parameters, constant, dimension, everything, parameter
-from .storage import Array, Register
 from .syntax import LONG, Reference, Type
 
 
@@ -25,7 +25,7 @@ class KernelText:
     """What a launch passes: an expression, or the level of a loop of the host."""
 
 
-def emit_kernel(plan: Plan, kernel: Kernel) -> KernelText:
+def emit_kernel(plan: RegionPlan, kernel: ScheduledKernel) -> KernelText:
     body = _threads(plan, kernel)
     mentioned = set(re.findall(r"\w+", "\n".join(body)))
     used = [each for each in _parameters(plan, kernel) if each.name in mentioned]
@@ -37,7 +37,7 @@ def emit_kernel(plan: Plan, kernel: Kernel) -> KernelText:
 
 
 @dataclass(frozen=True)
-class _Parameter:
+class _LaunchParameter:
     prefix: str
     name: str
     argument: str | int
@@ -47,31 +47,39 @@ class _Parameter:
         return f"{self.prefix} {self.name}"
 
 
-def _parameters(plan: Plan, kernel: Kernel) -> Iterator[_Parameter]:
+def _parameters(
+    plan: RegionPlan, kernel: ScheduledKernel
+) -> Iterator[_LaunchParameter]:
     for argument in plan.interface.arguments:
         variable = argument.variable
         if not (variable.rank or argument.is_written):
             kind = LONG if variable in plan.model.parameters else variable.type
-            yield _Parameter(kind.name, variable.name, variable.name)
+            yield _LaunchParameter(kind.name, variable.name, variable.name)
     for level in range(kernel.depth):
-        yield _Parameter("long", f"h{level}", level)
-    written = {write.store for each in kernel.statements for write in each.writes}
-    for home in _homes(plan, kernel):
-        if isinstance(home, Array):
-            array = plan.names.derived(home.name, "device")
-            element = ("" if home.store in written else "const ") + home.store.type.name
-            yield _Parameter(f"{element} *__restrict__", home.name, f"{array}.origin()")
-            strides = stride_names(home.name, len(home.axes), plan.names)
+        yield _LaunchParameter("long", f"h{level}", level)
+    written = {write.storage for each in kernel.statements for write in each.writes}
+    for placement in _placements(plan, kernel):
+        if isinstance(placement, GlobalArray):
+            array = plan.names.derived(placement.name, "device")
+            element = (
+                "" if placement.storage in written else "const "
+            ) + placement.storage.type.name
+            yield _LaunchParameter(
+                f"{element} *__restrict__", placement.name, f"{array}.origin()"
+            )
+            strides = stride_names(placement.name, len(placement.axes), plan.names)
             for axis, stride in enumerate(strides):
-                yield _Parameter("long", stride, f"{array}.stride({axis})")
+                yield _LaunchParameter("long", stride, f"{array}.stride({axis})")
 
 
-def _homes(plan: Plan, kernel: Kernel) -> list[Array | Register]:
+def _placements(
+    plan: RegionPlan, kernel: ScheduledKernel
+) -> list[GlobalArray | Register]:
     accesses = (access for each in kernel.statements for access in each.accesses)
-    return list(dict.fromkeys(plan.homes[access] for access in accesses))
+    return list(dict.fromkeys(plan.placements[access] for access in accesses))
 
 
-def _summary(kernel: Kernel) -> str:
+def _summary(kernel: ScheduledKernel) -> str:
     lines = sorted(
         one.code.target.place.line
         for statement in kernel.statements
@@ -84,12 +92,12 @@ def _summary(kernel: Kernel) -> str:
     return f"// {source}, for any grid of {len(kernel.block)}D blocks."
 
 
-def _threads(plan: Plan, kernel: Kernel) -> list[str]:
+def _threads(plan: RegionPlan, kernel: ScheduledKernel) -> list[str]:
     """A thread's loops over its share of the parallel iterations, with their body."""
     hosts = [f"h{level}" for level in range(kernel.depth)]
     points = [f"t{axis}" for axis in range(len(kernel.block))]
     launched = as_parameters(kernel.launches, hosts).params().intersect(plan.known)
-    site, known, heads = Site.where(launched), launched, []
+    site, known, heads = CodeSite.where(launched), launched, []
     threads = as_parameters(kernel.space.wrap().flatten(), hosts)
     for axis, point in enumerate(points):
         first = threads.dim_min(axis).gist(launched)
@@ -103,9 +111,9 @@ def _threads(plan: Plan, kernel: Kernel) -> list[str]:
         step = f"{point} += genlib::threads_{letter}()"
         heads.append(f"for (long {point} = {start}; {test}; {step})")
     lines = [
-        f"{home.store.type.name} {home.name} = 0;"
-        for home in _homes(plan, kernel)
-        if isinstance(home, Register)
+        f"{placement.storage.type.name} {placement.name} = 0;"
+        for placement in _placements(plan, kernel)
+        if isinstance(placement, Register)
     ]
     lines += _body(plan, kernel, hosts + points, known)
     for head in heads:
@@ -114,7 +122,9 @@ def _threads(plan: Plan, kernel: Kernel) -> list[str]:
     return lines
 
 
-def _body(plan: Plan, kernel: Kernel, fixed: list[str], known: isl.Set) -> list[str]:
+def _body(
+    plan: RegionPlan, kernel: ScheduledKernel, fixed: list[str], known: isl.Set
+) -> list[str]:
     """What one parallel iteration does. Its counters are parameters named `fixed`."""
     here = isl.Set.from_params(everything(plan.model.context))
     here = here.add_dims(Dim.set, len(fixed))
@@ -124,7 +134,7 @@ def _body(plan: Plan, kernel: Kernel, fixed: list[str], known: isl.Set) -> list[
     tree = plan.schedule.tree.align_params(instances.get_space())
     statements = {each.name: each for each in kernel.statements}
 
-    def leaf(name: str, site: Site) -> list[str]:
+    def leaf(name: str, site: CodeSite) -> list[str]:
         lines: list[str] = []
         statement = statements[name]
         for each in statement.assignments:
@@ -137,7 +147,7 @@ def _body(plan: Plan, kernel: Kernel, fixed: list[str], known: isl.Set) -> list[
     return nest(tree.intersect_domain(instances.domain()), simple, leaf)
 
 
-def _assignment(plan: Plan, assignment: Assignment, site: Site) -> str:
+def _assignment(plan: RegionPlan, assignment: Assignment, site: CodeSite) -> str:
     accesses = {access.reference: access for access in assignment.accesses}
 
     def spell(reference: Reference) -> str:
@@ -149,12 +159,12 @@ def _assignment(plan: Plan, assignment: Assignment, site: Site) -> str:
         if reference not in accesses:
             return variable.name
         access = accesses[reference]
-        home = plan.homes[access]
-        if isinstance(home, Register):
-            return home.name
-        index = [site.value(access.index[axis]) for axis in home.axes]
-        strides = stride_names(home.name, len(home.axes), plan.names)
-        return f"{home.name}[{ctext.offset(index, strides)}]"
+        placement = plan.placements[access]
+        if isinstance(placement, Register):
+            return placement.name
+        index = [site.value(access.index[axis]) for axis in placement.axes]
+        strides = stride_names(placement.name, len(placement.axes), plan.names)
+        return f"{placement.name}[{ctext.offset(index, strides)}]"
 
     return ctext.Printer(spell, on_device=True).assignment(assignment.code)
 

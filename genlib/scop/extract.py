@@ -9,8 +9,8 @@ from itertools import count
 import islpy as isl
 
 from ..support.diagnostics import Failure, Place
-from .affine import Affine, NotAffine
-from .model import Access, Assignment, Model, Statement, Store, time_of
+from .affine import AffineEvaluator, NotAffine
+from .model import Access, Assignment, Model, ModelStatement, Storage, time_of
 from .sets import (
     Dim,
     constant,
@@ -24,14 +24,14 @@ from .sets import (
 )
 from .syntax import (
     Assign,
-    Code,
     Expression,
     For,
     If,
     Node,
     Operation,
+    ProgramVariable,
     Reference,
-    Variable,
+    RegionCode,
     children,
     walk,
 )
@@ -42,13 +42,13 @@ MAX_PARAMETER = 1 << 48
 """Leaves room for arithmetic on parameters in a `long`."""
 
 
-def extract(code: Code, context: isl.Context) -> Model:
+def extract(code: RegionCode, context: isl.Context) -> Model:
     extractor = _Extractor(code, context)
     extractor.visit(code.body, _Nest(isl.Set.from_params(everything(context)), (), {}))
     return extractor.model()
 
 
-def parameter_values(variable: Variable) -> range:
+def parameter_values(variable: ProgramVariable) -> range:
     """The values that the model admits for a parameter."""
     values = variable.type.values
     assert values is not None
@@ -61,7 +61,7 @@ class _Nest:
 
     domain: isl.Set
     loops: tuple[int, ...]
-    counters: Mapping[Variable, isl.PwAff]
+    counters: Mapping[ProgramVariable, isl.PwAff]
 
     def where(self, domain: isl.Set) -> "_Nest":
         return replace(self, domain=domain.coalesce())
@@ -70,12 +70,12 @@ class _Nest:
         counters = {name: _lift(value) for name, value in self.counters.items()}
         return _Nest(self.domain.add_dims(Dim.set, 1), (*self.loops, serial), counters)
 
-    def counting(self, counter: Variable, value: isl.PwAff) -> "_Nest":
+    def counting(self, counter: ProgramVariable, value: isl.PwAff) -> "_Nest":
         return replace(self, counters={**self.counters, counter: value})
 
 
 class _Extractor:
-    def __init__(self, code: Code, context: isl.Context) -> None:
+    def __init__(self, code: RegionCode, context: isl.Context) -> None:
         size = sum(isinstance(node, Assign) for node in walk(code.body))
         if size > MAX_STATEMENTS:
             raise Failure(
@@ -85,16 +85,18 @@ class _Extractor:
             )
         self._counters = code.counters
         self._changing = code.changing
-        self._stores = {
-            each: Store(each.name, each.type, each.rank, None if each.is_own else each)
+        self._storages = {
+            each: Storage(
+                each.name, each.type, each.rank, None if each.is_own else each
+            )
             for each in code.variables
             if each.rank or each in self._changing
         }
         self._serials = count()
-        self._statements: list[Statement] = []
-        self._parameters: dict[Variable, None] = {}
+        self._statements: list[ModelStatement] = []
+        self._parameters: dict[ProgramVariable, None] = {}
         self._valid = everything(context)
-        self._exits: dict[Variable, list[isl.Set]] = defaultdict(list)
+        self._exits: dict[ProgramVariable, list[isl.Set]] = defaultdict(list)
 
     def model(self) -> Model:
         return Model(
@@ -187,14 +189,16 @@ class _Extractor:
         if not nest.domain.is_empty():
             serial = next(self._serials)
             assignment = Assignment(code, write, reads, nest.counters)
-            statement = Statement(f"S{serial}", (*nest.loops, serial), (assignment,))
+            statement = ModelStatement(
+                f"S{serial}", (*nest.loops, serial), (assignment,)
+            )
             self._statements.append(statement)
 
     def _reads(self, expression: Expression, nest: _Nest) -> Iterator[Access]:
         match expression:
             case Reference(variable=variable):
                 self._check_scope(expression, nest)
-                if variable in self._stores and variable not in nest.counters:
+                if variable in self._storages and variable not in nest.counters:
                     yield self._access(expression, nest)
             case Operation(operator="?:" | "&&" | "||", operands=(test, *arms)) if any(
                 map(self._needs_memory, arms)
@@ -211,7 +215,7 @@ class _Extractor:
     def _needs_memory(self, expression: Expression) -> bool:
         if isinstance(expression, Reference):
             variable = expression.variable
-            return variable in self._stores and variable not in self._counters
+            return variable in self._storages and variable not in self._counters
         return any(map(self._needs_memory, children(expression)))
 
     def _check_scope(self, reference: Reference, nest: _Nest) -> None:
@@ -237,7 +241,7 @@ class _Extractor:
                 passed, failed = self._outcomes(left, nest)
                 true, false = self._outcomes(right, nest.where(failed))
                 return true.union(passed), false
-        affine = Affine(nest.domain, nest.counters, self._changing)
+        affine = AffineEvaluator(nest.domain, nest.counters, self._changing)
         try:
             true = affine.holds(test)
         except NotAffine:
@@ -253,14 +257,14 @@ class _Extractor:
         with self._exact(nest, reference.place, what) as affine:
             index = [affine.value(subscript) for subscript in reference.subscripts]
         simplified = tuple(each.gist(nest.domain).coalesce() for each in index)
-        return Access(reference, self._stores[variable], simplified, nest.domain)
+        return Access(reference, self._storages[variable], simplified, nest.domain)
 
     @contextmanager
     def _trial(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
-    ) -> Iterator[Affine]:
+    ) -> Iterator[AffineEvaluator]:
         """An evaluator for something that has to be affine."""
-        affine = Affine(nest.domain, nest.counters, self._changing)
+        affine = AffineEvaluator(nest.domain, nest.counters, self._changing)
         try:
             yield affine
         except NotAffine as reason:
@@ -271,13 +275,13 @@ class _Extractor:
     @contextmanager
     def _exact(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
-    ) -> Iterator[Affine]:
+    ) -> Iterator[AffineEvaluator]:
         """The same, for something whose value has to be C's all over `nest`."""
         with self._trial(nest, place, what, hint) as affine:
             yield affine
         self._exclude(affine.inexact, place)
 
-    def _adopt(self, affine: Affine) -> None:
+    def _adopt(self, affine: AffineEvaluator) -> None:
         for variable in affine.parameters:
             if variable not in self._parameters:
                 self._parameters[variable] = None

@@ -5,15 +5,15 @@ from typing import Self
 
 from ..support.diagnostics import Failure
 from .model import Model
-from .names import Names
-from .syntax import Code, Variable
+from .names import RegionNames
+from .syntax import ProgramVariable, RegionCode
 
 
 @dataclass(frozen=True)
-class Argument:
+class RegionArgument:
     """A variable of the program, as the function receives it."""
 
-    variable: Variable
+    variable: ProgramVariable
     is_written: bool
     strides: tuple[str, ...]
     """The parameters that follow an array: the elements in a step along each axis."""
@@ -46,13 +46,13 @@ class Argument:
 @dataclass(frozen=True)
 class Interface:
     name: str
-    arguments: tuple[Argument, ...]
-    scratch: tuple[Variable, ...]
+    arguments: tuple[RegionArgument, ...]
+    scratch: tuple[ProgramVariable, ...]
     """The region's other variables, whose values matter neither before nor after."""
 
     @classmethod
-    def of(cls, name: str, code: Code, model: Model, names: Names) -> Self:
-        mirrored = {store.variable for store in model.stores}
+    def of(cls, name: str, code: RegionCode, model: Model, names: RegionNames) -> Self:
+        mirrored = {storage.variable for storage in model.storages}
         arguments, scratch = [], []
         for variable in code.variables:
             is_written = variable in code.changing
@@ -61,7 +61,7 @@ class Interface:
                 scratch.append(variable)
             else:
                 strides = stride_names(variable.name, variable.rank, names)
-                arguments.append(Argument(variable, is_written, strides))
+                arguments.append(RegionArgument(variable, is_written, strides))
         arguments.sort(key=lambda each: (each.variable.rank > 0, each.by_address))
         _check_passable(arguments)
         return cls(name, tuple(arguments), tuple(scratch))
@@ -70,11 +70,11 @@ class Interface:
         return [text for each in self.arguments for text in each.parameters()]
 
 
-def stride_names(array: str, rank: int, names: Names) -> tuple[str, ...]:
+def stride_names(array: str, rank: int, names: RegionNames) -> tuple[str, ...]:
     return tuple(names.derived(array, f"stride{axis}") for axis in range(rank - 1))
 
 
-def _check_passable(arguments: list[Argument]) -> None:
+def _check_passable(arguments: list[RegionArgument]) -> None:
     spellings = [each.variable.spelling for each in arguments]
     for each in arguments:
         variable, name = each.variable, each.variable.spelling

@@ -15,7 +15,7 @@ _NODE = isl.ast_node_type
 
 
 @dataclass(frozen=True)
-class Site:
+class CodeSite:
     """A point of the generated code, at which isl knows what holds."""
 
     build: isl.AstBuild
@@ -23,7 +23,7 @@ class Site:
     """In a loop nest: from its counters to the instance that runs here."""
 
     @classmethod
-    def where(cls, parameters: isl.Set) -> Site:
+    def where(cls, parameters: isl.Set) -> CodeSite:
         return cls(isl.AstBuild.from_context(parameters))
 
     def value(self, function: isl.PwAff) -> str:
@@ -43,7 +43,7 @@ class Site:
         return _text(self.build.expr_from_set(points))
 
 
-Leaf = Callable[[str, Site], list[str]]
+Leaf = Callable[[str, CodeSite], list[str]]
 """Gives the lines for an instance of the statement with that name."""
 
 
@@ -71,7 +71,7 @@ def nest(order: isl.Schedule | isl.UnionMap, known: isl.Set, leaf: Leaf) -> list
         build = builds[int(node.get_annotation().get_name())]
         times = isl.Map.from_union_map(build.get_schedule())
         instance = isl.PwMultiAff.from_map(times.reset_tuple_id(Dim.in_).reverse())
-        return leaf(times.get_tuple_name(Dim.in_), Site(build, instance))
+        return leaf(times.get_tuple_name(Dim.in_), CodeSite(build, instance))
 
     # The callback lives only as long as its handle.
     build, _handle = isl.AstBuild.from_context(known).set_at_each_domain(remember)
@@ -81,7 +81,7 @@ def nest(order: isl.Schedule | isl.UnionMap, known: isl.Set, leaf: Leaf) -> list
 
 
 def guarded(test: str, lines: list[str]) -> list[str]:
-    """`lines`, run where a result of `Site.test` holds."""
+    """`lines`, run where a result of `CodeSite.test` holds."""
     return {"1": lines, "0": []}.get(test, branches(test, lines, []))
 
 

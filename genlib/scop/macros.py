@@ -14,14 +14,14 @@ from .cursors import descendants, evaluate, kind_of
 from .parse import parse_program
 from .pragmas import Region
 from .read import TYPES
-from .syntax import Constant
+from .syntax import NumericConstant
 
 _PROBE = "genlib_probe_"
 
 
 def constant_macros(
     unit: cindex.TranslationUnit, source: bytes, region: Region, options: Sequence[str]
-) -> dict[str, Constant]:
+) -> dict[str, NumericConstant]:
     inner = source[region.inner.start : region.inner.stop].decode(errors="replace")
     if not (names := _reached(unit, re.findall(r"\w+", inner))):
         return {}
@@ -56,7 +56,9 @@ def _reached(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
     return reached
 
 
-def _values(unit: cindex.TranslationUnit, start: int) -> Iterator[tuple[str, Constant]]:
+def _values(
+    unit: cindex.TranslationUnit, start: int
+) -> Iterator[tuple[str, NumericConstant]]:
     functions = (
         cursor
         for cursor in unit.cursor.get_children()
@@ -74,7 +76,7 @@ def _values(unit: cindex.TranslationUnit, start: int) -> Iterator[tuple[str, Con
                 and math.isfinite(value)
                 and _is_plain(cursor)
             ):
-                yield cursor.spelling.removeprefix(_PROBE), Constant(kind, value)
+                yield cursor.spelling.removeprefix(_PROBE), NumericConstant(kind, value)
 
 
 def _is_plain(probe: cindex.Cursor) -> bool:

@@ -13,31 +13,31 @@ from functools import cached_property
 import islpy as isl
 
 from .sets import Dim, constant, dimension, graph, union, union_map, union_set
-from .syntax import Assign, Reference, Type, Variable
+from .syntax import Assign, ProgramVariable, Reference, Type
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class Storage:
     """An array, or a scalar that the region writes."""
 
     name: str
     type: Type
     rank: int
-    variable: Variable | None
+    variable: ProgramVariable | None
     """What it mirrors. A temporary, which only the device has, mirrors nothing."""
 
 
 @dataclass(frozen=True, eq=False)
 class Access:
     reference: Reference
-    store: Store
+    storage: Storage
     index: tuple[isl.PwAff, ...]
     domain: isl.Set
     """The instances that may make it; a write is certain."""
 
     @cached_property
     def elements(self) -> isl.Map:
-        return graph(self.domain, self.index).set_tuple_name(Dim.out, self.store.name)
+        return graph(self.domain, self.index).set_tuple_name(Dim.out, self.storage.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Assignment:
     code: Assign
     write: Access
     reads: tuple[Access, ...]
-    counters: Mapping[Variable, isl.PwAff]
+    counters: Mapping[ProgramVariable, isl.PwAff]
 
     @property
     def domain(self) -> isl.Set:
@@ -57,7 +57,7 @@ class Assignment:
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
+class ModelStatement:
     """What the scheduler moves as one: assignments that stay in their order."""
 
     name: str
@@ -96,12 +96,12 @@ class Statement:
 
 @dataclass(frozen=True)
 class Model:
-    statements: tuple[Statement, ...]
-    parameters: tuple[Variable, ...]
+    statements: tuple[ModelStatement, ...]
+    parameters: tuple[ProgramVariable, ...]
     """The integers on which the sets depend, each under its `name`."""
     valid: isl.Set
     """The values of those for which the model agrees with C."""
-    final_counters: Mapping[Variable, isl.PwAff]
+    final_counters: Mapping[ProgramVariable, isl.PwAff]
     """What each counter that matters afterwards is left with, if a loop sets it."""
 
     @property
@@ -109,8 +109,8 @@ class Model:
         return self.valid.get_ctx()
 
     @cached_property
-    def stores(self) -> list[Store]:
-        return list(dict.fromkeys(access.store for _, access in self.accesses()))
+    def storages(self) -> list[Storage]:
+        return list(dict.fromkeys(access.storage for _, access in self.accesses()))
 
     @cached_property
     def instances(self) -> isl.UnionSet:
@@ -130,25 +130,25 @@ class Model:
             ),
         )
 
-    def accesses(self) -> Iterator[tuple[Statement, Access]]:
+    def accesses(self) -> Iterator[tuple[ModelStatement, Access]]:
         return ((each, one) for each in self.statements for one in each.accesses)
 
-    def reads(self, store: Store | None = None) -> isl.UnionMap:
+    def reads(self, storage: Storage | None = None) -> isl.UnionMap:
         pairs = ((each, one) for each in self.statements for one in each.reads)
-        return self._relation(pairs, store)
+        return self._relation(pairs, storage)
 
-    def writes(self, store: Store | None = None) -> isl.UnionMap:
+    def writes(self, storage: Storage | None = None) -> isl.UnionMap:
         pairs = ((each, one) for each in self.statements for one in each.writes)
-        return self._relation(pairs, store)
+        return self._relation(pairs, storage)
 
     def _relation(
-        self, pairs: Iterable[tuple[Statement, Access]], store: Store | None
+        self, pairs: Iterable[tuple[ModelStatement, Access]], storage: Storage | None
     ) -> isl.UnionMap:
-        chosen = (s.relation(a) for s, a in pairs if store in (None, a.store))
+        chosen = (s.relation(a) for s, a in pairs if storage in (None, a.storage))
         return union_map(self.context, chosen).coalesce()
 
 
-def shared_loops(statements: Sequence[Statement]) -> tuple[int, ...]:
+def shared_loops(statements: Sequence[ModelStatement]) -> tuple[int, ...]:
     """The loops that are around all of `statements`."""
     levels = zip(*(each.loops for each in statements), strict=False)
     return tuple(loops[0] for loops in levels if len(set(loops)) == 1)

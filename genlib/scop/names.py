@@ -24,7 +24,7 @@ _RESERVED = re.compile(
 )
 
 
-class Names:
+class RegionNames:
     """The names in use in the code for one region."""
 
     def __init__(self) -> None:

@@ -9,28 +9,28 @@ import islpy as isl
 from . import dependences
 from .extract import extract, parameter_values
 from .interface import Interface
-from .model import Access, Model, Store
-from .names import Names
+from .model import Access, Model, Storage
+from .names import RegionNames
+from .placement import Placement, place
 from .privatize import privatize
 from .regroup import regroup
 from .schedule import Schedule, schedule
 from .sets import everything, parameter, within
-from .storage import Home, place
-from .syntax import Code
+from .syntax import RegionCode
 
 
 @dataclass(frozen=True)
-class Plan:
+class RegionPlan:
     """All that is decided about a region before any text is written."""
 
-    code: Code
+    code: RegionCode
     model: Model
     schedule: Schedule
-    homes: Mapping[Access, Home]
-    inputs: Mapping[Store, isl.UnionSet]
+    placements: Mapping[Access, Placement]
+    inputs: Mapping[Storage, isl.UnionSet]
     """The elements whose values from before the region are read."""
     interface: Interface
-    names: Names
+    names: RegionNames
 
     @cached_property
     def admitted(self) -> isl.Set:
@@ -59,15 +59,20 @@ class Plan:
 
 
 def make_plan(
-    name: str, code: Code, names: Names, context: isl.Context, *, reorder: bool
-) -> Plan | None:
+    name: str,
+    code: RegionCode,
+    names: RegionNames,
+    context: isl.Context,
+    *,
+    reorder: bool,
+) -> RegionPlan | None:
     """Nothing, if the region has no parallelism."""
     model = extract(code, context)
-    flows = {store: dependences.flow(model, store) for store in model.stores}
+    flows = {storage: dependences.flow(model, storage) for storage in model.storages}
     model = regroup(privatize(model, flows, names))
     if (order := schedule(model, reorder=reorder)) is None:
         return None
-    inputs = {store: flow.unfed.range() for store, flow in flows.items()}
+    inputs = {storage: flow.unfed.range() for storage, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
-    homes = place(model, order, names)
-    return Plan(code, model, order, homes, inputs, interface, names)
+    placements = place(model, order, names)
+    return RegionPlan(code, model, order, placements, inputs, interface, names)

@@ -2,7 +2,7 @@
 
 The statements that pass values to each other through one variable form a web. If no
 value in a web comes from before the region, or crosses from one iteration of a loop
-to another, then each iteration can have a cell of its own. `storage` later merges the
+to another, then each iteration can have a cell of its own. `placement` later merges the
 cells that are not live at the same time, most often into one register.
 """
 
@@ -12,53 +12,53 @@ from dataclasses import replace
 import islpy as isl
 
 from .dependences import Flow, final_writes
-from .model import Access, Assignment, Model, Statement, Store, shared_loops
-from .names import Names
+from .model import Access, Assignment, Model, ModelStatement, Storage, shared_loops
+from .names import RegionNames
 from .sets import Dim, dimension, maps_of, sets_of
 from .syntax import Assign
 
 
-def privatize(model: Model, flows: Mapping[Store, Flow], names: Names) -> Model:
+def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -> Model:
     """`flows` has an entry for each store of `model`."""
     statements = {each.name: each for each in model.statements}
     pairs = [pair for flow in flows.values() for pair in maps_of(flow.pairs)]
     sequential = _carriers(pairs, statements)
-    for store, flow in flows.items():
+    for storage, flow in flows.items():
         unfed, is_result = set(), False
-        if store.variable:
+        if storage.variable:
             unfed = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.unfed)}
             # A value from before may be the one that the region left when it last ran.
-            is_result = bool(store.rank or store.variable.is_used_outside or unfed)
-        for web in _webs(model, store, flow):
+            is_result = bool(storage.rank or storage.variable.is_used_outside or unfed)
+        for web in _webs(model, storage, flow):
             if any(member.name in unfed for member in web):
                 continue
             levels = _private_levels(web, flow)
-            if store.rank:
+            if storage.rank:
                 # Copies of a whole array cost too much to be made on spec.
                 levels = [
                     level
                     for level in levels
                     if web[0].loops[level] not in sequential
-                    and _is_rewritten(web, store, level)
+                    and _is_rewritten(web, storage, level)
                 ]
             if is_result and not levels:
                 continue
-            name = names.fresh(f"{store.name}_private")
-            private = Store(name, store.type, len(levels) + store.rank, None)
-            finals = sets_of(final_writes(model, store)) if is_result else []
+            name = names.fresh(f"{storage.name}_private")
+            private = Storage(name, storage.type, len(levels) + storage.rank, None)
+            finals = sets_of(final_writes(model, storage)) if is_result else []
             for member in web:
                 current = statements[member.name]
                 statements[member.name] = _moved(
-                    current, store, private, levels, finals
+                    current, storage, private, levels, finals
                 )
     return replace(model, statements=tuple(statements.values()))
 
 
-def _webs(model: Model, store: Store, flow: Flow) -> Iterator[list[Statement]]:
+def _webs(model: Model, storage: Storage, flow: Flow) -> Iterator[list[ModelStatement]]:
     users = [
         each
         for each in model.statements
-        if any(access.store is store for access in each.accesses)
+        if any(access.storage is storage for access in each.accesses)
     ]
     webs = {each.name: {each.name} for each in users}
     for pair in maps_of(flow.pairs):
@@ -69,7 +69,7 @@ def _webs(model: Model, store: Store, flow: Flow) -> Iterator[list[Statement]]:
         yield [each for each in users if each.name in web]
 
 
-def _private_levels(web: list[Statement], flow: Flow) -> list[int]:
+def _private_levels(web: list[ModelStatement], flow: Flow) -> list[int]:
     """The loops around the whole web, down to the first that a value crosses."""
     members = {each.name: each for each in web}
     pairs = [pair for pair in maps_of(flow.pairs) if _ends(pair)[0] in members]
@@ -79,7 +79,9 @@ def _private_levels(web: list[Statement], flow: Flow) -> list[int]:
     return list(range(depth))
 
 
-def _carriers(pairs: list[isl.Map], statements: Mapping[str, Statement]) -> set[int]:
+def _carriers(
+    pairs: list[isl.Map], statements: Mapping[str, ModelStatement]
+) -> set[int]:
     """The loops that are the outermost in which the ends of some pair differ."""
     carriers = set()
     for pair in pairs:
@@ -93,9 +95,9 @@ def _carriers(pairs: list[isl.Map], statements: Mapping[str, Statement]) -> set[
     return carriers
 
 
-def _is_rewritten(web: list[Statement], store: Store, level: int) -> bool:
+def _is_rewritten(web: list[ModelStatement], storage: Storage, level: int) -> bool:
     """Whether two iterations of the loop at `level` write the same element."""
-    writes = [w.elements for each in web for w in each.writes if w.store is store]
+    writes = [w.elements for each in web for w in each.writes if w.storage is storage]
     return any(
         not one.apply_range(other.reverse())
         .order_lt(Dim.in_, level, Dim.out, level)
@@ -106,19 +108,19 @@ def _is_rewritten(web: list[Statement], store: Store, level: int) -> bool:
 
 
 def _moved(
-    statement: Statement,
-    store: Store,
-    private: Store,
+    statement: ModelStatement,
+    storage: Storage,
+    private: Storage,
     levels: list[int],
     finals: list[isl.Set],
-) -> Statement:
-    """`statement` on `private`, with `finals` writing to `store` as well."""
+) -> ModelStatement:
+    """`statement` on `private`, with `finals` writing to `storage` as well."""
     cell = tuple(dimension(statement.domain, level) for level in levels)
 
     def move(access: Access) -> Access:
-        if access.store is not store:
+        if access.storage is not storage:
             return access
-        return replace(access, store=private, index=cell + access.index)
+        return replace(access, storage=private, index=cell + access.index)
 
     assignments = []
     for each in statement.assignments:
@@ -127,7 +129,8 @@ def _moved(
         assignments += [
             _published(each, final.reset_tuple_id(), move)
             for final in finals
-            if each.write.store is store and final.get_tuple_name() == statement.name
+            if each.write.storage is storage
+            and final.get_tuple_name() == statement.name
         ]
     return replace(statement, assignments=tuple(assignments))
 

@@ -11,23 +11,23 @@ from ..support.libclang import place_of
 from . import syntax
 from .cursors import evaluate, in_main_file, kind_of, operator_of, unwrap
 from .functions import MATH
-from .names import Names
+from .names import RegionNames
 from .pragmas import Region
 from .scope import Key, Scope, key_of
 from .syntax import (
     Assign,
     Call,
     Cast,
-    Code,
-    Constant,
     Expression,
     For,
     If,
     Node,
+    NumericConstant,
     Operation,
+    ProgramVariable,
     Reference,
+    RegionCode,
     Type,
-    Variable,
 )
 
 MAX_NESTING = 200
@@ -74,16 +74,18 @@ _UNSUPPORTED = {
 }
 
 
-def read_region(unit: cindex.TranslationUnit, region: Region, names: Names) -> Code:
+def read_region(
+    unit: cindex.TranslationUnit, region: Region, names: RegionNames
+) -> RegionCode:
     scope = Scope.of(unit, region)
-    reader = _Reader(region, scope, names)
+    reader = _RegionReader(region, scope, names)
     body = reader.block(*scope.statements)
-    return Code(body, tuple(reader.variables.values()), region.place)
+    return RegionCode(body, tuple(reader.variables.values()), region.place)
 
 
-class _Reader:
-    def __init__(self, region: Region, scope: Scope, names: Names) -> None:
-        self.variables: dict[Key, Variable] = {}
+class _RegionReader:
+    def __init__(self, region: Region, scope: Scope, names: RegionNames) -> None:
+        self.variables: dict[Key, ProgramVariable] = {}
         self._region = region
         self._scope = scope
         self._names = names
@@ -155,7 +157,7 @@ class _Reader:
         target = self._reference(left)
         if operator == "=":
             return self._store(target, right[0])
-        amount = self._expression(right[0]) if right else Constant(syntax.INT, 1)
+        amount = self._expression(right[0]) if right else NumericConstant(syntax.INT, 1)
         # C has converted a right operand to the type in which it computes.
         computed = amount.type if right else target.type
         value = Operation(computed, operator[:-1], (target, amount))
@@ -176,7 +178,7 @@ class _Reader:
             kind, operator = kind_of(cursor), operator_of(cursor)
             parts = list(cursor.get_children())
             if _is_constant(cursor) and (value := evaluate(cursor)) is not None:
-                return Constant(_type_of(cursor), value)
+                return NumericConstant(_type_of(cursor), value)
             if _assigns(cursor) or operator == ",":
                 raise _refuse(
                     cursor,
@@ -226,7 +228,7 @@ class _Reader:
                 case "ARRAY_SUBSCRIPT_EXPR", _, [inner, index]:
                     subscripts.insert(0, self._expression(index))
                 case "UNARY_OPERATOR", "*", [inner]:
-                    subscripts.insert(0, Constant(syntax.INT, 0))
+                    subscripts.insert(0, NumericConstant(syntax.INT, 0))
                 case "MEMBER_REF_EXPR", _, _:
                     raise _unsupported(base)
                 case _:
@@ -245,7 +247,9 @@ class _Reader:
             )
         return Reference(variable, tuple(subscripts), place_of(cursor))
 
-    def _variable(self, declaration: cindex.Cursor, use: cindex.Cursor) -> Variable:
+    def _variable(
+        self, declaration: cindex.Cursor, use: cindex.Cursor
+    ) -> ProgramVariable:
         key = key_of(declaration)
         if key not in self.variables:
             innermost, rank = _shape(declaration, use)
@@ -258,7 +262,7 @@ class _Reader:
                 and declaration.location.offset in self._region.inner
             )
             is_known = is_const and not (rank or is_local) and element.is_integer
-            self.variables[key] = Variable(
+            self.variables[key] = ProgramVariable(
                 name=self._names.fresh(declaration.spelling),
                 spelling=declaration.spelling,
                 type=element,

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import islpy as isl
 
-from .model import Access, Assignment, Model, Statement
+from .model import Access, Assignment, Model, ModelStatement
 from .sets import constant, constant_value
 
 _MAX_CUTS = 2
@@ -19,7 +19,7 @@ def regroup(model: Model) -> Model:
     return replace(model, statements=tuple(pieces))
 
 
-def _joined(run: list[Statement]) -> Iterator[Statement]:
+def _joined(run: list[ModelStatement]) -> Iterator[ModelStatement]:
     """Joins neighbours in one loop body that are tied by a scalar or by a target.
 
     That keeps a temporary in a register, and leaves the scheduler less to solve.
@@ -36,11 +36,11 @@ def _joined(run: list[Statement]) -> Iterator[Statement]:
         run = run[end:]
 
 
-def _are_tied(one: Statement, other: Statement) -> bool:
+def _are_tied(one: ModelStatement, other: ModelStatement) -> bool:
     if not one.loops:
         return True
     return any(
-        write.store is access.store
+        write.storage is access.storage
         and (
             not write.reference.subscripts
             or (access in second.writes and _is_same_element(write, access))
@@ -56,7 +56,7 @@ def _is_same_element(one: Access, other: Access) -> bool:
     return all(constant_value(left.sub(right)) == 0 for left, right in pairs)
 
 
-def _cut(statement: Statement) -> list[Statement]:
+def _cut(statement: ModelStatement) -> list[ModelStatement]:
     """Cuts a statement where it reads the element that it writes.
 
     In `A[i] += A[k]`, the instances before `i == k` read the old value and those after
@@ -73,7 +73,7 @@ def _cut(statement: Statement) -> list[Statement]:
     if len(parts) == 1:
         return [statement]
     return [
-        Statement(
+        ModelStatement(
             f"{statement.name}_{number}",
             statement.position,
             tuple(
@@ -86,11 +86,11 @@ def _cut(statement: Statement) -> list[Statement]:
     ]
 
 
-def _pivots(statement: Statement) -> list[isl.PwAff]:
+def _pivots(statement: ModelStatement) -> list[isl.PwAff]:
     """The functions that are zero where a shared read meets the write."""
     pivots: list[isl.PwAff] = []
     for write, read in ((w, r) for w in statement.writes for r in statement.reads):
-        if write.store is not read.store:
+        if write.storage is not read.storage:
             continue
         distances = (a.sub(b) for a, b in zip(write.index, read.index, strict=True))
         match [each for each in distances if constant_value(each) != 0]:

@@ -7,8 +7,8 @@ from itertools import count, groupby, takewhile
 
 import islpy as isl
 
-from .coalescing import Sweep, penalty, sweeps
-from .model import Model, Statement, time_of
+from .coalescing import WarpAccess, penalty, warp_accesses
+from .model import Model, ModelStatement, time_of
 from .sets import Dim, graph, maps_of, sets_of, union_map
 from .trees import BAND, candidates
 
@@ -19,11 +19,11 @@ _NARROW_BLOCK = (32,)
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class ScheduledKernel:
     name: str
     position: tuple[int, ...]
     """The serial numbers of the host's loops around its launch, and then its own."""
-    statements: tuple[Statement, ...]
+    statements: tuple[ModelStatement, ...]
     launch: isl.UnionMap
     """From instances to the counters of those loops."""
     thread: isl.UnionMap
@@ -34,7 +34,7 @@ class Kernel:
     """The same for the tiles of those loops, from zero. Each is a block's work."""
     block: tuple[int, ...]
     """Empty for a kernel of one thread."""
-    sweeps: tuple[Sweep, ...]
+    warp_accesses: tuple[WarpAccess, ...]
 
     @property
     def depth(self) -> int:
@@ -48,9 +48,9 @@ class Kernel:
 @dataclass(frozen=True)
 class Schedule:
     tree: isl.Schedule
-    kernels: tuple[Kernel, ...]
+    kernels: tuple[ScheduledKernel, ...]
 
-    def launch_times(self, kernel: Kernel) -> isl.Map:
+    def launch_times(self, kernel: ScheduledKernel) -> isl.Map:
         """From the host's counters to a time that orders all launches."""
         depth = max(each.depth for each in self.kernels)
         return graph(kernel.launches, time_of(kernel.launches, kernel.position, depth))
@@ -69,22 +69,22 @@ def schedule(model: Model, *, reorder: bool) -> Schedule | None:
     """Nothing, if no loop can run in parallel."""
     for tree in candidates(model, reorder=reorder):
         if _has_parallelism(top := tree.get_root().child(0)):
-            return Schedule(tree, tuple(_Divider(model).divide(top, ())))
+            return Schedule(tree, tuple(_KernelPartitioner(model).divide(top, ())))
     return None
 
 
-class _Divider:
+class _KernelPartitioner:
     """Makes kernels of the outermost parallel loops, and of what has none."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._written = {w.store for each in model.statements for w in each.writes}
+        self._written = {w.storage for each in model.statements for w in each.writes}
         self._serials = count()
         self._names = (f"kernel{number}" for number in count())
 
     def divide(
         self, node: isl.ScheduleNode, loops: tuple[int, ...]
-    ) -> Iterator[Kernel]:
+    ) -> Iterator[ScheduledKernel]:
         if members := _parallel_members(node):
             yield self._parallel(node, members, loops)
         elif node.get_type() == BAND:
@@ -100,22 +100,24 @@ class _Divider:
 
     def _sequential(
         self, nodes: list[isl.ScheduleNode], loops: tuple[int, ...]
-    ) -> Kernel:
+    ) -> ScheduledKernel:
         launch = reduce(isl.UnionMap.union, map(_outer_loops, nodes))
         nowhere = isl.UnionMap.from_domain(launch.domain())
         position, statements = (*loops, next(self._serials)), self._statements(launch)
         name = next(self._names)
         space = _per_launch(launch, nowhere)
-        return Kernel(name, position, statements, launch, nowhere, space, space, (), ())
+        return ScheduledKernel(
+            name, position, statements, launch, nowhere, space, space, (), ()
+        )
 
     def _parallel(
         self, band: isl.ScheduleNode, members: list[int], loops: tuple[int, ...]
-    ) -> Kernel:
+    ) -> ScheduledKernel:
         launch = _outer_loops(band)
         statements = self._statements(launch)
         times = launch.flat_range_product(band.get_subtree_schedule_union_map())
         choices = {
-            member: sweeps(statements, times, len(loops) + member)
+            member: warp_accesses(statements, times, len(loops) + member)
             for member in reversed(members)
         }
         x = min(choices, key=lambda member: penalty(choices[member], self._written))
@@ -126,7 +128,7 @@ class _Divider:
         block = _NARROW_BLOCK if is_narrow else _BLOCKS[len(mapped)]
         space = _per_launch(launch, thread)
         tiled = _tiled(band, mapped, block, space)
-        return Kernel(
+        return ScheduledKernel(
             name=next(self._names),
             position=(*loops, next(self._serials)),
             statements=statements,
@@ -135,10 +137,10 @@ class _Divider:
             space=space,
             tiles=_per_launch(launch, _members(tiled, mapped)),
             block=block,
-            sweeps=tuple(choices[x]),
+            warp_accesses=tuple(choices[x]),
         )
 
-    def _statements(self, launch: isl.UnionMap) -> tuple[Statement, ...]:
+    def _statements(self, launch: isl.UnionMap) -> tuple[ModelStatement, ...]:
         names = {instances.get_tuple_name() for instances in sets_of(launch.domain())}
         return tuple(each for each in self._model.statements if each.name in names)
 

@@ -38,7 +38,7 @@ DOUBLE = Type("double")
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class ProgramVariable:
     name: str
     """Unique in its region, and free for use in generated code."""
     spelling: str
@@ -64,7 +64,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Constant:
+class NumericConstant:
     type: Type
     value: int | float
 
@@ -73,7 +73,7 @@ class Constant:
 class Reference:
     """One mention of a scalar or of an array's element."""
 
-    variable: Variable
+    variable: ProgramVariable
     subscripts: tuple[Expression, ...]
     place: Place
 
@@ -105,7 +105,7 @@ class Call:
     arguments: tuple[Expression, ...]
 
 
-Expression = Constant | Reference | Operation | Cast | Call
+Expression = NumericConstant | Reference | Operation | Cast | Call
 
 
 @dataclass(frozen=True)
@@ -137,24 +137,26 @@ Node = Assign | For | If
 
 
 @dataclass(frozen=True)
-class Code:
+class RegionCode:
     """What stands between a pair of pragmas."""
 
     body: tuple[Node, ...]
-    variables: tuple[Variable, ...]
+    variables: tuple[ProgramVariable, ...]
     place: Place
 
     @cached_property
-    def counters(self) -> frozenset[Variable]:
+    def counters(self) -> frozenset[ProgramVariable]:
         loops = (node for node in walk(self.body) if isinstance(node, For))
         return frozenset(loop.start.target.variable for loop in loops)
 
     @cached_property
-    def changing(self) -> frozenset[Variable]:
+    def changing(self) -> frozenset[ProgramVariable]:
         """The variables that the region declares, assigns or counts with."""
-        stores = (node for node in walk(self.body) if isinstance(node, Assign))
+        assignments = (node for node in walk(self.body) if isinstance(node, Assign))
         local = (variable for variable in self.variables if variable.is_local)
-        return self.counters.union(local, (each.target.variable for each in stores))
+        return self.counters.union(
+            local, (each.target.variable for each in assignments)
+        )
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:
@@ -165,7 +167,7 @@ def children(expression: Expression) -> tuple[Expression, ...]:
             return parts
         case Cast(operand=operand):
             return (operand,)
-        case Constant():
+        case NumericConstant():
             return ()
 
 

@@ -14,25 +14,25 @@ from ..support.sources import encode, read_source
 from .budget import OverBudget, bounded
 from .emit_files import Offload, Replacement, header_file, host_file, kernel_file
 from .macros import constant_macros
-from .names import Names
+from .names import RegionNames
 from .overloads import overloaded_calls
 from .parse import parse_program
 from .plan import make_plan
 from .pragmas import find_regions
 from .read import read_region
-from .syntax import Code
+from .syntax import RegionCode
 
 Note = tuple[Place, str]
 
 
 @dataclass(frozen=True)
-class Translation:
+class TranslatedProgram:
     files: dict[str, str]
     """The text of each file, by its name."""
     notes: list[Note]
 
 
-def translate(path: Path, options: Sequence[str] = ()) -> Translation:
+def translate(path: Path, options: Sequence[str] = ()) -> TranslatedProgram:
     """Translates `path`, with `options` for the preprocessor."""
     if re.search(r'["\\\x00-\x1f]', path.name):
         message = "`#include` cannot name a file with such characters; rename it"
@@ -47,7 +47,7 @@ def translate(path: Path, options: Sequence[str] = ()) -> Translation:
         notes.append((Place.of(path), "no `#pragma scop`; the program stays as it is"))
     for number, region in enumerate(regions):
         function = re.sub(r"\W", "_", f"scop_{path.stem}_{number}", flags=re.ASCII)
-        names = Names()
+        names = RegionNames()
         code = read_region(unit, region, names)
         if offload := _offload(function, code, names, notes):
             macros = constant_macros(unit, source, region, options)
@@ -65,11 +65,11 @@ def translate(path: Path, options: Sequence[str] = ()) -> Translation:
         f"{path.stem}_kernel.cu": kernel_file(path, header, offloads),
         header: header_file(path, offloads),
     }
-    return Translation(files, notes)
+    return TranslatedProgram(files, notes)
 
 
 def _offload(
-    function: str, code: Code, names: Names, notes: list[Note]
+    function: str, code: RegionCode, names: RegionNames, notes: list[Note]
 ) -> Offload | None:
     def analyze(context: isl.Context, *, reorder: bool) -> Offload | None:
         plan = make_plan(function, code, names, context, reorder=reorder)

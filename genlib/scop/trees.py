@@ -8,7 +8,7 @@ from itertools import groupby
 import islpy as isl
 
 from .dependences import Dependences
-from .model import Model, Statement, shared_loops
+from .model import Model, ModelStatement, shared_loops
 from .sets import dimension, union_set
 
 BAND = isl.schedule_node_type.band
@@ -49,7 +49,7 @@ def _as_written(model: Model, dependences: Dependences) -> isl.Schedule:
     return _marked(root, dependences.all).get_schedule()
 
 
-def _nest(statements: Sequence[Statement], level: int) -> isl.Schedule:
+def _nest(statements: Sequence[ModelStatement], level: int) -> isl.Schedule:
     """`statements` share the loops outside `level`."""
     parts = []
     for _, run in groupby(statements, key=lambda each: each.position[level]):
@@ -66,7 +66,7 @@ def _nest(statements: Sequence[Statement], level: int) -> isl.Schedule:
     return reduce(isl.Schedule.sequence, parts)
 
 
-def _counter(statements: Sequence[Statement], level: int) -> isl.MultiUnionPwAff:
+def _counter(statements: Sequence[ModelStatement], level: int) -> isl.MultiUnionPwAff:
     each = (dimension(one.instances, level).to_union_pw_aff() for one in statements)
     return isl.MultiUnionPwAff.from_union_pw_aff(reduce(isl.UnionPwAff.union_add, each))
 

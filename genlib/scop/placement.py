@@ -1,0 +1,153 @@
+"""Decides where on the device each value lives, and in which order of axes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+
+from .coalescing import WarpAccess
+from .model import Access, Model, Storage
+from .names import RegionNames
+from .schedule import Schedule, ScheduledKernel
+from .sets import Dim, maps_of, union_map
+
+
+@dataclass(frozen=True)
+class Register:
+    """A local variable of one kernel."""
+
+    name: str
+    storage: Storage
+
+
+@dataclass(frozen=True)
+class GlobalArray:
+    """A dense block of device memory."""
+
+    name: str
+    storage: Storage
+    axes: tuple[int, ...]
+    """Of the store's axes, those that it has; the last one is contiguous."""
+
+    @property
+    def is_mirror(self) -> bool:
+        """It is laid out as a variable of the host is, and takes the copies."""
+        return bool(self.storage.variable) and self.axes == tuple(
+            range(self.storage.rank)
+        )
+
+
+Placement = Register | GlobalArray
+
+
+def place(
+    model: Model, schedule: Schedule, names: RegionNames
+) -> Mapping[Access, Placement]:
+    """The home of what each access touches."""
+    by_warps = [each for kernel in schedule.kernels for each in kernel.warp_accesses]
+    placements: dict[Access, Placement] = {}
+    for storage in model.storages:
+        accesses = [
+            access for _, access in model.accesses() if access.storage is storage
+        ]
+        ours = [each for each in by_warps if each.access.storage is storage]
+        if storage.variable is None:
+            placement = _temporary(model, schedule, storage, ours)
+            placements |= dict.fromkeys(accesses, placement)
+        elif not model.writes(storage).is_empty():
+            placements |= dict.fromkeys(accesses, _copy(storage, ours, names))
+        else:
+            # Copies of what nobody writes cannot disagree, so each access may choose.
+            placements |= dict.fromkeys(accesses, mirror(storage))
+            placements |= {each.access: _copy(storage, [each], names) for each in ours}
+    return placements
+
+
+def mirror(storage: Storage) -> GlobalArray:
+    return GlobalArray(storage.name, storage, tuple(range(storage.rank)))
+
+
+def _copy(
+    storage: Storage, warp_accesses: Sequence[WarpAccess], names: RegionNames
+) -> GlobalArray:
+    """The mirror of a variable, or a transposed copy if that suits `warp_accesses` better."""
+    plain = mirror(storage)
+    axes = _best_order(plain.axes, warp_accesses)
+    if axes == plain.axes:
+        return plain
+    return GlobalArray(names.derived(storage.name, f"along{axes[-1]}"), storage, axes)
+
+
+def _best_order(
+    axes: tuple[int, ...], warp_accesses: Sequence[WarpAccess]
+) -> tuple[int, ...]:
+    if not axes:
+        return ()
+    fastest = max(
+        reversed(axes),
+        key=lambda axis: sum(
+            each.weight for each in warp_accesses if each.is_coalesced(axis)
+        ),
+    )
+    return (*(axis for axis in axes if axis != fastest), fastest)
+
+
+def _temporary(
+    model: Model,
+    schedule: Schedule,
+    storage: Storage,
+    warp_accesses: Sequence[WarpAccess],
+) -> Placement:
+    """The least memory in which no two cells that are live together meet."""
+    cells = model.reads(storage).union(model.writes(storage))
+    users = [each for each in schedule.kernels if _uses(each, storage)]
+    if len(users) == 1 and _fits_register(cells, users[0], schedule):
+        return Register(storage.name, storage)
+    times = union_map(model.context, ())
+    for kernel in users:
+        times = times.union(kernel.launch.apply_range(schedule.launch_times(kernel)))
+    rivals = _rivals(cells, times)
+    axes = list(range(storage.rank))
+    for axis in range(storage.rank):
+        others = [other for other in axes if other != axis]
+        if _tell_apart(others, rivals):
+            axes = others
+    return GlobalArray(storage.name, storage, _best_order(tuple(axes), warp_accesses))
+
+
+def _uses(kernel: ScheduledKernel, storage: Storage) -> bool:
+    return any(
+        a.storage is storage for each in kernel.statements for a in each.accesses
+    )
+
+
+def _fits_register(
+    cells: isl.UnionMap, kernel: ScheduledKernel, schedule: Schedule
+) -> bool:
+    """Whether each cell has one thread, which is done with it before the next."""
+    owners = cells.reverse().apply_range(
+        kernel.launch.flat_range_product(kernel.thread)
+    )
+    if not owners.is_single_valued():
+        return False
+    same_thread = owners.apply_range(owners.reverse())
+    return _tell_apart(
+        [], _rivals(cells, schedule.tree.get_map()).intersect(same_thread)
+    )
+
+
+def _rivals(cells: isl.UnionMap, times: isl.UnionMap) -> isl.UnionMap:
+    """The pairs of cells whose spans, from first use to last, overlap."""
+    uses = cells.reverse().apply_range(times).coalesce()
+    not_after = uses.lex_le_union_map(uses).coalesce()
+    return not_after.intersect(not_after.reverse())
+
+
+def _tell_apart(axes: Sequence[int], rivals: isl.UnionMap) -> bool:
+    """Whether any two different rivals differ in one of `axes`."""
+    for pairs in maps_of(rivals):
+        for axis in axes:
+            pairs = pairs.equate(Dim.in_, axis, Dim.out, axis)
+        if not pairs.is_subset(isl.Map.identity(pairs.get_space())):
+            return False
+    return True
