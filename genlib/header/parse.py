@@ -107,7 +107,7 @@ class _Walker:
             self.variables.setdefault(cursor.spelling, place_of(cursor))
         elif cursor.kind == CursorKind.ENUM_DECL or cursor.kind in _RECORDS:
             if cursor.spelling.isidentifier() or self._aliases[cursor.location.offset]:
-                self._tagged(cursor, "")
+                self._declare_tagged(cursor, "")
                 return
             for each in _enumerators(cursor):
                 name, ctype = each.spelling, self._type(cursor.enum_type)
@@ -115,7 +115,7 @@ class _Walker:
                     name, each.enum_value, ctype, "", place_of(each)
                 )
 
-    def _tagged(self, cursor: cindex.Cursor, fallback: str) -> str:
+    def _declare_tagged(self, cursor: cindex.Cursor, fallback: str) -> str:
         """Declares an enum or record on first sight, and returns its name."""
         cursor = cursor.get_definition() or cursor
         offset = cursor.location.offset
@@ -127,7 +127,7 @@ class _Walker:
         name = self._names[offset] = next(iter(plain or aliases), tag)
         others, place = tuple(plain[1:]), place_of(cursor)
         if cursor.kind == CursorKind.ENUM_DECL:
-            marked = list(self._marked(cursor, _enumerators(cursor)))
+            marked = list(self._with_deprecation(cursor, _enumerators(cursor)))
             members = {member.spelling: member.enum_value for member, _ in marked}
             deprecated = frozenset(m.spelling for m, is_marked in marked if is_marked)
             self.enums[name] = Enumeration(name, others, members, place, deprecated)
@@ -143,7 +143,7 @@ class _Walker:
             )
         return name
 
-    def _marked(
+    def _with_deprecation(
         self, owner: cindex.Cursor, members: Iterable[cindex.Cursor]
     ) -> Iterator[tuple[cindex.Cursor, bool]]:
         """Each member of an enum or record, and whether it is deprecated."""
@@ -155,7 +155,7 @@ class _Walker:
             previous_line = member.extent.end.line
 
     def _fields(self, record: cindex.Cursor, owner: str) -> Iterator[Field]:
-        marked = self._marked(record, record.type.get_fields())
+        marked = self._with_deprecation(record, record.type.get_fields())
         for index, (cursor, is_deprecated) in enumerate(marked):
             name = cursor.spelling if cursor.spelling.isidentifier() else ""
             yield Field(
@@ -176,7 +176,9 @@ class _Walker:
             symbol=cursor.spelling,
             result=self._type(cursor.result_type),
             parameters=tuple(
-                Parameter(each.spelling or f"arg{index}", self._passed(each.type))
+                Parameter(
+                    each.spelling or f"arg{index}", self._parameter_type(each.type)
+                )
                 for index, each in enumerate(cursor.get_arguments())
             ),
             is_variadic=cursor.type.kind != TypeKind.FUNCTIONPROTO
@@ -189,12 +191,12 @@ class _Walker:
             place=place_of(cursor),
         )
 
-    def _passed(self, written: cindex.Type) -> CType:
+    def _parameter_type(self, written: cindex.Type) -> CType:
         """The type of a parameter, where C makes a pointer of an array."""
         ctype, canonical = self._type(written), written.get_canonical()
         if not canonical.kind.name.endswith("ARRAY"):
             return ctype
-        element = self._type(_see_through(written)[1].get_array_element_type())
+        element = self._type(_strip_typedefs(written)[1].get_array_element_type())
         element = replace(element, const=element.const or ctype.const)
         length = ctype.length or -1
         return CType(Shape.POINTER, ctype.spelling, 8, target=element, length=length)
@@ -210,7 +212,7 @@ class _Walker:
         shape = _SHAPES.get(canonical.kind.name, Shape.OTHER)
         if shape is Shape.FUNCTION and canonical.is_function_variadic():
             shape = Shape.OTHER
-        typedefs, bare = _see_through(written)
+        typedefs, bare = _strip_typedefs(written)
         if bare.kind != canonical.kind:
             bare = canonical
         ctype = CType(
@@ -224,7 +226,7 @@ class _Walker:
         )
         match shape:
             case Shape.ENUM | Shape.RECORD:
-                name = self._tagged(canonical.get_declaration(), fallback)
+                name = self._declare_tagged(canonical.get_declaration(), fallback)
                 return replace(ctype, name=name)
             case Shape.POINTER:
                 return replace(ctype, target=self._type(bare.get_pointee(), fallback))
@@ -232,7 +234,7 @@ class _Walker:
                 target = self._type(bare.element_type, fallback)
                 return replace(ctype, target=target, length=bare.element_count)
             case Shape.FUNCTION:
-                parameters = tuple(map(self._passed, bare.argument_types()))
+                parameters = tuple(map(self._parameter_type, bare.argument_types()))
                 result = self._type(bare.get_result())
                 return replace(ctype, target=result, parameters=parameters)
         return ctype
@@ -299,7 +301,7 @@ def _is_deprecated(cursor: cindex.Cursor, facts: dict[str, str]) -> bool:
     return "deprecated" in facts or by_attribute
 
 
-def _see_through(written: cindex.Type) -> tuple[tuple[str, ...], cindex.Type]:
+def _strip_typedefs(written: cindex.Type) -> tuple[tuple[str, ...], cindex.Type]:
     typedefs = []
     while True:
         if written.kind == TypeKind.ELABORATED:

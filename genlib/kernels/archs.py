@@ -24,7 +24,7 @@ def choose(asked: Sequence[str], known: Sequence[int]) -> tuple[str, ...]:
                 f"unknown architecture `{arch}`; this compiler knows {choices} "
                 "(write sm_90a for one GPU's own features, compute_90 for PTX)",
             )
-    return tuple(sorted(set(asked), key=lambda arch: (is_ptx(arch), _age(arch))))
+    return tuple(sorted(set(asked), key=lambda arch: (is_ptx(arch), _sort_key(arch))))
 
 
 def is_ptx(arch: str) -> bool:
@@ -38,8 +38,8 @@ def virtual(arch: str) -> str:
 
 def targets(archs: Iterable[str]) -> list[str]:
     """The distinct virtual architectures behind `archs`, newest first."""
-    return sorted(set(map(virtual, archs)), key=_age, reverse=True)
+    return sorted(set(map(virtual, archs)), key=_sort_key, reverse=True)
 
 
-def _age(arch: str) -> tuple[int, str]:
+def _sort_key(arch: str) -> tuple[int, str]:
     return int(arch.partition("_")[2].rstrip("af")), arch

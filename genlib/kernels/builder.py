@@ -69,12 +69,12 @@ def _compile(
         desc="compiling", total=steps, unit="step", leave=False, disable=None
     )
     # A source's thread mostly waits for the workers, which alone run compilers.
-    workers, leaders = ThreadPoolExecutor(cores), ThreadPoolExecutor(2 * cores)
+    workers, source_threads = ThreadPoolExecutor(cores), ThreadPoolExecutor(2 * cores)
     try:
-        return list(leaders.map(compile_one, sources))
+        return list(source_threads.map(compile_one, sources))
     finally:
         workers.shutdown(cancel_futures=True)
-        leaders.shutdown(cancel_futures=True)
+        source_threads.shutdown(cancel_futures=True)
         progress.close()
         cache.trim()
 

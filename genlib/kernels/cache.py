@@ -23,7 +23,7 @@ class BuildCache:
 
     def __init__(self, plan: BuildPlan) -> None:
         self._started = time.time_ns()
-        self._plan = repr((plan, plan.toolkit.identity(), _own_code()))
+        self._plan = repr((plan, plan.toolkit.identity(), _package_digests()))
         self._digest = functools.cache(_digest)
         self._cache = Cache("kernels", MAX_BYTES)
         try:
@@ -42,7 +42,7 @@ class BuildCache:
     def put(self, source: ScannedSource, outcome: BuildOutcome) -> None:
         digests = {file: self._digest(file) for file in outcome.dependencies}
         # There is no telling which version nvcc read of a file saved in the meantime.
-        if all(map(self._is_untouched, digests)):
+        if all(map(self._predates_build, digests)):
             self._cache.put(self._key(source), (digests, outcome))
 
     def trim(self) -> None:
@@ -54,7 +54,7 @@ class BuildCache:
         ]
         return repr((self._plan, source.on_disk, files))
 
-    def _is_untouched(self, file: str) -> bool:
+    def _predates_build(self, file: str) -> bool:
         try:
             return os.stat(file).st_ctime_ns < self._started
         except OSError:
@@ -69,7 +69,7 @@ def _digest(file: str | Path) -> bytes | None:
 
 
 @functools.cache
-def _own_code() -> list[bytes | None]:
+def _package_digests() -> list[bytes | None]:
     package = Path(__file__).parent
     modules = [*sorted(package.glob("*.py")), package.parent / "support/diagnostics.py"]
     return list(map(_digest, modules))

@@ -59,7 +59,7 @@ class Compilation:
         self._advance = advance
 
     def run(self) -> BuildOutcome:
-        translated = self._translate_with_either()
+        translated = self._translate_with_nvrtc_or_nvcc()
         modules = translated.modules.values()
         present = {symbol for module in modules for symbol in module.kernels}
         chosen = {
@@ -79,7 +79,7 @@ class Compilation:
             dependencies=translated.dependencies,
         )
 
-    def _translate_with_either(self) -> _CompiledSource:
+    def _translate_with_nvrtc_or_nvcc(self) -> _CompiledSource:
         """Only a compiler can tell whether there is host code, so NVRTC just tries."""
         toolkit, flags = self._plan.toolkit, self._plan.flags
         has_host_compiler = bool(toolkit.host_compiler) or flags.has("ccbin")
@@ -113,7 +113,7 @@ class Compilation:
                 break
             except Failure as failure:
                 # The template may well be another file's.
-                if not (name := selection.blamed(failure, probed)):
+                if not (name := selection.failed_instance(failure, probed)):
                     raise
                 probed.remove(name)
                 rejected[name] = failure.message.partition("\n")[0]

@@ -29,11 +29,13 @@ _KEYWORDS = {
 }
 
 
-def module_text(program: Program, package: str = "cu", *, laid_out: bool = True) -> str:
-    """The module. One that nobody will read need not be `laid_out` by black."""
+def module_text(
+    program: Program, package: str = "cu", *, formatted: bool = True
+) -> str:
+    """The module. One that nobody will read need not be `formatted` by black."""
     module = _LauncherModule(program, package)
     text = module.declarations()
-    if laid_out:
+    if formatted:
         text = format_with_cache(text)
     return "\n\n".join(filter(None, [text, module.images()]))
 
@@ -55,44 +57,52 @@ class _LauncherModule:
         self._program, self._import = program, import_of(package)
         self._names = Namespace(ANNOTATION_NAMES)
         self._types = TypeDeclarations(self._names)
-        self._things: list[tuple[int, CompiledKernel | CompiledVariable]] = [
-            (number, thing)
+        self._members: list[tuple[int, CompiledKernel | CompiledVariable]] = [
+            (number, member)
             for number, unit in enumerate(program.units)
-            for things in (unit.variables, unit.kernels)
-            for thing in things
+            for members in (unit.variables, unit.kernels)
+            for member in members
         ]
-        self._public = self._claim_things()
-        self._codes = [self._names.claim(f"_{_stem(u)}_code") for u in program.units]
+        self._member_names = self._claim_member_names()
+        self._code_names = [
+            self._names.claim(f"_{_stem(u)}_code") for u in program.units
+        ]
 
-    def _claim_things(self) -> list[str]:
+    def _claim_member_names(self) -> list[str]:
         """Overloads get their parameters' types, and the rest that repeat their file."""
         units = self._program.units
-        in_unit = Counter((number, thing.name) for number, thing in self._things)
+        in_unit = Counter((number, member.name) for number, member in self._members)
         wanted = [
-            _with_types(thing) if in_unit[number, thing.name] > 1 else thing.name
-            for number, thing in self._things
+            (
+                _name_with_types(member)
+                if in_unit[number, member.name] > 1
+                else member.name
+            )
+            for number, member in self._members
         ]
         counts = Counter(wanted)
         wanted = [
             f"{_stem(units[number])} {name}" if counts[name] > 1 else name
-            for name, (number, _) in zip(wanted, self._things, strict=True)
+            for name, (number, _) in zip(wanted, self._members, strict=True)
         ]
         return self._names.claim_all(wanted)
 
     def declarations(self) -> str:
         program = self._program
-        things = [
+        members = [
             (
-                self._kernel(name, thing, self._codes[number])
-                if isinstance(thing, CompiledKernel)
-                else self._variable(name, thing, self._codes[number])
+                self._kernel(name, member, self._code_names[number])
+                if isinstance(member, CompiledKernel)
+                else self._variable(name, member, self._code_names[number])
             )
-            for name, (number, thing) in zip(self._public, self._things, strict=True)
+            for name, (number, member) in zip(
+                self._member_names, self._members, strict=True
+            )
         ]
         release = "{}.{}".format(*program.cuda_version)
         codes = [
             f'{code} = cu.DeviceCode({unit.name!a}, format={FORMAT}, cuda="{release}")'
-            for code, unit in zip(self._codes, program.units, strict=True)
+            for code, unit in zip(self._code_names, program.units, strict=True)
         ]
         sources = ", ".join(unit.name for unit in program.units)
         left_out = [
@@ -101,7 +111,7 @@ class _LauncherModule:
             for each in unit.left_out
         ]
         summary = f"Launchers for {sources}, built for {', '.join(program.archs)}."
-        exported = sorted([*self._public, *self._types.classes.values()])
+        exported = sorted([*self._member_names, *self._types.classes.values()])
         parts = [
             f"# {MARK}, in format {FORMAT}. Do not edit: run `genlib kernels` again.\n"
             + _docstring(summary, *left_out, depth=0),
@@ -111,32 +121,34 @@ class _LauncherModule:
             f"__all__{'' if exported else ': list[str]'} = {exported!r}",
             "\n".join(codes),
             *self._types.declarations,
-            *things,
+            *members,
         ]
         return "\n\n".join(filter(None, parts)) + "\n"
 
     def _kernel(self, name: str, kernel: CompiledKernel, code: str) -> str:
         names = Namespace(_KEYWORDS).claim_all([p.name for p in kernel.parameters])
         types = self._types
-        forms, declared = [ascii(kernel.symbol)], []
+        descriptors, declared = [ascii(kernel.symbol)], []
         for own, parameter in zip(names, kernel.parameters, strict=True):
-            forms.append(f"{own}={types.form(parameter.type, parameter.spelling)}")
+            descriptors.append(
+                f"{own}={types.descriptor(parameter.type, parameter.spelling)}"
+            )
             declared.append(f"{own}: {types.annotation(parameter.type)}")
         declared += ["*", *(f"{word}: {rest}" for word, rest in _KEYWORDS.items())]
         return (
-            f"@{code}.kernel({', '.join(forms)})\n"
+            f"@{code}.kernel({', '.join(descriptors)})\n"
             f"def {name}({', '.join(declared)},) -> None:\n"
             + textwrap.indent(_docstring(f"``{kernel.prototype}``"), "    ")
         )
 
     def _variable(self, name: str, variable: CompiledVariable, code: str) -> str:
-        form = self._types.form(variable.type, variable.spelling)
+        descriptor = self._types.descriptor(variable.type, variable.spelling)
         if isinstance(variable.type, c.ArrayType):
             self._types.imports.add("from typing import Any")
             annotation = "Any"
         else:
             annotation = self._types.annotation(variable.type)
-        arguments = f"{name!a}, {variable.symbol!a}, {form}"
+        arguments = f"{name!a}, {variable.symbol!a}, {descriptor}"
         arguments += ", const=True" * variable.const
         doc = f"``__{variable.space}__ {variable.spelling}``"
         return (
@@ -147,8 +159,8 @@ class _LauncherModule:
     def images(self) -> str:
         """They are laid out here, since black would take long over them."""
         return "".join(
-            _embedding(code, image)
-            for code, unit in zip(self._codes, self._program.units, strict=True)
+            _embed_call(code, image)
+            for code, unit in zip(self._code_names, self._program.units, strict=True)
             for image in unit.images
         )
 
@@ -157,14 +169,14 @@ def _stem(unit: Unit) -> str:
     return identifier(PurePath(unit.name).stem).lstrip("_")
 
 
-def _with_types(thing: CompiledKernel | CompiledVariable) -> str:
+def _name_with_types(member: CompiledKernel | CompiledVariable) -> str:
     parameters: Sequence[str] = (
-        [each.spelling for each in thing.parameters]
-        if isinstance(thing, CompiledKernel)
+        [each.spelling for each in member.parameters]
+        if isinstance(member, CompiledKernel)
         else ()
     )
     types = re.sub(r"\b(__restrict__|restrict|struct|enum)\b", "", " ".join(parameters))
-    return f"{thing.name} {types or 'void'}"
+    return f"{member.name} {types or 'void'}"
 
 
 def _docstring(*paragraphs: str, depth: int = 1) -> str:
@@ -174,7 +186,7 @@ def _docstring(*paragraphs: str, depth: int = 1) -> str:
     return docstring(*escaped, depth=depth)
 
 
-def _embedding(code: str, image: Image) -> str:
+def _embed_call(code: str, image: Image) -> str:
     text = base64.b64encode(zlib.compress(image.data)).decode()
     step = WIDTH - 4
     lines = "".join(f"    {text[at : at + step]}\n" for at in range(0, len(text), step))

@@ -40,7 +40,7 @@ class TypeDeclarations:
         self.declarations: list[str] = []
         self.imports: set[str] = set()
 
-    def form(self, ctype: c.CudaType | c.OpaqueType, spelling: str) -> str:
+    def descriptor(self, ctype: c.CudaType | c.OpaqueType, spelling: str) -> str:
         match ctype:
             case c.ScalarType():
                 return ascii("char" if ctype.name == "char" else ctype.dtype)
@@ -53,13 +53,15 @@ class TypeDeclarations:
                 return '"void"'
             case c.PointerType():
                 tag = "const pointer" if ctype.const else "pointer"
-                pointee = self.form(ctype.pointee, "")
+                pointee = self.descriptor(ctype.pointee, "")
                 return f'("{tag}", {pointee}, {spelling!a})'
             case c.VectorType():
-                element = self.form(ctype.element, "")
+                element = self.descriptor(ctype.element, "")
                 return f'("vector", {element}, {ctype.count}, {ctype.size})'
             case c.ArrayType():
-                element = self.form(ctype.element, spelling.partition("[")[0].strip())
+                element = self.descriptor(
+                    ctype.element, spelling.partition("[")[0].strip()
+                )
                 return f'("array", {element}, {ctype.count})'
             case c.StructType():
                 return self._class(ctype)
@@ -109,7 +111,9 @@ class TypeDeclarations:
         return "\n".join([f"class {name}(IntEnum):", *members])
 
     def _struct(self, name: str, ctype: c.StructType) -> str:
-        forms = [self.form(field.type, field.spelling) for field in ctype.fields]
+        descriptors = [
+            self.descriptor(field.type, field.spelling) for field in ctype.fields
+        ]
         # In the class's body, a field would hide a class of the same name.
         used = {self.classes[t] for f in ctype.fields for t in _named_in(f.type)}
         names = Namespace(_FIELD_NAMES | used, public=True)
@@ -117,9 +121,11 @@ class TypeDeclarations:
             f"class {name}(cu.KernelStruct, size={ctype.size}):",
             "    __slots__ = ()",
         ]
-        for field, form in zip(ctype.fields, forms, strict=True):
+        for field, descriptor in zip(ctype.fields, descriptors, strict=True):
             declared = f"{names.claim(field.name)}: {self.annotation(field.type)}"
-            lines.append(f"    {declared} = cu.kernel_field({field.offset}, {form})")
+            lines.append(
+                f"    {declared} = cu.kernel_field({field.offset}, {descriptor})"
+            )
         return "\n".join(lines)
 
 

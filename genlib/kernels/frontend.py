@@ -21,7 +21,7 @@ _ERROR = re.compile(
     r"(?=(?:\w+ )?[eE]rror)",
     re.MULTILINE,
 )
-_CHATTER = re.compile(
+_LOG_NOISE = re.compile(
     r"^(Remark: The warnings can be.*|\d+ (\w+ )?errors? detected in.*"
     r"|[cC]ompilation terminated\.|\s*)(\n|\Z)",
     re.MULTILINE,
@@ -58,7 +58,7 @@ def files_of(ptx: str) -> dict[int, str]:
 
 
 def tidy(log: str) -> str:
-    return _CHATTER.sub("", log).rstrip()
+    return _LOG_NOISE.sub("", log).rstrip()
 
 
 def compile_failure(log: str, source: Place, target: str) -> Failure:

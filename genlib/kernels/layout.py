@@ -122,7 +122,7 @@ def _enum(entry: DIE) -> EnumerationType:
 def _pointer(pointee: DIE | None, in_struct: bool) -> PointerType:
     const = is_const(pointee)
     opaque = PointerType(OpaqueType(spell(_resolve(pointee))), const)
-    if in_struct and _is_own_record(pointee):
+    if in_struct and _is_user_record(pointee):
         return opaque
     try:
         return PointerType(read_type(pointee, in_struct=in_struct), const)
@@ -130,13 +130,13 @@ def _pointer(pointee: DIE | None, in_struct: bool) -> PointerType:
         return opaque
 
 
-def _is_own_record(entry: DIE | None) -> bool:
+def _is_user_record(entry: DIE | None) -> bool:
     """Whether `entry` is a struct that is not one of CUDA's, or an array of them."""
     entry = _resolve(entry)
     if entry is None or name_of(entry) in _BY_NAME or _VECTOR.fullmatch(name_of(entry)):
         return False
     if tag(entry) == "array_type":
-        return _is_own_record(linked(entry, "type"))
+        return _is_user_record(linked(entry, "type"))
     return tag(entry) in _RECORDS
 
 
@@ -144,7 +144,7 @@ def _record(entry: DIE) -> StructType | VectorType:
     name, size = name_of(entry), attribute(entry, "byte_size")
     if not size:
         raise Unmappable(f"the compiler gives no layout for `{name}`")
-    fields = _unique(list(_fields(entry, 0)))
+    fields = _rename_hidden(list(_fields(entry, 0)))
     if _VECTOR.fullmatch(name) and len({field.type for field in fields}) == 1:
         element = fields[0].type
         if isinstance(element, ScalarType):
@@ -179,7 +179,7 @@ def _offset(member: DIE) -> int:
     return int(addition.args[0])
 
 
-def _unique(fields: list[StructMember]) -> tuple[StructMember, ...]:
+def _rename_hidden(fields: list[StructMember]) -> tuple[StructMember, ...]:
     """Adds underscores to a base's field that a later one of the same name hides."""
     taken: set[str] = set()
     renamed = []

@@ -40,21 +40,21 @@ def load(
         raise TypeError("load() needs the path of a .cu file, or `source`")
     request = Request(
         tuple(sources),
-        _several(archs) or _present_archs(importlib.import_module(package)),
-        _several(only),
-        tuple(map(Path, _several(include_dirs))),
-        _several(defines),
-        _several(options),
+        _as_tuple(archs) or _present_archs(importlib.import_module(package)),
+        _as_tuple(only),
+        tuple(map(Path, _as_tuple(include_dirs))),
+        _as_tuple(defines),
+        _as_tuple(options),
     )
     program = build(request)
     report(program)
     module = ModuleType(identifier(Path(program.units[0].name).stem))
-    text = module_text(program, package, laid_out=False)
+    text = module_text(program, package, formatted=False)
     exec(compile(encode(text), f"<{module.__name__}>", "exec"), vars(module))
     return module
 
 
-def _several(values: Any) -> tuple[Any, ...]:
+def _as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,) if isinstance(values, str | os.PathLike) else tuple(values)
 
 

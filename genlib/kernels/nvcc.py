@@ -61,7 +61,7 @@ class Nvcc:
                 (scratch / link).symlink_to(folder.absolute())
             command = [*self._command, f"-arch={target}", *_DEBUG * debug]
             result = run(command, scratch, _ENVIRONMENT)
-            log = self._unlink(result.stdout, scratch)
+            log = self._restore_paths(result.stdout, scratch)
             if result.returncode or not (scratch / _OUTPUT).exists():
                 raise frontend.compile_failure(log, self._place, target)
             ptx = (scratch / _OUTPUT).read_text("utf-8", "surrogateescape")
@@ -70,11 +70,16 @@ class Nvcc:
         return PtxOutput(
             ptx,
             frontend.tidy(log),
-            {number: self._unlink(path, scratch) for number, path in files.items()},
-            frozenset(self._unlink(path, scratch) for path in read - {UNIT, _MACROS}),
+            {
+                number: self._restore_paths(path, scratch)
+                for number, path in files.items()
+            },
+            frozenset(
+                self._restore_paths(path, scratch) for path in read - {UNIT, _MACROS}
+            ),
         )
 
-    def _unlink(self, text: str, scratch: Path) -> str:
+    def _restore_paths(self, text: str, scratch: Path) -> str:
         """`text`, with the user's folders in place of the links to them."""
 
         def folder(link: re.Match[str]) -> str:

@@ -21,7 +21,7 @@ from .includes import INCLUDE, ScannedSource, SourceFile
 from .toolkit import Toolkit
 
 # NVRTC also searches the folder of the including file. This one cannot exist.
-_NOWHERE = "/dev/null/"
+_NO_SUCH_FOLDER = "/dev/null/"
 _NVCC_MACROS = re.compile(
     r"\b(CUDART_VERSION|__(NVCC|GNUC|linux|unix|x86_64|aarch64|LP64|BYTE_ORDER)__)\b"
 )
@@ -43,12 +43,14 @@ class Nvrtc:
             for file in source.headers
             if not file.in_toolkit or file.path.name == "cuda.h"
         ]
-        self._keys = {file.path: f"{_NOWHERE}{n}" for n, file in enumerate(headers)}
+        self._virtual_paths = {
+            file.path: f"{_NO_SUCH_FOLDER}{n}" for n, file in enumerate(headers)
+        }
         self._paths: dict[str, Path] = {}
-        self._namesakes: Counter[str] = Counter()
+        self._name_counts: Counter[str] = Counter()
         self._main = flags.macros + self._rewrite(source.main)
         self._headers = standins.HEADERS | {
-            self._keys[file.path]: self._rewrite(file) for file in headers
+            self._virtual_paths[file.path]: self._rewrite(file) for file in headers
         }
         self._place = Place.of(source.main.path)
         self._flags = [
@@ -75,14 +77,14 @@ class Nvrtc:
 
         def redirect(include: re.Match[str]) -> str:
             path = file.includes.get(include["name"])
-            if path is None or path not in self._keys:
+            if path is None or path not in self._virtual_paths:
                 return include[0]
-            return f'{include["lead"]}"{self._keys[path]}"'
+            return f'{include["lead"]}"{self._virtual_paths[path]}"'
 
         name = file.path.name
-        self._namesakes[name] += 1
-        if self._namesakes[name] > 1:
-            name = f"{self._namesakes[name]}/{name}"
+        self._name_counts[name] += 1
+        if self._name_counts[name] > 1:
+            name = f"{self._name_counts[name]}/{name}"
         self._paths[name] = file.path
         return f'#line 1 "{name}"\n{INCLUDE.sub(redirect, file.text)}'
 
@@ -111,7 +113,7 @@ def _compile(
 
     status, program = nvrtc.nvrtcCreateProgram(
         encode(text),
-        encode(_NOWHERE + frontend.UNIT),
+        encode(_NO_SUCH_FOLDER + frontend.UNIT),
         len(headers),
         list(map(encode, headers.values())),
         list(map(encode, headers)),

@@ -43,7 +43,7 @@ def probes(names: Sequence[str]) -> str:
     )
 
 
-def blamed(failure: Failure, names: Sequence[str]) -> str | None:
+def failed_instance(failure: Failure, names: Sequence[str]) -> str | None:
     """The instance in whose probe `failure` lies, if it does in one."""
     probe = failure.place and re.fullmatch(rf"{PROBE}(\d+)", failure.place.file)
     return names[int(probe[1])] if probe else None

@@ -87,7 +87,9 @@ _MATH = {
 }
 
 
-def _pair(name: str, text: str = "", in_std: Iterable[str] = ()) -> dict[str, str]:
+def _header_pair(
+    name: str, text: str = "", in_std: Iterable[str] = ()
+) -> dict[str, str]:
     """`<name.h>` and `<cname>`."""
     usings = "".join(f"using ::{member};\n" for member in in_std)
     return {
@@ -97,18 +99,18 @@ def _pair(name: str, text: str = "", in_std: Iterable[str] = ()) -> dict[str, st
 
 
 HEADERS = {
-    **_pair("assert"),
-    **_pair("float", _defines(_FLOAT)),
-    **_pair("limits", _limits_h()),
-    **_pair("math", _defines(_MATH), _MATH_FUNCTIONS.split()),
-    **_pair("stdbool"),
-    **_pair("stddef", in_std=["size_t", "ptrdiff_t"]),
-    **_pair(
+    **_header_pair("assert"),
+    **_header_pair("float", _defines(_FLOAT)),
+    **_header_pair("limits", _limits_h()),
+    **_header_pair("math", _defines(_MATH), _MATH_FUNCTIONS.split()),
+    **_header_pair("stdbool"),
+    **_header_pair("stddef", in_std=["size_t", "ptrdiff_t"]),
+    **_header_pair(
         "stdint",
         _stdint(),
         [f"{sign}int{width}_t" for sign in ("", "u") for width in (*_INTEGERS, "ptr")],
     ),
-    **_pair("stdio", in_std=["printf"]),
-    **_pair("stdlib", in_std=["size_t", "abs", "malloc", "free"]),
-    **_pair("string", in_std=["memcpy", "memset"]),
+    **_header_pair("stdio", in_std=["printf"]),
+    **_header_pair("stdlib", in_std=["size_t", "abs", "malloc", "free"]),
+    **_header_pair("string", in_std=["memcpy", "memset"]),
 }

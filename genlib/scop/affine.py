@@ -61,7 +61,7 @@ class AffineEvaluator:
 
     def stored(self, value: isl.PwAff, kind: Type) -> isl.PwAff:
         """`value`, as the result of arithmetic in the type `kind`."""
-        return self._computed(value, kind, self._domain)
+        return self._arithmetic_result(value, kind, self._domain)
 
     def _value(self, expression: Expression, where: isl.Set) -> isl.PwAff:
         if not expression.type.is_integer:
@@ -76,7 +76,9 @@ class AffineEvaluator:
             case Cast(type=kind, operand=operand) if kind == BOOL:
                 return self._holds(operand, where).indicator_function()
             case Cast(type=kind, operand=operand):
-                return self._fitted(self._value(operand, where), kind, where, operand)
+                return self._note_wraparound(
+                    self._value(operand, where), kind, where, operand
+                )
             case Operation(operator="?:", operands=(test, yes, no)):
                 true = self._holds(test, where)
                 first = self._value(yes, where.intersect(true)).intersect_domain(true)
@@ -86,7 +88,9 @@ class AffineEvaluator:
                 return self._holds(expression, where).indicator_function()
             case Operation(type=kind, operator=operator, operands=operands):
                 values = [self._value(operand, where) for operand in operands]
-                return self._computed(_arithmetic(operator, *values), kind, where)
+                return self._arithmetic_result(
+                    _arithmetic(operator, *values), kind, where
+                )
 
     def _holds(self, condition: Expression, where: isl.Set) -> isl.Set:
         match condition:
@@ -122,13 +126,15 @@ class AffineEvaluator:
         self.inexact = self.inexact.union(actual.ne_set(known).intersect(where))
         return known
 
-    def _computed(self, value: isl.PwAff, kind: Type, where: isl.Set) -> isl.PwAff:
+    def _arithmetic_result(
+        self, value: isl.PwAff, kind: Type, where: isl.Set
+    ) -> isl.PwAff:
         # C leaves the overflow of `int` and wider signed types undefined.
         if kind.values and INT.values and kind.values.start <= INT.values.start:
             return value
-        return self._fitted(value, kind, where)
+        return self._note_wraparound(value, kind, where)
 
-    def _fitted(
+    def _note_wraparound(
         self,
         value: isl.PwAff,
         kind: Type,

@@ -37,11 +37,11 @@ def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Resul
     forking = multiprocessing.get_context("fork")
     receiver, sender = forking.Pipe(duplex=False)
 
-    def serve() -> None:
+    def run_in_child() -> None:
         receiver.close()  # Or else `send` would wait for ever if the parent is gone.
         sender.send(_attempt(analysis, region))
 
-    child = forking.Process(target=serve)
+    child = forking.Process(target=run_in_child)
     with receiver:
         with sender:
             child.start()
@@ -49,7 +49,7 @@ def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Resul
             outcome = receiver.recv()
         except EOFError:
             child.join()
-            outcome = _cause_of_death(child.exitcode, region)
+            outcome = _failure_from_exit(child.exitcode, region)
         finally:
             child.kill()
             child.join()
@@ -58,7 +58,7 @@ def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Resul
     return cast(_Result, outcome)
 
 
-def _is_spent(context: isl.Context) -> bool:
+def _is_over_budget(context: isl.Context) -> bool:
     # isl's last message may name a consequence. Past the limit, nothing succeeds.
     try:
         everything(context)
@@ -76,7 +76,7 @@ def _attempt(analysis: Callable[[isl.Context], object], region: Place) -> object
     try:
         return analysis(context)
     except Exception as error:
-        if _is_spent(context):
+        if _is_over_budget(context):
             return OverBudget(region, f"{MAX_OPERATIONS:,} operations")
         if isinstance(error, isl.Error):
             return Failure(region, f"isl cannot analyze this region: {error}")
@@ -84,7 +84,7 @@ def _attempt(analysis: Callable[[isl.Context], object], region: Place) -> object
         return error
 
 
-def _cause_of_death(status: int | None, region: Place) -> Failure:
+def _failure_from_exit(status: int | None, region: Place) -> Failure:
     if status == -signal.SIGPROF:
         return OverBudget(region, f"{MAX_SECONDS} seconds of processor time")
     return Failure(region, f"the analysis ended abnormally, with status {status}")

@@ -36,7 +36,7 @@ _LEVELS = (
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _UNARY = len(_LEVELS)
 # Compilers ask for parentheses around other operators inside these.
-_UNFAMILIAR = ("||", "|", "^", "&", "<<", ">>", "==", "!=")
+_PARENTHESIZE_OPERANDS = ("||", "|", "^", "&", "<<", ">>", "==", "!=")
 _SUFFIXES = {
     "int": "",
     "unsigned": "U",
@@ -60,7 +60,7 @@ class Printer:
         match value:
             case Operation(
                 operator=operator, operands=(left, right)
-            ) if left is code.target and not self._product(value):
+            ) if left is code.target and not self._unfused_product(value):
                 return f"{target} {operator}= {self.expression(right)}"
         return f"{target} = {self.expression(value)}"
 
@@ -80,7 +80,7 @@ class Printer:
                 text = self.expression(operand, _UNARY)
                 return operator + (f"({text})" if text[0] in "+-" else text)
             case Operation(operator=operator, operands=operands):
-                if product := self._product(expression):
+                if product := self._unfused_product(expression):
                     return self._call(product, operands)
                 text = self._infix(operator, operands)
                 return f"({text})" if _PRECEDENCE[operator] < context else text
@@ -89,7 +89,7 @@ class Printer:
         if operator == "?:":
             test, yes, no = [self.expression(each, 1) for each in operands]
             return f"{test} ? {yes} : {no}"
-        level = _UNARY if operator in _UNFAMILIAR else _PRECEDENCE[operator]
+        level = _UNARY if operator in _PARENTHESIZE_OPERANDS else _PRECEDENCE[operator]
         left, right = operands
         return f"{self.expression(left, level)} {operator} " + self.expression(
             right, level + 1
@@ -98,7 +98,7 @@ class Printer:
     def _call(self, function: str, arguments: Iterable[Expression]) -> str:
         return f"{function}({', '.join([self.expression(a) for a in arguments])})"
 
-    def _product(self, operation: Operation) -> str | None:
+    def _unfused_product(self, operation: Operation) -> str | None:
         is_product = self.on_device and operation.operator == "*"
         return _UNFUSED_PRODUCTS.get(operation.type) if is_product else None
 

@@ -12,7 +12,7 @@ from .model import Model, Storage
 class Flow:
     pairs: isl.UnionMap
     """From each write to the reads that get its value."""
-    unfed: isl.UnionMap
+    live_in: isl.UnionMap
     """The reads that get a value from before the region, to their elements."""
 
 
@@ -25,7 +25,7 @@ class Dependences:
     @classmethod
     def of(cls, model: Model) -> Self:
         values = flow(model).pairs
-        return cls(values, values.union(_reuse(model)).coalesce())
+        return cls(values, values.union(_anti_and_output(model)).coalesce())
 
 
 def flow(model: Model, storage: Storage | None = None) -> Flow:
@@ -38,7 +38,7 @@ def flow(model: Model, storage: Storage | None = None) -> Flow:
     return Flow(found.get_may_dependence().coalesce(), found.get_may_no_source())
 
 
-def _reuse(model: Model) -> isl.UnionMap:
+def _anti_and_output(model: Model) -> isl.UnionMap:
     """From each access to the write that next replaces the element's value."""
     return (
         isl.UnionAccessInfo.from_sink(model.writes())

@@ -32,17 +32,19 @@ def emit_gpu(
         writer.counters(),
     ]
     body = [line for step in map(list, steps) if step for line in (*step, "")]
-    parameters = [text for each, _ in _passing(plan) for text in each]
+    parameters = [text for each, _ in _parameters_and_arguments(plan) for text in each]
     head = ctext.call(f"static bool {name}", parameters)
     return ctext.block(head, [*body, "return true;"])
 
 
 def gpu_arguments(plan: RegionPlan) -> list[str]:
     """What the region's C function passes on to the one that `emit_gpu` writes."""
-    return [text for _, each in _passing(plan) for text in each]
+    return [text for _, each in _parameters_and_arguments(plan) for text in each]
 
 
-def _passing(plan: RegionPlan) -> Iterator[tuple[list[str], list[str]]]:
+def _parameters_and_arguments(
+    plan: RegionPlan,
+) -> Iterator[tuple[list[str], list[str]]]:
     """Parameters, and the arguments for them."""
     for argument in plan.interface.arguments:
         variable, name = argument.variable, argument.variable.name
@@ -84,7 +86,7 @@ class _HostCodeWriter:
                 yield from _decline(test, "a size is too large")
         site = CodeSite.where(plan.admitted)
         yield from _decline_unless(site.test(plan.exact), "a bound is not as analyzed")
-        yield from _decline_unless(site.test(plan.busy), "there is nothing to do")
+        yield from _decline_unless(site.test(plan.has_work), "there is nothing to do")
 
     def allocations(self) -> Iterator[str]:
         for array in self._arrays:
@@ -100,7 +102,7 @@ class _HostCodeWriter:
                 yield from ctext.call(head, ["region", box], ";")
         mirrored = {storage.variable for storage in self._mirrored}
         for variable, argument in self._arguments.items():
-            if variable.is_exposed and not variable.rank and variable not in mirrored:
+            if variable.may_alias and not variable.rank and variable not in mirrored:
                 yield f"region.claim({_address(self._plan, argument)});"
         yield from ctext.branches("!region.start()", ["return false;"], [])
 
@@ -190,7 +192,7 @@ class _HostCodeWriter:
             for n in axes
         ]
         box = f"genlib::Box{{{', '.join(ranges) or '{0, 0}'}}}"
-        if self._plan.busy.is_subset(present):
+        if self._plan.has_work.is_subset(present):
             return box
         return f"{self._site.test(present)} ? {box} : genlib::Box()"
 

@@ -67,7 +67,9 @@ class _Nest:
         return replace(self, domain=domain.coalesce())
 
     def deeper(self, serial: int) -> "_Nest":
-        counters = {name: _lift(value) for name, value in self.counters.items()}
+        counters = {
+            name: _add_dimension(value) for name, value in self.counters.items()
+        }
         return _Nest(self.domain.add_dims(Dim.set, 1), (*self.loops, serial), counters)
 
     def counting(self, counter: ProgramVariable, value: isl.PwAff) -> "_Nest":
@@ -87,7 +89,7 @@ class _Extractor:
         self._changing = code.changing
         self._storages = {
             each: Storage(
-                each.name, each.type, each.rank, None if each.is_own else each
+                each.name, each.type, each.rank, None if each.is_temporary else each
             )
             for each in code.variables
             if each.rank or each in self._changing
@@ -118,7 +120,9 @@ class _Extractor:
                     self.visit(node.body, self._loop(node, nest))
                 case If():
                     hint = "for a choice that depends on data, use `?:`"
-                    with self._exact(nest, node.place, "the condition", hint) as affine:
+                    with self._exact_evaluator(
+                        nest, node.place, "the condition", hint
+                    ) as affine:
                         true = affine.holds(node.condition)
                     self.visit(node.then, nest.where(true))
                     self.visit(node.otherwise, nest.where(nest.domain.subtract(true)))
@@ -132,7 +136,7 @@ class _Extractor:
         if depth == MAX_DEPTH:
             message = f"loops nest deeper than the limit of {MAX_DEPTH}"
             raise Failure(loop.place, message)
-        with self._exact(nest, loop.place, "the start of the loop") as affine:
+        with self._exact_evaluator(nest, loop.place, "the start of the loop") as affine:
             first = affine.value(loop.start.value).gist(nest.domain)
 
         # With a step of one the new dimension is the counter, or its negative.
@@ -142,30 +146,34 @@ class _Extractor:
         step = self._step(loop, inner.counting(counter, trip))
         zero = constant(nest.domain, 0)
         origin, start = (zero, first * step) if abs(step) == 1 else (first, zero)
-        inner = inner.counting(counter, _lift(origin).add(trip * step))
-        begun = inner.domain.intersect(trip.ge_set(_lift(start)))
+        inner = inner.counting(counter, _add_dimension(origin).add(trip * step))
+        begun = inner.domain.intersect(trip.ge_set(_add_dimension(start)))
 
-        with self._trial(inner.where(begun), loop.place, "the loop's test") as affine:
+        with self._evaluator(
+            inner.where(begun), loop.place, "the loop's test"
+        ) as affine:
             true = affine.holds(loop.condition)
         stop = _first_along_last(begun.subtract(true))
         endless = nest.domain.subtract(stop.domain())
         if stop.domain().is_empty() and not endless.is_empty():
             raise Failure(loop.place, "this loop never ends, unless by overflow")
         self._exclude(endless, loop.place)
-        self._exclude(affine.inexact.intersect(trip.le_set(_lift(stop))), loop.place)
+        self._exclude(
+            affine.inexact.intersect(trip.le_set(_add_dimension(stop))), loop.place
+        )
 
-        with self._exact(nest, loop.place, "the counter") as affine:
+        with self._exact_evaluator(nest, loop.place, "the counter") as affine:
             last = affine.stored(origin.add(stop * step), counter.type)
         if counter.is_used_outside:
             time = time_of(nest.domain, inner.loops, MAX_DEPTH)
             self._exits[counter].append(graph(nest.domain, [*time, last]).range())
 
         # Mostly the test never holds again once it has failed, and is the simpler set.
-        runs = begun.intersect(trip.lt_set(_lift(stop)))
+        runs = begun.intersect(trip.lt_set(_add_dimension(stop)))
         return inner.where(true if true.is_equal(runs) else runs)
 
     def _step(self, loop: For, nest: _Nest) -> int:
-        with self._trial(nest, loop.place, "the step of the loop") as affine:
+        with self._evaluator(nest, loop.place, "the step of the loop") as affine:
             before = affine.value(loop.step.target)
             step = constant_value(affine.value(loop.step.value).sub(before))
         if not step:
@@ -173,7 +181,9 @@ class _Extractor:
             raise Failure(loop.place, message)
         # Only this part of `affine.inexact` counts: the last value covers the rest.
         for variable in affine.parameters:
-            with self._exact(nest, loop.place, "the step of the loop") as check:
+            with self._exact_evaluator(
+                nest, loop.place, "the step of the loop"
+            ) as check:
                 check.value(Reference(variable, (), loop.place))
         return step
 
@@ -246,7 +256,7 @@ class _Extractor:
             true = affine.holds(test)
         except NotAffine:
             return nest.domain, nest.domain
-        self._adopt(affine)
+        self._add_parameters(affine)
         unsure = affine.inexact.intersect_params(self._valid).gist_params(self._valid)
         unsure = unsure.intersect(nest.domain)
         return true.union(unsure), nest.domain.subtract(true).union(unsure)
@@ -254,13 +264,13 @@ class _Extractor:
     def _access(self, reference: Reference, nest: _Nest) -> Access:
         variable = reference.variable
         what = f"a subscript of `{variable.spelling}`"
-        with self._exact(nest, reference.place, what) as affine:
+        with self._exact_evaluator(nest, reference.place, what) as affine:
             index = [affine.value(subscript) for subscript in reference.subscripts]
         simplified = tuple(each.gist(nest.domain).coalesce() for each in index)
         return Access(reference, self._storages[variable], simplified, nest.domain)
 
     @contextmanager
-    def _trial(
+    def _evaluator(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
     ) -> Iterator[AffineEvaluator]:
         """An evaluator for something that has to be affine."""
@@ -270,18 +280,18 @@ class _Extractor:
         except NotAffine as reason:
             parts = (f"{what} is not affine: {reason}", hint or reason.advice)
             raise Failure(place, "; ".join(filter(None, parts))) from None
-        self._adopt(affine)
+        self._add_parameters(affine)
 
     @contextmanager
-    def _exact(
+    def _exact_evaluator(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
     ) -> Iterator[AffineEvaluator]:
         """The same, for something whose value has to be C's all over `nest`."""
-        with self._trial(nest, place, what, hint) as affine:
+        with self._evaluator(nest, place, what, hint) as affine:
             yield affine
         self._exclude(affine.inexact, place)
 
-    def _adopt(self, affine: AffineEvaluator) -> None:
+    def _add_parameters(self, affine: AffineEvaluator) -> None:
         for variable in affine.parameters:
             if variable not in self._parameters:
                 self._parameters[variable] = None
@@ -298,7 +308,7 @@ class _Extractor:
                 raise Failure(place, message)
 
 
-def _lift(function: isl.PwAff) -> isl.PwAff:
+def _add_dimension(function: isl.PwAff) -> isl.PwAff:
     return function.add_dims(Dim.in_, 1)
 
 

@@ -20,7 +20,7 @@ class RegionArgument:
 
     @property
     def by_address(self) -> bool:
-        return self.is_written or self.variable.is_exposed
+        return self.is_written or self.variable.may_alias
 
     @property
     def element(self) -> str:

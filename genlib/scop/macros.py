@@ -23,7 +23,7 @@ def constant_macros(
     unit: cindex.TranslationUnit, source: bytes, region: Region, options: Sequence[str]
 ) -> dict[str, NumericConstant]:
     inner = source[region.inner.start : region.inner.stop].decode(errors="replace")
-    if not (names := _reached(unit, re.findall(r"\w+", inner))):
+    if not (names := _macros_used(unit, re.findall(r"\w+", inner))):
         return {}
     # Only the compiler can tell a macro's value, so it is asked where the region is.
     probes = "".join(
@@ -36,7 +36,7 @@ def constant_macros(
     return dict(sorted(_values(probed, region.outer.start), key=lambda pair: pair[0]))
 
 
-def _reached(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
+def _macros_used(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
     """The user's macros among `words`, and those that they expand to."""
     definitions = {
         cursor.spelling: cursor
@@ -74,12 +74,12 @@ def _values(
                 kind
                 and value is not None
                 and math.isfinite(value)
-                and _is_plain(cursor)
+                and _is_portable_constant(cursor)
             ):
                 yield cursor.spelling.removeprefix(_PROBE), NumericConstant(kind, value)
 
 
-def _is_plain(probe: cindex.Cursor) -> bool:
+def _is_portable_constant(probe: cindex.Cursor) -> bool:
     """Whether every compiler takes the value as a constant, as clang does."""
     return not any(
         kind_of(cursor) == "DECL_REF_EXPR"

@@ -37,9 +37,9 @@ class RegionNames:
             self._derived[name, role] = self.fresh(f"{name}_{role}")
         return self._derived[name, role]
 
-    def fresh(self, wish: str) -> str:
-        """`wish`, or something like it that is still free."""
-        stem = re.sub(r"\W", "u", wish, flags=re.ASCII)
+    def fresh(self, wanted: str) -> str:
+        """`wanted`, or something like it that is still free."""
+        stem = re.sub(r"\W", "u", wanted, flags=re.ASCII)
         if stem.startswith("_") or _RESERVED.fullmatch(stem) or stem in MATH:
             stem = f"v{stem}" if stem.startswith("_") else f"v_{stem}"
         name, count = stem, 1

@@ -50,16 +50,18 @@ def place(
         accesses = [
             access for _, access in model.accesses() if access.storage is storage
         ]
-        ours = [each for each in by_warps if each.access.storage is storage]
+        relevant = [each for each in by_warps if each.access.storage is storage]
         if storage.variable is None:
-            placement = _temporary(model, schedule, storage, ours)
+            placement = _temporary(model, schedule, storage, relevant)
             placements |= dict.fromkeys(accesses, placement)
         elif not model.writes(storage).is_empty():
-            placements |= dict.fromkeys(accesses, _copy(storage, ours, names))
+            placements |= dict.fromkeys(accesses, _copy(storage, relevant, names))
         else:
             # Copies of what nobody writes cannot disagree, so each access may choose.
             placements |= dict.fromkeys(accesses, mirror(storage))
-            placements |= {each.access: _copy(storage, [each], names) for each in ours}
+            placements |= {
+                each.access: _copy(storage, [each], names) for each in relevant
+            }
     return placements
 
 
@@ -106,11 +108,11 @@ def _temporary(
     times = union_map(model.context, ())
     for kernel in users:
         times = times.union(kernel.launch.apply_range(schedule.launch_times(kernel)))
-    rivals = _rivals(cells, times)
+    interference = _interference(cells, times)
     axes = list(range(storage.rank))
     for axis in range(storage.rank):
         others = [other for other in axes if other != axis]
-        if _tell_apart(others, rivals):
+        if _axes_distinguish(others, interference):
             axes = others
     return GlobalArray(storage.name, storage, _best_order(tuple(axes), warp_accesses))
 
@@ -131,21 +133,21 @@ def _fits_register(
     if not owners.is_single_valued():
         return False
     same_thread = owners.apply_range(owners.reverse())
-    return _tell_apart(
-        [], _rivals(cells, schedule.tree.get_map()).intersect(same_thread)
+    return _axes_distinguish(
+        [], _interference(cells, schedule.tree.get_map()).intersect(same_thread)
     )
 
 
-def _rivals(cells: isl.UnionMap, times: isl.UnionMap) -> isl.UnionMap:
+def _interference(cells: isl.UnionMap, times: isl.UnionMap) -> isl.UnionMap:
     """The pairs of cells whose spans, from first use to last, overlap."""
     uses = cells.reverse().apply_range(times).coalesce()
     not_after = uses.lex_le_union_map(uses).coalesce()
     return not_after.intersect(not_after.reverse())
 
 
-def _tell_apart(axes: Sequence[int], rivals: isl.UnionMap) -> bool:
+def _axes_distinguish(axes: Sequence[int], interference: isl.UnionMap) -> bool:
     """Whether any two different rivals differ in one of `axes`."""
-    for pairs in maps_of(rivals):
+    for pairs in maps_of(interference):
         for axis in axes:
             pairs = pairs.equate(Dim.in_, axis, Dim.out, axis)
         if not pairs.is_subset(isl.Map.identity(pairs.get_space())):

@@ -47,14 +47,14 @@ class RegionPlan:
         return self.model.valid.gist(self.admitted)
 
     @cached_property
-    def busy(self) -> isl.Set:
+    def has_work(self) -> isl.Set:
         """The values for which some statement runs."""
         return self.model.instances.params().coalesce()
 
     @cached_property
     def known(self) -> isl.Set:
         """Something simple that holds whenever kernels are launched."""
-        hull = self.busy.remove_divs().simple_hull()
+        hull = self.has_work.remove_divs().simple_hull()
         return hull.to_set().align_params(self.admitted.get_space())
 
 
@@ -72,7 +72,7 @@ def make_plan(
     model = regroup(privatize(model, flows, names))
     if (order := schedule(model, reorder=reorder)) is None:
         return None
-    inputs = {storage: flow.unfed.range() for storage, flow in flows.items()}
+    inputs = {storage: flow.live_in.range() for storage, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
     placements = place(model, order, names)
     return RegionPlan(code, model, order, placements, inputs, interface, names)

@@ -22,15 +22,17 @@ def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -
     """`flows` has an entry for each store of `model`."""
     statements = {each.name: each for each in model.statements}
     pairs = [pair for flow in flows.values() for pair in maps_of(flow.pairs)]
-    sequential = _carriers(pairs, statements)
+    sequential = _carrying_loops(pairs, statements)
     for storage, flow in flows.items():
-        unfed, is_result = set(), False
+        live_in, is_result = set(), False
         if storage.variable:
-            unfed = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.unfed)}
+            live_in = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.live_in)}
             # A value from before may be the one that the region left when it last ran.
-            is_result = bool(storage.rank or storage.variable.is_used_outside or unfed)
+            is_result = bool(
+                storage.rank or storage.variable.is_used_outside or live_in
+            )
         for web in _webs(model, storage, flow):
-            if any(member.name in unfed for member in web):
+            if any(member.name in live_in for member in web):
                 continue
             levels = _private_levels(web, flow)
             if storage.rank:
@@ -48,7 +50,7 @@ def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -
             finals = sets_of(final_writes(model, storage)) if is_result else []
             for member in web:
                 current = statements[member.name]
-                statements[member.name] = _moved(
+                statements[member.name] = _privatized(
                     current, storage, private, levels, finals
                 )
     return replace(model, statements=tuple(statements.values()))
@@ -73,13 +75,13 @@ def _private_levels(web: list[ModelStatement], flow: Flow) -> list[int]:
     """The loops around the whole web, down to the first that a value crosses."""
     members = {each.name: each for each in web}
     pairs = [pair for pair in maps_of(flow.pairs) if _ends(pair)[0] in members]
-    crossed = _carriers(pairs, members)
+    crossed = _carrying_loops(pairs, members)
     shared = shared_loops(web)
     depth = next((n for n, loop in enumerate(shared) if loop in crossed), len(shared))
     return list(range(depth))
 
 
-def _carriers(
+def _carrying_loops(
     pairs: list[isl.Map], statements: Mapping[str, ModelStatement]
 ) -> set[int]:
     """The loops that are the outermost in which the ends of some pair differ."""
@@ -107,7 +109,7 @@ def _is_rewritten(web: list[ModelStatement], storage: Storage, level: int) -> bo
     )
 
 
-def _moved(
+def _privatized(
     statement: ModelStatement,
     storage: Storage,
     private: Storage,
@@ -127,7 +129,7 @@ def _moved(
         reads = tuple(map(move, each.reads))
         assignments.append(replace(each, write=move(each.write), reads=reads))
         assignments += [
-            _published(each, final.reset_tuple_id(), move)
+            _copy_out(each, final.reset_tuple_id(), move)
             for final in finals
             if each.write.storage is storage
             and final.get_tuple_name() == statement.name
@@ -135,7 +137,7 @@ def _moved(
     return replace(statement, assignments=tuple(assignments))
 
 
-def _published(
+def _copy_out(
     assignment: Assignment, domain: isl.Set, move: Callable[[Access], Access]
 ) -> Assignment:
     """Copies what `assignment` wrote, from the private cell to the variable."""

@@ -271,7 +271,7 @@ class _RegionReader:
                 place=place_of(declaration),
                 is_local=is_local,
                 is_used_outside=is_static or key in self._scope.used_outside,
-                is_exposed=rank > 0 or (is_reachable and not is_const),
+                may_alias=rank > 0 or (is_reachable and not is_const),
                 is_register=declaration.storage_class == cindex.StorageClass.REGISTER,
                 constant=_initial_value(declaration) if is_known else None,
             )

@@ -29,14 +29,14 @@ def _joined(run: list[ModelStatement]) -> Iterator[ModelStatement]:
         end = 1
         for position, each in enumerate(run):
             if position < end:
-                tied = (n for n in range(end, len(run)) if _are_tied(each, run[n]))
+                tied = (n for n in range(end, len(run)) if _should_join(each, run[n]))
                 end = max(tied, default=end - 1) + 1
         assignments = tuple(one for each in run[:end] for one in each.assignments)
         yield replace(run[0], assignments=assignments)
         run = run[end:]
 
 
-def _are_tied(one: ModelStatement, other: ModelStatement) -> bool:
+def _should_join(one: ModelStatement, other: ModelStatement) -> bool:
     if not one.loops:
         return True
     return any(

@@ -11,7 +11,7 @@ from .pragmas import Region
 
 Key = tuple[int, str]
 
-_HOLDERS_OF_ONE = (
+_HAVE_SUBSTATEMENT = (
     *("FOR_STMT", "WHILE_STMT", "DO_STMT", "IF_STMT"),
     *("LABEL_STMT", "CASE_STMT", "DEFAULT_STMT"),
 )
@@ -51,7 +51,7 @@ class Scope:
 def _function_around(unit: cindex.TranslationUnit, region: Region) -> cindex.Cursor:
     for cursor in unit.cursor.get_children():
         is_ours = kind_of(cursor) == "FUNCTION_DECL" and in_main_file(cursor)
-        if is_ours and _holds(span_of(cursor), region.outer):
+        if is_ours and _contains(span_of(cursor), region.outer):
             return cursor
     raise Failure(region.place, "a region must start and end inside one function")
 
@@ -66,11 +66,11 @@ def _statements_in(parent: cindex.Cursor, region: Region) -> list[cindex.Cursor]
         if len(touched) != 1 or span_of(touched[0]).start >= region.outer.start:
             break
         parent = touched[0]
-    is_whole = all(_holds(region.inner, span_of(child)) for child in touched)
-    is_run = kind_of(parent) == "COMPOUND_STMT" and _holds(
+    is_whole = all(_contains(region.inner, span_of(child)) for child in touched)
+    is_in_block = kind_of(parent) == "COMPOUND_STMT" and _contains(
         span_of(parent), region.outer
     )
-    if not (is_whole and (is_run or _is_body(parent, touched, region))):
+    if not (is_whole and (is_in_block or _is_body(parent, touched, region))):
         raise Failure(
             region.place,
             "a region must hold whole statements of one block; "
@@ -83,15 +83,17 @@ def _is_body(
     parent: cindex.Cursor, touched: list[cindex.Cursor], region: Region
 ) -> bool:
     """Whether the region is just the one statement that `parent` governs."""
-    if kind_of(parent) not in _HOLDERS_OF_ONE or len(touched) != 1:
+    if kind_of(parent) not in _HAVE_SUBSTATEMENT or len(touched) != 1:
         return False
     words = (t for t in parent.get_tokens() if t.kind == cindex.TokenKind.KEYWORD)
     elses = (word.location.offset for word in words if word.spelling == "else")
-    is_torn = any(at in region.inner and at not in span_of(touched[0]) for at in elses)
-    return kind_of(touched[0]) in _BODIES and not is_torn
+    takes_else = any(
+        at in region.inner and at not in span_of(touched[0]) for at in elses
+    )
+    return kind_of(touched[0]) in _BODIES and not takes_else
 
 
-def _holds(outer: range, inner: range) -> bool:
+def _contains(outer: range, inner: range) -> bool:
     return outer.start <= inner.start and inner.stop <= outer.stop
 
 

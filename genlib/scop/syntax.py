@@ -51,14 +51,14 @@ class ProgramVariable:
     is_local: bool
     """Declared inside the region."""
     is_used_outside: bool
-    is_exposed: bool
+    may_alias: bool
     """A pointer may lead to it, so it may overlap an array."""
     is_register: bool
     constant: int | None
     """The value of a `const` integer, where the compiler knows it."""
 
     @property
-    def is_own(self) -> bool:
+    def is_temporary(self) -> bool:
         """Nothing but the region knows of it."""
         return self.is_local and not self.is_used_outside
 

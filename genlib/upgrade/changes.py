@@ -60,12 +60,12 @@ class Change:
 def changes(old: Package, new: Package) -> list[Change]:
     """The members of what came or went as a whole are not listed."""
     before, after = ({(i.kind, i.c_name): i for i in items(p)} for p in (old, new))
-    lasting = {"", *(name for _, name in before.keys() & after.keys())}
+    in_both = {"", *(name for _, name in before.keys() & after.keys())}
     found = []
     for key in before | after:
         was, now = before.get(key), after.get(key)
         found += [Change(verb, was, now) for verb in _verbs(was, now)]
-    return [change for change in found if change.item.parent in lasting]
+    return [change for change in found if change.item.parent in in_both]
 
 
 def _verbs(old: Item | None, new: Item | None) -> Iterator[Verb]:
