@@ -9,7 +9,10 @@ _ARCH = re.compile(r"(sm|compute)_(\d+)([af]?)")
 
 
 def choose(asked: Sequence[str], known: Sequence[int]) -> tuple[str, ...]:
-    """`asked` in a fixed order, or the default. `known` has 90 for `sm_90`."""
+    """The `asked` architectures in a fixed order, or the default set if there are none.
+
+    `known` lists what the compiler supports, by number: 90 for `sm_90`.
+    """
     if not asked:
         # A cubin also runs on the later GPUs of its generation.
         oldest = {number // 10: number for number in sorted(known, reverse=True)}

@@ -1,4 +1,4 @@
-"""Builds a request: from the cache where it can, and in parallel where it cannot."""
+"""Builds a request: reuses cached sources, and compiles the others in parallel."""
 
 import difflib
 import os
@@ -48,7 +48,7 @@ def _plan(request: Request) -> BuildPlan:
 def _compile(
     plan: BuildPlan, sources: Sequence[ScannedSource], cache: BuildCache
 ) -> list[BuildOutcome]:
-    # These imports take longer than a build that finds all in the cache.
+    # Imported late: these imports take longer than a fully cached build.
     from concurrent.futures import ThreadPoolExecutor
 
     try:
@@ -68,7 +68,7 @@ def _compile(
     progress = tqdm(
         desc="compiling", total=steps, unit="step", leave=False, disable=None
     )
-    # A source's thread mostly waits for the workers, which alone run compilers.
+    # Only the workers run compilers. A source's own thread mostly waits for them.
     workers, source_threads = ThreadPoolExecutor(cores), ThreadPoolExecutor(2 * cores)
     try:
         return list(source_threads.map(compile_one, sources))

@@ -1,7 +1,8 @@
 """Keeps built sources in the disk cache.
 
 A key covers the plan, the compilers, this package, the source and the headers that the
-scanner found. An entry also lists the other files that nvcc read, which a lookup checks.
+scanner found. An entry also has a digest of each file that nvcc read, and a lookup
+misses if any of those files has changed.
 """
 
 import functools
@@ -19,7 +20,7 @@ MAX_BYTES = 1 << 30
 
 
 class BuildCache:
-    """Serves one build, and must be made before that reads any source."""
+    """The cache for one build. Create it before the build reads any source."""
 
     def __init__(self, plan: BuildPlan) -> None:
         self._started = time.time_ns()
@@ -41,7 +42,7 @@ class BuildCache:
 
     def put(self, source: ScannedSource, outcome: BuildOutcome) -> None:
         digests = {file: self._digest(file) for file in outcome.dependencies}
-        # There is no telling which version nvcc read of a file saved in the meantime.
+        # If a file was saved during the build, nvcc may have read either version.
         if all(map(self._predates_build, digests)):
             self._cache.put(self._key(source), (digests, outcome))
 

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # A wrong name should not have to wait for the compilers.
+    # Refuses a wrong package name before the slow compilation.
     import_of(args.package)
     if args.output.stem == args.package.lstrip("."):
         message = (

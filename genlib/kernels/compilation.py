@@ -3,7 +3,8 @@
     source -> PTX with debug information -> signatures --+
            -> PTX for each architecture -----------------+-> pruned PTX -> cubins
 
-Both compilers stop at PTX, so that choosing kernels and removing paths is done once.
+NVRTC and nvcc both stop at PTX, so the same code chooses the kernels and removes file
+paths for either.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -43,7 +44,7 @@ class _CompiledSource:
 
 
 class Compilation:
-    """Runs the compilers on `workers`, and calls `advance` after each real build."""
+    """Runs the compilers on `workers`. Calls `advance` after each non-debug step."""
 
     def __init__(
         self,
@@ -80,7 +81,7 @@ class Compilation:
         )
 
     def _translate_with_nvrtc_or_nvcc(self) -> _CompiledSource:
-        """Only a compiler can tell whether there is host code, so NVRTC just tries."""
+        """Tries NVRTC first, since only compiling shows whether there is host code."""
         toolkit, flags = self._plan.toolkit, self._plan.flags
         has_host_compiler = bool(toolkit.host_compiler) or flags.has("ccbin")
         # The cache would not know of a file that NVRTC included because of a flag.
@@ -112,7 +113,7 @@ class Compilation:
                 debug = self._workers.submit(translate, targets[0], debug=True).result()
                 break
             except Failure as failure:
-                # The template may well be another file's.
+                # The template may belong to another source: retry without the instance.
                 if not (name := selection.failed_instance(failure, probed)):
                     raise
                 probed.remove(name)
@@ -162,7 +163,7 @@ class Compilation:
     def _variables(
         self, translated: _CompiledSource, kernels: Collection[str]
     ) -> list[CompiledVariable | LeftOut]:
-        """The user's own variables; with `--only`, those that `kernels` use."""
+        """The user's own variables. With `--only`, just the ones that `kernels` use."""
         signatures, modules = translated.signatures, translated.modules.values()
         symbols = {symbol for module in modules for symbol in module.variables}
         if self._plan.only:

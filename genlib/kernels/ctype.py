@@ -30,10 +30,10 @@ class EnumerationType:
 
 @dataclass(frozen=True, slots=True)
 class OpaqueType:
-    """What a pointer points to, where that has no layout to check an array against.
+    """A pointee that has no layout to check an array against.
 
-    That is `void`, a function, a struct that is incomplete or cannot be mapped, and
-    any struct that a field points to, since that could lead round in a circle.
+    These are `void`, functions, structs that are incomplete or cannot be mapped, and
+    any struct that a field points to, since such a struct could be recursive.
     """
 
     name: str

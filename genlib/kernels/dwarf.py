@@ -1,6 +1,7 @@
-"""Opens the debug information that stands, as data directives, at the end of PTX.
+"""Reads the DWARF debug information from the data directives at the end of PTX.
 
-Reading it there saves assembling the unoptimized code, which is slow and can fail.
+Reading a cubin instead would mean assembling unoptimized code, which is slow and can
+fail.
 """
 
 import io
@@ -20,7 +21,7 @@ def top_level_entries(ptx: str) -> Iterator[DIE]:
     sections = _assemble(dict(_SECTION.findall(ptx)))
     if not sections.get("debug_info"):
         return
-    # pyelftools wants an argument for every section, and new releases know more.
+    # DWARFInfo takes an argument for every section, and new releases add sections.
     code = DWARFInfo.__init__.__code__
     arguments: dict[str, Any] = {
         name: None

@@ -32,7 +32,7 @@ _KEYWORDS = {
 def module_text(
     program: Program, package: str = "cu", *, formatted: bool = True
 ) -> str:
-    """The module. One that nobody will read need not be `formatted` by black."""
+    """The module's source. `formatted=False` skips black, for text nobody will read."""
     module = _LauncherModule(program, package)
     text = module.declarations()
     if formatted:
@@ -69,7 +69,11 @@ class _LauncherModule:
         ]
 
     def _claim_member_names(self) -> list[str]:
-        """Overloads get their parameters' types, and the rest that repeat their file."""
+        """A Python name for each kernel and variable.
+
+        An overload's name gains its parameter types. A name that still repeats gains
+        its file's name.
+        """
         units = self._program.units
         in_unit = Counter((number, member.name) for number, member in self._members)
         wanted = [
@@ -157,7 +161,7 @@ class _LauncherModule:
         )
 
     def images(self) -> str:
-        """They are laid out here, since black would take long over them."""
+        """The calls that embed the images, formatted here because black is slow."""
         return "".join(
             _embed_call(code, image)
             for code, unit in zip(self._code_names, self._program.units, strict=True)

@@ -1,6 +1,7 @@
 """How a launcher module declares types: for `cu`, and for type checkers.
 
-The forms for `cu` are a stored format, which `overrides/launch_types.py` lists.
+`cu` reads descriptors, such as `("array", "float32", 3)`. They are a stored format,
+which `overrides/launch_types.py` lists. Type checkers read annotations.
 """
 
 from typing import assert_never
@@ -21,7 +22,7 @@ ANNOTATION_NAMES = frozenset(
         "int",
     }
 )
-"""What a module's own declarations read, and so nothing of a user's may hide."""
+"""The names that a launcher module itself uses, which no user's name may shadow."""
 
 _FIELD_NAMES = ANNOTATION_NAMES | {"dtype", "self"}
 _MEMBER_NAMES = frozenset(
@@ -132,7 +133,7 @@ class TypeDeclarations:
 def _named_in(
     ctype: c.CudaType | c.OpaqueType,
 ) -> list[c.StructType | c.EnumerationType]:
-    """The types whose classes the form of `ctype` names."""
+    """The structs and enums whose classes the descriptor of `ctype` mentions."""
     match ctype:
         case c.StructType() | c.EnumerationType(enumerators=[_, *_]):
             return [ctype]

@@ -74,7 +74,7 @@ def sort_flags(request: Request) -> CompilerFlags:
         elif name == "fmad":
             compiler.append(flag)
             assembler.append(flag)
-        elif not re.fullmatch(r"O\d", name):  # That level is for host code alone.
+        elif not re.fullmatch(r"O\d", name):  # -O affects only host code.
             compiler.append(flag)
     macros = "".join(map(_define, defines))
     return CompilerFlags(tuple(include_dirs), macros, tuple(compiler), tuple(assembler))

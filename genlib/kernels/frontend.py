@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 from ..support.diagnostics import Failure, Place
 
 UNIT = "unit.cu"
-"""The name that the compilers see, so that none of the user's gets into symbols."""
+"""The file name that the compilers see, which keeps the user's out of the symbols."""
 
 COMMON_FLAGS = ("--diag-suppress=177",)
-"""A static kernel that only Python launches is no cause for a warning."""
+"""Silences "never referenced", which a static kernel launched from Python would get."""
 
 DEBUG_PROLOGUE = "#undef __grid_constant__\n#define __grid_constant__\n"
 """The debug information omits a parameter that is marked `__grid_constant__`."""
@@ -35,7 +35,7 @@ class PtxOutput:
     files: Mapping[int, str]
     """The user's path for each number that the debug information gives a file."""
     dependencies: frozenset[str] = frozenset()
-    """The files that the compiler read, where it looked for them itself."""
+    """The files that nvcc read. Empty for NVRTC, which is handed the user's headers."""
 
 
 class Frontend(Protocol):
@@ -47,7 +47,7 @@ class Frontend(Protocol):
 
 
 def files_of(ptx: str) -> dict[int, str]:
-    """The `.file` table, whose names have C's escapes."""
+    """The `.file` table of `ptx`, with the C escapes in its names decoded."""
     return {
         int(number): name.encode(errors="surrogateescape")
         .decode("unicode_escape")
@@ -62,7 +62,7 @@ def tidy(log: str) -> str:
 
 
 def compile_failure(log: str, source: Place, target: str) -> Failure:
-    """Points at the first error in `log`, and holds the log from there on."""
+    """A failure at the first error in `log`, whose message is the rest of the log."""
     log = tidy(log)
     gpu = target.replace("compute_", "sm_")
     if error := _ERROR.search(log):

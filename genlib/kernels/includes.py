@@ -1,7 +1,8 @@
 """Reads a source and, without running a compiler, the files that it may include.
 
-Conditionals are ignored, so the result errs towards too many. It misses the host
-compiler's own headers and `#include MACRO`, which only nvcc follows, and reports.
+The scan ignores conditionals, so it may find too many files. It misses the host
+compiler's own headers and `#include MACRO`. Only nvcc follows those includes, and nvcc
+reports the files that it read.
 """
 
 import hashlib
@@ -28,7 +29,7 @@ class SourceFile:
     text: str
     digest: str
     includes: Mapping[str, Path]
-    """Where each name leads, with its quotes or brackets, if it leads anywhere."""
+    """The path of each include that was found, by its `"name"` or `<name>`."""
     in_toolkit: bool
 
 
@@ -37,7 +38,7 @@ class ScannedSource:
     main: SourceFile
     headers: tuple[SourceFile, ...]
     on_disk: bool
-    """Whether a compiler can read it again: not so for text, or /dev/stdin."""
+    """Whether a compiler can reread the main file: false for `Text` or /dev/stdin."""
 
     @property
     def user_files(self) -> list[SourceFile]:
@@ -104,7 +105,10 @@ class IncludeScanner:
         return None
 
     def _existing(self, path: Path) -> Path | None:
-        """One spelling for each file, or a cycle through `..` would never end."""
+        """The first spelling seen of this file's path, or None if there is no file.
+
+        With several spellings, an include cycle through `..` would never end.
+        """
         if not os.path.isfile(path):
             return None
         return self._first_spelling.setdefault(os.path.realpath(path), path)

@@ -95,7 +95,7 @@ def is_const(entry: DIE | None) -> bool:
 
 
 def _resolve(entry: DIE | None) -> DIE | None:
-    """Looks through qualifiers, and through typedefs that mean nothing special."""
+    """Strips qualifiers and typedefs, but stops at a typedef in `_BY_NAME`."""
     while entry is not None and tag(entry) in (*QUALIFIERS, "typedef"):
         if name_of(entry) in _BY_NAME:
             break
@@ -156,7 +156,7 @@ def _fields(record: DIE, start: int) -> Iterator[StructMember]:
     for member in record.iter_children():
         if tag(member) not in ("member", "inheritance"):
             continue
-        if attribute(member, "declaration"):  # It is static.
+        if attribute(member, "declaration"):  # A static member.
             continue
         name, declared = attribute(member, "name", ""), linked(member, "type")
         if attribute(member, "bit_size") is not None:
@@ -180,7 +180,7 @@ def _offset(member: DIE) -> int:
 
 
 def _rename_hidden(fields: list[StructMember]) -> tuple[StructMember, ...]:
-    """Adds underscores to a base's field that a later one of the same name hides."""
+    """Adds underscores to a base class's field if a later field has the same name."""
     taken: set[str] = set()
     renamed = []
     for field in reversed(fields):

@@ -31,7 +31,7 @@ def load(
     """The module that `python -m genlib kernels` would write, without a file.
 
     Takes `.cu` files, or the text of one as `source`. The keywords are the command's
-    flags. Raises `genlib.diagnostics.Failure` with the compiler's message.
+    flags. Raises `genlib.support.diagnostics.Failure` with the compiler's message.
     """
     sources: list[Path | Text] = [*map(Path, paths)]
     if source is not None:
@@ -59,7 +59,7 @@ def _as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def _present_archs(cu: Any) -> tuple[str, ...]:
-    """A cubin for each GPU, or PTX for one that is newer than the compiler."""
+    """A cubin for each GPU that is present, or PTX if the compiler predates the GPU."""
     known, archs = find_toolkit().archs, set()
     for ordinal in range(cu.device_get_count()):
         device = cu.device_get(ordinal)

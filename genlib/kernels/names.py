@@ -1,4 +1,4 @@
-"""Python's names for the things of a CUDA source."""
+"""Turns the names in a CUDA source into distinct Python identifiers."""
 
 import keyword
 import re
@@ -14,7 +14,7 @@ class Namespace:
         self._is_public = public
 
     def claim_all(self, wanted: Sequence[str]) -> list[str]:
-        """A name that needs no change comes first, so that no other can take it."""
+        """Claims each name. Names that need no change go first, and so stay intact."""
         order = sorted(range(len(wanted)), key=lambda i: not self._is_free(wanted[i]))
         claimed = {index: self.claim(wanted[index]) for index in order}
         return [claimed[index] for index in range(len(wanted))]
@@ -25,7 +25,7 @@ class Namespace:
     def claim(self, wanted: str) -> str:
         """`wanted` as an identifier, with trailing underscores where it clashes."""
         name = identifier(wanted)
-        # Python gives two leading underscores a meaning, and one too in some classes.
+        # A leading `__` is special in Python, and so is `_` in enums and structs.
         bare = name.lstrip("_")
         if name.startswith("_" if self._is_public else "__"):
             name = f"{bare}_" if bare.isidentifier() else f"x{name}"

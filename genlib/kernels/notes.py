@@ -1,4 +1,4 @@
-"""What a user should hear of a build that succeeded."""
+"""Prints the warnings and notes of a build that succeeded."""
 
 import sys
 

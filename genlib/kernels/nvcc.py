@@ -19,7 +19,7 @@ from .toolkit import Toolkit, run
 
 _MACROS, _DEPENDENCIES, _OUTPUT = "macros.h", "unit.d", "unit.ptx"
 _ENVIRONMENT = {"TMPDIR": ".", "SOURCE_DATE_EPOCH": "0"}
-# Without the second flag, an unused parameter of over 128 bytes is not described.
+# Without --no-opt-byval, the debug information omits unused parameters over 128 bytes.
 _DEBUG = ["-G", "-Xcicc=--no-opt-byval"]
 
 

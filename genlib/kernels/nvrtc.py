@@ -20,7 +20,7 @@ from .frontend import PtxOutput
 from .includes import INCLUDE, ScannedSource, SourceFile
 from .toolkit import Toolkit
 
-# NVRTC also searches the folder of the including file. This one cannot exist.
+# NVRTC also searches the including file's folder, so use a folder that cannot exist.
 _NO_SUCH_FOLDER = "/dev/null/"
 _NVCC_MACROS = re.compile(
     r"\b(CUDART_VERSION|__(NVCC|GNUC|linux|unix|x86_64|aarch64|LP64|BYTE_ORDER)__)\b"
@@ -73,7 +73,10 @@ class Nvrtc:
         return PtxOutput(ptx, frontend.tidy(log), files)
 
     def _rewrite(self, file: SourceFile) -> str:
-        """The text of `file`, named without its folder, and including from memory."""
+        """The text of `file`, with its includes redirected to the headers in memory.
+
+        A `#line` directive names the file without its folder.
+        """
 
         def redirect(include: re.Match[str]) -> str:
             path = file.includes.get(include["name"])
@@ -95,7 +98,10 @@ class Nvrtc:
 
 
 def _for_device(cuda_h: SourceFile) -> SourceFile:
-    """Tensor maps come from cuda.h, whose declarations NVRTC takes for host code."""
+    """Marks the functions of cuda.h `__device__`, or NVRTC takes them for host code.
+
+    Device code includes cuda.h for tensor maps.
+    """
     text = re.sub(r"(?m)^#define CUDAAPI$", r"\g<0> __device__", cuda_h.text)
     return replace(cuda_h, text=text)
 

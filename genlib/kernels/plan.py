@@ -1,4 +1,4 @@
-"""What all the sources of a build share, and what comes of each."""
+"""The settings that all sources of a build share, and the result for each source."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class BuildOutcome:
     matched: frozenset[str]
     """The names in `only` that stand for a kernel of this source."""
     rejected: Mapping[str, str]
-    """The compiler's message for each instance in `only` that it could not name."""
+    """The compiler's error for each template instance in `only` that it refused."""
     kernel_names: frozenset[str]
     """All of the source's kernels, chosen or not."""
     dependencies: frozenset[str]

@@ -19,10 +19,11 @@ class KernelParameter:
     spelling: str
     """The type as C spells it, typedefs included: `const real *`."""
     offset: int
-    """Where it lies when the parameters are packed like the fields of a struct.
+    """The offset when the parameters are packed like the fields of a struct.
 
-    Some GPUs place one that is aligned to over 16 bytes, such as a tensor map,
-    elsewhere. So a launch must give the driver a pointer to each, and not the block.
+    Some GPUs use another offset for a parameter that is aligned to over 16 bytes, such
+    as a tensor map. So a launch must give the driver a pointer to each argument, and
+    not one packed buffer.
     """
     size: int
     alignment: int
@@ -38,7 +39,7 @@ class CompiledKernel:
     place: Place
     parameters: tuple[KernelParameter, ...]
     archs: tuple[str, ...]
-    """The images that hold it: all, unless `__CUDA_ARCH__` hides it from some."""
+    """The architectures that have this kernel: all, unless `__CUDA_ARCH__` hides it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,7 @@ _STRING = re.compile(r"(?<=\.b8 )(\$str[\w$]*)\[(\d+)\] = \{([\d, ]+)\}")
 
 
 class Slot(NamedTuple):
-    """The room that a parameter or a variable takes."""
+    """The size and alignment of a parameter or a variable, in bytes."""
 
     size: int
     alignment: int
@@ -76,7 +76,7 @@ class PtxModule:
         return cls(header, tuple(statements), kernels, variables)
 
     def reachable(self, roots: Collection[str]) -> set[str]:
-        """Those of `roots` that are here, and all that they call or refer to."""
+        """The `roots` that this module defines, and every symbol that they reach."""
         texts: dict[str | None, list[str]] = {None: []}
         for statement in self.statements:
             texts.setdefault(statement.name, []).append(statement.text)

@@ -15,7 +15,7 @@ def assemble(
     toolkit: Toolkit, ptx: str, arch: str, flags: CompilerFlags, source: Place
 ) -> tuple[bytes, str]:
     """The cubin, and any warnings."""
-    # A cubin records the command that made it, so that must hold no path.
+    # A cubin records its command line, so the command must hold no path.
     command = [f"-arch={arch}", *flags.assembler, "unit.ptx", "-o", "unit.cubin"]
     with tempfile.TemporaryDirectory(prefix="genlib.") as name:
         scratch = Path(name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """A source that is in no file. It includes as if it were in the current folder."""
+    """A source given as a string. Its includes are relative to the current folder."""
 
     text: str
     name: str = "source.cu"

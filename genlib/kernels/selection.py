@@ -9,7 +9,7 @@ from .ptx import PtxModule
 from .symbols import kernel_name
 
 PROBE = "genlib_instance_"
-"""Starts the name of a variable that holds the address of an instance."""
+"""The prefix of a probe: a variable that holds the address of a template instance."""
 
 _NAME = re.compile(r"\s*(?:\w*::)*(\w+)\s*(<[\w\s:<>,*&()\[\].+'-]*>\s*)?")
 
@@ -44,7 +44,7 @@ def probes(names: Sequence[str]) -> str:
 
 
 def failed_instance(failure: Failure, names: Sequence[str]) -> str | None:
-    """The instance in whose probe `failure` lies, if it does in one."""
+    """The instance whose probe caused `failure`, or None if no probe did."""
     probe = failure.place and re.fullmatch(rf"{PROBE}(\d+)", failure.place.file)
     return names[int(probe[1])] if probe else None
 

@@ -1,4 +1,4 @@
-"""Describes kernels and variables from a debug build, checked against the real ones."""
+"""Describes kernels and variables from a debug build, checked against the final PTX."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -104,7 +104,7 @@ def _parameters(
 
 
 def _names(formals: list[DIE]) -> list[str]:
-    """Numbers the parameters without a name, and those of a pack, which share one."""
+    """Unique names: unnamed parameters and the members of a pack get their index."""
     written = [attribute(formal, "name") for formal in formals]
     names: list[str] = []
     for index, name in enumerate(written):

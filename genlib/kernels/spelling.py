@@ -48,7 +48,7 @@ def name_of(entry: DIE) -> str:
 
 
 def counts(array: DIE) -> list[int]:
-    """The length of each dimension, or 0 where there is none."""
+    """The length of each dimension, or 0 for a dimension of unknown length."""
     return [
         max(0, attribute(each, "count", attribute(each, "upper_bound", -1) + 1))
         for each in children(array, "subrange_type")

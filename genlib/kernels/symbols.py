@@ -12,7 +12,7 @@ _HIDDEN_SCOPES = re.compile(r"(\(anonymous namespace\)|\b_INTERNAL)::")
 
 
 def stabilize(text: str) -> str:
-    """Renames the scopes of private names, which hold a hash of the source's path."""
+    """Renames anonymous and internal scopes, whose names hash the source's path."""
 
     def rename(scope: re.Match[str]) -> str:
         rest = scope[0][len(scope[1]) + int(scope[1]) :]

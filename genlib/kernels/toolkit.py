@@ -27,7 +27,7 @@ class Toolkit:
     version: tuple[int, int]
     archs: tuple[int, ...]
     nvrtc: Path | None
-    """The library, if there is one of nvcc's release: ptxas refuses newer PTX."""
+    """NVRTC's library, if its release matches nvcc's: ptxas refuses newer PTX."""
     host_compiler: Path | None
 
     @property
@@ -48,7 +48,7 @@ class Toolkit:
         return ()
 
     def identity(self) -> str:
-        """Text that changes when a compiler does, or a setting that it reads."""
+        """Text that changes with the compilers, and with the environment they read."""
         cicc = self.root / "nvvm" / "bin" / "cicc"
         programs = (self.nvcc, self.ptxas, cicc, self.nvrtc, self.host_compiler)
         stats = [path.stat() for path in programs if path and path.exists()]
@@ -78,7 +78,7 @@ def run(
     folder: Path | None = None,
     environment: Mapping[str, str] = {},
 ) -> subprocess.CompletedProcess[str]:
-    """Runs `command` in `folder`. Its `stdout` holds its errors too, in English."""
+    """Runs `command` in `folder`, in the C locale, with stderr merged into `stdout`."""
     return subprocess.run(
         command,
         cwd=folder,
@@ -106,7 +106,7 @@ def _find_nvcc() -> Path:
         )
     nvcc = Path(found).resolve()
     if not nvcc.with_name("ptxas").exists():
-        # What is on the PATH may be a script that starts the real one.
+        # The nvcc on the PATH may be a script that starts the real nvcc.
         steps = run([nvcc, "--dryrun", "--ptx", "unit.cu"]).stdout
         if here := re.search(r"_HERE_=(.+)", steps):
             return Path(here[1], "nvcc").resolve()
