@@ -1,4 +1,4 @@
-"""Gives C's integer expressions their meaning as isl's functions and sets."""
+"""Converts C's integer expressions into isl's affine functions and sets."""
 
 from collections.abc import Collection, Mapping
 

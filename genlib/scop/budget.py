@@ -29,11 +29,11 @@ class OverBudget(Failure):
             f"the analysis reached its limit of {limit}; "
             f"split the region, or simplify its bounds and subscripts",
         )
-        self.args = place, limit  # From which pickle makes it again.
+        self.args = place, limit  # pickle passes these to the constructor.
 
 
 def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Result:
-    """What `analysis` returns or raises, which has to be fit for pickling."""
+    """Runs `analysis` in a child process. Its result or exception must be picklable."""
     forking = multiprocessing.get_context("fork")
     receiver, sender = forking.Pipe(duplex=False)
 
@@ -59,7 +59,8 @@ def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Resul
 
 
 def _is_over_budget(context: isl.Context) -> bool:
-    # isl's last message may name a consequence. Past the limit, nothing succeeds.
+    # isl's last message may name a later error, and not the limit. But past the limit
+    # every operation fails, so try a trivial operation.
     try:
         everything(context)
     except isl.Error:

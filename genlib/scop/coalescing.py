@@ -1,4 +1,4 @@
-"""How the elements that neighbouring threads touch lie in memory."""
+"""Estimates how well the memory accesses of neighbouring threads coalesce."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ import islpy as isl
 from .model import Access, ModelStatement, Storage
 from .sets import Dim, maps_of
 
-# Each further loop is taken to repeat a statement this many times.
+# The assumed trip count of each loop around a statement.
 _TRIPS = 100
 
 
 @dataclass(frozen=True)
 class WarpAccess:
-    """What an access does as the threads of a warp run it together."""
+    """An access, as the threads of a warp make it together."""
 
     access: Access
     axes: tuple[int, ...]
@@ -22,14 +22,14 @@ class WarpAccess:
     weight: int
 
     def is_coalesced(self, fastest: int) -> bool:
-        """Whether it reads memory in order, if the axis `fastest` is contiguous."""
+        """Whether the access coalesces if `fastest` is the contiguous axis."""
         return self.axes in ((), (fastest,))
 
 
 def warp_accesses(
     statements: Sequence[ModelStatement], times: isl.UnionMap, position: int
 ) -> list[WarpAccess]:
-    """The sweeps if the dimension `position` of `times` goes to `threadIdx.x`."""
+    """Each access, if the dimension `position` of `times` maps to `threadIdx.x`."""
     timing = {each.get_tuple_name(Dim.in_): each for each in maps_of(times)}
     found = []
     for statement in statements:
@@ -49,7 +49,7 @@ def warp_accesses(
 
 
 def penalty(found: Sequence[WarpAccess], written: set[Storage]) -> int:
-    """What the sweeps lose. An array that is only read can be had transposed."""
+    """The cost of uncoalesced accesses: less if transposing a read-only array helps."""
     return sum(
         each.weight * (8 if each.access.storage in written or len(each.axes) > 1 else 1)
         for each in found

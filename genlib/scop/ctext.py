@@ -35,7 +35,7 @@ _LEVELS = (
 )
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _UNARY = len(_LEVELS)
-# Compilers ask for parentheses around other operators inside these.
+# Compilers warn if an operand of these operators is an operation without parentheses.
 _PARENTHESIZE_OPERANDS = ("||", "|", "^", "&", "<<", ">>", "==", "!=")
 _SUFFIXES = {
     "int": "",
@@ -52,7 +52,7 @@ _UNFUSED_PRODUCTS = {FLOAT: "__fmul_rn", DOUBLE: "__dmul_rn"}
 @dataclass(frozen=True)
 class Printer:
     spell: Callable[[Reference], str]
-    """Gives text that binds at least as tightly as a cast."""
+    """Prints a reference. The text must bind at least as tightly as a cast."""
     on_device: bool
 
     def assignment(self, code: Assign) -> str:
@@ -139,7 +139,7 @@ def branches(test: str, then: list[str], otherwise: list[str]) -> list[str]:
 
 
 def call(head: str, items: Sequence[str], tail: str = "") -> list[str]:
-    """`head(items)tail`, filled into lines."""
+    """`head(items)tail`, wrapped to the line width."""
     if len(line := f"{head}({', '.join(items)}){tail}") <= _WIDTH - 4 or not items:
         return [line]
     lines = [f"{head}(", "   "]
@@ -151,7 +151,7 @@ def call(head: str, items: Sequence[str], tail: str = "") -> list[str]:
 
 
 def offset(index: Sequence[str], strides: Sequence[str]) -> str:
-    """The place of an element. The last axis has no entry in `strides`."""
+    """The linear index of an element. The last axis has no entry in `strides`."""
     if not strides:
         return index[0] if index else "0"
     *outer, last = map(grouped, index)
@@ -160,12 +160,12 @@ def offset(index: Sequence[str], strides: Sequence[str]) -> str:
 
 
 def grouped(text: str) -> str:
-    """`text`, fit to be the operand of any operator."""
+    """`text`, in parentheses unless it is a single word."""
     return text if re.fullmatch(r"\w+", text) else f"({text})"
 
 
 def _as_written(expression: Expression) -> Expression:
-    """Without the conversions that C++ makes just as C does."""
+    """`expression` without its implicit casts, which C++ applies just as C does."""
     while isinstance(expression, Cast) and expression.is_implicit:
         expression = expression.operand
     return expression

@@ -1,4 +1,4 @@
-"""What libclang knows about C, but its Python bindings do not tell."""
+"""Queries on libclang's cursors that its Python bindings lack."""
 
 import ctypes
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class _RangeList(ctypes.Structure):
 
 
 def kind_of(cursor: cindex.Cursor) -> str:
-    """The name of the cursor's kind. The bindings lack some that libclang has."""
+    """The name of the cursor's kind, or "UNKNOWN" for a kind that the bindings lack."""
     try:
         return str(cursor.kind.name)
     except ValueError:
@@ -36,7 +36,7 @@ def kind_of(cursor: cindex.Cursor) -> str:
 
 
 def operator_of(cursor: cindex.Cursor) -> str:
-    """The operator of an expression, also inside a macro, or else nothing."""
+    """The operator of an expression, even inside a macro. Empty if there is none."""
     match kind_of(cursor):
         case "UNARY_OPERATOR":
             table, name = _UNARY, "clang_getCursorUnaryOperatorKind"
@@ -96,7 +96,7 @@ def in_main_file(cursor: cindex.Cursor) -> bool:
 
 
 def descendants(cursor: cindex.Cursor) -> Iterator[cindex.Cursor]:
-    """Like `walk_preorder`, in no order, but not bound by Python's stack."""
+    """Like `walk_preorder`, but in no set order, and free of the recursion limit."""
     pending = [cursor]
     while pending:
         yield (cursor := pending.pop())

@@ -13,14 +13,14 @@ class Flow:
     pairs: isl.UnionMap
     """From each write to the reads that get its value."""
     live_in: isl.UnionMap
-    """The reads that get a value from before the region, to their elements."""
+    """From each read of a value from before the region to the element that it reads."""
 
 
 @dataclass(frozen=True)
 class Dependences:
     flow: isl.UnionMap
     all: isl.UnionMap
-    """Any order that keeps each of these pairs in order computes the same."""
+    """Flow, anti and output dependences. Any schedule that respects them is valid."""
 
     @classmethod
     def of(cls, model: Model) -> Self:

@@ -1,4 +1,4 @@
-"""Writes a region's own loops, for the calls that the GPU cannot take."""
+"""Writes a region's original loops, as the fallback when the GPU cannot run them."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def emit_cpu(plan: RegionPlan, name: str) -> list[str]:
 
 
 def cpu_arguments(plan: RegionPlan) -> list[str]:
-    """What the region's C function passes on to the one that `emit_cpu` writes."""
+    """The arguments with which the region's entry function calls the CPU function."""
     return [
         text
         for each in plan.interface.arguments

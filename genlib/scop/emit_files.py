@@ -56,13 +56,13 @@ class Replacement:
     region: Region
     interface: Interface
     macros: Mapping[str, NumericConstant]
-    """Those whose values are now part of the kernels."""
+    """The macros whose values are built into the kernels."""
 
 
 def host_file(
     path: Path, source: bytes, header: str, parts: Sequence[Replacement]
 ) -> str:
-    """`source`, with a call for each region, and its own line numbers."""
+    """`source`, with a call in place of each region. `#line` keeps the line numbers."""
     top = [_banner(path), f'#include "{header}"', f"#line 1 {ctext.string(str(path))}"]
     pieces, done = [encode(_text(top))], 0
     for part in parts:
@@ -77,7 +77,7 @@ def host_file(
 
 
 def header_file(path: Path, parts: Sequence[Offload]) -> str:
-    """It includes nothing, since the program may yet choose its feature macros."""
+    """Has no `#include`, since that would precede the program's feature macros."""
     prototypes = [
         ctext.call(f"void {each.name}", each.parameters() or ["void"], ";")
         for each in (part.interface for part in parts)
@@ -111,7 +111,7 @@ def kernel_file(path: Path, header: str, parts: Sequence[Offload]) -> str:
 
 
 def _call(part: Replacement) -> list[str]:
-    """One statement, after the declarations that the rest of the block needs."""
+    """The call as one statement, after the declarations that later code needs."""
     interface = part.interface
     passed = [each.variable for each in interface.arguments]
     declarations = [f"{v.type.name} {v.spelling};" for v in passed if v.is_local]

@@ -21,7 +21,7 @@ from .syntax import LONG
 def emit_gpu(
     plan: RegionPlan, name: str, kernels: Mapping[ScheduledKernel, KernelText]
 ) -> list[str]:
-    """The function returns false, with nothing changed, if the CPU has to do it."""
+    """The function returns false, with nothing changed, to fall back to the CPU."""
     writer = _HostCodeWriter(plan, kernels)
     steps = [
         writer.preconditions(),
@@ -38,14 +38,14 @@ def emit_gpu(
 
 
 def gpu_arguments(plan: RegionPlan) -> list[str]:
-    """What the region's C function passes on to the one that `emit_gpu` writes."""
+    """The arguments with which the region's entry function calls the GPU function."""
     return [text for _, each in _parameters_and_arguments(plan) for text in each]
 
 
 def _parameters_and_arguments(
     plan: RegionPlan,
 ) -> Iterator[tuple[list[str], list[str]]]:
-    """Parameters, and the arguments for them."""
+    """For each variable, the GPU function's parameters and the arguments for them."""
     for argument in plan.interface.arguments:
         variable, name = argument.variable, argument.variable.name
         if variable.rank or argument.is_written:
@@ -164,7 +164,7 @@ class _HostCodeWriter:
         return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
 
     def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
-        """Stores just the written elements, since others may be another thread's."""
+        """Copies back only the written elements: another thread may own the rest."""
         assert storage.variable is not None
         array, host = (
             self._name(mirror(storage)),
@@ -182,7 +182,7 @@ class _HostCodeWriter:
         return [staged, *nest(order, self._plan.known, leaf)]
 
     def _box(self, elements: isl.Set | None, axes: Sequence[int]) -> str:
-        """The least box around `elements`. A scalar is a box of one element."""
+        """The bounding box of `elements`. A scalar is a box of one element."""
         if elements is None:
             return "genlib::Box()"
         present = elements.params().coalesce()

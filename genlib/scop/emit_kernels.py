@@ -22,7 +22,7 @@ class KernelText:
     name: str
     lines: list[str]
     arguments: list[str | int]
-    """What a launch passes: an expression, or the level of a loop of the host."""
+    """Each is an expression, or the level of the host loop whose counter is passed."""
 
 
 def emit_kernel(plan: RegionPlan, kernel: ScheduledKernel) -> KernelText:
@@ -125,7 +125,7 @@ def _threads(plan: RegionPlan, kernel: ScheduledKernel) -> list[str]:
 def _body(
     plan: RegionPlan, kernel: ScheduledKernel, fixed: list[str], known: isl.Set
 ) -> list[str]:
-    """What one parallel iteration does. Its counters are parameters named `fixed`."""
+    """The code of one parallel iteration. `fixed` names its counters, as parameters."""
     here = isl.Set.from_params(everything(plan.model.context))
     here = here.add_dims(Dim.set, len(fixed))
     for position, name in enumerate(fixed):

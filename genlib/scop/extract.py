@@ -139,8 +139,8 @@ class _Extractor:
         with self._exact_evaluator(nest, loop.place, "the start of the loop") as affine:
             first = affine.value(loop.start.value).gist(nest.domain)
 
-        # With a step of one the new dimension is the counter, or its negative.
-        # With a longer step it is the number of steps, which leaves no gaps.
+        # With a step of 1 or -1, the new dimension is the counter or its negative.
+        # With a longer step it counts the steps, so that the domain has no gaps.
         inner = nest.deeper(next(self._serials))
         trip = dimension(inner.domain, depth)
         step = self._step(loop, inner.counting(counter, trip))
@@ -168,7 +168,8 @@ class _Extractor:
             time = time_of(nest.domain, inner.loops, MAX_DEPTH)
             self._exits[counter].append(graph(nest.domain, [*time, last]).range())
 
-        # Mostly the test never holds again once it has failed, and is the simpler set.
+        # A test that has failed usually stays false. `true` then equals `runs`, and
+        # is the simpler form of the set.
         runs = begun.intersect(trip.lt_set(_add_dimension(stop)))
         return inner.where(true if true.is_equal(runs) else runs)
 
@@ -179,7 +180,8 @@ class _Extractor:
         if not step:
             message = "the step of a loop must be a constant other than zero"
             raise Failure(loop.place, message)
-        # Only this part of `affine.inexact` counts: the last value covers the rest.
+        # Of `affine.inexact`, only the parameters' part matters here. Wraparound is
+        # caught by the check of the counter's last value.
         for variable in affine.parameters:
             with self._exact_evaluator(
                 nest, loop.place, "the step of the loop"
@@ -238,7 +240,7 @@ class _Extractor:
             )
 
     def _outcomes(self, test: Expression, nest: _Nest) -> tuple[isl.Set, isl.Set]:
-        """Where `test` may be true, and where false. With data, it may be both."""
+        """Where `test` may be true, and where false. Both, if it depends on data."""
         match test:
             case Operation(operator="!", operands=(operand,)):
                 true, false = self._outcomes(operand, nest)
@@ -273,7 +275,7 @@ class _Extractor:
     def _evaluator(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
     ) -> Iterator[AffineEvaluator]:
-        """An evaluator for something that has to be affine."""
+        """An evaluator that refuses the region if an expression is not affine."""
         affine = AffineEvaluator(nest.domain, nest.counters, self._changing)
         try:
             yield affine
@@ -286,7 +288,7 @@ class _Extractor:
     def _exact_evaluator(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
     ) -> Iterator[AffineEvaluator]:
-        """The same, for something whose value has to be C's all over `nest`."""
+        """Like `_evaluator`, and excludes the parameter values at which C differs."""
         with self._evaluator(nest, place, what, hint) as affine:
             yield affine
         self._exclude(affine.inexact, place)
@@ -320,6 +322,6 @@ def _first_along_last(points: isl.Set) -> isl.PwAff:
 
 
 def _last_value(events: isl.Set) -> isl.PwAff:
-    """Of points that are a time and then a value, the latest one's value."""
+    """The value of the latest event. Each event is a time followed by a value."""
     latest = events.lexmax_pw_multi_aff()
     return latest.get_pw_aff(events.dim(Dim.set) - 1).coalesce()

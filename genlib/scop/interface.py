@@ -1,4 +1,4 @@
-"""The C function that stands for a region: what it takes, and how it is called."""
+"""The entry function that replaces a region: its parameters, and how it is called."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,7 +16,7 @@ class RegionArgument:
     variable: ProgramVariable
     is_written: bool
     strides: tuple[str, ...]
-    """The parameters that follow an array: the elements in a step along each axis."""
+    """For an array, the names of the parameters that give its strides, in elements."""
 
     @property
     def by_address(self) -> bool:
@@ -33,7 +33,7 @@ class RegionArgument:
         return [f"{self.element} *{name}", *(f"long {each}" for each in self.strides)]
 
     def actuals(self) -> list[str]:
-        """What the program passes. `sizeof` knows also the sizes set at run time."""
+        """The arguments in the call. `sizeof` works for variable-length arrays too."""
         name, rank = self.variable.spelling, self.variable.rank
         first = name + "[0]" * rank
         if not self.by_address:

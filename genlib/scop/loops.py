@@ -16,11 +16,11 @@ _NODE = isl.ast_node_type
 
 @dataclass(frozen=True)
 class CodeSite:
-    """A point of the generated code, at which isl knows what holds."""
+    """A point in the generated code, with the constraints that isl knows hold there."""
 
     build: isl.AstBuild
     instance: isl.PwMultiAff | None = None
-    """In a loop nest: from its counters to the instance that runs here."""
+    """Inside a loop nest, maps the loop counters to the instance that runs here."""
 
     @classmethod
     def where(cls, parameters: isl.Set) -> CodeSite:
@@ -51,7 +51,7 @@ def nest(order: isl.Schedule | isl.UnionMap, known: isl.Set, leaf: Leaf) -> list
     """Loops that run `leaf` in `order`, for parameters within `known`."""
     builds: list[isl.AstBuild] = []
 
-    # isl cannot pass an exception through, so the work is left for later.
+    # An exception cannot pass through isl, so the callback only saves the build.
     def remember(node: isl.AstNode, build: isl.AstBuild) -> isl.AstNode:
         builds.append(build.copy())
         return node.set_annotation(isl.Id(str(len(builds) - 1), context=node.get_ctx()))

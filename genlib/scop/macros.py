@@ -25,7 +25,7 @@ def constant_macros(
     inner = source[region.inner.start : region.inner.stop].decode(errors="replace")
     if not (names := _macros_used(unit, re.findall(r"\w+", inner))):
         return {}
-    # Only the compiler can tell a macro's value, so it is asked where the region is.
+    # Only the compiler knows a macro's value, so insert a probe just before the region.
     probes = "".join(
         f"{{ __auto_type {_PROBE}{name} = ({name}); }}\n" for name in names
     )
@@ -37,7 +37,7 @@ def constant_macros(
 
 
 def _macros_used(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
-    """The user's macros among `words`, and those that they expand to."""
+    """The user's macros among `words`, and the user's macros in their expansions."""
     definitions = {
         cursor.spelling: cursor
         for cursor in unit.cursor.get_children()

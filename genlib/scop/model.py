@@ -1,4 +1,4 @@
-"""A region as sets of statement instances, and the elements that those touch.
+"""A region as sets of statement instances, and the elements that they access.
 
 A statement inside n loops has a domain of n dimensions, each of which grows as its
 loop runs. Sets and functions here have no tuple names until they join a union.
@@ -24,7 +24,7 @@ class Storage:
     type: Type
     rank: int
     variable: ProgramVariable | None
-    """What it mirrors. A temporary, which only the device has, mirrors nothing."""
+    """The host variable that this mirrors, or None for a temporary on the device."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Access:
     storage: Storage
     index: tuple[isl.PwAff, ...]
     domain: isl.Set
-    """The instances that may make it; a write is certain."""
+    """The instances that may make this access. For a write, all of them do."""
 
     @cached_property
     def elements(self) -> isl.Map:
@@ -58,11 +58,11 @@ class Assignment:
 
 @dataclass(frozen=True, eq=False)
 class ModelStatement:
-    """What the scheduler moves as one: assignments that stay in their order."""
+    """Assignments that the scheduler moves as a unit, and that keep their order."""
 
     name: str
     position: tuple[int, ...]
-    """The serial numbers in the text of the loops around it, and then its own."""
+    """Serial numbers in the text: of each enclosing loop, then of this statement."""
     assignments: tuple[Assignment, ...]
 
     @property
@@ -90,7 +90,7 @@ class ModelStatement:
         return self.writes + self.reads
 
     def relation(self, access: Access) -> isl.Map:
-        """From its instances to the elements of one of its accesses."""
+        """Maps this statement's instances to the elements that `access` touches."""
         return access.elements.set_tuple_name(Dim.in_, self.name)
 
 
@@ -100,9 +100,9 @@ class Model:
     parameters: tuple[ProgramVariable, ...]
     """The integers on which the sets depend, each under its `name`."""
     valid: isl.Set
-    """The values of those for which the model agrees with C."""
+    """The parameter values for which the model agrees with C."""
     final_counters: Mapping[ProgramVariable, isl.PwAff]
-    """What each counter that matters afterwards is left with, if a loop sets it."""
+    """The last value of each counter used outside the region, where a loop sets it."""
 
     @property
     def context(self) -> isl.Context:
@@ -155,7 +155,7 @@ def shared_loops(statements: Sequence[ModelStatement]) -> tuple[int, ...]:
 
 
 def time_of(domain: isl.Set, position: Sequence[int], depth: int) -> list[isl.PwAff]:
-    """Serial numbers and loops in turn, padded to the length that `depth` needs."""
+    """Serial numbers alternating with loop dimensions, padded to `2 * depth + 1`."""
     time = [constant(domain, position[0])]
     for level, serial in enumerate(position[1:]):
         time += [dimension(domain, level), constant(domain, serial)]

@@ -32,7 +32,7 @@ class RegionNames:
         self._derived: dict[tuple[str, str], str] = {}
 
     def derived(self, name: str, role: str) -> str:
-        """The name, always the same, of something that belongs to `name`."""
+        """A name like `A_stride0`, always the same for this `name` and `role`."""
         if (name, role) not in self._derived:
             self._derived[name, role] = self.fresh(f"{name}_{role}")
         return self._derived[name, role]

@@ -14,7 +14,7 @@ _OVERLOADED = {*MATH, "frexp", "modf", "remquo"}
 def overloaded_calls(
     unit: cindex.TranslationUnit, replaced: Sequence[Region]
 ) -> list[cindex.Cursor]:
-    """The first such call of each function in the user's code outside `replaced`."""
+    """Each function's first call outside `replaced` that C++ resolves unlike C."""
     calls = [
         cursor
         for declaration in unit.cursor.get_children()
@@ -40,7 +40,7 @@ def _takes_another_overload(call: cindex.Cursor) -> bool:
     if call.spelling == "abs":
         wider = {"LONG", "LONGLONG", "FLOAT", "DOUBLE", "LONGDOUBLE"}
         return bool(given_for("INT") & wider)
-    # With a `double` or an integer among them, C++ too computes in `double`.
+    # If any argument is a `double` or an integer, C++ too computes in `double`.
     return given_for("DOUBLE") == {"FLOAT"} or "LONGDOUBLE" in given_for("DOUBLE")
 
 

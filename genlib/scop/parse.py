@@ -12,7 +12,7 @@ from ..support.libclang import parse_c
 _INCLUDE = Path(__file__).with_name("include")
 _SYSTEM = Path("/usr")
 
-# gcc accepts these, and none changes the type of a variable.
+# Errors in clang that gcc accepts. None of them changes the type of a variable.
 _TOLERATED = (
     "implicit-function-declaration",
     "incompatible-function-pointer-types",
@@ -45,7 +45,7 @@ def parse_program(
 
 
 def _header_folders(machine: str) -> list[Path]:
-    """The compiler's own headers, then the C library's, or stand-ins for those."""
+    """The compiler's headers, then the C library's, or stand-ins if it has none."""
     system = _SYSTEM / "include"
     if (system / "stdio.h").is_file():
         library = [_SYSTEM / "local/include", system / machine, system]

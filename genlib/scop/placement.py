@@ -27,11 +27,11 @@ class GlobalArray:
     name: str
     storage: Storage
     axes: tuple[int, ...]
-    """Of the store's axes, those that it has; the last one is contiguous."""
+    """The storage's axes that this array keeps. The last axis is contiguous."""
 
     @property
     def is_mirror(self) -> bool:
-        """It is laid out as a variable of the host is, and takes the copies."""
+        """Whether the array has a host variable's layout. Transfers use this array."""
         return bool(self.storage.variable) and self.axes == tuple(
             range(self.storage.rank)
         )
@@ -43,7 +43,7 @@ Placement = Register | GlobalArray
 def place(
     model: Model, schedule: Schedule, names: RegionNames
 ) -> Mapping[Access, Placement]:
-    """The home of what each access touches."""
+    """The register or array that each access uses."""
     by_warps = [each for kernel in schedule.kernels for each in kernel.warp_accesses]
     placements: dict[Access, Placement] = {}
     for storage in model.storages:
@@ -57,7 +57,7 @@ def place(
         elif not model.writes(storage).is_empty():
             placements |= dict.fromkeys(accesses, _copy(storage, relevant, names))
         else:
-            # Copies of what nobody writes cannot disagree, so each access may choose.
+            # Read-only copies cannot disagree, so each access may have its own layout.
             placements |= dict.fromkeys(accesses, mirror(storage))
             placements |= {
                 each.access: _copy(storage, [each], names) for each in relevant
@@ -72,7 +72,7 @@ def mirror(storage: Storage) -> GlobalArray:
 def _copy(
     storage: Storage, warp_accesses: Sequence[WarpAccess], names: RegionNames
 ) -> GlobalArray:
-    """The mirror of a variable, or a transposed copy if that suits `warp_accesses` better."""
+    """The mirror of a variable, or a transposed copy if the copy coalesces better."""
     plain = mirror(storage)
     axes = _best_order(plain.axes, warp_accesses)
     if axes == plain.axes:
@@ -100,7 +100,7 @@ def _temporary(
     storage: Storage,
     warp_accesses: Sequence[WarpAccess],
 ) -> Placement:
-    """The least memory in which no two cells that are live together meet."""
+    """The smallest placement that keeps apart the cells that are live at once."""
     cells = model.reads(storage).union(model.writes(storage))
     users = [each for each in schedule.kernels if _uses(each, storage)]
     if len(users) == 1 and _fits_register(cells, users[0], schedule):
@@ -126,7 +126,7 @@ def _uses(kernel: ScheduledKernel, storage: Storage) -> bool:
 def _fits_register(
     cells: isl.UnionMap, kernel: ScheduledKernel, schedule: Schedule
 ) -> bool:
-    """Whether each cell has one thread, which is done with it before the next."""
+    """Whether each cell has one thread, and no thread has two cells live at once."""
     owners = cells.reverse().apply_range(
         kernel.launch.flat_range_product(kernel.thread)
     )
@@ -139,14 +139,14 @@ def _fits_register(
 
 
 def _interference(cells: isl.UnionMap, times: isl.UnionMap) -> isl.UnionMap:
-    """The pairs of cells whose spans, from first use to last, overlap."""
+    """The pairs of cells whose live ranges, from first use to last, overlap."""
     uses = cells.reverse().apply_range(times).coalesce()
     not_after = uses.lex_le_union_map(uses).coalesce()
     return not_after.intersect(not_after.reverse())
 
 
 def _axes_distinguish(axes: Sequence[int], interference: isl.UnionMap) -> bool:
-    """Whether any two different rivals differ in one of `axes`."""
+    """Whether every two distinct cells that interfere differ in one of `axes`."""
     for pairs in maps_of(interference):
         for axis in axes:
             pairs = pairs.equate(Dim.in_, axis, Dim.out, axis)

@@ -34,7 +34,7 @@ class RegionPlan:
 
     @cached_property
     def admitted(self) -> isl.Set:
-        """The parameters' values, as far as their types and the limit tell."""
+        """The parameter values that their C types and `MAX_PARAMETER` allow."""
         admitted = everything(self.model.context)
         for each in self.model.parameters:
             value = parameter(admitted, each.name)
@@ -43,17 +43,17 @@ class RegionPlan:
 
     @cached_property
     def exact(self) -> isl.Set:
-        """Of those, the ones for which the model agrees with C."""
+        """The admitted values for which the model agrees with C."""
         return self.model.valid.gist(self.admitted)
 
     @cached_property
     def has_work(self) -> isl.Set:
-        """The values for which some statement runs."""
+        """The parameter values for which some statement runs."""
         return self.model.instances.params().coalesce()
 
     @cached_property
     def known(self) -> isl.Set:
-        """Something simple that holds whenever kernels are launched."""
+        """Simple constraints on the parameters, which hold whenever a kernel runs."""
         hull = self.has_work.remove_divs().simple_hull()
         return hull.to_set().align_params(self.admitted.get_space())
 
@@ -66,7 +66,7 @@ def make_plan(
     *,
     reorder: bool,
 ) -> RegionPlan | None:
-    """Nothing, if the region has no parallelism."""
+    """The plan for a region, or None if the region has no parallelism."""
     model = extract(code, context)
     flows = {storage: dependences.flow(model, storage) for storage in model.storages}
     model = regroup(privatize(model, flows, names))

@@ -28,10 +28,10 @@ class Region:
     inner: range
     """The bytes between the pragmas."""
     outer: range
-    """The same, with the lines of the pragmas."""
+    """The region's bytes, including the lines of the pragmas."""
     next_line: int
     directives: tuple[bytes, ...]
-    """Those inside that the rest of the file may depend on, such as `#define`."""
+    """The directives in the region that later code may depend on, such as `#define`."""
 
 
 def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[Region]:

@@ -1,4 +1,4 @@
-"""Gives temporaries a copy for each iteration, so that they do not order the loops.
+"""Gives temporaries a copy for each iteration, so that they do not serialize loops.
 
 The statements that pass values to each other through one variable form a web. If no
 value in a web comes from before the region, or crosses from one iteration of a loop
@@ -19,7 +19,7 @@ from .syntax import Assign
 
 
 def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -> Model:
-    """`flows` has an entry for each store of `model`."""
+    """`flows` has an entry for each storage of `model`."""
     statements = {each.name: each for each in model.statements}
     pairs = [pair for flow in flows.values() for pair in maps_of(flow.pairs)]
     sequential = _carrying_loops(pairs, statements)
@@ -27,7 +27,7 @@ def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -
         live_in, is_result = set(), False
         if storage.variable:
             live_in = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.live_in)}
-            # A value from before may be the one that the region left when it last ran.
+            # A live-in value may be the result of the region's previous run.
             is_result = bool(
                 storage.rank or storage.variable.is_used_outside or live_in
             )
@@ -36,7 +36,7 @@ def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -
                 continue
             levels = _private_levels(web, flow)
             if storage.rank:
-                # Copies of a whole array cost too much to be made on spec.
+                # Copies of a whole array are costly: make them only where they help.
                 levels = [
                     level
                     for level in levels
@@ -72,7 +72,7 @@ def _webs(model: Model, storage: Storage, flow: Flow) -> Iterator[list[ModelStat
 
 
 def _private_levels(web: list[ModelStatement], flow: Flow) -> list[int]:
-    """The loops around the whole web, down to the first that a value crosses."""
+    """The levels of the web's shared loops, outside the first that carries a value."""
     members = {each.name: each for each in web}
     pairs = [pair for pair in maps_of(flow.pairs) if _ends(pair)[0] in members]
     crossed = _carrying_loops(pairs, members)
@@ -84,7 +84,7 @@ def _private_levels(web: list[ModelStatement], flow: Flow) -> list[int]:
 def _carrying_loops(
     pairs: list[isl.Map], statements: Mapping[str, ModelStatement]
 ) -> set[int]:
-    """The loops that are the outermost in which the ends of some pair differ."""
+    """The loops that carry a dependence: the outermost in which its two ends differ."""
     carriers = set()
     for pair in pairs:
         source, sink = _ends(pair)
@@ -116,7 +116,7 @@ def _privatized(
     levels: list[int],
     finals: list[isl.Set],
 ) -> ModelStatement:
-    """`statement` on `private`, with `finals` writing to `storage` as well."""
+    """`statement`, using `private`. The instances in `finals` also write `storage`."""
     cell = tuple(dimension(statement.domain, level) for level in levels)
 
     def move(access: Access) -> Access:

@@ -320,7 +320,7 @@ def _is_static(declaration: cindex.Cursor) -> bool:
 
 
 def _initializer(declaration: cindex.Cursor) -> cindex.Cursor | None:
-    # The operand of `typeof` is a child too, but one that stands before the name.
+    # The operand of `typeof` is a child too, but it comes before the variable's name.
     last = next(reversed(list(declaration.get_children())), None)
     if last is None or kind_of(last) == "UNKNOWN" or not last.kind.is_expression():
         return None
@@ -362,7 +362,7 @@ def _type_of(cursor: cindex.Cursor) -> Type:
 
 
 def _stored_as(canonical: cindex.Type) -> str:
-    """The kind of a type, or for an enum that of its integer type."""
+    """The kind of a type. For an enum, the kind of its underlying integer type."""
     if canonical.kind.name == "ENUM":
         canonical = canonical.get_declaration().enum_type.get_canonical()
     return str(canonical.kind.name)

@@ -1,4 +1,4 @@
-"""Joins and cuts statements. The order of the instances stays as it is."""
+"""Joins and splits statements. The order of the instances stays as it is."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,10 +20,10 @@ def regroup(model: Model) -> Model:
 
 
 def _joined(run: list[ModelStatement]) -> Iterator[ModelStatement]:
-    """Joins neighbours in one loop body that are tied by a scalar or by a target.
+    """Joins neighbours in a loop body that share a scalar, or write the same element.
 
-    That keeps a temporary in a register, and leaves the scheduler less to solve.
-    Statements that merely stand together may need different loops, and stay apart.
+    Joining keeps a temporary in a register, and leaves the scheduler less to solve.
+    Statements that are merely adjacent may need different loops, and stay apart.
     """
     while run:
         end = 1
@@ -57,10 +57,11 @@ def _is_same_element(one: Access, other: Access) -> bool:
 
 
 def _cut(statement: ModelStatement) -> list[ModelStatement]:
-    """Cuts a statement where it reads the element that it writes.
+    """Splits a statement's domain where the statement reads the element that it writes.
 
-    In `A[i] += A[k]`, the instances before `i == k` read the old value and those after
-    it the new one. That orders the loop, although each of the three parts is parallel.
+    In `A[i] += A[k]`, the instances before `i == k` read the old `A[k]`, and later
+    instances the new value. The whole loop is sequential, but each of the three parts
+    is parallel.
     """
     parts = [statement.domain]
     for distance in _pivots(statement)[:_MAX_CUTS]:
@@ -87,7 +88,7 @@ def _cut(statement: ModelStatement) -> list[ModelStatement]:
 
 
 def _pivots(statement: ModelStatement) -> list[isl.PwAff]:
-    """The functions that are zero where a shared read meets the write."""
+    """Subscript differences that are zero where a read is of the written element."""
     pivots: list[isl.PwAff] = []
     for write, read in ((w, r) for w in statement.writes for r in statement.reads):
         if write.storage is not read.storage:

@@ -13,8 +13,8 @@ from .sets import Dim, graph, maps_of, sets_of, union_map
 from .trees import BAND, candidates
 
 _BLOCKS = {1: (256,), 2: (32, 8), 3: (32, 4, 2)}
-# One parallel loop around others makes few threads, each of which runs long. Small
-# blocks spread those over more multiprocessors.
+# A single parallel loop around sequential loops gives few threads, which run long.
+# Small blocks spread these threads over more multiprocessors.
 _NARROW_BLOCK = (32,)
 
 
@@ -22,16 +22,16 @@ _NARROW_BLOCK = (32,)
 class ScheduledKernel:
     name: str
     position: tuple[int, ...]
-    """The serial numbers of the host's loops around its launch, and then its own."""
+    """Serial numbers: of each host loop around the launch, then of this kernel."""
     statements: tuple[ModelStatement, ...]
     launch: isl.UnionMap
-    """From instances to the counters of those loops."""
+    """From instances to the counters of the host loops."""
     thread: isl.UnionMap
     """From instances to the counters of the parallel loops, x first."""
     space: isl.Map
-    """From each launch to a box around the values of those."""
+    """From each launch to the bounding box of the parallel loops' counters."""
     tiles: isl.Map
-    """The same for the tiles of those loops, from zero. Each is a block's work."""
+    """From each launch to the box of its tiles, from zero. A tile is a block's work."""
     block: tuple[int, ...]
     """Empty for a kernel of one thread."""
     warp_accesses: tuple[WarpAccess, ...]
@@ -66,7 +66,7 @@ class Schedule:
 
 
 def schedule(model: Model, *, reorder: bool) -> Schedule | None:
-    """Nothing, if no loop can run in parallel."""
+    """The first candidate schedule with a parallel loop, or None if none has one."""
     for tree in candidates(model, reorder=reorder):
         if _has_parallelism(top := tree.get_root().child(0)):
             return Schedule(tree, tuple(_KernelPartitioner(model).divide(top, ())))
@@ -74,7 +74,7 @@ def schedule(model: Model, *, reorder: bool) -> Schedule | None:
 
 
 class _KernelPartitioner:
-    """Makes kernels of the outermost parallel loops, and of what has none."""
+    """Makes kernels of the outermost parallel loops, and serial kernels of the rest."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -181,7 +181,7 @@ def _has_parallelism(node: isl.ScheduleNode) -> bool:
 
 
 def _parallel_members(node: isl.ScheduleNode) -> list[int]:
-    """The leading loops of a band that carry no dependence, and do iterate."""
+    """The leading loops of a band that carry no dependence, and run more than once."""
     if node.get_type() != BAND:
         return []
     free = takewhile(node.band_member_get_coincident, range(node.band_n_member()))
@@ -217,7 +217,7 @@ def _members(band: isl.ScheduleNode, members: list[int]) -> isl.UnionMap:
 
 
 def _children(node: isl.ScheduleNode) -> list[isl.ScheduleNode]:
-    """For a band, that is what stands inside its first loop."""
+    """The children of `node`. A band's child is whatever is inside its first loop."""
     if node.get_type() == BAND and node.band_n_member() > 1:
         node = node.band_split(1)
     return [node.child(position) for position in range(node.n_children())]

@@ -19,7 +19,7 @@ _BODIES = ("FOR_STMT", "IF_STMT", "COMPOUND_STMT", "UNEXPOSED_STMT")
 
 
 def key_of(declaration: cindex.Cursor) -> Key:
-    """Tells one variable from another. Cursors themselves are not hashable."""
+    """A hashable identity for a variable. Cursors themselves are not hashable."""
     return declaration.canonical.hash, declaration.spelling
 
 
@@ -29,7 +29,7 @@ class Scope:
     used_outside: frozenset[Key]
     """The variables that the rest of the function mentions."""
     addressed: frozenset[Key]
-    """Those whose address the function takes."""
+    """The variables whose address the function takes."""
 
     @classmethod
     def of(cls, unit: cindex.TranslationUnit, region: Region) -> Self:

@@ -35,7 +35,7 @@ def parameter(like: isl.Set, name: str) -> isl.PwAff:
 
 
 def constant_value(function: isl.PwAff) -> int | None:
-    """The value of `function`, if it has just one."""
+    """The value of `function` if it is constant, or else None."""
     values = isl.Map.from_pw_aff(function).range()
     low, high = values.dim_min_val(0), values.dim_max_val(0)
     return int(low.to_python()) if low.is_int() and low.eq(high) else None

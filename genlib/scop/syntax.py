@@ -43,23 +43,23 @@ class ProgramVariable:
     """Unique in its region, and free for use in generated code."""
     spelling: str
     type: Type
-    """Of the elements, for an array."""
+    """For an array, the type of its elements."""
     is_enum: bool
-    """Then `type` is the integer type that holds it."""
+    """For an enum, `type` is the underlying integer type."""
     rank: int
     place: Place
     is_local: bool
     """Declared inside the region."""
     is_used_outside: bool
     may_alias: bool
-    """A pointer may lead to it, so it may overlap an array."""
+    """Whether a pointer may point to the variable, which may then overlap an array."""
     is_register: bool
     constant: int | None
     """The value of a `const` integer, where the compiler knows it."""
 
     @property
     def is_temporary(self) -> bool:
-        """Nothing but the region knows of it."""
+        """Whether the variable is declared in the region, and used only there."""
         return self.is_local and not self.is_used_outside
 
 
@@ -138,7 +138,7 @@ Node = Assign | For | If
 
 @dataclass(frozen=True)
 class RegionCode:
-    """What stands between a pair of pragmas."""
+    """The statements and variables between a pair of pragmas."""
 
     body: tuple[Node, ...]
     variables: tuple[ProgramVariable, ...]

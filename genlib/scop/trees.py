@@ -15,13 +15,13 @@ BAND = isl.schedule_node_type.band
 
 
 def candidates(model: Model, *, reorder: bool) -> Iterator[isl.Schedule]:
-    """Valid orders, the more promising first."""
+    """Valid schedules: the scheduler's if `reorder` is set, then the source order."""
     if not model.statements:
         return
     dependences = Dependences.of(model)
     if reorder:
-        # The scheduler takes `%` only roughly, and may then find no order at all.
-        # If it ran out of work instead, so will the next step.
+        # The scheduler only approximates `%`, and may then find no schedule at all.
+        # If the error is the limit on operations instead, the next step fails too.
         with suppress(isl.Error):
             yield _rescheduled(model, dependences)
     yield _as_written(model, dependences)
@@ -50,7 +50,7 @@ def _as_written(model: Model, dependences: Dependences) -> isl.Schedule:
 
 
 def _nest(statements: Sequence[ModelStatement], level: int) -> isl.Schedule:
-    """`statements` share the loops outside `level`."""
+    """The source order of `statements`, which share the loops outside `level`."""
     parts = []
     for _, run in groupby(statements, key=lambda each: each.position[level]):
         members = list(run)
@@ -72,7 +72,7 @@ def _counter(statements: Sequence[ModelStatement], level: int) -> isl.MultiUnion
 
 
 def _marked(node: isl.ScheduleNode, pending: isl.UnionMap) -> isl.ScheduleNode:
-    """`pending` holds the dependences that no loop around `node` carries."""
+    """Marks parallel loops. No loop around `node` carries the `pending` dependences."""
     if node.get_type() == BAND:
         instances = node.get_domain()
         pending = pending.intersect_domain(instances).intersect_range(instances)
