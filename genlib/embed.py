@@ -40,7 +40,8 @@ def header(images: Mapping[str, bytes], stem: str) -> str:
         f"        {{{_literal(name)}, image_{index}, sizeof image_{index} - 1}},\n"
         for index, name in enumerate(names)
     )
-    # Two different headers of one name must clash, and not silently hide each other.
+    # The include guard depends on the content, so that two different headers with the
+    # same name fail to compile together, and neither silently hides the other.
     digest = hashlib.sha256(f"{prefix}{arrays}{rows}".encode()).hexdigest()[:8]
     guard = f"GENLIB_{prefix}_{digest}_H".upper()
     return f"""\
@@ -87,13 +88,13 @@ def _read_image(path: Path) -> bytes:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Failure(Place.of(path), f"larger than the limit of {MAX_BYTES >> 20} MiB")
-    # PTX is text, and one that an editor gave a byte-order mark would not load.
+    # PTX is read as text, since the driver would refuse an editor's byte-order mark.
     is_ptx = b"\0" not in data and _PTX.search(data) and path.is_file()
     return encode(read_source(path)) if is_ptx else data
 
 
 def _array(index: int, data: bytes) -> str:
-    # Not a string literal: C99 promises those only 4095 characters.
+    # Not a string literal, for which C99 guarantees only 4095 characters.
     data += b"\0"
     lines = "".join(
         f"        0x{data[at : at + _BYTES_PER_LINE].hex(',').replace(',', ',0x')},\n"

@@ -8,7 +8,7 @@ from ..support.diagnostics import Place
 
 
 class Shape(Enum):
-    """What a type is once its typedefs are seen through."""
+    """The kind of a type, with typedefs resolved."""
 
     VOID = auto()
     INTEGER = auto()
@@ -30,25 +30,25 @@ class CType:
     signed: bool = False
     const: bool = False
     typedefs: tuple[str, ...] = ()
-    """The names through which it was reached, the written one first."""
+    """The chain of typedefs that leads to this type, from the name as written."""
     name: str = ""
-    """The `Enumeration` or `Record` that it is."""
+    """For an enum, struct or union, the name of its `Enumeration` or `Record`."""
     target: "CType | None" = None
-    """What it points to, holds or returns."""
+    """A pointer's pointee, an array's element, or a function's result."""
     length: int = 0
-    """Of an array. A pointer has one if it was written as an array: -1 for `[]`."""
+    """An array's length. Also set for a pointer written as an array: -1 for `[]`."""
     parameters: tuple["CType", ...] = ()
 
     @property
     def label(self) -> str:
-        """The name under which it was written."""
+        """The type's name as the header writes it, without `const`."""
         return next(iter(self.typedefs), self.name or self.spelling).removeprefix(
             "const "
         )
 
     @property
     def key(self) -> str:
-        """The name by which a table speaks of it, where a space would part two names."""
+        """The type's name in the tables: with hyphens, since spaces separate names."""
         return self.name or self.label.replace(" ", "-")
 
     @property
@@ -110,7 +110,7 @@ class Macro:
 
     name: str
     value: int | None
-    """None when it is not an integer."""
+    """None if the macro is not an integer."""
     type: CType | None
     body: str
     place: Place
@@ -136,7 +136,7 @@ class Function:
     parameters: tuple[Parameter, ...]
     is_variadic: bool
     is_inline: bool
-    """The header defines it, so the driver does not export it."""
+    """Whether the header defines the function. If so, the driver does not export it."""
     is_deprecated: bool
     group: str
     errors: tuple[str, ...]

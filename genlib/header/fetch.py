@@ -1,4 +1,7 @@
-"""Finds a header: on disk, in a toolkit, or in NVIDIA's runtime wheel. Keeps the pin."""
+"""Finds a header: on disk, in a toolkit, or in NVIDIA's runtime wheel.
+
+The pin, `pin.toml`, records the version and checksum of the header that is in use.
+"""
 
 import hashlib
 import re
@@ -25,7 +28,7 @@ _IN_TOOLKIT = ("include/cuda.h", "cuda.h", "targets/*/include/cuda.h")
 class Pin:
     version: str
     sha256: str
-    """Of the sanitized header."""
+    """The checksum of the sanitized header."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -63,7 +66,7 @@ def load(path: Path) -> LoadedHeader:
 
 
 def load_source(source: str) -> tuple[LoadedHeader, str]:
-    """Reads what `source` names, and tells its version."""
+    """The header and its version, from a version number, a toolkit folder or a file."""
     path = Path(source)
     if not path.exists() and _VERSION.fullmatch(source):
         path = download(source)
@@ -73,7 +76,7 @@ def load_source(source: str) -> tuple[LoadedHeader, str]:
 
 
 def load_beside_pin(path: Path, *, save: bool) -> LoadedHeader:
-    """Reads the header at `path`, making it from a pin in its folder if need be."""
+    """Reads the header at `path`, or if it is missing the version pinned beside it."""
     pin_path = path.with_name(PIN) if path.name == "cuda.h" else None
     if pin_path is None or not pin_path.is_file():
         return load(path)

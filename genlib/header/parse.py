@@ -192,7 +192,7 @@ class _Walker:
         )
 
     def _parameter_type(self, written: cindex.Type) -> CType:
-        """The type of a parameter, where C makes a pointer of an array."""
+        """The type of a parameter, with an array decayed to a pointer."""
         ctype, canonical = self._type(written), written.get_canonical()
         if not canonical.kind.name.endswith("ARRAY"):
             return ctype
@@ -240,9 +240,10 @@ class _Walker:
         return ctype
 
     def macros(self) -> Iterator[Macro]:
-        """The public object-like macros, each evaluated by a probe after the text."""
+        """The public object-like macros, evaluated by probes appended to the header."""
         macros = list(self._defined_macros())
-        # After a probe that is no expression, the parser would skip the next ones too.
+        # A macro that cannot be an expression gets no probe: after that syntax error,
+        # the parser would skip the following probes too.
         probes = "".join(
             (
                 f"typedef __typeof__({m.name}) __type{i}; "
@@ -288,7 +289,7 @@ class _Walker:
             defined.pop(name, None)
             if directive == "define" and body and not rest.startswith("("):
                 defined[name] = Macro(name, None, None, body, Place(self._name, line))
-        # Lower case marks the macros that rename functions, `_` the header's own.
+        # Macros in lower case rename functions, and a leading `_` marks private macros.
         return (m for m in defined.values() if re.match(r"[A-Z]", m.name))
 
 

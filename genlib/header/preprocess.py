@@ -1,6 +1,6 @@
 """Makes `cuda.h` self-contained, and reduces its comments to facts.
 
-Every line keeps its number, so that a place means the same in both forms.
+Every line keeps its number, so line numbers agree in the raw and the sanitized header.
 """
 
 import ctypes
@@ -46,7 +46,7 @@ _VERSION = re.compile(r"^[ \t]*#[ \t]*define[ \t]+CUDA_VERSION[ \t]+(\d+)", re.M
 
 
 def sanitize(name: str, text: str) -> str:
-    """The sanitized form of the header `text`. A sanitized header is its own."""
+    """The sanitized form of the header `text`. Sanitizing again changes nothing."""
     if not text.strip():
         raise Failure(Place(name), "the header is empty")
     if _STAMP.match(text) and _END not in text:
@@ -82,7 +82,7 @@ def _reduce_comment(match: re.Match[str]) -> str:
     if not comment.startswith("/") or FACT.fullmatch(comment):
         return comment
     if comment[3:4] == "<":
-        # It speaks of what stands before it, so its fact stays on that line.
+        # `/**<` documents the member before it, so the fact stays on the member's line.
         is_deprecated = _DEPRECATED_MEMBER.search(comment)
         return ("/*@ deprecated */" if is_deprecated else " ") + _blank(match)
     facts = "".join(f"/*@ {fact} */" for fact in _facts(comment))
@@ -113,7 +113,7 @@ class _Ranges(ctypes.Structure):
 
 
 def _skipped_lines(unit: cindex.TranslationUnit) -> Iterator[int]:
-    """Indexes of the lines in branches not taken, which the bindings do not offer."""
+    """Indexes of the lines that `#if` skips. libclang's bindings lack this call."""
     library = cindex.conf.lib
     library.clang_getSkippedRanges.restype = ctypes.POINTER(_Ranges)
     ranges = library.clang_getSkippedRanges(unit, unit.get_file(unit.spelling))

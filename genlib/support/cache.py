@@ -30,7 +30,7 @@ def cache_dir(topic: str) -> Path:
 
 
 class Cache:
-    """The entries of one topic. A key must name all that its value depends on."""
+    """One folder of the cache. A key must cover all that its value depends on."""
 
     def __init__(self, topic: str, max_bytes: int = 32 << 20) -> None:
         self._topic, self._max_bytes = topic, max_bytes
@@ -56,7 +56,10 @@ class Cache:
             replace_files({self._path(key): hashlib.sha256(payload).digest() + payload})
 
     def trim(self) -> None:
-        """Removes the entries used longest ago, and the drafts of killed runs."""
+        """Removes the least recently used files until the rest fit the size limit.
+
+        The temporary files that killed runs leave behind count too.
+        """
         files = []
         with suppress(OSError):
             for path in cache_dir(self._topic).iterdir():

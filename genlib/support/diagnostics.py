@@ -8,7 +8,7 @@ from typing import Self
 
 @dataclass(frozen=True, order=True)
 class Place:
-    """A line of a file. What concerns a whole file points at its first line."""
+    """A line of a file. A message about a whole file uses line 1."""
 
     file: str
     line: int = 1
@@ -22,7 +22,7 @@ class Place:
 
 
 class Failure(Exception):
-    """A fault in what the user gave. It prints as `file:line: message`."""
+    """An error in the user's input. It prints as `file:line: message`."""
 
     def __init__(self, place: Place | None, message: str) -> None:
         super().__init__(place, message)

@@ -10,7 +10,7 @@ FORMATTER = ("_black_version", __name__)
 
 
 class Unformattable(Exception):
-    """Python takes a few constructs that black's own grammar lacks."""
+    """black cannot parse the text: its grammar lacks a few of Python's constructs."""
 
 
 def docstring(*paragraphs: str, depth: int = 1) -> str:
@@ -26,7 +26,7 @@ def docstring(*paragraphs: str, depth: int = 1) -> str:
 
 
 def format_python(text: str) -> str:
-    # black takes long to import, and a run that finds all in a cache needs none of it.
+    # Imported late: black is slow to import, and a fully cached run does not need it.
     import black
     from black.mode import TargetVersion
     from black.parsing import InvalidInput

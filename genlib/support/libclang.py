@@ -1,4 +1,4 @@
-"""The one way in which libclang is set up and run."""
+"""Runs libclang, with the same setup for every caller."""
 
 from collections.abc import Mapping, Sequence
 

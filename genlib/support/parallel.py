@@ -11,14 +11,14 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _TURNS = 20
-"""How many batches each worker gets. Fewer items than that do not pay for one."""
+"""Batches for each worker. Also the fewest items that are worth starting a worker."""
 
 
 @contextmanager
 def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterator[_R]]:
-    """`function` of each item. Any workers begin at once, and end with the block.
+    """Maps `function` over `items`. Workers start at once, and end with the block.
 
-    An item's error comes out in the place of its result.
+    If `function` raises for an item, the iterator raises in place of that result.
     """
     cores = min(len(os.sched_getaffinity(0)), len(items) // _TURNS)
     if cores < 2:
@@ -27,10 +27,10 @@ def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterat
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    # Collecting what the workers inherit would copy every page of it.
+    # Without `gc.freeze`, a worker's collector would copy every inherited page.
     pool = ProcessPoolExecutor(cores, get_context("fork"), gc.freeze)
     try:
-        # The workers inherit the mask, so that a request to stop reaches only us.
+        # The workers inherit the mask, so SIGINT and SIGTERM reach only the parent.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         try:
             batch = len(items) // (cores * _TURNS)
@@ -43,7 +43,7 @@ def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterat
 
 
 def _then_collect(function: Callable[[_T], _R], item: _T) -> _R:
-    """Between items nearly all is garbage, and still in the processor's cache."""
+    """Collects after each item, while its garbage is still in the processor's cache."""
     result = function(item)
     gc.collect(0)
     return result

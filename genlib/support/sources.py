@@ -35,7 +35,7 @@ def encode(text: str) -> bytes:
 
 
 def files_in(folder: Path, suffix: str) -> list[Path]:
-    """Those at any depth, less the hidden ones that editors and tools leave about."""
+    """The files with `suffix` at any depth, except hidden files such as editors'."""
     return [
         path
         for path in sorted(folder.rglob(f"*{suffix}"))

@@ -21,19 +21,19 @@ class Verb(Enum):
 
 @dataclass(frozen=True)
 class Item:
-    """A declaration of one header, and what it is in Python."""
+    """A declaration of one header, and its counterpart in the package."""
 
     kind: str
     c_name: str
     python: tuple[str, ...]
     """Its names in the package; none if it was left out."""
     contract: tuple[object, ...] = ()
-    """What callers rely on."""
+    """What callers rely on. A change to this is a breaking change."""
     forms: tuple[str, ...] = ()
-    """How to show it: in C, and then in Python."""
+    """The declaration as the report shows it: in C, and then in Python."""
     is_deprecated: bool = False
     parent: str = ""
-    """The enum or struct of which it is a member."""
+    """For a member, the C name of its enum or struct."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Change:
 
 
 def changes(old: Package, new: Package) -> list[Change]:
-    """The members of what came or went as a whole are not listed."""
+    """Every change, except to the members of an added or removed enum or struct."""
     before, after = ({(i.kind, i.c_name): i for i in items(p)} for p in (old, new))
     in_both = {"", *(name for _, name in before.keys() & after.keys())}
     found = []
@@ -114,7 +114,7 @@ def _functions(package: Package) -> Iterator[Item]:
 def _python_signature(
     package: Package, function: Function, names: Mapping[str, str]
 ) -> tuple[str, ...]:
-    """That of a generated function. An override's does not follow the header."""
+    """A generated function's signature. Empty for a hand-written override."""
     wrapper = package.api.wrappers.get(function.name)
     export = package.merged.exports.get(names.get(function.name, ""))
     if wrapper is None or export is None or export.layer:
@@ -175,7 +175,7 @@ def _structs(package: Package) -> Iterator[Item]:
 def _fields(
     records: Mapping[str, Record], record: Record, path: str, start: int
 ) -> Iterator[tuple[str, Field, int]]:
-    """Each with its path as C would write it, and its offset."""
+    """Each field, with its path as C would write it and its offset."""
     for field in record.fields:
         inner_path = f"{path}.{field.name}" if field.name else path
         if "." in field.type.name and field.type.name in records:
