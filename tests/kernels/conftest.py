@@ -1,29 +1,15 @@
 """Fixtures for the tests that compile CUDA."""
 
-import gc
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import pytest
+from kernels.compilers import load_once, toolkit
+from launch.conftest import launching
 
-from genlib.kernels import Request, build, builder, load
-from genlib.kernels.toolkit import find_toolkit
-from genlib.support.diagnostics import Failure
+from genlib.kernels import Request, build, builder
 
-
-@pytest.fixture(scope="session")
-def toolkit():
-    pytest.importorskip("elftools")
-    pytest.importorskip("tqdm")
-    pytest.importorskip("cuda.pathfinder")
-    try:
-        found = find_toolkit()
-    except Failure as failure:
-        pytest.skip(failure.message)
-    if not found.host_compiler:
-        pytest.skip("needs gcc")
-    return found
+__all__ = ["launching", "load_once", "toolkit"]
 
 
 @pytest.fixture
@@ -67,42 +53,3 @@ def build_files(project):
         return build(Request(sources, archs, **settings))
 
     return write_and_build
-
-
-@pytest.fixture(scope="session")
-def load_once(toolkit, tmp_path_factory):
-    """`load`, with a cache that is the session's own."""
-    folder = str(tmp_path_factory.mktemp("cache"))
-
-    @cache
-    def load_with_cache(*paths, **settings):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("XDG_CACHE_HOME", folder)
-            return load(*paths, **settings)
-
-    return load_with_cache
-
-
-@pytest.fixture
-def launching(driver, monkeypatch):
-    """What the stand-in learns for launchers. It stays until all is released."""
-    from kernels.launch_model import LaunchModel
-
-    from cu._release import settle
-
-    model = LaunchModel(driver)
-    model.install(monkeypatch)
-    driver.launches.clear()
-    yield model
-    gc.collect()
-    settle()
-
-
-@pytest.fixture
-def kernels(request, load_once):
-    """The module of `launched.cu`: for the GPU, or as PTX, which the stand-in reads."""
-    source = Path(__file__).with_name("launched.cu")
-    if request.node.get_closest_marker("gpu"):
-        return load_once(source)
-    request.getfixturevalue("launching")
-    return load_once(source, archs="compute_80")

@@ -1,6 +1,5 @@
 """`genlib kernels` and `load`, and the modules that they give."""
 
-import ctypes
 import inspect
 import re
 import runpy
@@ -11,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import cu
 from genlib.cli import main
 from genlib.kernels import load
 from genlib.support.diagnostics import Failure
@@ -188,56 +186,6 @@ def test_a_package_that_is_no_name_is_refused(project, capsys):
     assert generate({"k.cu": FILL}, "--package", "cu; print(1)") == 1
     assert "not the name of a package" in capsys.readouterr().err
     assert not Path("k.py").exists()
-
-
-@pytest.mark.parametrize(
-    ("archs", "target"),
-    [
-        (("compute_75", "compute_80", "compute_100"), b".target sm_80"),
-        (("compute_90", "compute_90a"), b".target sm_90a"),
-        (("sm_80", "compute_80", "sm_100"), b".target sm_80"),
-        (("sm_90", "compute_90"), b"\x7fELF"),
-    ],
-)
-def test_the_best_image_for_the_gpu_is_loaded(
-    load_once, launching, ctx, driver, monkeypatch, archs, target
-):
-    images, load_data = [], driver.cuModuleLoadData
-
-    def note_and_load(a):
-        images.append(ctypes.string_at(a.image))
-        load_data(a)
-
-    monkeypatch.setattr(driver, "cuModuleLoadData", note_and_load)
-    monkeypatch.setitem(driver.signatures, "_Z4fillPff", [8, 4])
-    load_once(source=FILL, archs=archs).fill.function(ctx)
-    assert target in images[0]
-
-
-def test_no_image_for_the_gpu_says_what_there_is(load_once, launching, ctx):
-    module = load_once(source=FILL, archs=("sm_80", "sm_100"))
-    message = r"embedded for sm_80, sm_100 by CUDA 13.*GPU is sm_90.*--arch sm_90"
-    with pytest.raises(cu.NoBinaryForGpuError, match=message):
-        module.fill(ctx.empty(1, "f4"), 1.0, threads=1)
-
-
-def test_ptx_that_is_too_new_says_both_versions(
-    load_once, launching, ctx, driver, monkeypatch
-):
-    for name in ("cuModuleLoadData", "cuModuleLoadDataEx"):
-        monkeypatch.setattr(driver, name, lambda a: 222)
-    message = (
-        r"compute_80 was tried.* by CUDA 13\.\d.* driver for CUDA \d.*--arch sm_90"
-    )
-    with pytest.raises(cu.UnsupportedPtxVersionError, match=message):
-        load_once(source=FILL, archs="compute_80").fill.function(ctx)
-
-
-def test_a_kernel_that_the_gpus_image_lacks_is_named(load_once, launching, ctx):
-    source = FILL + "#if __CUDA_ARCH__ >= 1000\n__global__ void late() {}\n#endif"
-    module = load_once(source=source, archs=("compute_80", "compute_100"))
-    with pytest.raises(cu.NotFoundError, match="no `late` when built for compute_80"):
-        module.late.function(ctx)
 
 
 def test_load_builds_for_the_gpu_that_is_present(project, launching):

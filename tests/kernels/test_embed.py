@@ -147,12 +147,3 @@ def build_the_example(archs):
 def test_the_manuals_example_compiles():
     build_the_example({"ptx": "sm_80"})
     assert b".entry answer" in Path("main.o").read_bytes()
-
-
-@pytest.mark.gpu
-def test_a_c_program_loads_each_form_on_the_gpu():
-    images = build_the_example({"ptx": "sm_75", "cubin": "native", "fatbin": "native"})
-    # By its full name, since a machine may have the driver and no stub to link with.
-    subprocess.run(["gcc", "main.o", "-l:libcuda.so.1"], check=True)
-    for image in images:
-        assert subprocess.check_output(["./a.out", image]) == b"42\n"

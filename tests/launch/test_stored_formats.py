@@ -9,7 +9,7 @@ import cu
 
 
 def test_format_1_still_launches(launching, ctx, driver):
-    from kernels.formats import format_1 as old
+    from launch.formats import format_1 as old
 
     out, records = ctx.empty(4, "f4"), ctx.empty(1, old.Inner.dtype)
     inner = old.Inner(name=b"ab", weight=0.5)

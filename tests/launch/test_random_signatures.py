@@ -5,7 +5,6 @@ import subprocess
 from dataclasses import dataclass
 
 import numpy as np
-import pytest
 
 KERNELS = 24
 HEADERS = "#include <cuda_fp16.h>\n#include <vector_types.h>\n"
@@ -153,17 +152,3 @@ def test_packed_arguments_match_the_compilers_layout(
         for _ in ("the general way", "the fast way"):
             getattr(module, f"echo{number}")(out, *values, grid=1, block=1)
             assert [data.hex() for data in driver.launches[-1][-1][1:]] == expected
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(4))
-def test_kernels_echo_their_arguments(load_once, ctx, seed):
-    source = Source(seed)
-    module = load_once(source=source.device_code())
-    for number, samples in enumerate(source.kernels):
-        expected = b"".join(data for sample in samples for _, data in sample.leaves)
-        values = [sample.make(module) for sample in samples]
-        for _ in ("the general way", "the fast way"):
-            out = ctx.zeros(len(expected), "i1")
-            getattr(module, f"echo{number}")(out, *values, grid=1, block=1)
-            assert out.to_host().tobytes() == expected

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launch.conftest import LAUNCHED
 
 import cu
 
@@ -179,7 +180,7 @@ def test_a_context_of_its_own_loads_the_code_again(kernels, ctx):
 
 
 def test_a_kernel_of_a_raw_cubin_launches(toolkit, ctx, tmp_path):
-    source, cubin = Path(__file__).with_name("launched.cu"), tmp_path / "k.cubin"
+    source, cubin = LAUNCHED, tmp_path / "k.cubin"
     command = [toolkit.nvcc, "-cubin", "-arch=native", source, "-o", cubin]
     subprocess.run(command, check=True)
     kernel = cu.library_load_data(cubin.read_bytes()).get_kernel("reverse")
@@ -296,7 +297,7 @@ def test_jax_arrays_are_read_only(kernels, ctx, monkeypatch):
 
 
 def test_the_custom_op_compiles_and_is_captured(torch, python):
-    examples = str(Path(__file__).parents[2] / "examples")
+    examples = str(Path(__file__).parents[3] / "examples")
     program = (
         f"import sys; sys.path.append({examples!r}); import torch_op as t; t.main()"
     )

@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from gpu_kernels import PTX
-from kernels.launch_model import BEST_BLOCK, MOST_SHARED
+from launch.launch_model import BEST_BLOCK, MOST_SHARED
 
 import cu
 

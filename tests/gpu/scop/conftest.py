@@ -1,0 +1,3 @@
+from scop.conftest import build, scop
+
+__all__ = ["build", "scop"]

@@ -1,0 +1,45 @@
+"""The examples, and each page's `python` blocks as one program, run on a GPU."""
+
+import importlib.util
+import re
+
+import pytest
+from test_docs import PAGES, ROOT
+
+pytestmark = pytest.mark.gpu
+
+
+OPTIONAL = {
+    "import torch": "torch",
+    "cu.profile": "cupti",
+    "genlib.kernels": "elftools",
+}
+
+
+def program_of(page):
+    return "\n".join(
+        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+    )
+
+
+@pytest.mark.parametrize(
+    "page", list(filter(program_of, PAGES)), ids=lambda page: page.name
+)
+def test_a_page_runs(page, python, tmp_path, monkeypatch):
+    program = program_of(page)
+    for use, module in OPTIONAL.items():
+        if use in program and not importlib.util.find_spec(module):
+            pytest.skip(f"needs {module}")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    run = python(program)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    ("example", "said"),
+    [("device_query", "warp_size: 32"), ("vector_add", "equals NumPy's")],
+)
+def test_an_example_runs(example, said, python):
+    run = python((ROOT / "examples" / f"{example}.py").read_text())
+    assert said in run.stdout, run.stderr

@@ -1,0 +1,59 @@
+"""Which embedded image a launcher loads, and what it says when none fits the GPU."""
+
+import ctypes
+
+import pytest
+
+import cu
+
+FILL = "__global__ void fill(float *out, float value) { *out = value; }\n"
+
+
+@pytest.mark.parametrize(
+    ("archs", "target"),
+    [
+        (("compute_75", "compute_80", "compute_100"), b".target sm_80"),
+        (("compute_90", "compute_90a"), b".target sm_90a"),
+        (("sm_80", "compute_80", "sm_100"), b".target sm_80"),
+        (("sm_90", "compute_90"), b"\x7fELF"),
+    ],
+)
+def test_the_best_image_for_the_gpu_is_loaded(
+    load_once, launching, ctx, driver, monkeypatch, archs, target
+):
+    images, load_data = [], driver.cuModuleLoadData
+
+    def note_and_load(a):
+        images.append(ctypes.string_at(a.image))
+        load_data(a)
+
+    monkeypatch.setattr(driver, "cuModuleLoadData", note_and_load)
+    monkeypatch.setitem(driver.signatures, "_Z4fillPff", [8, 4])
+    load_once(source=FILL, archs=archs).fill.function(ctx)
+    assert target in images[0]
+
+
+def test_no_image_for_the_gpu_says_what_there_is(load_once, launching, ctx):
+    module = load_once(source=FILL, archs=("sm_80", "sm_100"))
+    message = r"embedded for sm_80, sm_100 by CUDA 13.*GPU is sm_90.*--arch sm_90"
+    with pytest.raises(cu.NoBinaryForGpuError, match=message):
+        module.fill(ctx.empty(1, "f4"), 1.0, threads=1)
+
+
+def test_ptx_that_is_too_new_says_both_versions(
+    load_once, launching, ctx, driver, monkeypatch
+):
+    for name in ("cuModuleLoadData", "cuModuleLoadDataEx"):
+        monkeypatch.setattr(driver, name, lambda a: 222)
+    message = (
+        r"compute_80 was tried.* by CUDA 13\.\d.* driver for CUDA \d.*--arch sm_90"
+    )
+    with pytest.raises(cu.UnsupportedPtxVersionError, match=message):
+        load_once(source=FILL, archs="compute_80").fill.function(ctx)
+
+
+def test_a_kernel_that_the_gpus_image_lacks_is_named(load_once, launching, ctx):
+    source = FILL + "#if __CUDA_ARCH__ >= 1000\n__global__ void late() {}\n#endif"
+    module = load_once(source=source, archs=("compute_80", "compute_100"))
+    with pytest.raises(cu.NotFoundError, match="no `late` when built for compute_80"):
+        module.late.function(ctx)
