@@ -70,7 +70,7 @@ class ArrayType:
 
 
 @dataclass(frozen=True, slots=True)
-class StructMember:
+class MemberLayout:
     name: str
     spelling: str
     offset: int
@@ -86,7 +86,7 @@ class StructType:
 
     name: str
     size: int
-    fields: tuple[StructMember, ...]
+    fields: tuple[MemberLayout, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,10 +12,10 @@ from .ctype import (
     CudaType,
     EnumerationType,
     HandleType,
+    MemberLayout,
     OpaqueType,
     PointerType,
     ScalarType,
-    StructMember,
     StructType,
     TensorMapType,
     VectorType,
@@ -152,7 +152,7 @@ def _record(entry: DIE) -> StructType | VectorType:
     return StructType(name, size, fields)
 
 
-def _fields(record: DIE, start: int) -> Iterator[StructMember]:
+def _fields(record: DIE, start: int) -> Iterator[MemberLayout]:
     for member in record.iter_children():
         if tag(member) not in ("member", "inheritance"):
             continue
@@ -166,7 +166,7 @@ def _fields(record: DIE, start: int) -> Iterator[StructMember]:
         offset = start + _offset(member)
         if name and not name.startswith("__b_"):
             ctype = read_type(declared, in_struct=True)
-            yield StructMember(name, spell(declared), offset, ctype)
+            yield MemberLayout(name, spell(declared), offset, ctype)
         elif base_or_unnamed := _resolve(declared):
             yield from _fields(base_or_unnamed, offset)
 
@@ -179,7 +179,7 @@ def _offset(member: DIE) -> int:
     return int(addition.args[0])
 
 
-def _rename_hidden(fields: list[StructMember]) -> tuple[StructMember, ...]:
+def _rename_hidden(fields: list[MemberLayout]) -> tuple[MemberLayout, ...]:
     """Adds underscores to a base class's field if a later field has the same name."""
     taken: set[str] = set()
     renamed = []

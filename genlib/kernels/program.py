@@ -13,7 +13,7 @@ Space: TypeAlias = Literal["constant", "device", "managed"]
 
 
 @dataclass(frozen=True, slots=True)
-class KernelParameter:
+class CompiledParameter:
     name: str
     """Unique in its kernel. A parameter that has no name is `arg` and its index."""
     spelling: str
@@ -37,7 +37,7 @@ class CompiledKernel:
     symbol: str
     prototype: str
     place: Place
-    parameters: tuple[KernelParameter, ...]
+    parameters: tuple[CompiledParameter, ...]
     archs: tuple[str, ...]
     """The architectures that have this kernel: all, unless `__CUDA_ARCH__` hides it."""
 

@@ -8,7 +8,7 @@ from ..support.diagnostics import Place
 from .dwarf import attribute, children, linked, tag, top_level_entries
 from .frontend import PtxOutput
 from .layout import Unmappable, is_const, read_type
-from .program import CompiledKernel, CompiledVariable, KernelParameter, LeftOut
+from .program import CompiledKernel, CompiledParameter, CompiledVariable, LeftOut
 from .ptx import PtxVariable, Slot
 from .spelling import spell
 from .symbols import demangle, kernel_name, stabilize
@@ -79,7 +79,7 @@ class SignatureReader:
 
 def _parameters(
     formals: list[DIE], slots: Sequence[Slot]
-) -> tuple[KernelParameter, ...]:
+) -> tuple[CompiledParameter, ...]:
     if len(formals) != len(slots):
         raise Unmappable(
             f"it has {len(slots)} parameters, but {len(formals)} when compiled with -G"
@@ -96,7 +96,7 @@ def _parameters(
         offset = end + -end % slot.alignment
         end = offset + slot.size
         parameters.append(
-            KernelParameter(
+            CompiledParameter(
                 name, spell(declared), offset, slot.size, slot.alignment, ctype
             )
         )

@@ -4,10 +4,10 @@ from genlib.kernels.ctype import (
     ArrayType,
     EnumerationType,
     HandleType,
+    MemberLayout,
     OpaqueType,
     PointerType,
     ScalarType,
-    StructMember,
     StructType,
     TensorMapType,
     VectorType,
@@ -72,10 +72,10 @@ def test_each_kind_of_type(compiler, build_files):
         ) { ref = bases->id; }
     """).units
     fields = (
-        StructMember("id_", "int", 0, INT),
-        StructMember("next", "Node *", 8, PointerType(OpaqueType("Node"), False)),
-        StructMember("i", "int", 16, INT),
-        StructMember("id", "float", 16, FLOAT),
+        MemberLayout("id_", "int", 0, INT),
+        MemberLayout("next", "Node *", 8, PointerType(OpaqueType("Node"), False)),
+        MemberLayout("i", "int", 16, INT),
+        MemberLayout("id", "float", 16, FLOAT),
     )
     assert {each.name: each.type for each in unit.kernels[0].parameters} == {
         "mode": EnumerationType("ns::Mode", 2, (("Back", -1), ("On", 300))),
@@ -93,7 +93,7 @@ def test_each_kind_of_type(compiler, build_files):
         "tiny": ScalarType("__nv_fp8_e4m3", "float8_e4m3fn", 1),
         "node": StructType("Node", 24, fields),
         "bases": PointerType(
-            StructType("Base", 4, (StructMember("id", "int", 0, INT),)), True
+            StructType("Base", 4, (MemberLayout("id", "int", 0, INT),)), True
         ),
     }
 
