@@ -11,7 +11,8 @@ from ..bind.roles.inputs import HandleIn
 from ..bind.roles.outputs import HandleOut
 from ..bind.wrappers import Api, Wrapper
 from ..header.declarations import Function
-from .text import Chunk, Module, definition, docstring, forwarded, indent
+from ..support.formatting import docstring
+from .text import Chunk, Module, definition, forwarded, indent
 
 _MANUAL = "https://docs.nvidia.com/cuda/cuda-driver-api"
 _UNTYPED = re.compile(r"\.(read\(|raw$|decode\()|^\w+( != 0)?$")

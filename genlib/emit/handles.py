@@ -7,17 +7,9 @@ from dataclasses import replace
 from ..bind.model import HandleClass, Method, PythonSignature
 from ..bind.wrappers import Api
 from ..header.declarations import Function
+from ..support.formatting import docstring
 from .functions import allocates, deprecation
-from .text import (
-    HANDLES,
-    Chunk,
-    Import,
-    Module,
-    definition,
-    docstring,
-    forwarded,
-    indent,
-)
+from .text import HANDLES, Chunk, Import, Module, definition, forwarded, indent
 
 
 def handles_module(api: Api) -> Module:

@@ -1,7 +1,6 @@
 """Python source in pieces, small enough to merge and to lay out one by one."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -11,7 +10,6 @@ from ..support.diagnostics import Place
 ROOT, HANDLES, STRUCTS = "", "_handles", "_structs"
 """The names of the package's own module, and of those whose classes can be extended."""
 
-WIDTH = 88
 _DEFINITION = re.compile(r"(\s*+#.*+)*+\s*+(@|(async|def|class)\s)")
 
 
@@ -81,17 +79,6 @@ def is_definition(text: str) -> bool:
 def indent(lines: Iterable[str]) -> str:
     rows = "\n".join(lines).split("\n")
     return "\n".join([f"    {row}" if row.strip() else row for row in rows])
-
-
-def docstring(*paragraphs: str, depth: int = 1) -> str:
-    width = WIDTH - 4 * depth - 3
-    filled = [
-        textwrap.fill(each, width, break_long_words=False, break_on_hyphens=False)
-        for each in paragraphs
-        if each
-    ]
-    body = "\n\n".join(filled)
-    return f'"""{body}\n"""' if "\n" in body else f'"""{body}"""'
 
 
 def definition(name: str, signature: PythonSignature, *first: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from ..bind.model import EnumClass, StructClass, StructField
 from ..bind.roles.attributes import table_name
 from ..bind.wrappers import Api
-from .text import ROOT, STRUCTS, Chunk, Module, docstring, indent
+from ..support.formatting import docstring
+from .text import ROOT, STRUCTS, Chunk, Module, indent
 
 
 def type_modules(api: Api) -> Iterator[Module]:

@@ -1,6 +1,7 @@
 """How a launcher module declares types: for `cu`, and for type checkers.
 
-The forms for `cu` are a stored format, which `overrides/launch_types.py` lists.
+`cu` reads descriptors, such as `("array", "float32", 3)`. They are a stored format,
+which `overrides/launch/parameter_types.py` lists. Type checkers read annotations.
 """
 
 from typing import assert_never
@@ -21,7 +22,7 @@ ANNOTATION_NAMES = frozenset(
         "int",
     }
 )
-"""What a module's own declarations read, and so nothing of a user's may hide."""
+"""The names that a launcher module itself uses, which no user's name may shadow."""
 
 _FIELD_NAMES = ANNOTATION_NAMES | {"dtype", "self"}
 _MEMBER_NAMES = frozenset(
@@ -31,85 +32,89 @@ _MEMBER_NAMES = frozenset(
 )
 
 
-class Types:
+class TypeDeclarations:
     """Gives each struct and enum one class, declared before whatever needs it."""
 
     def __init__(self, names: Namespace) -> None:
         self._names = names
-        self.classes: dict[c.Struct | c.Enum, str] = {}
+        self.classes: dict[c.StructType | c.EnumerationType, str] = {}
         self.declarations: list[str] = []
         self.imports: set[str] = set()
 
-    def form(self, ctype: c.CType | c.Opaque, spelling: str) -> str:
+    def descriptor(self, ctype: c.CudaType | c.OpaqueType, spelling: str) -> str:
         match ctype:
-            case c.Scalar():
+            case c.ScalarType():
                 return ascii("char" if ctype.name == "char" else ctype.dtype)
-            case c.Enum():
+            case c.EnumerationType():
                 storage = ascii(f"{'' if ctype.signed else 'u'}int{8 * ctype.size}")
                 if not ctype.enumerators:
                     return storage
                 return f'("enum", {self._class(ctype)}, {storage})'
-            case c.Opaque():
+            case c.OpaqueType():
                 return '"void"'
-            case c.Pointer():
+            case c.PointerType():
                 tag = "const pointer" if ctype.const else "pointer"
-                pointee = self.form(ctype.pointee, "")
+                pointee = self.descriptor(ctype.pointee, "")
                 return f'("{tag}", {pointee}, {spelling!a})'
-            case c.Vector():
-                element = self.form(ctype.element, "")
+            case c.VectorType():
+                element = self.descriptor(ctype.element, "")
                 return f'("vector", {element}, {ctype.count}, {ctype.size})'
-            case c.Array():
-                element = self.form(ctype.element, spelling.partition("[")[0].strip())
+            case c.ArrayType():
+                element = self.descriptor(
+                    ctype.element, spelling.partition("[")[0].strip()
+                )
                 return f'("array", {element}, {ctype.count})'
-            case c.Struct():
+            case c.StructType():
                 return self._class(ctype)
-            case c.Handle():
+            case c.HandleType():
                 return ascii(ctype.kind)
-            case c.TensorMap():
+            case c.TensorMapType():
                 return '"tensor map"'
         assert_never(ctype)
 
-    def annotation(self, ctype: c.CType) -> str:
+    def annotation(self, ctype: c.CudaType) -> str:
         match ctype:
-            case c.Scalar():
+            case c.ScalarType():
                 kinds = {"bool": "bool", "complex": "complex", "float": "cu.Float"}
                 return next((kinds[k] for k in kinds if k in ctype.dtype), "cu.Int")
-            case c.Enum():
+            case c.EnumerationType():
                 return f"{self._class(ctype)} | int" if ctype.enumerators else "int"
-            case c.Pointer():
+            case c.PointerType():
                 return "cu.KernelPointer"
-            case c.Vector() | c.Array():
+            case c.VectorType() | c.ArrayType():
                 self.imports.add("from collections.abc import Sequence")
                 return f"Sequence[{self.annotation(ctype.element)}]"
-            case c.Struct():
+            case c.StructType():
                 return self._class(ctype)
-            case c.Handle():
+            case c.HandleType():
                 handle = "TexObject" if ctype.kind == "texture" else "SurfObject"
                 return f"cu.{handle} | None"
-            case c.TensorMap():
+            case c.TensorMapType():
                 return "cu.TensorMap"
         assert_never(ctype)
 
-    def _class(self, ctype: c.Struct | c.Enum) -> str:
+    def _class(self, ctype: c.StructType | c.EnumerationType) -> str:
         if ctype not in self.classes:
-            is_enum = isinstance(ctype, c.Enum)
+            is_enum = isinstance(ctype, c.EnumerationType)
             name = self._names.claim(ctype.name or ("Enum" if is_enum else "Struct"))
             self.classes[ctype] = name
             self.declarations.append(
                 self._enum(name, ctype)
-                if isinstance(ctype, c.Enum)
+                if isinstance(ctype, c.EnumerationType)
                 else self._struct(name, ctype)
             )
         return self.classes[ctype]
 
-    def _enum(self, name: str, ctype: c.Enum) -> str:
+    def _enum(self, name: str, ctype: c.EnumerationType) -> str:
         self.imports.add("from enum import IntEnum")
         names = Namespace(_MEMBER_NAMES, public=True)
         members = [f"    {names.claim(n)} = {value}" for n, value in ctype.enumerators]
         return "\n".join([f"class {name}(IntEnum):", *members])
 
-    def _struct(self, name: str, ctype: c.Struct) -> str:
-        forms = [self.form(field.type, field.spelling) for field in ctype.fields]
+    def _struct(self, name: str, ctype: c.StructType) -> str:
+        descriptors = [
+            self.descriptor(field.type, field.spelling) for field in ctype.fields
+        ]
         # In the class's body, a field would hide a class of the same name.
         used = {self.classes[t] for f in ctype.fields for t in _named_in(f.type)}
         names = Namespace(_FIELD_NAMES | used, public=True)
@@ -117,17 +122,21 @@ class Types:
             f"class {name}(cu.KernelStruct, size={ctype.size}):",
             "    __slots__ = ()",
         ]
-        for field, form in zip(ctype.fields, forms, strict=True):
+        for field, descriptor in zip(ctype.fields, descriptors, strict=True):
             declared = f"{names.claim(field.name)}: {self.annotation(field.type)}"
-            lines.append(f"    {declared} = cu.kernel_field({field.offset}, {form})")
+            lines.append(
+                f"    {declared} = cu.kernel_field({field.offset}, {descriptor})"
+            )
         return "\n".join(lines)
 
 
-def _named_in(ctype: c.CType | c.Opaque) -> list[c.Struct | c.Enum]:
-    """The types whose classes the form of `ctype` names."""
+def _named_in(
+    ctype: c.CudaType | c.OpaqueType,
+) -> list[c.StructType | c.EnumerationType]:
+    """The structs and enums whose classes the descriptor of `ctype` mentions."""
     match ctype:
-        case c.Struct() | c.Enum(enumerators=[_, *_]):
+        case c.StructType() | c.EnumerationType(enumerators=[_, *_]):
             return [ctype]
-        case c.Array(element=inner) | c.Pointer(pointee=inner):
+        case c.ArrayType(element=inner) | c.PointerType(pointee=inner):
             return _named_in(inner)
     return []

@@ -8,10 +8,10 @@ from typing import Literal, Protocol
 from ..support.diagnostics import Failure, Place
 
 UNIT = "unit.cu"
-"""The name that the compilers see, so that none of the user's gets into symbols."""
+"""The file name that the compilers see, which keeps the user's out of the symbols."""
 
 COMMON_FLAGS = ("--diag-suppress=177",)
-"""A static kernel that only Python launches is no cause for a warning."""
+"""Silences "never referenced", which a static kernel launched from Python would get."""
 
 DEBUG_PROLOGUE = "#undef __grid_constant__\n#define __grid_constant__\n"
 """The debug information omits a parameter that is marked `__grid_constant__`."""
@@ -21,7 +21,7 @@ _ERROR = re.compile(
     r"(?=(?:\w+ )?[eE]rror)",
     re.MULTILINE,
 )
-_CHATTER = re.compile(
+_LOG_NOISE = re.compile(
     r"^(Remark: The warnings can be.*|\d+ (\w+ )?errors? detected in.*"
     r"|[cC]ompilation terminated\.|\s*)(\n|\Z)",
     re.MULTILINE,
@@ -29,25 +29,25 @@ _CHATTER = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Translation:
+class PtxOutput:
     ptx: str
     warnings: str
     files: Mapping[int, str]
     """The user's path for each number that the debug information gives a file."""
     dependencies: frozenset[str] = frozenset()
-    """The files that the compiler read, where it looked for them itself."""
+    """The files that nvcc read. Empty for NVRTC, which is handed the user's headers."""
 
 
 class Frontend(Protocol):
     @property
     def name(self) -> Literal["nvrtc", "nvcc"]: ...
 
-    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> PtxOutput:
         """Compiles the source and then `epilogue`, for a target like `compute_90`."""
 
 
 def files_of(ptx: str) -> dict[int, str]:
-    """The `.file` table, whose names have C's escapes."""
+    """The `.file` table of `ptx`, with the C escapes in its names decoded."""
     return {
         int(number): name.encode(errors="surrogateescape")
         .decode("unicode_escape")
@@ -58,11 +58,11 @@ def files_of(ptx: str) -> dict[int, str]:
 
 
 def tidy(log: str) -> str:
-    return _CHATTER.sub("", log).rstrip()
+    return _LOG_NOISE.sub("", log).rstrip()
 
 
 def compile_failure(log: str, source: Place, target: str) -> Failure:
-    """Points at the first error in `log`, and holds the log from there on."""
+    """A failure at the first error in `log`, whose message is the rest of the log."""
     log = tidy(log)
     gpu = target.replace("compute_", "sm_")
     if error := _ERROR.search(log):

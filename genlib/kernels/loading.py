@@ -31,7 +31,7 @@ def load(
     """The module that `python -m genlib kernels` would write, without a file.
 
     Takes `.cu` files, or the text of one as `source`. The keywords are the command's
-    flags. Raises `genlib.diagnostics.Failure` with the compiler's message.
+    flags. Raises `genlib.support.diagnostics.Failure` with the compiler's message.
     """
     sources: list[Path | Text] = [*map(Path, paths)]
     if source is not None:
@@ -40,26 +40,26 @@ def load(
         raise TypeError("load() needs the path of a .cu file, or `source`")
     request = Request(
         tuple(sources),
-        _several(archs) or _present_archs(importlib.import_module(package)),
-        _several(only),
-        tuple(map(Path, _several(include_dirs))),
-        _several(defines),
-        _several(options),
+        _as_tuple(archs) or _present_archs(importlib.import_module(package)),
+        _as_tuple(only),
+        tuple(map(Path, _as_tuple(include_dirs))),
+        _as_tuple(defines),
+        _as_tuple(options),
     )
     program = build(request)
     report(program)
     module = ModuleType(identifier(Path(program.units[0].name).stem))
-    text = module_text(program, package, laid_out=False)
+    text = module_text(program, package, formatted=False)
     exec(compile(encode(text), f"<{module.__name__}>", "exec"), vars(module))
     return module
 
 
-def _several(values: Any) -> tuple[Any, ...]:
+def _as_tuple(values: Any) -> tuple[Any, ...]:
     return (values,) if isinstance(values, str | os.PathLike) else tuple(values)
 
 
 def _present_archs(cu: Any) -> tuple[str, ...]:
-    """A cubin for each GPU, or PTX for one that is newer than the compiler."""
+    """A cubin for each GPU that is present, or PTX if the compiler predates the GPU."""
     known, archs = find_toolkit().archs, set()
     for ordinal in range(cu.device_get_count()):
         device = cu.device_get(ordinal)

@@ -12,21 +12,23 @@ from typing import Final
 from ..support.diagnostics import Place
 from ..support.sources import encode, read_source
 from . import frontend
-from .flags import Flags
-from .frontend import UNIT, Translation
-from .includes import Source
+from .flags import CompilerFlags
+from .frontend import UNIT, PtxOutput
+from .includes import ScannedSource
 from .toolkit import Toolkit, run
 
 _MACROS, _DEPENDENCIES, _OUTPUT = "macros.h", "unit.d", "unit.ptx"
 _ENVIRONMENT = {"TMPDIR": ".", "SOURCE_DATE_EPOCH": "0"}
-# Without the second flag, an unused parameter of over 128 bytes is not described.
+# Without --no-opt-byval, the debug information omits unused parameters over 128 bytes.
 _DEBUG = ["-G", "-Xcicc=--no-opt-byval"]
 
 
 class Nvcc:
     name: Final = "nvcc"
 
-    def __init__(self, toolkit: Toolkit, source: Source, flags: Flags) -> None:
+    def __init__(
+        self, toolkit: Toolkit, source: ScannedSource, flags: CompilerFlags
+    ) -> None:
         self._macros = flags.macros
         self._place = Place.of(source.main.path)
         folders = (source.main.path.parent, *flags.include_dirs)
@@ -49,7 +51,7 @@ class Nvcc:
             *flags.compiler,
         ]
 
-    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> PtxOutput:
         text = f"{frontend.DEBUG_PROLOGUE * debug}{self._main}\n\n{epilogue}"
         with tempfile.TemporaryDirectory(prefix="genlib.") as name:
             scratch = Path(name).resolve()
@@ -59,20 +61,25 @@ class Nvcc:
                 (scratch / link).symlink_to(folder.absolute())
             command = [*self._command, f"-arch={target}", *_DEBUG * debug]
             result = run(command, scratch, _ENVIRONMENT)
-            log = self._unlink(result.stdout, scratch)
+            log = self._restore_paths(result.stdout, scratch)
             if result.returncode or not (scratch / _OUTPUT).exists():
                 raise frontend.compile_failure(log, self._place, target)
             ptx = (scratch / _OUTPUT).read_text("utf-8", "surrogateescape")
             read = _prerequisites(read_source(scratch / _DEPENDENCIES))
         files = frontend.files_of(ptx)
-        return Translation(
+        return PtxOutput(
             ptx,
             frontend.tidy(log),
-            {number: self._unlink(path, scratch) for number, path in files.items()},
-            frozenset(self._unlink(path, scratch) for path in read - {UNIT, _MACROS}),
+            {
+                number: self._restore_paths(path, scratch)
+                for number, path in files.items()
+            },
+            frozenset(
+                self._restore_paths(path, scratch) for path in read - {UNIT, _MACROS}
+            ),
         )
 
-    def _unlink(self, text: str, scratch: Path) -> str:
+    def _restore_paths(self, text: str, scratch: Path) -> str:
         """`text`, with the user's folders in place of the links to them."""
 
         def folder(link: re.Match[str]) -> str:

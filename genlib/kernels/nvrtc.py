@@ -15,19 +15,19 @@ from typing import Any, Final
 from ..support.diagnostics import Place
 from ..support.sources import encode
 from . import frontend, standins
-from .flags import Flags
-from .frontend import Translation
-from .includes import INCLUDE, File, Source
+from .flags import CompilerFlags
+from .frontend import PtxOutput
+from .includes import INCLUDE, ScannedSource, SourceFile
 from .toolkit import Toolkit
 
-# NVRTC also searches the folder of the including file. This one cannot exist.
-_NOWHERE = "/dev/null/"
+# NVRTC also searches the including file's folder, so use a folder that cannot exist.
+_NO_SUCH_FOLDER = "/dev/null/"
 _NVCC_MACROS = re.compile(
     r"\b(CUDART_VERSION|__(NVCC|GNUC|linux|unix|x86_64|aarch64|LP64|BYTE_ORDER)__)\b"
 )
 
 
-def may_misread(source: Source) -> bool:
+def may_misread(source: ScannedSource) -> bool:
     """Whether `source` mentions a macro that NVRTC would silently take as undefined."""
     return any(_NVCC_MACROS.search(file.text) for file in source.user_files)
 
@@ -35,18 +35,22 @@ def may_misread(source: Source) -> bool:
 class Nvrtc:
     name: Final = "nvrtc"
 
-    def __init__(self, toolkit: Toolkit, source: Source, flags: Flags) -> None:
+    def __init__(
+        self, toolkit: Toolkit, source: ScannedSource, flags: CompilerFlags
+    ) -> None:
         headers = [
             _for_device(file) if file.in_toolkit else file
             for file in source.headers
             if not file.in_toolkit or file.path.name == "cuda.h"
         ]
-        self._keys = {file.path: f"{_NOWHERE}{n}" for n, file in enumerate(headers)}
+        self._virtual_paths = {
+            file.path: f"{_NO_SUCH_FOLDER}{n}" for n, file in enumerate(headers)
+        }
         self._paths: dict[str, Path] = {}
-        self._namesakes: Counter[str] = Counter()
+        self._name_counts: Counter[str] = Counter()
         self._main = flags.macros + self._rewrite(source.main)
         self._headers = standins.HEADERS | {
-            self._keys[file.path]: self._rewrite(file) for file in headers
+            self._virtual_paths[file.path]: self._rewrite(file) for file in headers
         }
         self._place = Place.of(source.main.path)
         self._flags = [
@@ -58,7 +62,7 @@ class Nvrtc:
             *flags.compiler,
         ]
 
-    def translate(self, target: str, epilogue: str, *, debug: bool) -> Translation:
+    def translate(self, target: str, epilogue: str, *, debug: bool) -> PtxOutput:
         text = f"{frontend.DEBUG_PROLOGUE * debug}{self._main}\n\n{epilogue}"
         flags = [f"-arch={target}", *self._flags, *["-G"] * debug]
         ptx, log = _compile(text, self._headers, flags)
@@ -66,21 +70,24 @@ class Nvrtc:
         if ptx is None:
             raise frontend.compile_failure(log, self._place, target)
         files = {n: self._path(name) for n, name in frontend.files_of(ptx).items()}
-        return Translation(ptx, frontend.tidy(log), files)
+        return PtxOutput(ptx, frontend.tidy(log), files)
 
-    def _rewrite(self, file: File) -> str:
-        """The text of `file`, named without its folder, and including from memory."""
+    def _rewrite(self, file: SourceFile) -> str:
+        """The text of `file`, with its includes redirected to the headers in memory.
+
+        A `#line` directive names the file without its folder.
+        """
 
         def redirect(include: re.Match[str]) -> str:
             path = file.includes.get(include["name"])
-            if path is None or path not in self._keys:
+            if path is None or path not in self._virtual_paths:
                 return include[0]
-            return f'{include["lead"]}"{self._keys[path]}"'
+            return f'{include["lead"]}"{self._virtual_paths[path]}"'
 
         name = file.path.name
-        self._namesakes[name] += 1
-        if self._namesakes[name] > 1:
-            name = f"{self._namesakes[name]}/{name}"
+        self._name_counts[name] += 1
+        if self._name_counts[name] > 1:
+            name = f"{self._name_counts[name]}/{name}"
         self._paths[name] = file.path
         return f'#line 1 "{name}"\n{INCLUDE.sub(redirect, file.text)}'
 
@@ -90,8 +97,11 @@ class Nvrtc:
         )
 
 
-def _for_device(cuda_h: File) -> File:
-    """Tensor maps come from cuda.h, whose declarations NVRTC takes for host code."""
+def _for_device(cuda_h: SourceFile) -> SourceFile:
+    """Marks the functions of cuda.h `__device__`, or NVRTC takes them for host code.
+
+    Device code includes cuda.h for tensor maps.
+    """
     text = re.sub(r"(?m)^#define CUDAAPI$", r"\g<0> __device__", cuda_h.text)
     return replace(cuda_h, text=text)
 
@@ -109,7 +119,7 @@ def _compile(
 
     status, program = nvrtc.nvrtcCreateProgram(
         encode(text),
-        encode(_NOWHERE + frontend.UNIT),
+        encode(_NO_SUCH_FOLDER + frontend.UNIT),
         len(headers),
         list(map(encode, headers.values())),
         list(map(encode, headers)),

@@ -7,49 +7,50 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from ..support.diagnostics import Place
-from .ctype import CType
+from .ctype import CudaType
 
 Space: TypeAlias = Literal["constant", "device", "managed"]
 
 
 @dataclass(frozen=True, slots=True)
-class Parameter:
+class CompiledParameter:
     name: str
     """Unique in its kernel. A parameter that has no name is `arg` and its index."""
     spelling: str
     """The type as C spells it, typedefs included: `const real *`."""
     offset: int
-    """Where it lies when the parameters are packed like the fields of a struct.
+    """The offset when the parameters are packed like the fields of a struct.
 
-    Some GPUs place one that is aligned to over 16 bytes, such as a tensor map,
-    elsewhere. So a launch must give the driver a pointer to each, and not the block.
+    Some GPUs use another offset for a parameter that is aligned to over 16 bytes, such
+    as a tensor map. So a launch must give the driver a pointer to each argument, and
+    not one packed buffer.
     """
     size: int
     alignment: int
-    type: CType
+    type: CudaType
 
 
 @dataclass(frozen=True, slots=True)
-class Kernel:
+class CompiledKernel:
     name: str
     """With namespaces and template arguments. Overloads share it."""
     symbol: str
     prototype: str
     place: Place
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[CompiledParameter, ...]
     archs: tuple[str, ...]
-    """The images that hold it: all, unless `__CUDA_ARCH__` hides it from some."""
+    """The architectures that have this kernel: all, unless `__CUDA_ARCH__` hides it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Variable:
+class CompiledVariable:
     name: str
     symbol: str
     spelling: str
     place: Place
     space: Space
     const: bool
-    type: CType
+    type: CudaType
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +81,8 @@ class Unit:
     """The file's name, without its folder."""
     compiler: Literal["nvrtc", "nvcc"]
     images: tuple[Image, ...]
-    kernels: tuple[Kernel, ...]
-    variables: tuple[Variable, ...]
+    kernels: tuple[CompiledKernel, ...]
+    variables: tuple[CompiledVariable, ...]
     left_out: tuple[LeftOut, ...]
     warnings: str
 

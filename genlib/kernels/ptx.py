@@ -29,31 +29,31 @@ _STRING = re.compile(r"(?<=\.b8 )(\$str[\w$]*)\[(\d+)\] = \{([\d, ]+)\}")
 
 
 class Slot(NamedTuple):
-    """The room that a parameter or a variable takes."""
+    """The size and alignment of a parameter or a variable, in bytes."""
 
     size: int
     alignment: int
 
 
 @dataclass(frozen=True, slots=True)
-class Data:
+class PtxVariable:
     space: Space
     size: int
     initializer: str
 
 
 @dataclass(frozen=True, slots=True)
-class _Statement:
+class _PtxStatement:
     name: str | None
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Module:
+class PtxModule:
     header: str
-    statements: tuple[_Statement, ...]
+    statements: tuple[_PtxStatement, ...]
     kernels: dict[str, tuple[Slot, ...]]
-    variables: dict[str, Data]
+    variables: dict[str, PtxVariable]
 
     @classmethod
     def parse(cls, ptx: str) -> Self:
@@ -70,13 +70,13 @@ class Module:
                 name = data["name"]
                 if space := _space(data["qualifiers"]):
                     initializer = text.partition("=")[2].strip(" ;")
-                    variables[name] = Data(space, _slot(data).size, initializer)
-            statements.append(_Statement(name, text))
+                    variables[name] = PtxVariable(space, _slot(data).size, initializer)
+            statements.append(_PtxStatement(name, text))
         header = "".join(_HEADER.findall(code))
         return cls(header, tuple(statements), kernels, variables)
 
     def reachable(self, roots: Collection[str]) -> set[str]:
-        """Those of `roots` that are here, and all that they call or refer to."""
+        """The `roots` that this module defines, and every symbol that they reach."""
         texts: dict[str | None, list[str]] = {None: []}
         for statement in self.statements:
             texts.setdefault(statement.name, []).append(statement.text)

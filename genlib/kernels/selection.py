@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ..support.diagnostics import Failure
-from .includes import Source
-from .ptx import Module
+from .includes import ScannedSource
+from .ptx import PtxModule
 from .symbols import kernel_name
 
 PROBE = "genlib_instance_"
-"""Starts the name of a variable that holds the address of an instance."""
+"""The prefix of a probe: a variable that holds the address of a template instance."""
 
 _NAME = re.compile(r"\s*(?:\w*::)*(\w+)\s*(<[\w\s:<>,*&()\[\].+'-]*>\s*)?")
 
@@ -24,7 +24,7 @@ def check_names(only: Iterable[str]) -> None:
             )
 
 
-def instances(only: Iterable[str], source: Source) -> list[str]:
+def instances(only: Iterable[str], source: ScannedSource) -> list[str]:
     """The template instances in `only` whose template `source` may define."""
     return [
         name
@@ -43,13 +43,13 @@ def probes(names: Sequence[str]) -> str:
     )
 
 
-def blamed(failure: Failure, names: Sequence[str]) -> str | None:
-    """The instance in whose probe `failure` lies, if it does in one."""
+def failed_instance(failure: Failure, names: Sequence[str]) -> str | None:
+    """The instance whose probe caused `failure`, or None if no probe did."""
     probe = failure.place and re.fullmatch(rf"{PROBE}(\d+)", failure.place.file)
     return names[int(probe[1])] if probe else None
 
 
-def matches(name: str, module: Module, probed: Sequence[str]) -> set[str]:
+def matches(name: str, module: PtxModule, probed: Sequence[str]) -> set[str]:
     """The symbols of the kernels that `name` stands for."""
     if name in probed:
         probe = module.variables.get(f"{PROBE}{probed.index(name)}")

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from ..emit.runtime import BUILT_IN, RUNTIME
-from ..emit.text import WIDTH, Chunk, Import, Module, indent, relative
+from ..emit.text import Chunk, Import, Module, indent, relative
 from ..support.diagnostics import Failure
+from ..support.formatting import WIDTH
 from .chunks import LaidChunk
 
 

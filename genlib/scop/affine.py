@@ -1,4 +1,4 @@
-"""Gives C's integer expressions their meaning as isl's functions and sets."""
+"""Converts C's integer expressions into isl's affine functions and sets."""
 
 from collections.abc import Collection, Mapping
 
@@ -10,12 +10,12 @@ from .syntax import (
     INT,
     Call,
     Cast,
-    Constant,
     Expression,
+    NumericConstant,
     Operation,
+    ProgramVariable,
     Reference,
     Type,
-    Variable,
 )
 
 _COMPARISONS = {
@@ -36,16 +36,16 @@ class NotAffine(Exception):
         self.advice = advice
 
 
-class Affine:
+class AffineEvaluator:
     """Evaluates expressions in exact arithmetic, and notes where C's would differ."""
 
     def __init__(
         self,
         domain: isl.Set,
-        counters: Mapping[Variable, isl.PwAff],
-        changing: Collection[Variable],
+        counters: Mapping[ProgramVariable, isl.PwAff],
+        changing: Collection[ProgramVariable],
     ) -> None:
-        self.parameters: list[Variable] = []
+        self.parameters: list[ProgramVariable] = []
         self.inexact = isl.Set.empty(domain.get_space())
         """The points at which a value wraps around, or a `const` is not as read."""
         self._domain = domain
@@ -61,13 +61,13 @@ class Affine:
 
     def stored(self, value: isl.PwAff, kind: Type) -> isl.PwAff:
         """`value`, as the result of arithmetic in the type `kind`."""
-        return self._computed(value, kind, self._domain)
+        return self._arithmetic_result(value, kind, self._domain)
 
     def _value(self, expression: Expression, where: isl.Set) -> isl.PwAff:
         if not expression.type.is_integer:
             raise NotAffine("it computes in floating point")
         match expression:
-            case Constant(value=value):
+            case NumericConstant(value=value):
                 return constant(where, int(value))
             case Reference(variable=variable):
                 return self._variable(variable, where)
@@ -76,7 +76,9 @@ class Affine:
             case Cast(type=kind, operand=operand) if kind == BOOL:
                 return self._holds(operand, where).indicator_function()
             case Cast(type=kind, operand=operand):
-                return self._fitted(self._value(operand, where), kind, where, operand)
+                return self._note_wraparound(
+                    self._value(operand, where), kind, where, operand
+                )
             case Operation(operator="?:", operands=(test, yes, no)):
                 true = self._holds(test, where)
                 first = self._value(yes, where.intersect(true)).intersect_domain(true)
@@ -86,7 +88,9 @@ class Affine:
                 return self._holds(expression, where).indicator_function()
             case Operation(type=kind, operator=operator, operands=operands):
                 values = [self._value(operand, where) for operand in operands]
-                return self._computed(_arithmetic(operator, *values), kind, where)
+                return self._arithmetic_result(
+                    _arithmetic(operator, *values), kind, where
+                )
 
     def _holds(self, condition: Expression, where: isl.Set) -> isl.Set:
         match condition:
@@ -103,7 +107,7 @@ class Affine:
                 return _COMPARISONS[op](*values)
         return self._value(condition, where).non_zero_set()
 
-    def _variable(self, variable: Variable, where: isl.Set) -> isl.PwAff:
+    def _variable(self, variable: ProgramVariable, where: isl.Set) -> isl.PwAff:
         if variable in self._counters:
             return self._counters[variable]
         if variable.rank:
@@ -122,13 +126,15 @@ class Affine:
         self.inexact = self.inexact.union(actual.ne_set(known).intersect(where))
         return known
 
-    def _computed(self, value: isl.PwAff, kind: Type, where: isl.Set) -> isl.PwAff:
+    def _arithmetic_result(
+        self, value: isl.PwAff, kind: Type, where: isl.Set
+    ) -> isl.PwAff:
         # C leaves the overflow of `int` and wider signed types undefined.
         if kind.values and INT.values and kind.values.start <= INT.values.start:
             return value
-        return self._fitted(value, kind, where)
+        return self._note_wraparound(value, kind, where)
 
-    def _fitted(
+    def _note_wraparound(
         self,
         value: isl.PwAff,
         kind: Type,

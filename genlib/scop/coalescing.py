@@ -1,20 +1,20 @@
-"""How the elements that neighbouring threads touch lie in memory."""
+"""Estimates how well the memory accesses of neighbouring threads coalesce."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import islpy as isl
 
-from .model import Access, Statement, Store
+from .model import Access, ModelStatement, Storage
 from .sets import Dim, maps_of
 
-# Each further loop is taken to repeat a statement this many times.
+# The assumed trip count of each loop around a statement.
 _TRIPS = 100
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """What an access does as the threads of a warp run it together."""
+class WarpAccess:
+    """An access, as the threads of a warp make it together."""
 
     access: Access
     axes: tuple[int, ...]
@@ -22,14 +22,14 @@ class Sweep:
     weight: int
 
     def is_coalesced(self, fastest: int) -> bool:
-        """Whether it reads memory in order, if the axis `fastest` is contiguous."""
+        """Whether the access coalesces if `fastest` is the contiguous axis."""
         return self.axes in ((), (fastest,))
 
 
-def sweeps(
-    statements: Sequence[Statement], times: isl.UnionMap, position: int
-) -> list[Sweep]:
-    """The sweeps if the dimension `position` of `times` goes to `threadIdx.x`."""
+def warp_accesses(
+    statements: Sequence[ModelStatement], times: isl.UnionMap, position: int
+) -> list[WarpAccess]:
+    """Each access, if the dimension `position` of `times` maps to `threadIdx.x`."""
     timing = {each.get_tuple_name(Dim.in_): each for each in maps_of(times)}
     found = []
     for statement in statements:
@@ -41,19 +41,19 @@ def sweeps(
             )
             axes = tuple(
                 axis
-                for axis in range(access.store.rank)
+                for axis in range(access.storage.rank)
                 if not pairs.is_subset(pairs.equate(Dim.in_, axis, Dim.out, axis))
             )
-            found.append(Sweep(access, axes, weight))
+            found.append(WarpAccess(access, axes, weight))
     return found
 
 
-def penalty(found: Sequence[Sweep], written: set[Store]) -> int:
-    """What the sweeps lose. An array that is only read can be had transposed."""
+def penalty(found: Sequence[WarpAccess], written: set[Storage]) -> int:
+    """The cost of uncoalesced accesses: less if transposing a read-only array helps."""
     return sum(
-        each.weight * (8 if each.access.store in written or len(each.axes) > 1 else 1)
+        each.weight * (8 if each.access.storage in written or len(each.axes) > 1 else 1)
         for each in found
-        if not each.is_coalesced(each.access.store.rank - 1)
+        if not each.is_coalesced(each.access.storage.rank - 1)
     )
 
 

@@ -13,8 +13,8 @@ from .syntax import (
     Assign,
     Call,
     Cast,
-    Constant,
     Expression,
+    NumericConstant,
     Operation,
     Reference,
 )
@@ -35,8 +35,8 @@ _LEVELS = (
 )
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops.split()}
 _UNARY = len(_LEVELS)
-# Compilers ask for parentheses around other operators inside these.
-_UNFAMILIAR = ("||", "|", "^", "&", "<<", ">>", "==", "!=")
+# Compilers warn if an operand of these operators is an operation without parentheses.
+_PARENTHESIZE_OPERANDS = ("||", "|", "^", "&", "<<", ">>", "==", "!=")
 _SUFFIXES = {
     "int": "",
     "unsigned": "U",
@@ -52,7 +52,7 @@ _UNFUSED_PRODUCTS = {FLOAT: "__fmul_rn", DOUBLE: "__dmul_rn"}
 @dataclass(frozen=True)
 class Printer:
     spell: Callable[[Reference], str]
-    """Gives text that binds at least as tightly as a cast."""
+    """Prints a reference. The text must bind at least as tightly as a cast."""
     on_device: bool
 
     def assignment(self, code: Assign) -> str:
@@ -60,14 +60,14 @@ class Printer:
         match value:
             case Operation(
                 operator=operator, operands=(left, right)
-            ) if left is code.target and not self._product(value):
+            ) if left is code.target and not self._unfused_product(value):
                 return f"{target} {operator}= {self.expression(right)}"
         return f"{target} = {self.expression(value)}"
 
     def expression(self, expression: Expression, context: int = 0) -> str:
         """The text, in parentheses if it binds less tightly than `context`."""
         match expression := _as_written(expression):
-            case Constant():
+            case NumericConstant():
                 return literal(expression)
             case Reference():
                 return self.spell(expression)
@@ -80,7 +80,7 @@ class Printer:
                 text = self.expression(operand, _UNARY)
                 return operator + (f"({text})" if text[0] in "+-" else text)
             case Operation(operator=operator, operands=operands):
-                if product := self._product(expression):
+                if product := self._unfused_product(expression):
                     return self._call(product, operands)
                 text = self._infix(operator, operands)
                 return f"({text})" if _PRECEDENCE[operator] < context else text
@@ -89,7 +89,7 @@ class Printer:
         if operator == "?:":
             test, yes, no = [self.expression(each, 1) for each in operands]
             return f"{test} ? {yes} : {no}"
-        level = _UNARY if operator in _UNFAMILIAR else _PRECEDENCE[operator]
+        level = _UNARY if operator in _PARENTHESIZE_OPERANDS else _PRECEDENCE[operator]
         left, right = operands
         return f"{self.expression(left, level)} {operator} " + self.expression(
             right, level + 1
@@ -98,12 +98,12 @@ class Printer:
     def _call(self, function: str, arguments: Iterable[Expression]) -> str:
         return f"{function}({', '.join([self.expression(a) for a in arguments])})"
 
-    def _product(self, operation: Operation) -> str | None:
+    def _unfused_product(self, operation: Operation) -> str | None:
         is_product = self.on_device and operation.operator == "*"
         return _UNFUSED_PRODUCTS.get(operation.type) if is_product else None
 
 
-def literal(constant: Constant) -> str:
+def literal(constant: NumericConstant) -> str:
     kind, value = constant.type, constant.value
     if kind.values is not None:
         if value >= 0 and kind.name in _SUFFIXES:
@@ -139,7 +139,7 @@ def branches(test: str, then: list[str], otherwise: list[str]) -> list[str]:
 
 
 def call(head: str, items: Sequence[str], tail: str = "") -> list[str]:
-    """`head(items)tail`, filled into lines."""
+    """`head(items)tail`, wrapped to the line width."""
     if len(line := f"{head}({', '.join(items)}){tail}") <= _WIDTH - 4 or not items:
         return [line]
     lines = [f"{head}(", "   "]
@@ -151,7 +151,7 @@ def call(head: str, items: Sequence[str], tail: str = "") -> list[str]:
 
 
 def offset(index: Sequence[str], strides: Sequence[str]) -> str:
-    """The place of an element. The last axis has no entry in `strides`."""
+    """The linear index of an element. The last axis has no entry in `strides`."""
     if not strides:
         return index[0] if index else "0"
     *outer, last = map(grouped, index)
@@ -160,12 +160,12 @@ def offset(index: Sequence[str], strides: Sequence[str]) -> str:
 
 
 def grouped(text: str) -> str:
-    """`text`, fit to be the operand of any operator."""
+    """`text`, in parentheses unless it is a single word."""
     return text if re.fullmatch(r"\w+", text) else f"({text})"
 
 
 def _as_written(expression: Expression) -> Expression:
-    """Without the conversions that C++ makes just as C does."""
+    """`expression` without its implicit casts, which C++ applies just as C does."""
     while isinstance(expression, Cast) and expression.is_implicit:
         expression = expression.operand
     return expression

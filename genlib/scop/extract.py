@@ -9,8 +9,8 @@ from itertools import count
 import islpy as isl
 
 from ..support.diagnostics import Failure, Place
-from .affine import Affine, NotAffine
-from .model import Access, Assignment, Model, Statement, Store, time_of
+from .affine import AffineEvaluator, NotAffine
+from .model import Access, Assignment, Model, ModelStatement, Storage, time_of
 from .sets import (
     Dim,
     constant,
@@ -24,14 +24,14 @@ from .sets import (
 )
 from .syntax import (
     Assign,
-    Code,
     Expression,
     For,
     If,
     Node,
     Operation,
+    ProgramVariable,
     Reference,
-    Variable,
+    RegionCode,
     children,
     walk,
 )
@@ -42,13 +42,13 @@ MAX_PARAMETER = 1 << 48
 """Leaves room for arithmetic on parameters in a `long`."""
 
 
-def extract(code: Code, context: isl.Context) -> Model:
+def extract(code: RegionCode, context: isl.Context) -> Model:
     extractor = _Extractor(code, context)
     extractor.visit(code.body, _Nest(isl.Set.from_params(everything(context)), (), {}))
     return extractor.model()
 
 
-def parameter_values(variable: Variable) -> range:
+def parameter_values(variable: ProgramVariable) -> range:
     """The values that the model admits for a parameter."""
     values = variable.type.values
     assert values is not None
@@ -61,21 +61,23 @@ class _Nest:
 
     domain: isl.Set
     loops: tuple[int, ...]
-    counters: Mapping[Variable, isl.PwAff]
+    counters: Mapping[ProgramVariable, isl.PwAff]
 
     def where(self, domain: isl.Set) -> "_Nest":
         return replace(self, domain=domain.coalesce())
 
     def deeper(self, serial: int) -> "_Nest":
-        counters = {name: _lift(value) for name, value in self.counters.items()}
+        counters = {
+            name: _add_dimension(value) for name, value in self.counters.items()
+        }
         return _Nest(self.domain.add_dims(Dim.set, 1), (*self.loops, serial), counters)
 
-    def counting(self, counter: Variable, value: isl.PwAff) -> "_Nest":
+    def counting(self, counter: ProgramVariable, value: isl.PwAff) -> "_Nest":
         return replace(self, counters={**self.counters, counter: value})
 
 
 class _Extractor:
-    def __init__(self, code: Code, context: isl.Context) -> None:
+    def __init__(self, code: RegionCode, context: isl.Context) -> None:
         size = sum(isinstance(node, Assign) for node in walk(code.body))
         if size > MAX_STATEMENTS:
             raise Failure(
@@ -85,16 +87,18 @@ class _Extractor:
             )
         self._counters = code.counters
         self._changing = code.changing
-        self._stores = {
-            each: Store(each.name, each.type, each.rank, None if each.is_own else each)
+        self._storages = {
+            each: Storage(
+                each.name, each.type, each.rank, None if each.is_temporary else each
+            )
             for each in code.variables
             if each.rank or each in self._changing
         }
         self._serials = count()
-        self._statements: list[Statement] = []
-        self._parameters: dict[Variable, None] = {}
+        self._statements: list[ModelStatement] = []
+        self._parameters: dict[ProgramVariable, None] = {}
         self._valid = everything(context)
-        self._exits: dict[Variable, list[isl.Set]] = defaultdict(list)
+        self._exits: dict[ProgramVariable, list[isl.Set]] = defaultdict(list)
 
     def model(self) -> Model:
         return Model(
@@ -116,7 +120,9 @@ class _Extractor:
                     self.visit(node.body, self._loop(node, nest))
                 case If():
                     hint = "for a choice that depends on data, use `?:`"
-                    with self._exact(nest, node.place, "the condition", hint) as affine:
+                    with self._exact_evaluator(
+                        nest, node.place, "the condition", hint
+                    ) as affine:
                         true = affine.holds(node.condition)
                     self.visit(node.then, nest.where(true))
                     self.visit(node.otherwise, nest.where(nest.domain.subtract(true)))
@@ -130,48 +136,56 @@ class _Extractor:
         if depth == MAX_DEPTH:
             message = f"loops nest deeper than the limit of {MAX_DEPTH}"
             raise Failure(loop.place, message)
-        with self._exact(nest, loop.place, "the start of the loop") as affine:
+        with self._exact_evaluator(nest, loop.place, "the start of the loop") as affine:
             first = affine.value(loop.start.value).gist(nest.domain)
 
-        # With a step of one the new dimension is the counter, or its negative.
-        # With a longer step it is the number of steps, which leaves no gaps.
+        # With a step of 1 or -1, the new dimension is the counter or its negative.
+        # With a longer step it counts the steps, so that the domain has no gaps.
         inner = nest.deeper(next(self._serials))
         trip = dimension(inner.domain, depth)
         step = self._step(loop, inner.counting(counter, trip))
         zero = constant(nest.domain, 0)
         origin, start = (zero, first * step) if abs(step) == 1 else (first, zero)
-        inner = inner.counting(counter, _lift(origin).add(trip * step))
-        begun = inner.domain.intersect(trip.ge_set(_lift(start)))
+        inner = inner.counting(counter, _add_dimension(origin).add(trip * step))
+        begun = inner.domain.intersect(trip.ge_set(_add_dimension(start)))
 
-        with self._trial(inner.where(begun), loop.place, "the loop's test") as affine:
+        with self._evaluator(
+            inner.where(begun), loop.place, "the loop's test"
+        ) as affine:
             true = affine.holds(loop.condition)
         stop = _first_along_last(begun.subtract(true))
         endless = nest.domain.subtract(stop.domain())
         if stop.domain().is_empty() and not endless.is_empty():
             raise Failure(loop.place, "this loop never ends, unless by overflow")
         self._exclude(endless, loop.place)
-        self._exclude(affine.inexact.intersect(trip.le_set(_lift(stop))), loop.place)
+        self._exclude(
+            affine.inexact.intersect(trip.le_set(_add_dimension(stop))), loop.place
+        )
 
-        with self._exact(nest, loop.place, "the counter") as affine:
+        with self._exact_evaluator(nest, loop.place, "the counter") as affine:
             last = affine.stored(origin.add(stop * step), counter.type)
         if counter.is_used_outside:
             time = time_of(nest.domain, inner.loops, MAX_DEPTH)
             self._exits[counter].append(graph(nest.domain, [*time, last]).range())
 
-        # Mostly the test never holds again once it has failed, and is the simpler set.
-        runs = begun.intersect(trip.lt_set(_lift(stop)))
+        # A test that has failed usually stays false. `true` then equals `runs`, and
+        # is the simpler form of the set.
+        runs = begun.intersect(trip.lt_set(_add_dimension(stop)))
         return inner.where(true if true.is_equal(runs) else runs)
 
     def _step(self, loop: For, nest: _Nest) -> int:
-        with self._trial(nest, loop.place, "the step of the loop") as affine:
+        with self._evaluator(nest, loop.place, "the step of the loop") as affine:
             before = affine.value(loop.step.target)
             step = constant_value(affine.value(loop.step.value).sub(before))
         if not step:
             message = "the step of a loop must be a constant other than zero"
             raise Failure(loop.place, message)
-        # Only this part of `affine.inexact` counts: the last value covers the rest.
+        # Of `affine.inexact`, only the parameters' part matters here. Wraparound is
+        # caught by the check of the counter's last value.
         for variable in affine.parameters:
-            with self._exact(nest, loop.place, "the step of the loop") as check:
+            with self._exact_evaluator(
+                nest, loop.place, "the step of the loop"
+            ) as check:
                 check.value(Reference(variable, (), loop.place))
         return step
 
@@ -187,14 +201,16 @@ class _Extractor:
         if not nest.domain.is_empty():
             serial = next(self._serials)
             assignment = Assignment(code, write, reads, nest.counters)
-            statement = Statement(f"S{serial}", (*nest.loops, serial), (assignment,))
+            statement = ModelStatement(
+                f"S{serial}", (*nest.loops, serial), (assignment,)
+            )
             self._statements.append(statement)
 
     def _reads(self, expression: Expression, nest: _Nest) -> Iterator[Access]:
         match expression:
             case Reference(variable=variable):
                 self._check_scope(expression, nest)
-                if variable in self._stores and variable not in nest.counters:
+                if variable in self._storages and variable not in nest.counters:
                     yield self._access(expression, nest)
             case Operation(operator="?:" | "&&" | "||", operands=(test, *arms)) if any(
                 map(self._needs_memory, arms)
@@ -211,7 +227,7 @@ class _Extractor:
     def _needs_memory(self, expression: Expression) -> bool:
         if isinstance(expression, Reference):
             variable = expression.variable
-            return variable in self._stores and variable not in self._counters
+            return variable in self._storages and variable not in self._counters
         return any(map(self._needs_memory, children(expression)))
 
     def _check_scope(self, reference: Reference, nest: _Nest) -> None:
@@ -224,7 +240,7 @@ class _Extractor:
             )
 
     def _outcomes(self, test: Expression, nest: _Nest) -> tuple[isl.Set, isl.Set]:
-        """Where `test` may be true, and where false. With data, it may be both."""
+        """Where `test` may be true, and where false. Both, if it depends on data."""
         match test:
             case Operation(operator="!", operands=(operand,)):
                 true, false = self._outcomes(operand, nest)
@@ -237,12 +253,12 @@ class _Extractor:
                 passed, failed = self._outcomes(left, nest)
                 true, false = self._outcomes(right, nest.where(failed))
                 return true.union(passed), false
-        affine = Affine(nest.domain, nest.counters, self._changing)
+        affine = AffineEvaluator(nest.domain, nest.counters, self._changing)
         try:
             true = affine.holds(test)
         except NotAffine:
             return nest.domain, nest.domain
-        self._adopt(affine)
+        self._add_parameters(affine)
         unsure = affine.inexact.intersect_params(self._valid).gist_params(self._valid)
         unsure = unsure.intersect(nest.domain)
         return true.union(unsure), nest.domain.subtract(true).union(unsure)
@@ -250,34 +266,34 @@ class _Extractor:
     def _access(self, reference: Reference, nest: _Nest) -> Access:
         variable = reference.variable
         what = f"a subscript of `{variable.spelling}`"
-        with self._exact(nest, reference.place, what) as affine:
+        with self._exact_evaluator(nest, reference.place, what) as affine:
             index = [affine.value(subscript) for subscript in reference.subscripts]
         simplified = tuple(each.gist(nest.domain).coalesce() for each in index)
-        return Access(reference, self._stores[variable], simplified, nest.domain)
+        return Access(reference, self._storages[variable], simplified, nest.domain)
 
     @contextmanager
-    def _trial(
+    def _evaluator(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
-    ) -> Iterator[Affine]:
-        """An evaluator for something that has to be affine."""
-        affine = Affine(nest.domain, nest.counters, self._changing)
+    ) -> Iterator[AffineEvaluator]:
+        """An evaluator that refuses the region if an expression is not affine."""
+        affine = AffineEvaluator(nest.domain, nest.counters, self._changing)
         try:
             yield affine
         except NotAffine as reason:
             parts = (f"{what} is not affine: {reason}", hint or reason.advice)
             raise Failure(place, "; ".join(filter(None, parts))) from None
-        self._adopt(affine)
+        self._add_parameters(affine)
 
     @contextmanager
-    def _exact(
+    def _exact_evaluator(
         self, nest: _Nest, place: Place, what: str, hint: str = ""
-    ) -> Iterator[Affine]:
-        """The same, for something whose value has to be C's all over `nest`."""
-        with self._trial(nest, place, what, hint) as affine:
+    ) -> Iterator[AffineEvaluator]:
+        """Like `_evaluator`, and excludes the parameter values at which C differs."""
+        with self._evaluator(nest, place, what, hint) as affine:
             yield affine
         self._exclude(affine.inexact, place)
 
-    def _adopt(self, affine: Affine) -> None:
+    def _add_parameters(self, affine: AffineEvaluator) -> None:
         for variable in affine.parameters:
             if variable not in self._parameters:
                 self._parameters[variable] = None
@@ -294,7 +310,7 @@ class _Extractor:
                 raise Failure(place, message)
 
 
-def _lift(function: isl.PwAff) -> isl.PwAff:
+def _add_dimension(function: isl.PwAff) -> isl.PwAff:
     return function.add_dims(Dim.in_, 1)
 
 
@@ -306,6 +322,6 @@ def _first_along_last(points: isl.Set) -> isl.PwAff:
 
 
 def _last_value(events: isl.Set) -> isl.PwAff:
-    """Of points that are a time and then a value, the latest one's value."""
+    """The value of the latest event. Each event is a time followed by a value."""
     latest = events.lexmax_pw_multi_aff()
     return latest.get_pw_aff(events.dim(Dim.set) - 1).coalesce()

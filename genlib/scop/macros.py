@@ -14,18 +14,18 @@ from .cursors import descendants, evaluate, kind_of
 from .parse import parse_program
 from .pragmas import Region
 from .read import TYPES
-from .syntax import Constant
+from .syntax import NumericConstant
 
 _PROBE = "genlib_probe_"
 
 
 def constant_macros(
     unit: cindex.TranslationUnit, source: bytes, region: Region, options: Sequence[str]
-) -> dict[str, Constant]:
+) -> dict[str, NumericConstant]:
     inner = source[region.inner.start : region.inner.stop].decode(errors="replace")
-    if not (names := _reached(unit, re.findall(r"\w+", inner))):
+    if not (names := _macros_used(unit, re.findall(r"\w+", inner))):
         return {}
-    # Only the compiler can tell a macro's value, so it is asked where the region is.
+    # Only the compiler knows a macro's value, so insert a probe just before the region.
     probes = "".join(
         f"{{ __auto_type {_PROBE}{name} = ({name}); }}\n" for name in names
     )
@@ -36,8 +36,8 @@ def constant_macros(
     return dict(sorted(_values(probed, region.outer.start), key=lambda pair: pair[0]))
 
 
-def _reached(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
-    """The user's macros among `words`, and those that they expand to."""
+def _macros_used(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
+    """The user's macros among `words`, and the user's macros in their expansions."""
     definitions = {
         cursor.spelling: cursor
         for cursor in unit.cursor.get_children()
@@ -56,7 +56,9 @@ def _reached(unit: cindex.TranslationUnit, words: list[str]) -> list[str]:
     return reached
 
 
-def _values(unit: cindex.TranslationUnit, start: int) -> Iterator[tuple[str, Constant]]:
+def _values(
+    unit: cindex.TranslationUnit, start: int
+) -> Iterator[tuple[str, NumericConstant]]:
     functions = (
         cursor
         for cursor in unit.cursor.get_children()
@@ -72,12 +74,12 @@ def _values(unit: cindex.TranslationUnit, start: int) -> Iterator[tuple[str, Con
                 kind
                 and value is not None
                 and math.isfinite(value)
-                and _is_plain(cursor)
+                and _is_portable_constant(cursor)
             ):
-                yield cursor.spelling.removeprefix(_PROBE), Constant(kind, value)
+                yield cursor.spelling.removeprefix(_PROBE), NumericConstant(kind, value)
 
 
-def _is_plain(probe: cindex.Cursor) -> bool:
+def _is_portable_constant(probe: cindex.Cursor) -> bool:
     """Whether every compiler takes the value as a constant, as clang does."""
     return not any(
         kind_of(cursor) == "DECL_REF_EXPR"

@@ -1,4 +1,4 @@
-"""A region as sets of statement instances, and the elements that those touch.
+"""A region as sets of statement instances, and the elements that they access.
 
 A statement inside n loops has a domain of n dimensions, each of which grows as its
 loop runs. Sets and functions here have no tuple names until they join a union.
@@ -13,31 +13,31 @@ from functools import cached_property
 import islpy as isl
 
 from .sets import Dim, constant, dimension, graph, union, union_map, union_set
-from .syntax import Assign, Reference, Type, Variable
+from .syntax import Assign, ProgramVariable, Reference, Type
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class Storage:
     """An array, or a scalar that the region writes."""
 
     name: str
     type: Type
     rank: int
-    variable: Variable | None
-    """What it mirrors. A temporary, which only the device has, mirrors nothing."""
+    variable: ProgramVariable | None
+    """The host variable that this mirrors, or None for a temporary on the device."""
 
 
 @dataclass(frozen=True, eq=False)
 class Access:
     reference: Reference
-    store: Store
+    storage: Storage
     index: tuple[isl.PwAff, ...]
     domain: isl.Set
-    """The instances that may make it; a write is certain."""
+    """The instances that may make this access. For a write, all of them do."""
 
     @cached_property
     def elements(self) -> isl.Map:
-        return graph(self.domain, self.index).set_tuple_name(Dim.out, self.store.name)
+        return graph(self.domain, self.index).set_tuple_name(Dim.out, self.storage.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ class Assignment:
     code: Assign
     write: Access
     reads: tuple[Access, ...]
-    counters: Mapping[Variable, isl.PwAff]
+    counters: Mapping[ProgramVariable, isl.PwAff]
 
     @property
     def domain(self) -> isl.Set:
@@ -57,12 +57,12 @@ class Assignment:
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
-    """What the scheduler moves as one: assignments that stay in their order."""
+class ModelStatement:
+    """Assignments that the scheduler moves as a unit, and that keep their order."""
 
     name: str
     position: tuple[int, ...]
-    """The serial numbers in the text of the loops around it, and then its own."""
+    """Serial numbers in the text: of each enclosing loop, then of this statement."""
     assignments: tuple[Assignment, ...]
 
     @property
@@ -90,27 +90,27 @@ class Statement:
         return self.writes + self.reads
 
     def relation(self, access: Access) -> isl.Map:
-        """From its instances to the elements of one of its accesses."""
+        """Maps this statement's instances to the elements that `access` touches."""
         return access.elements.set_tuple_name(Dim.in_, self.name)
 
 
 @dataclass(frozen=True)
 class Model:
-    statements: tuple[Statement, ...]
-    parameters: tuple[Variable, ...]
+    statements: tuple[ModelStatement, ...]
+    parameters: tuple[ProgramVariable, ...]
     """The integers on which the sets depend, each under its `name`."""
     valid: isl.Set
-    """The values of those for which the model agrees with C."""
-    final_counters: Mapping[Variable, isl.PwAff]
-    """What each counter that matters afterwards is left with, if a loop sets it."""
+    """The parameter values for which the model agrees with C."""
+    final_counters: Mapping[ProgramVariable, isl.PwAff]
+    """The last value of each counter used outside the region, where a loop sets it."""
 
     @property
     def context(self) -> isl.Context:
         return self.valid.get_ctx()
 
     @cached_property
-    def stores(self) -> list[Store]:
-        return list(dict.fromkeys(access.store for _, access in self.accesses()))
+    def storages(self) -> list[Storage]:
+        return list(dict.fromkeys(access.storage for _, access in self.accesses()))
 
     @cached_property
     def instances(self) -> isl.UnionSet:
@@ -130,32 +130,32 @@ class Model:
             ),
         )
 
-    def accesses(self) -> Iterator[tuple[Statement, Access]]:
+    def accesses(self) -> Iterator[tuple[ModelStatement, Access]]:
         return ((each, one) for each in self.statements for one in each.accesses)
 
-    def reads(self, store: Store | None = None) -> isl.UnionMap:
+    def reads(self, storage: Storage | None = None) -> isl.UnionMap:
         pairs = ((each, one) for each in self.statements for one in each.reads)
-        return self._relation(pairs, store)
+        return self._relation(pairs, storage)
 
-    def writes(self, store: Store | None = None) -> isl.UnionMap:
+    def writes(self, storage: Storage | None = None) -> isl.UnionMap:
         pairs = ((each, one) for each in self.statements for one in each.writes)
-        return self._relation(pairs, store)
+        return self._relation(pairs, storage)
 
     def _relation(
-        self, pairs: Iterable[tuple[Statement, Access]], store: Store | None
+        self, pairs: Iterable[tuple[ModelStatement, Access]], storage: Storage | None
     ) -> isl.UnionMap:
-        chosen = (s.relation(a) for s, a in pairs if store in (None, a.store))
+        chosen = (s.relation(a) for s, a in pairs if storage in (None, a.storage))
         return union_map(self.context, chosen).coalesce()
 
 
-def shared_loops(statements: Sequence[Statement]) -> tuple[int, ...]:
+def shared_loops(statements: Sequence[ModelStatement]) -> tuple[int, ...]:
     """The loops that are around all of `statements`."""
     levels = zip(*(each.loops for each in statements), strict=False)
     return tuple(loops[0] for loops in levels if len(set(loops)) == 1)
 
 
 def time_of(domain: isl.Set, position: Sequence[int], depth: int) -> list[isl.PwAff]:
-    """Serial numbers and loops in turn, padded to the length that `depth` needs."""
+    """Serial numbers alternating with loop dimensions, padded to `2 * depth + 1`."""
     time = [constant(domain, position[0])]
     for level, serial in enumerate(position[1:]):
         time += [dimension(domain, level), constant(domain, serial)]

@@ -24,7 +24,7 @@ _RESERVED = re.compile(
 )
 
 
-class Names:
+class RegionNames:
     """The names in use in the code for one region."""
 
     def __init__(self) -> None:
@@ -32,14 +32,14 @@ class Names:
         self._derived: dict[tuple[str, str], str] = {}
 
     def derived(self, name: str, role: str) -> str:
-        """The name, always the same, of something that belongs to `name`."""
+        """A name like `A_stride0`, always the same for this `name` and `role`."""
         if (name, role) not in self._derived:
             self._derived[name, role] = self.fresh(f"{name}_{role}")
         return self._derived[name, role]
 
-    def fresh(self, wish: str) -> str:
-        """`wish`, or something like it that is still free."""
-        stem = re.sub(r"\W", "u", wish, flags=re.ASCII)
+    def fresh(self, wanted: str) -> str:
+        """`wanted`, or something like it that is still free."""
+        stem = re.sub(r"\W", "u", wanted, flags=re.ASCII)
         if stem.startswith("_") or _RESERVED.fullmatch(stem) or stem in MATH:
             stem = f"v{stem}" if stem.startswith("_") else f"v_{stem}"
         name, count = stem, 1

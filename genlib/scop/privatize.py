@@ -1,8 +1,8 @@
-"""Gives temporaries a copy for each iteration, so that they do not order the loops.
+"""Gives temporaries a copy for each iteration, so that they do not serialize loops.
 
 The statements that pass values to each other through one variable form a web. If no
 value in a web comes from before the region, or crosses from one iteration of a loop
-to another, then each iteration can have a cell of its own. `storage` later merges the
+to another, then each iteration can have a cell of its own. `placement` later merges the
 cells that are not live at the same time, most often into one register.
 """
 
@@ -12,53 +12,55 @@ from dataclasses import replace
 import islpy as isl
 
 from .dependences import Flow, final_writes
-from .model import Access, Assignment, Model, Statement, Store, shared_loops
-from .names import Names
+from .model import Access, Assignment, Model, ModelStatement, Storage, shared_loops
+from .names import RegionNames
 from .sets import Dim, dimension, maps_of, sets_of
 from .syntax import Assign
 
 
-def privatize(model: Model, flows: Mapping[Store, Flow], names: Names) -> Model:
-    """`flows` has an entry for each store of `model`."""
+def privatize(model: Model, flows: Mapping[Storage, Flow], names: RegionNames) -> Model:
+    """`flows` has an entry for each storage of `model`."""
     statements = {each.name: each for each in model.statements}
     pairs = [pair for flow in flows.values() for pair in maps_of(flow.pairs)]
-    sequential = _carriers(pairs, statements)
-    for store, flow in flows.items():
-        unfed, is_result = set(), False
-        if store.variable:
-            unfed = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.unfed)}
-            # A value from before may be the one that the region left when it last ran.
-            is_result = bool(store.rank or store.variable.is_used_outside or unfed)
-        for web in _webs(model, store, flow):
-            if any(member.name in unfed for member in web):
+    sequential = _carrying_loops(pairs, statements)
+    for storage, flow in flows.items():
+        live_in, is_result = set(), False
+        if storage.variable:
+            live_in = {read.get_tuple_name(Dim.in_) for read in maps_of(flow.live_in)}
+            # A live-in value may be the result of the region's previous run.
+            is_result = bool(
+                storage.rank or storage.variable.is_used_outside or live_in
+            )
+        for web in _webs(model, storage, flow):
+            if any(member.name in live_in for member in web):
                 continue
             levels = _private_levels(web, flow)
-            if store.rank:
-                # Copies of a whole array cost too much to be made on spec.
+            if storage.rank:
+                # Copies of a whole array are costly: make them only where they help.
                 levels = [
                     level
                     for level in levels
                     if web[0].loops[level] not in sequential
-                    and _is_rewritten(web, store, level)
+                    and _is_rewritten(web, storage, level)
                 ]
             if is_result and not levels:
                 continue
-            name = names.fresh(f"{store.name}_private")
-            private = Store(name, store.type, len(levels) + store.rank, None)
-            finals = sets_of(final_writes(model, store)) if is_result else []
+            name = names.fresh(f"{storage.name}_private")
+            private = Storage(name, storage.type, len(levels) + storage.rank, None)
+            finals = sets_of(final_writes(model, storage)) if is_result else []
             for member in web:
                 current = statements[member.name]
-                statements[member.name] = _moved(
-                    current, store, private, levels, finals
+                statements[member.name] = _privatized(
+                    current, storage, private, levels, finals
                 )
     return replace(model, statements=tuple(statements.values()))
 
 
-def _webs(model: Model, store: Store, flow: Flow) -> Iterator[list[Statement]]:
+def _webs(model: Model, storage: Storage, flow: Flow) -> Iterator[list[ModelStatement]]:
     users = [
         each
         for each in model.statements
-        if any(access.store is store for access in each.accesses)
+        if any(access.storage is storage for access in each.accesses)
     ]
     webs = {each.name: {each.name} for each in users}
     for pair in maps_of(flow.pairs):
@@ -69,18 +71,20 @@ def _webs(model: Model, store: Store, flow: Flow) -> Iterator[list[Statement]]:
         yield [each for each in users if each.name in web]
 
 
-def _private_levels(web: list[Statement], flow: Flow) -> list[int]:
-    """The loops around the whole web, down to the first that a value crosses."""
+def _private_levels(web: list[ModelStatement], flow: Flow) -> list[int]:
+    """The levels of the web's shared loops, outside the first that carries a value."""
     members = {each.name: each for each in web}
     pairs = [pair for pair in maps_of(flow.pairs) if _ends(pair)[0] in members]
-    crossed = _carriers(pairs, members)
+    crossed = _carrying_loops(pairs, members)
     shared = shared_loops(web)
     depth = next((n for n, loop in enumerate(shared) if loop in crossed), len(shared))
     return list(range(depth))
 
 
-def _carriers(pairs: list[isl.Map], statements: Mapping[str, Statement]) -> set[int]:
-    """The loops that are the outermost in which the ends of some pair differ."""
+def _carrying_loops(
+    pairs: list[isl.Map], statements: Mapping[str, ModelStatement]
+) -> set[int]:
+    """The loops that carry a dependence: the outermost in which its two ends differ."""
     carriers = set()
     for pair in pairs:
         source, sink = _ends(pair)
@@ -93,9 +97,9 @@ def _carriers(pairs: list[isl.Map], statements: Mapping[str, Statement]) -> set[
     return carriers
 
 
-def _is_rewritten(web: list[Statement], store: Store, level: int) -> bool:
+def _is_rewritten(web: list[ModelStatement], storage: Storage, level: int) -> bool:
     """Whether two iterations of the loop at `level` write the same element."""
-    writes = [w.elements for each in web for w in each.writes if w.store is store]
+    writes = [w.elements for each in web for w in each.writes if w.storage is storage]
     return any(
         not one.apply_range(other.reverse())
         .order_lt(Dim.in_, level, Dim.out, level)
@@ -105,34 +109,35 @@ def _is_rewritten(web: list[Statement], store: Store, level: int) -> bool:
     )
 
 
-def _moved(
-    statement: Statement,
-    store: Store,
-    private: Store,
+def _privatized(
+    statement: ModelStatement,
+    storage: Storage,
+    private: Storage,
     levels: list[int],
     finals: list[isl.Set],
-) -> Statement:
-    """`statement` on `private`, with `finals` writing to `store` as well."""
+) -> ModelStatement:
+    """`statement`, using `private`. The instances in `finals` also write `storage`."""
     cell = tuple(dimension(statement.domain, level) for level in levels)
 
     def move(access: Access) -> Access:
-        if access.store is not store:
+        if access.storage is not storage:
             return access
-        return replace(access, store=private, index=cell + access.index)
+        return replace(access, storage=private, index=cell + access.index)
 
     assignments = []
     for each in statement.assignments:
         reads = tuple(map(move, each.reads))
         assignments.append(replace(each, write=move(each.write), reads=reads))
         assignments += [
-            _published(each, final.reset_tuple_id(), move)
+            _copy_out(each, final.reset_tuple_id(), move)
             for final in finals
-            if each.write.store is store and final.get_tuple_name() == statement.name
+            if each.write.storage is storage
+            and final.get_tuple_name() == statement.name
         ]
     return replace(statement, assignments=tuple(assignments))
 
 
-def _published(
+def _copy_out(
     assignment: Assignment, domain: isl.Set, move: Callable[[Access], Access]
 ) -> Assignment:
     """Copies what `assignment` wrote, from the private cell to the variable."""

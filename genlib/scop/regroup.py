@@ -1,4 +1,4 @@
-"""Joins and cuts statements. The order of the instances stays as it is."""
+"""Joins and splits statements. The order of the instances stays as it is."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from itertools import groupby
 
 import islpy as isl
 
-from .model import Access, Assignment, Model, Statement
+from .model import Access, Assignment, Model, ModelStatement
 from .sets import constant, constant_value
 
 _MAX_CUTS = 2
@@ -19,28 +19,28 @@ def regroup(model: Model) -> Model:
     return replace(model, statements=tuple(pieces))
 
 
-def _joined(run: list[Statement]) -> Iterator[Statement]:
-    """Joins neighbours in one loop body that are tied by a scalar or by a target.
+def _joined(run: list[ModelStatement]) -> Iterator[ModelStatement]:
+    """Joins neighbours in a loop body that share a scalar, or write the same element.
 
-    That keeps a temporary in a register, and leaves the scheduler less to solve.
-    Statements that merely stand together may need different loops, and stay apart.
+    Joining keeps a temporary in a register, and leaves the scheduler less to solve.
+    Statements that are merely adjacent may need different loops, and stay apart.
     """
     while run:
         end = 1
         for position, each in enumerate(run):
             if position < end:
-                tied = (n for n in range(end, len(run)) if _are_tied(each, run[n]))
+                tied = (n for n in range(end, len(run)) if _should_join(each, run[n]))
                 end = max(tied, default=end - 1) + 1
         assignments = tuple(one for each in run[:end] for one in each.assignments)
         yield replace(run[0], assignments=assignments)
         run = run[end:]
 
 
-def _are_tied(one: Statement, other: Statement) -> bool:
+def _should_join(one: ModelStatement, other: ModelStatement) -> bool:
     if not one.loops:
         return True
     return any(
-        write.store is access.store
+        write.storage is access.storage
         and (
             not write.reference.subscripts
             or (access in second.writes and _is_same_element(write, access))
@@ -56,11 +56,12 @@ def _is_same_element(one: Access, other: Access) -> bool:
     return all(constant_value(left.sub(right)) == 0 for left, right in pairs)
 
 
-def _cut(statement: Statement) -> list[Statement]:
-    """Cuts a statement where it reads the element that it writes.
+def _cut(statement: ModelStatement) -> list[ModelStatement]:
+    """Splits a statement's domain where the statement reads the element that it writes.
 
-    In `A[i] += A[k]`, the instances before `i == k` read the old value and those after
-    it the new one. That orders the loop, although each of the three parts is parallel.
+    In `A[i] += A[k]`, the instances before `i == k` read the old `A[k]`, and later
+    instances the new value. The whole loop is sequential, but each of the three parts
+    is parallel.
     """
     parts = [statement.domain]
     for distance in _pivots(statement)[:_MAX_CUTS]:
@@ -73,7 +74,7 @@ def _cut(statement: Statement) -> list[Statement]:
     if len(parts) == 1:
         return [statement]
     return [
-        Statement(
+        ModelStatement(
             f"{statement.name}_{number}",
             statement.position,
             tuple(
@@ -86,11 +87,11 @@ def _cut(statement: Statement) -> list[Statement]:
     ]
 
 
-def _pivots(statement: Statement) -> list[isl.PwAff]:
-    """The functions that are zero where a shared read meets the write."""
+def _pivots(statement: ModelStatement) -> list[isl.PwAff]:
+    """Subscript differences that are zero where a read is of the written element."""
     pivots: list[isl.PwAff] = []
     for write, read in ((w, r) for w in statement.writes for r in statement.reads):
-        if write.store is not read.store:
+        if write.storage is not read.storage:
             continue
         distances = (a.sub(b) for a, b in zip(write.index, read.index, strict=True))
         match [each for each in distances if constant_value(each) != 0]:

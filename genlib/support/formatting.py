@@ -1,17 +1,32 @@
 """Lays out generated Python with black."""
 
+import textwrap
+
 from .cache import Cache, code_version
 
+WIDTH = 88
 FORMATTER = ("_black_version", __name__)
 """The modules whose code decides the layout."""
 
 
 class Unformattable(Exception):
-    """Python takes a few constructs that black's own grammar lacks."""
+    """black cannot parse the text: its grammar lacks a few of Python's constructs."""
+
+
+def docstring(*paragraphs: str, depth: int = 1) -> str:
+    """A docstring, wrapped to fit at `depth` levels of indentation."""
+    width = WIDTH - 4 * depth - 3
+    filled = [
+        textwrap.fill(each, width, break_long_words=False, break_on_hyphens=False)
+        for each in paragraphs
+        if each
+    ]
+    body = "\n\n".join(filled)
+    return f'"""{body}\n"""' if "\n" in body else f'"""{body}"""'
 
 
 def format_python(text: str) -> str:
-    # black takes long to import, and a run that finds all in a cache needs none of it.
+    # Imported late: black is slow to import, and a fully cached run does not need it.
     import black
     from black.mode import TargetVersion
     from black.parsing import InvalidInput

@@ -1,7 +1,8 @@
 """Keeps built sources in the disk cache.
 
 A key covers the plan, the compilers, this package, the source and the headers that the
-scanner found. An entry also lists the other files that nvcc read, which a lookup checks.
+scanner found. An entry also has a digest of each file that nvcc read, and a lookup
+misses if any of those files has changed.
 """
 
 import functools
@@ -12,18 +13,18 @@ from pathlib import Path
 
 from ..support.cache import Cache, cache_dir
 from ..support.diagnostics import note
-from .includes import Source
-from .plan import Outcome, Plan
+from .includes import ScannedSource
+from .plan import BuildOutcome, BuildPlan
 
 MAX_BYTES = 1 << 30
 
 
-class Store:
-    """Serves one build, and must be made before that reads any source."""
+class BuildCache:
+    """The cache for one build. Create it before the build reads any source."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: BuildPlan) -> None:
         self._started = time.time_ns()
-        self._plan = repr((plan, plan.toolkit.identity(), _own_code()))
+        self._plan = repr((plan, plan.toolkit.identity(), _package_digests()))
         self._digest = functools.cache(_digest)
         self._cache = Cache("kernels", MAX_BYTES)
         try:
@@ -31,30 +32,30 @@ class Store:
         except OSError as error:
             note(None, f"building without a cache: {error}")
 
-    def get(self, source: Source) -> Outcome | None:
-        entry: tuple[dict[str, bytes], Outcome] | None
+    def get(self, source: ScannedSource) -> BuildOutcome | None:
+        entry: tuple[dict[str, bytes], BuildOutcome] | None
         if (entry := self._cache.get(self._key(source))) is None:
             return None
         digests, outcome = entry
         is_current = all(self._digest(file) == digests[file] for file in digests)
         return outcome if is_current else None
 
-    def put(self, source: Source, outcome: Outcome) -> None:
+    def put(self, source: ScannedSource, outcome: BuildOutcome) -> None:
         digests = {file: self._digest(file) for file in outcome.dependencies}
-        # There is no telling which version nvcc read of a file saved in the meantime.
-        if all(map(self._is_untouched, digests)):
+        # If a file was saved during the build, nvcc may have read either version.
+        if all(map(self._predates_build, digests)):
             self._cache.put(self._key(source), (digests, outcome))
 
     def trim(self) -> None:
         self._cache.trim()
 
-    def _key(self, source: Source) -> str:
+    def _key(self, source: ScannedSource) -> str:
         files = [
             f"{file.path} {file.digest}" for file in (source.main, *source.headers)
         ]
         return repr((self._plan, source.on_disk, files))
 
-    def _is_untouched(self, file: str) -> bool:
+    def _predates_build(self, file: str) -> bool:
         try:
             return os.stat(file).st_ctime_ns < self._started
         except OSError:
@@ -69,7 +70,7 @@ def _digest(file: str | Path) -> bytes | None:
 
 
 @functools.cache
-def _own_code() -> list[bytes | None]:
+def _package_digests() -> list[bytes | None]:
     package = Path(__file__).parent
     modules = [*sorted(package.glob("*.py")), package.parent / "support/diagnostics.py"]
     return list(map(_digest, modules))
