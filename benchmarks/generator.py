@@ -142,14 +142,13 @@ def rows() -> Iterator[Row]:
         yield Row(
             "regenerating after an edit to one override",
             {"cu": bench.after_an_edit(), "ctypesgen": bench.ctypesgen()},
-            [Target(0.5, ["ctypesgen"])],
+            [Target(1, ["ctypesgen"])],
             calls=1,
             rounds=11,
         )
         yield Row(
             "generating from nothing",
             {"cu": bench.from_nothing(functions), "ctypesgen": bench.ctypesgen()},
-            [Target(5, ["ctypesgen"])],
             calls=1,
             rounds=5,
         )

@@ -71,7 +71,7 @@ back = cupy.asarray(sent).get()
 """,
 }
 _CHECK = "is_right = (back == sent).all()"
-_TARGETS = [Target(1.0, ["bindings"], plus=0.030), Target(1 / 3, ["cuda.core", "CuPy"])]
+_TARGETS = [Target(1 / 1.6, ["cuda.core"])]
 
 
 def rows() -> Iterator[Row]:

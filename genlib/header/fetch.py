@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..support.cache import cache_dir
+from ..support.cache import cache_dir, remembered
 from ..support.diagnostics import Failure, Place, note
 from ..support.sources import encode, read_source
 from ..support.writer import MARK, replace_files, write_files
@@ -143,5 +143,8 @@ def _in_toolkit(folder: Path) -> Path:
 
 
 def _load(name: str, text: str) -> LoadedHeader:
-    sanitized = sanitize(name, text)
-    return LoadedHeader(sanitized, parse(name, sanitized))
+    def read() -> LoadedHeader:
+        sanitized = sanitize(name, text)
+        return LoadedHeader(sanitized, parse(name, sanitized))
+
+    return remembered("parsed", f"{name}\0{text}", read)

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from ..support.cache import remembered
 from ..support.diagnostics import Failure
-from ..support.formatting import WIDTH, docstring, format_with_cache
+from ..support.formatting import WIDTH, docstring, format_python
 from ..support.writer import MARK
 from . import ctype as c
 from .emit_types import ANNOTATION_NAMES, TypeDeclarations
@@ -36,7 +37,7 @@ def module_text(
     module = _LauncherModule(program, package)
     text = module.declarations()
     if formatted:
-        text = format_with_cache(text)
+        text = remembered("launchers", text, lambda: format_python(text))
     return "\n\n".join(filter(None, [text, module.images()]))
 
 

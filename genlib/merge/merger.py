@@ -110,6 +110,7 @@ class _Mover:
         self, api: Api, selection: Selection, names: Mapping[str, Import]
     ) -> None:
         self._api, self._selection = api, selection
+        self._known: dict[Place, dict[str, Import]] = {}
         self._meanings = dict.fromkeys(BUILT_IN, Import("builtins")) | dict(names)
         """What each name stands for in the modules of the classes, which many files share."""
 
@@ -165,8 +166,7 @@ class _Mover:
 
     def _chunk(self, file: OverrideFile, piece: Piece, module: str) -> Chunk:
         """`piece` as it stands in `module`, with the imports of the names that it reads."""
-        known = {n: Import(f".{file.module}", n) for p in file.pieces for n in p.names}
-        known |= {name: self._at_home(each) for name, each in file.imports.items()}
+        known = self._globals(file)
         imports = {n: o for n, o in known.items() if n.partition(".")[0] in piece.uses}
         package = file.imports.get(PACKAGE, Import(PACKAGE))
         for name, at in piece.from_package.items():
@@ -188,6 +188,15 @@ class _Mover:
             )
             text = text.replace(mark, "; ".join(statements))
         return Chunk(text, piece.names, piece.place, "", imports)
+
+    def _globals(self, file: OverrideFile) -> dict[str, Import]:
+        """Where each name that `file` defines or imports is in the package."""
+        if file.place not in self._known:
+            names = (name for piece in file.pieces for name in piece.names)
+            own = {name: Import(f".{file.module}", name) for name in names}
+            imported = {n: self._at_home(each) for n, each in file.imports.items()}
+            self._known[file.place] = own | imported
+        return self._known[file.place]
 
     def _at_home(self, origin: Import) -> Import:
         """An import from the package itself, as one from the module that has the name."""

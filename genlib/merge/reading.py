@@ -9,6 +9,7 @@ from pathlib import Path
 from ..bind.model import PythonParameter, PythonSignature
 from ..bind.naming import identifier
 from ..emit.text import Import, relative
+from ..support.cache import remembered
 from ..support.diagnostics import Failure, Place
 from ..support.sources import files_in, read_source, require_utf8
 from .scopes import NameUse, local_names, quoted_types
@@ -79,9 +80,9 @@ def read_overrides(folder: Path, layer: int) -> Iterator[OverrideFile]:
         if layer == PROJECT and (is_init or path.is_relative_to(folder / _CORE)):
             # The package's own `__init__.py` is generated.
             if path != folder / "__init__.py":
-                yield reader.verbatim()
+                yield remembered("overrides", reader.key, reader.verbatim)
         elif not is_init:
-            yield reader.file()
+            yield remembered("overrides", reader.key, reader.file)
 
 
 def _module_name(path: Sequence[str]) -> str:
@@ -97,6 +98,7 @@ class _OverrideReader:
         self._path, self._text, self._layer = path, read_source(path), layer
         inside = path.relative_to(folder)
         self._label = f"{folder.resolve().name}/{inside.as_posix()}"
+        self.key = f"{layer}\0{folder}\0{self._label}\0{self._text}"
         self._folders = inside.parts[:-1]
         self._module = _module_name(inside.with_suffix("").parts)
         self._marks = {"replaces"}

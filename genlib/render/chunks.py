@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..merge.scopes import NameUse, read_at_definition
 from ..support.cache import Cache, code_version
-from ..support.formatting import FORMATTER, Unformattable, format_python
+from ..support.formatting import Unformattable, format_python
 from ..support.parallel import spread
 
 _KEPT = 4000
@@ -30,9 +30,7 @@ class LaidChunk(NamedTuple):
 
 def lay_out(texts: Iterable[str]) -> dict[str, LaidChunk]:
     wanted = set(texts)
-    cache, key = Cache("layout"), code_version(
-        [*FORMATTER, __name__, NameUse.__module__]
-    )
+    cache, key = Cache("layout"), code_version()
     known: dict[str, LaidChunk] = cache.get(key) or {}
     laid = {text: each for text, each in known.items() if text in wanted}
     if new := sorted(wanted - known.keys(), key=len, reverse=True):

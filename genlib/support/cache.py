@@ -4,20 +4,22 @@ An entry is one file that a rename puts in place, so concurrent and killed runs 
 locks. A damaged or unreadable entry is a missing one.
 """
 
+import functools
 import hashlib
 import importlib.util
 import os
 import pickle
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .diagnostics import Failure
 from .sources import encode
 from .writer import replace_files
 
+_T = TypeVar("_T")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -77,10 +79,23 @@ class Cache:
         return cache_dir(self._topic) / hashlib.sha256(encode(key)).hexdigest()
 
 
-def code_version(modules: Iterable[str]) -> str:
-    """A part of a key that changes with Python, and with the source of `modules`."""
+def remembered(topic: str, key: str, make: Callable[[], _T]) -> _T:
+    """What `make` returns. Besides genlib's code, that may depend only on `key`."""
+    store, key = Cache(topic), code_version() + key
+    value: _T | None = store.get(key)
+    if value is None:
+        store.put(key, value := make())
+        store.trim()
+    return value
+
+
+@functools.cache
+def code_version() -> str:
+    """A part of a key that changes with Python, black, libclang and genlib itself."""
+    root = Path(__file__).parents[1]
+    specs = map(importlib.util.find_spec, ("_black_version", "clang.cindex"))
+    tools = (Path(spec.origin) for spec in specs if spec and spec.origin)
     digest = hashlib.sha256(sys.version.encode())
-    for spec in map(importlib.util.find_spec, modules):
-        if spec and spec.origin:
-            digest.update(Path(spec.origin).read_bytes())
+    for path in (*tools, *sorted(root.glob("*/**/*.py"))):
+        digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -2,11 +2,7 @@
 
 import textwrap
 
-from .cache import Cache, code_version
-
 WIDTH = 88
-FORMATTER = ("_black_version", __name__)
-"""The modules whose code decides the layout."""
 
 
 class Unformattable(Exception):
@@ -17,7 +13,11 @@ def docstring(*paragraphs: str, depth: int = 1) -> str:
     """A docstring, wrapped to fit at `depth` levels of indentation."""
     width = WIDTH - 4 * depth - 3
     filled = [
-        textwrap.fill(each, width, break_long_words=False, break_on_hyphens=False)
+        (
+            textwrap.fill(each, width, break_long_words=False, break_on_hyphens=False)
+            if len(each) > width
+            else each
+        )
         for each in paragraphs
         if each
     ]
@@ -39,12 +39,3 @@ def format_python(text: str) -> str:
         raise Unformattable(
             f"black cannot parse `{line}`; write it another way"
         ) from None
-
-
-def format_with_cache(text: str) -> str:
-    cache, key = Cache("formatted"), code_version(FORMATTER) + text
-    formatted: str | None = cache.get(key)
-    if formatted is None:
-        cache.put(key, formatted := format_python(text))
-        cache.trim()
-    return formatted
