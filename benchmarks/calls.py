@@ -29,7 +29,6 @@ from cuda.bindings import driver
 from standin.install import install
 
 import cu
-from cu._core.lifetime.resource import Resource
 from genlib.emit.functions import allocates, call_of
 from genlib.header.declarations import Shape
 
@@ -69,7 +68,9 @@ class Everyday(Samples):
         if cls is cu.Stream:
             made = ctx.stream_create()
         elif made is None:
-            made = cls._lend(super().handle(cls).expected.value, Resource(ctx._context()))
+            made = cls._lend(
+                super().handle(cls).expected.value, cls._resource_class(ctx._context())
+            )
         return Sample(lambda: made, Numbered(cls, made._value), word(made._value, size))
 
 

@@ -24,7 +24,7 @@ FUNCTION_KEYS = (
 # The names that the body of a generated function uses.
 _TAKEN = {"status", "accesses", "source", "cause", "driver", "lock", "self", "result"}
 _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
-_TAKEN |= {"characters", "int", "len", "min", "direct", "wrapped"}
+_TAKEN |= {"addressof", "characters", "int", "len", "min", "direct", "wrapped"}
 
 
 def parameter_names(binder: TypeBinder, function: Function) -> dict[str, str]:

@@ -119,7 +119,7 @@ class _Ctypes(Route):
         return f"{raw}.number"
 
     def struct(self, c_name: str, memory: str) -> str:
-        return memory
+        return address_of(memory)
 
     def result_cell(self, codec: str) -> str:
         return f"{codec}.cell()"
@@ -147,6 +147,11 @@ def choose_route(passings: Sequence[Passing], results: int, is_forced: bool) -> 
     if Passing.STRUCT_ADDRESS in passings:
         return BINDINGS if results or Passing.STRUCT_VALUE in passings else CTYPES
     return BINDINGS
+
+
+def address_of(memory: str) -> str:
+    """The argument for a variable with ctypes memory. Its number converts the faster."""
+    return f"addressof({memory})"
 
 
 def argtypes(function: Function) -> list[str] | None:

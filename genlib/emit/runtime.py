@@ -8,7 +8,7 @@ BUILT_IN = frozenset(dir(builtins))
 
 _NAMES = {
     "collections.abc": "Callable Mapping Sequence",
-    "ctypes": "c_double c_float c_void_p string_at",
+    "ctypes": "addressof c_double c_float c_void_p string_at",
     "os": "PathLike",
     "typing": "Any ClassVar Final Literal NamedTuple overload",
     "._core.enums": "Enum Flag",

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from ctypes import addressof
 from operator import index as as_int
 
 from .._core.abi.codecs import INT32
@@ -70,7 +71,9 @@ def checkpoint_process_lock(pid: int, args: CheckpointLockArgs | None = None) ->
     try:
         pid = INT32._check(pid, "pid")
         raw_args = None if args is None else CheckpointLockArgs._ready(args, "args")
-        status = direct.cuCheckpointProcessLock(pid, raw_args)
+        status = direct.cuCheckpointProcessLock(
+            pid, None if raw_args is None else addressof(raw_args)
+        )
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessLock") from None
     if status:
@@ -93,7 +96,9 @@ def checkpoint_process_checkpoint(
         raw_args = (
             None if args is None else CheckpointCheckpointArgs._ready(args, "args")
         )
-        status = direct.cuCheckpointProcessCheckpoint(pid, raw_args)
+        status = direct.cuCheckpointProcessCheckpoint(
+            pid, None if raw_args is None else addressof(raw_args)
+        )
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessCheckpoint") from None
     if status:
@@ -113,7 +118,9 @@ def checkpoint_process_restore(
     try:
         pid = INT32._check(pid, "pid")
         raw_args = None if args is None else CheckpointRestoreArgs._ready(args, "args")
-        status = direct.cuCheckpointProcessRestore(pid, raw_args)
+        status = direct.cuCheckpointProcessRestore(
+            pid, None if raw_args is None else addressof(raw_args)
+        )
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessRestore") from None
     if status:
@@ -155,7 +162,9 @@ def checkpoint_process_unlock(
     try:
         pid = INT32._check(pid, "pid")
         raw_args = None if args is None else CheckpointUnlockArgs._ready(args, "args")
-        status = direct.cuCheckpointProcessUnlock(pid, raw_args)
+        status = direct.cuCheckpointProcessUnlock(
+            pid, None if raw_args is None else addressof(raw_args)
+        )
     except Exception as cause:
         raise explain(cause, "cuCheckpointProcessUnlock") from None
     if status:

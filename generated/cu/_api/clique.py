@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from ctypes import addressof
+
 from .._core.abi.codecs import CODECS, UINT64
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import explain
@@ -21,7 +23,9 @@ def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
     """
     try:
         uuid = Uuid()
-        status = direct.cuDeviceGetFabricClusterUuid(uuid._data, device._device.number)
+        status = direct.cuDeviceGetFabricClusterUuid(
+            addressof(uuid._data), device._device.number
+        )
     except Exception as cause:
         raise explain(
             cause, "cuDeviceGetFabricClusterUuid", device=(device, Device)
@@ -64,7 +68,9 @@ def device_get_clique_info(device: Device) -> list[CliqueInfo]:
     try:
         clique_info = CODECS[CliqueInfo].cells(device_get_clique_count(device))
         count = UINT64.cell(len(clique_info))
-        status = direct.cuDeviceGetCliqueInfo(clique_info, count, device._device.number)
+        status = direct.cuDeviceGetCliqueInfo(
+            clique_info, addressof(count), device._device.number
+        )
     except Exception as cause:
         raise explain(cause, "cuDeviceGetCliqueInfo", device=(device, Device)) from None
     if status:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from ctypes import addressof
 from typing import Any, Literal, overload
 
 from .._attributes import COREDUMP_SETTINGS_CODECS
@@ -54,7 +55,7 @@ def coredump_get_attribute(attribute: CoredumpSettings) -> Any:
         value_codec = codec_for(COREDUMP_SETTINGS_CODECS, attribute, "attribute")
         value_cell = value_codec.cell()
         status = direct.cuCoredumpGetAttribute(
-            attribute, value_cell, UINT64.cell(value_codec.size)
+            attribute, addressof(value_cell), UINT64.cell(value_codec.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpGetAttribute") from None
@@ -96,7 +97,7 @@ def coredump_get_attribute_global(attribute: CoredumpSettings) -> Any:
         value_codec = codec_for(COREDUMP_SETTINGS_CODECS, attribute, "attribute")
         value_cell = value_codec.cell()
         status = direct.cuCoredumpGetAttributeGlobal(
-            attribute, value_cell, UINT64.cell(value_codec.size)
+            attribute, addressof(value_cell), UINT64.cell(value_codec.size)
         )
     except Exception as cause:
         raise explain(cause, "cuCoredumpGetAttributeGlobal") from None
@@ -203,7 +204,9 @@ def coredump_register_start_callback(
     try:
         raw_callback = accesses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = direct.cuCoredumpRegisterStartCallback(raw_callback, None, handle)
+        status = direct.cuCoredumpRegisterStartCallback(
+            raw_callback, None, addressof(handle)
+        )
     except Exception as cause:
         raise explain(cause, "cuCoredumpRegisterStartCallback") from None
     if status:
@@ -229,7 +232,9 @@ def coredump_register_complete_callback(
     try:
         raw_callback = accesses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = direct.cuCoredumpRegisterCompleteCallback(raw_callback, None, handle)
+        status = direct.cuCoredumpRegisterCompleteCallback(
+            raw_callback, None, addressof(handle)
+        )
     except Exception as cause:
         raise explain(cause, "cuCoredumpRegisterCompleteCallback") from None
     if status:
@@ -273,10 +278,10 @@ def get_export_table(export_table_id: Uuid) -> int:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__COREDUMP.html
     """
     try:
-        raw_export_table_id = wrapped(
-            "CUuuid", Uuid._ready(export_table_id, "export_table_id")
+        raw_export_table_id = Uuid._ready(export_table_id, "export_table_id")
+        status, export_table = driver.cuGetExportTable(
+            wrapped("CUuuid", raw_export_table_id)
         )
-        status, export_table = driver.cuGetExportTable(raw_export_table_id)
     except Exception as cause:
         raise explain(cause, "cuGetExportTable") from None
     if status:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -43,14 +44,15 @@ def ctx_create(
         raw_params = (
             None
             if params is None
-            else wrapped(
-                "CUctxCreateParams",
-                CtxCreateParams._ready(params, "params", accesses.resources),
-            )
+            else CtxCreateParams._ready(params, "params", accesses.resources)
         )
         if flags.__class__ is not CtxFlags and flags != 0:
             flags = CtxFlags._check(flags, "flags")
-        status, ctx = driver.cuCtxCreate(raw_params, flags, device._device)
+        status, ctx = driver.cuCtxCreate(
+            None if raw_params is None else wrapped("CUctxCreateParams", raw_params),
+            flags,
+            device._device,
+        )
     except Exception as cause:
         raise explain(
             cause, "cuCtxCreate", flags=(flags, UINT32), device=(device, Device)
@@ -405,7 +407,7 @@ def ctx_get_exec_affinity(type: ExecAffinityType) -> ExecAffinityParam:
         if type.__class__ is not ExecAffinityType:
             type = ExecAffinityType._check(type, "type")
         exec_affinity = ExecAffinityParam()
-        status = direct.cuCtxGetExecAffinity(exec_affinity._data, type)
+        status = direct.cuCtxGetExecAffinity(addressof(exec_affinity._data), type)
     except Exception as cause:
         raise explain(cause, "cuCtxGetExecAffinity") from None
     if status:

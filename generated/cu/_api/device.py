@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ def device_get_name(device: Device) -> str:
     """
     try:
         name = characters(256)
-        status = direct.cuDeviceGetName(name, 256, device._device.number)
+        status = direct.cuDeviceGetName(addressof(name), 256, device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetName", device=(device, Device)) from None
     if status:
@@ -89,7 +90,7 @@ def device_get_uuid(device: Device) -> Uuid:
     """
     try:
         uuid = Uuid()
-        status = direct.cuDeviceGetUuid(uuid._data, device._device.number)
+        status = direct.cuDeviceGetUuid(addressof(uuid._data), device._device.number)
     except Exception as cause:
         raise explain(cause, "cuDeviceGetUuid", device=(device, Device)) from None
     if status:
@@ -117,7 +118,9 @@ def device_get_luid(device: Device) -> DeviceGetLuidResult:
     try:
         luid = characters(8)
         device_node_mask = UINT32.cell()
-        status = direct.cuDeviceGetLuid(luid, device_node_mask, device._device.number)
+        status = direct.cuDeviceGetLuid(
+            addressof(luid), addressof(device_node_mask), device._device.number
+        )
     except Exception as cause:
         raise explain(cause, "cuDeviceGetLuid", device=(device, Device)) from None
     if status:

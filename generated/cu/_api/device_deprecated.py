@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from ctypes import addressof
 from typing import NamedTuple
 
 from .._core.abi.block import new_tuple
@@ -29,7 +30,9 @@ def device_get_properties(device: Device) -> Devprop:
         warn_of("cuDeviceGetProperties")
     try:
         prop = Devprop()
-        status = direct.cuDeviceGetProperties(prop._data, device._device.number)
+        status = direct.cuDeviceGetProperties(
+            addressof(prop._data), device._device.number
+        )
     except Exception as cause:
         raise explain(cause, "cuDeviceGetProperties", device=(device, Device)) from None
     if status:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -46,10 +47,10 @@ def get_proc_address(
         symbol_status = INT32.cell()
         status = direct.cuGetProcAddress(
             TEXT._check(symbol, "symbol"),
-            address,
+            addressof(address),
             cuda_version,
             as_int(flags),
-            symbol_status,
+            addressof(symbol_status),
         )
     except Exception as cause:
         raise explain(cause, "cuGetProcAddress") from None

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import NamedTuple
 
@@ -302,7 +303,10 @@ def launch_kernel_ex(
         )
         with accesses.on(config.stream, "cuLaunchKernelEx"):
             status = direct.cuLaunchKernelEx(
-                raw_config, raw_function.number, kernel_params_table.address, 0
+                addressof(raw_config),
+                raw_function.number,
+                kernel_params_table.address,
+                0,
             )
     except Exception as cause:
         raise explain(

@@ -38,11 +38,12 @@ def import_external_memory(mem_handle_desc: ExternalMemoryHandleDesc) -> Externa
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
     try:
-        raw_mem_handle_desc = wrapped(
-            "CUDA_EXTERNAL_MEMORY_HANDLE_DESC",
-            ExternalMemoryHandleDesc._ready(mem_handle_desc, "mem_handle_desc"),
+        raw_mem_handle_desc = ExternalMemoryHandleDesc._ready(
+            mem_handle_desc, "mem_handle_desc"
         )
-        status, ext_mem = driver.cuImportExternalMemory(raw_mem_handle_desc)
+        status, ext_mem = driver.cuImportExternalMemory(
+            wrapped("CUDA_EXTERNAL_MEMORY_HANDLE_DESC", raw_mem_handle_desc)
+        )
     except Exception as cause:
         raise explain(cause, "cuImportExternalMemory") from None
     if status:
@@ -64,12 +65,9 @@ def external_memory_get_mapped_buffer(
     accesses = Accesses()
     try:
         raw_ext_mem = accesses.handle(ext_mem._external_memory)
-        raw_buffer_desc = wrapped(
-            "CUDA_EXTERNAL_MEMORY_BUFFER_DESC",
-            ExternalMemoryBufferDesc._ready(buffer_desc, "buffer_desc"),
-        )
+        raw_buffer_desc = ExternalMemoryBufferDesc._ready(buffer_desc, "buffer_desc")
         status, ptr = driver.cuExternalMemoryGetMappedBuffer(
-            raw_ext_mem, raw_buffer_desc
+            raw_ext_mem, wrapped("CUDA_EXTERNAL_MEMORY_BUFFER_DESC", raw_buffer_desc)
         )
     except Exception as cause:
         raise explain(
@@ -96,12 +94,12 @@ def external_memory_get_mapped_mipmapped_array(
     accesses = Accesses()
     try:
         raw_ext_mem = accesses.handle(ext_mem._external_memory)
-        raw_mipmap_desc = wrapped(
-            "CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC",
-            ExternalMemoryMipmappedArrayDesc._ready(mipmap_desc, "mipmap_desc"),
+        raw_mipmap_desc = ExternalMemoryMipmappedArrayDesc._ready(
+            mipmap_desc, "mipmap_desc"
         )
         status, mipmap = driver.cuExternalMemoryGetMappedMipmappedArray(
-            raw_ext_mem, raw_mipmap_desc
+            raw_ext_mem,
+            wrapped("CUDA_EXTERNAL_MEMORY_MIPMAPPED_ARRAY_DESC", raw_mipmap_desc),
         )
     except Exception as cause:
         raise explain(
@@ -138,11 +136,12 @@ def import_external_semaphore(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXTRES__INTEROP.html
     """
     try:
-        raw_sem_handle_desc = wrapped(
-            "CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC",
-            ExternalSemaphoreHandleDesc._ready(sem_handle_desc, "sem_handle_desc"),
+        raw_sem_handle_desc = ExternalSemaphoreHandleDesc._ready(
+            sem_handle_desc, "sem_handle_desc"
         )
-        status, ext_sem = driver.cuImportExternalSemaphore(raw_sem_handle_desc)
+        status, ext_sem = driver.cuImportExternalSemaphore(
+            wrapped("CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC", raw_sem_handle_desc)
+        )
     except Exception as cause:
         raise explain(cause, "cuImportExternalSemaphore") from None
     if status:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from os import PathLike
 from typing import Any, Literal, NamedTuple, overload
@@ -119,11 +120,11 @@ def graph_add_kernel_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddKernelNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddKernelNode", graph=(graph, Graph)) from None
@@ -147,7 +148,7 @@ def graph_kernel_node_get_params(node: GraphNode) -> KernelNodeParams:
             source = node._resource
             node_params = KernelNodeParams()
             status = direct.cuGraphKernelNodeGetParams(
-                raw_node.number, node_params._data
+                raw_node.number, addressof(node_params._data)
             )
         except Exception as cause:
             raise explain(
@@ -176,7 +177,9 @@ def graph_kernel_node_set_params(
                 node_params, "node_params", accesses.resources
             )
             source = node._resource
-            status = direct.cuGraphKernelNodeSetParams(raw_node.number, raw_node_params)
+            status = direct.cuGraphKernelNodeSetParams(
+                raw_node.number, addressof(raw_node_params)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphKernelNodeSetParams", node=(node, GraphNode)
@@ -211,11 +214,11 @@ def graph_add_memcpy_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddMemcpyNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_copy_params,
+                addressof(raw_copy_params),
                 raw_ctx.number,
             )
         except Exception as cause:
@@ -242,7 +245,7 @@ def graph_memcpy_node_get_params(node: GraphNode) -> Memcpy3D:
             source = node._resource
             node_params = Memcpy3D()
             status = direct.cuGraphMemcpyNodeGetParams(
-                raw_node.number, node_params._data
+                raw_node.number, addressof(node_params._data)
             )
         except Exception as cause:
             raise explain(
@@ -269,7 +272,9 @@ def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None
                 node_params, "node_params", accesses.resources
             )
             source = node._resource
-            status = direct.cuGraphMemcpyNodeSetParams(raw_node.number, raw_node_params)
+            status = direct.cuGraphMemcpyNodeSetParams(
+                raw_node.number, addressof(raw_node_params)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphMemcpyNodeSetParams", node=(node, GraphNode)
@@ -308,11 +313,11 @@ def graph_add_memset_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddMemsetNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_memset_params,
+                addressof(raw_memset_params),
                 raw_ctx.number,
             )
         except Exception as cause:
@@ -339,7 +344,7 @@ def graph_memset_node_get_params(node: GraphNode) -> MemsetNodeParams:
             source = node._resource
             node_params = MemsetNodeParams()
             status = direct.cuGraphMemsetNodeGetParams(
-                raw_node.number, node_params._data
+                raw_node.number, addressof(node_params._data)
             )
         except Exception as cause:
             raise explain(
@@ -368,7 +373,9 @@ def graph_memset_node_set_params(
                 node_params, "node_params", accesses.resources
             )
             source = node._resource
-            status = direct.cuGraphMemsetNodeSetParams(raw_node.number, raw_node_params)
+            status = direct.cuGraphMemsetNodeSetParams(
+                raw_node.number, addressof(raw_node_params)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphMemsetNodeSetParams", node=(node, GraphNode)
@@ -403,11 +410,11 @@ def graph_add_host_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddHostNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddHostNode", graph=(graph, Graph)) from None
@@ -430,7 +437,9 @@ def graph_host_node_get_params(node: GraphNode) -> HostNodeParams:
             raw_node = node._graph_node
             source = node._resource
             node_params = HostNodeParams()
-            status = direct.cuGraphHostNodeGetParams(raw_node.number, node_params._data)
+            status = direct.cuGraphHostNodeGetParams(
+                raw_node.number, addressof(node_params._data)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphHostNodeGetParams", node=(node, GraphNode)
@@ -456,7 +465,9 @@ def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> 
                 node_params, "node_params", accesses.resources
             )
             source = node._resource
-            status = direct.cuGraphHostNodeSetParams(raw_node.number, raw_node_params)
+            status = direct.cuGraphHostNodeSetParams(
+                raw_node.number, addressof(raw_node_params)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphHostNodeSetParams", node=(node, GraphNode)
@@ -487,7 +498,7 @@ def graph_add_child_graph_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddChildGraphNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
@@ -545,7 +556,10 @@ def graph_add_empty_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddEmptyNode(
-                graph_node, raw_graph.number, raw_dependencies, len(dependencies_items)
+                addressof(graph_node),
+                raw_graph.number,
+                raw_dependencies,
+                len(dependencies_items),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddEmptyNode", graph=(graph, Graph)) from None
@@ -576,7 +590,7 @@ def graph_add_event_record_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddEventRecordNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
@@ -665,7 +679,7 @@ def graph_add_event_wait_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddEventWaitNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
@@ -754,11 +768,11 @@ def graph_add_external_semaphores_signal_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddExternalSemaphoresSignalNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(
@@ -789,7 +803,7 @@ def graph_external_semaphores_signal_node_get_params(
             source = node._resource
             params = ExtSemSignalNodeParams()
             status = direct.cuGraphExternalSemaphoresSignalNodeGetParams(
-                raw_node.number, params._data
+                raw_node.number, addressof(params._data)
             )
         except Exception as cause:
             raise explain(
@@ -821,7 +835,7 @@ def graph_external_semaphores_signal_node_set_params(
             )
             source = node._resource
             status = direct.cuGraphExternalSemaphoresSignalNodeSetParams(
-                raw_node.number, raw_node_params
+                raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -862,11 +876,11 @@ def graph_add_external_semaphores_wait_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddExternalSemaphoresWaitNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(
@@ -896,7 +910,7 @@ def graph_external_semaphores_wait_node_get_params(
             source = node._resource
             params = ExtSemWaitNodeParams()
             status = direct.cuGraphExternalSemaphoresWaitNodeGetParams(
-                raw_node.number, params._data
+                raw_node.number, addressof(params._data)
             )
         except Exception as cause:
             raise explain(
@@ -928,7 +942,7 @@ def graph_external_semaphores_wait_node_set_params(
             )
             source = node._resource
             status = direct.cuGraphExternalSemaphoresWaitNodeSetParams(
-                raw_node.number, raw_node_params
+                raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -969,11 +983,11 @@ def graph_add_batch_mem_op_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddBatchMemOpNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(
@@ -999,7 +1013,7 @@ def graph_batch_mem_op_node_get_params(node: GraphNode) -> BatchMemOpNodeParams:
             source = node._resource
             node_params = BatchMemOpNodeParams()
             status = direct.cuGraphBatchMemOpNodeGetParams(
-                raw_node.number, node_params._data
+                raw_node.number, addressof(node_params._data)
             )
         except Exception as cause:
             raise explain(
@@ -1029,7 +1043,7 @@ def graph_batch_mem_op_node_set_params(
             )
             source = node._resource
             status = direct.cuGraphBatchMemOpNodeSetParams(
-                raw_node.number, raw_node_params
+                raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -1060,7 +1074,7 @@ def graph_exec_batch_mem_op_node_set_params(
             )
             source = graph_exec._resource
             status = direct.cuGraphExecBatchMemOpNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_node_params
+                raw_graph_exec.number, raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -1101,11 +1115,11 @@ def graph_add_mem_alloc_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddMemAllocNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(
@@ -1131,7 +1145,9 @@ def graph_mem_alloc_node_get_params(node: GraphNode) -> MemAllocNodeParams:
             raw_node = node._graph_node
             source = node._resource
             params = MemAllocNodeParams()
-            status = direct.cuGraphMemAllocNodeGetParams(raw_node.number, params._data)
+            status = direct.cuGraphMemAllocNodeGetParams(
+                raw_node.number, addressof(params._data)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphMemAllocNodeGetParams", node=(node, GraphNode)
@@ -1164,7 +1180,7 @@ def graph_add_mem_free_node(
             ptr_span.require(0)
             graph_node = UINT64.cell()
             status = direct.cuGraphAddMemFreeNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 len(dependencies_items),
@@ -1230,7 +1246,7 @@ def device_get_graph_mem_attribute(device: Device, attribute: GraphMemAttribute)
         value_codec = codec_for(GRAPH_MEM_ATTRIBUTE_CODECS, attribute, "attribute")
         value_cell = value_codec.cell()
         status = direct.cuDeviceGetGraphMemAttribute(
-            device._device.number, attribute, value_cell
+            device._device.number, attribute, addressof(value_cell)
         )
     except Exception as cause:
         raise explain(
@@ -1450,11 +1466,15 @@ def graph_get_nodes(graph: Graph) -> list[GraphNode]:
             raw_graph = graph._graph
             source = graph._resource
             num_nodes = UINT64.cell()
-            status = direct.cuGraphGetNodes(raw_graph.number, None, num_nodes)
+            status = direct.cuGraphGetNodes(
+                raw_graph.number, None, addressof(num_nodes)
+            )
             if status:
                 raise driver_error(status, "cuGraphGetNodes")
             nodes = CODECS[GraphNode].cells(num_nodes[0])
-            status = direct.cuGraphGetNodes(raw_graph.number, nodes or None, num_nodes)
+            status = direct.cuGraphGetNodes(
+                raw_graph.number, nodes or None, addressof(num_nodes)
+            )
         except Exception as cause:
             raise explain(cause, "cuGraphGetNodes", graph=(graph, Graph)) from None
         if status:
@@ -1475,12 +1495,14 @@ def graph_get_root_nodes(graph: Graph) -> list[GraphNode]:
             raw_graph = graph._graph
             source = graph._resource
             num_root_nodes = UINT64.cell()
-            status = direct.cuGraphGetRootNodes(raw_graph.number, None, num_root_nodes)
+            status = direct.cuGraphGetRootNodes(
+                raw_graph.number, None, addressof(num_root_nodes)
+            )
             if status:
                 raise driver_error(status, "cuGraphGetRootNodes")
             root_nodes = CODECS[GraphNode].cells(num_root_nodes[0])
             status = direct.cuGraphGetRootNodes(
-                raw_graph.number, root_nodes or None, num_root_nodes
+                raw_graph.number, root_nodes or None, addressof(num_root_nodes)
             )
         except Exception as cause:
             raise explain(cause, "cuGraphGetRootNodes", graph=(graph, Graph)) from None
@@ -1512,7 +1534,7 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
             source = graph._resource
             num_edges = UINT64.cell()
             status = direct.cuGraphGetEdges(
-                raw_graph.number, None, None, None, num_edges
+                raw_graph.number, None, None, None, addressof(num_edges)
             )
             if status:
                 raise driver_error(status, "cuGraphGetEdges")
@@ -1524,7 +1546,7 @@ def graph_get_edges(graph: Graph) -> GraphGetEdgesResult:
                 from_ or None,
                 to or None,
                 edge_data or None,
-                num_edges,
+                addressof(num_edges),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphGetEdges", graph=(graph, Graph)) from None
@@ -1562,7 +1584,7 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
             source = node._resource
             num_dependencies = UINT64.cell()
             status = direct.cuGraphNodeGetDependencies(
-                raw_node.number, None, None, num_dependencies
+                raw_node.number, None, None, addressof(num_dependencies)
             )
             if status:
                 raise driver_error(status, "cuGraphNodeGetDependencies")
@@ -1572,7 +1594,7 @@ def graph_node_get_dependencies(node: GraphNode) -> GraphNodeGetDependenciesResu
                 raw_node.number,
                 dependencies or None,
                 edge_data or None,
-                num_dependencies,
+                addressof(num_dependencies),
             )
         except Exception as cause:
             raise explain(
@@ -1611,7 +1633,7 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
             source = node._resource
             num_dependent_nodes = UINT64.cell()
             status = direct.cuGraphNodeGetDependentNodes(
-                raw_node.number, None, None, num_dependent_nodes
+                raw_node.number, None, None, addressof(num_dependent_nodes)
             )
             if status:
                 raise driver_error(status, "cuGraphNodeGetDependentNodes")
@@ -1621,7 +1643,7 @@ def graph_node_get_dependent_nodes(node: GraphNode) -> GraphNodeGetDependentNode
                 raw_node.number,
                 dependent_nodes or None,
                 edge_data or None,
-                num_dependent_nodes,
+                addressof(num_dependent_nodes),
             )
         except Exception as cause:
             raise explain(
@@ -1770,13 +1792,12 @@ def graph_instantiate_with_params(
         accesses = Accesses()
         try:
             raw_graph = accesses.handle(graph._graph)
-            raw_params = wrapped(
-                "CUDA_GRAPH_INSTANTIATE_PARAMS",
-                GraphInstantiateParams._ready(params, "params", accesses.resources),
+            raw_params = GraphInstantiateParams._ready(
+                params, "params", accesses.resources
             )
             source = graph._resource
             status, graph_exec = driver.cuGraphInstantiateWithParams(
-                raw_graph, raw_params
+                raw_graph, wrapped("CUDA_GRAPH_INSTANTIATE_PARAMS", raw_params)
             )
         except Exception as cause:
             raise explain(
@@ -1829,7 +1850,7 @@ def graph_exec_kernel_node_set_params(
             )
             source = graph_exec._resource
             status = direct.cuGraphExecKernelNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_node_params
+                raw_graph_exec.number, raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -1864,7 +1885,10 @@ def graph_exec_memcpy_node_set_params(
             raw_ctx = accesses.handle(ctx._ctx)
             source = graph_exec._resource
             status = direct.cuGraphExecMemcpyNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_copy_params, raw_ctx.number
+                raw_graph_exec.number,
+                raw_node.number,
+                addressof(raw_copy_params),
+                raw_ctx.number,
             )
         except Exception as cause:
             raise explain(
@@ -1902,7 +1926,7 @@ def graph_exec_memset_node_set_params(
             status = direct.cuGraphExecMemsetNodeSetParams(
                 raw_graph_exec.number,
                 raw_node.number,
-                raw_memset_params,
+                addressof(raw_memset_params),
                 raw_ctx.number,
             )
         except Exception as cause:
@@ -1938,7 +1962,7 @@ def graph_exec_host_node_set_params(
             )
             source = graph_exec._resource
             status = direct.cuGraphExecHostNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_node_params
+                raw_graph_exec.number, raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -2072,7 +2096,7 @@ def graph_exec_external_semaphores_signal_node_set_params(
             )
             source = graph_exec._resource
             status = direct.cuGraphExecExternalSemaphoresSignalNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_node_params
+                raw_graph_exec.number, raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -2111,7 +2135,7 @@ def graph_exec_external_semaphores_wait_node_set_params(
             )
             source = graph_exec._resource
             status = direct.cuGraphExecExternalSemaphoresWaitNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_node_params
+                raw_graph_exec.number, raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(
@@ -2265,7 +2289,7 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
             source = graph_exec._resource
             result_info = GraphExecUpdateResultInfo()
             status = direct.cuGraphExecUpdate(
-                raw_graph_exec.number, raw_graph.number, result_info._data
+                raw_graph_exec.number, raw_graph.number, addressof(result_info._data)
             )
         except Exception as cause:
             raise explain(
@@ -2387,7 +2411,7 @@ def graph_kernel_node_get_attribute(
             value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
             value_cell = value_codec.cell()
             status = direct.cuGraphKernelNodeGetAttribute(
-                raw_node.number, attribute, value_cell
+                raw_node.number, attribute, addressof(value_cell)
             )
         except Exception as cause:
             raise explain(
@@ -2677,12 +2701,12 @@ def graph_add_node(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddNode(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 raw_dependency_data,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddNode", graph=(graph, Graph)) from None
@@ -2728,12 +2752,12 @@ def graph_add_node_v3(
             source = graph._resource
             graph_node = UINT64.cell()
             status = direct.cuGraphAddNode_v3(
-                graph_node,
+                addressof(graph_node),
                 raw_graph.number,
                 raw_dependencies,
                 raw_dependency_data,
                 len(dependencies_items),
-                raw_node_params,
+                addressof(raw_node_params),
             )
         except Exception as cause:
             raise explain(cause, "cuGraphAddNode_v3", graph=(graph, Graph)) from None
@@ -2760,7 +2784,9 @@ def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None
                 node_params, "node_params", accesses.resources
             )
             source = node._resource
-            status = direct.cuGraphNodeSetParams(raw_node.number, raw_node_params)
+            status = direct.cuGraphNodeSetParams(
+                raw_node.number, addressof(raw_node_params)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams", node=(node, GraphNode)
@@ -2786,7 +2812,9 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
                 node_params, "node_params", accesses.resources
             )
             source = node._resource
-            status = direct.cuGraphNodeSetParams_v2(raw_node.number, raw_node_params)
+            status = direct.cuGraphNodeSetParams_v2(
+                raw_node.number, addressof(raw_node_params)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeSetParams_v2", node=(node, GraphNode)
@@ -2809,7 +2837,9 @@ def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
             raw_node = node._graph_node
             source = node._resource
             node_params = GraphNodeParams()
-            status = direct.cuGraphNodeGetParams(raw_node.number, node_params._data)
+            status = direct.cuGraphNodeGetParams(
+                raw_node.number, addressof(node_params._data)
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuGraphNodeGetParams", node=(node, GraphNode)
@@ -2839,7 +2869,7 @@ def graph_exec_node_set_params(
             )
             source = graph_exec._resource
             status = direct.cuGraphExecNodeSetParams(
-                raw_graph_exec.number, raw_node.number, raw_node_params
+                raw_graph_exec.number, raw_node.number, addressof(raw_node_params)
             )
         except Exception as cause:
             raise explain(

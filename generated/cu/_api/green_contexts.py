@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -102,7 +103,7 @@ def device_get_dev_resource(device: Device, type: DevResourceType) -> DevResourc
             type = DevResourceType._check(type, "type")
         resource = DevResource()
         status = direct.cuDeviceGetDevResource(
-            device._device.number, resource._data, type
+            device._device.number, addressof(resource._data), type
         )
     except Exception as cause:
         raise explain(
@@ -128,7 +129,9 @@ def ctx_get_dev_resource(ctx: Ctx, type: DevResourceType) -> DevResource:
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
         resource = DevResource()
-        status = direct.cuCtxGetDevResource(raw_ctx.number, resource._data, type)
+        status = direct.cuCtxGetDevResource(
+            raw_ctx.number, addressof(resource._data), type
+        )
     except Exception as cause:
         raise explain(cause, "cuCtxGetDevResource", ctx=(ctx, Ctx)) from None
     if status:
@@ -151,7 +154,9 @@ def green_ctx_get_dev_resource(ctx: GreenCtx, type: DevResourceType) -> DevResou
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
         resource = DevResource()
-        status = direct.cuGreenCtxGetDevResource(raw_ctx.number, resource._data, type)
+        status = direct.cuGreenCtxGetDevResource(
+            raw_ctx.number, addressof(resource._data), type
+        )
     except Exception as cause:
         raise explain(cause, "cuGreenCtxGetDevResource", ctx=(ctx, GreenCtx)) from None
     if status:
@@ -191,7 +196,12 @@ def dev_sm_resource_split_by_count(
         min_count = UINT32._check(min_count, "min_count")
         nb_groups = UINT32.cell()
         status = direct.cuDevSmResourceSplitByCount(
-            None, nb_groups, raw_input, None, as_int(flags), min_count
+            None,
+            addressof(nb_groups),
+            addressof(raw_input),
+            None,
+            as_int(flags),
+            min_count,
         )
         if status:
             raise driver_error(status, "cuDevSmResourceSplitByCount")
@@ -201,9 +211,9 @@ def dev_sm_resource_split_by_count(
         remainder = DevResource()
         status = direct.cuDevSmResourceSplitByCount(
             groups or None,
-            nb_groups,
-            raw_input,
-            remainder._data,
+            addressof(nb_groups),
+            addressof(raw_input),
+            addressof(remainder._data),
             as_int(flags),
             min_count,
         )
@@ -251,8 +261,8 @@ def dev_sm_resource_split(
         status = direct.cuDevSmResourceSplit(
             groups,
             len(group_params_items),
-            raw_input,
-            remainder._data,
+            addressof(raw_input),
+            addressof(remainder._data),
             flags,
             raw_group_params,
         )
@@ -282,7 +292,7 @@ def dev_resource_generate_desc(resources: Sequence[DevResource]) -> DevResourceD
         )
         desc = UINT64.cell()
         status = direct.cuDevResourceGenerateDesc(
-            desc, raw_resources, len(resources_items)
+            addressof(desc), raw_resources, len(resources_items)
         )
     except Exception as cause:
         raise explain(cause, "cuDevResourceGenerateDesc") from None
@@ -415,7 +425,9 @@ def stream_get_dev_resource(stream: Stream, type: DevResourceType) -> DevResourc
         if type.__class__ is not DevResourceType:
             type = DevResourceType._check(type, "type")
         resource = DevResource()
-        status = direct.cuStreamGetDevResource(raw_stream.number, resource._data, type)
+        status = direct.cuStreamGetDevResource(
+            raw_stream.number, addressof(resource._data), type
+        )
     except Exception as cause:
         raise explain(
             cause, "cuStreamGetDevResource", stream=(stream, Stream)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from ctypes import addressof
 from operator import index as as_int
 from os import PathLike
 from typing import NamedTuple
@@ -50,7 +51,7 @@ def library_load_data(
         accesses.resource(library_options_arrays.resource())
         library = UINT64.cell()
         status = direct.cuLibraryLoadData(
-            library,
+            addressof(library),
             code_span.address,
             jit_options_arrays.keys,
             jit_options_arrays.values,
@@ -95,7 +96,7 @@ def library_load_from_file(
         accesses.resource(library_options_arrays.resource())
         library = UINT64.cell()
         status = direct.cuLibraryLoadFromFile(
-            library,
+            addressof(library),
             TEXT._check(file_name, "file_name"),
             jit_options_arrays.keys,
             jit_options_arrays.values,

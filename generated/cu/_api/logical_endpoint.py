@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from ctypes import addressof
 from operator import index as as_int
 from typing import NamedTuple
 
@@ -74,7 +75,7 @@ def logical_endpoint_create(le_id: int, prop: LogicalEndpointProp) -> None:
     try:
         le_id = UINT32._check(le_id, "le_id")
         raw_prop = LogicalEndpointProp._ready(prop, "prop")
-        status = direct.cuLogicalEndpointCreate(le_id, raw_prop)
+        status = direct.cuLogicalEndpointCreate(le_id, addressof(raw_prop))
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointCreate") from None
     if status:
@@ -255,7 +256,9 @@ def logical_endpoint_export(
             LOGICAL_ENDPOINT_IPC_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
         handle_cell = handle_codec.cell()
-        status = direct.cuLogicalEndpointExport(handle_cell, le_id, handle_type)
+        status = direct.cuLogicalEndpointExport(
+            addressof(handle_cell), le_id, handle_type
+        )
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointExport") from None
     if status:
@@ -314,10 +317,10 @@ def logical_endpoint_get_limits(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__LOGICAL__ENDPOINT.html
     """
     try:
-        raw_prop = wrapped(
-            "CUlogicalEndpointProp", LogicalEndpointProp._ready(prop, "prop")
+        raw_prop = LogicalEndpointProp._ready(prop, "prop")
+        status, bind_alignment, max_size = driver.cuLogicalEndpointGetLimits(
+            wrapped("CUlogicalEndpointProp", raw_prop)
         )
-        status, bind_alignment, max_size = driver.cuLogicalEndpointGetLimits(raw_prop)
     except Exception as cause:
         raise explain(cause, "cuLogicalEndpointGetLimits") from None
     if status:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from ctypes import addressof
 from os import PathLike
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ def logs_register_callback(
     try:
         raw_callback = accesses.callback(LOGS_CALLBACK, callback, "callback")
         handle = UINT64.cell()
-        status = direct.cuLogsRegisterCallback(raw_callback, None, handle)
+        status = direct.cuLogsRegisterCallback(raw_callback, None, addressof(handle))
     except Exception as cause:
         raise explain(cause, "cuLogsRegisterCallback") from None
     if status:
@@ -65,7 +66,7 @@ def logs_current(flags: int = 0) -> int:
     try:
         flags = UINT32._check(flags, "flags")
         iterator = UINT32.cell()
-        status = direct.cuLogsCurrent(iterator, flags)
+        status = direct.cuLogsCurrent(addressof(iterator), flags)
     except Exception as cause:
         raise explain(cause, "cuLogsCurrent") from None
     if status:
@@ -123,7 +124,7 @@ def logs_dump_to_memory(
         flags = UINT32._check(flags, "flags")
         text = characters(25600)
         status = direct.cuLogsDumpToMemory(
-            iterator_cell, text, UINT64.cell(25600), flags
+            iterator_cell, addressof(text), UINT64.cell(25600), flags
         )
     except Exception as cause:
         raise explain(cause, "cuLogsDumpToMemory") from None

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Any, Literal, overload
 
@@ -223,7 +224,9 @@ def mem_pool_get_attribute(pool: MemoryPool, attribute: MemPoolAttribute) -> Any
             attribute = MemPoolAttribute._check(attribute, "attribute")
         value_codec = codec_for(MEM_POOL_ATTRIBUTE_CODECS, attribute, "attribute")
         value_cell = value_codec.cell()
-        status = direct.cuMemPoolGetAttribute(raw_pool.number, attribute, value_cell)
+        status = direct.cuMemPoolGetAttribute(
+            raw_pool.number, attribute, addressof(value_cell)
+        )
     except Exception as cause:
         raise explain(cause, "cuMemPoolGetAttribute", pool=(pool, MemoryPool)) from None
     if status:
@@ -256,10 +259,10 @@ def mem_pool_get_access(mem_pool: MemoryPool, location: MemLocation) -> MemAcces
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = wrapped(
-            "CUmemLocation", MemLocation._ready(location, "location")
+        raw_location = MemLocation._ready(location, "location")
+        status, flags = driver.cuMemPoolGetAccess(
+            mem_pool._memory_pool, wrapped("CUmemLocation", raw_location)
         )
-        status, flags = driver.cuMemPoolGetAccess(mem_pool._memory_pool, raw_location)
     except Exception as cause:
         if (newer := newer_value(cause, "CUmemAccess_flags")) is not None:
             return MemAccessFlags(newer)
@@ -280,10 +283,8 @@ def mem_pool_create(pool_props: MemPoolProps) -> MemoryPool:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_pool_props = wrapped(
-            "CUmemPoolProps", MemPoolProps._ready(pool_props, "pool_props")
-        )
-        status, pool = driver.cuMemPoolCreate(raw_pool_props)
+        raw_pool_props = MemPoolProps._ready(pool_props, "pool_props")
+        status, pool = driver.cuMemPoolCreate(wrapped("CUmemPoolProps", raw_pool_props))
     except Exception as cause:
         raise explain(cause, "cuMemPoolCreate") from None
     if status:
@@ -315,12 +316,12 @@ def mem_get_default_mem_pool(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = wrapped(
-            "CUmemLocation", MemLocation._ready(location, "location")
-        )
+        raw_location = MemLocation._ready(location, "location")
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        status, pool = driver.cuMemGetDefaultMemPool(raw_location, type)
+        status, pool = driver.cuMemGetDefaultMemPool(
+            wrapped("CUmemLocation", raw_location), type
+        )
     except Exception as cause:
         raise explain(cause, "cuMemGetDefaultMemPool") from None
     if status:
@@ -337,12 +338,12 @@ def mem_get_mem_pool(location: MemLocation, type: MemAllocationType) -> MemoryPo
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MALLOC__ASYNC.html
     """
     try:
-        raw_location = wrapped(
-            "CUmemLocation", MemLocation._ready(location, "location")
-        )
+        raw_location = MemLocation._ready(location, "location")
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
-        status, pool = driver.cuMemGetMemPool(raw_location, type)
+        status, pool = driver.cuMemGetMemPool(
+            wrapped("CUmemLocation", raw_location), type
+        )
     except Exception as cause:
         raise explain(cause, "cuMemGetMemPool") from None
     if status:
@@ -365,7 +366,7 @@ def mem_set_mem_pool(
         if type.__class__ is not MemAllocationType:
             type = MemAllocationType._check(type, "type")
         raw_pool = pool._memory_pool
-        status = direct.cuMemSetMemPool(raw_location, type, raw_pool.number)
+        status = direct.cuMemSetMemPool(addressof(raw_location), type, raw_pool.number)
     except Exception as cause:
         raise explain(cause, "cuMemSetMemPool", pool=(pool, MemoryPool)) from None
     if status:
@@ -447,7 +448,7 @@ def mem_pool_export_to_shareable_handle(
         )
         handle_cell = handle_codec.cell()
         status = direct.cuMemPoolExportToShareableHandle(
-            handle_cell, raw_pool.number, handle_type, flags
+            addressof(handle_cell), raw_pool.number, handle_type, flags
         )
     except Exception as cause:
         raise explain(
@@ -490,7 +491,7 @@ def mem_pool_import_from_shareable_handle(
         handle_cell = handle_codec.holding(handle, "handle")
         pool = UINT64.cell()
         status = direct.cuMemPoolImportFromShareableHandle(
-            pool, integer_or(handle_cell, handle_codec), handle_type, flags
+            addressof(pool), integer_or(handle_cell, handle_codec), handle_type, flags
         )
     except Exception as cause:
         raise explain(cause, "cuMemPoolImportFromShareableHandle") from None
@@ -512,7 +513,9 @@ def mem_pool_export_pointer(ptr: DeviceMemory) -> MemPoolPtrExportData:
     try:
         ptr_span = span_on_device(ptr, "ptr")
         share_data = MemPoolPtrExportData()
-        status = direct.cuMemPoolExportPointer(share_data._data, ptr_span.address)
+        status = direct.cuMemPoolExportPointer(
+            addressof(share_data._data), ptr_span.address
+        )
     except Exception as cause:
         raise explain(cause, "cuMemPoolExportPointer") from None
     if status:
@@ -534,11 +537,10 @@ def mem_pool_import_pointer(
     accesses = Accesses()
     try:
         raw_pool = accesses.handle(pool._memory_pool)
-        raw_share_data = wrapped(
-            "CUmemPoolPtrExportData",
-            MemPoolPtrExportData._ready(share_data, "share_data"),
+        raw_share_data = MemPoolPtrExportData._ready(share_data, "share_data")
+        status, ptr = driver.cuMemPoolImportPointer(
+            raw_pool, wrapped("CUmemPoolPtrExportData", raw_share_data)
         )
-        status, ptr = driver.cuMemPoolImportPointer(raw_pool, raw_share_data)
     except Exception as cause:
         raise explain(
             cause, "cuMemPoolImportPointer", pool=(pool, MemoryPool)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -327,7 +328,7 @@ def device_register_async_notification(
         raw_callback = accesses.callback(ASYNC_CALLBACK, callback, "callback")
         handle = UINT64.cell()
         status = direct.cuDeviceRegisterAsyncNotification(
-            device._device.number, raw_callback, None, handle
+            device._device.number, raw_callback, None, addressof(handle)
         )
     except Exception as cause:
         raise explain(
@@ -391,7 +392,9 @@ def device_get_pci_bus_id(device: Device) -> str:
     """
     try:
         pci_bus_id = characters(256)
-        status = direct.cuDeviceGetPCIBusId(pci_bus_id, 256, device._device.number)
+        status = direct.cuDeviceGetPCIBusId(
+            addressof(pci_bus_id), 256, device._device.number
+        )
     except Exception as cause:
         raise explain(cause, "cuDeviceGetPCIBusId", device=(device, Device)) from None
     if status:
@@ -409,7 +412,7 @@ def ipc_get_event_handle(event: Event) -> IpcEventHandle:
     try:
         raw_event = event._event
         handle = IpcEventHandle()
-        status = direct.cuIpcGetEventHandle(handle._data, raw_event.number)
+        status = direct.cuIpcGetEventHandle(addressof(handle._data), raw_event.number)
     except Exception as cause:
         raise explain(cause, "cuIpcGetEventHandle", event=(event, Event)) from None
     if status:
@@ -427,10 +430,10 @@ def ipc_open_event_handle(handle: IpcEventHandle) -> Event:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_handle = wrapped(
-            "CUipcEventHandle", IpcEventHandle._ready(handle, "handle")
+        raw_handle = IpcEventHandle._ready(handle, "handle")
+        status, event = driver.cuIpcOpenEventHandle(
+            wrapped("CUipcEventHandle", raw_handle)
         )
-        status, event = driver.cuIpcOpenEventHandle(raw_handle)
     except Exception as cause:
         raise explain(cause, "cuIpcOpenEventHandle") from None
     if status:
@@ -449,7 +452,7 @@ def ipc_get_mem_handle(ptr: DeviceMemory) -> IpcMemHandle:
     try:
         ptr_span = span_on_device(ptr, "ptr")
         handle = IpcMemHandle()
-        status = direct.cuIpcGetMemHandle(handle._data, ptr_span.address)
+        status = direct.cuIpcGetMemHandle(addressof(handle._data), ptr_span.address)
     except Exception as cause:
         raise explain(cause, "cuIpcGetMemHandle") from None
     if status:
@@ -471,10 +474,12 @@ def ipc_open_mem_handle(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_handle = wrapped("CUipcMemHandle", IpcMemHandle._ready(handle, "handle"))
+        raw_handle = IpcMemHandle._ready(handle, "handle")
         if flags.__class__ is not IpcMemFlags and flags != 0:
             flags = IpcMemFlags._check(flags, "flags")
-        status, ptr = driver.cuIpcOpenMemHandle(raw_handle, flags)
+        status, ptr = driver.cuIpcOpenMemHandle(
+            wrapped("CUipcMemHandle", raw_handle), flags
+        )
     except Exception as cause:
         raise explain(cause, "cuIpcOpenMemHandle", flags=(flags, UINT32)) from None
     if status:
@@ -847,7 +852,7 @@ def memcpy_2d(copy: Memcpy2D) -> None:
     try:
         raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
         with accesses.on_legacy("cuMemcpy2D"):
-            status = direct.cuMemcpy2D(raw_copy)
+            status = direct.cuMemcpy2D(addressof(raw_copy))
     except Exception as cause:
         raise explain(cause, "cuMemcpy2D") from None
     if status:
@@ -866,7 +871,7 @@ def memcpy_2d_unaligned(copy: Memcpy2D) -> None:
     try:
         raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
         with accesses.on_legacy("cuMemcpy2DUnaligned"):
-            status = direct.cuMemcpy2DUnaligned(raw_copy)
+            status = direct.cuMemcpy2DUnaligned(addressof(raw_copy))
     except Exception as cause:
         raise explain(cause, "cuMemcpy2DUnaligned") from None
     if status:
@@ -885,7 +890,7 @@ def memcpy_3d(copy: Memcpy3D) -> None:
     try:
         raw_copy = Memcpy3D._ready(copy, "copy", accesses.resources)
         with accesses.on_legacy("cuMemcpy3D"):
-            status = direct.cuMemcpy3D(raw_copy)
+            status = direct.cuMemcpy3D(addressof(raw_copy))
     except Exception as cause:
         raise explain(cause, "cuMemcpy3D") from None
     if status:
@@ -904,7 +909,7 @@ def memcpy_3d_peer(copy: Memcpy3DPeer) -> None:
     try:
         raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.resources)
         with accesses.on_legacy("cuMemcpy3DPeer"):
-            status = direct.cuMemcpy3DPeer(raw_copy)
+            status = direct.cuMemcpy3DPeer(addressof(raw_copy))
     except Exception as cause:
         raise explain(cause, "cuMemcpy3DPeer") from None
     if status:
@@ -1185,7 +1190,7 @@ def memcpy_2d_async(copy: Memcpy2D, stream: Stream | None = None) -> None:
     try:
         raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
         with accesses.on(stream, "cuMemcpy2DAsync"):
-            status = direct.cuMemcpy2DAsync(raw_copy, accesses.stream.value)
+            status = direct.cuMemcpy2DAsync(addressof(raw_copy), accesses.stream.value)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy2DAsync", stream=(stream, OrNone(Stream))
@@ -1206,7 +1211,7 @@ def memcpy_3d_async(copy: Memcpy3D, stream: Stream | None = None) -> None:
     try:
         raw_copy = Memcpy3D._ready(copy, "copy", accesses.resources)
         with accesses.on(stream, "cuMemcpy3DAsync"):
-            status = direct.cuMemcpy3DAsync(raw_copy, accesses.stream.value)
+            status = direct.cuMemcpy3DAsync(addressof(raw_copy), accesses.stream.value)
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DAsync", stream=(stream, OrNone(Stream))
@@ -1228,7 +1233,9 @@ def memcpy_3d_peer_async(copy: Memcpy3DPeer, stream: Stream | None = None) -> No
     try:
         raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.resources)
         with accesses.on(stream, "cuMemcpy3DPeerAsync"):
-            status = direct.cuMemcpy3DPeerAsync(raw_copy, accesses.stream.value)
+            status = direct.cuMemcpy3DPeerAsync(
+                addressof(raw_copy), accesses.stream.value
+            )
     except Exception as cause:
         raise explain(
             cause, "cuMemcpy3DPeerAsync", stream=(stream, OrNone(Stream))
@@ -1343,7 +1350,7 @@ def memcpy_with_attributes_async(
                 dst_span.address,
                 src_span.address,
                 size,
-                raw_attributes,
+                addressof(raw_attributes),
                 accesses.stream.value,
             )
     except Exception as cause:
@@ -1370,7 +1377,7 @@ def memcpy_3d_with_attributes_async(
         flags = UINT64._check(flags, "flags")
         with accesses.on(stream, "cuMemcpy3DWithAttributesAsync"):
             status = direct.cuMemcpy3DWithAttributesAsync(
-                raw_op, flags, accesses.stream.value
+                addressof(raw_op), flags, accesses.stream.value
             )
     except Exception as cause:
         raise explain(
@@ -1766,10 +1773,10 @@ def array_create(descriptor: ArrayDescriptor) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = wrapped(
-            "CUDA_ARRAY_DESCRIPTOR", ArrayDescriptor._ready(descriptor, "descriptor")
+        raw_descriptor = ArrayDescriptor._ready(descriptor, "descriptor")
+        status, handle = driver.cuArrayCreate(
+            wrapped("CUDA_ARRAY_DESCRIPTOR", raw_descriptor)
         )
-        status, handle = driver.cuArrayCreate(raw_descriptor)
     except Exception as cause:
         raise explain(cause, "cuArrayCreate") from None
     if status:
@@ -1791,7 +1798,9 @@ def array_get_descriptor(array: Array) -> ArrayDescriptor:
     try:
         raw_array = array._array
         array_descriptor = ArrayDescriptor()
-        status = direct.cuArrayGetDescriptor(array_descriptor._data, raw_array.number)
+        status = direct.cuArrayGetDescriptor(
+            addressof(array_descriptor._data), raw_array.number
+        )
     except Exception as cause:
         raise explain(cause, "cuArrayGetDescriptor", array=(array, Array)) from None
     if status:
@@ -1812,7 +1821,7 @@ def array_get_sparse_properties(array: Array) -> ArraySparseProperties:
         raw_array = array._array
         sparse_properties = ArraySparseProperties()
         status = direct.cuArrayGetSparseProperties(
-            sparse_properties._data, raw_array.number
+            addressof(sparse_properties._data), raw_array.number
         )
     except Exception as cause:
         raise explain(
@@ -1838,7 +1847,7 @@ def mipmapped_array_get_sparse_properties(
         raw_mipmap = mipmap._mipmapped_array
         sparse_properties = ArraySparseProperties()
         status = direct.cuMipmappedArrayGetSparseProperties(
-            sparse_properties._data, raw_mipmap.number
+            addressof(sparse_properties._data), raw_mipmap.number
         )
     except Exception as cause:
         raise explain(
@@ -1866,7 +1875,9 @@ def array_get_memory_requirements(
         raw_array = array._array
         memory_requirements = ArrayMemoryRequirements()
         status = direct.cuArrayGetMemoryRequirements(
-            memory_requirements._data, raw_array.number, device._device.number
+            addressof(memory_requirements._data),
+            raw_array.number,
+            device._device.number,
         )
     except Exception as cause:
         raise explain(
@@ -1895,7 +1906,9 @@ def mipmapped_array_get_memory_requirements(
         raw_mipmap = mipmap._mipmapped_array
         memory_requirements = ArrayMemoryRequirements()
         status = direct.cuMipmappedArrayGetMemoryRequirements(
-            memory_requirements._data, raw_mipmap.number, device._device.number
+            addressof(memory_requirements._data),
+            raw_mipmap.number,
+            device._device.number,
         )
     except Exception as cause:
         raise explain(
@@ -1955,11 +1968,10 @@ def array_3d_create(descriptor: Array3DDescriptor) -> Array:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = wrapped(
-            "CUDA_ARRAY3D_DESCRIPTOR",
-            Array3DDescriptor._ready(descriptor, "descriptor"),
+        raw_descriptor = Array3DDescriptor._ready(descriptor, "descriptor")
+        status, handle = driver.cuArray3DCreate(
+            wrapped("CUDA_ARRAY3D_DESCRIPTOR", raw_descriptor)
         )
-        status, handle = driver.cuArray3DCreate(raw_descriptor)
     except Exception as cause:
         raise explain(cause, "cuArray3DCreate") from None
     if status:
@@ -1981,7 +1993,9 @@ def array_3d_get_descriptor(array: Array) -> Array3DDescriptor:
     try:
         raw_array = array._array
         array_descriptor = Array3DDescriptor()
-        status = direct.cuArray3DGetDescriptor(array_descriptor._data, raw_array.number)
+        status = direct.cuArray3DGetDescriptor(
+            addressof(array_descriptor._data), raw_array.number
+        )
     except Exception as cause:
         raise explain(cause, "cuArray3DGetDescriptor", array=(array, Array)) from None
     if status:
@@ -2002,12 +2016,10 @@ def mipmapped_array_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MEM.html
     """
     try:
-        raw_descriptor = wrapped(
-            "CUDA_ARRAY3D_DESCRIPTOR",
-            Array3DDescriptor._ready(descriptor, "descriptor"),
-        )
+        raw_descriptor = Array3DDescriptor._ready(descriptor, "descriptor")
         status, handle = driver.cuMipmappedArrayCreate(
-            raw_descriptor, as_int(num_mipmap_levels)
+            wrapped("CUDA_ARRAY3D_DESCRIPTOR", raw_descriptor),
+            as_int(num_mipmap_levels),
         )
     except Exception as cause:
         raise explain(
@@ -2083,7 +2095,7 @@ def mem_get_handle_for_address_range(
         )
         handle_cell = handle_codec.cell()
         status = direct.cuMemGetHandleForAddressRange(
-            handle_cell, ptr_span.address, size, handle_type, flags
+            addressof(handle_cell), ptr_span.address, size, handle_type, flags
         )
     except Exception as cause:
         raise explain(cause, "cuMemGetHandleForAddressRange") from None
@@ -2118,7 +2130,7 @@ def mem_batch_decompress_async(
                 raw_params_array,
                 len(params_array_items),
                 flags,
-                error_index,
+                addressof(error_index),
                 accesses.stream.value,
             )
     except Exception as cause:

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from ctypes import string_at
+from ctypes import addressof, string_at
 from os import PathLike
 from typing import NamedTuple
 
@@ -90,7 +90,7 @@ def module_load_data_ex(
         accesses.resource(options_arrays.resource())
         module = UINT64.cell()
         status = direct.cuModuleLoadDataEx(
-            module,
+            addressof(module),
             image_span.address,
             options_arrays.length,
             options_arrays.keys,
@@ -269,7 +269,10 @@ def link_create(
         accesses.resource(options_arrays.resource())
         state = UINT64.cell()
         status = direct.cuLinkCreate(
-            options_arrays.length, options_arrays.keys, options_arrays.values, state
+            options_arrays.length,
+            options_arrays.keys,
+            options_arrays.values,
+            addressof(state),
         )
     except Exception as cause:
         raise explain(cause, "cuLinkCreate") from None
@@ -367,7 +370,7 @@ def link_complete(state: LinkState) -> bytes:
     try:
         raw_state = state._link_state
         cubin, cubin_size = ADDRESS.cell(), UINT64.cell()
-        status = direct.cuLinkComplete(raw_state.number, cubin, cubin_size)
+        status = direct.cuLinkComplete(raw_state.number, cubin, addressof(cubin_size))
     except Exception as cause:
         raise explain(cause, "cuLinkComplete", state=(state, LinkState)) from None
     if status:

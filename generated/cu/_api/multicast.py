@@ -28,10 +28,10 @@ def multicast_create(prop: MulticastObjectProp) -> MemGenericAllocationHandle:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
     try:
-        raw_prop = wrapped(
-            "CUmulticastObjectProp", MulticastObjectProp._ready(prop, "prop")
+        raw_prop = MulticastObjectProp._ready(prop, "prop")
+        status, mc_handle = driver.cuMulticastCreate(
+            wrapped("CUmulticastObjectProp", raw_prop)
         )
-        status, mc_handle = driver.cuMulticastCreate(raw_prop)
     except Exception as cause:
         raise explain(cause, "cuMulticastCreate") from None
     if status:
@@ -277,12 +277,12 @@ def multicast_get_granularity(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MULTICAST.html
     """
     try:
-        raw_prop = wrapped(
-            "CUmulticastObjectProp", MulticastObjectProp._ready(prop, "prop")
-        )
+        raw_prop = MulticastObjectProp._ready(prop, "prop")
         if option.__class__ is not MulticastGranularityFlags:
             option = MulticastGranularityFlags._check(option, "option")
-        status, granularity = driver.cuMulticastGetGranularity(raw_prop, option)
+        status, granularity = driver.cuMulticastGetGranularity(
+            wrapped("CUmulticastObjectProp", raw_prop), option
+        )
     except Exception as cause:
         raise explain(
             cause, "cuMulticastGetGranularity", option=(option, UINT32)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -126,8 +127,8 @@ def occupancy_max_potential_block_size(
         min_grid_size = INT32.cell()
         block_size = INT32.cell()
         status = direct.cuOccupancyMaxPotentialBlockSize(
-            min_grid_size,
-            block_size,
+            addressof(min_grid_size),
+            addressof(block_size),
             raw_function.number,
             raw_block_size_to_dynamic_smem_size,
             dynamic_smem_size,
@@ -187,8 +188,8 @@ def occupancy_max_potential_block_size_with_flags(
         min_grid_size = INT32.cell()
         block_size = INT32.cell()
         status = direct.cuOccupancyMaxPotentialBlockSizeWithFlags(
-            min_grid_size,
-            block_size,
+            addressof(min_grid_size),
+            addressof(block_size),
             raw_function.number,
             raw_block_size_to_dynamic_smem_size,
             dynamic_smem_size,
@@ -249,9 +250,9 @@ def occupancy_max_potential_cluster_size(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
     try:
-        raw_config = wrapped("CUlaunchConfig", LaunchConfig._ready(config, "config"))
+        raw_config = LaunchConfig._ready(config, "config")
         status, cluster_size = driver.cuOccupancyMaxPotentialClusterSize(
-            function._function, raw_config
+            function._function, wrapped("CUlaunchConfig", raw_config)
         )
     except Exception as cause:
         raise explain(
@@ -273,9 +274,9 @@ def occupancy_max_active_clusters(function: Function, config: LaunchConfig) -> i
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__OCCUPANCY.html
     """
     try:
-        raw_config = wrapped("CUlaunchConfig", LaunchConfig._ready(config, "config"))
+        raw_config = LaunchConfig._ready(config, "config")
         status, num_clusters = driver.cuOccupancyMaxActiveClusters(
-            function._function, raw_config
+            function._function, wrapped("CUlaunchConfig", raw_config)
         )
     except Exception as cause:
         raise explain(

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Any, Literal, NamedTuple, overload
 
@@ -116,7 +117,9 @@ def stream_begin_capture_to_cig(stream: Stream, params: StreamCigCaptureParams) 
     try:
         raw_stream = stream._stream
         raw_params = StreamCigCaptureParams._ready(params, "params")
-        status = direct.cuStreamBeginCaptureToCig(raw_stream.number, raw_params)
+        status = direct.cuStreamBeginCaptureToCig(
+            raw_stream.number, addressof(raw_params)
+        )
     except Exception as cause:
         raise explain(
             cause, "cuStreamBeginCaptureToCig", stream=(stream, Stream)
@@ -518,12 +521,12 @@ def stream_get_capture_info(stream: Stream) -> StreamGetCaptureInfoResult:
         edge_data = ADDRESS.cell()
         status = direct.cuStreamGetCaptureInfo(
             raw_stream.number,
-            capture_status,
-            id,
-            graph,
+            addressof(capture_status),
+            addressof(id),
+            addressof(graph),
             dependencies,
             edge_data,
-            num_dependencies,
+            addressof(num_dependencies),
         )
     except Exception as cause:
         raise explain(
@@ -766,7 +769,9 @@ def stream_get_attribute(stream: Stream, attribute: LaunchAttributeId) -> Any:
         source = stream._resource
         value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
         value_cell = value_codec.cell()
-        status = direct.cuStreamGetAttribute(raw_stream.number, attribute, value_cell)
+        status = direct.cuStreamGetAttribute(
+            raw_stream.number, attribute, addressof(value_cell)
+        )
     except Exception as cause:
         raise explain(cause, "cuStreamGetAttribute", stream=(stream, Stream)) from None
     if status:

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from ctypes import addressof
+
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
 from .._core.driver import bindings as driver, direct
@@ -23,11 +25,10 @@ def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
     """
     accesses = Accesses()
     try:
-        raw_res_desc = wrapped(
-            "CUDA_RESOURCE_DESC",
-            ResourceDesc._ready(res_desc, "res_desc", accesses.resources),
+        raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.resources)
+        status, surf_object = driver.cuSurfObjectCreate(
+            wrapped("CUDA_RESOURCE_DESC", raw_res_desc)
         )
-        status, surf_object = driver.cuSurfObjectCreate(raw_res_desc)
     except Exception as cause:
         raise explain(cause, "cuSurfObjectCreate") from None
     if status:
@@ -62,7 +63,7 @@ def surf_object_get_resource_desc(surf_object: SurfObject) -> ResourceDesc:
         source = surf_object._resource
         res_desc = ResourceDesc()
         status = direct.cuSurfObjectGetResourceDesc(
-            res_desc._data, raw_surf_object.number
+            addressof(res_desc._data), raw_surf_object.number
         )
     except Exception as cause:
         raise explain(

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ctypes import addressof
 
 from .._core.abi.codecs import INT32, NO_ITEMS, UINT32, UINT64
 from .._core.abi.struct_base import wrapped
@@ -80,7 +81,7 @@ def tensor_map_encode_tiled(
         )
         tensor_map = TensorMap()
         status = direct.cuTensorMapEncodeTiled(
-            tensor_map._data,
+            addressof(tensor_map._data),
             tensor_data_type,
             len(global_dim_items),
             global_address_span.address,
@@ -163,7 +164,7 @@ def tensor_map_encode_im2col(
         )
         tensor_map = TensorMap()
         status = direct.cuTensorMapEncodeIm2col(
-            tensor_map._data,
+            addressof(tensor_map._data),
             tensor_data_type,
             len(global_dim_items),
             global_address_span.address,
@@ -254,7 +255,7 @@ def tensor_map_encode_im2col_wide(
         )
         tensor_map = TensorMap()
         status = direct.cuTensorMapEncodeIm2colWide(
-            tensor_map._data,
+            addressof(tensor_map._data),
             tensor_data_type,
             len(global_dim_items),
             global_address_span.address,
@@ -293,7 +294,7 @@ def tensor_map_replace_address(
         raw_tensor_map = TensorMap._ready(tensor_map, "tensor_map")
         global_address_span = span_on_device(global_address, "global_address")
         status = direct.cuTensorMapReplaceAddress(
-            raw_tensor_map, global_address_span.address
+            addressof(raw_tensor_map), global_address_span.address
         )
     except Exception as cause:
         raise explain(cause, "cuTensorMapReplaceAddress") from None
@@ -313,13 +314,11 @@ def tensor_map_set_allocation_class(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html
     """
     try:
-        raw_tensor_map = wrapped(
-            "CUtensorMap", TensorMap._ready(tensor_map, "tensor_map")
-        )
+        raw_tensor_map = TensorMap._ready(tensor_map, "tensor_map")
         if alloc_class.__class__ is not TensorMapAllocClass:
             alloc_class = TensorMapAllocClass._check(alloc_class, "alloc_class")
         status, out_alloc_class = driver.cuTensorMapSetAllocationClass(
-            raw_tensor_map, alloc_class
+            wrapped("CUtensorMap", raw_tensor_map), alloc_class
         )
     except Exception as cause:
         if (newer := newer_value(cause, "CUtensorMapAllocClass")) is not None:

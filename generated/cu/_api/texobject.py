@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from ctypes import addressof
+
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
 from .._core.driver import bindings as driver, direct
@@ -28,23 +30,21 @@ def tex_object_create(
     """
     accesses = Accesses()
     try:
-        raw_res_desc = wrapped(
-            "CUDA_RESOURCE_DESC",
-            ResourceDesc._ready(res_desc, "res_desc", accesses.resources),
-        )
-        raw_tex_desc = wrapped(
-            "CUDA_TEXTURE_DESC", TextureDesc._ready(tex_desc, "tex_desc")
-        )
+        raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.resources)
+        raw_tex_desc = TextureDesc._ready(tex_desc, "tex_desc")
         raw_res_view_desc = (
             None
             if res_view_desc is None
-            else wrapped(
-                "CUDA_RESOURCE_VIEW_DESC",
-                ResourceViewDesc._ready(res_view_desc, "res_view_desc"),
-            )
+            else ResourceViewDesc._ready(res_view_desc, "res_view_desc")
         )
         status, tex_object = driver.cuTexObjectCreate(
-            raw_res_desc, raw_tex_desc, raw_res_view_desc
+            wrapped("CUDA_RESOURCE_DESC", raw_res_desc),
+            wrapped("CUDA_TEXTURE_DESC", raw_tex_desc),
+            (
+                None
+                if raw_res_view_desc is None
+                else wrapped("CUDA_RESOURCE_VIEW_DESC", raw_res_view_desc)
+            ),
         )
     except Exception as cause:
         raise explain(cause, "cuTexObjectCreate") from None
@@ -80,7 +80,7 @@ def tex_object_get_resource_desc(tex_object: TexObject) -> ResourceDesc:
         source = tex_object._resource
         res_desc = ResourceDesc()
         status = direct.cuTexObjectGetResourceDesc(
-            res_desc._data, raw_tex_object.number
+            addressof(res_desc._data), raw_tex_object.number
         )
     except Exception as cause:
         raise explain(
@@ -103,7 +103,9 @@ def tex_object_get_texture_desc(tex_object: TexObject) -> TextureDesc:
     try:
         raw_tex_object = tex_object._tex_object
         tex_desc = TextureDesc()
-        status = direct.cuTexObjectGetTextureDesc(tex_desc._data, raw_tex_object.number)
+        status = direct.cuTexObjectGetTextureDesc(
+            addressof(tex_desc._data), raw_tex_object.number
+        )
     except Exception as cause:
         raise explain(
             cause, "cuTexObjectGetTextureDesc", tex_object=(tex_object, TexObject)
@@ -127,7 +129,7 @@ def tex_object_get_resource_view_desc(tex_object: TexObject) -> ResourceViewDesc
         raw_tex_object = tex_object._tex_object
         res_view_desc = ResourceViewDesc()
         status = direct.cuTexObjectGetResourceViewDesc(
-            res_view_desc._data, raw_tex_object.number
+            addressof(res_view_desc._data), raw_tex_object.number
         )
     except Exception as cause:
         raise explain(

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Literal, NamedTuple
 
@@ -182,7 +183,7 @@ def tex_ref_set_address_2d(
                 )
             )
             status = direct.cuTexRefSetAddress2D(
-                raw_tex_ref.number, raw_desc, ptr_span.address, pitch
+                raw_tex_ref.number, addressof(raw_desc), ptr_span.address, pitch
             )
         except Exception as cause:
             raise explain(
@@ -621,7 +622,9 @@ def tex_ref_get_format(tex_ref: TexRef) -> TexRefGetFormatResult:
             raw_tex_ref = tex_ref._tex_ref
             format = INT32.cell()
             num_channels = INT32.cell()
-            status = direct.cuTexRefGetFormat(format, num_channels, raw_tex_ref.number)
+            status = direct.cuTexRefGetFormat(
+                addressof(format), addressof(num_channels), raw_tex_ref.number
+            )
         except Exception as cause:
             raise explain(
                 cause, "cuTexRefGetFormat", tex_ref=(tex_ref, TexRef)

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Any, Literal, overload
 
@@ -111,7 +112,9 @@ def pointer_get_attribute(attribute: PointerAttribute, ptr: DeviceMemory) -> Any
         source = ptr_span.resource
         data_codec = codec_for(POINTER_ATTRIBUTE_CODECS, attribute, "attribute")
         data_cell = data_codec.cell()
-        status = direct.cuPointerGetAttribute(data_cell, attribute, ptr_span.address)
+        status = direct.cuPointerGetAttribute(
+            addressof(data_cell), attribute, ptr_span.address
+        )
     except Exception as cause:
         raise explain(cause, "cuPointerGetAttribute") from None
     if status:
@@ -136,16 +139,14 @@ def mem_prefetch_async(
     accesses = Accesses()
     try:
         ptr_span = accesses.device(ptr, "ptr", anywhere=True)
-        raw_location = wrapped(
-            "CUmemLocation", MemLocation._ready(location, "location")
-        )
+        raw_location = MemLocation._ready(location, "location")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
         with accesses.on(stream, "cuMemPrefetchAsync"):
             (status,) = driver.cuMemPrefetchAsync(
                 ptr_span.address,
                 nbytes,
-                raw_location,
+                wrapped("CUmemLocation", raw_location),
                 as_int(flags),
                 accesses.raw_stream,
             )
@@ -174,12 +175,12 @@ def mem_advise(
         ptr_span = span_on_device(ptr, "ptr")
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
-        raw_location = wrapped(
-            "CUmemLocation", MemLocation._ready(location, "location")
-        )
+        raw_location = MemLocation._ready(location, "location")
         nbytes = ptr_span.count(nbytes, "nbytes")
         ptr_span.require(nbytes)
-        (status,) = driver.cuMemAdvise(ptr_span.address, nbytes, advice, raw_location)
+        (status,) = driver.cuMemAdvise(
+            ptr_span.address, nbytes, advice, wrapped("CUmemLocation", raw_location)
+        )
     except Exception as cause:
         raise explain(cause, "cuMemAdvise") from None
     if status:
@@ -395,7 +396,7 @@ def mem_range_get_attribute(
         data_codec = codec_for(MEM_RANGE_ATTRIBUTE_CODECS, attribute, "attribute")
         data_cell = data_codec.cell()
         status = direct.cuMemRangeGetAttribute(
-            data_cell, data_codec.size, attribute, ptr_span.address, nbytes
+            addressof(data_cell), data_codec.size, attribute, ptr_span.address, nbytes
         )
     except Exception as cause:
         raise explain(cause, "cuMemRangeGetAttribute") from None

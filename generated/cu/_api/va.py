@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from ctypes import addressof
 from operator import index as as_int
 from typing import Any, Literal, overload
 
@@ -91,10 +92,10 @@ def mem_create(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        raw_prop = wrapped(
-            "CUmemAllocationProp", MemAllocationProp._ready(prop, "prop")
+        raw_prop = MemAllocationProp._ready(prop, "prop")
+        status, handle = driver.cuMemCreate(
+            as_int(size), wrapped("CUmemAllocationProp", raw_prop), as_int(flags)
         )
-        status, handle = driver.cuMemCreate(as_int(size), raw_prop, as_int(flags))
     except Exception as cause:
         raise explain(
             cause, "cuMemCreate", size=(size, UINT64), flags=(flags, UINT64)
@@ -234,11 +235,11 @@ def mem_get_access(location: MemLocation, ptr: DeviceMemory) -> MemAccessFlags:
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        raw_location = wrapped(
-            "CUmemLocation", MemLocation._ready(location, "location")
-        )
+        raw_location = MemLocation._ready(location, "location")
         ptr_span = span_on_device(ptr, "ptr")
-        status, flags = driver.cuMemGetAccess(raw_location, ptr_span.address)
+        status, flags = driver.cuMemGetAccess(
+            wrapped("CUmemLocation", raw_location), ptr_span.address
+        )
     except Exception as cause:
         raise explain(cause, "cuMemGetAccess") from None
     if status:
@@ -288,7 +289,7 @@ def mem_export_to_shareable_handle(
         )
         shareable_handle_cell = shareable_handle_codec.cell()
         status = direct.cuMemExportToShareableHandle(
-            shareable_handle_cell, raw_handle.number, handle_type, flags
+            addressof(shareable_handle_cell), raw_handle.number, handle_type, flags
         )
     except Exception as cause:
         raise explain(
@@ -332,7 +333,9 @@ def mem_import_from_shareable_handle(
         os_handle_cell = os_handle_codec.holding(os_handle, "os_handle")
         handle = UINT64.cell()
         status = direct.cuMemImportFromShareableHandle(
-            handle, integer_or(os_handle_cell, os_handle_codec), sh_handle_type
+            addressof(handle),
+            integer_or(os_handle_cell, os_handle_codec),
+            sh_handle_type,
         )
     except Exception as cause:
         raise explain(cause, "cuMemImportFromShareableHandle") from None
@@ -353,12 +356,12 @@ def mem_get_allocation_granularity(
     https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__VA.html
     """
     try:
-        raw_prop = wrapped(
-            "CUmemAllocationProp", MemAllocationProp._ready(prop, "prop")
-        )
+        raw_prop = MemAllocationProp._ready(prop, "prop")
         if option.__class__ is not MemAllocationGranularityFlags:
             option = MemAllocationGranularityFlags._check(option, "option")
-        status, granularity = driver.cuMemGetAllocationGranularity(raw_prop, option)
+        status, granularity = driver.cuMemGetAllocationGranularity(
+            wrapped("CUmemAllocationProp", raw_prop), option
+        )
     except Exception as cause:
         raise explain(
             cause, "cuMemGetAllocationGranularity", option=(option, UINT32)
@@ -384,7 +387,7 @@ def mem_get_allocation_properties_from_handle(
         raw_handle = handle._mem_generic_allocation_handle
         prop = MemAllocationProp()
         status = direct.cuMemGetAllocationPropertiesFromHandle(
-            prop._data, raw_handle.number
+            addressof(prop._data), raw_handle.number
         )
     except Exception as cause:
         raise explain(

@@ -6,7 +6,7 @@ from typing import ClassVar
 from ...header.declarations import Shape
 from ..model import PythonParameter
 from ..report import Unsure
-from ..routes import Passing
+from ..routes import Passing, address_of
 from ..types.scalars import integer_codec, sequence
 from .base import CallPlan, Phase, Role, Step, codec_expression
 
@@ -193,6 +193,9 @@ class TextOut(Role):
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         yield Phase.ALLOCATE, f"{self.name} = characters({self._size})"
+
+    def passed(self, call: CallPlan) -> str:
+        return address_of(self.name)
 
     def result(self, call: CallPlan) -> str:
         return f"{self.name}.raw" if self.entry.flag("raw") else f"text_in({self.name})"

@@ -7,7 +7,7 @@ from ...header.declarations import Shape
 from .. import naming
 from ..model import EnumClass, PythonParameter, PythonType
 from ..report import Unsure
-from ..routes import Passing
+from ..routes import Passing, address_of
 from ..types.scalars import integer_codec
 from .base import CallPlan, Phase, Role, Step
 
@@ -69,6 +69,9 @@ class AttributeOut(_Attribute):
     def before(self, call: CallPlan) -> Iterable[Step]:
         yield Phase.ALLOCATE, self._find_codec()
         yield Phase.ALLOCATE, f"{self._cell} = {self._codec}.cell()"
+
+    def passed(self, call: CallPlan) -> str:
+        return address_of(self._cell)
 
     def result(self, call: CallPlan) -> str:
         return f"{self._codec}.read({self._cell}{self.source(call)})"

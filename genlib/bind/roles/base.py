@@ -9,7 +9,7 @@ from typing import ClassVar
 from ...header.declarations import CType, Function, Parameter, Shape
 from ..model import PythonParameter, PythonType
 from ..report import Unsure
-from ..routes import Passing, Route
+from ..routes import Passing, Route, address_of
 from ..tables import Entry
 from ..types.binder import TypeBinder
 
@@ -234,7 +234,8 @@ class Filled(Role):
         self._claim = claim or Claim(self.entry.text("value", "0"))
 
     def passed(self, call: CallPlan) -> str:
-        return self._claim.expression
+        claim = self._claim
+        return address_of(claim.expression) if claim.is_output else claim.expression
 
     def value(self, call: CallPlan) -> str:
         return self._claim.expression + "[0]" * self._claim.is_output

@@ -197,11 +197,12 @@ class StructIn(Role):
         memory = (
             f"{self._class}._ready({self.name}, {self.label}{self.resources(call)})"
         )
-        memory = call.route.struct(self._ctype.label, memory)
         yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(memory)}"
 
     def passed(self, call: CallPlan) -> str:
-        return f"raw_{self.name}"
+        raw = f"raw_{self.name}"
+        passed = call.route.struct(self._ctype.label, raw)
+        return f"None if {raw} is None else {passed}" if self.is_optional else passed
 
     def after(self, call: CallPlan) -> Iterable[str]:
         if self.lends:

@@ -8,7 +8,7 @@ from ...header.declarations import Shape
 from .. import naming
 from ..model import EnumClass, PythonType
 from ..report import Unsure
-from ..routes import Passing
+from ..routes import Passing, address_of
 from ..types.scalars import HOST_POINTER, integer_codec
 from .base import CallPlan, Phase, Role, Step, codec_expression
 
@@ -55,8 +55,8 @@ class Out(Role):
 
     def passed(self, call: CallPlan) -> str | None:
         if self._is_struct:
-            return f"{self.name}._data"
-        return call.route.result_cell(self._storage()) and self.name
+            return address_of(f"{self.name}._data")
+        return call.route.result_cell(self._storage()) and address_of(self.name)
 
     def probed(self, call: CallPlan) -> str:
         return "None"
@@ -177,7 +177,7 @@ class HandleOut(Role):
             yield Phase.ALLOCATE, f"{self.name} = {cell}"
 
     def passed(self, call: CallPlan) -> str | None:
-        return call.route.result_cell(self.handle.storage) and self.name
+        return call.route.result_cell(self.handle.storage) and address_of(self.name)
 
     def value(self, call: CallPlan) -> str:
         return call.route.result(self.name, self.pointee)

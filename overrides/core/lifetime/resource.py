@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .context_state import ContextState
@@ -43,7 +44,6 @@ class Resource:
     """The driver may call into Python for as long as it resources."""
     serial = 0
     """Its place in the order of retirement; 0 until it retires."""
-    _graph_handles: GraphHandles | None = None
 
     def __init__(
         self,
@@ -75,12 +75,10 @@ class Resource:
         ):
             retire(self)
 
-    @property
+    @cached_property
     def graph_handles(self) -> GraphHandles:
         """The handles of graphs and nodes that depend on this resource."""
-        if self._graph_handles is None:
-            self._graph_handles = GraphHandles()
-        return self._graph_handles
+        return GraphHandles()
 
     def absorb_graph(self, other: Resource) -> None:
         """Makes the handles into the graph `other` borrowed handles into this one."""

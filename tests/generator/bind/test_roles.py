@@ -132,7 +132,7 @@ def test_a_role_in_the_wrong_place_is_never_a_crash(shop, role, other, data):
 def test_a_direct_call_gives_each_argument_its_c_width(shop):
     parameters = "const CUdesc *a, int b, long long c, float d, double e"
     texts = declare(shop, parameters, "").definitions()
-    assert "direct.cuGet(raw_a, b, c, d, e)" in texts["get"]
+    assert "direct.cuGet(addressof(raw_a), b, c, d, e)" in texts["get"]
     assert "c_void_p, c_void_p, c_void_p, c_float, c_double)" in texts["PROTOTYPES"]
 
 

@@ -15,10 +15,10 @@ import ctypes
 import enum
 import struct
 from array import array
-from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from operator import countOf, index
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ... import _header as header
 
@@ -32,6 +32,14 @@ from .block import (
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
+
+    _Number = TypeVar("_Number")
+
+    class _Cell(ctypes.Array[Any], Generic[_Number]):
+        """A ctypes array, with the type of its items."""
+
+        def __getitem__(self, index: int) -> _Number: ...  # type: ignore[override]
+
 
 SPARE_BYTES = 128
 """The driver may take a value for the whole union that it is a case of."""
@@ -192,7 +200,7 @@ class Number(_Scalar):
 
 
 class Integer(Number):
-    cell: Callable[..., MutableSequence[int]]  # pyright: ignore
+    cell: Callable[..., _Cell[int]]  # pyright: ignore
 
     def __init__(self, letter: str) -> None:
         super().__init__(letter)
@@ -231,7 +239,7 @@ class Integer(Number):
 
 
 class Real(Number):
-    cell: Callable[..., MutableSequence[float]]  # pyright: ignore
+    cell: Callable[..., _Cell[float]]  # pyright: ignore
 
     def _check(self, value: Any, name: str) -> float:
         if value.__class__ not in REAL_CLASSES:

@@ -19,9 +19,10 @@ class GraphHandles:
         """The graphs of each conditional node, which the driver tells only once."""
 
     def add(self, handle: Any) -> None:
-        known = self._by_value.get(handle._value)
-        living = [each for each in known if each() is not None] if known else []
-        living.append(ref(handle))
+        living = [ref(handle)]
+        for known in self._by_value.get(handle._value, ()):
+            if known() is not None:
+                living.append(known)
         self._by_value[handle._value] = living
 
     def take(self, values: Iterable[int] | None = None) -> Iterator[Any]:
