@@ -19,7 +19,7 @@ from ._core.abi.codecs import (
     UINT8,
 )
 from ._core.abi.counted import Counted
-from ._core.abi.fields import Plain, StructMember, field
+from ._core.abi.fields import Field, Plain, field
 from ._core.abi.pointer import HostPtr
 from ._core.abi.struct_base import Opaque, Struct
 from ._core.abi.texts import TEXT
@@ -137,13 +137,11 @@ class StreamMemOpWaitValueParams(Struct, size=40, alignment=8):
 
     __slots__ = ()
     operation: Plain[StreamBatchMemOpType] = field(0, StreamBatchMemOpType)
-    address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        8, Memory(DevicePtr)
-    )
+    address: Field[DevicePtr | None, DeviceMemory | None] = field(8, Memory(DevicePtr))
     value: Plain[int] = field(16, UINT32, tag=(0, 1))
     value64: Plain[int] = field(16, UINT64, tag=(0, 4))
-    flags: StructMember[StreamWaitValueFlags, StreamWaitValueFlags | Literal[0]] = (
-        field(24, Converted(StreamWaitValueFlags, UINT32))
+    flags: Field[StreamWaitValueFlags, StreamWaitValueFlags | Literal[0]] = field(
+        24, Converted(StreamWaitValueFlags, UINT32)
     )
 
     # From overrides/interface/extents.py:
@@ -157,13 +155,13 @@ class StreamMemOpWriteValueParams(Struct, size=40, alignment=8):
 
     __slots__ = ()
     operation: Plain[StreamBatchMemOpType] = field(0, StreamBatchMemOpType)
-    address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    address: Field[DevicePtr | None, DeviceMemory | None] = field(
         8, Memory(DevicePtr, writes=True)
     )
     value: Plain[int] = field(16, UINT32, tag=(0, 2))
     value64: Plain[int] = field(16, UINT64, tag=(0, 5))
-    flags: StructMember[StreamWriteValueFlags, StreamWriteValueFlags | Literal[0]] = (
-        field(24, Converted(StreamWriteValueFlags, UINT32))
+    flags: Field[StreamWriteValueFlags, StreamWriteValueFlags | Literal[0]] = field(
+        24, Converted(StreamWriteValueFlags, UINT32)
     )
 
     # From overrides/interface/extents.py:
@@ -200,7 +198,7 @@ class StreamMemOpAtomicReductionParams(Struct, size=40, alignment=8):
     data_type: Plain[StreamAtomicReductionDataType] = field(
         12, StreamAtomicReductionDataType
     )
-    address: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    address: Field[DevicePtr | None, DeviceMemory | None] = field(
         16, Memory(DevicePtr, writes=True)
     )
     value: Plain[int] = field(24, UINT64)
@@ -238,7 +236,7 @@ class BatchMemOpNodeParams(Struct, size=32, alignment=8):
 
     __slots__ = ()
     ctx: Plain[Ctx | None] = field(0, Ctx)
-    param_array: StructMember[
+    param_array: Field[
         tuple[StreamBatchMemOpParams, ...], Sequence[StreamBatchMemOpParams]
     ] = field(16, Counted(StreamBatchMemOpParams, UINT32, -8))
     flags: Plain[int] = field(24, UINT32)
@@ -249,7 +247,7 @@ class BatchMemOpNodeParamsV2(Struct, size=32, alignment=8):
 
     __slots__ = ()
     ctx: Plain[Ctx | None] = field(0, Ctx)
-    param_array: StructMember[
+    param_array: Field[
         tuple[StreamBatchMemOpParams, ...], Sequence[StreamBatchMemOpParams]
     ] = field(16, Counted(StreamBatchMemOpParams, UINT32, -8))
     flags: Plain[int] = field(24, UINT32)
@@ -277,12 +275,10 @@ class Devprop(Struct, size=56, alignment=4):
 
     __slots__ = ()
     max_threads_per_block: Plain[int] = field(0, INT32)
-    max_threads_dim: StructMember[tuple[int, ...], Sequence[int]] = field(
+    max_threads_dim: Field[tuple[int, ...], Sequence[int]] = field(
         4, Repeated(INT32, 3)
     )
-    max_grid_size: StructMember[tuple[int, ...], Sequence[int]] = field(
-        16, Repeated(INT32, 3)
-    )
+    max_grid_size: Field[tuple[int, ...], Sequence[int]] = field(16, Repeated(INT32, 3))
     shared_mem_per_block: Plain[int] = field(28, INT32)
     total_constant_memory: Plain[int] = field(32, INT32)
     simd_width: Plain[int] = field(36, INT32)
@@ -296,9 +292,7 @@ class AccessPolicyWindow(Struct, size=32, alignment=8):
     """``CUaccessPolicyWindow``"""
 
     __slots__ = ()
-    base_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    base_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
     num_bytes: Plain[int] = field(8, UINT64)
     hit_ratio: Plain[float] = field(16, FLOAT)
     hit_prop: Plain[AccessProperty] = field(20, AccessProperty)
@@ -321,9 +315,9 @@ class KernelNodeParamsV1(Struct, size=56, alignment=8):
     block_dim_y: Plain[int] = field(24, UINT32)
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
-    kernel_params: StructMember[
-        tuple[KernelArgument, ...], Sequence[KernelArgument]
-    ] = field(40, KernelArguments(-40))
+    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
+        40, KernelArguments(-40)
+    )
 
 
 class KernelNodeParams(Struct, size=72, alignment=8):
@@ -338,9 +332,9 @@ class KernelNodeParams(Struct, size=72, alignment=8):
     block_dim_y: Plain[int] = field(24, UINT32)
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
-    kernel_params: StructMember[
-        tuple[KernelArgument, ...], Sequence[KernelArgument]
-    ] = field(40, KernelArguments(-40, 16))
+    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
+        40, KernelArguments(-40, 16)
+    )
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
@@ -361,9 +355,9 @@ class KernelNodeParamsV3(Struct, size=72, alignment=8):
     block_dim_y: Plain[int] = field(24, UINT32)
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
-    kernel_params: StructMember[
-        tuple[KernelArgument, ...], Sequence[KernelArgument]
-    ] = field(40, KernelArguments(-40, 16))
+    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
+        40, KernelArguments(-40, 16)
+    )
     kern: Plain[Kernel | None] = field(56, Kernel)
     ctx: Plain[Ctx | None] = field(64, Ctx)
 
@@ -376,7 +370,7 @@ class MemsetNodeParams(Struct, size=40, alignment=8):
     """``CUDA_MEMSET_NODE_PARAMS``"""
 
     __slots__ = ()
-    dst: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    dst: Field[DevicePtr | None, DeviceMemory | None] = field(
         0, Memory(DevicePtr, writes=True)
     )
     pitch: Plain[int] = field(8, UINT64)
@@ -394,7 +388,7 @@ class MemsetNodeParamsV2(Struct, size=48, alignment=8):
     """``CUDA_MEMSET_NODE_PARAMS_v2``"""
 
     __slots__ = ()
-    dst: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    dst: Field[DevicePtr | None, DeviceMemory | None] = field(
         0, Memory(DevicePtr, writes=True)
     )
     pitch: Plain[int] = field(8, UINT64)
@@ -436,7 +430,7 @@ class ConditionalNodeParams(Struct, size=32, alignment=8):
     handle: Plain[GraphConditionalHandle | None] = field(0, GraphConditionalHandle)
     type: Plain[GraphConditionalNodeType] = field(8, GraphConditionalNodeType)
     size: Plain[int] = field(12, UINT32)
-    graphs: StructMember[tuple[Graph, ...], Sequence[Graph]] = field(
+    graphs: Field[tuple[Graph, ...], Sequence[Graph]] = field(
         16, Counted(Graph, UINT32, -4, output=True)
     )
     ctx: Plain[Ctx | None] = field(24, Ctx)
@@ -455,8 +449,8 @@ class GraphInstantiateParams(Struct, size=32, alignment=8):
     """``CUDA_GRAPH_INSTANTIATE_PARAMS``"""
 
     __slots__ = ()
-    flags: StructMember[GraphInstantiateFlags, GraphInstantiateFlags | Literal[0]] = (
-        field(0, Converted(GraphInstantiateFlags, UINT64))
+    flags: Field[GraphInstantiateFlags, GraphInstantiateFlags | Literal[0]] = field(
+        0, Converted(GraphInstantiateFlags, UINT64)
     )
     upload_stream: Plain[Stream | None] = field(8, Stream)
     err_node: Plain[GraphNode | None] = field(16, GraphNode)
@@ -585,7 +579,7 @@ class LaunchConfig(Struct, size=56, alignment=8):
     block_dim_z: Plain[int] = field(20, UINT32)
     shared_mem_bytes: Plain[int] = field(24, UINT32)
     stream: Plain[Stream | None] = field(32, Stream)
-    attrs: StructMember[tuple[LaunchAttribute, ...], Sequence[LaunchAttribute]] = field(
+    attrs: Field[tuple[LaunchAttribute, ...], Sequence[LaunchAttribute]] = field(
         40, Counted(LaunchAttribute, UINT32, 8)
     )
 
@@ -617,7 +611,7 @@ class CtxCreateParams(Struct, size=24, alignment=8):
     """``CUctxCreateParams``"""
 
     __slots__ = ()
-    exec_affinity_params: StructMember[
+    exec_affinity_params: Field[
         tuple[ExecAffinityParam, ...], Sequence[ExecAffinityParam]
     ] = field(0, Counted(ExecAffinityParam, INT32, 8))
     cig_params: Plain[CtxCigParam | None] = field(16, Counted(CtxCigParam))
@@ -656,7 +650,7 @@ class Memcpy2D(Struct, size=128, alignment=8):
     src_y: Plain[int] = field(8, UINT64)
     src_memory_type: Plain[MemoryType] = field(16, MemoryType)
     src_host: Plain[HostMemory | None] = field(24, Memory(HostPtr), tag=(16, 1))
-    src_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    src_device: Field[DevicePtr | None, DeviceMemory | None] = field(
         32, Memory(DevicePtr), tag=(16, 2, 4)
     )
     src_array: Plain[Array | None] = field(40, Array, tag=(16, 3))
@@ -667,7 +661,7 @@ class Memcpy2D(Struct, size=128, alignment=8):
     dst_host: Plain[HostMemory | None] = field(
         80, Memory(HostPtr, writes=True), tag=(72, 1)
     )
-    dst_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    dst_device: Field[DevicePtr | None, DeviceMemory | None] = field(
         88, Memory(DevicePtr, writes=True), tag=(72, 2, 4)
     )
     dst_array: Plain[Array | None] = field(96, Array, tag=(72, 3))
@@ -690,7 +684,7 @@ class Memcpy3D(Struct, size=200, alignment=8):
     src_lod: Plain[int] = field(24, UINT64)
     src_memory_type: Plain[MemoryType] = field(32, MemoryType)
     src_host: Plain[HostMemory | None] = field(40, Memory(HostPtr), tag=(32, 1))
-    src_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    src_device: Field[DevicePtr | None, DeviceMemory | None] = field(
         48, Memory(DevicePtr), tag=(32, 2, 4)
     )
     src_array: Plain[Array | None] = field(56, Array, tag=(32, 3))
@@ -704,7 +698,7 @@ class Memcpy3D(Struct, size=200, alignment=8):
     dst_host: Plain[HostMemory | None] = field(
         128, Memory(HostPtr, writes=True), tag=(120, 1)
     )
-    dst_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    dst_device: Field[DevicePtr | None, DeviceMemory | None] = field(
         136, Memory(DevicePtr, writes=True), tag=(120, 2, 4)
     )
     dst_array: Plain[Array | None] = field(144, Array, tag=(120, 3))
@@ -729,7 +723,7 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     src_lod: Plain[int] = field(24, UINT64)
     src_memory_type: Plain[MemoryType] = field(32, MemoryType)
     src_host: Plain[HostMemory | None] = field(40, Memory(HostPtr), tag=(32, 1))
-    src_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    src_device: Field[DevicePtr | None, DeviceMemory | None] = field(
         48, Memory(DevicePtr), tag=(32, 2, 4)
     )
     src_array: Plain[Array | None] = field(56, Array, tag=(32, 3))
@@ -744,7 +738,7 @@ class Memcpy3DPeer(Struct, size=200, alignment=8):
     dst_host: Plain[HostMemory | None] = field(
         128, Memory(HostPtr, writes=True), tag=(120, 1)
     )
-    dst_device: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    dst_device: Field[DevicePtr | None, DeviceMemory | None] = field(
         136, Memory(DevicePtr, writes=True), tag=(120, 2, 4)
     )
     dst_array: Plain[Array | None] = field(144, Array, tag=(120, 3))
@@ -788,7 +782,7 @@ class Array3DDescriptor(Struct, size=40, alignment=8):
     depth: Plain[int] = field(16, UINT64)
     format: Plain[ArrayFormat] = field(24, ArrayFormat)
     num_channels: Plain[int] = field(28, UINT32)
-    flags: StructMember[ArrayFlags, ArrayFlags | Literal[0]] = field(
+    flags: Field[ArrayFlags, ArrayFlags | Literal[0]] = field(
         32, Converted(ArrayFlags, UINT32)
     )
 
@@ -840,9 +834,7 @@ class ResourceDescLinear(Struct, size=24, alignment=8):
     """``CUDA_RESOURCE_DESC.res.linear``"""
 
     __slots__ = ()
-    dev_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    dev_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
     format: Plain[ArrayFormat] = field(8, ArrayFormat)
     num_channels: Plain[int] = field(12, UINT32)
     size_in_bytes: Plain[int] = field(16, UINT64)
@@ -856,9 +848,7 @@ class ResourceDescPitch2D(Struct, size=40, alignment=8):
     """``CUDA_RESOURCE_DESC.res.pitch2D``"""
 
     __slots__ = ()
-    dev_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    dev_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
     format: Plain[ArrayFormat] = field(8, ArrayFormat)
     num_channels: Plain[int] = field(12, UINT32)
     width: Plain[int] = field(16, UINT64)
@@ -887,11 +877,11 @@ class TextureDesc(Struct, size=104, alignment=4):
     """``CUDA_TEXTURE_DESC``"""
 
     __slots__ = ()
-    address_mode: StructMember[tuple[AddressMode, ...], Sequence[AddressMode]] = field(
+    address_mode: Field[tuple[AddressMode, ...], Sequence[AddressMode]] = field(
         0, Repeated(AddressMode, 3)
     )
     filter_mode: Plain[FilterMode] = field(12, FilterMode)
-    flags: StructMember[TextureFlags, TextureFlags | Literal[0]] = field(
+    flags: Field[TextureFlags, TextureFlags | Literal[0]] = field(
         16, Converted(TextureFlags, UINT32)
     )
     max_anisotropy: Plain[int] = field(20, UINT32)
@@ -899,7 +889,7 @@ class TextureDesc(Struct, size=104, alignment=4):
     mipmap_level_bias: Plain[float] = field(28, FLOAT)
     min_mipmap_level_clamp: Plain[float] = field(32, FLOAT)
     max_mipmap_level_clamp: Plain[float] = field(36, FLOAT)
-    border_color: StructMember[tuple[float, ...], Sequence[float]] = field(
+    border_color: Field[tuple[float, ...], Sequence[float]] = field(
         40, Repeated(FLOAT, 4)
     )
 
@@ -945,9 +935,9 @@ class LaunchParams(Struct, size=56, alignment=8):
     block_dim_z: Plain[int] = field(28, UINT32)
     shared_mem_bytes: Plain[int] = field(32, UINT32)
     stream: Plain[Stream | None] = field(40, Stream)
-    kernel_params: StructMember[
-        tuple[KernelArgument, ...], Sequence[KernelArgument]
-    ] = field(48, KernelArguments(-48))
+    kernel_params: Field[tuple[KernelArgument, ...], Sequence[KernelArgument]] = field(
+        48, KernelArguments(-48)
+    )
 
 
 class ExternalMemoryHandleDesc(Struct, size=104, alignment=8):
@@ -1086,10 +1076,10 @@ class ExtSemSignalNodeParams(Struct, size=24, alignment=8):
     """``CUDA_EXT_SEM_SIGNAL_NODE_PARAMS``"""
 
     __slots__ = ()
-    ext_sem_array: StructMember[
-        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
-    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
-    params_array: StructMember[
+    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
+        field(0, Counted(ExternalSemaphore, UINT32, 16))
+    )
+    params_array: Field[
         tuple[ExternalSemaphoreSignalParams, ...],
         Sequence[ExternalSemaphoreSignalParams],
     ] = field(8, Counted(ExternalSemaphoreSignalParams, UINT32, 8))
@@ -1099,10 +1089,10 @@ class ExtSemSignalNodeParamsV2(Struct, size=32, alignment=8):
     """``CUDA_EXT_SEM_SIGNAL_NODE_PARAMS_v2``"""
 
     __slots__ = ()
-    ext_sem_array: StructMember[
-        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
-    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
-    params_array: StructMember[
+    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
+        field(0, Counted(ExternalSemaphore, UINT32, 16))
+    )
+    params_array: Field[
         tuple[ExternalSemaphoreSignalParams, ...],
         Sequence[ExternalSemaphoreSignalParams],
     ] = field(8, Counted(ExternalSemaphoreSignalParams, UINT32, 8))
@@ -1114,10 +1104,10 @@ class ExtSemWaitNodeParams(Struct, size=24, alignment=8):
     """``CUDA_EXT_SEM_WAIT_NODE_PARAMS``"""
 
     __slots__ = ()
-    ext_sem_array: StructMember[
-        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
-    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
-    params_array: StructMember[
+    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
+        field(0, Counted(ExternalSemaphore, UINT32, 16))
+    )
+    params_array: Field[
         tuple[ExternalSemaphoreWaitParams, ...], Sequence[ExternalSemaphoreWaitParams]
     ] = field(8, Counted(ExternalSemaphoreWaitParams, UINT32, 8))
 
@@ -1126,10 +1116,10 @@ class ExtSemWaitNodeParamsV2(Struct, size=32, alignment=8):
     """``CUDA_EXT_SEM_WAIT_NODE_PARAMS_v2``"""
 
     __slots__ = ()
-    ext_sem_array: StructMember[
-        tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]
-    ] = field(0, Counted(ExternalSemaphore, UINT32, 16))
-    params_array: StructMember[
+    ext_sem_array: Field[tuple[ExternalSemaphore, ...], Sequence[ExternalSemaphore]] = (
+        field(0, Counted(ExternalSemaphore, UINT32, 16))
+    )
+    params_array: Field[
         tuple[ExternalSemaphoreWaitParams, ...], Sequence[ExternalSemaphoreWaitParams]
     ] = field(8, Counted(ExternalSemaphoreWaitParams, UINT32, 8))
     ctx: Plain[Ctx | None] = field(24, Ctx)
@@ -1239,7 +1229,7 @@ class MemAccessDesc(Struct, size=12, alignment=4):
 
     __slots__ = ()
     location: Plain[MemLocation] = field(0, MemLocation)
-    flags: StructMember[MemAccessFlags, MemAccessFlags | Literal[0]] = field(
+    flags: Field[MemAccessFlags, MemAccessFlags | Literal[0]] = field(
         8, Converted(MemAccessFlags, UINT32)
     )
 
@@ -1304,9 +1294,7 @@ class Memcpy3DOperandPtr(Struct, size=32, alignment=8):
     """``CUmemcpy3DOperand.op.ptr``"""
 
     __slots__ = ()
-    ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
     row_length: Plain[int] = field(8, UINT64)
     layer_height: Plain[int] = field(16, UINT64)
     loc_hint: Plain[MemLocation] = field(24, MemLocation)
@@ -1362,13 +1350,11 @@ class MemAllocNodeParams(Struct, size=120, alignment=8):
 
     __slots__ = ()
     pool_props: Plain[MemPoolProps] = field(0, MemPoolProps)
-    access_descs: StructMember[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = (
-        field(88, Counted(MemAccessDesc, UINT64, 8))
+    access_descs: Field[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = field(
+        88, Counted(MemAccessDesc, UINT64, 8)
     )
     bytesize: Plain[int] = field(104, UINT64)
-    dptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        112, Memory(DevicePtr)
-    )
+    dptr: Field[DevicePtr | None, DeviceMemory | None] = field(112, Memory(DevicePtr))
 
 
 class MemAllocNodeParamsV2(Struct, size=120, alignment=8):
@@ -1376,22 +1362,18 @@ class MemAllocNodeParamsV2(Struct, size=120, alignment=8):
 
     __slots__ = ()
     pool_props: Plain[MemPoolProps] = field(0, MemPoolProps)
-    access_descs: StructMember[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = (
-        field(88, Counted(MemAccessDesc, UINT64, 8))
+    access_descs: Field[tuple[MemAccessDesc, ...], Sequence[MemAccessDesc]] = field(
+        88, Counted(MemAccessDesc, UINT64, 8)
     )
     bytesize: Plain[int] = field(104, UINT64)
-    dptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        112, Memory(DevicePtr)
-    )
+    dptr: Field[DevicePtr | None, DeviceMemory | None] = field(112, Memory(DevicePtr))
 
 
 class MemFreeNodeParams(Struct, size=8, alignment=8):
     """``CUDA_MEM_FREE_NODE_PARAMS``"""
 
     __slots__ = ()
-    dptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    dptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
 
 
 class ChildGraphNodeParams(Struct, size=16, alignment=8):
@@ -1424,19 +1406,19 @@ class MemcpyBatchNodeParams(Struct, size=64, alignment=8):
     """``CUDA_MEMCPY_BATCH_NODE_PARAMS``"""
 
     __slots__ = ()
-    dsts: StructMember[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
+    dsts: Field[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
         8, Counted(Memory(DevicePtr, writes=True), UINT64, -8)
     )
-    srcs: StructMember[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
+    srcs: Field[tuple[DevicePtr, ...], Sequence[DeviceMemory]] = field(
         16, Counted(Memory(DevicePtr), UINT64, -16)
     )
-    sizes: StructMember[tuple[int, ...], Sequence[int]] = field(
+    sizes: Field[tuple[int, ...], Sequence[int]] = field(
         24, Counted(UINT64, UINT64, -24)
     )
-    attrs: StructMember[tuple[MemcpyAttributes, ...], Sequence[MemcpyAttributes]] = (
-        field(32, Counted(MemcpyAttributes, UINT64, 16))
+    attrs: Field[tuple[MemcpyAttributes, ...], Sequence[MemcpyAttributes]] = field(
+        32, Counted(MemcpyAttributes, UINT64, 16)
     )
-    attrs_idxs: StructMember[tuple[int, ...], Sequence[int]] = field(
+    attrs_idxs: Field[tuple[int, ...], Sequence[int]] = field(
         40, Counted(UINT64, UINT64, 8)
     )
     ctx: Plain[Ctx | None] = field(56, Ctx)
@@ -1454,9 +1436,7 @@ class FabricCpyOperandPtr(Struct, size=16, alignment=8):
     """``CUfabricCpyOperand.op.ptr``"""
 
     __slots__ = ()
-    ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
     loc_hint: Plain[MemLocation] = field(8, MemLocation)
 
 
@@ -1497,9 +1477,9 @@ class FabricCpyBatchNodeParams(Struct, size=32, alignment=8):
     """``CUDA_FABRIC_CPY_BATCH_NODE_PARAMS``"""
 
     __slots__ = ()
-    op_list: StructMember[
-        tuple[FabricCopyBatchOp, ...], Sequence[FabricCopyBatchOp]
-    ] = field(8, Counted(FabricCopyBatchOp, UINT64, -8))
+    op_list: Field[tuple[FabricCopyBatchOp, ...], Sequence[FabricCopyBatchOp]] = field(
+        8, Counted(FabricCopyBatchOp, UINT64, -8)
+    )
     flags: Plain[int] = field(16, UINT64)
     ctx: Plain[Ctx | None] = field(24, Ctx)
     g_ctx: Plain[GreenCtx | None] = field(24, GreenCtx)
@@ -1545,9 +1525,7 @@ class CheckpointCustomStoragePerDeviceData(Struct, size=24, alignment=8):
     """``CUcheckpointCustomStoragePerDeviceData``"""
 
     __slots__ = ()
-    dev_ptr: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        0, Memory(DevicePtr)
-    )
+    dev_ptr: Field[DevicePtr | None, DeviceMemory | None] = field(0, Memory(DevicePtr))
     size: Plain[int] = field(8, UINT64)
     stream: Plain[Stream | None] = field(16, Stream)
 
@@ -1559,7 +1537,7 @@ class CheckpointCustomStorageInfo(Struct, size=24, alignment=8):
     handle: Plain[CheckpointOperationHandle | None] = field(
         0, CheckpointOperationHandle
     )
-    per_device_data: StructMember[
+    per_device_data: Field[
         tuple[CheckpointCustomStoragePerDeviceData, ...],
         Sequence[CheckpointCustomStoragePerDeviceData],
     ] = field(8, Counted(CheckpointCustomStoragePerDeviceData, UINT32, 8))
@@ -1591,9 +1569,9 @@ class CheckpointRestoreArgs(Struct, size=64, alignment=8):
     """``CUcheckpointRestoreArgs``"""
 
     __slots__ = ()
-    gpu_pairs: StructMember[
-        tuple[CheckpointGpuPair, ...], Sequence[CheckpointGpuPair]
-    ] = field(0, Counted(CheckpointGpuPair, UINT32, 8))
+    gpu_pairs: Field[tuple[CheckpointGpuPair, ...], Sequence[CheckpointGpuPair]] = (
+        field(0, Counted(CheckpointGpuPair, UINT32, 8))
+    )
     custom_storage_info: Plain[int] = field(16, ADDRESS)
 
 
@@ -1609,13 +1587,11 @@ class MemDecompressParams(Struct, size=64, alignment=8):
     __slots__ = ()
     src_num_bytes: Plain[int] = field(0, UINT64)
     dst_num_bytes: Plain[int] = field(8, UINT64)
-    dst_act_bytes: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    dst_act_bytes: Field[DevicePtr | None, DeviceMemory | None] = field(
         16, Memory(DevicePtr, writes=True)
     )
-    src: StructMember[DevicePtr | None, DeviceMemory | None] = field(
-        24, Memory(DevicePtr)
-    )
-    dst: StructMember[DevicePtr | None, DeviceMemory | None] = field(
+    src: Field[DevicePtr | None, DeviceMemory | None] = field(24, Memory(DevicePtr))
+    dst: Field[DevicePtr | None, DeviceMemory | None] = field(
         32, Memory(DevicePtr, writes=True)
     )
     algo: Plain[MemDecompressAlgorithm] = field(40, MemDecompressAlgorithm)
@@ -1704,9 +1680,9 @@ class DevSmResourceGroupParams(Struct, size=64, alignment=4):
     sm_count: Plain[int] = field(0, UINT32)
     coscheduled_sm_count: Plain[int] = field(4, UINT32)
     preferred_coscheduled_sm_count: Plain[int] = field(8, UINT32)
-    flags: StructMember[
-        DevSmResourceGroupFlags, DevSmResourceGroupFlags | Literal[0]
-    ] = field(12, Converted(DevSmResourceGroupFlags, UINT32))
+    flags: Field[DevSmResourceGroupFlags, DevSmResourceGroupFlags | Literal[0]] = field(
+        12, Converted(DevSmResourceGroupFlags, UINT32)
+    )
     locality_domain_id: Plain[int] = field(16, UINT32)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..header.declarations import Field, Header
+from ..header.declarations import CField, Header
 from ..support.diagnostics import Place
 from .report import Report
 from .tables import Tables
@@ -59,7 +59,7 @@ class StructField:
     offset: int
     python_type: PythonType
     tag: tuple[int, ...]
-    declaration: Field
+    declaration: CField
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _NAMES = {
     "._core.abi.codecs": "ADDRESS DOUBLE FLOAT INT8 INT16 INT32 INT64 UINT8 UINT16 "
     "UINT32 UINT64 CODECS NO_ITEMS Converted Ordinals Repeated",
     "._core.abi.counted": "Counted",
-    "._core.abi.fields": "Plain StructMember field",
+    "._core.abi.fields": "Plain Field field",
     "._core.abi.handle_base": "Constant Handle ValueHandle lock_of",
     "._core.abi.pointer": "HostPtr Pointer",
     "._core.abi.struct_base": "Opaque Struct hand_back updatable wrapped",

@@ -82,7 +82,7 @@ def _field(field: StructField) -> str:
     python_type = field.python_type
     annotation = f"Plain[{python_type.annotation}]"
     if python_type.accepts:
-        annotation = f"StructMember[{python_type.annotation}, {python_type.accepts}]"
+        annotation = f"Field[{python_type.annotation}, {python_type.accepts}]"
     tag = f", tag={field.tag}" if field.tag else ""
     return (
         f"{field.name}: {annotation} = field({field.offset}, {python_type.codec}{tag})"

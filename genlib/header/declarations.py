@@ -74,7 +74,7 @@ class Enumeration:
 
 
 @dataclass(frozen=True)
-class Field:
+class CField:
     name: str
     """Empty for an unnamed struct or union."""
     type: CType
@@ -93,7 +93,7 @@ class Record:
     is_union: bool
     size: int
     alignment: int
-    fields: tuple[Field, ...]
+    fields: tuple[CField, ...]
     place: Place
 
 

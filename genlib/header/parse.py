@@ -12,9 +12,9 @@ from clang.cindex import CursorKind, TypeKind
 from ..support.diagnostics import Place
 from ..support.libclang import errors, parse_c, place_of
 from .declarations import (
+    CField,
     CType,
     Enumeration,
-    Field,
     Function,
     Header,
     Macro,
@@ -154,11 +154,11 @@ class _Walker:
             yield member, _is_deprecated(member, facts)
             previous_line = member.extent.end.line
 
-    def _fields(self, record: cindex.Cursor, owner: str) -> Iterator[Field]:
+    def _fields(self, record: cindex.Cursor, owner: str) -> Iterator[CField]:
         marked = self._with_deprecation(record, record.type.get_fields())
         for index, (cursor, is_deprecated) in enumerate(marked):
             name = cursor.spelling if cursor.spelling.isidentifier() else ""
-            yield Field(
+            yield CField(
                 name=name,
                 type=self._type(cursor.type, f"{owner}.{name or index}"),
                 offset=cursor.get_field_offsetof() // 8,

@@ -7,7 +7,7 @@ from enum import Enum
 
 from ..bind.types.fields import PADDING
 from ..emit.text import definition
-from ..header.declarations import Field, Function, Record
+from ..header.declarations import CField, Function, Record
 from ..pipeline import Package
 from ..support.diagnostics import Place
 
@@ -174,7 +174,7 @@ def _structs(package: Package) -> Iterator[Item]:
 
 def _fields(
     records: Mapping[str, Record], record: Record, path: str, start: int
-) -> Iterator[tuple[str, Field, int]]:
+) -> Iterator[tuple[str, CField, int]]:
     """Each field, with its path as C would write it and its offset."""
     for field in record.fields:
         inner_path = f"{path}.{field.name}" if field.name else path

@@ -21,7 +21,7 @@ import cu
 from cu._core import np
 from cu._core.abi.block import Block
 from cu._core.abi.codecs import Codec, Integer, Repeated, codec_of
-from cu._core.abi.fields import StructMember
+from cu._core.abi.fields import Field
 from cu._core.abi.struct_base import Struct
 
 from .numbers import NUMBERS, Enumerated
@@ -30,7 +30,7 @@ from .pointers import Pointee, TypedPointer
 __all__ = ["KernelStruct", "kernel_field"]
 
 
-class _Member(StructMember[Any, Any]):
+class _Member(Field[Any, Any]):
     def __init__(self, offset: int, ctype: Any) -> None:
         super().__init__(offset, codec_for(ctype))
         self.ctype = ctype

@@ -21,7 +21,7 @@ from typing import Any, ClassVar
 from .._core import np
 from .._core.abi.block import Block
 from .._core.abi.codecs import Codec, Integer, Repeated, codec_of
-from .._core.abi.fields import StructMember
+from .._core.abi.fields import Field
 from .._core.abi.struct_base import Struct
 from .._handles import SurfObject, TexObject
 from .numbers import Enumerated, NUMBERS
@@ -29,7 +29,7 @@ from .pointers import Pointee, TypedPointer
 from .._structs import TensorMap
 
 
-class _Member(StructMember[Any, Any]):
+class _Member(Field[Any, Any]):
     def __init__(self, offset: int, ctype: Any) -> None:
         super().__init__(offset, codec_for(ctype))
         self.ctype = ctype

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
-from ...header.declarations import Field, Record, Shape
+from ...header.declarations import CField, Record, Shape
 from .. import naming
 from ..model import PythonType, StructField
 from ..report import Blocked, Todo, Unsure, remedy
@@ -39,7 +39,7 @@ class Fields:
 
     def _flatten(
         self, record: Record, path: str, start: int, in_union: bool
-    ) -> Iterator[tuple[str, Field, int, bool]]:
+    ) -> Iterator[tuple[str, CField, int, bool]]:
         in_union |= record.is_union
         for field in record.fields:
             inner = self._binder.header.records.get(field.type.name)
@@ -52,7 +52,7 @@ class Fields:
             else:
                 yield path + field.name, field, start + field.offset, in_union
 
-    def _member(self, name: str, entry: Entry) -> tuple[Field, int] | None:
+    def _member(self, name: str, entry: Entry) -> tuple[CField, int] | None:
         if name not in self._by_name:
             self._binder.unmatched(entry, f"the field `{name}`")
             return None
@@ -129,7 +129,7 @@ class Fields:
                 },
             )
 
-    def _leave_out(self, field: Field, unsure: Unsure) -> None:
+    def _leave_out(self, field: CField, unsure: Unsure) -> None:
         name, doubt = self._record.name, self._doubt({field.name: unsure})
         key = f"{name}.{field.name}"
         todo = Todo(key, field.place, f"`{name}`: {doubt.reason}", doubt.remedies)
@@ -150,7 +150,7 @@ class Fields:
         return remedy("types", self._record.name, "fields", field, **values)
 
     def _field(
-        self, path: str, field: Field, offset: int, in_union: bool
+        self, path: str, field: CField, offset: int, in_union: bool
     ) -> StructField:
         entry = self._entry.part("fields").part(field.name)
         entry.allow(*_FIELD_KEYS)
@@ -170,7 +170,7 @@ class Fields:
         self._taken.add(name)
         return StructField(path, name, offset, python_type, tag, field)
 
-    def _untagged(self, field: Field) -> Unsure:
+    def _untagged(self, field: CField) -> Unsure:
         reason = "is a case of a union, and the tables give no tag for it"
         remedies = {}
         for tag in filter(self._by_name.get, self._entry.part("tags").values):
@@ -180,7 +180,7 @@ class Fields:
                 remedies[f"Give it values of `{tag}`"] = lines
         return Unsure(reason, remedies)
 
-    def _plain_type(self, field: Field, entry: Entry) -> PythonType:
+    def _plain_type(self, field: CField, entry: Entry) -> PythonType:
         try:
             return self._binder.python_type(field.type, field.place, entry)
         except Unsure as unsure:
@@ -192,7 +192,7 @@ class Fields:
             }
             raise Unsure(unsure.reason, remedies) from None
 
-    def _python_type(self, field: Field, offset: int, entry: Entry) -> PythonType:
+    def _python_type(self, field: CField, offset: int, entry: Entry) -> PythonType:
         binder, ctype, role = self._binder, field.type, entry.text("role")
         writes = ", writes=True" if entry.flag("writes") else ""
         if role in _POINTER_ROLES and ctype.shape is not Shape.POINTER:

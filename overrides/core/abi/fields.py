@@ -27,7 +27,7 @@ _Getter: TypeAlias = "Callable[[Struct], Any]"
 _Setter: TypeAlias = "Callable[[Struct, Any], None]"
 
 
-class StructMember(_Property, Generic[_Get, _Set]):
+class Field(_Property, Generic[_Get, _Set]):
     """A member of a struct. With a `tag`, it is one case of a union.
 
     A tag is the offset of the field that tells the cases apart, and the values of
@@ -136,13 +136,13 @@ class StructMember(_Property, Generic[_Get, _Set]):
         return put
 
 
-Plain: TypeAlias = StructMember[_Get, _Get]
+Plain: TypeAlias = Field[_Get, _Get]
 """A field that gives what it takes."""
 
 
 def field(offset: int, codec: Any, tag: tuple[int, ...] = ()) -> Any:
     """Declares a field. To a type checker, this makes it an optional keyword."""
-    return StructMember(offset, codec, tag)
+    return Field(offset, codec, tag)
 
 
 def _number_at(ctype: Any, offset: int) -> _Getter:

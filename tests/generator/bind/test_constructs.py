@@ -54,7 +54,7 @@ TYPES = {
             tag: Plain[int] = field(0, INT8)
             width_in_bytes: Plain[float] = field(8, DOUBLE)
             name: Plain[str] = field(16, Characters(8))
-            sides: StructMember[tuple[int, ...], Sequence[int]] = field(24, Repeated(INT16, 2))
+            sides: Field[tuple[int, ...], Sequence[int]] = field(24, Repeated(INT16, 2))
             reserved_bytes: Plain[int] = field(36, INT32)
             from_: Plain[int] = field(40, INT32)
         ''',
@@ -107,7 +107,7 @@ TYPES = {
             """``CUlist``"""
 
             __slots__ = ()
-            sizes: StructMember[tuple[int, ...], Sequence[int]] = field(0, Counted(INT32, UINT32, 8))
+            sizes: Field[tuple[int, ...], Sequence[int]] = field(0, Counted(INT32, UINT32, 8))
         ''',
     ),
     "an array typedef as a field": (
@@ -118,7 +118,7 @@ TYPES = {
             """``CUink``"""
 
             __slots__ = ()
-            rgb: StructMember[tuple[float, ...], Sequence[float]] = field(0, Repeated(FLOAT, 3))
+            rgb: Field[tuple[float, ...], Sequence[float]] = field(0, Repeated(FLOAT, 3))
         ''',
     ),
     "a struct of bytes alone is opaque": (

@@ -17,7 +17,7 @@ from .block import (
     array_type,
 )
 from .codecs import INT32, SPARE_BYTES, Codec
-from .fields import StructMember
+from .fields import Field
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
@@ -58,7 +58,7 @@ class Struct:
 
     _size: ClassVar[int]
     _alignment: ClassVar[int]
-    _fields: ClassVar[Mapping[str, StructMember[Any, Any]]]
+    _fields: ClassVar[Mapping[str, Field[Any, Any]]]
     _codec: ClassVar[_StructCodec]
     __slots__ = ("_block", "_data", "_offset")
     __signature__ = _Keywords()
@@ -66,9 +66,7 @@ class Struct:
     def __init_subclass__(cls, size: int = 0, alignment: int = 1) -> None:
         if size:
             cls._size, cls._alignment = size, alignment
-            cls._fields = {
-                k: v for k, v in vars(cls).items() if isinstance(v, StructMember)
-            }
+            cls._fields = {k: v for k, v in vars(cls).items() if isinstance(v, Field)}
         cls._codec = _CodecOnUse()  # type: ignore[assignment]
 
     def __init__(self, **values: Any) -> None:
@@ -239,7 +237,7 @@ class _StructCodec(Codec):
 
         deep = [field for field in fields if field.codec.is_deep]
         self._always = [field for field in deep if not field.tag]
-        self._cases: dict[int, dict[int, list[StructMember[Any, Any]]]] = {}
+        self._cases: dict[int, dict[int, list[Field[Any, Any]]]] = {}
         """The other deep fields, by their tag's offset and then by its value."""
         for field in deep:
             for value in field.tag[1:]:
@@ -258,7 +256,7 @@ class _StructCodec(Codec):
         view._data = self._memory.from_address(addressof(block.data) + offset)
         return view
 
-    def _deep(self, block: Block, offset: int) -> list[StructMember[Any, Any]]:
+    def _deep(self, block: Block, offset: int) -> list[Field[Any, Any]]:
         """The deep fields, without the cases of a union that it does not hold."""
         fields = self._always
         for at, cases in self._cases.items():
