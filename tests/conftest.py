@@ -63,10 +63,15 @@ def driver(standin):
     standin.faults.clear()
     standin.wire.crashes.clear()
     assert not faults
-    # Collection never releases a primary context, which has an event for each
-    # stream of another library.
+    # Collection never releases a primary context, which has events for the legacy
+    # stream and for those of other libraries.
     contexts = all_contexts()
-    events = (queue.event for each in contexts for queue in each.streams.values())
+    events = (
+        event
+        for each in contexts
+        for stream in (each.legacy, *each.streams.values())
+        for event in stream.events()
+    )
     stay = {each.value for each in contexts} | {int(each or 0) for each in events}
     left = set(standin.live()) - before
     assert not Counter(thing.kind for thing in left if thing.value not in stay)

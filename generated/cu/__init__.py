@@ -617,6 +617,7 @@ from ._api.graph import (
     graph_kernel_node_get_params,
     graph_kernel_node_set_attribute,
     graph_kernel_node_set_params,
+    graph_launch,
     graph_mem_alloc_node_get_params,
     graph_mem_free_node_get_params,
     graph_memcpy_node_get_params,
@@ -660,7 +661,6 @@ from ._api.green_contexts import (
     green_ctx_get_dev_resource,
     green_ctx_get_id,
     green_ctx_record_event,
-    green_ctx_stream_create,
     green_ctx_wait_event,
     stream_get_dev_resource,
     stream_get_green_ctx,
@@ -871,8 +871,6 @@ from ._api.stream import (
     stream_attach_mem_async,
     stream_begin_capture_to_cig,
     stream_copy_attributes,
-    stream_create,
-    stream_create_with_priority,
     stream_destroy,
     stream_end_capture_to_cig,
     stream_get_attribute,
@@ -1041,9 +1039,11 @@ from ._core.abi.handle_base import Handle
 from ._core.abi.pointer import HostPtr
 from ._core.abi.struct_base import Struct
 from ._core.arguments.kernel_arguments import KernelArgument
+from ._core.arguments.marks import Marked, Strided, readonly, strided, unordered
+from ._core.arguments.memory import DeviceMemory, HostMemory
 from ._core.arguments.options import JitOptions
-from ._core.arguments.spans import DeviceMemory, HostMemory
 from ._core.driver.errors import InstallationError, UnavailableError
+from ._core.order.stream_choice import StreamLike
 from ._enums import (
     AccessProperty,
     AddressMode,
@@ -1235,7 +1235,6 @@ from ._interface.graphs import (
     graph_add_node,
     graph_add_node_v3,
     graph_destroy_node,
-    graph_launch,
     graph_node_set_params,
     graph_node_set_params_v2,
 )
@@ -1249,7 +1248,13 @@ from ._interface.raw_memory import (
     mem_unmap,
     tensor_map_replace_address,
 )
-from ._interface.streams import event_record, stream_wait_event
+from ._interface.streams import (
+    event_record,
+    green_ctx_stream_create,
+    stream_create,
+    stream_create_with_priority,
+    stream_wait_event,
+)
 from ._interface.user_objects import (
     graph_retain_user_object,
     user_object_create,
@@ -1259,11 +1264,10 @@ from ._interface.user_objects import (
 from ._launch.batch import Batch
 from ._launch.launchers import DeviceCode, Launcher
 from ._launch.parameter_types import KernelStruct, kernel_field
-from ._launch.pointers import KernelPointer, Strided, strided
+from ._launch.pointers import KernelPointer
 from ._launch.target import Dimensions, Float, Int
 from ._launch.variables import Variable
 from ._memory.buffer import Buffer
-from ._memory.stream_argument import StreamLike
 from ._profile.activities import Activity, Profile, profile
 from ._structs import (
     AccessPolicyWindow,
@@ -1725,6 +1729,7 @@ __all__ = [
     "MEM_CREATE_USAGE_TILE_POOL",
     "MEM_POOL_CREATE_USAGE_HW_DECOMPRESS",
     "MapFailedError",
+    "Marked",
     "MemAccessDesc",
     "MemAccessFlags",
     "MemAdvise",
@@ -2331,6 +2336,7 @@ __all__ = [
     "pointer_get_attributes",
     "pointer_set_attribute",
     "profile",
+    "readonly",
     "signal_external_semaphores_async",
     "stream_add_callback",
     "stream_attach_mem_async",
@@ -2409,6 +2415,7 @@ __all__ = [
     "tex_ref_set_mipmap_level_clamp",
     "tex_ref_set_mipmapped_array",
     "thread_exchange_stream_capture_mode",
+    "unordered",
     "user_object_create",
     "user_object_release",
     "user_object_retain",

@@ -8,7 +8,7 @@ from typing import Any
 from ._core.abi.codecs import Converted, INT32, Ordinals, UINT32, UINT64, UINT8
 from ._core.abi.pointer import HostPtr
 from ._core.abi.texts import Characters
-from ._core.arguments.spans import Memory
+from ._core.arguments.memory import Memory
 from ._enums import (
     ClusterSchedulingPolicy,
     CoredumpGenerationFlags,

@@ -15,11 +15,11 @@ from ._core import np
 from ._core.abi.codecs import INT32
 from ._core.abi.handle_base import Constant, Handle, Made, ValueHandle
 from ._core.abi.pointer import HostPtr, Pointer
-from ._core.arguments.accesses import Enclosing, ambient
 from ._core.arguments.kernel_arguments import KernelArgument
+from ._core.arguments.memory import DeviceMemory, HostMemory
 from ._core.arguments.options import JitOptions
-from ._core.arguments.spans import DeviceMemory, HostMemory
 from ._core.driver import bindings as driver
+from ._core.driver.capture_mode import relaxed
 from ._core.driver.deprecation import deprecated
 from ._core.driver.errors import Error
 from ._core.driver.explain import call
@@ -32,19 +32,22 @@ from ._core.lifetime.context_state import (
     open_primary,
 )
 from ._core.lifetime.release import settle, this_thread
-from ._core.lifetime.resource import (
+from ._core.lifetime.resource import Resource
+from ._core.lifetime.resource_types import (
     CodeResource,
     GraphExecResource,
-    Resource,
     UserObjectResource,
 )
-from ._core.lifetime.stream_state import (
-    LEGACY,
-    PER_THREAD,
-    StreamState,
-    owned_streams,
-    relaxed,
-    stream_state,
+from ._core.lifetime.span import Need
+from ._core.lifetime.stream_state import StreamState, owned_streams, stream_state
+from ._core.lifetime.timeline import LEGACY, PER_THREAD
+from ._core.order.captures import captures
+from ._core.order.stream_choice import (
+    EnclosingCapture,
+    StreamLike,
+    enclosing,
+    foreign_state,
+    number_of,
 )
 from ._enums import (
     AddressMode,
@@ -1579,22 +1582,6 @@ class Ctx(Handle):
             return self._visit(mem_range_get_attributes, attributes, ptr, nbytes)
         return mem_range_get_attributes(attributes, ptr, nbytes)
 
-    def stream_create(self, flags: StreamFlags | Literal[0] = 0) -> Stream:
-        """See `stream_create`: ``cuStreamCreate``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(self._visit(stream_create, flags))
-        return self._adopt(stream_create(flags))
-
-    def stream_create_with_priority(
-        self, priority: int, *, flags: StreamFlags | Literal[0] = 0
-    ) -> Stream:
-        """See `stream_create_with_priority`: ``cuStreamCreateWithPriority``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(stream_create_with_priority, priority, flags=flags)
-            )
-        return self._adopt(stream_create_with_priority(priority, flags=flags))
-
     def event_create(self, flags: EventFlags | Literal[0] = 0) -> Event:
         """See `event_create`: ``cuEventCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2272,6 +2259,32 @@ class Ctx(Handle):
             return self._visit(tensor_map_replace_address, tensor_map, global_address)
         return tensor_map_replace_address(tensor_map, global_address)
 
+    def stream_create(
+        self, flags: StreamFlags | Literal[0] = 0, *, ordered: bool = True
+    ) -> Stream:
+        """See `stream_create`: ``cuStreamCreate``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(self._visit(stream_create, flags, ordered=ordered))
+        return self._adopt(stream_create(flags, ordered=ordered))
+
+    def stream_create_with_priority(
+        self,
+        priority: int,
+        *,
+        flags: StreamFlags | Literal[0] = 0,
+        ordered: bool = True,
+    ) -> Stream:
+        """See `stream_create_with_priority`: ``cuStreamCreateWithPriority``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(
+                self._visit(
+                    stream_create_with_priority, priority, flags=flags, ordered=ordered
+                )
+            )
+        return self._adopt(
+            stream_create_with_priority(priority, flags=flags, ordered=ordered)
+        )
+
     def user_object_create(self, destroy: Callable[[], object]) -> UserObject:
         """See `user_object_create`: ``cuUserObjectCreate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -2307,7 +2320,7 @@ class Ctx(Handle):
             layout, block = _take(context, shape, dtype, stream)
         resource = PooledResource()
         resource.block = block
-        resource.streams = block.streams
+        resource.streams, resource.history, resource.claim = set(), set(), 0
         resource.origin = block.origin
         resource.context = context
         buffer = _new(Buffer)
@@ -2645,16 +2658,12 @@ class Function(Handle):
 
     # From overrides/interface/raw_launches.py:
     @cached_property
-    def _targets(self) -> dict[object, Any]:
-        return {}
-
-    @cached_property
-    def _fast_paths(self) -> dict[object, Any]:
-        return {}
+    def _launcher(self) -> Callable[..., None]:
+        return raw_launcher(self)
 
     def launch(
         self,
-        *args: KernelArgument | Strided,
+        *args: KernelArgument,
         grid: Dimensions | None = None,
         block: Dimensions | None = None,
         shared: int = 0,
@@ -2665,8 +2674,9 @@ class Function(Handle):
     ) -> None:
         """Launches it as a generated launcher would, but knowing only the sizes of
         its parameters. So a scalar must say its type, as `np.float32(2)` does."""
-        options = grid, block, shared, stream, cluster, cooperative, threads
-        launch_handle(self, args, options)
+        self._launcher(
+            self, args, grid, block, shared, stream, cluster, cooperative, threads
+        )
 
 
 class Library(Handle):
@@ -2754,16 +2764,12 @@ class Kernel(Handle):
 
     # From overrides/interface/raw_launches.py:
     @cached_property
-    def _targets(self) -> dict[object, Any]:
-        return {}
-
-    @cached_property
-    def _fast_paths(self) -> dict[object, Any]:
-        return {}
+    def _launcher(self) -> Callable[..., None]:
+        return raw_launcher(self)
 
     def launch(
         self,
-        *args: KernelArgument | Strided,
+        *args: KernelArgument,
         grid: Dimensions | None = None,
         block: Dimensions | None = None,
         shared: int = 0,
@@ -2773,8 +2779,9 @@ class Kernel(Handle):
         threads: Dimensions | None = None,
     ) -> None:
         """`Function.launch`, in the context of the stream or of the first array."""
-        options = grid, block, shared, stream, cluster, cooperative, threads
-        launch_handle(self, args, options)
+        self._launcher(
+            self, args, grid, block, shared, stream, cluster, cooperative, threads
+        )
 
 
 class Array(Handle):
@@ -2782,6 +2789,7 @@ class Array(Handle):
 
     _c_name = "CUarray"
     _attribute = "_array"
+    _is_memory = True
     _array: Any
 
     def get_descriptor(self) -> ArrayDescriptor:
@@ -2820,6 +2828,7 @@ class MipmappedArray(Handle):
 
     _c_name = "CUmipmappedArray"
     _attribute = "_mipmapped_array"
+    _is_memory = True
     _mipmapped_array: Any
 
     def get_sparse_properties(self) -> ArraySparseProperties:
@@ -3555,13 +3564,12 @@ class Stream(Handle):
         self, mode: StreamCaptureMode = StreamCaptureMode.THREAD_LOCAL
     ) -> Iterator[Batch]:
         """Records the work of the block, and of calls in it that name no stream."""
-        batch, enclosing, number = Batch(self), Enclosing(self), -1
-        was_idle, outer = not self.is_capturing(), ambient.get()
+        batch, inner = Batch(self), EnclosingCapture(self)
+        was_idle, outer = not self.is_capturing(), enclosing.get()
         try:
             self.begin_capture(mode)
-            ambient.set(enclosing)
-            number = self.get_capture_info().id
-            recordings[number] = batch._launches
+            enclosing.set(inner)
+            captures[self.get_capture_info().id].launches = batch._launches
             yield batch
             batch._graph = self.end_capture()
         except BaseException:
@@ -3571,9 +3579,8 @@ class Stream(Handle):
                     self.end_capture().close()
             raise
         finally:
-            enclosing.stream = None
-            ambient.set(outer)
-            recordings.pop(number, None)
+            inner.stream = None
+            enclosing.set(outer)
 
     # From overrides/interface/streams.py:
     @classmethod
@@ -3581,15 +3588,11 @@ class Stream(Handle):
         """Borrows another library's stream, by `__cuda_stream__`, and keeps it alive."""
         if isinstance(stream, Stream):
             return stream
-        if not hasattr(stream, "__cuda_stream__"):
-            raise TypeError(f"`stream` must be a stream, not {type(stream).__name__}")
-        version, value = stream.__cuda_stream__()
-        if version != 0:
-            raise ValueError(f"`stream` speaks version {version} of __cuda_stream__")
-        self = cls.from_handle(value)
+        number = number_of(stream)
+        self = cls.from_handle(number)
         if self._is_foreign and self._resource.stream:
             self._resource.payload = stream
-            self._resource.stream.guard(self._resource)
+            self._resource.stream = foreign_state(stream, number)
         return self
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -3605,10 +3608,10 @@ class Stream(Handle):
     def detach(self) -> int:
         state: Any = self._check(self, "self")._resource.stream
         if self._releaser:
-            state.mark()
+            state.record()
             state.token.release = None
             state.lasting = state.token = False
-            state.share()
+            state.is_shared = state.may_capture = True
             state.context.streams[self._value] = owned_streams.pop(self._value)
         return super().detach()
 
@@ -3622,12 +3625,14 @@ class Stream(Handle):
         value: int,
         releaser: str,
         *arguments: object,
-        keep: Iterable[Resource] = (),
+        keep: Iterable[Need] = (),
     ) -> Self:
         self = super()._own(value, releaser, *arguments, keep=keep)
         resource = self._resource
         assert resource.context and resource.release
-        state = StreamState(resource.context, self._value, lasting=True, plain=True)
+        state = StreamState(resource.context, self._value, lasting=True, is_ours=True)
+        flags = call("cuStreamGetFlags", value)
+        state.is_blocking = not flags & StreamFlags.NON_BLOCKING
         # In this order, Ctrl-C never leaves the stream with two that would destroy it.
         destroy, resource.release = resource.release, state.finish
         state.token = Resource(resource.context, partial(_destroy, state, destroy))
@@ -3723,6 +3728,13 @@ class TexObject(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(tex_object_get_resource_view_desc, self)
         return tex_object_get_resource_view_desc(self)
+
+    # From overrides/interface/textures.py:
+    @classmethod
+    def _own(
+        cls, value: int, releaser: str, *arguments: object, keep: Iterable[Need] = ()
+    ) -> Self:
+        return super()._own(value, releaser, *arguments, keep=map(_as_read, keep))
 
 
 class SurfObject(Handle):
@@ -4616,6 +4628,12 @@ class GraphExec(Handle):
             return self._visit(graph_upload, self, stream)
         return graph_upload(self, stream)
 
+    def launch(self, stream: Stream | None = None) -> None:
+        """See `graph_launch`: ``cuGraphLaunch``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(graph_launch, self, stream)
+        return graph_launch(self, stream)
+
     def update(self, graph: Graph) -> None:
         """See `graph_exec_update`: ``cuGraphExecUpdate``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4627,12 +4645,6 @@ class GraphExec(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(graph_exec_node_set_params, self, node, node_params)
         return graph_exec_node_set_params(self, node, node_params)
-
-    def launch(self, stream: Stream | None = None) -> None:
-        """See `graph_launch`: ``cuGraphLaunch``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(graph_launch, self, stream)
-        return graph_launch(self, stream)
 
     # From overrides/interface/graphs.py:
     _resource_class = GraphExecResource
@@ -4867,18 +4879,6 @@ class GreenCtx(Handle):
             return self._visit(green_ctx_wait_event, self, event)
         return green_ctx_wait_event(self, event)
 
-    def stream_create(
-        self,
-        flags: StreamFlags | Literal[0] = StreamFlags.NON_BLOCKING,
-        priority: int = 0,
-    ) -> Stream:
-        """See `green_ctx_stream_create`: ``cuGreenCtxStreamCreate``."""
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._adopt(
-                self._visit(green_ctx_stream_create, self, flags, priority)
-            )
-        return self._adopt(green_ctx_stream_create(self, flags, priority))
-
     def get_id(self) -> int:
         """See `green_ctx_get_id`: ``cuGreenCtxGetId``."""
         if driver.cuCtxGetCurrent()[1] != self._home:
@@ -4890,6 +4890,24 @@ class GreenCtx(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(ctx_from_green_ctx, self))
         return self._adopt(ctx_from_green_ctx(self))
+
+    def stream_create(
+        self,
+        flags: StreamFlags | Literal[0] = StreamFlags.NON_BLOCKING,
+        priority: int = 0,
+        *,
+        ordered: bool = True,
+    ) -> Stream:
+        """See `green_ctx_stream_create`: ``cuGreenCtxStreamCreate``."""
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._adopt(
+                self._visit(
+                    green_ctx_stream_create, self, flags, priority, ordered=ordered
+                )
+            )
+        return self._adopt(
+            green_ctx_stream_create(self, flags, priority, ordered=ordered)
+        )
 
 
 class LinkState(Handle):
@@ -5265,6 +5283,7 @@ from ._api.graph import (
     graph_kernel_node_get_params,
     graph_kernel_node_set_attribute,
     graph_kernel_node_set_params,
+    graph_launch,
     graph_mem_alloc_node_get_params,
     graph_mem_free_node_get_params,
     graph_memcpy_node_get_params,
@@ -5300,7 +5319,6 @@ from ._api.green_contexts import (
     green_ctx_get_dev_resource,
     green_ctx_get_id,
     green_ctx_record_event,
-    green_ctx_stream_create,
     green_ctx_wait_event,
     stream_get_dev_resource,
     stream_get_green_ctx,
@@ -5474,8 +5492,6 @@ from ._api.stream import (
     stream_attach_mem_async,
     stream_begin_capture_to_cig,
     stream_copy_attributes,
-    stream_create,
-    stream_create_with_priority,
     stream_end_capture_to_cig,
     stream_get_attribute,
     stream_get_ctx,
@@ -5581,7 +5597,6 @@ from ._interface.graphs import (
     graph_add_node,
     graph_add_node_v3,
     graph_destroy_node,
-    graph_launch,
     graph_node_set_params,
     graph_node_set_params_v2,
 )
@@ -5595,7 +5610,15 @@ from ._interface.raw_memory import (
     mem_unmap,
     tensor_map_replace_address,
 )
-from ._interface.streams import _destroy, event_record, stream_wait_event
+from ._interface.streams import (
+    _destroy,
+    event_record,
+    green_ctx_stream_create,
+    stream_create,
+    stream_create_with_priority,
+    stream_wait_event,
+)
+from ._interface.textures import _as_read
 from ._interface.user_objects import (
     graph_retain_user_object,
     user_object_create,
@@ -5603,11 +5626,8 @@ from ._interface.user_objects import (
     user_object_retain,
 )
 from ._launch.batch import Batch
-from ._launch.pointers import Strided
-from ._launch.raw import launch_handle
-from ._launch.records import recordings
+from ._launch.raw import raw_launcher
 from ._launch.target import Dimensions
 from ._memory.buffer import Buffer
 from ._memory.layouts import Shape, layout_of
 from ._memory.pool import Pool, PooledResource
-from ._memory.stream_argument import StreamLike

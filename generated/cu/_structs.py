@@ -25,7 +25,7 @@ from ._core.abi.struct_base import Opaque, Struct
 from ._core.abi.texts import TEXT
 from ._core.arguments.formats import element_bytes
 from ._core.arguments.kernel_arguments import KernelArgument, KernelArguments
-from ._core.arguments.spans import (
+from ._core.arguments.memory import (
     DeviceMemory,
     HostMemory,
     Memory,
@@ -137,7 +137,9 @@ class StreamMemOpWaitValueParams(Struct, size=40, alignment=8):
 
     __slots__ = ()
     operation: Plain[StreamBatchMemOpType] = field(0, StreamBatchMemOpType)
-    address: Field[DevicePtr | None, DeviceMemory | None] = field(8, Memory(DevicePtr))
+    address: Field[DevicePtr | None, DeviceMemory | None] = field(
+        8, Memory(DevicePtr, access="unordered")
+    )
     value: Plain[int] = field(16, UINT32, tag=(0, 1))
     value64: Plain[int] = field(16, UINT64, tag=(0, 4))
     flags: Field[StreamWaitValueFlags, StreamWaitValueFlags | Literal[0]] = field(
@@ -156,7 +158,7 @@ class StreamMemOpWriteValueParams(Struct, size=40, alignment=8):
     __slots__ = ()
     operation: Plain[StreamBatchMemOpType] = field(0, StreamBatchMemOpType)
     address: Field[DevicePtr | None, DeviceMemory | None] = field(
-        8, Memory(DevicePtr, writes=True)
+        8, Memory(DevicePtr, writes=True, access="unordered")
     )
     value: Plain[int] = field(16, UINT32, tag=(0, 2))
     value64: Plain[int] = field(16, UINT64, tag=(0, 5))
@@ -199,7 +201,7 @@ class StreamMemOpAtomicReductionParams(Struct, size=40, alignment=8):
         12, StreamAtomicReductionDataType
     )
     address: Field[DevicePtr | None, DeviceMemory | None] = field(
-        16, Memory(DevicePtr, writes=True)
+        16, Memory(DevicePtr, writes=True, access="unordered")
     )
     value: Plain[int] = field(24, UINT64)
 

@@ -19,7 +19,7 @@ from .wrappers import Wrapper
 
 FUNCTION_KEYS = (
     *("skip", "rename", "method", "owner", "subject", "direct", "init"),
-    *("queue", "holder", "false_on", "waits", "releases", "advice"),
+    *("queue", "holder", "false_on", "waits", "blocks", "releases", "advice"),
 )
 # The names that the body of a generated function uses.
 _TAKEN = {"status", "accesses", "source", "cause", "driver", "lock", "self", "result"}
@@ -81,6 +81,7 @@ def bind_function(binder: TypeBinder, function: Function, name: str) -> Wrapper:
         holder=None if queue is not None else _holder(context, roles),
         false_on=_false_on(binder, entry),
         waits=entry.flag("waits"),
+        blocks=entry.flag("blocks"),
         releases=None,
     )
 
@@ -121,6 +122,7 @@ def bind_releaser(
         holder=None,
         false_on=None,
         waits=False,
+        blocks=False,
         releases=releases,
     )
 

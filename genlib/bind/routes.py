@@ -68,7 +68,7 @@ class Route(ABC):
 
 class _Bindings(Route):
     checks_numbers = holds_handles = True
-    stream = "accesses.raw_stream"
+    stream = "accesses.stream.raw"
 
     def call(
         self, name: str, arguments: str, results: Sequence[str], init: bool

@@ -28,6 +28,8 @@ class Wrapper:
     """The resource that goes on using the other arguments after the call."""
     false_on: int | None
     waits: bool
+    blocks: bool
+    """Whether its work waits on the GPU for something that may be queued later."""
     releases: Role | None
 
 

@@ -130,7 +130,7 @@ def _body(wrapper: Wrapper) -> Iterator[str]:
     if wrapper.holder and call.is_tracked:
         slot = [quoted(c_name), *(r.value(call) for r in roles if r.names_slot)]
         key = f"({', '.join(slot)})" if len(slot) > 1 else slot[0]
-        yield f"source.keep({key}, accesses.resources)"
+        yield f"source.keep({key}, accesses.needs)"
     for role in roles:
         yield from role.after(call)
     if wrapper.waits:
@@ -153,6 +153,8 @@ def _attempt(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     if wrapper.queue is None:
         yield statement
     else:
+        if wrapper.blocks:
+            yield "accesses.may_block()"
         aim = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
         yield f"with accesses.{aim}{quoted(c_name)}):\n    {statement}"
 

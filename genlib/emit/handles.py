@@ -35,6 +35,8 @@ def _class(api: Api, handle: HandleClass) -> Chunk:
         body.append(f"_storage = {handle.storage}")
     if "copied" in handle.traits:
         body.append("_is_copied = True")
+    if "memory" in handle.traits:
+        body.append("_is_memory = True")
     if not handle.is_pointer:
         body.append(f"{handle.attribute}: Any")
     for constant in api.constants.values():

@@ -35,7 +35,7 @@ _NAMES = {
     "._core.arguments.images": "checked_image",
     "._core.arguments.kernel_arguments": "KernelArgument KernelArguments arguments_for",
     "._core.arguments.options": "JitCall JitOptions Options log_of",
-    "._core.arguments.spans": "DeviceMemory HostMemory Memory extent require_sizes",
+    "._core.arguments.memory": "DeviceMemory HostMemory Memory extent require_sizes",
     "._core.arguments.formats": "element_bytes tensor_extent",
 }
 
@@ -47,6 +47,8 @@ RUNTIME = {
     "as_int": Import("operator", "index", "as_int"),
     "driver": Import("._core.driver", "bindings", "driver"),
     # Their own names are those of the variables for parameters `device` and `host`.
-    "span_on_device": Import("._core.arguments.spans", "device_span", "span_on_device"),
-    "span_on_host": Import("._core.arguments.spans", "host_span", "span_on_host"),
+    "span_on_device": Import(
+        "._core.arguments.memory", "device_span", "span_on_device"
+    ),
+    "span_on_host": Import("._core.arguments.memory", "host_span", "span_on_host"),
 }

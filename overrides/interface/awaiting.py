@@ -8,9 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 import cu
+from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.explain import call
 from cu._core.lifetime.context_state import required_context
-from cu._core.lifetime.stream_state import relaxed
 
 
 class Stream(cu.Stream):

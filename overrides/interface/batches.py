@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import Literal
 
 import cu
-from cu._core.arguments.accesses import Enclosing, ambient
-from cu._launch.records import recordings
+from cu._core.order.captures import captures
+from cu._core.order.stream_choice import EnclosingCapture, enclosing
 
 
 class Stream(cu.Stream):
@@ -18,13 +18,12 @@ class Stream(cu.Stream):
         self, mode: cu.StreamCaptureMode = cu.StreamCaptureMode.THREAD_LOCAL
     ) -> Iterator[cu.Batch]:
         """Records the work of the block, and of calls in it that name no stream."""
-        batch, enclosing, number = cu.Batch(self), Enclosing(self), -1
-        was_idle, outer = not self.is_capturing(), ambient.get()
+        batch, inner = cu.Batch(self), EnclosingCapture(self)
+        was_idle, outer = not self.is_capturing(), enclosing.get()
         try:
             self.begin_capture(mode)
-            ambient.set(enclosing)
-            number = self.get_capture_info().id
-            recordings[number] = batch._launches
+            enclosing.set(inner)
+            captures[self.get_capture_info().id].launches = batch._launches
             yield batch
             batch._graph = self.end_capture()
         except BaseException:
@@ -34,9 +33,8 @@ class Stream(cu.Stream):
                     self.end_capture().close()
             raise
         finally:
-            enclosing.stream = None
-            ambient.set(outer)
-            recordings.pop(number, None)
+            inner.stream = None
+            enclosing.set(outer)
 
 
 class Graph(cu.Graph):

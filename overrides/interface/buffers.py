@@ -7,14 +7,14 @@ from weakref import ref
 
 import cu
 from cu._core import np
+from cu._core.driver.capture_mode import relaxed
 from cu._core.interop.dlpack import is_on_gpu
 from cu._core.lifetime.context_state import ContextState
-from cu._core.lifetime.stream_state import relaxed
 from cu._core.memo import remember
+from cu._core.order.stream_choice import StreamLike, choose_stream
 from cu._memory.layouts import Layout, Shape, layout_of
 from cu._memory.pool import Pool, PoolBlock, PooledResource
 from cu._memory.sharing import allocate_shareable
-from cu._memory.stream_argument import StreamLike, raw_stream
 
 
 class Ctx(cu.Ctx):
@@ -46,7 +46,7 @@ class Ctx(cu.Ctx):
             layout, block = _take(context, shape, dtype, stream)
         resource = PooledResource()
         resource.block = block
-        resource.streams = block.streams
+        resource.streams, resource.history, resource.claim = set(), set(), 0
         resource.origin = block.origin
         resource.context = context
         buffer = _new(cu.Buffer)
@@ -119,14 +119,15 @@ def _take(
 ) -> tuple[Layout, PoolBlock]:
     """Serves any request, and notes it for the next time."""
     layout, pool = layout_of(shape, dtype), context.attached(Pool)
-    # This holds the stream, which another thread may close meanwhile.
-    raw = None if stream is None else raw_stream(stream)
-    state = None if raw is None else raw.resource.stream
+    # `chosen` holds the stream, which another thread may close meanwhile.
+    chosen = None if stream is None else choose_stream(stream, (), "empty", context)
+    home = chosen[0] if chosen else context.legacy
     # Memory is taken and given back in the order of the stream, if it can be.
-    is_fit = state is not None and state.lasting and state.context is context
-    block = pool.take(layout.block_size, state if state and is_fit else context.legacy)
-    if is_fit or state is None:
-        remember(pool.requests, (shape, dtype, state), (layout, block.free_list))
+    if not (home.lasting and home.context is context):
+        home = context.legacy
+    block = pool.take(layout.block_size, home)
+    key = None if home is context.legacy else home
+    remember(pool.requests, (shape, dtype, key), (layout, block.free_list))
     return layout, block
 
 

@@ -9,10 +9,10 @@ from functools import partial
 import cu
 from cu._api import stream as generated
 from cu._core.driver import bindings as driver
-from cu._core.lifetime.capture_owners import CaptureOwner, capture_owners
 from cu._core.lifetime.context_state import lock, required_context
 from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import Capture, StreamState, stream_state
+from cu._core.lifetime.stream_state import StreamState, stream_state
+from cu._core.order.captures import Capture, captures
 from genlib.override import replaces
 
 
@@ -28,50 +28,54 @@ def _beginning(
     state = _state(stream, function)
     # No release may touch the stream between its check for a capture and its call.
     with lock:
-        if not state.is_blocked():
-            state.mark()
-        state.plain = False
+        # Once it captures, neither it nor perhaps the legacy stream can record an event.
+        for each in (state, state.context.legacy):
+            each.close_if_used()
+            each.may_capture = True
         yield
-        if capture := state.capture():
-            state.last_begun = capture.id
+        if info := state.capture_info():
             resource = graph._resource if graph else Resource(state.context)
-            capture_owners[capture.id] = CaptureOwner(
-                resource, capture.graph, is_ours=True, is_into_graph=graph is not None
+            captures[info.id] = Capture(
+                info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
             )
+            state.begun_capture = info.id
+            state.may_capture = state.context.legacy.may_capture = True
             if stream._releaser:
-                stream._resource.on_retire = partial(_abandon, state, capture)
+                stream._resource.on_retire = partial(_abandon, state, info.id)
 
 
-def _lost(owner: CaptureOwner) -> None:
+def _lost(capture: Capture) -> None:
     """The driver destroys the graph of a capture that failed, even one given to it."""
     with lock:
-        cu.Graph._disown(owner.graph, owner.resource)
-        owner.resource.graph_handles.close()
+        cu.Graph._disown(capture.graph, capture.resource)
+        capture.resource.graph_handles.close()
 
 
-def _abandon(state: StreamState, capture: Capture) -> None:
-    """Ends the capture of a stream that nobody can end it through any more."""
-    if capture.id in capture_owners:
+def _abandon(state: StreamState, number: int) -> None:
+    """Ends the capture of a stream that has no handle left to end it through."""
+    if number in captures:
         status, graph = driver.cuStreamEndCapture(state.raw)
         if status != cu.Result.ERROR_STREAM_CAPTURE_WRONG_THREAD:
-            owner = capture_owners.pop(capture.id)
-            if status or not owner.is_into_graph:
-                _lost(owner)
+            capture = captures.pop(number)
+            if status or not capture.is_into_graph:
+                _lost(capture)
                 if not status:
                     driver.cuGraphDestroy(graph)
+            else:
+                capture.hand_over()
 
 
 @replaces("cuStreamGetCaptureInfo")
 def stream_get_capture_info(stream: cu.Stream) -> cu.StreamGetCaptureInfoResult:
     """The state of the capture. Its graph and nodes are closed if the capture fails."""
     info = generated.stream_get_capture_info(stream)
-    owner = capture_owners.get(info.id)
-    if owner is None or info.graph is None:
+    capture = captures.get(info.id)
+    if capture is None or info.graph is None:
         return info
     return info._replace(
-        graph=cu.Graph._lend(info.graph._value, owner.resource),
+        graph=cu.Graph._lend(info.graph._value, capture.resource),
         dependencies=[
-            cu.GraphNode._lend(n._value, owner.resource) for n in info.dependencies
+            cu.GraphNode._lend(n._value, capture.resource) for n in info.dependencies
         ],
     )
 
@@ -127,24 +131,27 @@ def stream_begin_recapture_to_graph(
 def stream_end_capture(stream: cu.Stream) -> cu.Graph:
     """Ends the capture, and returns its graph: borrowed, if it was there before."""
     state = _state(stream, "cuStreamEndCapture")
-    capture = state.capture()
-    owner = capture_owners.get(capture.id) if capture else None
-    is_ours = owner is not None and owner.is_ours
+    info = state.capture_info()
+    capture = captures.get(info.id) if info else None
     try:
         value = generated.stream_end_capture(stream)._value
     except cu.Error:
         # After some errors the capture goes on, to be ended elsewhere.
-        if capture and is_ours and state.capture() is None:
-            _lost(capture_owners.pop(capture.id))
+        if capture and capture.is_ours and state.capture_info() is None:
+            _lost(captures.pop(capture.id))
         raise
-    if capture and is_ours:
-        del capture_owners[capture.id]
-    if owner and owner.is_into_graph:
-        return cu.Graph._lend(value, owner.resource)
+    if capture and capture.is_ours:
+        del captures[capture.id]
+        if capture.is_into_graph:
+            capture.hand_over()
+            return cu.Graph._lend(value, capture.resource)
+    needs = (
+        [*capture.resource.needs(), *capture.resource.reached(), *capture.needs]
+        if capture
+        else []
+    )
     with state.context:
-        graph = cu.Graph._own(
-            value, "cuGraphDestroy", keep=owner.resource.needs() if owner else ()
-        )
-    if owner:
-        graph._resource.absorb_graph(owner.resource)
+        graph = cu.Graph._own(value, "cuGraphDestroy", keep=needs)
+    if capture:
+        graph._resource.absorb_graph(capture.resource)
     return graph

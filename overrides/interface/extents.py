@@ -6,8 +6,11 @@ from operator import attrgetter
 from typing import Any
 
 import cu
+from cu._core.abi.pointer import Pointer
 from cu._core.arguments.formats import element_bytes
-from cu._core.arguments.spans import device_span, extent, require_bytes
+from cu._core.arguments.memory import Memory, extent, require_bytes
+
+_WRITTEN = Memory(Pointer, writes=True)
 
 
 class Memcpy2D(cu.Memcpy2D):
@@ -121,7 +124,9 @@ def _require_operand(operand: Any, nbytes: int, name: str, side: str) -> None:
     _require(operand, "ptr", nbytes, f"{name}.{side}.ptr")
     # One struct serves both sides, so its field cannot say that it is written to.
     if side == "dst" and operand.ptr is not None:
-        device_span(operand.ptr, f"{name}.dst.ptr.ptr", writes=True)
+        offset = operand._offset + operand._fields["ptr"].offset
+        if operand._block.pointee(offset):
+            _WRITTEN.store(operand._block, offset, operand.ptr, f"{name}.dst.ptr.ptr")
 
 
 def _require(struct: Any, field: str, nbytes: int, name: str) -> None:

@@ -7,11 +7,9 @@ from typing import Any, Self
 
 import cu
 from cu._api import graph as generated
-from cu._core.driver import bindings as driver
-from cu._core.driver.explain import explain
-from cu._core.driver.status import driver_error
 from cu._core.lifetime.context_state import lock
-from cu._core.lifetime.resource import GraphExecResource, Resource
+from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.resource_types import GraphExecResource
 from genlib.override import replaces
 
 
@@ -89,9 +87,11 @@ def _take_if_moved(
 ) -> None:
     if getattr(params.graph, "ownership", None):
         # The struct has its resource, even if the handle has been closed since.
-        for moved in {each for each in params._block.resources() if each.is_copied} - {
-            resource
-        }:
+        for moved in {
+            each
+            for each in params._block.resources()
+            if isinstance(each, Resource) and each.is_copied
+        } - {resource}:
             cu.Graph._disown(child._value, moved)
             resource.absorb_graph(moved)
 
@@ -173,23 +173,3 @@ def graph_add_node_v3(
     """`graph_add_node`, which also checks the context of a kernel."""
     add = generated.graph_add_node_v3
     return _add(add, graph, dependencies, node_params, dependency_data)
-
-
-@replaces("cuGraphLaunch")
-def graph_launch(graph_exec: cu.GraphExec, stream: cu.Stream | None = None) -> None:
-    """Runs the graph on `stream`, by default the legacy one."""
-    raw: Any = getattr(graph_exec, "_graph_exec", None)
-    raw_stream: Any = getattr(stream, "_stream", None)
-    if raw is None or raw_stream is None:
-        return generated.graph_launch(graph_exec, stream)
-    resource, state = raw.resource, raw_stream.resource.stream
-    # Only a replay on a stream that has had the graph before has nothing to note.
-    if state not in resource.streams or not state.plain or resource.producers:
-        return generated.graph_launch(graph_exec, stream)
-    try:
-        with graph_exec._lock:
-            (status,) = driver.cuGraphLaunch(raw, raw_stream)
-    except Exception as cause:
-        raise explain(cause, "cuGraphLaunch") from None
-    if status:
-        raise driver_error(status, "cuGraphLaunch")

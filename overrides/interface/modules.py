@@ -8,8 +8,8 @@ from typing import Any
 
 import cu
 from cu._api import module as generated
-from cu._core.arguments.spans import HostMemory
-from cu._core.lifetime.resource import CodeResource
+from cu._core.arguments.memory import HostMemory
+from cu._core.lifetime.resource_types import CodeResource
 from genlib.override import replaces
 
 

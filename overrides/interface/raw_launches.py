@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import cu
-from cu._launch.raw import launch_handle
+from cu._launch.raw import raw_launcher
 
 
 class Function(cu.Function):
     @cached_property
-    def _targets(self) -> dict[object, Any]:
-        return {}
-
-    @cached_property
-    def _fast_paths(self) -> dict[object, Any]:
-        return {}
+    def _launcher(self) -> Callable[..., None]:
+        return raw_launcher(self)
 
     def launch(
         self,
-        *args: cu.KernelArgument | cu.Strided,
+        *args: cu.KernelArgument,
         grid: cu.Dimensions | None = None,
         block: cu.Dimensions | None = None,
         shared: int = 0,
@@ -31,22 +27,19 @@ class Function(cu.Function):
     ) -> None:
         """Launches it as a generated launcher would, but knowing only the sizes of
         its parameters. So a scalar must say its type, as `np.float32(2)` does."""
-        options = grid, block, shared, stream, cluster, cooperative, threads
-        launch_handle(self, args, options)
+        self._launcher(
+            self, args, grid, block, shared, stream, cluster, cooperative, threads
+        )
 
 
 class Kernel(cu.Kernel):
     @cached_property
-    def _targets(self) -> dict[object, Any]:
-        return {}
-
-    @cached_property
-    def _fast_paths(self) -> dict[object, Any]:
-        return {}
+    def _launcher(self) -> Callable[..., None]:
+        return raw_launcher(self)
 
     def launch(
         self,
-        *args: cu.KernelArgument | cu.Strided,
+        *args: cu.KernelArgument,
         grid: cu.Dimensions | None = None,
         block: cu.Dimensions | None = None,
         shared: int = 0,
@@ -56,5 +49,6 @@ class Kernel(cu.Kernel):
         threads: cu.Dimensions | None = None,
     ) -> None:
         """`Function.launch`, in the context of the stream or of the first array."""
-        options = grid, block, shared, stream, cluster, cooperative, threads
-        launch_handle(self, args, options)
+        self._launcher(
+            self, args, grid, block, shared, stream, cluster, cooperative, threads
+        )

@@ -7,21 +7,23 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import cu
-from cu._api.stream import stream_wait_event as wait_and_keep
-from cu._core.arguments.accesses import ambient
+from cu._api import green_contexts
+from cu._api import stream as generated
 from cu._core.driver import bindings as driver
-from cu._core.driver.explain import call, explain
+from cu._core.driver.explain import OrNone, call, explain
 from cu._core.driver.status import driver_error
-from cu._core.lifetime.context_state import ContextState, all_contexts, context_of
+from cu._core.lifetime.context_state import (
+    ContextState,
+    all_contexts,
+    context_of,
+    current_context,
+)
 from cu._core.lifetime.release import this_thread
 from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import (
-    LEGACY,
-    PER_THREAD,
-    StreamState,
-    owned_streams,
-    stream_state,
-)
+from cu._core.lifetime.span import Need
+from cu._core.lifetime.stream_state import StreamState, owned_streams, stream_state
+from cu._core.lifetime.timeline import LEGACY, PER_THREAD
+from cu._core.order.stream_choice import choose_stream, foreign_state, number_of
 from genlib.override import replaces
 
 
@@ -31,15 +33,11 @@ class Stream(cu.Stream):
         """Borrows another library's stream, by `__cuda_stream__`, and keeps it alive."""
         if isinstance(stream, cu.Stream):
             return stream
-        if not hasattr(stream, "__cuda_stream__"):
-            raise TypeError(f"`stream` must be a stream, not {type(stream).__name__}")
-        version, value = stream.__cuda_stream__()
-        if version != 0:
-            raise ValueError(f"`stream` speaks version {version} of __cuda_stream__")
-        self = cls.from_handle(value)
+        number = number_of(stream)
+        self = cls.from_handle(number)
         if self._is_foreign and self._resource.stream:
             self._resource.payload = stream
-            self._resource.stream.guard(self._resource)
+            self._resource.stream = foreign_state(stream, number)
         return self
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -55,10 +53,10 @@ class Stream(cu.Stream):
     def detach(self) -> int:
         state: Any = self._check(self, "self")._resource.stream
         if self._releaser:
-            state.mark()
+            state.record()
             state.token.release = None
             state.lasting = state.token = False
-            state.share()
+            state.is_shared = state.may_capture = True
             state.context.streams[self._value] = owned_streams.pop(self._value)
         return super().detach()
 
@@ -72,12 +70,14 @@ class Stream(cu.Stream):
         value: int,
         releaser: str,
         *arguments: object,
-        keep: Iterable[Resource] = (),
+        keep: Iterable[Need] = (),
     ) -> Self:
         self = super()._own(value, releaser, *arguments, keep=keep)
         resource = self._resource
         assert resource.context and resource.release
-        state = StreamState(resource.context, self._value, lasting=True, plain=True)
+        state = StreamState(resource.context, self._value, lasting=True, is_ours=True)
+        flags = call("cuStreamGetFlags", value)
+        state.is_blocking = not flags & cu.StreamFlags.NON_BLOCKING
         # In this order, Ctrl-C never leaves the stream with two that would destroy it.
         destroy, resource.release = resource.release, state.finish
         state.token = Resource(resource.context, partial(_destroy, state, destroy))
@@ -110,8 +110,45 @@ class Stream(cu.Stream):
 
 
 def _destroy(state: StreamState, release: Any) -> None:
-    state.destroy_event()
+    state.destroy_events()
     release()
+
+
+def _with_order(stream: cu.Stream, ordered: bool) -> cu.Stream:
+    state: Any = stream._resource.stream
+    state.is_ordered = bool(ordered)
+    return stream
+
+
+@replaces("cuStreamCreate")
+def stream_create(
+    flags: cu.StreamFlags | Literal[0] = 0, *, ordered: bool = True
+) -> cu.Stream:
+    """A new stream. Unless `ordered`, it neither waits for other streams nor holds them up."""
+    return _with_order(generated.stream_create(flags), ordered)
+
+
+@replaces("cuStreamCreateWithPriority")
+def stream_create_with_priority(
+    priority: int, *, flags: cu.StreamFlags | Literal[0] = 0, ordered: bool = True
+) -> cu.Stream:
+    """`stream_create`, with a priority. Lower numbers run first."""
+    return _with_order(
+        generated.stream_create_with_priority(priority, flags=flags), ordered
+    )
+
+
+@replaces("cuGreenCtxStreamCreate")
+def green_ctx_stream_create(
+    green_ctx: cu.GreenCtx,
+    flags: cu.StreamFlags | Literal[0] = cu.StreamFlags.NON_BLOCKING,
+    priority: int = 0,
+    *,
+    ordered: bool = True,
+) -> cu.Stream:
+    """`stream_create`, in a green context."""
+    stream = green_contexts.green_ctx_stream_create(green_ctx, flags, priority)
+    return _with_order(stream, ordered)
 
 
 @replaces("cuStreamWaitEvent")
@@ -121,9 +158,14 @@ def stream_wait_event(
     """Makes later work on `stream` wait for what `event` last recorded."""
     try:
         raw = stream._stream
+        state = raw.resource.stream
+        if state is None and (context := current_context()):
+            state = stream_state(context, raw.number)
+        if state and state.is_ordered:
+            state.before_wait()
         if flags:
             # This becomes a node of the captured graph, which must keep the event.
-            return wait_and_keep(stream, event, flags)
+            return generated.stream_wait_event(stream, event, flags)
         (status,) = driver.cuStreamWaitEvent(raw, event._event, 0)
     except Exception as cause:
         raise explain(
@@ -134,22 +176,25 @@ def stream_wait_event(
         ) from None
     if status:
         raise driver_error(status, "cuStreamWaitEvent")
-    # Waiting is how a stream joins a capture.
-    if state := raw.resource.stream:
-        state.plain = False
+    if state:
+        # Waiting is how a stream joins a capture.
+        state.may_capture = True
 
 
 @replaces("cuEventRecord")
 def event_record(event: cu.Event, stream: cu.Stream | None = None) -> None:
     """Marks the work that is queued on `stream` by now."""
-    target: Any = stream
-    if stream is None:
-        target = ambient.get().stream or cu.Stream.LEGACY
     try:
-        (status,) = driver.cuEventRecord(event._event, target._stream)
+        if stream is None:
+            state, _source = choose_stream(None, (), "cuEventRecord")
+        raw = state.raw if stream is None else stream._stream
+        (status,) = driver.cuEventRecord(event._event, raw)
     except Exception as cause:
         raise explain(
-            cause, "cuEventRecord", event=(event, cu.Event), stream=(target, cu.Stream)
+            cause,
+            "cuEventRecord",
+            event=(event, cu.Event),
+            stream=(stream, OrNone(cu.Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuEventRecord")

@@ -12,7 +12,8 @@ from cu._core.abi.codecs import UINT32
 from cu._core.driver.explain import call
 from cu._core.lifetime.fences import UserObjectFence
 from cu._core.lifetime.release import drain
-from cu._core.lifetime.resource import Resource, UserObjectResource
+from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.resource_types import UserObjectResource
 from genlib.override import replaces
 
 

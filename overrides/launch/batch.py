@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import ctypes
+import struct
+from collections.abc import Mapping
 from typing import Any, Self
 
 import cu
+from cu import _header as header
+from cu._core.driver import direct
 from cu._core.lifetime.context_state import lock
-from cu._memory.stream_argument import StreamLike
+from cu._core.lifetime.span import Span
+from cu._core.order.calls import require_peer
+from cu._core.order.stream_choice import StreamLike
 
-from .records import CapturedLaunch
+from .kernel import CapturedLaunch
+from .signature import WRONG_ARGUMENT, NumberParameter
+from .target import CONFIG
 
 __all__ = ["Batch"]
+
+_NODE_PARAMS = struct.Struct(header.LAYOUTS["CUDA_KERNEL_NODE_PARAMS"])
+"""The struct's class would copy and check every argument again."""
 
 
 class Batch:
@@ -40,19 +52,20 @@ class Batch:
         `launch` is the launcher, or else the call's number among those of all
         launchers, from 0. `graph` keeps the arguments that were captured.
         """
-        record, executable = self._find(launch), self._executable()
+        number, executable = self._find(launch), self._executable()
         with executable._lock:
-            record.update(executable, arguments)
+            self._launches[number] = _updated(
+                self._launches[number], executable, arguments
+            )
 
-    def _find(self, launch: Any) -> CapturedLaunch:
+    def _find(self, launch: Any) -> int:
         launches = self._launches
         if hasattr(launch, "__index__"):
             if not -len(launches) <= launch < len(launches):
                 raise IndexError(
                     f"`launch` is {launch}, but this Batch has {len(launches)} launches"
                 )
-            record: CapturedLaunch = launches[launch]
-            return record
+            return int(launch)
         if not hasattr(launch, "_signature"):
             kind = type(launch).__name__
             raise TypeError(f"`launch` must be a launcher or a number, not {kind}")
@@ -62,7 +75,7 @@ class Batch:
             raise ValueError(
                 f"this Batch has {len(found)} launches of {launch.__name__}{advice}"
             )
-        return launches[found[0]]
+        return found[0]
 
     def _executable(self) -> cu.GraphExec:
         if self._exec is None:
@@ -80,3 +93,38 @@ class Batch:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _updated(
+    launch: CapturedLaunch, executable: cu.GraphExec, arguments: Mapping[str, Any]
+) -> CapturedLaunch:
+    """Sets all of `arguments` in `executable`, or none."""
+    signature, target, config, _, node = launch
+    resource = executable._check(executable, "self")._resource
+    values, spans = list(launch.values), dict[str, list[Span]]()
+    try:
+        for name, value in arguments.items():
+            number = signature.number_of(name)
+            values[number] = signature.parameters[number].convert(
+                value, found := list[Span]()
+            )
+            for span in found:
+                if span.device not in (None, target.context.device):
+                    require_peer(span, target.context)
+            if not isinstance(signature.parameters[number], NumberParameter):
+                spans[name] = found
+        packed = signature.pack(values)
+    except WRONG_ARGUMENT as error:
+        signature.blame(error)
+        raise
+    if config:
+        table = ctypes.c_uint64.from_buffer(ctypes.c_char_p(packed[1])).value
+        params = _NODE_PARAMS.pack(
+            target.function, *CONFIG.unpack(config)[:7], table, 0, 0, 0
+        )
+        function = direct.cuGraphExecKernelNodeSetParams
+        target.context.legacy.check(function, executable._value, node, params)
+        for name, found in spans.items():
+            resource.keep((node, name), found)
+    signature.recycle(packed)
+    return CapturedLaunch(signature, target, config, tuple(values), node)

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import cu
 from cu import _header as header
+from cu._api.module import module_load_data_ex
+from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.errors import Error
 from cu._core.driver.explain import call
 from cu._core.driver.loader import driver_version, release_of
 from cu._core.driver.status import driver_error
 from cu._core.lifetime.context_state import ContextState, required_context
-from cu._core.lifetime.stream_state import relaxed
+from cu._core.lifetime.history import READ, UNORDERED, WRITE
+from cu._core.lifetime.resource_types import CodeResource, DeviceVariable
+from cu._core.lifetime.span import Intent
 
 from .target import Target
+
+_MODES = {"read": READ, "write": WRITE, "unordered": UNORDERED}
 
 
 class _Arch(NamedTuple):
@@ -48,7 +54,8 @@ class Images:
         self.name, self._release = name, release
         self.encoded: dict[str, str] = {}
         """By architecture: the image, deflated and in base64."""
-        self.staying: dict[ContextState, LoadedCode] = {}
+        self.declared: dict[str, str] = {}
+        """By symbol: how a kernel may touch each variable that the module declares."""
 
     def loaded(self, context: ContextState) -> LoadedCode:
         return context.attached(self._load, key=self)
@@ -62,8 +69,6 @@ class Images:
         import binascii
         import zlib
 
-        if context in self.staying:
-            return self.staying[context]
         gpu = _capability(context.device)
         arch = best_arch(self.encoded, gpu)
         if arch is None:
@@ -73,7 +78,7 @@ class Images:
         image = zlib.decompress(binascii.a2b_base64(self.encoded[arch]))
         try:
             with relaxed():
-                return LoadedCode(self, context, cu.module_load_data_ex(image), arch)
+                return LoadedCode(self, context, module_load_data_ex(image), arch)
         except (
             cu.InvalidImageError,
             cu.NoBinaryForGpuError,
@@ -99,30 +104,42 @@ class LoadedCode:
     ) -> None:
         self._images, self._arch = images, arch
         self.context, self.module = context, module
+        self.resource.is_typed = True
         self._targets: dict[str, Target] = {}
-        self.forgetters: set[Callable[[], None]] = set()
-        """Each empties a cache that holds the module's resource."""
+        self._variables: dict[str, tuple[int, int]] = {}
+        """The address and size of each variable that a kernel reaches."""
 
     @property
-    def stays(self) -> bool:
-        return self._images.staying.get(self.context) is self
+    def resource(self) -> CodeResource:
+        resource = cu.Module._check(self.module, "module")._resource
+        assert isinstance(resource, CodeResource)
+        return resource
 
-    def stay(self) -> None:
-        """Keeps it for good, since launches that nothing tracks are about to use it.
-
-        Those are on another library's streams, whose context is never released.
-        """
-        self._images.staying[self.context] = self
-
-    def target(self, symbol: str, name: str) -> Target:
+    def target(self, symbol: str, name: str, reached: Mapping[str, str]) -> Target:
+        """The kernel `symbol`, which touches the variables as `reached` says."""
         if symbol not in self._targets:
             try:
                 with self.context, relaxed():
                     function = cu.module_get_function(self.module, symbol)
             except cu.NotFoundError as error:
                 raise self._hidden(error, name) from None
-            self._targets[symbol] = Target(self.context, function._value, name)
+            variables = [self._variable(*each) for each in reached.items()]
+            target = Target(
+                self.context, function._value, name, self.resource, variables
+            )
+            self._targets.setdefault(symbol, target)
         return self._targets[symbol]
+
+    def _variable(self, symbol: str, access: str) -> DeviceVariable:
+        if symbol not in self._variables:
+            try:
+                memory = self.memory(symbol, symbol)
+                place = memory._value, memory._size or 0
+            except cu.NotFoundError:
+                # Only kernels can reach it, so any range of its own will do.
+                place = -1 - len(self._variables), 1
+            self._variables.setdefault(symbol, place)
+        return Intent(symbol, _MODES[access]), *self._variables[symbol]
 
     def memory(self, symbol: str, name: str) -> cu.DevicePtr:
         try:
@@ -135,14 +152,11 @@ class LoadedCode:
         source = self._images.name
         return _advised(error, f"{source} has no `{name}` when built for {self._arch}")
 
-    def forget(self) -> None:
-        while self.forgetters:
-            self.forgetters.pop()()
-
     def close(self) -> None:
-        if not self.stays:
-            self.forget()
-            self.module.close()
+        # A graph may keep the code, but launches are to load it anew.
+        for target in self._targets.values():
+            target.module = lambda: None
+        self.module.close()
 
 
 def _capability(device: int) -> int:

@@ -8,7 +8,8 @@ Modules are kept for years, so these forms may gain company, but must never chan
     ("enum", cls, "uint32")
     ("array", type, length)
     ("vector", "float32", length, size in bytes)
-    ("pointer", type or "void", its spelling in C), or "const pointer"
+    ("pointer", type or "void", its spelling in C), and likewise "const pointer", and
+        from format 2 on "volatile pointer" and "const volatile pointer"
 """
 
 from __future__ import annotations
@@ -97,9 +98,20 @@ def codec_for(ctype: Any) -> Codec:
             return Repeated(codec_for(element), length)
         case ("vector", element, length, size):
             return _Vector(NUMBERS[element], length, size)
-        case ("pointer" | "const pointer" as tag, pointee, spelling):
-            return TypedPointer(spelling, _pointee(pointee), writes=tag == "pointer")
+        case (str(tag), pointee, spelling) if tag.endswith("pointer"):
+            # Format 1 has no tag for a volatile pointee, but spells it.
+            is_volatile = (
+                "volatile" in spelling.partition("*")[0] and spelling.count("*") == 1
+            )
+            return TypedPointer(
+                spelling, _pointee(pointee), tag + " volatile" * is_volatile
+            )
     return codec_of(ctype)
+
+
+def _is_address(ctype: Any) -> bool:
+    is_pointer = isinstance(ctype, tuple) and ctype[0].endswith("pointer")
+    return is_pointer or ctype in ("texture", "surface")
 
 
 def _pointee(ctype: Any) -> Pointee:
@@ -109,7 +121,7 @@ def _pointee(ctype: Any) -> Pointee:
             return Pointee()
         case "char":
             return Pointee(frozenset({"int8", "uint8"}))
-        case "texture" | "surface" | ("pointer" | "const pointer", _, _):
+        case _ if _is_address(ctype):
             return Pointee(frozenset({"int64", "uint64"}), alignment=8)
         case str():
             return Pointee(frozenset({ctype}), alignment=NUMBERS[ctype].size)
@@ -146,7 +158,7 @@ def numpy_dtype(ctype: Any) -> np.dtype[Any]:
     match ctype:
         case "char":
             return np.dtype("int8")
-        case "texture" | "surface" | ("pointer" | "const pointer", _, _):
+        case _ if _is_address(ctype):
             return np.dtype("uint64")
         case str():
             is_known = ctype in np.sctypeDict

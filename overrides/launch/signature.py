@@ -1,68 +1,227 @@
-"""A kernel's parameters, and the memory in which the driver finds their values."""
+"""A kernel's parameters: how each argument is checked, and how all are packed.
+
+`Signature.function` writes out the calls of these parameters for one kernel, as
+`dataclasses` writes an `__init__`, since a loop over them would cost as much as the driver
+does. It holds no logic of its own, and no text of a user's goes into it.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import struct
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import CodeType, FunctionType
+from typing import Any
 
+import cu
 from cu._core.abi.block import Block
-from cu._core.abi.codecs import Codec
-from cu._core.arguments.spans import Span
+from cu._core.abi.codecs import Codec, Integer, Number, Real
+from cu._core.abi.struct_base import Struct
+from cu._core.arguments.kernel_arguments import kernel_intent, raw_bytes, require_size
+from cu._core.lifetime.span import Span, spans_of
 
-from .parameter_types import codec_for
-from .pointers import spans_in
+from .pointers import TypedPointer, current_needs
+
+OPTIONS = {
+    "grid": None,
+    "block": None,
+    "shared": 0,
+    "stream": None,
+    "cluster": None,
+    "cooperative": False,
+    "threads": None,
+}
+WRONG_ARGUMENT = TypeError, ValueError, OverflowError
 
 _SLOT = 8
 
 
-class KernelParameter(NamedTuple):
-    name: str
-    codec: Codec
-    offset: int
+class KernelParameter:
+    """A struct, a vector, a handle or the like, which its codec turns into bytes."""
+
+    expression = "p{n}.convert(a{n}, spans)"
+    """What the written function packs for the argument `a{n}`. It equals `convert`."""
+
+    def __init__(self, name: str, codec: Codec) -> None:
+        self.name, self.codec = name, codec
+        self.format, self.alignment = f"{codec.size}s", codec.alignment
+
+    def convert(self, value: Any, spans: list[Span]) -> Any:
+        """Checks `value`, adds its memory to `spans`, and returns what is to be packed."""
+        if (
+            isinstance(value, Struct)
+            and value._codec is self.codec
+            and not value._offset
+        ):
+            block = value._block
+        else:
+            block = Block(self.codec.size)
+            self.codec.store(block, 0, value, self.name)
+        if block.referents:
+            spans += spans_of(current_needs(block))
+        return block.data.raw
+
+
+class NumberParameter(KernelParameter):
+    def __init__(self, name: str, codec: Number) -> None:
+        super().__init__(name, codec)
+        # The codecs have native letters, whose sizes may differ once there is a prefix.
+        self.format = codec.letter[-1].replace("l", "q").replace("L", "Q")
+        # `struct` itself refuses what the check of a plain integer or float would.
+        if type(codec) is Integer:
+            self.expression = "a{n}"
+        elif type(codec) is Real:
+            self.expression = f"a{{n}} if type(a{{n}}) is float else {self.expression}"
+
+    def convert(self, value: Any, spans: list[Span]) -> Any:
+        return self.codec._check(value, self.name)
+
+
+class PointerParameter(KernelParameter):
+    expression = "s{n}.address"
+    span_expression = (
+        "s{n} := type(a{n}) is Buffer and a{n}._spans.get(i{n}) or span{n}(a{n}, i{n})"
+    )
+
+    def __init__(self, name: str, codec: TypedPointer) -> None:
+        super().__init__(name, codec)
+        self.format, self.span, self.intent = "Q", codec.span, codec.intent(name)
+
+    def convert(self, value: Any, spans: list[Span]) -> Any:
+        spans.append(span := self.span(value, self.intent))
+        return span.address
+
+
+class RawParameter(KernelParameter):
+    """One of a raw kernel, of which only the size is known."""
+
+    def __init__(self, number: int, size: int) -> None:
+        self._intent, self._size = kernel_intent("args", number), size
+        self.name, self.format, self.alignment = f"a{number}", f"{size}s", 1
+
+    def convert(self, value: Any, spans: list[Span]) -> Any:
+        data = raw_bytes(value, self._intent, spans)
+        if len(data) != self._size:
+            require_size(self._intent.name, len(data), self._size)
+        return data
+
+
+def parameter_for(name: str, codec: Codec) -> KernelParameter:
+    if isinstance(codec, TypedPointer):
+        return PointerParameter(name, codec)
+    return (
+        NumberParameter(name, codec)
+        if isinstance(codec, Number)
+        else KernelParameter(name, codec)
+    )
 
 
 class Signature:
-    """A block holds the values, and after them a table with a pointer to each.
+    def __init__(self, name: str, parameters: Sequence[KernelParameter]) -> None:
+        self.name, self.parameters = name, parameters
+        self._numbers = {each.name: n for n, each in enumerate(parameters)}
+        self._offsets: list[int] = []
+        layout = "<"
+        for parameter in parameters:
+            end = struct.calcsize(layout)
+            padding = -end % max(parameter.alignment, _SLOT)
+            self._offsets.append(end + padding)
+            layout += f"{padding}x{parameter.format}"
+        self._layout = struct.Struct(layout)
+        self._spare: list[tuple[bytearray, bytes]] = []
+        self.recycle = self._spare.append
 
-    The driver is never given the values as one piece, since where it wants an
-    over-aligned one varies between GPUs.
-    """
+    def pack(self, values: Sequence[Any]) -> tuple[bytearray, bytes]:
+        """Memory with the converted `values`, and the driver's table of pointers to them.
 
-    def __init__(self, name: str, ctypes: Mapping[str, Any]) -> None:
-        self.name = name
-        self.parameters: dict[str, KernelParameter] = {}
-        end = 0
-        for parameter, ctype in ctypes.items():
-            codec = codec_for(ctype)
-            offset = end + -end % codec.alignment
-            self.parameters[parameter] = KernelParameter(parameter, codec, offset)
-            end = offset + codec.size + -codec.size % _SLOT
-        self.table = end
-        codecs = [parameter.codec for parameter in self.parameters.values()]
-        self._alignment = max((codec.alignment for codec in codecs), default=1)
-        self._pointers = struct.Struct(f"{len(codecs)}Q")
-        self._has_structs = any(isinstance(each, type) for each in ctypes.values())
+        The driver reads both without the GIL, so they serve one call until `recycle`. It
+        is never given the values as one piece, since where it wants an over-aligned one
+        varies between GPUs.
+        """
+        try:
+            packed = self._spare.pop()
+        except IndexError:
+            data = bytearray(self._layout.size or 1)
+            start = ctypes.addressof(ctypes.c_char.from_buffer(data))
+            pointers = (start + offset for offset in self._offsets)
+            packed = data, struct.pack(f"{len(self._offsets)}Q", *pointers)
+        try:
+            self._layout.pack_into(packed[0], 0, *values)
+        except (struct.error, *WRONG_ARGUMENT):
+            for parameter, value in zip(self.parameters, values, strict=True):
+                if isinstance(parameter, NumberParameter):
+                    parameter.convert(value, [])
+            raise
+        return packed
 
-    def block(self) -> Block:
-        block = Block(self.table + self._pointers.size + _SLOT, self._alignment)
-        block.data[self.table : -_SLOT] = self.table_for(block.address)
-        return block
-
-    def table_for(self, address: int) -> bytes:
-        """The table, for values that begin at `address`."""
-        return self._pointers.pack(
-            *[address + p.offset for p in self.parameters.values()]
-        )
-
-    def fill(
-        self, block: Block, values: Iterable[tuple[KernelParameter, Any]]
-    ) -> list[Span]:
-        """Stores `values`, and returns the memory that they lead to."""
-        for (name, codec, offset), value in values:
-            codec.store(block, offset, value, name)
-        return spans_in(block, afresh=self._has_structs)
+    def number_of(self, name: str) -> int:
+        if name not in self._numbers:
+            names = ", ".join(self._numbers) or "none"
+            raise TypeError(f"there is no parameter `{name}`; it has {names}")
+        return self._numbers[name]
 
     def blame(self, error: Exception) -> None:
         """Makes the message of a wrong argument name the kernel."""
-        error.args = (f"{self.name}(): {error}",)
+        if self.name:
+            error.args = (f"{self.name}(): {error}",)
+
+    def function(
+        self, submit: Callable[..., None], *, has_keywords: bool = True
+    ) -> Any:
+        """A function of the arguments and `OPTIONS`. It calls `submit` with the converted
+        values, their spans, and the options."""
+        names: dict[str, Any] = {
+            "Buffer": cu.Buffer,
+            "WRONG_ARGUMENT": WRONG_ARGUMENT,
+            "blame": self.blame,
+            "submit": submit,
+        }
+        spans = []
+        for n, each in enumerate(self.parameters):
+            names[f"p{n}"] = each
+            if isinstance(each, PointerParameter):
+                names[f"span{n}"], names[f"i{n}"] = each.span, each.intent
+                spans.append(each.span_expression.format(n=n))
+        code = _compile(
+            _TEMPLATE.format(
+                arguments="".join(f"a{n}, " for n in range(len(self.parameters))),
+                star="*, " * has_keywords,
+                options=", ".join(OPTIONS),
+                spans=", ".join(spans),
+                values="".join(
+                    f"{p.expression.format(n=n)}, "
+                    for n, p in enumerate(self.parameters)
+                ),
+            )
+        )
+        own = [each.name for each in self.parameters]
+        name = self.name or "launch"
+        variables = (*own, *code.co_varnames[len(own) :])
+        function = FunctionType(
+            code.replace(co_name=name, co_qualname=name, co_varnames=variables), names
+        )
+        function.__kwdefaults__ = dict(OPTIONS)
+        return function
+
+
+_TEMPLATE = """\
+def launch({arguments}{star}{options}):
+    try:
+        spans = [{spans}]
+        submit(({values}), spans, {options})
+    except WRONG_ARGUMENT as error:
+        blame(error)
+        raise
+"""
+
+
+@cache
+def _compile(text: str) -> CodeType:
+    import linecache
+
+    # So that a traceback shows the line.
+    filename = f"<launcher {_compile.cache_info().misses}>"
+    linecache.cache[filename] = len(text), None, text.splitlines(True), filename
+    constants = compile(text, filename, "exec").co_consts
+    return next(each for each in constants if isinstance(each, CodeType))

@@ -7,37 +7,82 @@ from typing import Any
 
 from cu._core import np
 from cu._core.interop import dlpack
-from cu._core.interop.arrays import library_streams, note_export
+from cu._core.interop.adapters import LIBRARIES
 from cu._core.lifetime.context_state import ContextState
+from cu._core.lifetime.history import READ, WRITE
+from cu._core.lifetime.known_ranges import note_range
+from cu._core.lifetime.residence import Residence, StreamHome
 from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import LEGACY, StreamState, stream_state
+from cu._core.lifetime.span import Intent, Span
+from cu._core.lifetime.stream_state import StreamState, stream_state
+from cu._core.lifetime.timeline import LEGACY
 
 _NO_ORDER = -1
+_MAY_WRITE, _READS = Intent("self", WRITE), Intent("self", READ)
 
 
-def _order_before(resource: Resource, consumer: StreamState) -> None:
+def _move_in(span: Span, view: object, context: ContextState) -> Residence:
+    """Makes the memory live with the libraries. No protocol tells which one is asking."""
+    resource = span.resource
+    resource.is_exported = True
+    note_range(resource, span.address, span.size or 0)
+    residence = resource.resident()
+    residence.add_view(view)
+    if context.is_primary:
+        residence.homes.update(zip(LIBRARIES, LIBRARIES, strict=True))
+    return residence
+
+
+def _order_before(span: Span, consumer: StreamState) -> None:
     """Makes `consumer` wait for the work that was queued with the memory."""
-    if consumer.capture() is None:
-        for state in {*tuple(resource.streams), *resource.producers} - {consumer}:
-            consumer.wait_for(state)
+    if consumer.is_blocked():
+        return span.finish_own_work()
+    resource = span.resource
+    if consumer.lasting:
         resource.use_on(consumer)
+    marks = [*resource.origin, *span.conflicts().items()]
+    marks += [
+        (each, each.open) for each in tuple(resource.streams) if not each.is_ordered
+    ]
+    for stream, mark in marks:
+        consumer.wait(stream, mark)
 
 
-def array_interface(
-    buffer: Any, resource: Resource, context: ContextState
-) -> dict[str, Any]:
-    """The protocol does not tell who asks, so the likely consumers' streams all wait."""
-    note_export(resource, buffer._value)
-    with context:
-        consumers = dict(library_streams(context))
-        for consumer, keeper in {context.legacy: None, **consumers}.items():
-            if keeper is not None:
-                guard = Resource(payload=keeper)
-                resource.keep(consumer, [guard])
-                consumer.guard(guard)
-            if not consumer.is_blocked():
-                _order_before(resource, consumer)
-        is_ordered = context.legacy in resource.streams
+def _add_consumer(
+    span: Span,
+    residence: Residence,
+    consumer: StreamState,
+    earlier_homes: list[StreamState],
+) -> None:
+    for home in earlier_homes:
+        if home is not consumer and not (home.is_blocked() or consumer.is_blocked()):
+            consumer.join(home)
+    _order_before(span, consumer)
+    keeper = consumer.lasting or _keeper_of(consumer)
+    if not keeper:
+        residence.has_unknown_stream = True
+    elif consumer not in residence.homes:
+        residence.homes[consumer] = StreamHome(consumer, keeper)
+
+
+def _keeper_of(stream: StreamState) -> object:
+    device = stream.context.device
+    for library in LIBRARIES:
+        if library.is_in_use() and library.number(device) == stream.value:
+            if library.current(device).lasting:
+                return True
+            if keeper := library.keeper_of_current(device):
+                return keeper
+    return None
+
+
+def array_interface(buffer: Any, context: ContextState) -> dict[str, Any]:
+    # Some consumers ignore the `stream` below, so the host waits for what writes.
+    buffer._span(_READS).finish()
+    span = buffer._span(_MAY_WRITE)
+    _move_in(span, buffer, context)
+    for consumer in {context.legacy, *span.home_streams()}:
+        _order_before(span, consumer)
     return {
         "version": 3,
         "shape": buffer.shape,
@@ -45,13 +90,12 @@ def array_interface(
         "descr": buffer.dtype.descr,
         "data": (buffer._value if buffer.nbytes else 0, buffer._is_readonly),
         "strides": None,
-        "stream": LEGACY if is_ordered else None,
+        "stream": None if context.legacy.is_blocked() else LEGACY,
     }
 
 
 def capsule(
     buffer: Any,
-    resource: Resource,
     context: ContextState,
     stream: int | None,
     max_version: Any,
@@ -68,18 +112,15 @@ def capsule(
         raise BufferError(f"DLPack has no type for {dtype}")
     if stream is not None and (not isinstance(stream, int) or stream < _NO_ORDER):
         raise ValueError(f"`stream` must be a stream's number or -1, not {stream!r}")
-    note_export(resource, buffer._value)
+    span = buffer._span(_MAY_WRITE)
     export = Resource()  # It lasts as long as the consumer's array.
-    export.keep(None, [resource])
-    if stream != _NO_ORDER:
-        with context:
-            consumer = stream_state(context, stream or LEGACY)
-            # CuPy's streams can be destroyed; the one in use is kept with its array.
-            export.payload = dict(library_streams(context)).get(consumer) or stream
-            consumer.guard(export)
-            _order_before(resource, consumer)
-            if consumer in resource.streams:
-                export.use_on(consumer)
+    export.keep(None, [span.resource])
+    if stream == _NO_ORDER:
+        _move_in(span, export, context)
+    else:
+        consumer = stream_state(context, stream or LEGACY)
+        earlier_homes = span.home_streams()
+        _add_consumer(span, _move_in(span, export, context), consumer, earlier_homes)
 
     window: Any = (ctypes.c_char * buffer.nbytes).from_address(buffer._value or 1)
     window.resource = export

@@ -7,21 +7,26 @@ costs several calls. Memory that goes back to the stream it came from skips all 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import cu
+from cu._api.stream import stream_create
 from cu._core.arguments.accesses import free_on
 from cu._core.driver import bindings as driver
+from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.explain import call, shortage
 from cu._core.driver.status import driver_error
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.garbage import collection, held_back
+from cu._core.lifetime.history import EVERYTHING, WRITE, conflicts
 from cu._core.lifetime.release import reclaim, retire, settle
 from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import StreamState, relaxed
+from cu._core.lifetime.stream_state import StreamState
+from cu._core.lifetime.timeline import Timeline
 
 from .layouts import Layout
 from .quarantine import Quarantine
@@ -31,29 +36,32 @@ _CACHE_SHARE, _POOL_SHARE = 128, 256
 the device's bytes unused. The rest goes back to the system, where other libraries find it."""
 _SMALLEST_CHARGE = 64 << 10
 """What a cached block counts as at the least, which bounds their number too."""
+_MOST_BUSY = 8
+"""With so many blocks of a size in flight, the next user waits for the oldest."""
 
 
 class FreeList:
-    """The cached blocks of one size that came from one stream, their `home`."""
+    """The cached blocks of one size that were allocated for one stream, their `home`."""
 
     def __init__(self, pool: Pool, size: int, home: StreamState) -> None:
         self.pool, self.size, self.home = pool, size, home
         self.charge = max(size, _SMALLEST_CHARGE)
         self.blocks: list[PoolBlock] = []
+        """Those whose next user will most likely need no wait."""
+        self.busy: deque[PoolBlock] = deque()
+        """Those that other streams may still be using, the oldest first."""
         self.is_open = self.charge <= pool.capacity
 
 
 class PoolBlock:
     """One allocation of the driver's, which serves one `Buffer` after another."""
 
-    __slots__ = ("address", "buffer", "free_list", "origin", "streams")
+    __slots__ = ("address", "buffer", "free_list", "origin")
 
     def __init__(self, free_list: FreeList) -> None:
         self.free_list, self.address = free_list, 0
-        self.origin: StreamState | None = None
-        """The stream that may still use it."""
-        self.streams: set[StreamState] = set()
-        """For its next resource, which so need not make a set."""
+        self.origin: Sequence[tuple[Timeline, int]] = ()
+        """The marks that its next user must follow."""
         self.buffer: weakref.ref[Any] | None = None
 
 
@@ -73,22 +81,39 @@ class PooledResource(Resource):
             return held_back.append(self)
         if self.context is None:
             return None
-        block, states = self.block, self.streams
+        block = self.block
         free_list = block.free_list
         pool = free_list.pool
-        is_at_home = not states or (len(states) == 1 and free_list.home in states)
-        if is_at_home and free_list.is_open and not (self.is_exported or self.kept):
+        if free_list.is_open and not (self.is_exported or self.kept or self.residence):
             if free_list.charge <= pool.room:
                 pool.room -= free_list.charge
-                block.origin = states.pop() if states else self.origin
-                free_list.blocks.append(block)
-                # Another thread may have cleared the free list just now.
+                if self.streams:
+                    self._hand_on(block, free_list)
+                else:
+                    block.origin = self.origin
+                    free_list.blocks.append(block)
+                # Another thread may have cleared the list just now.
                 return None if free_list.is_open else pool.clear(free_list)
             pool.flush()
         self.context.children[id(self)] = None
         if block.address:
             pool.release_through_driver(self, block)
         return retire(self)
+
+    def _hand_on(self, block: PoolBlock, free_list: FreeList) -> None:
+        """Caches the block with the marks of its pending work."""
+        stream, *others = self.streams
+        # With no stream named, a program most likely uses the next buffer as the last one.
+        is_unnamed = free_list.home is stream.context.legacy
+        if not others and (
+            stream is free_list.home or (is_unnamed and self.claim == stream.claim)
+        ):
+            block.origin = ((stream, stream.open),)
+            return free_list.blocks.append(block)
+        marks = conflicts(self.history, *EVERYTHING, WRITE)
+        marks |= {each: each.open for each in self.streams if not each.is_ordered}
+        block.origin = [*marks.items(), *(() if marks else self.origin)]
+        return free_list.busy.append(block)
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -111,12 +136,12 @@ class Pool:
         """By a shape, a dtype and a stream's queue: what they meant the last time."""
         self._free_lists: dict[StreamState, dict[int, FreeList]] = {}
         self._may_reuse_legacy = self._is_closed = False
-        self._quarantine = Quarantine(self.capacity)
+        self._quarantine = Quarantine(context, self.capacity)
         self._blocks: set[PoolBlock] = set()
         """All that the driver has given, and not yet got back."""
         self._resource: Resource | None = Resource(context)
         with relaxed():
-            self._own_stream = cu.stream_create(cu.StreamFlags.NON_BLOCKING)
+            self._own_stream = stream_create(cu.StreamFlags.NON_BLOCKING)
             """For what must not wait for, or hold up, the streams of the program."""
             self.driver_pool = _make_pool(context.device, memory // _POOL_SHARE)
         state = self._own_stream._resource.stream
@@ -133,9 +158,29 @@ class Pool:
         try:
             block = free_list.blocks.pop()
         except IndexError:
-            return self._allocate(free_list)
+            if (found := self._take_busy(free_list)) is None:
+                return self._allocate(free_list)
+            block = found
         self.room += free_list.charge
         return block
+
+    def _take_busy(self, free_list: FreeList) -> PoolBlock | None:
+        """The oldest block, if it needs no wait or enough others are under way."""
+        try:
+            block = free_list.busy.popleft()
+        except IndexError:
+            return None
+        marks = [(s, mark) for s, mark in block.origin if s is not free_list.home]
+        is_deep = len(free_list.busy) >= _MOST_BUSY or self.room < free_list.charge
+        # A wait for a stream that may be blocked could be the wait for its partner.
+        if is_deep and all(
+            stream.blocked_until <= stream.passed for stream, _ in marks
+        ):
+            return block
+        if all(stream.has_passed(mark) for stream, mark in marks):
+            return block
+        free_list.busy.appendleft(block)
+        return None
 
     def _free_list(self, size: int, home: StreamState) -> FreeList:
         if home not in self._free_lists:
@@ -180,7 +225,7 @@ class Pool:
             raise driver_error(status, "cuMemAllocFromPoolAsync", advice=advice)
         block.address = int(address)
         if state is home:
-            block.origin = home
+            block.origin = ((home, home.mark()),)
         else:
             call("cuStreamSynchronize", state.raw)
 
@@ -236,7 +281,7 @@ class Pool:
         free_list.is_open = False
         with suppress(IndexError):
             while True:
-                block = free_list.blocks.pop()
+                block = (free_list.blocks or free_list.busy).pop()
                 self.room += free_list.charge
                 resource = Resource(self.context)
                 resource.origin = block.origin

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from cu._core.driver.explain import call
-from cu._core.lifetime.context_state import lock
+from cu._core.lifetime.context_state import ContextState, lock
 
 
 class Quarantine:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, context: ContextState, capacity: int) -> None:
+        self._context = context
         self.capacity, self._held = capacity, 0
         self._releases = ExitStack()
 
@@ -32,6 +32,4 @@ class Quarantine:
             # Each runs even after a fault of the GPU, which makes all of them fail.
             with self._releases.pop_all():
                 if held:
-                    # This waits for every stream, and unlike `cuCtxSynchronize` it
-                    # breaks no capture. It also works when the device is full.
-                    call("cuMemFreeHost", call("cuMemAllocHost", 1))
+                    self._context.wait_for_all()

@@ -15,12 +15,13 @@ from itertools import chain, cycle
 from typing import Any
 
 import cu
+from cu._api.stream import stream_create
 from cu._core.driver import direct
+from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.direct import checked
 from cu._core.driver.explain import call
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import relaxed
 
 _MIB = 1 << 20
 _SMALL_CHUNK, _LARGE_CHUNK, _LARGE_CHUNKS_FROM = 2 * _MIB, 4 * _MIB, 512 * _MIB
@@ -37,9 +38,7 @@ class _Lane:
 
     def __init__(self) -> None:
         self._memory = cu.mem_host_alloc(2 * _LARGE_CHUNK)
-        self._streams = [
-            cu.stream_create(cu.StreamFlags.NON_BLOCKING) for _ in range(2)
-        ]
+        self._streams = [stream_create(cu.StreamFlags.NON_BLOCKING) for _ in range(2)]
         self._slots = [
             (self._memory._value + number * _LARGE_CHUNK, stream._value)
             for number, stream in enumerate(self._streams)

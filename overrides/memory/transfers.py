@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import cu
 from cu._core import np
-from cu._core.arguments.accesses import using
-from cu._core.driver import bindings as driver
+from cu._core.arguments.memory import host_range
 from cu._core.driver import direct
-from cu._core.driver.direct import checked, data_of
-from cu._core.driver.status import driver_error
-from cu._core.interop.arrays import is_known_to_cuda, library_streams, resource_behind
-from cu._core.lifetime.capture_owners import capture_owners
+from cu._core.driver.capture_mode import relaxed
+from cu._core.driver.direct import data_of
+from cu._core.driver.errors import Error
+from cu._core.interop.protocols import holder_of, is_known_to_cuda
 from cu._core.lifetime.context_state import ContextState
-from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import StreamState, relaxed, wait_for_stream
+from cu._core.lifetime.history import EVERYTHING, READ, WRITE, unowned_host_history
+from cu._core.lifetime.known_ranges import known_ranges, resource_at
+from cu._core.lifetime.span import Intent, Span
+from cu._core.lifetime.stream_state import StreamState
+from cu._core.order.calls import begin, end
 
 from .layouts import Layout
 from .pool import Pool
 from .staging import Staging
+
+SOURCE = Intent("source", READ, is_anywhere=True)
+DESTINATION = Intent("self", WRITE, writes=True, is_anywhere=True)
 
 _AS_BYTES_UP_TO = 4 << 10
 """Copying so little is quicker than asking an array for its order and address."""
@@ -55,87 +61,82 @@ class _Bounces(list[_Bounce]):
         self.clear()
 
 
-def finish_work(resource: Resource, context: ContextState) -> None:
-    """Waits for the streams on which the memory was used, or to which it was exported."""
-    if resource.is_exported:
-        # A library that took it earlier may since have moved to another stream.
-        for state, _ in library_streams(context):
-            state.synchronize()
-    resource.wait()
-
-
 def run_to_end(
-    function: Any,
-    resource: Resource,
-    context: ContextState,
-    to: Any,
-    source: Any,
-    layout: Layout,
+    span: Span, context: ContextState, function: Any, to: object, source: object
 ) -> None:
-    """Does a copy or a memset after all that was queued with `resource`, and waits for it."""
-    states = resource.streams
-    state = tuple(states)[-1] if states else resource.origin
-    is_tangled = (
-        resource.is_exported or resource.producers or capture_owners or len(states) > 1
-    )
-    # Going on in its only stream saves waiting for that first. A token keeps a stream.
-    token = state and state.plain and state.context is context and state.token
-    if is_tangled or not (state and token):
-        if is_tangled or state:
-            finish_work(resource, context)
+    """Copies or sets all of `span`, after all work that conflicts, and waits for that."""
+    resource = span.resource
+    # Going on in the only stream that has used the memory saves waiting for that first.
+    stream = next(iter(resource.streams)) if len(resource.streams) == 1 else None
+    token = stream and resource.claim == stream.claim and stream.token
+    if not (stream and token) or stream.may_capture or resource.is_address_taken:
+        is_fresh = not (resource.streams or resource.origin or resource.history)
+        if not is_fresh or resource.residence or resource.is_address_taken or span.home:
+            span.finish()
         pool = context.attachments.get(Pool) or context.attached(Pool)
-        state = pool.stream
-        if not (token := state.token):
+        stream = pool.stream
+        if not (token := stream.token):
             raise ValueError("the context is closed")
-    if state is not context.legacy or _is_current(context):
-        if not (status := function(to, source, layout.nbytes, state.value)):
-            return wait_for_stream(state)
-        if _is_current(context):
-            raise driver_error(status, function.__name__)
-    with context:
-        return run_to_end(function, resource, context, to, source, layout)
+    stream.check(function, to, source, span.size, stream.value)
+    stream.synchronize()
 
 
-def _is_current(context: ContextState) -> bool:
-    """Drivers take the context from any stream but a default one. So a copy on such a
-    stream asks this only once it has failed."""
-    is_current: bool = driver.cuCtxGetCurrent()[1] == context.raw
-    return is_current
+def run_on(
+    stream: StreamState, spans: list[Span], function: Any, to: object, source: object
+) -> None:
+    """Queues a copy or a memset of all of the first span."""
+    pending = begin(stream, spans)
+    try:
+        stream.check(function, to, source, spans[0].size, stream.value)
+    except BaseException:
+        # Ctrl-C may have come after the work was queued.
+        with suppress(Error):
+            end(stream, spans, pending)
+        raise
+    end(stream, spans, pending)
+
+
+def finish_host_work(array: np.NDArray[Any], intent: Intent) -> None:
+    """Waits for the queued copies and kernels that have `array` in pinned memory."""
+    address = data_of(array)
+    if (known_ranges and (resource := resource_at(address))) or (
+        unowned_host_history and (resource := holder_of(array, unowned_host_history))
+    ):
+        span = Span(intent, address, array.nbytes, resource)
+        (span if array.flags.forc else span.covering(*EVERYTHING)).finish()
 
 
 def copy_to_device(
-    address: int,
-    resource: Resource,
+    span: Span,
     context: ContextState,
     layout: Layout,
     source: np.NDArray[Any],
+    intent: Intent,
 ) -> None:
-    """Returns when the copy is done."""
-    if source.base is not None and (kept := resource_behind(source)):
-        kept.wait()
+    """Returns when the copy is done. `intent` is that of `source`."""
+    finish_host_work(source, intent)
     if 0 < layout.nbytes <= _AS_BYTES_UP_TO:
         # A masked array's own method would fill the gaps.
         data: Any = layout.array_type.tobytes(source)
     else:
         source = source if source.flags.c_contiguous else source.copy()
-        if not layout.nbytes or _stage(address, resource, context, source, True):
+        if not layout.nbytes or (
+            _is_stageable(source) and _stage(span, context, source, True)
+        ):
             return None
         data = data_of(source)
-    return run_to_end(
-        direct.cuMemcpyHtoDAsync, resource, context, address, data, layout
-    )
+    return run_to_end(span, context, direct.cuMemcpyHtoDAsync, span.address, data)
 
 
 def copy_to_host(
-    address: int,
-    resource: Resource,
+    span: Span,
     context: ContextState,
     layout: Layout,
     out: np.NDArray[Any],
+    intent: Intent,
 ) -> None:
-    if out.base is not None and (kept := resource_behind(out)):
-        kept.wait()
     nbytes, copy = layout.nbytes, direct.cuMemcpyDtoHAsync
+    finish_host_work(out, intent)
     if 0 < nbytes <= _BOUNCED_UP_TO:
         try:
             bounces = context.attachments[_Bounces]
@@ -145,64 +146,53 @@ def copy_to_host(
                 bounces, bounce = context.attached(_Bounces), _Bounce()
         if bounce.layout is not layout:
             bounce.lay_out(layout)
-        run_to_end(copy, resource, context, bounce.address, address, layout)
+        run_to_end(span, context, copy, bounce.address, span.address)
         out[...] = bounce.array
         if len(bounces) < _MOST_BOUNCES:
             bounces.append(bounce)
-    elif nbytes and not _stage(address, resource, context, out, False):
-        run_to_end(copy, resource, context, data_of(out), address, layout)
+    elif nbytes and not (_is_stageable(out) and _stage(span, context, out, False)):
+        run_to_end(span, context, copy, data_of(out), span.address)
 
 
 def copy_on(
-    state: StreamState,
-    address: int,
-    resource: Resource,
-    layout: Layout,
-    host: np.NDArray[Any],
-    to_device: bool,
+    stream: StreamState, span: Span, host: np.NDArray[Any], intent: Intent
 ) -> None:
-    """Copies to or from a contiguous array, in the order of `state`."""
-    nbytes, context = layout.nbytes, state.context
-    if to_device:
-        function, to, source = direct.cuMemcpyHtoDAsync, address, data_of(host)
-    else:
-        function, to, source = direct.cuMemcpyDtoHAsync, data_of(host), address
-    # Pinned memory has a resource already, which saves making and retiring one each time.
-    kept = resource_behind(host)
-    is_known = kept and kept.is_known_on(state) and resource.is_known_on(state)
-    if is_known and nbytes and (state is not context.legacy or _is_current(context)):
-        if not (status := function(to, source, layout.nbytes, state.value)):
+    """Copies from or to a contiguous array, as its `intent` says, in the stream's order."""
+    if not span.size:
+        return None
+    address, to_device = data_of(host), not intent.writes
+    spans = [span, host_range(intent, address, span.size, host)]
+    if _is_stageable(host) and not stream.is_blocked():
+        stream.synchronize()
+        if _stage(span, stream.context, host, to_device, waits=stream.is_ordered):
             return None
-        if _is_current(context):
-            raise driver_error(status, function.__name__)
-    if not _is_current(context):
-        with context:
-            return copy_on(state, address, resource, layout, host, to_device)
-    with using(state, resource, kept or Resource(payload=host)):
-        if nbytes and not _stage(address, resource, context, host, to_device, state):
-            checked(function, to, source, layout.nbytes, state.value)
+    if to_device:
+        return run_on(stream, spans, direct.cuMemcpyHtoDAsync, span.address, address)
+    return run_on(stream, spans, direct.cuMemcpyDtoHAsync, address, span.address)
+
+
+def _is_stageable(host: np.NDArray[Any]) -> bool:
+    # At exit other threads have stopped for good, perhaps in the middle of a copy.
+    return host.nbytes >= _STAGED_FROM and not (
+        sys.is_finalizing() or is_known_to_cuda(data_of(host))
+    )
 
 
 def _stage(
-    address: int,
-    resource: Resource,
+    span: Span,
     context: ContextState,
     host: np.NDArray[Any],
     to_device: bool,
-    state: StreamState | None = None,
+    waits: bool = True,
 ) -> bool:
     """Makes a large copy in several threads, or tells that the driver must make it."""
-    if host.nbytes < _STAGED_FROM or (state and state.capture()):
-        return False
-    # By then other threads have stopped for good, perhaps in the middle of a copy.
-    if sys.is_finalizing() or is_known_to_cuda(host.ctypes.data):
-        return False
-    if state:
-        wait_for_stream(state)
-    else:
-        finish_work(resource, context)
+    if waits:
+        span.finish()
+    span.resource.finish_allocation()
     try:
-        context.attached(Staging).copy(address, host, resource, to_device=to_device)
+        context.attached(Staging).copy(
+            span.address, host, span.resource, to_device=to_device
+        )
     except cu.InvalidValueError:
         # The driver refuses a chunk that reaches out of a registered part of the array.
         return False

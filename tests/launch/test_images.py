@@ -27,7 +27,7 @@ def test_the_best_image_for_the_gpu_is_loaded(
         images.append(ctypes.string_at(a.image))
         load_data(a)
 
-    monkeypatch.setattr(driver, "cuModuleLoadData", note_and_load)
+    monkeypatch.setattr(driver, "cuModuleLoadDataEx", note_and_load)
     monkeypatch.setitem(driver.signatures, "_Z4fillPff", [8, 4])
     load_once(source=FILL, archs=archs).fill.function(ctx)
     assert target in images[0]
@@ -43,7 +43,7 @@ def test_no_image_for_the_gpu_says_what_there_is(load_once, launching, ctx):
 def test_ptx_that_is_too_new_says_both_versions(
     load_once, launching, ctx, driver, monkeypatch
 ):
-    for name in ("cuModuleLoadData", "cuModuleLoadDataEx"):
+    for name in ("cuModuleLoadDataEx", "cuModuleLoadDataEx"):
         monkeypatch.setattr(driver, name, lambda a: 222)
     message = (
         r"compute_80 was tried.* by CUDA 13\.\d.* driver for CUDA \d.*--arch sm_90"

@@ -214,7 +214,7 @@ def coredump_register_start_callback(
             return coredump_register_start_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterStartCallback")
     return CoredumpCallbackHandle._own(
-        handle[0], "cuCoredumpDeregisterStartCallback", keep=accesses.resources
+        handle[0], "cuCoredumpDeregisterStartCallback", keep=accesses.needs
     )
 
 
@@ -242,7 +242,7 @@ def coredump_register_complete_callback(
             return coredump_register_complete_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterCompleteCallback")
     return CoredumpCallbackHandle._own(
-        handle[0], "cuCoredumpDeregisterCompleteCallback", keep=accesses.resources
+        handle[0], "cuCoredumpDeregisterCompleteCallback", keep=accesses.needs
     )
 
 

@@ -44,7 +44,7 @@ def ctx_create(
         raw_params = (
             None
             if params is None
-            else CtxCreateParams._ready(params, "params", accesses.resources)
+            else CtxCreateParams._ready(params, "params", accesses.needs)
         )
         if flags.__class__ is not CtxFlags and flags != 0:
             flags = CtxFlags._check(flags, "flags")
@@ -61,7 +61,7 @@ def ctx_create(
         if reclaim(status):
             return ctx_create(device, params=params, flags=flags)
         raise driver_error(status, "cuCtxCreate")
-    return Ctx._own(int(ctx), "cuCtxDestroy", keep=accesses.resources)
+    return Ctx._own(int(ctx), "cuCtxDestroy", keep=accesses.needs)
 
 
 def ctx_destroy(ctx: Ctx) -> None:

@@ -72,7 +72,7 @@ def event_record_with_flags(
             flags = EventRecordFlags._check(flags, "flags")
         with accesses.on(stream, "cuEventRecordWithFlags"):
             (status,) = driver.cuEventRecordWithFlags(
-                raw_event, accesses.raw_stream, flags
+                raw_event, accesses.stream.raw, flags
             )
     except Exception as cause:
         raise explain(

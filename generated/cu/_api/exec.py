@@ -256,7 +256,7 @@ def launch_kernel(
                 as_int(block_dim_y),
                 as_int(block_dim_z),
                 as_int(shared_mem_bytes),
-                accesses.raw_stream,
+                accesses.stream.raw,
                 kernel_params_table.address,
                 0,
             )
@@ -295,7 +295,7 @@ def launch_kernel_ex(
     """
     accesses = Accesses()
     try:
-        raw_config = LaunchConfig._ready(config, "config", accesses.resources)
+        raw_config = LaunchConfig._ready(config, "config", accesses.needs)
         raw_function = accesses.handle(function._function)
         source = function._resource
         kernel_params_table = arguments_for(
@@ -357,7 +357,7 @@ def launch_cooperative_kernel(
                 as_int(block_dim_y),
                 as_int(block_dim_z),
                 as_int(shared_mem_bytes),
-                accesses.raw_stream,
+                accesses.stream.raw,
                 kernel_params_table.address,
             )
     except Exception as cause:

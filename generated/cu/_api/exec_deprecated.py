@@ -9,7 +9,7 @@ from typing import Literal
 
 from .._core.abi.codecs import CODECS, FLOAT, INT32, UINT32
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import HostMemory, host_span as span_on_host
+from .._core.arguments.memory import HostMemory, host_span as span_on_host
 from .._core.driver import bindings as driver, direct
 from .._core.driver.deprecation import deprecated, warn_of, warned
 from .._core.driver.explain import OrNone, explain
@@ -269,7 +269,7 @@ def launch_grid_async(
                 raw_function,
                 as_int(grid_width),
                 as_int(grid_height),
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -350,7 +350,7 @@ def param_set_tex_ref(function: Function, texunit: int, tex_ref: TexRef) -> None
             ) from None
         if status:
             raise driver_error(status, "cuParamSetTexRef")
-        source.keep("cuParamSetTexRef", accesses.resources)
+        source.keep("cuParamSetTexRef", accesses.needs)
 
 
 @deprecated("CUDA has deprecated cuFuncSetSharedMemConfig", category=None)

@@ -75,7 +75,7 @@ def external_memory_get_mapped_buffer(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedBuffer")
-    return DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._sized(
+    return DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.needs)._sized(
         buffer_desc.size
     )
 
@@ -110,7 +110,7 @@ def external_memory_get_mapped_mipmapped_array(
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedMipmappedArray")
     return MipmappedArray._own(
-        int(mipmap), "cuMipmappedArrayDestroy", keep=accesses.resources
+        int(mipmap), "cuMipmappedArrayDestroy", keep=accesses.needs
     )
 
 
@@ -165,7 +165,7 @@ def signal_external_semaphores_async(
     accesses = Accesses()
     try:
         raw_ext_sem_array, ext_sem_array_items = CODECS[ExternalSemaphore].pack(
-            ext_sem_array, "ext_sem_array", resources=accesses.resources
+            ext_sem_array, "ext_sem_array", resources=accesses.needs
         )
         raw_params_array, _params_array_items = CODECS[
             ExternalSemaphoreSignalParams
@@ -201,11 +201,12 @@ def wait_external_semaphores_async(
     accesses = Accesses()
     try:
         raw_ext_sem_array, ext_sem_array_items = CODECS[ExternalSemaphore].pack(
-            ext_sem_array, "ext_sem_array", resources=accesses.resources
+            ext_sem_array, "ext_sem_array", resources=accesses.needs
         )
         raw_params_array, _params_array_items = CODECS[
             ExternalSemaphoreWaitParams
         ].pack(params_array, "params_array", len(ext_sem_array_items))
+        accesses.may_block()
         with accesses.on(stream, "cuWaitExternalSemaphoresAsync"):
             status = direct.cuWaitExternalSemaphoresAsync(
                 raw_ext_sem_array,

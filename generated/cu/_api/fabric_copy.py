@@ -28,7 +28,7 @@ def fabric_cpy_batch_async(
     accesses = Accesses()
     try:
         raw_op_list, op_list_items = CODECS[FabricCopyBatchOp].pack(
-            op_list, "op_list", resources=accesses.resources
+            op_list, "op_list", resources=accesses.needs
         )
         flags = UINT64._check(flags, "flags")
         with accesses.on(stream, "cuFabricCpyBatchAsync"):

@@ -17,7 +17,7 @@ from .._core.abi.handle_base import lock_of
 from .._core.abi.struct_base import wrapped
 from .._core.abi.texts import TEXT
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import DeviceMemory
+from .._core.arguments.memory import DeviceMemory
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import OrNone, explain, newer_value
 from .._core.driver.status import driver_error
@@ -115,7 +115,7 @@ def graph_add_kernel_node(
                 dependencies, "dependencies"
             )
             raw_node_params = KernelNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph._resource
             graph_node = UINT64.cell()
@@ -130,7 +130,7 @@ def graph_add_kernel_node(
             raise explain(cause, "cuGraphAddKernelNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddKernelNode")
-        source.keep(("cuGraphAddKernelNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddKernelNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -174,7 +174,7 @@ def graph_kernel_node_set_params(
         try:
             raw_node = node._graph_node
             raw_node_params = KernelNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphKernelNodeSetParams(
@@ -186,7 +186,7 @@ def graph_kernel_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphKernelNodeSetParams")
-        source.keep(("cuGraphKernelNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphKernelNodeSetParams", node._value), accesses.needs)
 
 
 def graph_add_memcpy_node(
@@ -208,7 +208,7 @@ def graph_add_memcpy_node(
                 dependencies, "dependencies"
             )
             raw_copy_params = Memcpy3D._ready(
-                copy_params, "copy_params", accesses.resources
+                copy_params, "copy_params", accesses.needs
             )
             raw_ctx = accesses.handle(ctx._ctx)
             source = graph._resource
@@ -227,7 +227,7 @@ def graph_add_memcpy_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemcpyNode")
-        source.keep(("cuGraphAddMemcpyNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddMemcpyNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -269,7 +269,7 @@ def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None
         try:
             raw_node = node._graph_node
             raw_node_params = Memcpy3D._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphMemcpyNodeSetParams(
@@ -281,7 +281,7 @@ def graph_memcpy_node_set_params(node: GraphNode, node_params: Memcpy3D) -> None
             ) from None
         if status:
             raise driver_error(status, "cuGraphMemcpyNodeSetParams")
-        source.keep(("cuGraphMemcpyNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphMemcpyNodeSetParams", node._value), accesses.needs)
 
 
 def graph_add_memset_node(
@@ -307,7 +307,7 @@ def graph_add_memset_node(
                 dependencies, "dependencies"
             )
             raw_memset_params = MemsetNodeParams._ready(
-                memset_params, "memset_params", accesses.resources
+                memset_params, "memset_params", accesses.needs
             )
             raw_ctx = accesses.handle(ctx._ctx)
             source = graph._resource
@@ -326,7 +326,7 @@ def graph_add_memset_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemsetNode")
-        source.keep(("cuGraphAddMemsetNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddMemsetNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -370,7 +370,7 @@ def graph_memset_node_set_params(
         try:
             raw_node = node._graph_node
             raw_node_params = MemsetNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphMemsetNodeSetParams(
@@ -382,7 +382,7 @@ def graph_memset_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphMemsetNodeSetParams")
-        source.keep(("cuGraphMemsetNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphMemsetNodeSetParams", node._value), accesses.needs)
 
 
 def graph_add_host_node(
@@ -405,7 +405,7 @@ def graph_add_host_node(
                 dependencies, "dependencies"
             )
             raw_node_params = HostNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph._resource
             graph_node = UINT64.cell()
@@ -420,7 +420,7 @@ def graph_add_host_node(
             raise explain(cause, "cuGraphAddHostNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddHostNode")
-        source.keep(("cuGraphAddHostNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddHostNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -462,7 +462,7 @@ def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> 
         try:
             raw_node = node._graph_node
             raw_node_params = HostNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphHostNodeSetParams(
@@ -474,7 +474,7 @@ def graph_host_node_set_params(node: GraphNode, node_params: HostNodeParams) -> 
             ) from None
         if status:
             raise driver_error(status, "cuGraphHostNodeSetParams")
-        source.keep(("cuGraphHostNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphHostNodeSetParams", node._value), accesses.needs)
 
 
 def graph_add_child_graph_node(
@@ -513,7 +513,7 @@ def graph_add_child_graph_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddChildGraphNode")
-        source.keep(("cuGraphAddChildGraphNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddChildGraphNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -605,7 +605,7 @@ def graph_add_event_record_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddEventRecordNode")
-        source.keep(("cuGraphAddEventRecordNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddEventRecordNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -654,7 +654,7 @@ def graph_event_record_node_set_event(node: GraphNode, event: Event) -> None:
             ) from None
         if status:
             raise driver_error(status, "cuGraphEventRecordNodeSetEvent")
-        source.keep(("cuGraphEventRecordNodeSetEvent", node._value), accesses.resources)
+        source.keep(("cuGraphEventRecordNodeSetEvent", node._value), accesses.needs)
 
 
 def graph_add_event_wait_node(
@@ -694,7 +694,7 @@ def graph_add_event_wait_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddEventWaitNode")
-        source.keep(("cuGraphAddEventWaitNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddEventWaitNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -740,7 +740,7 @@ def graph_event_wait_node_set_event(node: GraphNode, event: Event) -> None:
             ) from None
         if status:
             raise driver_error(status, "cuGraphEventWaitNodeSetEvent")
-        source.keep(("cuGraphEventWaitNodeSetEvent", node._value), accesses.resources)
+        source.keep(("cuGraphEventWaitNodeSetEvent", node._value), accesses.needs)
 
 
 def graph_add_external_semaphores_signal_node(
@@ -763,7 +763,7 @@ def graph_add_external_semaphores_signal_node(
                 dependencies, "dependencies"
             )
             raw_node_params = ExtSemSignalNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph._resource
             graph_node = UINT64.cell()
@@ -781,8 +781,7 @@ def graph_add_external_semaphores_signal_node(
         if status:
             raise driver_error(status, "cuGraphAddExternalSemaphoresSignalNode")
         source.keep(
-            ("cuGraphAddExternalSemaphoresSignalNode", graph_node[0]),
-            accesses.resources,
+            ("cuGraphAddExternalSemaphoresSignalNode", graph_node[0]), accesses.needs
         )
         return GraphNode._lend(graph_node[0], source)
 
@@ -831,7 +830,7 @@ def graph_external_semaphores_signal_node_set_params(
         try:
             raw_node = node._graph_node
             raw_node_params = ExtSemSignalNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphExternalSemaphoresSignalNodeSetParams(
@@ -847,7 +846,7 @@ def graph_external_semaphores_signal_node_set_params(
             raise driver_error(status, "cuGraphExternalSemaphoresSignalNodeSetParams")
         source.keep(
             ("cuGraphExternalSemaphoresSignalNodeSetParams", node._value),
-            accesses.resources,
+            accesses.needs,
         )
 
 
@@ -871,7 +870,7 @@ def graph_add_external_semaphores_wait_node(
                 dependencies, "dependencies"
             )
             raw_node_params = ExtSemWaitNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph._resource
             graph_node = UINT64.cell()
@@ -889,7 +888,7 @@ def graph_add_external_semaphores_wait_node(
         if status:
             raise driver_error(status, "cuGraphAddExternalSemaphoresWaitNode")
         source.keep(
-            ("cuGraphAddExternalSemaphoresWaitNode", graph_node[0]), accesses.resources
+            ("cuGraphAddExternalSemaphoresWaitNode", graph_node[0]), accesses.needs
         )
         return GraphNode._lend(graph_node[0], source)
 
@@ -938,7 +937,7 @@ def graph_external_semaphores_wait_node_set_params(
         try:
             raw_node = node._graph_node
             raw_node_params = ExtSemWaitNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphExternalSemaphoresWaitNodeSetParams(
@@ -953,8 +952,7 @@ def graph_external_semaphores_wait_node_set_params(
         if status:
             raise driver_error(status, "cuGraphExternalSemaphoresWaitNodeSetParams")
         source.keep(
-            ("cuGraphExternalSemaphoresWaitNodeSetParams", node._value),
-            accesses.resources,
+            ("cuGraphExternalSemaphoresWaitNodeSetParams", node._value), accesses.needs
         )
 
 
@@ -978,7 +976,7 @@ def graph_add_batch_mem_op_node(
                 dependencies, "dependencies"
             )
             raw_node_params = BatchMemOpNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph._resource
             graph_node = UINT64.cell()
@@ -995,7 +993,7 @@ def graph_add_batch_mem_op_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddBatchMemOpNode")
-        source.keep(("cuGraphAddBatchMemOpNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddBatchMemOpNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -1039,7 +1037,7 @@ def graph_batch_mem_op_node_set_params(
         try:
             raw_node = node._graph_node
             raw_node_params = BatchMemOpNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphBatchMemOpNodeSetParams(
@@ -1051,7 +1049,7 @@ def graph_batch_mem_op_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphBatchMemOpNodeSetParams")
-        source.keep(("cuGraphBatchMemOpNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphBatchMemOpNodeSetParams", node._value), accesses.needs)
 
 
 def graph_exec_batch_mem_op_node_set_params(
@@ -1070,7 +1068,7 @@ def graph_exec_batch_mem_op_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_node_params = BatchMemOpNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph_exec._resource
             status = direct.cuGraphExecBatchMemOpNodeSetParams(
@@ -1085,9 +1083,7 @@ def graph_exec_batch_mem_op_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecBatchMemOpNodeSetParams")
-        source.keep(
-            ("cuGraphExecBatchMemOpNodeSetParams", node._value), accesses.resources
-        )
+        source.keep(("cuGraphExecBatchMemOpNodeSetParams", node._value), accesses.needs)
 
 
 def graph_add_mem_alloc_node(
@@ -1110,7 +1106,7 @@ def graph_add_mem_alloc_node(
                 dependencies, "dependencies"
             )
             raw_node_params = MemAllocNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph._resource
             graph_node = UINT64.cell()
@@ -1127,7 +1123,7 @@ def graph_add_mem_alloc_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemAllocNode")
-        source.keep(("cuGraphAddMemAllocNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddMemAllocNode", graph_node[0]), accesses.needs)
         node_params._received(source)
         return GraphNode._lend(graph_node[0], source)
 
@@ -1177,7 +1173,7 @@ def graph_add_mem_free_node(
             )
             ptr_span = accesses.device(ptr, "ptr")
             source = graph._resource
-            ptr_span.require(0)
+            ptr_span.use(0)
             graph_node = UINT64.cell()
             status = direct.cuGraphAddMemFreeNode(
                 addressof(graph_node),
@@ -1192,7 +1188,7 @@ def graph_add_mem_free_node(
             ) from None
         if status:
             raise driver_error(status, "cuGraphAddMemFreeNode")
-        source.keep(("cuGraphAddMemFreeNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddMemFreeNode", graph_node[0]), accesses.needs)
         return GraphNode._lend(graph_node[0], source)
 
 
@@ -1304,7 +1300,7 @@ def graph_clone(original_graph: Graph) -> Graph:
             if reclaim(status):
                 return graph_clone(original_graph)
             raise driver_error(status, "cuGraphClone")
-        return Graph._own(int(clone), "cuGraphDestroy", keep=accesses.resources)
+        return Graph._own(int(clone), "cuGraphDestroy", keep=accesses.needs)
 
 
 def graph_node_find_in_clone(
@@ -1774,7 +1770,7 @@ def graph_instantiate(
         if status:
             raise driver_error(status, "cuGraphInstantiate")
         return GraphExec._own(
-            int(graph_exec), "cuGraphExecDestroy", keep=accesses.resources
+            int(graph_exec), "cuGraphExecDestroy", keep=accesses.needs
         )
 
 
@@ -1792,9 +1788,7 @@ def graph_instantiate_with_params(
         accesses = Accesses()
         try:
             raw_graph = accesses.handle(graph._graph)
-            raw_params = GraphInstantiateParams._ready(
-                params, "params", accesses.resources
-            )
+            raw_params = GraphInstantiateParams._ready(params, "params", accesses.needs)
             source = graph._resource
             status, graph_exec = driver.cuGraphInstantiateWithParams(
                 raw_graph, wrapped("CUDA_GRAPH_INSTANTIATE_PARAMS", raw_params)
@@ -1807,7 +1801,7 @@ def graph_instantiate_with_params(
             raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
         params._received(source)
         return GraphExec._own(
-            int(graph_exec), "cuGraphExecDestroy", keep=accesses.resources
+            int(graph_exec), "cuGraphExecDestroy", keep=accesses.needs
         )
 
 
@@ -1846,7 +1840,7 @@ def graph_exec_kernel_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_node_params = KernelNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph_exec._resource
             status = direct.cuGraphExecKernelNodeSetParams(
@@ -1861,7 +1855,7 @@ def graph_exec_kernel_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecKernelNodeSetParams")
-        source.keep(("cuGraphExecKernelNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphExecKernelNodeSetParams", node._value), accesses.needs)
 
 
 def graph_exec_memcpy_node_set_params(
@@ -1880,7 +1874,7 @@ def graph_exec_memcpy_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_copy_params = Memcpy3D._ready(
-                copy_params, "copy_params", accesses.resources
+                copy_params, "copy_params", accesses.needs
             )
             raw_ctx = accesses.handle(ctx._ctx)
             source = graph_exec._resource
@@ -1900,7 +1894,7 @@ def graph_exec_memcpy_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecMemcpyNodeSetParams")
-        source.keep(("cuGraphExecMemcpyNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphExecMemcpyNodeSetParams", node._value), accesses.needs)
 
 
 def graph_exec_memset_node_set_params(
@@ -1919,7 +1913,7 @@ def graph_exec_memset_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_memset_params = MemsetNodeParams._ready(
-                memset_params, "memset_params", accesses.resources
+                memset_params, "memset_params", accesses.needs
             )
             raw_ctx = accesses.handle(ctx._ctx)
             source = graph_exec._resource
@@ -1939,7 +1933,7 @@ def graph_exec_memset_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecMemsetNodeSetParams")
-        source.keep(("cuGraphExecMemsetNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphExecMemsetNodeSetParams", node._value), accesses.needs)
 
 
 def graph_exec_host_node_set_params(
@@ -1958,7 +1952,7 @@ def graph_exec_host_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_node_params = HostNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph_exec._resource
             status = direct.cuGraphExecHostNodeSetParams(
@@ -1973,7 +1967,7 @@ def graph_exec_host_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecHostNodeSetParams")
-        source.keep(("cuGraphExecHostNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphExecHostNodeSetParams", node._value), accesses.needs)
 
 
 def graph_exec_child_graph_node_set_params(
@@ -2004,9 +1998,7 @@ def graph_exec_child_graph_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecChildGraphNodeSetParams")
-        source.keep(
-            ("cuGraphExecChildGraphNodeSetParams", node._value), accesses.resources
-        )
+        source.keep(("cuGraphExecChildGraphNodeSetParams", node._value), accesses.needs)
 
 
 def graph_exec_event_record_node_set_event(
@@ -2037,9 +2029,7 @@ def graph_exec_event_record_node_set_event(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecEventRecordNodeSetEvent")
-        source.keep(
-            ("cuGraphExecEventRecordNodeSetEvent", node._value), accesses.resources
-        )
+        source.keep(("cuGraphExecEventRecordNodeSetEvent", node._value), accesses.needs)
 
 
 def graph_exec_event_wait_node_set_event(
@@ -2070,9 +2060,7 @@ def graph_exec_event_wait_node_set_event(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecEventWaitNodeSetEvent")
-        source.keep(
-            ("cuGraphExecEventWaitNodeSetEvent", node._value), accesses.resources
-        )
+        source.keep(("cuGraphExecEventWaitNodeSetEvent", node._value), accesses.needs)
 
 
 def graph_exec_external_semaphores_signal_node_set_params(
@@ -2092,7 +2080,7 @@ def graph_exec_external_semaphores_signal_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_node_params = ExtSemSignalNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph_exec._resource
             status = direct.cuGraphExecExternalSemaphoresSignalNodeSetParams(
@@ -2111,7 +2099,7 @@ def graph_exec_external_semaphores_signal_node_set_params(
             )
         source.keep(
             ("cuGraphExecExternalSemaphoresSignalNodeSetParams", node._value),
-            accesses.resources,
+            accesses.needs,
         )
 
 
@@ -2131,7 +2119,7 @@ def graph_exec_external_semaphores_wait_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_node_params = ExtSemWaitNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph_exec._resource
             status = direct.cuGraphExecExternalSemaphoresWaitNodeSetParams(
@@ -2148,7 +2136,7 @@ def graph_exec_external_semaphores_wait_node_set_params(
             raise driver_error(status, "cuGraphExecExternalSemaphoresWaitNodeSetParams")
         source.keep(
             ("cuGraphExecExternalSemaphoresWaitNodeSetParams", node._value),
-            accesses.resources,
+            accesses.needs,
         )
 
 
@@ -2217,7 +2205,7 @@ def graph_upload(graph_exec: GraphExec, stream: Stream | None = None) -> None:
         try:
             raw_graph_exec = accesses.handle(graph_exec._graph_exec)
             with accesses.on(stream, "cuGraphUpload"):
-                (status,) = driver.cuGraphUpload(raw_graph_exec, accesses.raw_stream)
+                (status,) = driver.cuGraphUpload(raw_graph_exec, accesses.stream.raw)
         except Exception as cause:
             raise explain(
                 cause,
@@ -2241,7 +2229,7 @@ def graph_launch(graph_exec: GraphExec, stream: Stream | None = None) -> None:
         try:
             raw_graph_exec = accesses.handle(graph_exec._graph_exec)
             with accesses.on(stream, "cuGraphLaunch"):
-                (status,) = driver.cuGraphLaunch(raw_graph_exec, accesses.raw_stream)
+                (status,) = driver.cuGraphLaunch(raw_graph_exec, accesses.stream.raw)
         except Exception as cause:
             raise explain(
                 cause,
@@ -2302,7 +2290,7 @@ def graph_exec_update(graph_exec: GraphExec, graph: Graph) -> None:
             raise driver_error(
                 status, "cuGraphExecUpdate", reason=result_info._received(source)
             )
-        source.keep("cuGraphExecUpdate", accesses.resources)
+        source.keep("cuGraphExecUpdate", accesses.needs)
 
 
 def graph_kernel_node_copy_attributes(dst: GraphNode, src: GraphNode) -> None:
@@ -2523,7 +2511,7 @@ def graph_kernel_node_set_attribute(
             if attribute.__class__ is not LaunchAttributeId:
                 attribute = LaunchAttributeId._check(attribute, "attribute")
             value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
-            value_cell = value_codec.holding(value, "value", accesses.resources)
+            value_cell = value_codec.holding(value, "value", accesses.needs)
             source = node._resource
             status = direct.cuGraphKernelNodeSetAttribute(
                 raw_node.number, attribute, value_cell
@@ -2535,8 +2523,7 @@ def graph_kernel_node_set_attribute(
         if status:
             raise driver_error(status, "cuGraphKernelNodeSetAttribute")
         source.keep(
-            ("cuGraphKernelNodeSetAttribute", node._value, attribute),
-            accesses.resources,
+            ("cuGraphKernelNodeSetAttribute", node._value, attribute), accesses.needs
         )
 
 
@@ -2689,7 +2676,7 @@ def graph_add_node(
                 dependencies, "dependencies"
             )
             raw_node_params = GraphNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             raw_dependency_data, _dependency_data_items = (
                 (None, ())
@@ -2712,7 +2699,7 @@ def graph_add_node(
             raise explain(cause, "cuGraphAddNode", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddNode")
-        source.keep(("cuGraphAddNode", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddNode", graph_node[0]), accesses.needs)
         node_params._received(source)
         return GraphNode._lend(graph_node[0], source)
 
@@ -2740,7 +2727,7 @@ def graph_add_node_v3(
                 dependencies, "dependencies"
             )
             raw_node_params = GraphNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             raw_dependency_data, _dependency_data_items = (
                 (None, ())
@@ -2763,7 +2750,7 @@ def graph_add_node_v3(
             raise explain(cause, "cuGraphAddNode_v3", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphAddNode_v3")
-        source.keep(("cuGraphAddNode_v3", graph_node[0]), accesses.resources)
+        source.keep(("cuGraphAddNode_v3", graph_node[0]), accesses.needs)
         node_params._received(source)
         return GraphNode._lend(graph_node[0], source)
 
@@ -2781,7 +2768,7 @@ def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None
         try:
             raw_node = node._graph_node
             raw_node_params = GraphNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphNodeSetParams(
@@ -2793,7 +2780,7 @@ def graph_node_set_params(node: GraphNode, node_params: GraphNodeParams) -> None
             ) from None
         if status:
             raise driver_error(status, "cuGraphNodeSetParams")
-        source.keep(("cuGraphNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphNodeSetParams", node._value), accesses.needs)
 
 
 def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> None:
@@ -2809,7 +2796,7 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
         try:
             raw_node = node._graph_node
             raw_node_params = GraphNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = node._resource
             status = direct.cuGraphNodeSetParams_v2(
@@ -2821,7 +2808,7 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
             ) from None
         if status:
             raise driver_error(status, "cuGraphNodeSetParams_v2")
-        source.keep(("cuGraphNodeSetParams_v2", node._value), accesses.resources)
+        source.keep(("cuGraphNodeSetParams_v2", node._value), accesses.needs)
 
 
 def graph_node_get_params(node: GraphNode) -> GraphNodeParams:
@@ -2865,7 +2852,7 @@ def graph_exec_node_set_params(
             raw_graph_exec = graph_exec._graph_exec
             raw_node = node._graph_node
             raw_node_params = GraphNodeParams._ready(
-                node_params, "node_params", accesses.resources
+                node_params, "node_params", accesses.needs
             )
             source = graph_exec._resource
             status = direct.cuGraphExecNodeSetParams(
@@ -2880,7 +2867,7 @@ def graph_exec_node_set_params(
             ) from None
         if status:
             raise driver_error(status, "cuGraphExecNodeSetParams")
-        source.keep(("cuGraphExecNodeSetParams", node._value), accesses.resources)
+        source.keep(("cuGraphExecNodeSetParams", node._value), accesses.needs)
 
 
 def graph_conditional_handle_create(
@@ -2918,5 +2905,5 @@ def graph_conditional_handle_create(
             ) from None
         if status:
             raise driver_error(status, "cuGraphConditionalHandleCreate")
-        source.keep("cuGraphConditionalHandleCreate", accesses.resources)
+        source.keep("cuGraphConditionalHandleCreate", accesses.needs)
         return GraphConditionalHandle._lend(int(handle), source)

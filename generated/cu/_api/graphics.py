@@ -165,7 +165,7 @@ def graphics_map_resources(
     accesses = Accesses()
     try:
         raw_resources, resources_items = CODECS[GraphicsResource].pack(
-            resources, "resources", resources=accesses.resources
+            resources, "resources", resources=accesses.needs
         )
         with accesses.on(stream, "cuGraphicsMapResources"):
             status = direct.cuGraphicsMapResources(
@@ -193,7 +193,7 @@ def graphics_unmap_resources(
     accesses = Accesses()
     try:
         raw_resources, resources_items = CODECS[GraphicsResource].pack(
-            resources, "resources", resources=accesses.resources
+            resources, "resources", resources=accesses.needs
         )
         with accesses.on(stream, "cuGraphicsUnmapResources"):
             status = direct.cuGraphicsUnmapResources(

@@ -57,7 +57,7 @@ def green_ctx_create(
         if reclaim(status):
             return green_ctx_create(desc, device, flags)
         raise driver_error(status, "cuGreenCtxCreate")
-    return GreenCtx._own(int(ctx), "cuGreenCtxDestroy", keep=accesses.resources)
+    return GreenCtx._own(int(ctx), "cuGreenCtxDestroy", keep=accesses.needs)
 
 
 def green_ctx_destroy(ctx: GreenCtx) -> None:
@@ -388,7 +388,7 @@ def green_ctx_stream_create(
         if reclaim(status):
             return green_ctx_stream_create(green_ctx, flags, priority)
         raise driver_error(status, "cuGreenCtxStreamCreate")
-    return Stream._own(int(stream), "cuStreamDestroy", keep=accesses.resources)
+    return Stream._own(int(stream), "cuStreamDestroy", keep=accesses.needs)
 
 
 def green_ctx_get_id(green_ctx: GreenCtx) -> int:

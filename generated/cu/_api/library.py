@@ -14,8 +14,8 @@ from .._core.abi.codecs import CODECS, INT32, UINT64
 from .._core.abi.texts import TEXT
 from .._core.arguments.accesses import Accesses
 from .._core.arguments.images import checked_image
+from .._core.arguments.memory import HostMemory
 from .._core.arguments.options import JitCall, JitOptions, Options, log_of
-from .._core.arguments.spans import HostMemory
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import explain
 from .._core.driver.status import driver_error
@@ -44,11 +44,11 @@ def library_load_data(
     try:
         code_span = accesses.span(checked_image(code, "code"))
         jit_options_arrays = JitCall(jit_options, "jit_options")
-        accesses.resource(jit_options_arrays.resource())
+        accesses.needs.append(jit_options_arrays.resource())
         library_options_arrays = Options(
             LibraryOption, library_options, "library_options"
         )
-        accesses.resource(library_options_arrays.resource())
+        accesses.needs.append(library_options_arrays.resource())
         library = UINT64.cell()
         status = direct.cuLibraryLoadData(
             addressof(library),
@@ -66,7 +66,7 @@ def library_load_data(
         if reclaim(status):
             return library_load_data(code, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadData", log=jit_options_arrays.log)
-    return Library._own(library[0], "cuLibraryUnload", keep=accesses.resources)
+    return Library._own(library[0], "cuLibraryUnload", keep=accesses.needs)
 
 
 def library_load_from_file(
@@ -89,11 +89,11 @@ def library_load_from_file(
     accesses = Accesses()
     try:
         jit_options_arrays = JitCall(jit_options, "jit_options")
-        accesses.resource(jit_options_arrays.resource())
+        accesses.needs.append(jit_options_arrays.resource())
         library_options_arrays = Options(
             LibraryOption, library_options, "library_options"
         )
-        accesses.resource(library_options_arrays.resource())
+        accesses.needs.append(library_options_arrays.resource())
         library = UINT64.cell()
         status = direct.cuLibraryLoadFromFile(
             addressof(library),
@@ -111,7 +111,7 @@ def library_load_from_file(
         if reclaim(status):
             return library_load_from_file(file_name, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadFromFile", log=jit_options_arrays.log)
-    return Library._own(library[0], "cuLibraryUnload", keep=accesses.resources)
+    return Library._own(library[0], "cuLibraryUnload", keep=accesses.needs)
 
 
 def library_unload(library: Library) -> None:

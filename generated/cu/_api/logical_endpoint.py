@@ -12,7 +12,7 @@ from .._core.abi.attribute_values import codec_for
 from .._core.abi.block import new_tuple
 from .._core.abi.codecs import UINT32, UINT64
 from .._core.abi.struct_base import wrapped
-from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.arguments.memory import DeviceMemory, device_span as span_on_device
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import explain
 from .._core.driver.status import driver_error
@@ -141,7 +141,7 @@ def logical_endpoint_bind_addr(
     try:
         ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
-        ptr_span.require(size)
+        ptr_span.use(size)
         (status,) = driver.cuLogicalEndpointBindAddr(
             as_int(le_id),
             device._device,

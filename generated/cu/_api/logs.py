@@ -40,7 +40,7 @@ def logs_register_callback(
     if status:
         raise driver_error(status, "cuLogsRegisterCallback")
     return LogsCallbackHandle._own(
-        handle[0], "cuLogsUnregisterCallback", keep=accesses.resources
+        handle[0], "cuLogsUnregisterCallback", keep=accesses.needs
     )
 
 

@@ -13,7 +13,7 @@ from .._core.abi.attribute_values import codec_for, integer_or
 from .._core.abi.codecs import CODECS, UINT64
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.arguments.memory import DeviceMemory, device_span as span_on_device
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import OrNone, explain, newer_value, shortage
 from .._core.driver.status import driver_error
@@ -49,7 +49,7 @@ def mem_free_async(ptr: DeviceMemory, stream: Stream | None = None) -> None:
     try:
         ptr_span = accesses.device(ptr, "ptr")
         with accesses.on(stream, "cuMemFreeAsync"):
-            (status,) = driver.cuMemFreeAsync(ptr_span.address, accesses.raw_stream)
+            (status,) = driver.cuMemFreeAsync(ptr_span.address, accesses.stream.raw)
     except Exception as cause:
         raise explain(
             cause, "cuMemFreeAsync", stream=(stream, OrNone(Stream))
@@ -71,7 +71,7 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
     try:
         nbytes = UINT64._check(nbytes, "nbytes")
         with accesses.on(stream, "cuMemAllocAsync"):
-            status, ptr = driver.cuMemAllocAsync(nbytes, accesses.raw_stream)
+            status, ptr = driver.cuMemAllocAsync(nbytes, accesses.stream.raw)
     except Exception as cause:
         raise explain(
             cause, "cuMemAllocAsync", stream=(stream, OrNone(Stream))
@@ -81,7 +81,7 @@ def mem_alloc_async(nbytes: int, stream: Stream | None = None) -> DevicePtr:
             return mem_alloc_async(nbytes, stream)
         raise driver_error(status, "cuMemAllocAsync", advice=shortage(status, nbytes))
     return accesses.allocated(
-        DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._sized(
+        DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.needs)._sized(
             nbytes, "device"
         )
     )
@@ -390,7 +390,7 @@ def mem_alloc_from_pool_async(
         raw_pool = accesses.handle(pool._memory_pool)
         with accesses.on(stream, "cuMemAllocFromPoolAsync"):
             status, ptr = driver.cuMemAllocFromPoolAsync(
-                nbytes, raw_pool, accesses.raw_stream
+                nbytes, raw_pool, accesses.stream.raw
             )
     except Exception as cause:
         raise explain(
@@ -406,7 +406,7 @@ def mem_alloc_from_pool_async(
             status, "cuMemAllocFromPoolAsync", advice=shortage(status, nbytes)
         )
     return accesses.allocated(
-        DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._sized(
+        DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.needs)._sized(
             nbytes, "pool"
         )
     )
@@ -549,4 +549,4 @@ def mem_pool_import_pointer(
         if reclaim(status):
             return mem_pool_import_pointer(pool, share_data)
         raise driver_error(status, "cuMemPoolImportPointer")
-    return DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.resources)._measured()
+    return DevicePtr._own(int(ptr), "cuMemFree", keep=accesses.needs)._measured()

@@ -16,7 +16,7 @@ from .._core.abi.pointer import HostPtr
 from .._core.abi.struct_base import wrapped
 from .._core.abi.texts import TEXT, characters, text_in
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import (
+from .._core.arguments.memory import (
     DeviceMemory,
     HostMemory,
     Memory,
@@ -341,7 +341,7 @@ def device_register_async_notification(
         "cuDeviceUnregisterAsyncNotification",
         device._value,
         handle[0],
-        keep=accesses.resources,
+        keep=accesses.needs,
     )
 
 
@@ -545,10 +545,14 @@ def memcpy(dst: DeviceMemory, src: DeviceMemory, nbytes: int | None = None) -> N
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         dst_span.require_apart(src_span, nbytes)
-        src_span.require(nbytes)
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpy"):
             (status,) = driver.cuMemcpy(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
@@ -578,10 +582,14 @@ def memcpy_peer(
         raw_dst_context = accesses.handle(dst_context._ctx)
         src_span = accesses.device(src, "src", anywhere=True)
         raw_src_context = accesses.handle(src_context._ctx)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         dst_span.require_apart(src_span, nbytes)
-        src_span.require(nbytes)
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyPeer"):
             (status,) = driver.cuMemcpyPeer(
                 dst_span.address,
@@ -614,9 +622,13 @@ def memcpy_htod(dst: DeviceMemory, src: HostMemory, nbytes: int | None = None) -
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
         src_span = accesses.host(src, "src")
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyHtoD"):
             (status,) = driver.cuMemcpyHtoD(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
@@ -637,9 +649,13 @@ def memcpy_dtoh(dst: HostMemory, src: DeviceMemory, nbytes: int | None = None) -
     try:
         dst_span = accesses.host(dst, "dst", writes=True)
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyDtoH"):
             (status,) = driver.cuMemcpyDtoH(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
@@ -663,10 +679,14 @@ def memcpy_dtod(
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         dst_span.require_apart(src_span, nbytes)
-        src_span.require(nbytes)
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyDtoD"):
             (status,) = driver.cuMemcpyDtoD(dst_span.address, src_span.address, nbytes)
     except Exception as cause:
@@ -688,10 +708,14 @@ def memcpy_dtoa(
     """
     accesses = Accesses()
     try:
-        raw_dst_array = accesses.handle(dst_array._array)
+        raw_dst_array = accesses.array(Array, dst_array._array, "dst_array")
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyDtoA"):
             (status,) = driver.cuMemcpyDtoA(
                 raw_dst_array, as_int(dst_offset), src_span.address, nbytes
@@ -721,9 +745,13 @@ def memcpy_atod(
     accesses = Accesses()
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
-        raw_src_array = accesses.handle(src_array._array)
-        nbytes = dst_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        raw_src_array = accesses.array(Array, src_array._array, "src_array")
+        nbytes = (
+            dst_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyAtoD"):
             (status,) = driver.cuMemcpyAtoD(
                 dst_span.address, raw_src_array, as_int(src_offset), nbytes
@@ -752,10 +780,14 @@ def memcpy_htoa(
     """
     accesses = Accesses()
     try:
-        raw_dst_array = accesses.handle(dst_array._array)
+        raw_dst_array = accesses.array(Array, dst_array._array, "dst_array")
         src_span = accesses.host(src, "src")
-        nbytes = src_span.count(nbytes, "nbytes")
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        src_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyHtoA"):
             (status,) = driver.cuMemcpyHtoA(
                 raw_dst_array, as_int(dst_offset), src_span.address, nbytes
@@ -785,9 +817,13 @@ def memcpy_atoh(
     accesses = Accesses()
     try:
         dst_span = accesses.host(dst, "dst", writes=True)
-        raw_src_array = accesses.handle(src_array._array)
-        nbytes = dst_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        raw_src_array = accesses.array(Array, src_array._array, "src_array")
+        nbytes = (
+            dst_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         with accesses.on_legacy("cuMemcpyAtoH"):
             (status,) = driver.cuMemcpyAtoH(
                 dst_span.address, raw_src_array, as_int(src_offset), nbytes
@@ -816,8 +852,8 @@ def memcpy_atoa(
     """
     accesses = Accesses()
     try:
-        raw_dst_array = accesses.handle(dst_array._array)
-        raw_src_array = accesses.handle(src_array._array)
+        raw_dst_array = accesses.array(Array, dst_array._array, "dst_array")
+        raw_src_array = accesses.array(Array, src_array._array, "src_array")
         with accesses.on_legacy("cuMemcpyAtoA"):
             (status,) = driver.cuMemcpyAtoA(
                 raw_dst_array,
@@ -850,7 +886,7 @@ def memcpy_2d(copy: Memcpy2D) -> None:
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy2D._ready(copy, "copy", accesses.needs)
         with accesses.on_legacy("cuMemcpy2D"):
             status = direct.cuMemcpy2D(addressof(raw_copy))
     except Exception as cause:
@@ -869,7 +905,7 @@ def memcpy_2d_unaligned(copy: Memcpy2D) -> None:
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy2D._ready(copy, "copy", accesses.needs)
         with accesses.on_legacy("cuMemcpy2DUnaligned"):
             status = direct.cuMemcpy2DUnaligned(addressof(raw_copy))
     except Exception as cause:
@@ -888,7 +924,7 @@ def memcpy_3d(copy: Memcpy3D) -> None:
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy3D._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy3D._ready(copy, "copy", accesses.needs)
         with accesses.on_legacy("cuMemcpy3D"):
             status = direct.cuMemcpy3D(addressof(raw_copy))
     except Exception as cause:
@@ -907,7 +943,7 @@ def memcpy_3d_peer(copy: Memcpy3DPeer) -> None:
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.needs)
         with accesses.on_legacy("cuMemcpy3DPeer"):
             status = direct.cuMemcpy3DPeer(addressof(raw_copy))
     except Exception as cause:
@@ -934,10 +970,14 @@ def memcpy_async(
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         dst_span.require_apart(src_span, nbytes)
-        src_span.require(nbytes)
+        src_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyAsync"):
             status = direct.cuMemcpyAsync(
                 dst_span.address, src_span.address, nbytes, accesses.stream.value
@@ -971,10 +1011,14 @@ def memcpy_peer_async(
         raw_dst_context = accesses.handle(dst_context._ctx)
         src_span = accesses.device(src, "src", anywhere=True)
         raw_src_context = accesses.handle(src_context._ctx)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         dst_span.require_apart(src_span, nbytes)
-        src_span.require(nbytes)
+        src_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyPeerAsync"):
             (status,) = driver.cuMemcpyPeerAsync(
                 dst_span.address,
@@ -982,7 +1026,7 @@ def memcpy_peer_async(
                 src_span.address,
                 raw_src_context,
                 nbytes,
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -1014,9 +1058,13 @@ def memcpy_htod_async(
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
         src_span = accesses.host(src, "src")
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
+        src_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyHtoDAsync"):
             status = direct.cuMemcpyHtoDAsync(
                 dst_span.address, src_span.address, nbytes, accesses.stream.value
@@ -1047,9 +1095,13 @@ def memcpy_dtoh_async(
     try:
         dst_span = accesses.host(dst, "dst", writes=True)
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
+        src_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyDtoHAsync"):
             status = direct.cuMemcpyDtoHAsync(
                 dst_span.address, src_span.address, nbytes, accesses.stream.value
@@ -1080,13 +1132,17 @@ def memcpy_dtod_async(
     try:
         dst_span = accesses.device(dst, "dst", writes=True, anywhere=True)
         src_span = accesses.device(src, "src", anywhere=True)
-        nbytes = src_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         dst_span.require_apart(src_span, nbytes)
-        src_span.require(nbytes)
+        src_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyDtoDAsync"):
             (status,) = driver.cuMemcpyDtoDAsync(
-                dst_span.address, src_span.address, nbytes, accesses.raw_stream
+                dst_span.address, src_span.address, nbytes, accesses.stream.raw
             )
     except Exception as cause:
         raise explain(
@@ -1113,17 +1169,21 @@ def memcpy_htoa_async(
     """
     accesses = Accesses()
     try:
-        raw_dst_array = accesses.handle(dst_array._array)
+        raw_dst_array = accesses.array(Array, dst_array._array, "dst_array")
         src_span = accesses.host(src, "src")
-        nbytes = src_span.count(nbytes, "nbytes")
-        src_span.require(nbytes)
+        nbytes = (
+            src_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        src_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyHtoAAsync"):
             (status,) = driver.cuMemcpyHtoAAsync(
                 raw_dst_array,
                 as_int(dst_offset),
                 src_span.address,
                 nbytes,
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -1155,16 +1215,20 @@ def memcpy_atoh_async(
     accesses = Accesses()
     try:
         dst_span = accesses.host(dst, "dst", writes=True)
-        raw_src_array = accesses.handle(src_array._array)
-        nbytes = dst_span.count(nbytes, "nbytes")
-        dst_span.require(nbytes)
+        raw_src_array = accesses.array(Array, src_array._array, "src_array")
+        nbytes = (
+            dst_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        dst_span.use(nbytes)
         with accesses.on(stream, "cuMemcpyAtoHAsync"):
             (status,) = driver.cuMemcpyAtoHAsync(
                 dst_span.address,
                 raw_src_array,
                 as_int(src_offset),
                 nbytes,
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -1188,7 +1252,7 @@ def memcpy_2d_async(copy: Memcpy2D, stream: Stream | None = None) -> None:
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy2D._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy2D._ready(copy, "copy", accesses.needs)
         with accesses.on(stream, "cuMemcpy2DAsync"):
             status = direct.cuMemcpy2DAsync(addressof(raw_copy), accesses.stream.value)
     except Exception as cause:
@@ -1209,7 +1273,7 @@ def memcpy_3d_async(copy: Memcpy3D, stream: Stream | None = None) -> None:
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy3D._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy3D._ready(copy, "copy", accesses.needs)
         with accesses.on(stream, "cuMemcpy3DAsync"):
             status = direct.cuMemcpy3DAsync(addressof(raw_copy), accesses.stream.value)
     except Exception as cause:
@@ -1231,7 +1295,7 @@ def memcpy_3d_peer_async(copy: Memcpy3DPeer, stream: Stream | None = None) -> No
     """
     accesses = Accesses()
     try:
-        raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.resources)
+        raw_copy = Memcpy3DPeer._ready(copy, "copy", accesses.needs)
         with accesses.on(stream, "cuMemcpy3DPeerAsync"):
             status = direct.cuMemcpy3DPeerAsync(
                 addressof(raw_copy), accesses.stream.value
@@ -1263,11 +1327,11 @@ def memcpy_batch_async(
     accesses = Accesses()
     try:
         raw_dsts, dsts_items = Memory(DevicePtr, writes=True).pack(
-            dsts, "dsts", resources=accesses.resources
+            dsts, "dsts", resources=accesses.needs
         )
         raw_attrs, attrs_items = CODECS[MemcpyAttributes].pack(attrs, "attrs")
         raw_srcs, srcs_items = Memory(DevicePtr).pack(
-            srcs, "srcs", len(dsts_items), accesses.resources
+            srcs, "srcs", len(dsts_items), accesses.needs
         )
         raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(dsts_items))
         raw_attrs_idxs, _attrs_idxs_items = UINT64.pack(
@@ -1307,7 +1371,7 @@ def memcpy_3d_batch_async(
     accesses = Accesses()
     try:
         raw_op_list, op_list_items = CODECS[Memcpy3DBatchOp].pack(
-            op_list, "op_list", resources=accesses.resources
+            op_list, "op_list", resources=accesses.needs
         )
         flags = UINT64._check(flags, "flags")
         with accesses.on(stream, "cuMemcpy3DBatchAsync"):
@@ -1342,9 +1406,9 @@ def memcpy_with_attributes_async(
         src_span = accesses.device(src, "src", anywhere=True)
         size = UINT64._check(size, "size")
         raw_attributes = MemcpyAttributes._ready(attributes, "attributes")
-        dst_span.require(size)
+        dst_span.use(size)
         dst_span.require_apart(src_span, size)
-        src_span.require(size)
+        src_span.use(size)
         with accesses.on(stream, "cuMemcpyWithAttributesAsync"):
             status = direct.cuMemcpyWithAttributesAsync(
                 dst_span.address,
@@ -1373,7 +1437,7 @@ def memcpy_3d_with_attributes_async(
     """
     accesses = Accesses()
     try:
-        raw_op = Memcpy3DBatchOp._ready(op, "op", accesses.resources)
+        raw_op = Memcpy3DBatchOp._ready(op, "op", accesses.needs)
         flags = UINT64._check(flags, "flags")
         with accesses.on(stream, "cuMemcpy3DWithAttributesAsync"):
             status = direct.cuMemcpy3DWithAttributesAsync(
@@ -1398,8 +1462,10 @@ def memset_d8(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     accesses = Accesses()
     try:
         dst_span = accesses.device(dst, "dst", writes=True)
-        count = dst_span.count(count, "count")
-        dst_span.require(count)
+        count = (
+            dst_span.count("count") if count is None else UINT64._check(count, "count")
+        )
+        dst_span.use(count)
         with accesses.on_legacy("cuMemsetD8"):
             (status,) = driver.cuMemsetD8(dst_span.address, as_int(value), count)
     except Exception as cause:
@@ -1419,8 +1485,12 @@ def memset_d16(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     accesses = Accesses()
     try:
         dst_span = accesses.device(dst, "dst", writes=True)
-        count = dst_span.count(count, "count", 2)
-        dst_span.require(count * 2)
+        count = (
+            dst_span.count("count", 2)
+            if count is None
+            else UINT64._check(count, "count")
+        )
+        dst_span.use(count * 2)
         with accesses.on_legacy("cuMemsetD16"):
             (status,) = driver.cuMemsetD16(dst_span.address, as_int(value), count)
     except Exception as cause:
@@ -1440,8 +1510,12 @@ def memset_d32(dst: DeviceMemory, value: int, count: int | None = None) -> None:
     accesses = Accesses()
     try:
         dst_span = accesses.device(dst, "dst", writes=True)
-        count = dst_span.count(count, "count", 4)
-        dst_span.require(count * 4)
+        count = (
+            dst_span.count("count", 4)
+            if count is None
+            else UINT64._check(count, "count")
+        )
+        dst_span.use(count * 4)
         with accesses.on_legacy("cuMemsetD32"):
             (status,) = driver.cuMemsetD32(dst_span.address, as_int(value), count)
     except Exception as cause:
@@ -1467,7 +1541,7 @@ def memset_d2d8(
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
-        dst_span.require(extent(dst_pitch, width, height))
+        dst_span.use(extent(dst_pitch, width, height))
         with accesses.on_legacy("cuMemsetD2D8"):
             (status,) = driver.cuMemsetD2D8(
                 dst_span.address, dst_pitch, as_int(value), width, height
@@ -1495,7 +1569,7 @@ def memset_d2d16(
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
-        dst_span.require(extent(dst_pitch, width * 2, height))
+        dst_span.use(extent(dst_pitch, width * 2, height))
         with accesses.on_legacy("cuMemsetD2D16"):
             (status,) = driver.cuMemsetD2D16(
                 dst_span.address, dst_pitch, as_int(value), width, height
@@ -1523,7 +1597,7 @@ def memset_d2d32(
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
-        dst_span.require(extent(dst_pitch, width * 4, height))
+        dst_span.use(extent(dst_pitch, width * 4, height))
         with accesses.on_legacy("cuMemsetD2D32"):
             (status,) = driver.cuMemsetD2D32(
                 dst_span.address, dst_pitch, as_int(value), width, height
@@ -1552,8 +1626,10 @@ def memset_d8_async(
     try:
         dst_span = accesses.device(dst, "dst", writes=True)
         value = UINT8._check(value, "value")
-        count = dst_span.count(count, "count")
-        dst_span.require(count)
+        count = (
+            dst_span.count("count") if count is None else UINT64._check(count, "count")
+        )
+        dst_span.use(count)
         with accesses.on(stream, "cuMemsetD8Async"):
             status = direct.cuMemsetD8Async(
                 dst_span.address, value, count, accesses.stream.value
@@ -1583,11 +1659,15 @@ def memset_d16_async(
     accesses = Accesses()
     try:
         dst_span = accesses.device(dst, "dst", writes=True)
-        count = dst_span.count(count, "count", 2)
-        dst_span.require(count * 2)
+        count = (
+            dst_span.count("count", 2)
+            if count is None
+            else UINT64._check(count, "count")
+        )
+        dst_span.use(count * 2)
         with accesses.on(stream, "cuMemsetD16Async"):
             (status,) = driver.cuMemsetD16Async(
-                dst_span.address, as_int(value), count, accesses.raw_stream
+                dst_span.address, as_int(value), count, accesses.stream.raw
             )
     except Exception as cause:
         raise explain(
@@ -1617,11 +1697,15 @@ def memset_d32_async(
     accesses = Accesses()
     try:
         dst_span = accesses.device(dst, "dst", writes=True)
-        count = dst_span.count(count, "count", 4)
-        dst_span.require(count * 4)
+        count = (
+            dst_span.count("count", 4)
+            if count is None
+            else UINT64._check(count, "count")
+        )
+        dst_span.use(count * 4)
         with accesses.on(stream, "cuMemsetD32Async"):
             (status,) = driver.cuMemsetD32Async(
-                dst_span.address, as_int(value), count, accesses.raw_stream
+                dst_span.address, as_int(value), count, accesses.stream.raw
             )
     except Exception as cause:
         raise explain(
@@ -1656,7 +1740,7 @@ def memset_d2d8_async(
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
-        dst_span.require(extent(dst_pitch, width, height))
+        dst_span.use(extent(dst_pitch, width, height))
         with accesses.on(stream, "cuMemsetD2D8Async"):
             (status,) = driver.cuMemsetD2D8Async(
                 dst_span.address,
@@ -1664,7 +1748,7 @@ def memset_d2d8_async(
                 as_int(value),
                 width,
                 height,
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -1699,7 +1783,7 @@ def memset_d2d16_async(
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
-        dst_span.require(extent(dst_pitch, width * 2, height))
+        dst_span.use(extent(dst_pitch, width * 2, height))
         with accesses.on(stream, "cuMemsetD2D16Async"):
             (status,) = driver.cuMemsetD2D16Async(
                 dst_span.address,
@@ -1707,7 +1791,7 @@ def memset_d2d16_async(
                 as_int(value),
                 width,
                 height,
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -1742,7 +1826,7 @@ def memset_d2d32_async(
         dst_pitch = UINT64._check(dst_pitch, "dst_pitch")
         width = UINT64._check(width, "width")
         height = UINT64._check(height, "height")
-        dst_span.require(extent(dst_pitch, width * 4, height))
+        dst_span.use(extent(dst_pitch, width * 4, height))
         with accesses.on(stream, "cuMemsetD2D32Async"):
             (status,) = driver.cuMemsetD2D32Async(
                 dst_span.address,
@@ -1750,7 +1834,7 @@ def memset_d2d32_async(
                 as_int(value),
                 width,
                 height,
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -2089,7 +2173,7 @@ def mem_get_handle_for_address_range(
         if handle_type.__class__ is not MemRangeHandleType:
             handle_type = MemRangeHandleType._check(handle_type, "handle_type")
         flags = UINT64._check(flags, "flags")
-        ptr_span.require(size)
+        ptr_span.use(size)
         handle_codec = codec_for(
             MEM_RANGE_HANDLE_TYPE_CODECS, handle_type, "handle_type"
         )
@@ -2121,7 +2205,7 @@ def mem_batch_decompress_async(
     accesses = Accesses()
     try:
         raw_params_array, params_array_items = CODECS[MemDecompressParams].pack(
-            params_array, "params_array", resources=accesses.resources
+            params_array, "params_array", resources=accesses.needs
         )
         flags = UINT32._check(flags, "flags")
         error_index = UINT64.cell()

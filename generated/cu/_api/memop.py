@@ -9,7 +9,7 @@ from typing import Literal
 
 from .._core.abi.codecs import CODECS, UINT32, UINT64
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import DeviceMemory
+from .._core.arguments.memory import DeviceMemory
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import OrNone, explain
 from .._core.driver.status import driver_error
@@ -33,13 +33,13 @@ def stream_wait_value32(
     """
     accesses = Accesses()
     try:
-        addr_span = accesses.device(addr, "addr")
+        addr_span = accesses.device(addr, "addr", access="unordered")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
-        addr_span.require(4)
+        addr_span.use(4)
         with accesses.on(stream, "cuStreamWaitValue32"):
             (status,) = driver.cuStreamWaitValue32(
-                accesses.raw_stream, addr_span.address, as_int(value), flags
+                accesses.stream.raw, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -72,13 +72,13 @@ def stream_wait_value64(
     """
     accesses = Accesses()
     try:
-        addr_span = accesses.device(addr, "addr")
+        addr_span = accesses.device(addr, "addr", access="unordered")
         if flags.__class__ is not StreamWaitValueFlags and flags != 0:
             flags = StreamWaitValueFlags._check(flags, "flags")
-        addr_span.require(8)
+        addr_span.use(8)
         with accesses.on(stream, "cuStreamWaitValue64"):
             (status,) = driver.cuStreamWaitValue64(
-                accesses.raw_stream, addr_span.address, as_int(value), flags
+                accesses.stream.raw, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -111,13 +111,13 @@ def stream_write_value32(
     """
     accesses = Accesses()
     try:
-        addr_span = accesses.device(addr, "addr", writes=True)
+        addr_span = accesses.device(addr, "addr", writes=True, access="unordered")
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
-        addr_span.require(4)
+        addr_span.use(4)
         with accesses.on(stream, "cuStreamWriteValue32"):
             (status,) = driver.cuStreamWriteValue32(
-                accesses.raw_stream, addr_span.address, as_int(value), flags
+                accesses.stream.raw, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -150,13 +150,13 @@ def stream_write_value64(
     """
     accesses = Accesses()
     try:
-        addr_span = accesses.device(addr, "addr", writes=True)
+        addr_span = accesses.device(addr, "addr", writes=True, access="unordered")
         if flags.__class__ is not StreamWriteValueFlags and flags != 0:
             flags = StreamWriteValueFlags._check(flags, "flags")
-        addr_span.require(8)
+        addr_span.use(8)
         with accesses.on(stream, "cuStreamWriteValue64"):
             (status,) = driver.cuStreamWriteValue64(
-                accesses.raw_stream, addr_span.address, as_int(value), flags
+                accesses.stream.raw, addr_span.address, as_int(value), flags
             )
     except Exception as cause:
         raise explain(
@@ -187,7 +187,7 @@ def stream_batch_mem_op(
     accesses = Accesses()
     try:
         raw_param_array, param_array_items = CODECS[StreamBatchMemOpParams].pack(
-            param_array, "param_array", resources=accesses.resources
+            param_array, "param_array", resources=accesses.needs
         )
         flags = UINT32._check(flags, "flags")
         with accesses.on(stream, "cuStreamBatchMemOp"):

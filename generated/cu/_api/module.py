@@ -13,8 +13,8 @@ from .._core.abi.codecs import ADDRESS, CODECS, UINT64
 from .._core.abi.texts import TEXT
 from .._core.arguments.accesses import Accesses
 from .._core.arguments.images import checked_image
+from .._core.arguments.memory import HostMemory
 from .._core.arguments.options import JitCall, JitOptions, Options, log_of
-from .._core.arguments.spans import HostMemory
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import explain, newer_value
 from .._core.driver.status import driver_error
@@ -67,7 +67,7 @@ def module_load_data(image: str | HostMemory) -> Module:
         if reclaim(status):
             return module_load_data(image)
         raise driver_error(status, "cuModuleLoadData")
-    return Module._own(int(module), "cuModuleUnload", keep=accesses.resources)
+    return Module._own(int(module), "cuModuleUnload", keep=accesses.needs)
 
 
 def module_load_data_ex(
@@ -87,7 +87,7 @@ def module_load_data_ex(
     try:
         image_span = accesses.span(checked_image(image, "image"))
         options_arrays = JitCall(options, "options")
-        accesses.resource(options_arrays.resource())
+        accesses.needs.append(options_arrays.resource())
         module = UINT64.cell()
         status = direct.cuModuleLoadDataEx(
             addressof(module),
@@ -102,7 +102,7 @@ def module_load_data_ex(
         if reclaim(status):
             return module_load_data_ex(image, options)
         raise driver_error(status, "cuModuleLoadDataEx", log=options_arrays.log)
-    return Module._own(module[0], "cuModuleUnload", keep=accesses.resources)
+    return Module._own(module[0], "cuModuleUnload", keep=accesses.needs)
 
 
 def module_load_fat_binary(image: str | HostMemory) -> Module:
@@ -125,7 +125,7 @@ def module_load_fat_binary(image: str | HostMemory) -> Module:
         if reclaim(status):
             return module_load_fat_binary(image)
         raise driver_error(status, "cuModuleLoadFatBinary")
-    return Module._own(int(module), "cuModuleUnload", keep=accesses.resources)
+    return Module._own(int(module), "cuModuleUnload", keep=accesses.needs)
 
 
 def module_unload(module: Module) -> None:
@@ -266,7 +266,7 @@ def link_create(
     accesses = Accesses()
     try:
         options_arrays = JitCall(options, "options")
-        accesses.resource(options_arrays.resource())
+        accesses.needs.append(options_arrays.resource())
         state = UINT64.cell()
         status = direct.cuLinkCreate(
             options_arrays.length,
@@ -280,7 +280,7 @@ def link_create(
         if reclaim(status):
             return link_create(options)
         raise driver_error(status, "cuLinkCreate", log=options_arrays.log)
-    return LinkState._own(state[0], "cuLinkDestroy", keep=accesses.resources)
+    return LinkState._own(state[0], "cuLinkDestroy", keep=accesses.needs)
 
 
 def link_add_data(
@@ -307,7 +307,7 @@ def link_add_data(
             type = JitInputType._check(type, "type")
         data_span = checked_image(data, "data")
         options_arrays = Options(JitOption, options, "options")
-        accesses.resource(options_arrays.resource())
+        accesses.needs.append(options_arrays.resource())
         status = direct.cuLinkAddData(
             raw_state.number,
             type,
@@ -345,7 +345,7 @@ def link_add_file(
         if type.__class__ is not JitInputType:
             type = JitInputType._check(type, "type")
         options_arrays = Options(JitOption, options, "options")
-        accesses.resource(options_arrays.resource())
+        accesses.needs.append(options_arrays.resource())
         status = direct.cuLinkAddFile(
             raw_state.number,
             type,

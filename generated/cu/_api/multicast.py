@@ -8,7 +8,7 @@ from typing import Literal
 
 from .._core.abi.codecs import UINT32, UINT64
 from .._core.abi.struct_base import wrapped
-from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.arguments.memory import DeviceMemory, device_span as span_on_device
 from .._core.driver import bindings as driver
 from .._core.driver.explain import explain
 from .._core.driver.status import driver_error
@@ -171,7 +171,7 @@ def multicast_bind_addr(
     try:
         memptr_span = span_on_device(memptr, "memptr")
         size = UINT64._check(size, "size")
-        memptr_span.require(size)
+        memptr_span.use(size)
         (status,) = driver.cuMulticastBindAddr(
             mc_handle._mem_generic_allocation_handle,
             as_int(mc_offset),
@@ -212,7 +212,7 @@ def multicast_bind_addr_v2(
     try:
         memptr_span = span_on_device(memptr, "memptr")
         size = UINT64._check(size, "size")
-        memptr_span.require(size)
+        memptr_span.use(size)
         (status,) = driver.cuMulticastBindAddr_v2(
             mc_handle._mem_generic_allocation_handle,
             device._device,

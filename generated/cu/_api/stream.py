@@ -13,7 +13,7 @@ from .._core.abi.attribute_values import codec_for
 from .._core.abi.block import new_tuple
 from .._core.abi.codecs import ADDRESS, CODECS, INT32, UINT32, UINT64
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import DeviceMemory
+from .._core.arguments.memory import DeviceMemory
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import OrNone, explain, newer_value
 from .._core.driver.status import driver_error
@@ -279,7 +279,7 @@ def stream_wait_event(
         if flags.__class__ is not EventWaitFlags and flags != 0:
             flags = EventWaitFlags._check(flags, "flags")
         with accesses.on(stream, "cuStreamWaitEvent"):
-            (status,) = driver.cuStreamWaitEvent(accesses.raw_stream, raw_event, flags)
+            (status,) = driver.cuStreamWaitEvent(accesses.stream.raw, raw_event, flags)
     except Exception as cause:
         raise explain(
             cause,
@@ -380,7 +380,7 @@ def stream_begin_recapture_to_graph(
             ) from None
         if status:
             raise driver_error(status, "cuStreamBeginRecaptureToGraph")
-        source.keep("cuStreamBeginRecaptureToGraph", accesses.resources)
+        source.keep("cuStreamBeginRecaptureToGraph", accesses.needs)
 
 
 def stream_begin_capture_to_graph(
@@ -610,10 +610,10 @@ def stream_attach_mem_async(
         length = UINT64._check(length, "length")
         if flags.__class__ is not MemAttachFlags and flags != 0:
             flags = MemAttachFlags._check(flags, "flags")
-        ptr_span.require(length)
+        ptr_span.use(length)
         with accesses.on(stream, "cuStreamAttachMemAsync"):
             (status,) = driver.cuStreamAttachMemAsync(
-                accesses.raw_stream, ptr_span.address, length, flags
+                accesses.stream.raw, ptr_span.address, length, flags
             )
     except Exception as cause:
         raise explain(
@@ -876,7 +876,7 @@ def stream_set_attribute(stream: Stream | None, attribute: Any, value: Any) -> N
         if attribute.__class__ is not LaunchAttributeId:
             attribute = LaunchAttributeId._check(attribute, "attribute")
         value_codec = codec_for(LAUNCH_ATTRIBUTE_ID_CODECS, attribute, "attribute")
-        value_cell = value_codec.holding(value, "value", accesses.resources)
+        value_cell = value_codec.holding(value, "value", accesses.needs)
         with accesses.on(stream, "cuStreamSetAttribute"):
             status = direct.cuStreamSetAttribute(
                 accesses.stream.value, attribute, value_cell

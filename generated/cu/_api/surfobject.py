@@ -25,7 +25,7 @@ def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
     """
     accesses = Accesses()
     try:
-        raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.resources)
+        raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.needs)
         status, surf_object = driver.cuSurfObjectCreate(
             wrapped("CUDA_RESOURCE_DESC", raw_res_desc)
         )
@@ -33,9 +33,7 @@ def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
         raise explain(cause, "cuSurfObjectCreate") from None
     if status:
         raise driver_error(status, "cuSurfObjectCreate")
-    return SurfObject._own(
-        int(surf_object), "cuSurfObjectDestroy", keep=accesses.resources
-    )
+    return SurfObject._own(int(surf_object), "cuSurfObjectDestroy", keep=accesses.needs)
 
 
 def surf_object_destroy(surf_object: SurfObject) -> None:

@@ -32,7 +32,7 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
     with lock:
         accesses = Accesses()
         try:
-            raw_array = accesses.handle(array._array)
+            raw_array = accesses.array(Array, array._array, "array")
             source = surf_ref._resource
             (status,) = driver.cuSurfRefSetArray(
                 surf_ref._surf_ref, raw_array, as_int(flags)
@@ -47,7 +47,7 @@ def surf_ref_set_array(surf_ref: SurfRef, array: Array, flags: int = 0) -> None:
             ) from None
         if status:
             raise driver_error(status, "cuSurfRefSetArray")
-        source.keep("cuSurfRefSetArray", accesses.resources)
+        source.keep("cuSurfRefSetArray", accesses.needs)
 
 
 @deprecated("CUDA has deprecated cuSurfRefGetArray", category=None)

@@ -10,7 +10,7 @@ from .._core.abi.codecs import INT32, NO_ITEMS, UINT32, UINT64
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
 from .._core.arguments.formats import tensor_extent
-from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.arguments.memory import DeviceMemory, device_span as span_on_device
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import explain, newer_value
 from .._core.driver.status import driver_error
@@ -57,7 +57,9 @@ def tensor_map_encode_tiled(
             tensor_data_type = TensorMapDataType._check(
                 tensor_data_type, "tensor_data_type"
             )
-        global_address_span = accesses.device(global_address, "global_address")
+        global_address_span = accesses.device(
+            global_address, "global_address", access="write"
+        )
         raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         if interleave.__class__ is not TensorMapInterleave:
             interleave = TensorMapInterleave._check(interleave, "interleave")
@@ -76,7 +78,7 @@ def tensor_map_encode_tiled(
         raw_global_strides, global_strides_items = UINT64.pack(
             global_strides, "global_strides", len(global_dim_items) - 1
         )
-        global_address_span.require(
+        global_address_span.use(
             tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
         tensor_map = TensorMap()
@@ -135,7 +137,9 @@ def tensor_map_encode_im2col(
             tensor_data_type = TensorMapDataType._check(
                 tensor_data_type, "tensor_data_type"
             )
-        global_address_span = accesses.device(global_address, "global_address")
+        global_address_span = accesses.device(
+            global_address, "global_address", access="write"
+        )
         raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         channels_per_pixel = UINT32._check(channels_per_pixel, "channels_per_pixel")
         pixels_per_column = UINT32._check(pixels_per_column, "pixels_per_column")
@@ -159,7 +163,7 @@ def tensor_map_encode_im2col(
         raw_pixel_box_upper_corner, _pixel_box_upper_corner_items = INT32.pack(
             pixel_box_upper_corner, "pixel_box_upper_corner", len(global_dim_items) - 2
         )
-        global_address_span.require(
+        global_address_span.use(
             tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
         tensor_map = TensorMap()
@@ -224,7 +228,9 @@ def tensor_map_encode_im2col_wide(
             tensor_data_type = TensorMapDataType._check(
                 tensor_data_type, "tensor_data_type"
             )
-        global_address_span = accesses.device(global_address, "global_address")
+        global_address_span = accesses.device(
+            global_address, "global_address", access="write"
+        )
         raw_global_dim, global_dim_items = UINT64.pack(global_dim, "global_dim")
         pixel_box_lower_corner_width = INT32._check(
             pixel_box_lower_corner_width, "pixel_box_lower_corner_width"
@@ -250,7 +256,7 @@ def tensor_map_encode_im2col_wide(
         raw_global_strides, global_strides_items = UINT64.pack(
             global_strides, "global_strides", len(global_dim_items) - 1
         )
-        global_address_span.require(
+        global_address_span.use(
             tensor_extent(global_dim_items, global_strides_items, tensor_data_type)
         )
         tensor_map = TensorMap()

@@ -30,7 +30,7 @@ def tex_object_create(
     """
     accesses = Accesses()
     try:
-        raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.resources)
+        raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.needs)
         raw_tex_desc = TextureDesc._ready(tex_desc, "tex_desc")
         raw_res_view_desc = (
             None
@@ -50,9 +50,7 @@ def tex_object_create(
         raise explain(cause, "cuTexObjectCreate") from None
     if status:
         raise driver_error(status, "cuTexObjectCreate")
-    return TexObject._own(
-        int(tex_object), "cuTexObjectDestroy", keep=accesses.resources
-    )
+    return TexObject._own(int(tex_object), "cuTexObjectDestroy", keep=accesses.needs)
 
 
 def tex_object_destroy(tex_object: TexObject) -> None:

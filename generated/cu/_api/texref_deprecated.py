@@ -12,7 +12,7 @@ from .._core.abi.block import new_tuple
 from .._core.abi.codecs import FLOAT, INT32, NO_ITEMS, UINT32, UINT64
 from .._core.arguments.accesses import Accesses
 from .._core.arguments.formats import element_bytes
-from .._core.arguments.spans import DeviceMemory, extent
+from .._core.arguments.memory import DeviceMemory, extent
 from .._core.driver import bindings as driver, direct
 from .._core.driver.deprecation import deprecated, warn_of, warned
 from .._core.driver.explain import explain, newer_value
@@ -55,7 +55,7 @@ def tex_ref_set_array(
     with lock:
         accesses = Accesses()
         try:
-            raw_array = accesses.handle(array._array)
+            raw_array = accesses.array(Array, array._array, "array")
             if flags.__class__ is not TexRefArrayFlags and flags != 0:
                 flags = TexRefArrayFlags._check(flags, "flags")
             source = tex_ref._resource
@@ -70,7 +70,7 @@ def tex_ref_set_array(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetArray")
-        source.keep("cuTexRefSetArray", accesses.resources)
+        source.keep("cuTexRefSetArray", accesses.needs)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetMipmappedArray", category=None)
@@ -94,7 +94,9 @@ def tex_ref_set_mipmapped_array(
     with lock:
         accesses = Accesses()
         try:
-            raw_mipmapped_array = accesses.handle(mipmapped_array._mipmapped_array)
+            raw_mipmapped_array = accesses.array(
+                MipmappedArray, mipmapped_array._mipmapped_array, "mipmapped_array"
+            )
             if flags.__class__ is not TexRefArrayFlags and flags != 0:
                 flags = TexRefArrayFlags._check(flags, "flags")
             source = tex_ref._resource
@@ -111,7 +113,7 @@ def tex_ref_set_mipmapped_array(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetMipmappedArray")
-        source.keep("cuTexRefSetMipmappedArray", accesses.resources)
+        source.keep("cuTexRefSetMipmappedArray", accesses.needs)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetAddress", category=None)
@@ -134,9 +136,13 @@ def tex_ref_set_address(
         accesses = Accesses()
         try:
             ptr_span = accesses.device(ptr, "ptr")
-            nbytes = ptr_span.count(nbytes, "nbytes")
+            nbytes = (
+                ptr_span.count("nbytes")
+                if nbytes is None
+                else UINT64._check(nbytes, "nbytes")
+            )
             source = tex_ref._resource
-            ptr_span.require(nbytes)
+            ptr_span.use(nbytes)
             status, byte_offset = driver.cuTexRefSetAddress(
                 tex_ref._tex_ref, ptr_span.address, nbytes
             )
@@ -146,7 +152,7 @@ def tex_ref_set_address(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetAddress")
-        source.keep("cuTexRefSetAddress", accesses.resources)
+        source.keep("cuTexRefSetAddress", accesses.needs)
         result: int = byte_offset
         return result
 
@@ -175,7 +181,7 @@ def tex_ref_set_address_2d(
             ptr_span = accesses.device(ptr, "ptr")
             pitch = UINT64._check(pitch, "pitch")
             source = tex_ref._resource
-            ptr_span.require(
+            ptr_span.use(
                 extent(
                     pitch,
                     desc.width * element_bytes(desc.format, desc.num_channels),
@@ -191,7 +197,7 @@ def tex_ref_set_address_2d(
             ) from None
         if status:
             raise driver_error(status, "cuTexRefSetAddress2D")
-        source.keep("cuTexRefSetAddress2D", accesses.resources)
+        source.keep("cuTexRefSetAddress2D", accesses.needs)
 
 
 @deprecated("CUDA has deprecated cuTexRefSetFormat", category=None)

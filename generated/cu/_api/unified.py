@@ -14,7 +14,7 @@ from .._core.abi.codecs import CODECS, UINT32, UINT64
 from .._core.abi.pointer import HostPtr
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import (
+from .._core.arguments.memory import (
     DeviceMemory,
     HostMemory,
     Memory,
@@ -140,15 +140,19 @@ def mem_prefetch_async(
     try:
         ptr_span = accesses.device(ptr, "ptr", anywhere=True)
         raw_location = MemLocation._ready(location, "location")
-        nbytes = ptr_span.count(nbytes, "nbytes")
-        ptr_span.require(nbytes)
+        nbytes = (
+            ptr_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        ptr_span.use(nbytes)
         with accesses.on(stream, "cuMemPrefetchAsync"):
             (status,) = driver.cuMemPrefetchAsync(
                 ptr_span.address,
                 nbytes,
                 wrapped("CUmemLocation", raw_location),
                 as_int(flags),
-                accesses.raw_stream,
+                accesses.stream.raw,
             )
     except Exception as cause:
         raise explain(
@@ -176,8 +180,12 @@ def mem_advise(
         if advice.__class__ is not MemAdvise:
             advice = MemAdvise._check(advice, "advice")
         raw_location = MemLocation._ready(location, "location")
-        nbytes = ptr_span.count(nbytes, "nbytes")
-        ptr_span.require(nbytes)
+        nbytes = (
+            ptr_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        ptr_span.use(nbytes)
         (status,) = driver.cuMemAdvise(
             ptr_span.address, nbytes, advice, wrapped("CUmemLocation", raw_location)
         )
@@ -204,7 +212,7 @@ def mem_prefetch_batch_async(
     accesses = Accesses()
     try:
         raw_ptrs, ptrs_items = Memory(DevicePtr).pack(
-            ptrs, "ptrs", resources=accesses.resources
+            ptrs, "ptrs", resources=accesses.needs
         )
         raw_prefetch_locs, prefetch_locs_items = CODECS[MemLocation].pack(
             prefetch_locs, "prefetch_locs"
@@ -248,7 +256,7 @@ def mem_discard_batch_async(
     accesses = Accesses()
     try:
         raw_ptrs, ptrs_items = Memory(DevicePtr, writes=True).pack(
-            ptrs, "ptrs", resources=accesses.resources
+            ptrs, "ptrs", resources=accesses.needs
         )
         flags = UINT64._check(flags, "flags")
         raw_sizes, sizes_items = UINT64.pack(sizes, "sizes", len(ptrs_items))
@@ -282,7 +290,7 @@ def mem_discard_and_prefetch_batch_async(
     accesses = Accesses()
     try:
         raw_ptrs, ptrs_items = Memory(DevicePtr, writes=True).pack(
-            ptrs, "ptrs", resources=accesses.resources
+            ptrs, "ptrs", resources=accesses.needs
         )
         raw_prefetch_locs, prefetch_locs_items = CODECS[MemLocation].pack(
             prefetch_locs, "prefetch_locs"
@@ -329,7 +337,7 @@ def mem_get_location_info(
         sampling_granularity = UINT64._check(
             sampling_granularity, "sampling_granularity"
         )
-        ptr_span.require(size)
+        ptr_span.use(size)
         location = CODECS[MemLocation].cells(-(-size // max(summary_granularity, 1)))
         status = direct.cuMemGetLocationInfo(
             ptr_span.address, size, summary_granularity, sampling_granularity, location
@@ -391,8 +399,12 @@ def mem_range_get_attribute(
         if attribute.__class__ is not MemRangeAttribute:
             attribute = MemRangeAttribute._check(attribute, "attribute")
         ptr_span = span_on_device(ptr, "ptr")
-        nbytes = ptr_span.count(nbytes, "nbytes")
-        ptr_span.require(nbytes)
+        nbytes = (
+            ptr_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        ptr_span.use(nbytes)
         data_codec = codec_for(MEM_RANGE_ATTRIBUTE_CODECS, attribute, "attribute")
         data_cell = data_codec.cell()
         status = direct.cuMemRangeGetAttribute(
@@ -424,8 +436,12 @@ def mem_range_get_attributes(
             attributes, "attributes"
         )
         ptr_span = span_on_device(ptr, "ptr")
-        nbytes = ptr_span.count(nbytes, "nbytes")
-        ptr_span.require(nbytes)
+        nbytes = (
+            ptr_span.count("nbytes")
+            if nbytes is None
+            else UINT64._check(nbytes, "nbytes")
+        )
+        ptr_span.use(nbytes)
         data_cell = Row(MEM_RANGE_ATTRIBUTE_CODECS, attributes_items, "attributes")
         status = direct.cuMemRangeGetAttributes(
             data_cell.addresses,

@@ -13,7 +13,7 @@ from .._core.abi.attribute_values import codec_for, integer_or
 from .._core.abi.codecs import ADDRESS, CODECS, UINT32, UINT64
 from .._core.abi.struct_base import wrapped
 from .._core.arguments.accesses import Accesses
-from .._core.arguments.spans import DeviceMemory, device_span as span_on_device
+from .._core.arguments.memory import DeviceMemory, device_span as span_on_device
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import OrNone, explain
 from .._core.driver.status import driver_error
@@ -137,7 +137,7 @@ def mem_map(
     try:
         ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
-        ptr_span.require(size)
+        ptr_span.use(size)
         (status,) = driver.cuMemMap(
             ptr_span.address,
             size,
@@ -170,7 +170,7 @@ def mem_map_array_async(
     accesses = Accesses()
     try:
         raw_map_info_list, map_info_list_items = CODECS[ArrayMapInfo].pack(
-            map_info_list, "map_info_list", resources=accesses.resources
+            map_info_list, "map_info_list", resources=accesses.needs
         )
         with accesses.on(stream, "cuMemMapArrayAsync"):
             status = direct.cuMemMapArrayAsync(
@@ -195,7 +195,7 @@ def mem_unmap(ptr: DeviceMemory, size: int) -> None:
     try:
         ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
-        ptr_span.require(size)
+        ptr_span.use(size)
         (status,) = driver.cuMemUnmap(ptr_span.address, size)
     except Exception as cause:
         raise explain(cause, "cuMemUnmap") from None
@@ -215,7 +215,7 @@ def mem_set_access(ptr: DeviceMemory, size: int, desc: Sequence[MemAccessDesc]) 
         ptr_span = span_on_device(ptr, "ptr")
         size = UINT64._check(size, "size")
         raw_desc, desc_items = CODECS[MemAccessDesc].pack(desc, "desc")
-        ptr_span.require(size)
+        ptr_span.use(size)
         status = direct.cuMemSetAccess(
             ptr_span.address, size, raw_desc, len(desc_items)
         )
@@ -419,5 +419,5 @@ def mem_retain_allocation_handle(addr: DeviceMemory) -> MemGenericAllocationHand
     if status:
         raise driver_error(status, "cuMemRetainAllocationHandle")
     return MemGenericAllocationHandle._own(
-        int(handle), "cuMemRelease", keep=accesses.resources
+        int(handle), "cuMemRelease", keep=accesses.needs
     )

@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from .._api.event import event_create
-from .._api.stream import stream_create
+from .._core.driver.capture_mode import relaxed
 from .._core.driver.errors import Error
 from .._core.driver.explain import call
 from .._core.lifetime.context_state import required_context
-from .._core.lifetime.stream_state import relaxed
 from .._enums import EventFlags, StreamFlags
 from .._handles import Event, Stream
+from .streams import stream_create
 
 
 async def _done(subject: Stream | Event) -> None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 
 from .._api.mem import mem_alloc_managed
 from .._core import np
+from .._core.driver.capture_mode import relaxed
 from .._core.lifetime.context_state import ContextState
-from .._core.lifetime.stream_state import relaxed
 from .._core.memo import remember
+from .._core.order.stream_choice import StreamLike, choose_stream
 from .._handles import Ctx
 from .._memory.buffer import Buffer
 from .._memory.layouts import Layout, Shape, layout_of
 from .._memory.pool import Pool, PoolBlock
 from .._memory.sharing import allocate_shareable
-from .._memory.stream_argument import StreamLike, raw_stream
 
 _new = object.__new__
 
@@ -23,14 +23,15 @@ def _take(
 ) -> tuple[Layout, PoolBlock]:
     """Serves any request, and notes it for the next time."""
     layout, pool = layout_of(shape, dtype), context.attached(Pool)
-    # This holds the stream, which another thread may close meanwhile.
-    raw = None if stream is None else raw_stream(stream)
-    state = None if raw is None else raw.resource.stream
+    # `chosen` holds the stream, which another thread may close meanwhile.
+    chosen = None if stream is None else choose_stream(stream, (), "empty", context)
+    home = chosen[0] if chosen else context.legacy
     # Memory is taken and given back in the order of the stream, if it can be.
-    is_fit = state is not None and state.lasting and state.context is context
-    block = pool.take(layout.block_size, state if state and is_fit else context.legacy)
-    if is_fit or state is None:
-        remember(pool.requests, (shape, dtype, state), (layout, block.free_list))
+    if not (home.lasting and home.context is context):
+        home = context.legacy
+    block = pool.take(layout.block_size, home)
+    key = None if home is context.legacy else home
+    remember(pool.requests, (shape, dtype, key), (layout, block.free_list))
     return layout, block
 
 

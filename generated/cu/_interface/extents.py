@@ -6,10 +6,13 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Any
 
+from .._core.abi.pointer import Pointer
 from .._core.arguments.formats import element_bytes
-from .._core.arguments.spans import device_span, extent, require_bytes
+from .._core.arguments.memory import Memory, extent, require_bytes
 from .._enums import Memcpy3DOperandType, MemoryType
 from .._structs import Memcpy3DOperand
+
+_WRITTEN = Memory(Pointer, writes=True)
 
 
 def _element_size(operand: Memcpy3DOperand) -> int:
@@ -24,7 +27,9 @@ def _require_operand(operand: Any, nbytes: int, name: str, side: str) -> None:
     _require(operand, "ptr", nbytes, f"{name}.{side}.ptr")
     # One struct serves both sides, so its field cannot say that it is written to.
     if side == "dst" and operand.ptr is not None:
-        device_span(operand.ptr, f"{name}.dst.ptr.ptr", writes=True)
+        offset = operand._offset + operand._fields["ptr"].offset
+        if operand._block.pointee(offset):
+            _WRITTEN.store(operand._block, offset, operand.ptr, f"{name}.dst.ptr.ptr")
 
 
 def _require(struct: Any, field: str, nbytes: int, name: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import InvalidPtxError, NoBinaryForGpuError, UnsupportedPtxVersionError
 from .._api import module as generated
-from .._core.arguments.spans import HostMemory
+from .._core.arguments.memory import HostMemory
 from .._core.driver.errors import Error
 from .._handles import Module
 

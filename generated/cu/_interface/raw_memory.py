@@ -11,7 +11,9 @@ from typing import Any, Literal
 from .._api import mem, tensor_memory as tensor_maps
 from .._core.abi.pointer import HostPtr
 from .._core.arguments.accesses import Accesses, free_on
-from .._core.arguments.spans import DeviceMemory, HostMemory, device_span, host_span
+from .._core.arguments.marks import Marked
+from .._core.arguments.memory import DeviceMemory, HostMemory, device_span, host_span
+from .._core.lifetime.span import whole
 from .._enums import HostRegisterFlags
 from .._handles import DevicePtr, MemGenericAllocationHandle, Stream
 from .._memory import reservations
@@ -42,18 +44,18 @@ def mem_free_async(ptr: DevicePtr, stream: Stream | None = None) -> None:
     resource = DevicePtr._check(ptr, "ptr")._resource
     if not ptr._is_foreign and (ptr._releaser or ("",))[0] != "cuMemFree":
         raise ValueError(f"`ptr` does not own memory that a stream can free: {ptr!r}")
-    accesses.on(stream and Stream._check(stream, "stream"), "cuMemFreeAsync")
-    if accesses.stream.capture() or ptr._is_foreign:
-        free_on(ptr._value, accesses.stream)
-        resource.release = resource.release_on = None
-    else:
-        accesses.resource(resource)
-        with accesses:
+    if not ptr._is_foreign:
+        accesses.span(whole(resource))
+    with accesses.on(stream and Stream._check(stream, "stream"), "cuMemFreeAsync"):
+        state = accesses.stream
+        if state.is_blocked() or ptr._is_foreign:
+            free_on(ptr._value, state)
+            resource.release = resource.release_on = None
+        elif state.lasting:
             # Once this stream follows the others, its order alone is enough.
-            for state in resource.streams - {accesses.stream}:
-                accesses.stream.wait_for(state)
-        if accesses.stream.lasting:
-            resource.streams &= {accesses.stream}
+            for other in resource.streams - {state}:
+                state.wait(other, other.open)
+            resource.streams &= {state}
             resource.release_on = partial(free_on, ptr._value)
     del resource, accesses
     ptr.close()
@@ -80,6 +82,7 @@ def mem_host_get_device_pointer(memory: HostMemory, flags: int = 0) -> DevicePtr
 
 
 def _is_readonly(memory: Any) -> bool:
+    memory = memory.array if isinstance(memory, Marked) else memory
     is_ours = isinstance(memory, HostPtr | DevicePtr)
     return memory._is_readonly if is_ours else memoryview(memory).readonly
 
@@ -104,8 +107,8 @@ def tensor_map_replace_address(
     tensor_map: TensorMap, global_address: DeviceMemory
 ) -> None:
     """Points `tensor_map` at other memory of the same shape, which it then keeps."""
-    span = device_span(global_address, "global_address")
+    span = device_span(global_address, "global_address", access="write")
     for old in TensorMap._check(tensor_map, "tensor_map")._kept_spans():
-        span.require(old.used or 0)
+        span.use(old.end - old.start)
     tensor_maps.tensor_map_replace_address(tensor_map, global_address)
     tensor_map._keeping([span])

@@ -5,19 +5,54 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from .._api.stream import stream_wait_event as wait_and_keep
-from .._core.arguments.accesses import ambient
+from .._api import green_contexts, stream as generated
 from .._core.driver import bindings as driver
-from .._core.driver.explain import explain
+from .._core.driver.explain import OrNone, explain
 from .._core.driver.status import driver_error
-from .._core.lifetime.stream_state import StreamState
-from .._enums import EventWaitFlags
-from .._handles import Event, Stream
+from .._core.lifetime.context_state import current_context
+from .._core.lifetime.stream_state import StreamState, stream_state
+from .._core.order.stream_choice import choose_stream
+from .._enums import EventWaitFlags, StreamFlags
+from .._handles import Event, GreenCtx, Stream
 
 
 def _destroy(state: StreamState, release: Any) -> None:
-    state.destroy_event()
+    state.destroy_events()
     release()
+
+
+def _with_order(stream: Stream, ordered: bool) -> Stream:
+    state: Any = stream._resource.stream
+    state.is_ordered = bool(ordered)
+    return stream
+
+
+def stream_create(
+    flags: StreamFlags | Literal[0] = 0, *, ordered: bool = True
+) -> Stream:
+    """A new stream. Unless `ordered`, it neither waits for other streams nor holds them up."""
+    return _with_order(generated.stream_create(flags), ordered)
+
+
+def stream_create_with_priority(
+    priority: int, *, flags: StreamFlags | Literal[0] = 0, ordered: bool = True
+) -> Stream:
+    """`stream_create`, with a priority. Lower numbers run first."""
+    return _with_order(
+        generated.stream_create_with_priority(priority, flags=flags), ordered
+    )
+
+
+def green_ctx_stream_create(
+    green_ctx: GreenCtx,
+    flags: StreamFlags | Literal[0] = StreamFlags.NON_BLOCKING,
+    priority: int = 0,
+    *,
+    ordered: bool = True,
+) -> Stream:
+    """`stream_create`, in a green context."""
+    stream = green_contexts.green_ctx_stream_create(green_ctx, flags, priority)
+    return _with_order(stream, ordered)
 
 
 def stream_wait_event(
@@ -26,9 +61,14 @@ def stream_wait_event(
     """Makes later work on `stream` wait for what `event` last recorded."""
     try:
         raw = stream._stream
+        state = raw.resource.stream
+        if state is None and (context := current_context()):
+            state = stream_state(context, raw.number)
+        if state and state.is_ordered:
+            state.before_wait()
         if flags:
             # This becomes a node of the captured graph, which must keep the event.
-            return wait_and_keep(stream, event, flags)
+            return generated.stream_wait_event(stream, event, flags)
         (status,) = driver.cuStreamWaitEvent(raw, event._event, 0)
     except Exception as cause:
         raise explain(
@@ -39,21 +79,24 @@ def stream_wait_event(
         ) from None
     if status:
         raise driver_error(status, "cuStreamWaitEvent")
-    # Waiting is how a stream joins a capture.
-    if state := raw.resource.stream:
-        state.plain = False
+    if state:
+        # Waiting is how a stream joins a capture.
+        state.may_capture = True
 
 
 def event_record(event: Event, stream: Stream | None = None) -> None:
     """Marks the work that is queued on `stream` by now."""
-    target: Any = stream
-    if stream is None:
-        target = ambient.get().stream or Stream.LEGACY
     try:
-        (status,) = driver.cuEventRecord(event._event, target._stream)
+        if stream is None:
+            state, _source = choose_stream(None, (), "cuEventRecord")
+        raw = state.raw if stream is None else stream._stream
+        (status,) = driver.cuEventRecord(event._event, raw)
     except Exception as cause:
         raise explain(
-            cause, "cuEventRecord", event=(event, Event), stream=(target, Stream)
+            cause,
+            "cuEventRecord",
+            event=(event, Event),
+            stream=(stream, OrNone(Stream)),
         ) from None
     if status:
         raise driver_error(status, "cuEventRecord")

@@ -12,7 +12,8 @@ from .._core.abi.codecs import UINT32
 from .._core.driver.explain import call
 from .._core.lifetime.fences import UserObjectFence
 from .._core.lifetime.release import drain
-from .._core.lifetime.resource import Resource, UserObjectResource
+from .._core.lifetime.resource import Resource
+from .._core.lifetime.resource_types import UserObjectResource
 from .._handles import Graph, UserObject
 
 

@@ -6,25 +6,24 @@ A module holds no logic, so that those generated long ago gain from every later 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import update_wrapper
-from types import FunctionType
 from typing import Any, ParamSpec, Protocol, cast
 
-from .._core.arguments.accesses import Accesses
 from .._core.driver.errors import InstallationError
+from .._core.lifetime.context_state import ContextState
+from .._core.lifetime.resource_types import CodeResource
 from .._handles import Ctx, Function
-from .aim import aim
-from .fast import FastPath
+from .kernel import LaunchableKernel
 from .loading import Images
-from .records import CapturedLaunch, recordings
-from .signature import Signature
-from .target import LaunchShape
+from .parameter_types import codec_for
+from .signature import Signature, parameter_for
+from .target import Target
 from .variables import Variable
 
 _P = ParamSpec("_P")
 
-_FORMATS = (1,)
+_FORMATS = (1, 2)
 
 
 class Launcher(Protocol[_P]):
@@ -49,82 +48,49 @@ class DeviceCode:
                 f"knows only up to {_FORMATS[-1]}; upgrade it, or generate them again"
             )
         self._images = Images(name, details["cuda"])
+        self._format = format
 
     def embed(self, arch: str, image: str) -> None:
         """Adds the cubin or PTX for `arch`, deflated by zlib and in base64."""
         self._images.encoded[arch] = image
 
     def kernel(
-        self, symbol: str, /, **ctypes: Any
+        self, symbol: str, reached: Mapping[str, str] | None = None, /, **ctypes: Any
     ) -> Callable[[Callable[_P, None]], Launcher[_P]]:
-        """Makes a launcher from a declaration, given the C type of each parameter."""
+        """Makes a launcher from a declaration, given the C type of each parameter.
+
+        `reached` says how the kernel touches each variable, by symbol. Format 1 does not
+        tell, so there every kernel is taken to reach all that the module declares.
+        """
+        images = self._images
+        variables = images.declared if self._format == 1 else reached or {}
 
         def define(declaration: Callable[_P, None]) -> Launcher[_P]:
-            kernel = _Kernel(self._images, symbol, ctypes, declaration)
-            return cast("Launcher[_P]", kernel.launcher)
+            name = declaration.__name__
+
+            def find_target(context: ContextState) -> tuple[Target, CodeResource]:
+                loaded = images.loaded(context)
+                return loaded.target(symbol, name, variables), loaded.resource
+
+            def function(ctx: Ctx | None = None) -> Function:
+                target, module = find_target(images.loaded_in(ctx).context)
+                return Function._lend(target.function, module)
+
+            parameters = [
+                parameter_for(n, codec_for(ctype)) for n, ctype in ctypes.items()
+            ]
+            signature = Signature(name, parameters)
+            launcher = signature.function(
+                LaunchableKernel(signature, find_target).submit
+            )
+            update_wrapper(launcher, declaration)
+            launcher.function, launcher._signature = function, signature
+            return cast("Launcher[_P]", launcher)
 
         return define
 
     def variable(
         self, name: str, symbol: str, ctype: Any, *, const: bool = False
     ) -> Variable[Any]:
+        self._images.declared[symbol] = "read" if const else "write"
         return Variable(self._images, name, symbol, ctype, const)
-
-
-def _first_call(*args: Any, **kwargs: Any) -> None:
-    """The code that a launcher starts with, so that importing many compiles none."""
-    globals()["specialize"]()(*args, **kwargs)
-
-
-class _Kernel:
-    def __init__(
-        self, images: Images, symbol: str, ctypes: Mapping[str, Any], declaration: Any
-    ) -> None:
-        self._images, self._symbol = images, symbol
-        self.signature = Signature(declaration.__name__, ctypes)
-        self._defaults = declaration.__kwdefaults__
-        # A plain function, since calling any other object takes longer.
-        self.launcher = FunctionType(
-            _first_call.__code__, {"specialize": self._specialize}
-        )
-        update_wrapper(self.launcher, declaration)
-        launcher: Any = self.launcher
-        launcher.function, launcher._signature = self._function, self.signature
-        self._fast = FastPath(self.launcher, self.signature, self._launch)
-
-    def _function(self, ctx: Ctx | None = None) -> Function:
-        loaded = self._images.loaded_in(ctx)
-        target = loaded.target(self._symbol, self.launcher.__name__)
-        return Function._lend(target.function, loaded.module._resource)
-
-    def _specialize(self) -> FunctionType:
-        self.launcher.__kwdefaults__ = self._defaults
-        self._fast.install()
-        return self.launcher
-
-    def _launch(self, values: Sequence[Any], request: LaunchShape, stream: Any) -> None:
-        """The general launch, which takes every case and explains every fault."""
-        signature, accesses = self.signature, Accesses()
-        arguments = signature.block()
-        try:
-            pairs = zip(signature.parameters.values(), values, strict=True)
-            spans = [accesses.span(span) for span in signature.fill(arguments, pairs)]
-            state = aim(accesses, stream, spans, signature.name)
-            loaded = self._images.loaded(state.context)
-            target = loaded.target(self._symbol, signature.name)
-            accesses.block(arguments)
-            accesses.resource(loaded.module._resource)
-            geometry = target.launch(
-                request, accesses, arguments.address + signature.table
-            )
-        except (TypeError, ValueError, OverflowError) as error:
-            signature.blame(error)
-            raise
-        if recordings:
-            with state.context:
-                if (capture := state.capture()) and capture.id in recordings:
-                    record = CapturedLaunch(
-                        signature, target, geometry, arguments, state
-                    )
-                    return recordings[capture.id].append(record)
-        self._fast.learn(loaded, target, state, values)

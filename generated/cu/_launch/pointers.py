@@ -3,35 +3,18 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any, NamedTuple, TypeAlias
 
-from .._core.abi.block import Block, Referent
+from .._core.abi.block import Block, Referent, read_address
 from .._core.abi.codecs import ADDRESS, Codec, point
 from .._core.abi.pointer import Pointer
-from .._core.arguments.spans import DeviceMemory, Span, device_span
-from .._core.interop.arrays import describe, is_known_to_cuda, numbers_in, read_mapped
+from .._core.arguments.memory import DeviceMemory, READERS
+from .._core.interop.dtypes import numbers_in
+from .._core.lifetime.history import READ, UNORDERED, WRITE
+from .._core.lifetime.span import Intent, NULL, Need, Span, intent_of
 from .._handles import DevicePtr
 
-
-class Strided:
-    """An array whose strides the kernel knows."""
-
-    __slots__ = ("array",)
-
-    def __init__(self, array: DeviceMemory) -> None:
-        self.array = array
-
-
-def strided(array: DeviceMemory) -> Strided:
-    """Lets a launch take `array` though it is not contiguous. All other checks stay.
-
-    The kernel gets the address of the first element.
-    """
-    return array if isinstance(array, Strided) else Strided(array)
-
-
-KernelPointer: TypeAlias = DeviceMemory | Strided | None
+KernelPointer: TypeAlias = DeviceMemory | None
 """What a launcher takes for a pointer."""
 
 
@@ -44,9 +27,8 @@ class Pointee(NamedTuple):
     record_dtype: Any = None
     """For a struct or vector: a function that gives the dtype which records must match."""
 
-    def fits(self, dtype: str) -> bool:
-        if self.dtypes is None or dtype in self.dtypes:
-            return True
+    def fits_record(self, dtype: str) -> bool:
+        """Whether `dtype`, which is none of `dtypes`, is that of records that fit."""
         if dtype != f"|V{self.record_size}":
             return False
         theirs = getattr(dtype, "numbers", frozenset[Any]())
@@ -58,32 +40,49 @@ class TypedPointer(Codec):
 
     size = 8
 
-    def __init__(self, spelling: str, pointee: Pointee, *, writes: bool) -> None:
-        self.spelling, self.pointee, self.writes = spelling, pointee, writes
+    def __init__(self, spelling: str, pointee: Pointee, qualifiers: str) -> None:
+        self.spelling, self.pointee = spelling, pointee
+        self._writes = "const" not in qualifiers
+        self._mode = (
+            UNORDERED if "volatile" in qualifiers else WRITE if self._writes else READ
+        )
 
-    def span(self, value: Any, name: str) -> Span:
-        span, dtype = typed_span(value, name, self.writes)
-        if dtype is not None and not self.pointee.fits(dtype):
+    def intent(self, name: str) -> Intent:
+        return Intent(name, self._mode, self._writes, is_for_kernel=True)
+
+    def span(self, value: Any, intent: Intent) -> Span:
+        """Checks any argument. This package's own memory remembers that it has passed."""
+        if value is None:
+            return NULL
+        span = READERS[type(value)](value, intent)
+        dtypes, _, alignment, _ = self.pointee
+        dtype = span.dtype
+        if (
+            dtypes is not None
+            and dtype not in dtypes
+            and dtype
+            and not self.pointee.fits_record(dtype)
+        ):
             what = f"{dtype[2:]}-byte records" if dtype.startswith("|V") else dtype
             if dtype == f"|V{self.pointee.record_size}":
                 what += " with other fields"
             raise TypeError(
-                f"`{name}` is `{self.spelling}`, but got an array of {what}"
+                f"`{intent.name}` is `{self.spelling}`, but got an array of {what}"
             )
-        if span.address % self.pointee.alignment:
+        if span.address % alignment:
             raise ValueError(
-                f"`{name}` is `{self.spelling}`, which must be aligned to "
-                f"{self.pointee.alignment} bytes, but is at {span.address:#x}"
+                f"`{intent.name}` is `{self.spelling}`, which must be aligned to "
+                f"{alignment} bytes, but is at {span.address:#x}"
             )
+        if span.array is None and isinstance(value, Pointer):
+            value._remember(intent, span)
         return span
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
-        if value is None:
-            point(block, offset, Referent(0, None))
-        else:
-            span = self.span(value, name)
-            target = PointerTarget(value, span, self)
-            point(block, offset, Referent(span.address, target, (span.resource,)))
+        intent = intent_of(name, self._mode, self._writes, True)
+        span = self.span(value, intent)
+        target = PointerTarget(value, span, self, intent)
+        point(block, offset, Referent(span.address, target, (span,)))
 
     def load(self, block: Block, offset: int) -> Any:
         address = ADDRESS.load(block, offset)
@@ -97,47 +96,21 @@ class PointerTarget(NamedTuple):
     given: Any
     span: Span
     codec: TypedPointer
+    intent: Intent
 
 
-def spans_in(block: Block, *, afresh: bool = False) -> list[Span]:
-    """The memory that the pointers in `block` lead to, in their order.
+def current_needs(block: Block) -> list[Need]:
+    """What the pointers and handles in `block` need, after checking each pointer again.
 
-    A struct may have been filled long ago. Looking `afresh` finds what has been
-    closed since, and the stream on which an array's library works now.
+    A struct may have been filled long ago, and its arrays closed or resized since.
     """
-    spans = []
-    for offset in sorted(block.referents):
-        pointed = block.referents[offset].value
-        if isinstance(pointed, PointerTarget):
-            # In a union, something else may have been stored over it.
-            if afresh and ADDRESS.load(block, offset) == pointed.span.address:
-                pointed.codec.store(block, offset, pointed.given, pointed.span.name)
-            spans.append(block.referents[offset].value.span)
-    return spans
-
-
-def typed_span(value: Any, name: str, writes: bool) -> tuple[Span, str | None]:
-    """Memory that a kernel can reach, and the name of its dtype if it has one."""
-    is_strided = isinstance(value, Strided)
-    value = value.array if is_strided else value
-    if isinstance(value, Pointer):
-        layout = getattr(value, "_layout", None)
-        return device_span(value, name, writes), layout and layout.dtype_name
-    array = read_mapped(value) if _is_mapped_numpy(value) else describe(value, name)
-    if not (array.is_contiguous or is_strided):
-        raise ValueError(
-            f"`{name}` is not C-contiguous; copy it, or pass `strided({name})` "
-            "if the kernel knows its strides"
-        )
-    if writes and array.is_readonly:
-        raise ValueError(f"`{name}` is read-only, but the pointer is not `const`")
-    span = Span(name, array.address, array.nbytes, array.resource(), array.device)
-    return span, array.dtype
-
-
-def _is_mapped_numpy(value: Any) -> bool:
-    """Whether it is a NumPy array in pinned or managed memory."""
-    numpy = sys.modules.get("numpy")
-    if not (numpy and issubclass(type(value), numpy.ndarray)):
-        return False
-    return is_known_to_cuda(value.ctypes.data)
+    for offset, (address, target, _, _) in list(block.referents.items()):
+        # In a union, something else may have been stored over the pointer.
+        if (
+            type(target) is PointerTarget
+            and read_address(block.data, offset)[0] == address
+        ):
+            given, span, codec, intent = target
+            if not (isinstance(given, Pointer) and given._spans.get(intent) is span):
+                codec.store(block, offset, given, intent.name)
+    return block.resources()

@@ -3,115 +3,52 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from types import FunctionType
+from collections.abc import Callable
 from typing import Any
+from weakref import ref
 
-from .._core.abi.pointer import Pointer
-from .._core.arguments.accesses import Accesses
-from .._core.arguments.kernel_arguments import Arguments, parameter_sizes
+from .._core.arguments.kernel_arguments import parameter_sizes, require_count
+from .._core.driver.capture_mode import relaxed
 from .._core.driver.explain import call
 from .._core.lifetime.context_state import ContextState
-from .._core.lifetime.stream_state import relaxed
-from .._handles import DevicePtr, Function, Kernel
-from .aim import aim
-from .fast import FastPath
-from .pointers import Strided, typed_span
-from .signature import Signature
-from .target import LaunchShape, Target
-
-_PACKED = {
-    "float32",
-    "float64",
-    *(f"{u}int{8 << n}" for u in ("", "u") for n in range(4)),
-}
+from .._core.lifetime.resource_types import CodeResource
+from .._handles import Function, Kernel
+from .kernel import LaunchableKernel
+from .signature import RawParameter, Signature
+from .target import Target
 
 
-def launch_handle(handle: Any, args: tuple[Any, ...], options: tuple[Any, ...]) -> None:
-    """The types of the arguments stand for a signature, once a launch has fitted it."""
-    try:
-        # This holds the module until the launch is made.
-        _resource, fast = handle._resource, handle._fast_paths[tuple(map(type, args))]
-    except (AttributeError, KeyError):
-        grid, block, shared, stream, *rest = options
-        return _launch(handle, args, LaunchShape(grid, block, shared, *rest), stream)
-    fast.launcher(*(args + options))
+def raw_launcher(handle: Function | Kernel) -> Callable[..., None]:
+    """A function of the handle, its arguments and the options. It keeps nothing alive."""
+    resource, value = handle._check(handle, "self")._resource, handle._value
+    is_kernel = isinstance(handle, Kernel)
+    home = None if is_kernel else resource.context
+    getter = "cuKernelGetParamInfo" if is_kernel else "cuFuncGetParamInfo"
+    with relaxed():
+        sizes = handle._visit(parameter_sizes, value, resource, getter)
+    # A function that a graph's node has named keeps that graph, and not its module.
+    stand_in = None if isinstance(resource, CodeResource) else CodeResource()
+    if stand_in:
+        stand_in.keep(None, [resource])
+    module_of: Callable[[], Any] = (lambda: stand_in) if stand_in else ref(resource)
 
+    def find_target(context: ContextState) -> tuple[Target, CodeResource]:
+        if home not in (None, context):
+            raise ValueError("`stream` belongs to another context than this Function")
+        function, module = value, module_of()
+        if is_kernel:
+            with context, relaxed():
+                function = int(call("cuKernelGetFunction", value))
+        return Target(context, function, "the kernel", module, module.variables), module
 
-def _launch(
-    handle: Function | Kernel,
-    args: Sequence[Any],
-    request: LaunchShape,
-    stream: Any,
-) -> None:
-    accesses, classes = Accesses(), tuple(map(type, args))
-    resource = accesses.resource(handle._check(handle, "self")._resource)
-    if Strided in classes:
-        args = [_plain(value, f"args[{number}]") for number, value in enumerate(args)]
-    arguments = Arguments(args, "args")
-    home = resource.context if isinstance(handle, Function) else None
-    context = aim(accesses, stream, arguments.spans, "launch", home).context
-    if home is not None and home is not context:
-        raise ValueError("`stream` belongs to another context than this Function")
-    try:
-        target, sizes = handle._targets[context]
-    except KeyError:
-        target, sizes = _prepare(handle, context)
-    for span in arguments.fitting(sizes, "args").spans:
-        accesses.span(span)
-    accesses.resources += arguments.kept
-    target.launch(request, accesses, arguments.address)
-    if None not in (ctypes := list(map(_ctype_of, classes))):
-        fast_paths = handle._fast_paths
-        if classes not in fast_paths:
-            fast_paths[classes] = _fast_path(handle, ctypes)
-        fast_paths[classes].learn_own(target, accesses.stream, resource)
+    signature = Signature("", [RawParameter(*each) for each in enumerate(sizes)])
+    kernel = LaunchableKernel(signature, find_target, home)
+    submit = signature.function(kernel.submit, has_keywords=False)
 
+    def launch(handle: Any, args: tuple[Any, ...], *options: Any) -> None:
+        _held = getattr(handle, "_resource", None) or handle._check(handle, "self")
+        if len(args) != len(sizes):
+            require_count("args", len(args), len(sizes))
+        submit(*args, *options)
 
-@cache
-def _ctype_of(cls: type) -> object:
-    """How a launcher would declare a parameter for `cls`; None if it cannot."""
-    if issubclass(cls, Pointer | None):
-        return "const pointer", "void", "const void *"
-    return (
-        cls.__name__ if cls.__module__ == "numpy" and cls.__name__ in _PACKED else None
-    )
-
-
-def _fast_path(handle: Function | Kernel, ctypes: list[object]) -> FastPath:
-    # Weakly, since a cycle would put off the release of the module.
-    general = partial(_launch_again, weakref.ref(handle))
-    signature = Signature("launch", {f"a{n}": each for n, each in enumerate(ctypes)})
-    launcher = FunctionType(_launch_again.__code__, {})
-    fast = FastPath(launcher, signature, general, has_keywords=False)
-    fast.install()
-    return fast
-
-
-def _launch_again(handle: Callable[[], Any], *launch: Any) -> None:
-    _launch(handle(), *launch)
-
-
-def _plain(value: Any, name: str) -> Any:
-    if not isinstance(value, Strided):
-        return value
-    span, _ = typed_span(value, name, writes=False)
-    pointer = DevicePtr._wrap(span.address, span.resource)
-    pointer._device = span.device
-    return pointer
-
-
-def _prepare(
-    handle: Function | Kernel, context: ContextState
-) -> tuple[Target, list[int]]:
-    """What the handle is in `context`, and the sizes of its parameters."""
-    function = handle._value
-    with context, relaxed():
-        if isinstance(handle, Kernel):
-            function = int(call("cuKernelGetFunction", function))
-        sizes = parameter_sizes(function, handle._resource)
-    prepared = Target(context, function, "the kernel"), sizes
-    handle._targets[context] = prepared
-    return prepared
+    return launch

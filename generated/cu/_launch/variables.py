@@ -7,13 +7,11 @@ from typing import Any, Generic, TypeVar
 
 from .._core import np
 from .._core.abi.block import Block
-from .._core.arguments.accesses import ambient
-from .._core.driver.explain import call
+from .._core.order.stream_choice import StreamLike
 from .._handles import Ctx
 from .loading import Images
 from .parameter_types import codec_for, numpy_dtype
 from .._memory.buffer import Buffer
-from .._memory.stream_argument import StreamLike
 
 _T = TypeVar("_T")
 
@@ -21,7 +19,7 @@ _T = TypeVar("_T")
 class Variable(Generic[_T]):
     """A variable of a CUDA source. Each context has its own; the default is the current.
 
-    Without `stream`, reading and writing wait for the source's kernels that are queued.
+    Without `stream`, reading and writing wait for the queued kernels that conflict.
     """
 
     def __init__(
@@ -43,7 +41,7 @@ class Variable(Generic[_T]):
 
     def read(self, ctx: Ctx | None = None, *, stream: StreamLike | None = None) -> _T:
         """Its value. An array comes as a NumPy array."""
-        host: Any = self._ready(ctx, stream).to_host(stream=stream)
+        host: Any = self.buffer(ctx).to_host(stream=stream)
         if not self._is_array():
             block = Block(self._codec.size)
             block.data[: host.nbytes] = host.tobytes()
@@ -58,7 +56,7 @@ class Variable(Generic[_T]):
 
         if self._is_const:
             raise ValueError(f"`{self._name}` is `const`")
-        buffer, block = self._ready(ctx, stream), Block(self._codec.size)
+        buffer, block = self.buffer(ctx), Block(self._codec.size)
         host: Any = value
         layout = (host.dtype, host.shape) if isinstance(host, np.ndarray) else None
         if layout != (buffer.dtype, buffer.shape):
@@ -66,19 +64,9 @@ class Variable(Generic[_T]):
             host = np.frombuffer(block.data, buffer.dtype, buffer.size)
             host = host.reshape(buffer.shape)
         buffer.copy_from(host, stream=stream)
-        resources, resource = list(block.resources()), buffer._resource
-        if resources or self._symbol in (resource.kept or ()):
-            resource.keep(self._symbol, resources)
-            # Launches must now wait for the libraries that own what it points to.
-            self._images.loaded_in(ctx).forget()
+        needs, resource = list(block.resources()), buffer._resource
+        if needs or self._symbol in (resource.kept or ()):
+            resource.keep(self._symbol, needs)
 
     def _is_array(self) -> bool:
         return isinstance(self._ctype, tuple) and self._ctype[0] == "array"
-
-    def _ready(self, ctx: Ctx | None, stream: StreamLike | None) -> Buffer:
-        loaded = self._images.loaded_in(ctx)
-        if loaded.stays and stream is None and ambient.get().stream is None:
-            # Nothing knows the streams of launches on other libraries' arrays.
-            with loaded.context:
-                call("cuCtxSynchronize")
-        return self.buffer(ctx)

@@ -4,46 +4,53 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral
+from operator import index
 from typing import Any, NoReturn, Self
 
-from .._api.unified import pointer_get_attributes
 from .._core import np
-from .._core.abi.codecs import ADDRESS
-from .._core.abi.handle_base import Handle
 from .._core.abi.pointer import Pointer
-from .._core.arguments.accesses import ambient, using
-from .._core.arguments.spans import DeviceMemory, device_span, host_span
-from .._core.driver import bindings as driver, direct
-from .._core.driver.direct import checked
+from .._core.arguments.marks import Marked
+from .._core.arguments.memory import DeviceMemory, READERS, host_span
+from .._core.driver import direct
 from .._core.interop import dlpack
-from .._core.interop.arrays import describe
 from .._core.lifetime.context_state import ContextState, current_context, shared_primary
+from .._core.lifetime.history import WRITE
+from .._core.lifetime.release import poll, waiting
 from .._core.lifetime.resource import Resource
-from .._core.lifetime.stream_state import StreamState, stream_state, wait_for_stream
-from .._enums import MemoryType, PointerAttribute
+from .._core.lifetime.span import Intent, Span
+from .._core.lifetime.stream_state import StreamState
+from .._core.order.captures import capture_of
+from .._core.order.stream_choice import (
+    StreamLike,
+    capturing_stream,
+    choose_stream,
+    enclosing_stream,
+)
 from .._handles import DevicePtr
 from .exports import array_interface, capsule
 from .layouts import Layout, Shape, layout_of, resolved
 from .pool import PooledResource
 from .sharing import redeem, ticket_for
-from .stream_argument import StreamLike, raw_stream
 from .transfers import (
+    DESTINATION,
+    SOURCE,
     as_bytes,
     copy_on,
     copy_to_device,
     copy_to_host,
-    finish_work,
+    finish_host_work,
+    run_on,
     run_to_end,
 )
+from .wrapping import pointer_to
 
 
 class Buffer(DevicePtr):
     """Device memory with a shape and a dtype, in C order. It has no arithmetic.
 
     It comes from `Ctx.empty`, `Ctx.zeros` and `Ctx.to_device`, and goes wherever a
-    `DevicePtr` does. Without `stream`, a copy waits for the streams on which the buffer
-    was used or exported, and is finished when it returns.
+    `DevicePtr` does. Without `stream`, a copy follows the work that conflicts with it, and
+    is finished when it returns.
     """
 
     _releaser: tuple[object, ...] | None = ("close",)
@@ -62,29 +69,7 @@ class Buffer(DevicePtr):
     ) -> Self:
         """Wraps any device memory, and keeps `owner` for as long as that is in use."""
         layout = layout_of(shape, dtype)
-        if isinstance(owner, Pointer) and isinstance(ptr, Integral):
-            offset = int(ptr) - Pointer._check(owner, "owner")._value
-            # As a view of its owner, it is ordered with the work on that.
-            if owner.nbytes and 0 <= offset < owner.nbytes:
-                ptr = owner._alias(DevicePtr, offset, owner.nbytes - offset)
-                owner = None
-        if isinstance(owner, Handle):
-            # The handle alone would not stop `close` from freeing the memory.
-            owner = Handle._check(owner, "owner")._resource
-        if isinstance(ptr, Pointer):
-            source = Pointer._check(ptr, "ptr")
-            if owner is not None:
-                source._resource.keep(object(), [Resource(payload=owner)])
-        elif isinstance(ptr, int | Integral):
-            source = _pointer_at(ADDRESS._check(ptr, "ptr"), owner, layout.nbytes)
-        else:
-            array = describe(ptr, "ptr")
-            array.require_contiguous("ptr")
-            source = _pointer_at(array.address, (array.owner, owner), array.nbytes)
-            source._size, source._is_readonly = array.nbytes, array.is_readonly
-            source._resource.producers = array.resource().producers
-        device_span(source, "ptr").require(layout.nbytes)
-        return cls._over(source, layout)
+        return cls._over(pointer_to(ptr, layout.nbytes, owner), layout)
 
     @classmethod
     def _over(cls, ptr: Pointer, layout: Layout, offset: int = 0) -> Self:
@@ -119,9 +104,9 @@ class Buffer(DevicePtr):
         return self._alias(DevicePtr, 0, self.nbytes)
 
     def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a Buffer of no dimensions has no length")
-        return self.shape[0]
+        if shape := self._layout.shape:
+            return shape[0]
+        raise TypeError("a Buffer of no dimensions has no length")
 
     def __bool__(self) -> bool:
         return True
@@ -131,21 +116,23 @@ class Buffer(DevicePtr):
 
     def __getitem__(self, part: int | slice) -> Self:
         """A view of one row, or of a run of rows, as NumPy would give it."""
-        if not isinstance(part, slice) and not hasattr(part, "__index__"):
+        layout = self._layout
+        if isinstance(part, slice):
+            first, stop, step = part.indices(len(self))
+            if step != 1:
+                raise ValueError(
+                    "a view of a Buffer is contiguous, and so takes no step"
+                )
+            rows = layout.rows(max(stop - first, 0))
+        elif not hasattr(part, "__index__"):
             raise TypeError("a Buffer takes one index or slice, along its first axis")
-        if not isinstance(part, slice) and not -len(self) <= part < len(self):
+        elif -len(self) <= part < len(self):
+            first, rows = index(part) % len(self), layout.rows(None)
+        else:
             raise IndexError(
                 f"there is no row {part} in a Buffer of shape {self.shape}"
             )
-        rows, rest = range(len(self))[part], self.shape[1:]
-        if isinstance(rows, int):
-            first, shape = rows, rest
-        elif rows.step == 1:
-            first, shape = rows.start, (len(rows), *rest)
-        else:
-            raise ValueError("a view of a Buffer is contiguous, and so takes no step")
-        offset = first * math.prod(rest) * self.dtype.itemsize
-        return self._over(self, layout_of(shape, self.dtype), offset)
+        return self._over(self, rows, first * layout.row_bytes)
 
     def view(self, shape: Shape = -1, dtype: np.DTypeLike | None = None) -> Self:
         """The same bytes with another shape or dtype. One length may be -1."""
@@ -158,10 +145,16 @@ class Buffer(DevicePtr):
         return self._over(self, layout)
 
     def to_host(
-        self, out: np.NDArray[Any] | None = None, *, stream: StreamLike | None = None
+        self,
+        out: np.NDArray[Any] | Marked | None = None,
+        *,
+        stream: StreamLike | None = None,
     ) -> np.NDArray[Any]:
         """A copy in a new NumPy array, or in `out`. It is complete when this returns."""
-        layout, resource = self._layout, self._open_resource()
+        layout, span = self._layout, self._spans.get(SOURCE) or self._copy_span(SOURCE)
+        intent = DESTINATION
+        if isinstance(out, Marked):
+            out, intent = out.array, intent.marked(out.marks)
         if out is None:
             out = layout.array_type(layout.shape, layout.dtype)
         elif type(out) is not layout.array_type:
@@ -179,18 +172,19 @@ class Buffer(DevicePtr):
                 # In a view of some fields of a record, the others lie in the gaps.
                 out[...] = self.to_host(stream=stream)
                 return out
-        if stream is None and (stream := ambient.get().stream) is None:
-            context = resource.context or self._context(resource)
-            copy_to_host(self._value, resource, context, layout, out)
-            return out
-        raw = raw_stream(stream)
-        state = raw.resource.stream or self._default_state(resource, raw)
-        with state.context:
-            if not state.plain and state.capture():
-                message = "to_host() cannot be captured; use memcpy_dtoh_async()"
-                raise ValueError(message)
-            copy_on(state, self._value, resource, layout, out, False)
-            wait_for_stream(state)
+        context = self._context(span.resource)
+        if chosen := _chosen(stream, context):
+            state = chosen[0]
+            if state.may_capture and capture_of(state):
+                raise ValueError(
+                    "to_host() cannot be captured; use memcpy_dtoh_async()"
+                )
+            copy_on(state, span, out, intent)
+            state.synchronize()
+        else:
+            copy_to_host(span, context, layout, out, intent)
+        if waiting:
+            poll()
         return out
 
     def copy_from(
@@ -200,75 +194,69 @@ class Buffer(DevicePtr):
         stream: StreamLike | None = None,
     ) -> None:
         """Copies a NumPy array, or a GPU array, of the same shape and dtype into this."""
-        layout, resource = self._layout, self._open_resource(True)
-        if stream is None:
-            stream = ambient.get().stream
-        # A proxy would pass `isinstance`, and its memory is no array's.
-        cls = type(source)
-        if cls is not layout.array_type and not issubclass(cls, layout.array_type):
-            return self._copy_on_device(source, resource, stream)
+        span = self._spans.get(DESTINATION) or self._copy_span(DESTINATION)
+        layout, context, intent = self._layout, self._context(span.resource), SOURCE
         host: Any = source
+        if isinstance(source, Marked):
+            host, intent = source.array, intent.marked(source.marks)
+        # A proxy would pass `isinstance`, and its memory is no array's.
+        cls = type(host)
+        if cls is not layout.array_type and not issubclass(cls, layout.array_type):
+            return self._copy_on_device(span, host, intent, stream)
         if host.dtype is not layout.dtype or host.shape != layout.shape:
             layout.require(host.shape, host.dtype, "source")
-        if stream is None:
-            context = resource.context or self._context(resource)
-            return copy_to_device(self._value, resource, context, layout, host)
-        raw = raw_stream(stream)
-        state = raw.resource.stream or self._default_state(resource, raw)
+        if (chosen := _chosen(stream, context)) is None:
+            return copy_to_device(span, context, layout, host, intent)
         if not host.flags.c_contiguous:
-            with state.context:
-                if state.capture():
-                    message = "`source` must be C-contiguous, for replays to read it"
-                    raise ValueError(message)
+            if chosen[0].is_blocked():
+                raise ValueError(
+                    "`source` must be C-contiguous, for replays to read it"
+                )
+            finish_host_work(host, intent)
             host = host.copy()
-        copy_on(state, self._value, resource, layout, host, True)
+        return copy_on(chosen[0], span, host, intent)
 
-    def _copy_on_device(self, source: Any, resource: Resource, stream: Any) -> None:
+    def _copy_on_device(
+        self, span: Span, source: Any, intent: Intent, stream: Any
+    ) -> None:
+        if isinstance(source, list | tuple | bytes):
+            raise TypeError(f"`source` must be an array, not a {type(source).__name__}")
+        other = READERS[type(source)](source, intent)
         if isinstance(source, Buffer):
             self._layout.require(source.shape, source.dtype, "source")
-        elif isinstance(source, list | tuple | bytes):
-            raise TypeError(f"`source` must be an array, not a {type(source).__name__}")
         elif not isinstance(source, Pointer):
-            array = describe(source, "source")
-            self._layout.require(array.shape, array.dtype, "source")
-        span = device_span(source, "source")
-        span.require(self.nbytes)
-        device_span(self, "self").require_apart(span, self.nbytes)
-        if stream is None:
-            finish_work(span.resource, span.resource.context or self._context(resource))
-        self._run(resource, stream, [span.resource], direct.cuMemcpyAsync, span.address)
+            self._layout.require(tuple(other.array.shape), other.dtype, "source")
+        other.use(self.nbytes)
+        span.require_apart(other, self.nbytes)
+        self._fill([span, other], stream, direct.cuMemcpyAsync, other.address)
 
     def zero(self, *, stream: StreamLike | None = None) -> None:
         """Sets every byte to zero, in the order that a copy would."""
-        stream = ambient.get().stream if stream is None else stream
-        resource = self._open_resource(writes=True)
-        self._run(resource, stream, [], direct.cuMemsetD8Async, 0)
+        self._fill([self._copy_span(DESTINATION)], stream, direct.cuMemsetD8Async, 0)
 
-    def _run(
-        self,
-        resource: Resource,
-        stream: Any,
-        others: list[Resource],
-        function: Any,
-        source: int,
-    ) -> None:
+    def _fill(self, spans: list[Span], stream: Any, function: Any, source: int) -> None:
         """Calls `function` to fill this memory: on `stream`, or else to its end."""
-        nbytes, context = self._layout.nbytes, self._context(resource)
-        if driver.cuCtxGetCurrent()[1] != context.raw:
-            with context:
-                return self._run(resource, stream, others, function, source)
-        ends = self._value, source
-        if nbytes and stream is None:
-            run_to_end(function, resource, context, *ends, self._layout)
-        elif nbytes:
-            raw = raw_stream(stream)
-            state = raw.resource.stream or self._default_state(resource, raw)
-            with using(state, resource, *others):
-                checked(function, *ends, self._layout.nbytes, state.value)
+        span, *others = spans
+        context = self._context(span.resource)
+        chosen = _chosen(stream, context)
+        if span.size and chosen:
+            run_on(chosen[0], spans, function, span.address, source)
+        elif span.size:
+            for other in others:
+                other.finish()
+            run_to_end(span, context, function, span.address, source)
 
-    def _default_state(self, resource: Resource, raw: Any) -> StreamState:
-        """A default stream is that of this memory's context."""
-        return stream_state(self._context(resource), int(raw))
+    def _span(self, intent: Intent, dtype: str | None = None) -> Span:
+        return Pointer._span(self, intent, self._layout.dtype_name)
+
+    def _copy_span(self, intent: Intent) -> Span:
+        self._open_resource(intent.writes)
+        return self._remember(intent, self._span(intent))
+
+    def _marked(self, marks: int) -> Self:
+        view = self._over(self, self._layout)
+        view._marks |= marks
+        return view
 
     def numpy(self) -> np.NDArray[Any]:  # type: ignore[override]
         """A managed buffer as an array, with no copy, once its queued work is done."""
@@ -286,7 +274,7 @@ class Buffer(DevicePtr):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         # The consumer holds this object and nothing else, so closing must not free it.
         resource = self._exported_resource = self._open_resource()
-        return array_interface(self, resource, self._context(resource))
+        return array_interface(self, self._context(resource))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.CUDA, self._context(self._open_resource()).device
@@ -302,12 +290,12 @@ class Buffer(DevicePtr):
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a Buffer is exported where it is, and with no copy")
         resource = self._open_resource()
-        return capsule(self, resource, self._context(resource), stream, max_version)
+        return capsule(self, self._context(resource), stream, max_version)
 
     def __reduce__(self) -> tuple[Any, ...]:
         resource = self._open_resource()
         ticket = ticket_for(self, resource)
-        finish_work(resource, self._context(resource))
+        self._span(Intent("self", WRITE)).finish()
         return _received, (ticket, self.shape, self.dtype)
 
     def __deepcopy__(self, memo: object = None) -> NoReturn:
@@ -338,31 +326,12 @@ class Buffer(DevicePtr):
         self.close()
 
 
-def _pointer_at(address: int, owner: object, nbytes: int) -> DevicePtr:
-    """Asks the driver where the memory is, and how far it goes."""
-    if not nbytes:
-        return DevicePtr._wrap(address, Resource(payload=owner))
-    names = (
-        "MEMORY_TYPE",
-        "DEVICE_ORDINAL",
-        "IS_MANAGED",
-        "RANGE_START_ADDR",
-        "RANGE_SIZE",
-    )
-    attributes = [PointerAttribute[name] for name in names]
-    bare = DevicePtr.from_handle(address)
-    kind, device, managed, start, size = pointer_get_attributes(
-        attributes, bare
-    ).values()
-    if not kind:
-        raise ValueError(f"`ptr` is {address:#x}, which is not CUDA memory")
-    context = current_context()
-    if context is None or context.device != device:
-        context = shared_primary(device)
-    ptr = DevicePtr._wrap(address, Resource(context, payload=owner))
-    is_on_device = kind == MemoryType.DEVICE and not managed
-    reach = "device" if is_on_device else "host"
-    return ptr._sized(start._value + size - address if start else None, reach)
+def _chosen(stream: Any, context: ContextState) -> tuple[StreamState, object] | None:
+    """The stream of a copy, and what keeps it. None if the copy is to run to its end."""
+    if stream is None and (stream := enclosing_stream()) is None:
+        captured = capturing_stream(context)
+        return (captured, None) if captured else None
+    return choose_stream(stream, (), "", context)
 
 
 def _received(ticket: tuple[Any, ...], shape: Shape, dtype: Any) -> Buffer:

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core import np
 from .._core.abi.codecs import ADDRESS
-from .._core.interop.arrays import dtype_name
+from .._core.interop.dtypes import dtype_name
 from .._core.memo import remember
 
 Shape = int | Iterable[int]
@@ -36,9 +36,18 @@ class Layout:
         self.nbytes = ADDRESS._check(
             math.prod(self.shape) * self.dtype.itemsize, "shape"
         )
+        self.row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self._rows: dict[int | None, Layout] = {}
         self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE or _GRANULE
         self.array_type = np.ndarray
         """At hand, since NumPy is imported late and an import statement is slow."""
+
+    def rows(self, count: int | None) -> Layout:
+        """The layout of so many rows; for None, of one row without the first axis."""
+        if (layout := self._rows.get(count)) is None:
+            shape = self.shape[1:] if count is None else (count, *self.shape[1:])
+            remember(self._rows, count, layout := layout_of(shape, self.dtype))
+        return layout
 
     def require(self, shape: tuple[int, ...], dtype: Any, name: str) -> None:
         """Checks another array, whose `dtype` may be given by name, against this."""

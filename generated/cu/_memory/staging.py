@@ -18,11 +18,11 @@ from typing import Any
 from .._api.mem import mem_host_alloc
 from .._api.stream import stream_create, thread_exchange_stream_capture_mode
 from .._core.driver import direct
+from .._core.driver.capture_mode import relaxed
 from .._core.driver.direct import checked
 from .._core.driver.explain import call
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.resource import Resource
-from .._core.lifetime.stream_state import relaxed
 from .._enums import StreamCaptureMode, StreamFlags
 
 _MIB = 1 << 20

@@ -208,9 +208,7 @@ class Role:
     def resources(self, call: CallPlan, keyword: str = "") -> str:
         """The last argument of what converts it: the list for the resources that it needs."""
         return (
-            f", {keyword}accesses.resources"
-            if self.is_resource and call.is_tracked
-            else ""
+            f", {keyword}accesses.needs" if self.is_resource and call.is_tracked else ""
         )
 
     def takes(self, annotation: str, default: str | None = None) -> None:

@@ -53,7 +53,7 @@ class OptionsIn(Role):
         start = "JitCall(" if self.entry.flag("logs") else f"Options({self._enum}, "
         arrays = f"{start}{self.name}, {self.label})"
         yield Phase.CONVERT, f"{self._arrays} = {arrays}"
-        yield Phase.CONVERT, f"accesses.resource({self._arrays}.resource())"
+        yield Phase.CONVERT, f"accesses.needs.append({self._arrays}.resource())"
 
     def passed(self, call: CallPlan) -> str:
         return f"{self._arrays}.keys"

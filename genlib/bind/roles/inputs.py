@@ -57,7 +57,11 @@ class ValueIn(Role):
         if "size_of" in self.entry:
             span = call.roles[self.entry.text("size_of")].name
             unit = f", {self.entry.get('unit', int)}" if "unit" in self.entry else ""
-            yield Phase.MEASURE, f"{name} = {span}_span.count({name}, {label}{unit})"
+            default, given = (
+                f"{span}_span.count({label}{unit})",
+                f"UINT64._check({name}, {label})",
+            )
+            yield Phase.MEASURE, f"{name} = {default} if {name} is None else {given}"
         elif self._enum:
             enum = self._enum.name
             is_zero = (
@@ -164,7 +168,9 @@ class HandleIn(Role):
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         raw = f"{self.name}.{self.handle.attribute}"
-        if self._is_noted(call):
+        if self._is_noted(call) and "memory" in self.handle.traits:
+            raw = f"accesses.array({self.handle.name}, {raw}, {self.label})"
+        elif self._is_noted(call):
             raw = f"accesses.handle({raw})"
         if self._is_noted(call) or self._is_held(call):
             yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(raw)}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ..types.scalars import access_keyword
 from .base import CallPlan, Phase, Role, Step
 
 
@@ -24,12 +25,14 @@ class _Memory(Role):
 
     def _arguments(self, *flags: str) -> str:
         keywords = (f"{flag}=True" for flag in flags if self.entry.flag(flag))
-        return ", ".join([self.name, self.label, *keywords])
+        return ", ".join([self.name, self.label, *keywords]) + access_keyword(
+            self.entry
+        )
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         yield Phase.CONVERT, f"{self.name}_span = {self._span(call)}"
         if size := self.entry.text("size"):
-            yield Phase.VERIFY, f"{self.name}_span.require({call.expression(size)})"
+            yield Phase.VERIFY, f"{self.name}_span.use({call.expression(size)})"
 
             if other := self.entry.text("apart"):
                 arguments = f"{call.roles[other].name}_span, {call.expression(size)}"
@@ -40,7 +43,7 @@ class _Memory(Role):
 
 
 class DeviceMemoryIn(_Memory):
-    keys = ("size", "writes", "anywhere", "apart")
+    keys = ("size", "writes", "access", "anywhere", "apart")
     _annotation = "DeviceMemory"
 
     def _span(self, call: CallPlan) -> str:

@@ -187,7 +187,7 @@ class HandleOut(Role):
         if self.releaser:
             arguments = [raw, f'"{self.releaser}"']
             arguments += map(call.expression, self._release_arguments)
-            arguments += ["keep=accesses.resources"] * call.is_tracked
+            arguments += ["keep=accesses.needs"] * call.is_tracked
             made = f"{self.handle.name}._own({', '.join(arguments)})"
         else:
             maker = "_lend_if_any" if self.is_optional else "_lend"

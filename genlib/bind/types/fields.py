@@ -9,7 +9,7 @@ from .. import naming
 from ..model import PythonType, StructField
 from ..report import Blocked, Todo, Unsure, remedy
 from ..tables import Entry
-from .scalars import ScalarBinder, integer_codec, sequence
+from .scalars import ScalarBinder, access_keyword, integer_codec, sequence
 
 PADDING = re.compile(r"_.*|(reserved|pad|padding)_?\d*|opaque|asBytes|")
 """The names of the fields that mean nothing to a caller."""
@@ -19,7 +19,7 @@ _POINTING = {
     "device": "points to device memory",
     "address": "is only a number to Python",
 }
-_FIELD_KEYS = ("role", "type", "count", "rename", "of", "writes")
+_FIELD_KEYS = ("role", "type", "count", "rename", "of", "writes", "access")
 
 
 class Fields:
@@ -195,6 +195,7 @@ class Fields:
     def _python_type(self, field: CField, offset: int, entry: Entry) -> PythonType:
         binder, ctype, role = self._binder, field.type, entry.text("role")
         writes = ", writes=True" if entry.flag("writes") else ""
+        writes += access_keyword(entry)
         if role in _POINTER_ROLES and ctype.shape is not Shape.POINTER:
             raise entry.failure(f"the role `{role}` is for a pointer")
         match role:

@@ -16,10 +16,11 @@ AS_BYTES = "Map it to plain bytes"
 STATUS = "CUresult"
 _STANDARD = re.compile(r"(size|ptrdiff|u?int(ptr|\d+))_t|cuuint\d+_t")
 _TRAITS = (
-    *("lent", "plain", "unretained", "holds", "own_lock", "copied"),
+    *("lent", "plain", "unretained", "holds", "own_lock", "copied", "memory"),
     *("stream", "context"),
 )
 _KEYS = ("as", "skip", "rename", "prefix", "prefixes", "flags", *_TRAITS)
+_ACCESSES = ("read", "write", "unordered")
 _MAPPINGS = ("int", "handle", "pointer", "enum", "bytes")
 HOST_POINTER = HandleClass(
     "void *", "HostPtr", "_host_ptr", "UINT64", True, (), frozenset(), Place("")
@@ -28,6 +29,15 @@ HOST_POINTER = HandleClass(
 
 def integer_codec(ctype: CType) -> str:
     return f"{'' if ctype.signed else 'U'}INT{8 * ctype.size}"
+
+
+def access_keyword(entry: Entry | None) -> str:
+    """The last argument of what reads memory, if its table entry says how it is ordered."""
+    if entry is None or "access" not in entry:
+        return ""
+    if entry.text("access") not in _ACCESSES:
+        raise entry.failure(f"`access` must be one of {', '.join(_ACCESSES)}", "access")
+    return f', access="{entry.text("access")}"'
 
 
 def sequence(codec: str, element: PythonType) -> PythonType:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
+    from ..lifetime.span import Need
 
 NATURAL_ALIGNMENT = 8
 C_TYPES: dict[str, Any] = {
@@ -55,7 +56,7 @@ class Referent(NamedTuple):
 
     number: int
     value: Any
-    resources: tuple[Resource, ...] = ()
+    resources: tuple[Need, ...] = ()
     block: Block | None = None
 
 
@@ -107,8 +108,8 @@ class Block:
             referents[-id(other.source)] = Referent(0, None, (other.source,))
             self.source = self.source or other.source
 
-    def resources(self) -> list[Resource]:
-        found = [] if self.source is None else [self.source]
+    def resources(self) -> list[Need]:
+        found: list[Need] = [] if self.source is None else [self.source]
         for referent in self.referents.values():
             found += referent.resources
             if referent.block is not None:

@@ -12,8 +12,10 @@ from ..driver import bindings as driver
 from ..driver import direct
 from ..driver.loader import bindings
 from ..lifetime.context_state import ContextState, current_context, lock
+from ..lifetime.history import READ, WRITE
 from ..lifetime.release import closers_of_callbacks, drain
 from ..lifetime.resource import Resource
+from ..lifetime.span import Need, whole
 from .codecs import ADDRESS, Integer
 from .handle_codec import HandleCodec
 
@@ -36,6 +38,8 @@ class Handle:
     _storage: ClassVar[Integer] = ADDRESS
     _codec: ClassVar[HandleCodec]
     _is_copied: ClassVar[bool] = False
+    _is_memory: ClassVar[bool] = False
+    """Whether calls read or write it, as they do a CUDA array."""
     _is_in_graph: ClassVar[bool] = False
     """Whether it points into a graph, and so is among a resource's `graph_handles`."""
     _resource_class: ClassVar[type[Resource]] = Resource
@@ -103,7 +107,7 @@ class Handle:
         # In this order, a call that races with it always finds the handle closed.
         was_open = vars(self).pop("_resource", None) is not None
         vars(self).pop(self._attribute, None)
-        vars(self).pop("_tickets", None)  # Only a `Pointer` has them.
+        vars(self).pop("_spans", None)  # Only a `Pointer` has them.
         self._parent = self._home = None
         if was_open:
             drain()
@@ -137,6 +141,13 @@ class Handle:
             what = "this" if name == "self" else f"`{name}`: the"
             raise ValueError(f"{what} {type(value).__name__} is closed")
         return value
+
+    @classmethod
+    def _need(cls, resource: Resource, name: str) -> Need:
+        """What a call needs of a handle that it takes as the parameter or field `name`."""
+        if not cls._is_memory:
+            return resource
+        return whole(resource, READ if name.startswith("src") else WRITE)
 
     @classmethod
     def _refuse(cls, value: object, name: str) -> NoReturn:
@@ -207,7 +218,7 @@ class Handle:
         value: int,
         releaser: str,
         *arguments: object,
-        keep: Iterable[Resource] = (),
+        keep: Iterable[Need] = (),
     ) -> Self:
         """A handle that releases `value` by calling `releaser` with `arguments`."""
         release = (releaser, *arguments) if arguments else (releaser, value)
@@ -220,7 +231,7 @@ class Handle:
         self._releaser = release
         if keep and (keep := tuple(keep)):
             resource.keep(None, keep)
-            if any(kept.calls_back for kept in keep):
+            if any(kept.calls_back for kept in resource.needs()):
                 closers_of_callbacks[value] = partial(_close_if_alive, ref(self))
         return self
 

@@ -9,13 +9,18 @@ from typing import Any, Self, TypeVar
 
 from .. import np
 from ..driver import bindings as driver
+from ..lifetime.history import WRITE
+from ..lifetime.known_ranges import note_range
 from ..lifetime.resource import Resource
+from ..lifetime.resource_types import CodeResource
+from ..lifetime.span import Intent, Span, intent_of
 from .handle_base import Handle
 
 __all__ = ["HostPtr"]
 
 _P = TypeVar("_P", bound="Pointer")
 _new = object.__new__
+_MOST_SPANS = 64
 
 
 class Pointer(Handle):
@@ -29,19 +34,24 @@ class Pointer(Handle):
     _is_host_writable = False
     """Whether the host may write to it even though the device may not."""
     _is_host_visible = False
-    _tickets: dict[object, Any]
-    """The launchers' record of where it passed their checks. It holds the resource too,
-    so that one lookup serves a launch."""
+    _marks = 0
+    """The bits that `readonly` and `unordered` have given this view."""
+    _spans: dict[object, Span] = {}  # noqa: RUF012
+    """By parameter: the span that it has accepted. This default is never written to."""
 
     @classmethod
     def from_handle(cls, value: int, size: int | None = None) -> Self:
         """Borrows the memory at `value`. Without a `size`, its uses go unchecked."""
-        return super().from_handle(value)._sized(size)
+        self = super().from_handle(value)._sized(size)
+        self._resource.is_address_taken = True
+        return self
 
     @property
     def value(self) -> int:
         """The address, which is good for as long as this is open."""
-        self._check(self, "self")._resource.finish_allocation()
+        resource = self._check(self, "self")._resource
+        resource.finish_allocation()
+        resource.is_address_taken = True
         return self._value
 
     @property
@@ -50,17 +60,17 @@ class Pointer(Handle):
 
     def __add__(self, offset: int) -> Self:
         """The memory from `offset` bytes on. It keeps the allocation alive."""
-        return self._part(self._span_of(slice(offset, None)))
+        return self._part(self._bounds(slice(offset, None)))
 
     def __getitem__(self, part: slice) -> Self:
         """A range of bytes, which must lie inside. It keeps the allocation alive."""
-        return self._part(self._span_of(part))
+        return self._part(self._bounds(part))
 
     def __repr__(self) -> str:
         size = "" if self._size is None else f", {self._size} bytes"
         return f"{super().__repr__()[:-1]}{size}>"
 
-    def _span_of(self, part: slice) -> tuple[int, int | None]:
+    def _bounds(self, part: slice) -> tuple[int, int | None]:
         if not isinstance(part, slice) or part.step not in (None, 1):
             raise TypeError("memory is cut by a slice of bytes with no step")
         start = index(part.start or 0)
@@ -70,15 +80,44 @@ class Pointer(Handle):
             raise ValueError(f"bytes {start} to {stop} do not lie inside {self!r}")
         return start, None if stop is None else stop - start
 
-    def _part(self, span: tuple[int, int | None]) -> Self:
-        return self._alias(type(self), *span)
+    def _part(self, bounds: tuple[int, int | None]) -> Self:
+        return self._alias(type(self), *bounds)
+
+    def _span(self, intent: Intent, dtype: str | None = None) -> Span:
+        try:
+            resource = self._resource
+        except AttributeError:
+            message = f"`{intent.name}`: the {type(self).__name__} is closed"
+            raise ValueError(message) from None
+        if self._marks:
+            intent = intent.marked(self._marks)
+        if intent.writes and self._is_readonly:
+            raise intent.read_only()
+        return Span(intent, self._value, self._size, resource, self._device, dtype)
+
+    def _remember(self, key: object, span: Span) -> Span:
+        """Saves the checks next time: nothing that they depend on can change, but closing."""
+        if 0 < len(self._spans) < _MOST_SPANS:
+            self._spans[key] = span
+        else:
+            self._spans = {key: span}
+        if not hasattr(self, "_resource"):
+            # Another thread has closed it just now, and may have missed this span.
+            self.close()
+        return span
+
+    def _marked(self, marks: int) -> Self:
+        view = self._alias(type(self), 0, self._size)
+        view._marks |= marks
+        return view
 
     def _alias(self, cls: type[_P], offset: int, size: int | None) -> _P:
         part = cls._wrap(self._value + offset, self._check(self, "self")._resource)
         part._size, part._device, part._parent = size, self._device, self._parent
-        part._is_readonly = self._is_readonly
-        part._is_host_writable = self._is_host_writable
-        part._is_host_visible = self._is_host_visible
+        if self._is_readonly or self._is_host_visible or self._marks:
+            part._is_readonly, part._marks = self._is_readonly, self._marks
+            part._is_host_writable = self._is_host_writable
+            part._is_host_visible = self._is_host_visible
         return part
 
     @classmethod
@@ -94,8 +133,11 @@ class Pointer(Handle):
         if size is not None and index(size) < 0:
             raise ValueError(f"`size` must not be negative, but is {size}")
         self._size = size
+        if size is not None and isinstance(self._resource, CodeResource):
+            self._resource.note_variable(self._value, size)
         if reach == "host":
             self._is_host_visible = True
+            note_range(self._resource, self._value, size or 0)
         elif reach == "device" and (context := self._resource.context):
             self._device = context.device
         return self
@@ -112,6 +154,7 @@ class Pointer(Handle):
             raise TypeError(f"the host cannot see {self!r}; copy it with to_host()")
         window: Any = (ctypes.c_ubyte * self._size).from_address(self._value)
         window.resource = resource
+        note_range(resource, self._value, self._size)
         view = memoryview(window).cast("B")
         return (
             view
@@ -128,7 +171,7 @@ class Pointer(Handle):
         """
 
         view = self._host_bytes()
-        self._resource.wait()
+        self._span(intent_of("self", WRITE)).finish()
         dimensions = tuple(shape) if isinstance(shape, Iterable) else shape
         return np.frombuffer(view, dtype).reshape(dimensions)
 

@@ -20,6 +20,7 @@ from .fields import Field
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
+    from ..lifetime.span import Need
 
 __all__ = ["Struct"]
 
@@ -141,9 +142,7 @@ class Struct:
         return value
 
     @classmethod
-    def _ready(
-        cls, value: Any, name: str, resources: list[Resource] | None = None
-    ) -> Any:
+    def _ready(cls, value: Any, name: str, resources: list[Need] | None = None) -> Any:
         """The memory of `value`, which must be fit for the driver to read.
 
         What it refers to is added to `resources`.
@@ -171,8 +170,7 @@ class Struct:
 
     def _keeping(self, spans: Sequence[Any]) -> Self:
         """Keeps the memory to which the driver has made its opaque bytes refer."""
-        resources = tuple(span.resource for span in spans)
-        self._block.referents[self._offset] = Referent(0, spans, resources)
+        self._block.referents[self._offset] = Referent(0, spans, tuple(spans))
         return self
 
     def _kept_spans(self) -> Sequence[Any]:
@@ -282,14 +280,14 @@ class _StructCodec(Codec):
         return made._received(source) if source or self.is_deep else made
 
     def holding(
-        self, value: Any, name: str, resources: list[Resource] | None = None
+        self, value: Any, name: str, resources: list[Need] | None = None
     ) -> Any:
         if self.alignment > NATURAL_ALIGNMENT:
             return super().holding(value, name, resources)
         return self._cls._ready(value, name, resources).raw + _SPARE
 
     def _pack(
-        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+        self, items: tuple[Any, ...], name: str, resources: list[Need] | None
     ) -> tuple[Any, Sequence[Any]]:
         if self.alignment > NATURAL_ALIGNMENT:
             return super()._pack(items, name, resources)

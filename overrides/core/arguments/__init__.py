@@ -1,5 +1,6 @@
 """Checks and converts the arguments of generated functions that are more than a value.
 
-`spans` reduces any memory to an address and a size, and `accesses` collects what one
-call touches. The other modules serve one sort of argument each.
+`memory` reduces any memory to a span, and `accesses` collects what one
+call touches. `marks` has `cu.readonly` and its like.
+The other modules serve one sort of argument each.
 """

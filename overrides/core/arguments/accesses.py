@@ -1,215 +1,152 @@
-"""The resources that one call takes, and how they come to outlive the call."""
+"""What one call of a generated function takes, and so must keep and order."""
 
 from __future__ import annotations
 
-from contextvars import ContextVar
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from cu import _header as header
-
 from ..abi.block import Block
 from ..abi.callbacks import Callback
+from ..abi.handle_base import Handle
+from ..abi.pointer import Pointer
+from ..driver.errors import Error
 from ..driver.explain import call
-from ..interop.arrays import pointer_attribute
-from ..lifetime.capture_owners import resource_of_capture
-from ..lifetime.context_state import ContextState, required_context
-from ..lifetime.resource import Resource
-from ..lifetime.stream_state import StreamState, stream_state
-from .spans import Span, device_span, host_span
+from ..lifetime.context_state import required_context
+from ..lifetime.span import BLOCKS, Need, Span, spans_of
+from ..lifetime.stream_state import StreamState
+from ..lifetime.timeline import PER_THREAD
+from ..order.calls import OrderedCall, Pending, begin, end
+from ..order.stream_choice import capturing_stream, choose_stream, enclosing_stream
+from .memory import device_span, host_span
 
 _B = TypeVar("_B", bound=Block)
-_T = TypeVar("_T")
-
-
-class Enclosing:
-    """The `Stream.capture()` around a call. Its stream is None once that has ended."""
-
-    def __init__(self, stream: Any = None) -> None:
-        self.stream = stream
-
-
-ambient = ContextVar("ambient", default=Enclosing())  # noqa: B039
-"""Not a thread's, since another asyncio task may run while a capture awaits."""
+_P = TypeVar("_P", bound=Pointer)
 
 
 class Accesses:
-    """Collects the arguments' resources, for a stream's work or for another resource.
+    """Collects what the arguments need, for a stream's work or for another resource.
 
     `with accesses.on(stream):` stands around the call that queues the work.
     """
 
-    __slots__ = (
-        "_is_captured",
-        "_others",
-        "raw_stream",
-        "resources",
-        "spans",
-        "stream",
-    )
+    __slots__ = ("_pending", "_source", "_spans", "_unseen", "needs", "stream")
 
     def __init__(self) -> None:
-        self.resources: list[Resource] = []
-        self.spans: list[Span] = []
-        self._others: set[StreamState] | None = None
-        """For a call with no stream: those that its memory was used on."""
+        self.needs: list[Need] = []
+        self._unseen: set[StreamState] | None = None
+        """For a function with no stream: those that it follows, though they are unordered."""
 
-    def handle(self, raw: _T) -> _T:
-        self.resources.append(raw.resource)  # type: ignore[attr-defined]
+    @property
+    def spans(self) -> list[Span]:
+        return [need for need in self.needs if isinstance(need, Span)]
+
+    def handle(self, raw: Any) -> Any:
+        self.needs.append(raw.resource)
         return raw
 
-    def resource(self, resource: Resource) -> Resource:
-        self.resources.append(resource)
-        return resource
+    def array(self, cls: type[Handle], raw: Any, name: str) -> Any:
+        self.needs.append(cls._need(raw.resource, name))
+        return raw
 
     def callback(self, codec: Callback, function: Any, name: str) -> int:
         address, resource = codec.wrap(function, name)
-        self.resources.append(resource)
+        self.needs.append(resource)
         return address
 
     def block(self, block: _B) -> _B:
-        self.resources.extend(block.resources())
+        self.needs += block.resources()
         return block
 
     def device(
-        self, value: Any, name: str, *, writes: bool = False, anywhere: bool = False
+        self,
+        value: Any,
+        name: str,
+        *,
+        writes: bool = False,
+        anywhere: bool = False,
+        access: str = "",
     ) -> Span:
         """Device memory, which the stream's device must reach unless `anywhere`."""
-        span = device_span(value, name, writes)
-        self.resources.append(span.resource)
-        if not anywhere:
-            self.spans.append(span)
-        return span
-
-    def span(self, span: Span) -> Span:
-        self.resources.append(span.resource)
-        self.spans.append(span)
-        return span
+        return self.span(device_span(value, name, writes, access, anywhere))
 
     def host(self, value: Any, name: str, *, writes: bool = False) -> Span:
-        span = host_span(value, name, writes)
-        self.resources.append(span.resource)
+        return self.span(host_span(value, name, writes))
+
+    def span(self, span: Span) -> Span:
+        self.needs.append(span)
         return span
 
+    def may_block(self) -> None:
+        """Notes that the work may wait for something that is queued later."""
+        self.needs.append(BLOCKS)
+
     def on(self, stream: Any, function: str) -> Self:
-        """Aims at `stream`: by default that of the enclosing capture, or the legacy one."""
-        stream = ambient.get().stream if stream is None else stream
-        if stream is None:
-            return self.on_state(required_context(function).legacy)
-        try:
-            self.raw_stream = stream._stream
-        except AttributeError:
-            # That of a struct or of the enclosing capture is no parameter to explain.
-            if getattr(stream, "_attribute", "") == "_stream":
-                stream._check(stream, "stream")
-            raise
-        self.stream = self.raw_stream.resource.stream or stream_state(
-            required_context(function), stream._value
+        """Aims at `stream`, which is this package's or None."""
+        self._spans = list(spans_of(self.needs))
+        stream = enclosing_stream() if stream is None else stream
+        if stream is not None and not isinstance(stream, Handle):
+            raise TypeError(f"`stream` must be a Stream, not {type(stream).__name__}")
+        is_default = stream is None or stream._value <= PER_THREAD
+        context = required_context(function) if is_default else None
+        self.stream, self._source = choose_stream(
+            stream, self._spans, function, context
         )
         return self
 
     def on_legacy(self, function: str) -> Self:
-        """For a function with no stream, which is done with host memory on return."""
-        if ambient.get().stream is not None:
+        """For a function with no stream, which is done with ordinary host memory on return."""
+        context = required_context(function)
+        if enclosing_stream() or capturing_stream(context):
             raise ValueError(
                 f"{function} cannot be captured; use its form with a stream"
             )
-        state = self.stream = required_context(function).legacy
-        resources = []
-        others: set[StreamState] = set()
-        for resource in self.resources:
-            if type(resource.payload) is not memoryview:
-                resources.append(resource)
-                others |= resource.streams
-                # A view is ordered as the memory is that it keeps.
-                if resource.payload is not None and resource.kept:
-                    others.update(*(kept.streams for kept in resource.needs()))
-        others.discard(state)
-        self.resources, self._others = resources, others
-        return self
-
-    def on_state(self, state: StreamState, raw: Any = None) -> Self:
-        """`raw` is that of a stream's handle, which keeps the stream in being."""
-        self.stream, self.raw_stream = state, state.raw if raw is None else raw
+        self.stream, self._source = context.legacy, None
+        self._spans, self._unseen = [], set()
+        for span in spans_of(self.needs):
+            if span.start != span.end:
+                self._unseen.update(span.unseen_streams())
+            elif type(span.resource.payload) is memoryview:
+                continue
+            self._spans.append(span)
         return self
 
     def __enter__(self) -> Self:
-        state = self.stream
-        for span in self.spans:
-            if span.device is not None and span.device != state.context.device:
-                require_peer(span, state.context)
-        capture = None if state.plain else state.capture()
-        self._is_captured = capture is not None
-        followed: tuple[StreamState, ...] = ()
-        for other in self._others or ():
-            state.wait_for(other)
-        for resource in self.resources:
-            if resource.producers:
-                for producer in resource.producers.difference(followed, [state]):
-                    # A graph is ordered at its launch, unless the producer is part of it.
-                    if capture is None or producer.capture():
-                        state.wait_for(producer, exists=True)
-                        followed += (producer,)
-                if _is_at_home(resource, state):
-                    continue
-            if state not in resource.streams and capture is None:
-                resource.use_on(state)
-        if capture is not None:
-            resource_of_capture(capture, state).keep(object(), self.resources)
+        stream = self.stream
+        self._pending: Pending = begin(stream, self._spans, self._source)
+        for other in self._unseen or ():
+            if _is_joinable(other):
+                stream.join(other)
+            else:
+                stream.wait(other, other.open)
         return self
 
     def __exit__(self, failure: object, error: object, traceback: object) -> None:
-        if not (self.stream.lasting or self._is_captured or failure):
-            self.stream.mark()
-        if self._others is not None and not failure:
-            for other in self._others:
-                pin = other.pin()
-                if pin and not other.is_blocked():
-                    other.wait_for(self.stream)
-            for resource in self.resources:
-                if not resource.producers:
-                    resource.origin = self.stream
+        if failure:
+            # Ctrl-C may have come after the work was queued.
+            with suppress(Error):
+                end(self.stream, self._spans, self._pending)
+            return
+        end(self.stream, self._spans, self._pending)
+        for other in self._unseen or ():
+            if not other.is_ordered and _is_joinable(other):
+                other.join(self.stream)
 
-    def allocated(self, pointer: _T) -> _T:
+    def allocated(self, pointer: _P) -> _P:
         """Notes that the stream allocates `pointer`, so that others wait for that."""
-        resource: Resource = pointer._resource  # type: ignore[attr-defined]
-        capture = self.stream.capture() if self._is_captured else None
-        if capture:
-            resource_of_capture(capture, self.stream).keep(object(), [resource])
+        resource, stream, pending = pointer._resource, self.stream, self._pending
+        if isinstance(pending, OrderedCall) and pending.capture:
+            pending.capture.needs.add(resource)
         else:
-            resource.origin = self.stream
-            resource.release_on = partial(free_on, pointer._value)  # type: ignore[attr-defined]
-            resource.use_on(self.stream)
+            resource.origin = ((stream, stream.mark()),)
+            resource.release_on = partial(free_on, pointer._value)
+            resource.use_on(stream)
         return pointer
 
 
-def using(state: StreamState, *resources: Resource) -> Accesses:
-    """For the runtime's own calls, whose caller keeps the stream in being."""
-    accesses = Accesses().on_state(state)
-    accesses.resources += resources
-    return accesses
+def _is_joinable(stream: StreamState) -> bool:
+    return bool(stream.token) and not stream.is_blocked()
 
 
-def free_on(address: int, state: StreamState) -> None:
-    call("cuMemFreeAsync", address, state.raw)
-
-
-def _is_at_home(resource: Resource, state: StreamState) -> bool:
-    """An array's own library orders the reuse of its memory on its own stream."""
-    return (
-        state in resource.producers
-        and resource.kept is None
-        and resource.release is None
-    )
-
-
-def require_peer(span: Span, context: ContextState) -> None:
-    with context:
-        access = pointer_attribute(
-            header.CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, span.address
-        )
-    if span.size != 0 and not access:
-        raise ValueError(
-            f"`{span.name}` is on device {span.device}, which device {context.device} "
-            "cannot reach; enable peer access, or copy it"
-        )
+def free_on(address: int, stream: StreamState) -> None:
+    call("cuMemFreeAsync", address, stream.raw)

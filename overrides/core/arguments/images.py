@@ -6,7 +6,8 @@ import struct
 from typing import Any
 
 from ..lifetime.resource import Resource
-from .spans import Span, address_of
+from ..lifetime.span import Span, intent_of
+from .memory import address_of
 
 _FATBIN = b"\x50\xed\x55\xba"
 _ELF = b"\x7fELF\x02"
@@ -24,7 +25,8 @@ def checked_image(value: Any, name: str) -> Span:
     if len(data) < _stated_size(data):
         raise ValueError(f"`{name}` is cut short: it ends after {len(data)} bytes")
     copy = memoryview(bytearray(data) + bytes(64))
-    return Span(name, address_of(copy), len(data), Resource(payload=copy))
+    span = Span(intent_of(name), address_of(copy), len(data), Resource(payload=copy))
+    return span.covering(0, 0)
 
 
 def _stated_size(data: bytes) -> int:

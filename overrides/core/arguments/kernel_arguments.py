@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -21,8 +21,10 @@ from ..abi.struct_base import Struct
 from ..driver import bindings as driver
 from ..driver.explain import explain
 from ..driver.status import driver_error
-from ..lifetime.resource import CodeResource, Resource
-from .spans import DeviceMemory, Span, device_span
+from ..lifetime.history import WRITE
+from ..lifetime.resource_types import CodeResource
+from ..lifetime.span import Intent, Need, spans_of
+from .memory import READERS, DeviceMemory
 
 __all__ = ["KernelArgument"]
 
@@ -47,69 +49,84 @@ class Arguments:
 
     def __init__(self, values: Any, name: str) -> None:
         self.values = sequence(values, name)
-        self.spans: list[Span] = []
-        self.kept: list[Resource] = []
-        self.sizes: list[int] = []
-        sizes, parts = self.sizes, [b""]
-        for value in self.values:
-            if _is_plain_data(value.__class__):
-                sizes.append(memoryview(value).nbytes)
-            else:
-                value = self._encode(value, f"{name}[{len(sizes)}]")
-                sizes.append(len(value))
-            parts.append(value)
-        allocate, offsets, pack = _layout(*sizes)
+        self.needs: list[Need] = []
+        parts = [
+            raw_bytes(value, kernel_intent(name, number), self.needs)
+            for number, value in enumerate(self.values)
+        ]
+        self.sizes = list(map(len, parts))
+        allocate, offsets, pack = _layout(*self.sizes)
         self._data = allocate()
         self.address = start = ctypes.addressof(self._data)
-        parts[0] = pack(*[start + offset for offset in offsets])
-        self._data.raw = b"".join(parts)
-
-    def resources(self) -> list[Resource]:
-        resources = self.kept.copy()
-        for span in self.spans:
-            resources.append(span.resource)
-        return resources
-
-    def _encode(self, value: Any, name: str) -> bytes:
-        if value is None:
-            return bytes(8)
-        if not isinstance(value, Pointer):
-            if isinstance(value, Struct):
-                self.kept.extend(value._block.resources())
-                return bytes(value)
-            if isinstance(value, Handle):
-                self.kept.append(value._check(value, name)._resource)
-                return value._value.to_bytes(value._storage.size, "little")
-            if isinstance(value, int | float | complex):
-                raise TypeError(
-                    f"`{name}` is a Python {type(value).__name__}, whose C type is "
-                    "unknown; pass a NumPy or ctypes scalar, such as np.int32(1)"
-                )
-        span = device_span(value, name)
-        self.spans.append(span)
-        return span.address.to_bytes(8, "little")
+        self._data.raw = pack(*[start + offset for offset in offsets]) + b"".join(parts)
 
     def fitting(self, sizes: Sequence[int], name: str) -> Arguments:
         """Checks the arguments against the `sizes` of a kernel's parameters."""
-        if sizes == self.sizes:
-            return self
-        if len(sizes) != len(self.sizes):
-            count = len(self.sizes)
-            raise TypeError(
-                f"`{name}` has {count} items; the kernel takes {len(sizes)}"
-            )
-        for number, (given, wanted) in enumerate(zip(self.sizes, sizes, strict=True)):
-            if given != wanted:
-                raise TypeError(
-                    f"`{name}[{number}]` has {given} bytes; the kernel takes {wanted}"
-                )
+        if sizes != self.sizes:
+            require_count(name, len(self.sizes), len(sizes))
+            for number, wanted in enumerate(sizes):
+                require_size(f"{name}[{number}]", self.sizes[number], wanted)
         return self
 
 
+def require_count(name: str, given: int, wanted: int) -> None:
+    if given != wanted:
+        raise TypeError(f"`{name}` has {given} items; the kernel takes {wanted}")
+
+
+def require_size(name: str, given: int, wanted: int) -> None:
+    if given != wanted:
+        raise TypeError(f"`{name}` has {given} bytes; the kernel takes {wanted}")
+
+
+@lru_cache(maxsize=1024)
+def kernel_intent(name: str, number: int) -> Intent:
+    """A kernel of unknown types may write through any pointer."""
+    return Intent(f"{name}[{number}]", WRITE, is_for_kernel=True)
+
+
+def raw_bytes(value: Any, intent: Intent, needs: list[Any]) -> bytes:
+    """An argument whose C type only its own class can tell. Its memory goes to `needs`."""
+    cls: Any = type(value)
+    return _encoder(cls)(value, intent, needs)
+
+
 @cache
-def _is_plain_data(cls: Any) -> bool:
+def _encoder(cls: type) -> Callable[[Any, Intent, list[Any]], bytes]:
     scalar = getattr(sys.modules.get("numpy"), "generic", bytes)
-    return issubclass(cls, (bytes, scalar, *_CTYPES))
+    if issubclass(cls, (bytes, scalar, *_CTYPES)):
+        return lambda value, intent, needs: b"".join((value,))
+    if cls is type(None):
+        return lambda value, intent, needs: bytes(8)
+    if issubclass(cls, int | float | complex):
+        return _refuse_number
+    if issubclass(cls, Struct):
+        return _encode_struct
+    is_handle = issubclass(cls, Handle) and not issubclass(cls, Pointer)
+    return _encode_handle if is_handle else _encode_memory
+
+
+def _refuse_number(value: Any, intent: Intent, needs: list[Any]) -> bytes:
+    raise TypeError(
+        f"`{intent.name}` is a Python {type(value).__name__}, whose C type is "
+        "unknown; pass a NumPy or ctypes scalar, such as np.int32(1)"
+    )
+
+
+def _encode_struct(value: Struct, intent: Intent, needs: list[Any]) -> bytes:
+    needs += spans_of(value._block.resources())
+    return bytes(value)
+
+
+def _encode_handle(value: Handle, intent: Intent, needs: list[Any]) -> bytes:
+    resource = value._check(value, intent.name)._resource
+    needs += spans_of([value._need(resource, intent.name)])
+    return value._value.to_bytes(value._storage.size, "little")
+
+
+def _encode_memory(value: Any, intent: Intent, needs: list[Any]) -> bytes:
+    needs.append(span := READERS[type(value)](value, intent))
+    return span.address.to_bytes(8, "little")
 
 
 @lru_cache(maxsize=256)
@@ -123,14 +140,12 @@ def arguments_for(function: Handle, values: Any, name: str, accesses: Any) -> Ar
     """The table for a launch of `function`, with its memory noted in `accesses`."""
     sizes = parameter_sizes(function._value, function._resource)
     arguments = Arguments(values, name).fitting(sizes, name)
-    for span in arguments.spans:
-        accesses.span(span)
-    accesses.resources += arguments.kept
+    accesses.needs += arguments.needs
     return arguments
 
 
 def parameter_sizes(
-    function: int, resource: Resource | None, getter: str = "cuFuncGetParamInfo"
+    function: int, resource: Need | None, getter: str = "cuFuncGetParamInfo"
 ) -> list[int]:
     """`resource` is that of the kernel's module, and keeps the answer."""
     known = resource.parameter_sizes if isinstance(resource, CodeResource) else {}
@@ -180,7 +195,7 @@ class KernelArguments(Codec):
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         arguments = Arguments(value, name)
-        facts = arguments.address, arguments, tuple(arguments.resources()), None
+        facts = arguments.address, arguments, tuple(arguments.needs), None
         point(block, offset, new_tuple(Referent, facts))
 
     def load(self, block: Block, offset: int) -> tuple[Any, ...]:

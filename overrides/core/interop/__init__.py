@@ -1,4 +1,5 @@
 """Reads the arrays and streams of other libraries, none of which is ever imported.
 
-`arrays` describes any array, through `dlpack` if need be.
+`adapters` picks the reader for each class. PyTorch and CuPy have an adapter built on
+`library`. All other arrays go by `protocols`, with `dlpack`.
 """

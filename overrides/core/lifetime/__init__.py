@@ -1,6 +1,10 @@
-"""Decides when the driver's objects are released. Start at `resource`.
+"""What is known of each resource, stream and context. Start at `resource`.
 
-`stream_state` and `context_state` hold what is known of each stream and context.
-`release` frees a resource once its `fences` have passed. `capture_owners` and
-`graph_handles` serve graphs, and `garbage` the cycle collector.
+Lifetimes: `release` frees a resource once its `fences` have passed, and `garbage` makes
+that safe under the cycle collector. `graph_handles` and `resource_types` serve particular
+kinds of resource.
+
+Order: a `span` is one access of a call. A stream's `timeline` has marks that others can
+wait for, and an allocation's `history` ties spans to marks. `residence` and `known_ranges`
+tell where other libraries use the memory.
 """

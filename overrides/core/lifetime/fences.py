@@ -29,6 +29,7 @@ class StreamFence:
         self.is_finite = True
         self._state = state
         self._event: object = None
+        self._mark = 0
         self._has_passed = False
 
     def has_passed(self, busy: set[StreamState]) -> bool:
@@ -49,13 +50,10 @@ class StreamFence:
         # Any status but "not ready" ends the wait: after a fault, no work is running.
         if state.is_done:
             return True
-        pin = state.pin()
-        if not pin:
-            event = state.event
-            return (
-                event is None
-                or driver.cuEventQuery(event)[0] != header.CUDA_ERROR_NOT_READY
-            )
+        token = state.token
+        if not token:
+            self._mark = self._mark or state.open
+            return state.has_passed(self._mark)
         self.is_finite = not state.is_blocked()
         if not self.is_finite:
             return False

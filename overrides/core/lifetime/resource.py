@@ -1,49 +1,68 @@
 """The one mechanism of ownership.
 
-A `Resource` stands for a resource, and Python's reference count says who needs it: its
-handle, a view, a struct, a call in progress, another resource. When the last of them
-lets go, it retires. `_release` then waits for the streams that it was used on.
+A `Resource` stands for something of the driver's, and Python's reference count says who
+needs it: its handle, a view, a struct, a call in progress, another resource. When the last
+of them lets go, it *retires*. `release` then waits for the streams that it was used on.
 """
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .context_state import ContextState
 from .garbage import collection, held_back
 from .graph_handles import GraphHandles
+from .history import History
 from .release import anchors, retire
+from .residence import Residence
 from .stream_state import StreamState
+from .timeline import Timeline
 
 if TYPE_CHECKING:
     from .fences import Fence
+    from .known_ranges import KnownRange
+    from .span import Need, Span
+
+_MOST_RANGES = 16
+"""Of one allocation that a graph touches in one way. More than that are merged."""
 
 
 class Resource:
+    # How it is released.
     context: ContextState | None = None
     release: Callable[[], object] | None = None
     release_on: Callable[[StreamState], object] | None = None
-    """Releases in the order of a stream, and so without waiting for it."""
+    """Releases in the order of a stream, and so without waiting for that stream."""
     on_retire: Callable[[], object] | None = None
-    """Ends what would otherwise keep its release waiting for ever."""
+    """Ends whatever would keep the release waiting for ever, such as a capture."""
+    fences: list[Fence] | None = None
+    """After it retires: what its release still waits for."""
+    serial = 0
+    """Its place in the order of retirement; 0 until it retires."""
+
+    # What it needs.
     payload: Any = None
     """A Python object that the driver refers to, such as an array or a callback."""
     kept: dict[object, tuple[Resource, ...]] | None = None
-    origin: StreamState | None = None
-    """Where it was allocated, until that is known to be done. Other streams wait."""
-    producers: frozenset[StreamState] = frozenset()
-    """Streams on which other libraries write to it or to what it keeps."""
-    fences: list[Fence] | None = None
+    reach: dict[object, list[Span]] | None = None
+    """By the same slots as `kept`: the memory that a call which takes it touches."""
+    _merged_reach: list[Span] | None = None
     is_copied = False
     """Whoever takes it takes a copy, as of a graph, and so needs only what it keeps."""
-    is_exported = False
     calls_back = False
-    """The driver may call into Python for as long as it resources."""
-    serial = 0
-    """Its place in the order of retirement; 0 until it retires."""
+    """Whether the driver may call into Python for as long as it lives."""
+
+    # If it is memory.
+    origin: Sequence[tuple[Timeline, int]] = ()
+    """The marks after which it may be used: of its allocation, or its last owner's work."""
+    residence: Residence | None = None
+    known_range: KnownRange | None = None
+    is_exported = False
+    """Whether another library has ever had a view of it."""
+    is_address_taken = False
+    """Whether the program has its bare address, and so may queue work unseen."""
 
     def __init__(
         self,
@@ -53,8 +72,12 @@ class Resource:
     ) -> None:
         self.streams: set[StreamState] = set()
         """The streams on which it was used."""
+        self.history: History = set()
+        self.claim = 0
+        """While this equals a stream's `claim`, that stream alone has work pending on the
+        memory, and its calls need neither wait nor add to the history."""
         self.stream: StreamState | None = None
-        """That of the stream that it is. A default in the class would slow each launch."""
+        """If this resource is a stream, that stream's state."""
         # Ctrl-C may end this early, and what has a context must be among its children.
         if context is not None:
             context.children[id(self)] = None
@@ -71,6 +94,7 @@ class Resource:
             or self.release
             or self.kept
             or self.fences
+            or self.known_range
             or getattr(self, "streams", None)
         ):
             retire(self)
@@ -88,64 +112,67 @@ class Resource:
             self.graph_handles.add(handle)
         self.graph_handles.bodies |= other.graph_handles.bodies
 
-    def keep(self, slot: object, resources: Iterable[Resource]) -> None:
-        """Keeps `resources` until it is released or `slot` is filled again."""
+    def keep(self, slot: object, needs: Iterable[Need]) -> None:
+        """Keeps `needs` until this is released or `slot` is filled again."""
         if self.kept is None:
             # In a cycle of garbage, finalizers run in any order. Whatever an anchor
             # reaches is no garbage yet, and so goes after this.
             self.kept = anchors.setdefault(id(self), {})
-        before = self.kept.get(slot, ())
+        reach = self.reach or {}
         needed: dict[Resource, None] = {}
-        for resource in resources:
+        spans: list[Span] = []
+        for need in needs:
+            resource = need if isinstance(need, Resource) else need.keeper()
             if resource is self:
                 # A struct read from this object points at things that it already keeps.
-                needed |= dict.fromkeys(before)
-            elif resource.is_copied:
-                needed |= dict.fromkeys(resource.needs())
-                needed.pop(self, None)
-            else:
-                needed[resource] = None
+                needed |= dict.fromkeys(self.kept.get(slot, ()))
+                spans += reach.get(slot, ())
+                continue
+            spans += need.reached() if isinstance(need, Resource) else [need]
+            needed |= dict.fromkeys(
+                resource.needs() if resource.is_copied else [resource]
+            )
+        needed.pop(self, None)
         self.kept[slot] = tuple(needed)
-        for resource in needed:
-            if resource.producers:
-                self.producers |= resource.producers
-        # Later uses on these streams skip `use_on`, and so would miss the new ones.
-        for state in tuple(self.streams):
+        if spans or slot in reach:
+            reach[slot] = [span for span in spans if span.resource is not self]
+            self.reach, self._merged_reach = reach, None
+        # Later calls on these streams skip `use_on`, and so would miss the new needs.
+        for stream in tuple(self.streams):
             for resource in needed:
-                if state not in resource.streams and not state.is_done:
+                if stream not in resource.streams and not stream.is_done:
                     resource.finish_allocation()
-                    resource.use_on(state)
+                    resource.use_on(stream)
 
     def needs(self) -> list[Resource]:
-        return [
-            resource
-            for resources in list((self.kept or {}).values())
-            for resource in resources
-        ]
+        return [each for slot in list((self.kept or {}).values()) for each in slot]
 
-    def is_known_on(self, state: StreamState) -> bool:
-        """Whether more work there can be queued with nothing to note or to wait for."""
-        return state.plain and state in self.streams and not self.producers
+    def reached(self) -> list[Span]:
+        """The memory that a call touches by taking this, as a graph or a texture."""
+        if self.reach and self._merged_reach is None:
+            spans = [span for slot in list(self.reach.values()) for span in slot]
+            self._merged_reach = _merged(spans)
+        return self._merged_reach or []
 
-    def use_on(self, state: StreamState) -> None:
+    def use_on(self, stream: StreamState) -> None:
         """Notes that work which needs it is about to be queued."""
-        if state in self.streams or state.is_done:
+        if stream in self.streams or stream.is_done:
             return
-        origin = self.origin
-        if origin is not None and origin is not state:
-            state.wait_for(origin)
+        for other, mark in self.origin:
+            if other is not stream:
+                stream.wait(other, mark)
         if self.context is None and self.payload is not None and self.release is None:
             # A Python object has no context of its own, and so can take the stream's.
-            state.context.children[id(self)] = None
-            self.context = state.context
-        elif state.context is not self.context:
-            self._hold(state.context)
+            stream.context.children[id(self)] = None
+            self.context = stream.context
+        elif stream.context is not self.context:
+            self._hold(stream.context)
         if self.streams:
             self.streams -= {used for used in tuple(self.streams) if used.is_done}
-        self.streams.add(state)
+        self.streams.add(stream)
         if self.kept:
             for resource in self.needs():
-                resource.use_on(state)
+                resource.use_on(stream)
 
     def _hold(self, context: ContextState) -> None:
         """Keeps another context until its work with this has been waited for."""
@@ -153,40 +180,41 @@ class Resource:
         if context not in holds:
             holds[context] = Resource(context)
 
+    def forget_memory(self) -> None:
+        """Lets go of the arrays and spans that it refers to, as it is released."""
+        if self.reach or self.residence:
+            self.reach = self._merged_reach = self.residence = None
+
+    def resident(self) -> Residence:
+        """Its residence, for a caller that adds to it."""
+        self.residence, self.claim = self.residence or Residence(), 0
+        return self.residence
+
     def finish_allocation(self) -> None:
-        """Blocks until any stream may use it without further ado."""
-        origin = self.origin
-        if origin is not None:
-            origin.synchronize()
-        self.origin = None
+        """Blocks until any stream may use it with no wait."""
+        for stream, mark in self.origin:
+            if stream.wait_on_host(mark):
+                # So the pool can tell which of that stream's blocks need no wait.
+                stream.become_precise()
+        self.origin = ()
 
     def wait(self) -> None:
-        """Blocks until the work that was queued with it is done."""
+        """Blocks until all the work that was queued with it is done."""
         self.finish_allocation()
-        for state in {*tuple(self.streams), *self.producers}:
-            state.synchronize()
+        for stream in tuple(self.streams):
+            stream.wait_on_host(stream.open)
 
 
-class GraphExecResource(Resource):
-    """An executable graph."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.lock = threading.RLock()
-        """A launch can block while its stream is full, so it avoids the package's lock."""
-
-
-class CodeResource(Resource):
-    """A module or a library, or a borrowed kernel of an unknown one."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.parameter_sizes: dict[int, list[int]] = {}
-        """By kernel. Asking again would make the driver log an error each time."""
-
-
-class UserObjectResource(Resource):
-    """A CUDA user object."""
-
-    extra_references = 0
-    """How many references its handles hold beyond the one that `close` gives back."""
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    groups: dict[object, dict[tuple[int, int], Span]] = {}
+    for span in spans:
+        key = span.resource, id(span.array), span.intent.mode, span.intent.writes
+        groups.setdefault(key, {})[span.start, span.end] = span
+    merged: list[Span] = []
+    for ranges in groups.values():
+        if len(ranges) <= _MOST_RANGES:
+            merged += ranges.values()
+        else:
+            starts, ends = zip(*ranges, strict=True)
+            merged.append(ranges.popitem()[1].covering(min(starts), max(ends)))
+    return merged

@@ -13,6 +13,7 @@ from ... import _header as header
 
 from ..lifetime.release import this_thread
 from ..lifetime.resource import Resource
+from ..lifetime.span import BLOCKS
 from .block import Block, Referent
 from .codecs import ADDRESS, Codec, codec_of, point
 
@@ -49,7 +50,7 @@ class Callback(Codec):
             raise TypeError(f"`{name}` must be callable, not {type(function).__name__}")
         thunk = self._c_type(lambda *words: self._run(function, words))
         resource = Resource(payload=(function, thunk))
-        resource.calls_back = True
+        resource.calls_back, resource.reach = True, {None: [BLOCKS]}
         # `ctypes.cast` would tie the thunk into a cycle, and so delay its end.
         address = ctypes.c_void_p.from_buffer(thunk).value or 0
         _by_address[address] = resource

@@ -32,6 +32,7 @@ from .block import (
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
+    from ..lifetime.span import Need
 
     _Number = TypeVar("_Number")
 
@@ -121,7 +122,7 @@ class Codec:
         return self.read_all(cells, count, source)
 
     def holding(
-        self, value: Any, name: str, resources: list[Resource] | None = None
+        self, value: Any, name: str, resources: list[Need] | None = None
     ) -> Any:
         """A cell with `value` in it. What that refers to is added to `resources`."""
         block = Block(self.size + SPARE_BYTES, self.alignment)
@@ -137,7 +138,7 @@ class Codec:
         values: Any,
         name: str,
         length: int | None = None,
-        resources: list[Resource] | None = None,
+        resources: list[Need] | None = None,
     ) -> tuple[Any, Sequence[Any]]:
         """A C array of `values`, or None if it is empty, and then its items.
 
@@ -156,7 +157,7 @@ class Codec:
         return Codec._pack(self, items, name, resources)
 
     def _pack(
-        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+        self, items: tuple[Any, ...], name: str, resources: list[Need] | None
     ) -> tuple[Any, Sequence[Any]]:
         return Repeated(self, len(items)).holding(items, name, resources), items
 
@@ -165,7 +166,7 @@ class _Scalar(Codec):
     """Its check gives the number that its `ctype` holds."""
 
     def holding(
-        self, value: Any, name: str, resources: list[Resource] | None = None
+        self, value: Any, name: str, resources: list[Need] | None = None
     ) -> Any:
         cell = self.cell()
         cell[0] = self._check(value, name)
@@ -193,7 +194,7 @@ class Number(_Scalar):
         return numbers
 
     def _pack(
-        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+        self, items: tuple[Any, ...], name: str, resources: list[Need] | None
     ) -> tuple[Any, Sequence[Any]]:
         numbers = [self._check(item, name) for item in items]
         return b"".join(map(self._layout.pack, numbers)), numbers
@@ -221,7 +222,7 @@ class Integer(Number):
         return struct.unpack_from(f"{length}{self.letter}", block.data, offset)
 
     def _pack(
-        self, items: Sequence[Any], name: str, resources: list[Resource] | None
+        self, items: Sequence[Any], name: str, resources: list[Need] | None
     ) -> tuple[Any, Sequence[Any]]:
         numbers = array(self.letter, items)
         return numbers.tobytes(), numbers
@@ -314,7 +315,7 @@ class Converted(_Scalar):
         return list(map(self._convert, cells[:count]))
 
     def _pack(
-        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+        self, items: tuple[Any, ...], name: str, resources: list[Need] | None
     ) -> tuple[Any, Sequence[Any]]:
         members: Sequence[Any] = items
         if countOf(map(type, items), self._cls) < len(items):

@@ -11,6 +11,7 @@ from .codecs import Codec, packer
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
+    from ..lifetime.span import Need
 
 
 class HandleCodec(Codec):
@@ -41,7 +42,7 @@ class HandleCodec(Codec):
             resource, number = self._cls._check(value, name)._resource, value._value
             self._cls._storage._layout.pack_into(block.data, offset, number)
             block.referents[offset] = new_tuple(
-                Referent, (number, value, (resource,), None)
+                Referent, (number, value, (self._cls._need(resource, name),), None)
             )
 
     def load(self, block: Block, offset: int) -> Any:
@@ -79,13 +80,13 @@ class HandleCodec(Codec):
         return handles
 
     def _pack(
-        self, items: tuple[Any, ...], name: str, resources: list[Resource] | None
+        self, items: tuple[Any, ...], name: str, resources: list[Need] | None
     ) -> tuple[Any, Sequence[Any]]:
         kept, numbers, cls = [], [], self._cls
         for item in items:
             if not isinstance(item, cls):
                 cls._refuse(item, name)
-            kept.append(item._resource)
+            kept.append(cls._need(item._resource, name))
             numbers.append(item._value)
         if resources is not None:
             resources += kept

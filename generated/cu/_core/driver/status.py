@@ -23,6 +23,11 @@ _FORK_ADVICE = (
     "CUDA cannot be used after fork(); start worker processes with the `spawn` "
     'method, as in multiprocessing.get_context("spawn")'
 )
+_LEGACY_ADVICE = (
+    "the legacy stream, which serves calls that name none, cannot be used while a blocking "
+    "stream captures in any thread; name a stream, or capture on one that was made with "
+    "StreamFlags.NON_BLOCKING"
+)
 
 
 def driver_error(
@@ -32,6 +37,8 @@ def driver_error(
     code = Result(int(status))
     if code == header.CUDA_ERROR_NOT_INITIALIZED and process.was_forked:
         advice = _FORK_ADVICE
+    elif code.name == "ERROR_STREAM_CAPTURE_IMPLICIT":
+        advice = _LEGACY_ADVICE
     parts = [f"{function}: {_describe(code)}", advice, repr(reason) if reason else ""]
     message = "; ".join(filter(None, parts)) + (f"\n{log}" if log else "")
     error = classes_by_code.get(code, Error)(message)

@@ -61,8 +61,8 @@ def open_capsule(capsule: object) -> tuple[Tensor, int]:
 class Consumed:
     """An array's memory. The capsule stays unclaimed, and so frees it when it goes."""
 
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
+    def __init__(self, array: object, capsule: object) -> None:
+        self._array, self._capsule = array, capsule
         tensor, flags = open_capsule(capsule)
         self.address: int = (tensor.data or 0) + tensor.byte_offset
         self.device: int = tensor.device_id
@@ -86,4 +86,4 @@ def consume(array: Any, stream: int) -> Consumed:
     except TypeError:
         # The protocol's own way to tell a producer that is older than `max_version`.
         capsule = array.__dlpack__(stream=stream)
-    return Consumed(capsule)
+    return Consumed(array, capsule)

@@ -10,9 +10,11 @@ from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 from ..driver import bindings as driver
+from ..driver.capture_mode import relaxed
 from ..driver.explain import call
 from ..driver.status import driver_error, no_context
-from .stream_state import LEGACY, StreamState
+from .stream_state import StreamState
+from .timeline import LEGACY
 
 lock = threading.RLock()
 """Held while a context is opened, a graph is worked on, or anything is released."""
@@ -41,9 +43,11 @@ class ContextState:
         self.raw = driver.CUcontext(value)
         with self:
             self.device = int(call("cuCtxGetDevice"))
-        self.legacy = StreamState(self, LEGACY, lasting=True, plain=True)
-        self.streams: dict[object, StreamState] = {}
-        """Those of the streams that belong to others."""
+        self.legacy = StreamState(self, LEGACY, lasting=True, is_ours=True)
+        self.streams: dict[int, StreamState] = {}
+        """The streams that belong to others."""
+        self.shared_streams: set[StreamState] = set()
+        """This package's streams whose number the program has taken."""
         self.children: dict[int, Any] = {}
         """By the id of each `Resource` in it: a weak reference to its handle, or None."""
         self.pools: set[Any] = set()
@@ -67,6 +71,19 @@ class ContextState:
 
     def __exit__(self, *exception: object) -> None:
         driver.cuCtxPopCurrent()
+
+    @property
+    def is_primary(self) -> bool:
+        return _primaries.get(self.device) is self
+
+    def wait_for_all(self) -> None:
+        """Blocks until every stream of the context is idle.
+
+        Freeing pinned memory does that, and unlike `cuCtxSynchronize` it breaks no
+        capture. It also works when the device is full.
+        """
+        with self, relaxed():
+            call("cuMemFreeHost", call("cuMemAllocHost", 1))
 
     def attached(self, make: Callable[[Self], _A], key: object = None) -> _A:
         """The attachment that `make` builds on first use."""
@@ -96,11 +113,11 @@ class ContextState:
         if self.children or self.is_pinned or _contexts.get(self.value) is not self:
             return
         del _contexts[self.value]
-        if _primaries.get(self.device) is self:
+        if self.is_primary:
             del _primaries[self.device]
         for state in (self.legacy, *self.streams.values()):
             state.finish()
-            state.destroy_event()
+            state.destroy_events()
         release, self.release = self.release, None
         if release:
             release()

@@ -22,11 +22,13 @@ from typing import TYPE_CHECKING, Any
 from ... import _header as header
 
 from ..driver import bindings as driver
+from ..driver.capture_mode import relaxed
 from ..driver.errors import Error
 from ..driver.loader import process
 from .context_state import ContextState, all_contexts, lock
 from .fences import StreamFence
-from .stream_state import StreamState, relaxed
+from .known_ranges import forget_range
+from .stream_state import StreamState
 
 if TYPE_CHECKING:
     from .resource import Resource
@@ -70,6 +72,7 @@ def retire(resource: Resource, exit: type[_Exit] = _Exit) -> None:
     if exit.has_begun or process.was_forked:
         exit.leaked.append(resource)
         return
+    forget_range(resource)
     if not (resource.release or resource.streams or resource.kept or resource.fences):
         context = resource.context
         if context is None:
@@ -77,14 +80,12 @@ def retire(resource: Resource, exit: type[_Exit] = _Exit) -> None:
         del context.children[id(resource)]
         if context.children:
             return
-        # The last child takes the long way, on which the context itself may go.
+        # Releasing the last child may release the context too, so queue it.
         context.children[id(resource)] = None
     # What a release sets free belongs to the same wave, which `settle` waits for.
     cause = this_thread.releasing
     resource.serial = cause.serial if cause else next(_serials)
-    if resource.streams and not (
-        resource.release or resource.kept or resource.producers or cause
-    ):
+    if resource.streams and not (resource.release or resource.kept or cause):
         # Only host memory is held, such as the array of a copy. Asking about that
         # costs more than the copy, and so is left to a round that asks about many.
         waiting.append(resource)
@@ -229,12 +230,12 @@ def _advance(resource: Resource, round_: _Round | None) -> None:
 
 
 def _fences_of(resource: Resource, round_: _Round) -> list[Any]:
-    used = resource.streams or (resource.origin,)
-    states = [state for state in used if state and not state.is_done]
+    used: set[Any] = resource.streams or {stream for stream, _ in resource.origin}
+    states = [state for state in used if not state.is_done]
     if resource.release_on and len(states) == 1:
         with states[0].context:
-            pin = states[0].pin()
-            if pin and not states[0].is_blocked():
+            token = states[0].token
+            if token and not states[0].is_blocked():
                 resource.release = None
                 resource.release_on(states[0])
                 return []
@@ -260,6 +261,7 @@ def _release(resource: Resource) -> None:
         _Exit.leaked += [kept for kept in resource.needs() if kept.calls_back]
     del release
     resource.payload = resource.kept = resource.context = None
+    resource.forget_memory()
     resource.streams.clear()
     key = id(resource)
     anchors.pop(key, None)

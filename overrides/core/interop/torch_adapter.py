@@ -1,0 +1,84 @@
+"""PyTorch. Its array protocols refuse parameters, and do not tell its stream."""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from typing import Any
+
+from ..lifetime.context_state import shared_primary
+from ..lifetime.known_ranges import known_ranges, resource_at
+from ..lifetime.span import UNHELD, Intent, Span
+from ..lifetime.stream_state import StreamState, stream_state
+from .library import LibraryAdapter
+from .protocols import checked
+
+
+class TorchAdapter(LibraryAdapter):
+    module, array_class = "torch", "Tensor"
+
+    def read(self, array: Any, intent: Intent) -> Span:
+        try:
+            device, address, size = array.get_device(), array.data_ptr(), array.nbytes
+        except RuntimeError:
+            raise _refusal(array, intent.name) from None
+        dtype, is_complex = _describe(array.dtype)
+        is_lazy = array.is_neg() or (is_complex and array.is_conj())
+        if device < 0 or is_lazy or (size and not address):
+            raise _refusal(array, intent.name)
+        resource = (known_ranges and resource_at(address)) or UNHELD
+        span = Span(intent, address, size, resource, device, dtype, self, array)
+        return span if array.is_contiguous() else checked(span, False, False)
+
+    def number(self, device: int) -> int:
+        # The public `current_stream` builds an object, at twenty times the cost.
+        number: int = sys.modules["torch"]._C._cuda_getCurrentRawStream(device)
+        return number
+
+    def is_in_use(self) -> bool:
+        torch = sys.modules.get("torch")
+        return torch is not None and torch.cuda.is_initialized()
+
+    def is_current_lasting(self, device: int) -> bool:
+        return _is_pooled(sys.modules["torch"].cuda.current_stream(device))
+
+    def lasting_stream(self, stream: Any, number: int) -> StreamState | None:
+        torch = sys.modules.get("torch")
+        if torch and isinstance(stream, torch.cuda.Stream) and _is_pooled(stream):
+            return stream_state(
+                shared_primary(stream.device_index), number, lasting=True
+            )
+        return None
+
+    def note_write(self, array: Any) -> None:
+        """Autograd then raises if it had saved the tensor."""
+        sys.modules["torch"].autograd.graph.increment_version(array)
+
+    def storage(self, array: Any) -> object:
+        # The tensor itself can be pointed at other memory while the work is queued.
+        return array.untyped_storage()
+
+
+def _is_pooled(stream: Any) -> bool:
+    """PyTorch's own streams last for good. An `ExternalStream` has its number for an id."""
+    return bool(stream.stream_id != stream.cuda_stream)
+
+
+@cache
+def _describe(dtype: Any) -> tuple[str, bool]:
+    return str(dtype).removeprefix("torch."), dtype.is_complex
+
+
+def _refusal(tensor: Any, name: str) -> Exception:
+    if tensor.get_device() < 0:
+        return TypeError(
+            f"`{name}` must be on a GPU, but is a tensor on {tensor.device}"
+        )
+    if tensor.layout is not sys.modules["torch"].strided:
+        return TypeError(f"`{name}` must be a dense tensor, not {tensor.layout}")
+    if tensor.is_conj() or tensor.is_neg():
+        return ValueError(f"`{name}` is a lazy conjugate or negation; resolve it first")
+    return ValueError(
+        f"`{name}` is a {type(tensor).__name__} with no memory of its own; "
+        "of a DTensor, pass `to_local()`"
+    )

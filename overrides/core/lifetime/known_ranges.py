@@ -1,0 +1,49 @@
+"""Finds the allocation behind an address, where arrays can be views of this package's memory.
+
+That is pinned, registered and managed memory, and what has been exported.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from typing import TYPE_CHECKING, TypeAlias
+from weakref import ref
+
+if TYPE_CHECKING:
+    from .resource import Resource
+
+KnownRange: TypeAlias = "tuple[int, int, int, ref[Resource]]"
+"""The start, the end, the resource's id to break ties, and the resource."""
+
+known_ranges: list[KnownRange] = []
+"""Sorted. Each change is one operation on the list, so threads need no lock."""
+
+
+def note_range(resource: Resource, start: int, size: int) -> None:
+    """A resource has one range, which grows to cover each view that is handed out."""
+    old = resource.known_range
+    first, end = (
+        (min(start, old[0]), max(start + size, old[1]))
+        if old
+        else (start, start + size)
+    )
+    if size and (old is None or old[:2] != (first, end)):
+        resource.known_range = first, end, id(resource), ref(resource)
+        insort(known_ranges, resource.known_range)
+        if old:
+            known_ranges.remove(old)
+
+
+def forget_range(resource: Resource) -> None:
+    if resource.known_range:
+        known_ranges.remove(resource.known_range)
+        resource.known_range = None
+
+
+def resource_at(address: int) -> Resource | None:
+    index = bisect_left(known_ranges, (address + 1,))
+    # Another thread may shift the list by an entry meanwhile.
+    for start, end, _, reference in known_ranges[max(index - 2, 0) : index + 1]:
+        if start <= address < end and (resource := reference()) and not resource.serial:
+            return resource
+    return None

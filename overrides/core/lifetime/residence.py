@@ -1,0 +1,82 @@
+"""Where other libraries work on memory."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from .stream_state import StreamState
+
+if TYPE_CHECKING:
+    from .resource import Resource
+
+
+class Home:
+    """The stream on which an array's library works."""
+
+    waits_for_calls = True
+    """Whether that stream is made to wait for a call on another. If not, the array is held."""
+
+    def current(self, device: int) -> StreamState:
+        """The stream as of now, in this thread. It may be touched during this call."""
+        raise NotImplementedError
+
+    def is_in_use(self) -> bool:
+        return True
+
+    def note_write(self, array: Any) -> None:
+        """Tells the library that a call writes to `array`."""
+
+    def storage(self, array: Any) -> object:
+        """What keeps the memory of `array` allocated."""
+        return array
+
+
+class StreamHome(Home):
+    """One stream, which is lasting or which `keeper` keeps from being destroyed."""
+
+    def __init__(self, stream: StreamState, keeper: object = None) -> None:
+        self._stream, self._keeper = stream, keeper
+
+    def current(self, device: int) -> StreamState:
+        return self._stream
+
+    def is_in_use(self) -> bool:
+        return not self._stream.is_done
+
+
+class Residence:
+    """The homes of a `Buffer`'s memory, while another library may have a view of it."""
+
+    def __init__(self) -> None:
+        self.homes: dict[object, Home] = {}
+        self.has_unknown_stream = False
+        """Whether it was exported to a stream that may since have been destroyed."""
+        self.wrapped: tuple[Home, Any] | None = None
+        """The array that the memory belongs to, if it is another library's."""
+        self._views: list[weakref.ref[Any]] = []
+
+    def add_view(self, view: object) -> None:
+        """The memory stays in its homes for as long as `view` lives."""
+        living = (
+            each
+            for each in self._views
+            if (old := each()) is not None and old is not view
+        )
+        self._views = [*living, weakref.ref(view)]
+
+    def streams(self, resource: Resource) -> list[StreamState]:
+        device = resource.context.device if resource.context else 0
+        homes = (home for home in list(self.homes.values()) if home.is_in_use())
+        return [home.current(device) for home in homes]
+
+    def note_write(self) -> None:
+        if self.wrapped:
+            self.wrapped[0].note_write(self.wrapped[1])
+
+    def has_views(self) -> bool:
+        return any(each() is not None for each in self._views)
+
+    def is_over(self) -> bool:
+        """Whether no library can queue more work with the memory."""
+        return not (self.has_views() or self.wrapped or self.has_unknown_stream)

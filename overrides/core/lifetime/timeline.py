@@ -1,0 +1,297 @@
+"""Points in a stream's work, which other streams and the host can wait for.
+
+A *mark* is a number that stands for all that a stream had queued up to some point. The
+latest mark is *open*: new work joins it, until an event is recorded to close it.
+
+A stream begins *coarse*: all its calls share the open mark, and so record no event. Once
+it waits or is waited for, it is *precise* for a while, and closes a mark after each call.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from ctypes import addressof, c_uint64
+from typing import TYPE_CHECKING, Any
+
+from cu import _header as header
+
+from ..driver import bindings as driver
+from ..driver import direct
+from ..driver.capture_mode import relaxed
+from ..driver.status import driver_error
+
+if TYPE_CHECKING:
+    from .context_state import ContextState
+
+LEGACY, PER_THREAD = header.CU_STREAM_LEGACY, header.CU_STREAM_PER_THREAD
+FOREVER = 1 << 64
+"""Greater than any mark, and than any address."""
+NO_CLAIM = -1
+
+_PRECISE_CALLS = 256
+_EVENTS_BETWEEN_POLLS = 32
+_MOST_SEEN = 64
+
+_marks = itertools.count(1)
+"""Shared by all streams, so that a mark also tells its stream."""
+
+
+class Timeline:
+    """The marks of one stream.
+
+    A `lasting` stream exists until `finish` is called. Any other may be destroyed at any
+    time, and is touched only during a call that names it. So each such call records an
+    event, even while the stream is coarse.
+    """
+
+    def __init__(self, context: ContextState, value: int, *, lasting: bool) -> None:
+        self.context, self.value, self.lasting = context, value, lasting
+        self.raw = driver.CUstream(value)
+        self.token: Any = lasting
+        """Keeps a lasting stream from being destroyed, for as long as someone holds it."""
+        self.is_blocking = False
+        """Whether the driver is known to order it with the legacy stream."""
+        self.open = next(_marks)
+        self.claim = self.open
+        """The open mark while the stream is coarse, and else `NO_CLAIM`."""
+        self.passed = 0
+        """The latest mark whose work is known to be done."""
+        self.blocked_until = 0
+        """The latest mark with work that may wait for something that is not yet queued."""
+        self._precise_calls = 0
+        self._is_open_used = False
+        self._seen: dict[Timeline, int] = {}
+        """For other streams: the latest mark that this one has waited for."""
+        self._events: dict[int, int] = {}
+        """By mark, in order, for those that have not passed."""
+        self._spare_events: list[int] = []
+        self._join_event = 0
+        self._lock = threading.RLock()
+
+    def run(self, function: Callable[..., int], *arguments: object) -> int:
+        """Calls a function of `direct` that acts on this stream, and returns its status.
+
+        Drivers take the context from any stream but a default one, though they do not
+        promise to. So the context is made current only when that is needed.
+        """
+        if self.value > PER_THREAD or driver.cuCtxGetCurrent()[1] == self.context.raw:
+            status = function(*arguments)
+            if not status or driver.cuCtxGetCurrent()[1] == self.context.raw:
+                return status
+        with self.context:
+            return function(*arguments)
+
+    def check(self, function: Any, *arguments: object) -> None:
+        if status := self.run(function, *arguments):
+            raise driver_error(status, function.__name__)
+
+    def is_blocked(self) -> bool:
+        """Whether it captures, or is the legacy stream beside a blocking one that does."""
+        if self.value <= PER_THREAD and driver.cuCtxGetCurrent()[1] != self.context.raw:
+            with self.context:
+                return self.is_blocked()
+        status, capturing = driver.cuStreamIsCapturing(self.raw)
+        return bool(capturing) or status == header.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+
+    # What a call on this stream does.
+
+    def mark(self) -> int:
+        """The mark for the work that has just been queued."""
+        if self._precise_calls > 0:
+            mark = self.record()
+            self._precise_calls -= 1
+            if self._precise_calls <= 0:
+                self._become_coarse()
+            return mark
+        self._is_open_used = True
+        if self.lasting:
+            return self.open
+        with self._lock:
+            self._record_at(self.open)
+            return self.open
+
+    def record(self) -> int:
+        """Closes the open mark with an event, and returns that mark."""
+        with self._lock:
+            mark = self._open_next()
+            self._record_at(mark)
+            return mark
+
+    def is_after(self, other: Timeline, mark: int) -> bool:
+        """Whether new work here is certain to follow that mark of `other`."""
+        return (
+            other is self
+            or mark <= other.passed
+            or mark <= self._seen.get(other, 0)
+            or self._is_tied_to(other)
+        )
+
+    def wait(self, other: Timeline, mark: int) -> None:
+        """Makes new work here follow that mark of `other`. The host does not block."""
+        if self.is_after(other, mark) or (event := other._event_for(mark)) is None:
+            return
+        other.become_precise()
+        self.before_wait()
+        self.check(direct.cuStreamWaitEvent, self.value, event, 0)
+        if len(self._seen) >= _MOST_SEEN:
+            self._seen.clear()
+        self._seen[other] = max(mark, self._seen.get(other, 0))
+
+    def join(self, other: Timeline) -> None:
+        """Makes new work here follow all of `other`, including what libraries queued."""
+        if other is self or self._is_tied_to(other):
+            return
+        if other.blocked_until > other.passed:
+            self.before_wait()
+        event = other._join_event = other._join_event or other._new_event()
+        other.check(direct.cuEventRecord, event, other.value)
+        self.check(direct.cuStreamWaitEvent, self.value, event, 0)
+
+    def before_wait(self) -> None:
+        """Closes the open mark, so that no wait for earlier work ends up behind a wait."""
+        self.become_precise()
+        self.close_if_used()
+
+    def before_blocking_call(self) -> None:
+        """For a call that may not end until something that is queued later has run."""
+        self.before_wait()
+        self.blocked_until = self.open
+
+    def become_precise(self) -> None:
+        with self._lock:
+            self._precise_calls, self.claim = _PRECISE_CALLS, NO_CLAIM
+
+    def close_if_used(self) -> None:
+        if self._is_open_used and not self.lasting:
+            with self._lock:
+                self._open_next()
+        elif self._is_open_used and not self.is_blocked():
+            self.record()
+
+    # What the host asks, from any thread.
+
+    def has_passed(self, mark: int) -> bool:
+        """Asks without waiting. After a fault of the GPU, every mark has passed."""
+        if mark <= self.passed:
+            return True
+        token = self.token
+        if mark >= self.open and token and self.is_blocked():
+            return False
+        if (event := self._event_for(mark, ignores_faults=True)) is not None:
+            with relaxed():
+                if direct.cuEventQuery(event) == header.CUDA_ERROR_NOT_READY:
+                    return False
+            self._note_passed(mark)
+        return True
+
+    def wait_on_host(self, mark: int) -> bool:
+        """Blocks until `mark` has passed. Tells whether there may have been work to wait for."""
+        if mark <= self.passed or (event := self._event_for(mark)) is None:
+            return False
+        with relaxed():
+            direct.checked(direct.cuEventSynchronize, event)
+        self._note_passed(mark)
+        return True
+
+    def drain(self) -> None:
+        """Blocks until all its work is done, whoever queued it. The stream must exist."""
+        if self.is_blocked():
+            self.context.wait_for_all()
+        else:
+            self.wait_on_host(self.record())
+
+    def finish(self) -> None:
+        """Notes that all its work is done for good."""
+        self.passed, self.claim, self.token = FOREVER, NO_CLAIM, None
+
+    def events(self) -> list[int]:
+        return [
+            *self._events.values(),
+            *self._spare_events,
+            *filter(None, [self._join_event]),
+        ]
+
+    def destroy_events(self) -> None:
+        with self._lock, self.context:
+            events, self._join_event = self.events(), 0
+            self._events.clear()
+            self._spare_events.clear()
+            for event in events:
+                direct.cuEventDestroy(event)
+
+    def _is_tied_to(self, other: Timeline) -> bool:
+        """The legacy stream and the blocking ones wait for each other by themselves."""
+        if self.is_blocking:
+            return other is self.context.legacy
+        return other.is_blocking and self is other.context.legacy
+
+    def _event_for(self, mark: int, ignores_faults: bool = False) -> int | None:
+        """An event that follows `mark`; None if the mark has passed."""
+        with self._lock:
+            if mark >= self.open:
+                self._close(ignores_faults)
+            if mark <= self.passed:
+                return None
+            # A mark has no event if no call on a stream that is not lasting fell in it.
+            return self._events.get(mark) or next(reversed(self._events.values()), None)
+
+    def _close(self, ignores_faults: bool) -> None:
+        """Closes the open mark on behalf of a call that does not name this stream."""
+        token = self.token
+        mark = self._open_next()
+        if not token:
+            return
+        if self.is_blocked():
+            # Another library has begun a capture, and the earlier work has no event.
+            self.context.wait_for_all()
+            return self._note_passed(mark)
+        with relaxed():
+            status = self.run(direct.cuStreamQuery, self.value)
+        if status == header.CUDA_ERROR_NOT_READY:
+            return self._record_at(mark)
+        self._note_passed(mark)
+        if status and not ignores_faults:
+            raise driver_error(status, "cuStreamQuery")
+
+    def _open_next(self) -> int:
+        """This comes before the event, so that a call on another thread can tell whether
+        its work made it into the old mark."""
+        mark, self.open = self.open, next(_marks)
+        self.claim = NO_CLAIM if self._precise_calls > 0 else self.open
+        self._is_open_used = False
+        return mark
+
+    def _become_coarse(self) -> None:
+        if not self.has_passed(self.blocked_until):
+            return self.become_precise()
+        with self._lock:
+            if self._precise_calls <= 0:
+                self.claim = self.open
+
+    def _record_at(self, mark: int) -> None:
+        event = self._events.get(mark) or self._spare_event()
+        self._events[mark] = event
+        self.check(direct.cuEventRecord, event, self.value)
+
+    def _spare_event(self) -> int:
+        pending = len(self._events)
+        if pending and not (self._spare_events or pending % _EVENTS_BETWEEN_POLLS):
+            marks = list(self._events)
+            if not self.has_passed(marks[-_EVENTS_BETWEEN_POLLS // 2]):
+                self.has_passed(marks[_EVENTS_BETWEEN_POLLS // 2])
+        return self._spare_events.pop() if self._spare_events else self._new_event()
+
+    def _new_event(self) -> int:
+        event = c_uint64()
+        with self.context:
+            flags = header.CU_EVENT_DISABLE_TIMING
+            direct.checked(direct.cuEventCreate, addressof(event), flags)
+        return event.value
+
+    def _note_passed(self, mark: int) -> None:
+        with self._lock:
+            self.passed = max(self.passed, mark)
+            for done in list(itertools.takewhile(mark.__ge__, self._events)):
+                self._spare_events.append(self._events.pop(done))

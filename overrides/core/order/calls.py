@@ -1,0 +1,253 @@
+"""Stands around each call that queues work: `begin` waits, and `end` notes what it touched.
+
+    pending = begin(stream, spans)
+    ...queue the work...
+    end(stream, spans, pending)
+
+Most calls find all their memory *claimed* by their stream, and so have nothing to do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from cu import _header as header
+
+from ..interop.protocols import pointer_attribute
+from ..lifetime import history
+from ..lifetime.context_state import ContextState
+from ..lifetime.history import (
+    EVERYTHING,
+    UNORDERED,
+    WRITE,
+    HistoryEntry,
+    unowned_history,
+    unowned_host_history,
+)
+from ..lifetime.resource import Resource
+from ..lifetime.span import NULL, UNHELD, Span, whole
+from ..lifetime.stream_state import StreamState
+from .captures import Capture, capture_of
+
+Pending: TypeAlias = "int | OrderedCall"
+"""What `end` needs: the stream's claim, if the call had nothing to wait for or to note."""
+
+
+def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> Pending:
+    """Makes `stream` wait for conflicting work. `source` is from `choose_stream`."""
+    capture = capture_of(stream) if stream.may_capture else None
+    claim, unclaimed = stream.claim, []
+    for span in spans:
+        is_ordinary = span.intent.mode != UNORDERED
+        if span.resource.claim == claim and is_ordinary:
+            continue
+        if home := span.home:
+            if span.intent.writes:
+                home.note_write(span.array)
+            # On its library's own stream, an array needs nothing.
+            is_at_home = home is source and span.device == stream.context.device
+            if is_at_home and span.resource is UNHELD and is_ordinary:
+                continue
+        if span is not NULL:
+            unclaimed.append(span)
+    if unclaimed or capture:
+        return OrderedCall(stream, spans, unclaimed, capture, claim)
+    return claim
+
+
+def end(stream: StreamState, spans: Sequence[Span], pending: Pending) -> None:
+    if pending != stream.claim or not stream.lasting:
+        if isinstance(pending, int):
+            _note_late(stream, spans, pending, stream.mark())
+        else:
+            pending.end()
+
+
+def _note_late(
+    stream: StreamState, spans: Iterable[Span], claim: int, mark: int
+) -> None:
+    """If another thread closed the claimed mark during the call, the work lies beyond it."""
+    if mark != claim and stream.is_ordered:
+        for span in spans:
+            if span.resource is not UNHELD and span.start != span.end:
+                entry = span.start, span.end, span.intent.mode, stream, mark
+                history.add(span.resource.history, entry, [])
+
+
+class OrderedCall:
+    """A call that may have to wait, or that is captured."""
+
+    __slots__ = (
+        *("_claim", "_held", "_joins", "_notes", "_spans", "_stream", "_unclaimed"),
+        *("capture", "nodes"),
+    )
+
+    def __init__(
+        self,
+        stream: StreamState,
+        spans: Sequence[Span],
+        unclaimed: Sequence[Span],
+        capture: Capture | None,
+        claim: int,
+    ) -> None:
+        self._stream, self._spans, self._claim = stream, spans, claim
+        self._unclaimed, self.capture = unclaimed, capture
+        self._joins: list[StreamState] = []
+        """The libraries' streams that are to wait for the call."""
+        self._notes: list[tuple[Span, bool, list[HistoryEntry]]] = []
+        """For each access: whether it claims its memory, and the entries that it replaces."""
+        self._held: list[Resource] = []
+        self.nodes: Sequence[int] = ()
+        """After `end`: the nodes that a captured call has become."""
+        homes: dict[StreamState, bool] = {}
+        for span in unclaimed:
+            if span.device is not None and span.device != stream.context.device:
+                require_peer(span, stream.context)
+            if span.home or span.resource.residence:
+                self._find_homes(span, homes)
+        if homes:
+            self._follow(homes)
+        if self.capture:
+            self.capture.begin(stream, spans)
+            return
+        for span in unclaimed:
+            self._wait(span)
+        if stream.is_ordered:
+            for span in unclaimed:
+                if span.resource is not UNHELD and span.start != span.end:
+                    self._plan_note(span)
+
+    def _find_homes(self, span: Span, homes: dict[StreamState, bool]) -> None:
+        """Adds the streams of the span's libraries, and whether each waits for the call."""
+        stream, resource, home = self._stream, span.resource, span.home
+        # A library that waited for an unordered call would hold up the call's partner.
+        is_joined = stream.is_ordered and span.intent.mode != UNORDERED
+        is_joined &= home is None or home.waits_for_calls
+        for each in span.home_streams():
+            if each is not stream:
+                homes[each] = is_joined or homes.get(each, False)
+                if resource is UNHELD and not (is_joined or self.capture):
+                    self._held.append(span.keeper())
+        if residence := resource.residence:
+            if span.intent.writes:
+                residence.note_write()
+            # Once this call has followed them, the libraries have nothing more pending.
+            if is_joined and not self.capture and residence.is_over():
+                self._notes.append((whole(resource), False, []))
+                resource.residence = None
+
+    def _follow(self, homes: dict[StreamState, bool]) -> None:
+        stream = self._stream
+        for home in homes:
+            if (
+                self.capture is None
+                and home.may_capture
+                and (theirs := capture_of(home))
+            ):
+                # Following a stream that captures is how a stream joins its capture.
+                stream.close_if_used()
+                self.capture, stream.may_capture = theirs, True
+        for home, is_joined in homes.items():
+            if self.capture is None or _is_in(home, self.capture):
+                stream.join(home)
+                # A capture cannot end while a stream that forked from it has not joined.
+                if is_joined or self.capture:
+                    self._joins.append(home)
+
+    def _wait(self, span: Span) -> None:
+        stream, resource = self._stream, span.resource
+        if span.intent.mode == UNORDERED:
+            stream.before_blocking_call()
+        if resource is UNHELD:
+            return
+        if stream not in resource.streams:
+            resource.use_on(stream)
+        if not stream.is_ordered:
+            if _may_claim(span, stream):
+                resource.claim = stream.claim
+        elif resource.history and span.start != span.end:
+            for other, mark in span.conflicts().items():
+                stream.wait(other, mark)
+
+    def _plan_note(self, span: Span) -> None:
+        stream, entries = self._stream, span.resource.history
+        start, stop, mode = span.start, span.end, span.intent.mode
+        if _may_claim(span, stream):
+            needless = (
+                history.superseded(entries, *EVERYTHING, WRITE, stream)
+                if entries
+                else []
+            )
+            if len(needless) == len(entries):
+                return self._notes.append((span, True, needless))
+        self._notes.append(
+            (span, False, history.superseded(entries, start, stop, mode, stream))
+        )
+
+    def end(self) -> None:
+        stream = self._stream
+        if self.capture:
+            self.nodes = self.capture.end(stream, self._spans)
+        else:
+            for keeper in self._held:
+                keeper.use_on(stream)
+            needs_event = not stream.lasting or stream.blocked_until == stream.open
+            if self._notes or needs_event or self._claim != stream.claim:
+                self._note(stream.mark())
+        for home in self._joins:
+            home.join(stream)
+
+    def _note(self, mark: int) -> None:
+        stream = self._stream
+        for span, claims, needless in self._notes:
+            resource = span.resource
+            if claims and mark == stream.claim:
+                history.add(
+                    resource.history, (*EVERYTHING, WRITE, stream, mark), needless
+                )
+                resource.claim = mark
+                # Another thread may have added to the history, or exported the memory.
+                if len(resource.history) == 1 and resource.residence is None:
+                    continue
+            else:
+                entry = span.start, span.end, span.intent.mode, stream, mark
+                history.add(resource.history, entry, [] if claims else needless)
+            resource.claim = 0
+        if self._claim != mark and len(self._unclaimed) < len(self._spans):
+            _note_late(
+                stream, set(self._spans).difference(self._unclaimed), self._claim, mark
+            )
+
+
+def _may_claim(span: Span, stream: StreamState) -> bool:
+    """Whether nothing but the order of `stream` matters for the memory."""
+    resource = span.resource
+    return (
+        stream.claim > 0
+        and resource.context is stream.context
+        and resource.residence is None
+        and resource.history is not unowned_history
+        and resource.history is not unowned_host_history
+        and span.home is None
+        and span.start != span.end
+    )
+
+
+def _is_in(stream: StreamState, capture: Capture) -> bool:
+    is_legacy = stream is stream.context.legacy
+    return stream.may_capture and not is_legacy and capture_of(stream) is capture
+
+
+def require_peer(span: Span, context: ContextState) -> None:
+    if span.intent.is_anywhere:
+        return
+    with context:
+        access = pointer_attribute(
+            header.CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, span.address
+        )
+    if span.size != 0 and not access:
+        raise ValueError(
+            f"`{span.intent.name}` is on device {span.device}, which device "
+            f"{context.device} cannot reach; enable peer access, or copy it"
+        )

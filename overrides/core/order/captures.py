@@ -1,0 +1,171 @@
+"""Captured calls: what their graph must keep, and their order among the capture's streams.
+
+No wait may cross the edge of a capture. So captured calls follow each other by edges
+between their nodes, and follow outside work only when the graph is replayed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from cu import _header as header
+
+from ..driver.explain import call
+from ..driver.status import driver_error
+from ..interop.adapters import LIBRARIES
+from ..lifetime.context_state import ContextState, lock
+from ..lifetime.fences import UserObjectFence
+from ..lifetime.release import retire
+from ..lifetime.resource import Resource
+from ..lifetime.span import UNHELD, Need, Span
+from ..lifetime.stream_state import CaptureInfo, StreamState
+
+_Touch: TypeAlias = tuple[Resource, int, int, int]
+"""What a span touched, without the array, which another library may want to free."""
+
+captures: dict[int, Capture] = {}
+"""By id: the captures in progress, and other libraries' until their graph is gone."""
+
+
+class Capture:
+    def __init__(
+        self,
+        info: CaptureInfo,
+        context: ContextState,
+        resource: Resource,
+        *,
+        is_ours: bool,
+        is_into_graph: bool = False,
+    ) -> None:
+        self.id, self.graph, self.context = info.id, info.graph, context
+        self.resource = resource
+        """What stands for the graph while it is being captured."""
+        self.is_ours = is_ours
+        """Whether this package began the capture, and so will see it end."""
+        self.is_into_graph = is_into_graph
+        """Whether the caller gave the graph, which already has `resource`."""
+        self.needs: set[Need] = set()
+        self.launches: list[Any] | None = None
+        """Where launchers note their calls, if a `Batch` wants them."""
+        self._streams: set[StreamState] = set()
+        self._calls: list[tuple[StreamState, list[_Touch], Sequence[int]]] = []
+        """Each call's stream, accesses and nodes. Only a fork makes them matter."""
+        self._indexed = 0
+        self._latest: dict[Resource, dict[tuple[int, int, int, StreamState], int]] = {}
+        """For each range, mode and stream: the number of the latest call."""
+        self._seen: dict[tuple[StreamState, StreamState], int] = {}
+
+    def begin(self, stream: StreamState, spans: Sequence[Span]) -> None:
+        """Makes the next call on `stream` follow conflicting ones on the other streams."""
+        if self.is_ours:
+            self.needs.update(spans)
+        else:
+            self._lend_to_library(stream, spans)
+        self._streams.add(stream)
+        if len(self._streams) > 1 and stream.is_ordered:
+            with lock:
+                self._add_edges(stream, spans)
+
+    def end(self, stream: StreamState, spans: Sequence[Span]) -> Sequence[int]:
+        """Returns the nodes that the call has added."""
+        info = stream.capture_info()
+        nodes = info.nodes if info else ()
+        if stream.is_ordered:
+            touches = [(s.resource, s.start, s.end, s.intent.mode) for s in spans]
+            self._calls.append((stream, touches, nodes))
+        return nodes
+
+    def hand_over(self) -> None:
+        """Gives `resource` what the captured calls need."""
+        self.resource.keep(object(), self.needs)
+        self.needs, self._calls, self._latest = set(), [], {}
+
+    def _lend_to_library(self, stream: StreamState, spans: Sequence[Span]) -> None:
+        """Replays will be unseen, so the memory moves in with the libraries."""
+        for span in spans:
+            resource = span.resource
+            if resource is UNHELD:
+                # As for the library's own work, the program keeps its arrays.
+                if span.home and stream not in span.home_streams():
+                    self.needs.add(span)
+            elif span not in self.needs:
+                self.needs.add(span)
+                if span.start != span.end:
+                    span.finish_own_work()
+                    residence = resource.resident()
+                    residence.homes.update(zip(LIBRARIES, LIBRARIES, strict=True))
+                    residence.add_view(self)
+                    resource.is_address_taken = True
+
+    def _add_edges(self, stream: StreamState, spans: Sequence[Span]) -> None:
+        for number in range(self._indexed, len(self._calls)):
+            other, earlier, _ = self._calls[number]
+            for resource, start, end, mode in earlier:
+                self._latest.setdefault(resource, {})[start, end, mode, other] = number
+            self._indexed = number + 1
+        wanted: dict[StreamState, int] = {}
+        for span in spans:
+            for (start, end, mode, other), number in self._latest.get(
+                span.resource, {}
+            ).items():
+                overlaps = max(start, span.start) < min(end, span.end)
+                is_conflict = (
+                    overlaps and other is not stream and not mode & span.intent.mode
+                )
+                if is_conflict and number > self._seen.get((stream, other), -1):
+                    wanted[other] = self._seen[stream, other] = number
+        if wanted and (info := stream.capture_info()):
+            nodes = {
+                node for number in wanted.values() for node in self._calls[number][2]
+            }
+            if missing := nodes.difference(info.nodes):
+                stream.add_capture_dependencies(sorted(missing))
+
+
+def capture_of(stream: StreamState) -> Capture | None:
+    """The capture that a call on `stream` goes into. For a stream that `may_capture`."""
+    if not stream.is_shared and (capture := captures.get(stream.begun_capture)):
+        return capture
+    if not stream.is_blocked():
+        is_legacy = stream is stream.context.legacy
+        stream.may_capture = (
+            _is_any_ours(stream.context) if is_legacy else stream.is_shared
+        )
+        return None
+    if stream is stream.context.legacy:
+        # The driver would refuse the call as well, but break the capture by that.
+        raise driver_error(
+            header.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream"
+        )
+    info = stream.capture_info()
+    if info is None or not info.graph:
+        # The capture has failed, as the driver will tell the call.
+        return info and Capture(info, stream.context, Resource(), is_ours=True)
+    if capture := captures.get(info.id):
+        return capture
+    with lock:
+        return captures.get(info.id) or _watch(info, stream.context)
+
+
+def _is_any_ours(context: ContextState) -> bool:
+    return any(
+        each.is_ours and each.context is context for each in list(captures.values())
+    )
+
+
+def _watch(info: CaptureInfo, context: ContextState) -> Capture:
+    """Another library's graph will never be ours, so the driver tells when it is gone."""
+    resource = Resource(context, partial(_forget, info.id))
+    capture = captures[info.id] = Capture(info, context, resource, is_ours=False)
+    fence = UserObjectFence()
+    move = header.CU_GRAPH_USER_OBJECT_MOVE
+    call("cuGraphRetainUserObject", info.graph, fence.user_object, 1, move)
+    resource.fences = [fence]
+    retire(resource)
+    return capture
+
+
+def _forget(number: int) -> None:
+    del captures[number]

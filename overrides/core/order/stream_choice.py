@@ -1,0 +1,136 @@
+"""Finds the stream of a call: the one that it names, or else the default."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from threading import get_ident
+from typing import Any, Protocol
+
+from ..abi.handle_base import Handle
+from ..driver.explain import call
+from ..interop.adapters import LIBRARIES
+from ..lifetime.context_state import (
+    ContextState,
+    context_of,
+    required_context,
+    shared_primary,
+)
+from ..lifetime.span import Span
+from ..lifetime.stream_state import StreamState, owned_streams, stream_state
+from ..lifetime.timeline import LEGACY, PER_THREAD
+
+__all__ = ["StreamLike"]
+
+
+class StreamLike(Protocol):
+    """A stream of any library, such as PyTorch's or CuPy's."""
+
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+
+class EnclosingCapture:
+    """The `Stream.capture()` around a call. Its stream is None once that has ended."""
+
+    def __init__(self, stream: Any = None) -> None:
+        self.stream = stream
+        self.thread = get_ident()
+        """A new thread may inherit the variable below, but not the capture."""
+
+
+enclosing = ContextVar("enclosing", default=EnclosingCapture())  # noqa: B039
+"""Not a thread's own, since another asyncio task may run while a capture awaits."""
+
+
+def enclosing_stream() -> Any:
+    capture = enclosing.get()
+    return capture.stream if capture.stream and capture.thread == get_ident() else None
+
+
+def choose_stream(
+    stream: Any, spans: Sequence[Span], name: str, context: ContextState | None = None
+) -> tuple[StreamState, object]:
+    """The stream for the call `name`, and its source, which keeps it while it is held.
+
+    The source is what the caller named, or the library whose current stream it is.
+    A default stream is that of `context`, else of the first span, else the current one.
+    """
+    if stream is None and (stream := enclosing_stream()) is None:
+        return _default_stream(spans, name, context)
+    if isinstance(stream, Handle):
+        raw: Any = getattr(stream, "_stream", None)
+        if raw is None:
+            raise _unfit(stream)
+        if state := raw.resource.stream:
+            return state, raw
+        number = raw.number
+    elif (number := number_of(stream)) > PER_THREAD:
+        return foreign_state(stream, number), stream
+    return stream_state(context or _context_of(spans, name), number), stream
+
+
+def number_of(stream: Any) -> int:
+    if not hasattr(stream, "__cuda_stream__"):
+        raise _unfit(stream)
+    version, number = stream.__cuda_stream__()
+    if version != 0:
+        raise ValueError(f"`stream` speaks version {version} of __cuda_stream__")
+    return int(number)
+
+
+def foreign_state(stream: Any, number: int) -> StreamState:
+    """The state of another library's `stream`, which is no default one."""
+    if state := owned_streams.get(number):
+        return state
+    for library in LIBRARIES:
+        if state := library.lasting_stream(stream, number):
+            return state
+    return stream_state(context_of(int(call("cuStreamGetCtx", number))), number)
+
+
+def library_stream(context: ContextState) -> StreamState | None:
+    """PyTorch's current stream, else CuPy's, unless those are the legacy stream."""
+    for library in LIBRARIES:
+        if library.is_in_use() and library.number(context.device) > LEGACY:
+            return library.current(context.device) if context.is_primary else None
+    return None
+
+
+def capturing_stream(context: ContextState) -> StreamState | None:
+    """The current stream of PyTorch or CuPy, if that captures."""
+    stream = library_stream(context)
+    return stream if stream and stream.is_blocked() else None
+
+
+def _default_stream(
+    spans: Sequence[Span], name: str, context: ContextState | None
+) -> tuple[StreamState, object]:
+    for span in spans:
+        home, device = span.home, span.device
+        if home and home.waits_for_calls and device is not None:
+            state = home.current(device)
+            if context is None or context is state.context:
+                # Inside `torch.cuda.graph`, other libraries' arrays are captured too.
+                if home is not LIBRARIES[0] and (
+                    captured := capturing_stream(state.context)
+                ):
+                    return captured, None
+                return state, home
+        context = context or span.resource.context
+    context = context or _context_of(spans, name)
+    return library_stream(context) or context.legacy, None
+
+
+def _context_of(spans: Sequence[Span], name: str) -> ContextState:
+    for span in spans:
+        if span.resource.context:
+            return span.resource.context
+        if span.device is not None:
+            return shared_primary(span.device)
+    return required_context(name)
+
+
+def _unfit(stream: object) -> Exception:
+    if isinstance(stream, Handle) and stream._attribute == "_stream":
+        return ValueError("`stream`: the Stream is closed")
+    return TypeError(f"`stream` must be a stream, not {type(stream).__name__}")

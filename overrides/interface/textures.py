@@ -1,0 +1,24 @@
+"""Kernels can only read through a texture, whatever it was made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Self
+
+import cu
+from cu._core.lifetime.history import READ
+from cu._core.lifetime.span import Need, Span
+
+
+class TexObject(cu.TexObject):
+    @classmethod
+    def _own(
+        cls, value: int, releaser: str, *arguments: object, keep: Iterable[Need] = ()
+    ) -> Self:
+        return super()._own(value, releaser, *arguments, keep=map(_as_read, keep))
+
+
+def _as_read(need: Need) -> Need:
+    if not isinstance(need, Span):
+        return need
+    return need.covering(need.start, need.end, need.intent.marked(READ))

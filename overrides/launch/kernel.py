@@ -1,0 +1,112 @@
+"""The one way in which a kernel is launched."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from cu._core.driver import direct
+from cu._core.driver.errors import Error
+from cu._core.lifetime.context_state import ContextState
+from cu._core.lifetime.resource_types import CodeResource
+from cu._core.lifetime.span import Span
+from cu._core.lifetime.stream_state import StreamState
+from cu._core.memo import remember
+from cu._core.order.calls import OrderedCall, begin, end
+from cu._core.order.captures import capture_of
+from cu._core.order.stream_choice import choose_stream
+
+from .limits import launch_failure
+from .signature import Signature
+from .target import Target
+
+
+class CapturedLaunch(NamedTuple):
+    """One call of a launcher that a `Batch` captured."""
+
+    signature: Signature
+    target: Target
+    config: bytes | None
+    values: tuple[Any, ...]
+    node: int
+    """Zero if the grid was empty."""
+
+
+class LaunchableKernel:
+    """A kernel in any context. `find_target` gives it in one, loading its code if need be."""
+
+    def __init__(
+        self,
+        signature: Signature,
+        find_target: Callable[[ContextState], tuple[Target, CodeResource]],
+        context: ContextState | None = None,
+    ) -> None:
+        self._signature, self._find_target = signature, find_target
+        self._context = context
+        """The only one in which it can run, if there is just one."""
+        self._targets: dict[StreamState, Target] = {}
+        """For the streams that its module knows it is used on."""
+
+    def submit(
+        self,
+        values: tuple[Any, ...],
+        spans: list[Span],
+        grid: Any,
+        block: Any,
+        shared: Any,
+        stream: Any,
+        cluster: Any,
+        cooperative: Any,
+        threads: Any,
+    ) -> None:
+        signature = self._signature
+        packed = signature.pack(values)
+        # `source` holds the stream, and `module` the code, until the launch is made.
+        state, source = choose_stream(
+            stream, spans, signature.name or "launch", self._context
+        )
+        target = self._targets.get(state)
+        if target is None or (module := target.module()) is None:
+            target, module = self._prepare(state)
+        config = target.config(
+            state.value, grid, block, shared, cluster, cooperative, threads
+        )
+        if config is None:
+            return self._skip(state, target, values)
+        if target.variables or module.reach:
+            spans += module.launch_spans(target.variables)
+        pending = begin(state, spans, source)
+        try:
+            if status := state.run(
+                direct.cuLaunchKernelEx, config, target.function, packed[1], None
+            ):
+                raise launch_failure(target, status, config, cluster, cooperative)
+        except BaseException:
+            # Ctrl-C may have come after the work was queued.
+            with suppress(Error):
+                end(state, spans, pending)
+            raise
+        end(state, spans, pending)
+        signature.recycle(packed)
+        if type(pending) is OrderedCall and (capture := pending.capture):
+            capture.needs.add(module)
+            if capture.launches is not None and signature.name and pending.nodes:
+                launch = signature, target, config, values, pending.nodes[0]
+                capture.launches.append(CapturedLaunch(*launch))
+
+    def _prepare(self, stream: StreamState) -> tuple[Target, CodeResource]:
+        target, module = self._find_target(stream.context)
+        module.use_on(stream)
+        remember(self._targets, stream, target)
+        return target, module
+
+    def _skip(
+        self, stream: StreamState, target: Target, values: tuple[Any, ...]
+    ) -> None:
+        """An empty grid does nothing, but a `Batch` still counts the call."""
+        capture = capture_of(stream) if stream.may_capture else None
+        if capture and capture.launches is not None and self._signature.name:
+            capture.launches.append(
+                CapturedLaunch(self._signature, target, None, values, 0)
+            )
