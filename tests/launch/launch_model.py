@@ -2,11 +2,12 @@
 
 import ctypes
 import math
+from functools import partial
 from types import SimpleNamespace
 
+from standin.things import INVALID_CONTEXT, INVALID_VALUE, NOT_FOUND
 from standin.wire import peek, poke
 
-INVALID_VALUE, INVALID_CONTEXT, NOT_FOUND = 1, 201, 500
 DEFAULT_SHARED, MOST_SHARED = 48 << 10, 232448
 MAX_THREADS, MAX_DYNAMIC_SHARED = 0, 8
 BEST_BLOCK = 768
@@ -22,8 +23,7 @@ class LaunchModel:
         self.variables = {}
         """By symbol: the size."""
         self.takes_the_streams_context = True
-        self._shared, self._globals, self._nodes = {}, {}, {}
-        self._last_node = ctypes.c_uint64()
+        self._shared, self._globals = {}, {}
 
     def install(self, monkeypatch):
         for name in dir(self):
@@ -68,32 +68,13 @@ class LaunchModel:
         finally:
             if is_from_stream:
                 stack.pop()
-        if capture := self.model._lane(stream).capture:
-            self._last_node.value = 0x9000 + len(self._nodes)
-            self._nodes[self._last_node.value] = len(capture.graph.data) - 1
         return 0
 
-    def cuStreamGetCaptureInfo(self, a):
-        type(self.model).cuStreamGetCaptureInfo(self.model, a)
-        poke(a.dependencies_out, ctypes.addressof(self._last_node))
-        poke(a.numDependencies_out, int(bool(self._last_node.value)))
-
-    cuStreamGetCaptureInfo_v2 = cuStreamGetCaptureInfo_v3 = cuStreamGetCaptureInfo
-
     def cuGraphExecKernelNodeSetParams(self, a):
-        record = "CUDA_KERNEL_NODE_PARAMS"
-        function = self.wire.field(record, a.nodeParams, "func")
-        table = self.wire.field(record, a.nodeParams, "kernelParams")
-        module, name, sizes = self.model.things[function].data
-        values = [ctypes.string_at(peek(table + 8 * n), s) for n, s in enumerate(sizes)]
-        words = (int.from_bytes(each, "little") for each in values if len(each) == 8)
-        works, index = self.model.things[a.hGraphExec].data, self._nodes[a.hNode]
-        needs, body = [module, *map(self.model.memory_at, words)], self.model.kernels[
-            name
-        ]
-        works[index] = type(works[index])(
-            works[index].what, needs, lambda: body(*values)
-        )
+        field = partial(self.wire.field, "CUDA_KERNEL_NODE_PARAMS", a.nodeParams)
+        executable = self.model.things[a.hGraphExec]
+        call, _ = self.model._kernel_call(field("func"), field("kernelParams"))
+        executable.data.calls[self.model._node_of(executable, a.hNode)] = call
 
     def cuFuncGetAttribute(self, a):
         shared = self._shared.get(a.hfunc, DEFAULT_SHARED)

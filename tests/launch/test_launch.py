@@ -452,6 +452,7 @@ def test_a_repeated_raw_launch_passes_and_keeps_what_the_first_did(
     module, stream = ctx.module_load_data(PTX), ctx.stream_create()
     launch, number = module.get_function("increase").launch, module.value
     shape = {"grid": 1, "block": 4, "stream": stream}
+    spare = ctx.mem_alloc(16)  # Freeing it would wait for the held work.
     with driver.held():
         for amount in (np.int32(-1), np.int32(2), np.float32(0.1), np.float32(-3)):
             data = ctx.mem_alloc(16)
@@ -466,7 +467,7 @@ def test_a_repeated_raw_launch_passes_and_keeps_what_the_first_did(
             launch(None, np.float64(1), np.uint32(4), **shape)
         launch.__self__.close()
         with pytest.raises(ValueError, match="this Function is closed"):
-            launch(ctx.mem_alloc(16), amount, np.uint32(4), **shape)
+            launch(spare, amount, np.uint32(4), **shape)
         module.close()
         assert driver.is_live(number)
     stream.synchronize()

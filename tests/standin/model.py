@@ -1,25 +1,46 @@
 """A small model of the driver, which notes every misuse in `faults`.
 
 Work is run when it is queued, unless the model is `held`: then it waits in its stream
-until someone synchronizes, as on a busy GPU.
+until someone synchronizes, as on a busy GPU. Either way, `order` tells what the driver
+would have promised about it.
 """
 
 import ctypes
+import gc
 import itertools
 import re
 import threading
+from bisect import bisect, insort
 from collections import Counter, deque
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
 
 from genlib.header.declarations import Shape
 
+from .clocks import WRITE, Order
+from .copies import Copies
+from .graphs import Graphs
+from .streams import Streams
+from .things import (
+    ALREADY_REGISTERED,
+    GLOBAL,
+    INVALID_CONTEXT,
+    INVALID_DEVICE,
+    INVALID_HANDLE,
+    INVALID_VALUE,
+    LEGACY,
+    NOT_FOUND,
+    NOT_REGISTERED,
+    OUT_OF_MEMORY,
+    RELAXED,
+    THREAD_LOCAL,
+    Call,
+    Refused,
+    Thing,
+)
 from .wire import letter, peek, poke
 
-INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, INVALID_HANDLE = 1, 2, 201, 400
-INVALID_DEVICE, NOT_FOUND, NOT_READY = 101, 500, 600
-CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED, CAPTURE_IMPLICIT = 900, 901, 906
-GLOBAL, THREAD_LOCAL, RELAXED = range(3)
 DEVICES = 2
 
 _MAKES = re.compile(r"Create|Load|Import|Instantiate|Clone$|Register|RetainAlloc|Open")
@@ -30,71 +51,36 @@ _NEEDS_CONTEXT = re.compile(
 _UNSAFE_IN_CAPTURE = re.compile(
     r"cuMem(Alloc|Free|HostAlloc)|Synchronize|Query$|cuModule(Load|Unload)|cuArrayDestroy"
 )
-
-
-class Refused(Exception):
-    pass
-
-
-@dataclass(eq=False)
-class Thing:
-    """An object of the driver."""
-
-    kind: str
-    value: int
-    context: int | None
-    is_live: bool = True
-    size: int = 0
-    data: object = None
-
-
-@dataclass(eq=False)
-class Work:
-    what: str
-    needs: list
-    run: object = None
-    after: "Work | None" = None
-    lane: "Lane | None" = None
-    is_done: bool = False
-
-
-@dataclass(eq=False)
-class Lane:
-    """The work of a stream."""
-
-    context: int
-    is_blocking: bool = True
-    pending: deque = field(default_factory=deque)
-    capture: "Capture | None" = None
-
-
-@dataclass(eq=False)
-class Capture:
-    id: int
-    graph: Thing
-    mode: int
-    thread: int
-    is_valid: bool = True
+_ADDRESS = attrgetter("value")
 
 
 class _Thread(threading.local):
     def __init__(self):
         self.stack, self.mode, self.in_callback = [], GLOBAL, False
+        self.lanes = {}
+        """By context: the lane of the per-thread stream."""
 
 
-class Model:
+class Model(Streams, Graphs, Copies):
     def __init__(self, wire):
+        Streams.__init__(self)
+        Graphs.__init__(self)
         self.wire = wire
         self.faults, self.calls = [], Counter()
-        self.things, self.lanes, self.captures = {}, {}, []
+        self.things, self.order = {}, Order(self.memory_at)
         self.primaries, self.retains, self.peers = {}, Counter(), set()
         self.is_held, self.capacity, self.sticky = False, 1 << 30, 0
         self.launches = deque(maxlen=64)
         """The latest kernels to be queued: (name, grid, block, shared, stream, arguments)."""
         self.kernels = {}
         """By name: a Python function that does a kernel's work on its arguments' bytes."""
+        self.footprints = {}
+        """By name: a function of the same bytes that gives the kernel's accesses, each as a
+        kind of `clocks`, an address and a size."""
         self.signatures = {}
         """By name: the sizes of a kernel's parameters, where no PTX tells them."""
+        self._memories, self._used = [], 0
+        """All allocations, by address, and the bytes of the live ones on the devices."""
         self._numbers = itertools.count(0x10000, 0x10)
         self._thread, self._lock = _Thread(), threading.RLock()
 
@@ -116,10 +102,23 @@ class Model:
             self.resume()
 
     def resume(self):
-        with self._lock:
+        with self._alone():
             self.is_held = False
-            for lane in list(self.lanes.values()):
-                self._finish(lane)
+            self._go_on()
+
+    def finish(self, stream=None):
+        """Runs what `stream` has queued, by default all, and does not tell the host.
+
+        Work that waits for a value which nothing will write is a fault.
+        """
+        with self._alone():
+            self._finish([w for w in self._pending if stream in (None, w.step.stream)])
+
+    def on_host(self, kind, address, size):
+        """Tells `order` that the host reads or writes memory now."""
+        with self._alone():
+            accesses = self.order.accesses([(kind, address, size)])
+            self.order.add_on_host("the program", accesses)
 
     @property
     def current(self):
@@ -127,8 +126,20 @@ class Model:
 
     # The way in.
 
-    def __call__(self, name, a):
+    @contextmanager
+    def _alone(self):
+        """Keeps out other threads, and the finalizers that a collection would run."""
         with self._lock:
+            was_enabled = gc.isenabled()
+            gc.disable()
+            try:
+                yield
+            finally:
+                if was_enabled:
+                    gc.enable()
+
+    def __call__(self, name, a):
+        with self._alone():
             self.calls[name] += 1
             try:
                 self._check(name, a)
@@ -159,10 +170,6 @@ class Model:
                     raise self._break(capture, name)
         if self.sticky and re.search("Synchronize|Query|Launch|cuMem", name):
             raise Refused(self.sticky)
-
-    def _break(self, capture, name):
-        capture.is_valid = False
-        return self._fault(f"{name} broke a capture", CAPTURE_UNSUPPORTED)
 
     def _by_rule(self, name):
         """What no method models: makes and ends handles, and fills the other outputs."""
@@ -216,6 +223,7 @@ class Model:
         ):
             self.faults.append(f"{name} under the wrong context")
         thing.is_live = False
+        self._used -= thing.size * (thing.kind == "CUdeviceptr")
         return thing
 
     # Devices and contexts.
@@ -266,11 +274,12 @@ class Model:
     def _context(self, device):
         thing = self._make("CUcontext", data=device)
         thing.context = None
-        self.lanes[thing.value] = Lane(thing.value)
+        self.lanes[thing.value] = self._new_lane(LEGACY, thing.value)
         return thing.value
 
     def _end_context(self, value):
-        self._finish(self.lanes.pop(value))
+        self._await(self._all_of(value))
+        del self.lanes[value]
         self._end(value, "the end of a context")
         if children := [t.kind for t in self.live() if t.context == value]:
             self.faults.append(f"a context went before its {children}")
@@ -303,12 +312,6 @@ class Model:
             return INVALID_CONTEXT
         poke(a.device, self.things[self.current].data, "i")
 
-    def cuCtxSynchronize(self, a):
-        for lane in list(self.lanes.values()):
-            if lane.context == self.current:
-                self._touch(lane, "cuCtxSynchronize")
-                self._finish(lane)
-
     def cuCtxEnablePeerAccess(self, a):
         self.peers.add(
             (self.things[self.current].data, self.things[a.peerContext].data, False)
@@ -321,19 +324,27 @@ class Model:
     # Memory.
 
     def _allocate(self, output, size, kind="CUdeviceptr", pool=None):
-        if size + sum(t.size for t in self.live("CUdeviceptr")) > self.capacity:
+        if size + self._used > self.capacity:
             raise Refused(OUT_OF_MEMORY)
         # It is never handed back, so that no address is ever used twice.
         memory = (ctypes.c_char * (size + 256))()
         address = -(-ctypes.addressof(memory) // 256) * 256
         device = self.things[pool or self.current].data
         thing = self._make(kind, address, size=size, data=(memory, device, bool(pool)))
+        insort(self._memories, thing, key=_ADDRESS)
+        self._used += size * (kind == "CUdeviceptr")
         poke(output, address)
         return thing
 
     def memory_at(self, address):
-        things = reversed(list(self.things.values()))
-        return next((t for t in things if 0 <= address - t.value < t.size), None)
+        index = bisect(self._memories, address, key=_ADDRESS)
+        thing = self._memories[index - 1] if index else None
+        return thing if thing and address < thing.value + thing.size else None
+
+    def _whole(self, address):
+        """The access that an allocation or a release counts as."""
+        thing = self.things.get(address)
+        return self.order.accesses([(WRITE, address, thing.size if thing else 0)])
 
     def cuMemAlloc(self, a):
         self._allocate(a.dptr, a.bytesize)
@@ -346,7 +357,9 @@ class Model:
     cuMemHostAlloc = cuMemAllocHost
 
     def cuMemAllocAsync(self, a):
-        self._allocate(a.dptr, a.bytesize, pool=getattr(a, "pool", None)).context = None
+        thing = self._allocate(a.dptr, a.bytesize, pool=getattr(a, "pool", None))
+        thing.context = None
+        self._queue(a.hStream, Call("an allocation", accesses=self._whole(thing.value)))
 
     cuMemAllocFromPoolAsync = cuMemAllocAsync
 
@@ -359,19 +372,51 @@ class Model:
         self.things[pool.value] = pool
         poke(a.pool, pool.value)
 
+    def _free(self, address, name):
+        # It ends before the wait, so that work which still needs it is a fault.
+        thing = self._end(address, name)
+        if thing.context:
+            self._await(self._all_of(thing.context))
+        # The driver does not wait before it frees memory of a stream-ordered pool.
+        self.order.add_on_host("a free", self._whole(address))
+
     def cuMemFree(self, a):
-        self._end(a.dptr, "cuMemFree")
+        self._free(a.dptr, "cuMemFree")
 
     def cuMemFreeHost(self, a):
-        self._end(a.p, "cuMemFreeHost")
+        self._free(a.p, "cuMemFreeHost")
 
     def cuMemFreeAsync(self, a):
-        self._queue(
-            a.hStream, "a free", [], lambda: self._end(a.dptr, "cuMemFreeAsync")
-        )
+        run = partial(self._end, a.dptr, "cuMemFreeAsync")
+        self._queue(a.hStream, Call("a free", [], run, self._whole(a.dptr)))
+
+    def cuMemHostRegister(self, a):
+        end = a.p + a.bytesize
+        if any(a.p < t.value + t.size and t.value < end for t in self._memories):
+            raise Refused(ALREADY_REGISTERED)
+        data = None, self.things[self.current].data, False
+        thing = self._make("registered", a.p, size=a.bytesize, data=data)
+        insort(self._memories, thing, key=_ADDRESS)
+
+    def cuMemHostUnregister(self, a):
+        thing = self.memory_at(a.p)
+        if thing is None or thing.kind != "registered":
+            raise self._fault("memory was not registered", NOT_REGISTERED)
+        self.order.add_on_host("the end of a registration", self._whole(a.p))
+        self._memories.remove(self._end(a.p, "cuMemHostUnregister"))
+
+    def cuMemHostGetDevicePointer(self, a):
+        poke(a.pdptr, a.p)
+        return 0 if self.memory_at(a.p) else INVALID_VALUE
+
+    def cuMemGetAddressRange(self, a):
+        if (thing := self.memory_at(a.dptr)) is None:
+            raise Refused(NOT_FOUND)
+        poke(a.pbase, thing.value)
+        poke(a.psize, thing.size)
 
     def cuMemGetInfo(self, a):
-        poke(a.free, self.capacity - sum(t.size for t in self.live("CUdeviceptr")))
+        poke(a.free, self.capacity - self._used)
         poke(a.total, self.capacity)
 
     def _attribute(self, attribute, address, output):
@@ -381,12 +426,13 @@ class Model:
         _, device, is_pooled = thing.data
         here = self.things[self.current].data if self.current else device
         can_reach = here == device or (here, device, is_pooled) in self.peers
-        kind = 1 if thing.kind == "pinned" else 2
+        kind = 2 if thing.kind == "CUdeviceptr" else 1
         words = {2: kind, 8: 0, 9: device, 16: 3 * can_reach}
         if attribute in words:
             poke(output, words[attribute], "i")
         else:
-            poke(output, {11: thing.value, 12: thing.size}.get(attribute, 0))
+            addresses = {3: address, 4: address * (kind == 1), 11: thing.value}
+            poke(output, (addresses | {12: thing.size}).get(attribute, 0))
 
     def cuPointerGetAttribute(self, a):
         return self._attribute(a.attribute, a.ptr, a.data)
@@ -396,214 +442,6 @@ class Model:
             self._attribute(
                 peek(a.attributes + 4 * i, "i"), a.ptr, peek(a.data + 8 * i)
             )
-
-    def _copy(self, a):
-        dst, src, size, *stream = vars(a).values()
-        needs = list(filter(None, map(self.memory_at, (dst, src))))
-        for address in (dst, src):
-            thing = self.memory_at(address)
-            if thing and address + size > thing.value + thing.size:
-                raise self._fault("a copy ran past the end")
-        work = self._queue(
-            next(iter(stream), 1),
-            "a copy",
-            needs,
-            lambda: ctypes.memmove(dst, src, size),
-        )
-        is_within_host = all(thing.kind == "pinned" for thing in needs)
-        if (not stream or is_within_host) and work.lane:
-            self._finish(work.lane)
-
-    cuMemcpy = cuMemcpyHtoD = cuMemcpyDtoH = cuMemcpyDtoD = _copy
-    cuMemcpyAsync = cuMemcpyHtoDAsync = cuMemcpyDtoHAsync = cuMemcpyDtoDAsync = _copy
-
-    def _set(self, a):
-        dst, value, count, *stream = vars(a).values()
-        data = value.to_bytes({"uc": 1, "us": 2, "ui": 4}[list(vars(a))[1]], "little")
-        needs = [self.memory_at(dst)]
-        self._queue(
-            next(iter(stream), 1), "a memset", needs, lambda: poke(dst, data * count)
-        )
-
-    cuMemsetD8 = cuMemsetD16 = cuMemsetD32 = _set
-    cuMemsetD8Async = cuMemsetD16Async = cuMemsetD32Async = _set
-
-    # Streams and events.
-
-    def _lane(self, stream):
-        if stream <= 2 and not self.current:
-            raise Refused(INVALID_CONTEXT)
-        return self.lanes[stream if stream > 2 else self.current]
-
-    def _blockers(self, lane):
-        """The captures that work on `lane` would break, if it is a legacy stream."""
-        is_legacy = self.lanes.get(lane.context) is lane
-        others = (each for each in self.lanes.values() if each.context == lane.context)
-        return [o.capture for o in others if is_legacy and o.capture and o.is_blocking]
-
-    def _touch(self, lane, name):
-        for capture in filter(None, [lane.capture, *self._blockers(lane)]):
-            raise self._break(capture, name)
-
-    def _queue(self, stream, what, needs, run=None, after=None):
-        lane, work = self._lane(stream), Work(what, needs, run, after)
-        if lane.capture:
-            lane.capture.graph.data.append(work)
-            return work
-        self._touch(lane, what)
-        work.lane = lane
-        lane.pending.append(work)
-        if not self.is_held:
-            self._finish(lane)
-        return work
-
-    def _finish(self, lane, until=None):
-        while lane.pending and not (until and until.is_done):
-            work = lane.pending.popleft()
-            if work.after and not work.after.is_done:
-                self._finish(work.after.lane, work.after)
-            self._run(work)
-            work.is_done = True
-
-    def _run(self, work):
-        if dead := [thing.kind for thing in work.needs if thing and not thing.is_live]:
-            self.faults.append(f"{work.what} ran after its {dead} was released")
-        elif work.run:
-            work.run()
-
-    def cuStreamCreate(self, a):
-        stream, flags = self._make("CUstream").value, list(vars(a).values())[1]
-        self.lanes[stream] = Lane(self.current, is_blocking=not flags)
-        poke(a.phStream, stream)
-
-    cuStreamCreateWithPriority = cuStreamCreate
-
-    def cuStreamDestroy(self, a):
-        self._end(a.hStream, "cuStreamDestroy")
-        if not self.lanes[a.hStream].pending:
-            del self.lanes[a.hStream]
-
-    def cuStreamGetCtx(self, a):
-        poke(a.pctx, self._lane(a.hStream).context)
-
-    def cuStreamQuery(self, a):
-        self._touch(self._lane(a.hStream), "cuStreamQuery")
-        return NOT_READY if self._lane(a.hStream).pending else 0
-
-    def cuStreamSynchronize(self, a):
-        self._touch(self._lane(a.hStream), "cuStreamSynchronize")
-        self._finish(self._lane(a.hStream))
-
-    def cuEventRecord(self, a):
-        event, lane = self.things[a.hEvent], self._lane(a.hStream)
-        if event.context != lane.context:
-            raise self._fault("an event of another context", INVALID_HANDLE)
-        event.data = lane.capture or self._queue(a.hStream, "an event", [])
-
-    cuEventRecordWithFlags = cuEventRecord
-
-    def cuStreamWaitEvent(self, a):
-        recorded, lane = self.things[a.hEvent].data, self._lane(a.hStream)
-        if isinstance(recorded, Capture):
-            lane.capture = recorded
-        elif lane.capture and recorded:
-            raise self._break(lane.capture, "a wait for work outside")
-        else:
-            self._queue(a.hStream, "a wait", [], after=recorded)
-
-    def _recorded(self, event, name):
-        recorded = self.things[event].data
-        if isinstance(recorded, Capture):
-            raise self._break(recorded, name)
-        return recorded
-
-    def cuEventQuery(self, a):
-        work = self._recorded(a.hEvent, "cuEventQuery")
-        return NOT_READY if work and not work.is_done else 0
-
-    def cuEventSynchronize(self, a):
-        if work := self._recorded(a.hEvent, "cuEventSynchronize"):
-            self._finish(work.lane, work)
-
-    def _call_back(self, function, *arguments):
-        prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arguments))
-        self._thread.in_callback = True
-        try:
-            prototype(function)(*arguments)
-        finally:
-            self._thread.in_callback = False
-
-    def cuLaunchHostFunc(self, a):
-        self._queue(
-            a.hStream, "a callback", [], lambda: self._call_back(a.fn, a.userData)
-        )
-
-    def cuStreamAddCallback(self, a):
-        arguments = (a.callback, a.hStream, 0, a.userData)
-        self._queue(a.hStream, "a callback", [], lambda: self._call_back(*arguments))
-
-    # Capture and graphs.
-
-    def cuThreadExchangeStreamCaptureMode(self, a):
-        old, self._thread.mode = self._thread.mode, peek(a.mode, "i")
-        poke(a.mode, old, "i")
-
-    def cuStreamBeginCapture(self, a):
-        graph = self._make("CUgraph", data=[])
-        capture = Capture(next(self._numbers), graph, a.mode, threading.get_ident())
-        self._lane(a.hStream).capture = capture
-        self.captures.append(capture)
-
-    def cuStreamEndCapture(self, a):
-        capture = self._lane(a.hStream).capture
-        if capture is None:
-            return 401
-        self.captures.remove(capture)
-        for lane in self.lanes.values():
-            lane.capture = None if lane.capture is capture else lane.capture
-        capture.graph.is_live = capture.is_valid
-        poke(a.phGraph, capture.graph.value if capture.is_valid else 0)
-        return 0 if capture.is_valid else CAPTURE_INVALIDATED
-
-    def cuStreamIsCapturing(self, a):
-        lane = self._lane(a.hStream)
-        poke(a.captureStatus, (lane.capture and 2 - lane.capture.is_valid) or 0, "i")
-        return CAPTURE_IMPLICIT if self._blockers(lane) else 0
-
-    def cuStreamGetCaptureInfo(self, a):
-        capture = self._lane(a.hStream).capture
-        poke(a.captureStatus_out, (capture and 2 - capture.is_valid) or 0, "i")
-        if capture and capture.is_valid:
-            poke(a.id_out, capture.id)
-            poke(a.graph_out, capture.graph.value)
-
-    cuStreamGetCaptureInfo_v3 = cuStreamGetCaptureInfo
-
-    def cuGraphCreate(self, a):
-        poke(a.phGraph, self._make("CUgraph", data=[]).value)
-
-    def cuGraphInstantiate(self, a):
-        work = list(self.things[a.hGraph].data)
-        poke(a.phGraphExec, self._make("CUgraphExec", data=work).value)
-
-    def cuGraphLaunch(self, a):
-        for work in self.things[a.hGraphExec].data:
-            self._queue(a.hStream, work.what, work.needs, work.run)
-
-    def cuUserObjectCreate(self, a):
-        made = self._make("CUuserObject", data=(a.destroy, a.ptr))
-        poke(a.object_out, made.value)
-
-    def cuUserObjectRelease(self, a):
-        self._call_back(*self._end(a.object, "cuUserObjectRelease").data)
-
-    def cuGraphRetainUserObject(self, a):
-        self.things[a.graph].data.append(Work("a user object", [self.things[a.object]]))
-
-    def cuGraphDestroy(self, a):
-        for work in self._end(a.hGraph, "cuGraphDestroy").data or ():
-            if work.what == "a user object":
-                self._call_back(*self._end(work.needs[0].value, "its graph").data)
 
     # Modules and launches.
 
@@ -621,7 +459,8 @@ class Model:
         }
         poke(a.module, self._make("CUmodule", data=sizes).value)
 
-    cuModuleLoadDataEx = cuModuleLoadData
+    def cuModuleLoadDataEx(self, a):
+        return self.cuModuleLoadData(a)
 
     def cuModuleGetFunction(self, a):
         module, name = self.things[a.hmod], ctypes.string_at(a.name).decode()
@@ -641,28 +480,33 @@ class Model:
         poke(a.paramOffset, sum(sizes[: a.paramIndex]))
         poke(a.paramSize, sizes[a.paramIndex])
 
+    def _kernel_call(self, function, table):
+        """The call of `function`, and its arguments, whose addresses are at `table`."""
+        module, name, sizes = self.things[function].data
+        arguments = [
+            ctypes.string_at(peek(table + 8 * n), size) for n, size in enumerate(sizes)
+        ]
+        body, footprint = self.kernels.get(name), self.footprints.get(name)
+        accesses = self.order.accesses(footprint(*arguments) if footprint else ())
+        words = [int.from_bytes(each, "little") for each in arguments if len(each) == 8]
+        addresses = [*words, *(access.address for access in accesses)]
+        needs = [module, *map(self.memory_at, addresses)]
+        run = body and partial(body, *arguments)
+        return Call(f"the kernel {name}", needs, run, accesses), arguments
+
     def cuLaunchKernel(self, a):
-        module, name, sizes = self.things[a.f].data
+        module, name, _ = self.things[a.f].data
         if module.context != self.current:
             raise self._fault(
                 f"{name} launched under the wrong context", INVALID_HANDLE
             )
-        table = (peek(a.kernelParams + 8 * i) for i in range(len(sizes)))
-        arguments = list(map(ctypes.string_at, table, sizes))
-        words = (int.from_bytes(each, "little") for each in arguments if len(each) == 8)
-        grid, block = (a.gridDimX, a.gridDimY, a.gridDimZ), (
-            a.blockDimX,
-            a.blockDimY,
-            a.blockDimZ,
-        )
+        call, arguments = self._kernel_call(a.f, a.kernelParams)
+        grid = a.gridDimX, a.gridDimY, a.gridDimZ
+        block = a.blockDimX, a.blockDimY, a.blockDimZ
         self.launches.append(
             (name, grid, block, a.sharedMemBytes, a.hStream, arguments)
         )
-        body = self.kernels.get(name)
-        needs = [module, *map(self.memory_at, words)]
-        self._queue(
-            a.hStream, f"the kernel {name}", needs, body and (lambda: body(*arguments))
-        )
+        self._queue(a.hStream, call)
 
     cuLaunchCooperativeKernel = cuLaunchKernel
 

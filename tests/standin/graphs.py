@@ -1,0 +1,196 @@
+"""The part of the model that captures calls as the nodes of a graph, and replays them."""
+
+import ctypes
+import threading
+from collections import Counter
+from functools import partial
+
+from .clocks import Track
+from .things import (
+    CAPTURE_IMPLICIT,
+    CAPTURE_INVALIDATED,
+    CAPTURE_UNJOINED,
+    CAPTURE_UNMATCHED,
+    CAPTURE_UNSUPPORTED,
+    ILLEGAL_STATE,
+    LEGACY,
+    Call,
+    Capture,
+    Dag,
+    Node,
+    Refused,
+)
+from .wire import peek, poke
+
+_SET_DEPENDENCIES = 1
+
+
+class Graphs:
+    def __init__(self):
+        self._holders = Counter()
+        """By user object: how many graphs, executable or not, hold it."""
+
+    # Capture.
+
+    def cuThreadExchangeStreamCaptureMode(self, a):
+        old, self._thread.mode = self._thread.mode, peek(a.mode, "i")
+        poke(a.mode, old, "i")
+
+    def cuStreamBeginCapture(self, a):
+        lane = self._lane(a.hStream)
+        if lane.value == LEGACY or lane.capture:
+            raise Refused(ILLEGAL_STATE if lane.capture else CAPTURE_UNSUPPORTED)
+        if hasattr(a, "hGraph"):
+            graph = self.things[a.hGraph]
+            lane.frontier = self._dependencies(graph, a)
+        else:
+            graph, lane.frontier = self._make("CUgraph", data=Dag()), []
+        thread = threading.get_ident()
+        lane.capture = Capture(next(self._numbers), graph, a.mode, thread, [lane])
+        self.captures.append(lane.capture)
+
+    cuStreamBeginCaptureToGraph = cuStreamBeginCapture
+
+    def cuStreamEndCapture(self, a):
+        lane = self._lane(a.hStream)
+        capture = lane.capture
+        if capture is None:
+            return ILLEGAL_STATE
+        if lane is not capture.lanes[0]:
+            raise self._break(capture, "an end on a forked stream", CAPTURE_UNMATCHED)
+        self.captures.remove(capture)
+        joined = _with_ancestors(lane.frontier)
+        status = 0 if capture.is_valid else CAPTURE_INVALIDATED
+        for each in capture.lanes:
+            each.capture = None
+            if not joined.issuperset(each.frontier):
+                status = status or CAPTURE_UNJOINED
+        if status:
+            capture.graph.is_live = False
+            self._let_go(capture.graph.data)
+        poke(a.phGraph, 0 if status else capture.graph.value)
+        return status
+
+    def cuStreamIsCapturing(self, a):
+        lane = self._lane(a.hStream)
+        poke(a.captureStatus, _capture_status(lane), "i")
+        return CAPTURE_IMPLICIT if self._blockers(lane) else 0
+
+    def cuStreamGetCaptureInfo(self, a):
+        lane = self._lane(a.hStream)
+        poke(a.captureStatus_out, _capture_status(lane), "i")
+        if lane.capture and lane.capture.is_valid:
+            array = ctypes.c_uint64 * len(lane.frontier)
+            nodes, edges = lane.lent = array(*(n.value for n in lane.frontier)), array()
+            poke(a.id_out, lane.capture.id)
+            poke(a.graph_out, lane.capture.graph.value)
+            poke(a.dependencies_out, ctypes.addressof(nodes))
+            poke(getattr(a, "edgeData_out", 0), ctypes.addressof(edges))
+            poke(a.numDependencies_out, len(nodes))
+        return CAPTURE_IMPLICIT if self._blockers(lane) else 0
+
+    cuStreamGetCaptureInfo_v2 = cuStreamGetCaptureInfo_v3 = cuStreamGetCaptureInfo
+
+    def cuStreamUpdateCaptureDependencies(self, a):
+        lane = self._lane(a.hStream)
+        if lane.capture is None:
+            raise Refused(ILLEGAL_STATE)
+        kept = [] if a.flags == _SET_DEPENDENCIES else lane.frontier
+        frontier = [*kept, *self._dependencies(lane.capture.graph, a)]
+        if len(set(frontier)) < len(frontier):
+            raise self._fault("a capture was given a dependency twice")
+        lane.frontier = frontier
+
+    cuStreamUpdateCaptureDependencies_v2 = cuStreamUpdateCaptureDependencies
+
+    def _dependencies(self, graph, a):
+        values = [peek(a.dependencies + 8 * n) for n in range(a.numDependencies)]
+        return [self._node_of(graph, value) for value in values]
+
+    def _node_of(self, graph, value):
+        for node in reversed(graph.data.calls):
+            if node.value == value:
+                return node
+        raise self._fault(f"{value:#x} is no node of this graph")
+
+    def _add_node(self, capture, call, parents):
+        node = Node(next(self._numbers), parents)
+        capture.graph.data.calls[node] = call
+        return node
+
+    # Graphs.
+
+    def cuGraphCreate(self, a):
+        poke(a.phGraph, self._make("CUgraph", data=Dag()).value)
+
+    def cuGraphInstantiate(self, a):
+        dag = self.things[a.hGraph].data
+        copy = Dag(dict(dag.calls), list(dag.user_objects))
+        self._holders.update(copy.user_objects)
+        poke(a.phGraphExec, self._make("CUgraphExec", data=copy).value)
+
+    def cuGraphLaunch(self, a):
+        dag, lane = self.things[a.hGraphExec].data, self._lane(a.hStream)
+        if lane.capture:
+            raise self._break(lane.capture, "cuGraphLaunch")
+        self._touch(lane, "cuGraphLaunch")
+        # The launches of one executable graph never overlap.
+        ahead = filter(None, [*self._ahead_of(lane), dag.last_launch])
+        start, works = self._submit(lane, Call("a graph's start"), ahead), {}
+        tips = {start}
+        for node, call in dag.calls.items():
+            after = [works[parent] for parent in node.parents] or [start]
+            # A node goes on in the track of a parent, unless another child already has.
+            if tip := next((work for work in after if work in tips), None):
+                tips.remove(tip)
+            elif len(tips) == len(lane.tracks):
+                lane.tracks.append(Track())
+            track = tip.step.track if tip else lane.tracks[len(tips)]
+            works[node] = self._submit(lane, call, after, track)
+            tips.add(works[node])
+        end = Call("a graph's end")
+        dag.last_launch = self._submit(lane, end, [start, *works.values()])
+        self._go_on()
+
+    def cuGraphDestroy(self, a):
+        if dag := self._end(a.hGraph, "cuGraphDestroy").data:
+            self._let_go(dag)
+
+    def cuGraphExecDestroy(self, a):
+        if dag := self._end(a.hGraphExec, "cuGraphExecDestroy").data:
+            if dag.last_launch and not dag.last_launch.is_done:
+                dag.last_launch.call.run = partial(self._let_go, dag)
+            else:
+                self._let_go(dag)
+
+    # User objects.
+
+    def cuUserObjectCreate(self, a):
+        made = self._make("CUuserObject", data=(a.destroy, a.ptr))
+        poke(a.object_out, made.value)
+
+    def cuUserObjectRelease(self, a):
+        self._call_back(*self._end(a.object, "cuUserObjectRelease").data)
+
+    def cuGraphRetainUserObject(self, a):
+        self.things[a.graph].data.user_objects.append(a.object)
+        self._holders[a.object] += 1
+
+    def _let_go(self, dag):
+        for value in dag.user_objects:
+            self._holders[value] -= 1
+            if not self._holders[value]:
+                self._call_back(*self._end(value, "its graph").data)
+
+
+def _capture_status(lane):
+    return 2 - lane.capture.is_valid if lane.capture else 0
+
+
+def _with_ancestors(nodes):
+    found, stack = set(), list(nodes)
+    while stack:
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += node.parents
+    return found
