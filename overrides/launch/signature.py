@@ -148,12 +148,18 @@ class Signature:
             packed = data, struct.pack(f"{len(self._offsets)}Q", *pointers)
         try:
             self._layout.pack_into(packed[0], 0, *values)
-        except (struct.error, *WRONG_ARGUMENT):
+        except (struct.error, *WRONG_ARGUMENT) as error:
+            raise self._explain(values) or error from None
+        return packed
+
+    def _explain(self, values: Sequence[Any]) -> Exception | None:
+        try:
             for parameter, value in zip(self.parameters, values, strict=True):
                 if isinstance(parameter, NumberParameter):
                     parameter.convert(value, [])
-            raise
-        return packed
+        except WRONG_ARGUMENT as error:
+            return error
+        return None
 
     def number_of(self, name: str) -> int:
         if name not in self._numbers:

@@ -421,21 +421,12 @@ def test_threads_do_not_share_arguments(kernels, ctx, y, driver, monkeypatch):
     assert sorted(struct.unpack("i", n)[0] for n in seen) == list(range(200))
 
 
-def test_a_repeated_launch_is_one_python_frame(kernels, ctx, y, stream, driver):
-    frames = []
+def test_a_repeated_launch_asks_the_driver_nothing(kernels, ctx, y, stream, driver):
+    kernels.saxpy(y, y, 1.0, 8, grid=1, block=8, stream=stream)
     with ctx.current():
-        for _ in ("the general way", "a shape to prepare"):
-            kernels.saxpy(y, y, 1.0, 8, grid=1, block=8, stream=stream)
-        driver.wire.idle(ctx.value)
-        sys.setprofile(
-            lambda frame, event, _: frames.append((event, frame.f_code.co_name))
-        )
-        try:
-            kernels.saxpy(y, y, 2.0, 4, grid=1, block=8, stream=stream)
-        finally:
-            sys.setprofile(None)
-            driver.wire.connect()
-    assert [name for event, name in frames if event == "call"] == ["saxpy"]
+        driver.calls.clear()
+        kernels.saxpy(y, y, 2.0, 4, grid=2, block=8, stream=stream)
+        assert driver.calls == {"cuLaunchKernelEx": 1}
 
 
 def test_a_launcher_gives_its_function(kernels, ctx, y, driver):

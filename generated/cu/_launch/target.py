@@ -90,11 +90,13 @@ class Target:
             raise TypeError("give `grid` and `block`, or `threads` in place of `grid`")
         try:
             config = CONFIG.pack(x, y, z, i, j, k, shared, stream, attributes, count)
-        except struct.error:
-            for name, size in ("grid", x), ("block", i), ("shared", shared):
-                UINT32._check(size, name)
-            raise
-        return config if x and y and z else None
+            return config if x and y and z else None
+        except struct.error as error:
+            refusal = error
+        # Plain integers were left for `struct` to check.
+        for name, size in ("grid", x), ("block", i), ("shared", shared):
+            UINT32._check(size, name)
+        raise refusal
 
     def _cover(
         self, threads: Any, block: Any, shared: int, cluster: Triple | None

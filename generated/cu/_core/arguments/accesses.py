@@ -96,7 +96,7 @@ class Accesses:
         return self
 
     def on_legacy(self, function: str) -> Self:
-        """For a function with no stream, which is done with ordinary host memory on return."""
+        """For a function with no stream, which is done with host arrays on return."""
         context = required_context(function)
         if enclosing_stream() or capturing_stream(context):
             raise ValueError(
@@ -105,11 +105,13 @@ class Accesses:
         self.stream, self._source = context.legacy, None
         self._spans, self._unseen = [], set()
         for span in spans_of(self.needs):
-            if span.start != span.end:
-                self._unseen.update(span.unseen_streams())
-            elif type(span.resource.payload) is memoryview:
-                continue
-            self._spans.append(span)
+            if type(span.resource.payload) is memoryview:
+                span.finish_own_work()
+            else:
+                self._spans.append(span)
+                self._unseen.update(
+                    span.unseen_streams() if span.start != span.end else ()
+                )
         return self
 
     def __enter__(self) -> Self:

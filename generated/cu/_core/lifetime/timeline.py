@@ -34,6 +34,11 @@ NO_CLAIM = -1
 _PRECISE_CALLS = 256
 _EVENTS_BETWEEN_POLLS = 32
 _MOST_SEEN = 64
+_MAY_LACK_CONTEXT = {
+    header.CUDA_ERROR_INVALID_CONTEXT,
+    header.CUDA_ERROR_INVALID_HANDLE,
+    header.CUDA_ERROR_INVALID_VALUE,
+}
 
 _marks = itertools.count(1)
 """Shared by all streams, so that a mark also tells its stream."""
@@ -79,7 +84,10 @@ class Timeline:
         """
         if self.value > PER_THREAD or driver.cuCtxGetCurrent()[1] == self.context.raw:
             status = function(*arguments)
-            if not status or driver.cuCtxGetCurrent()[1] == self.context.raw:
+            if (
+                status not in _MAY_LACK_CONTEXT
+                or driver.cuCtxGetCurrent()[1] == self.context.raw
+            ):
                 return status
         with self.context:
             return function(*arguments)
