@@ -12,6 +12,8 @@ module. Read in this order::
     ptx, selection, ptxas       pruning the PTX to the chosen kernels, and assembling it
     signatures                  parameters and variables, from the debug information,
                                 with `dwarf`, `layout`, `spelling` and `symbols`
+    variable_access             how each kernel accesses the module's variables,
+                                with `reach` and `local_statics`
     emit, emit_types, names     the text of the launcher module
     command, loading            the entry points, with `options` and `notes`
 """

@@ -9,14 +9,17 @@ paths for either.
 
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode
 from . import archs, selection
+from .ctype import Qualifiers
 from .frontend import Frontend, PtxOutput
 from .includes import ScannedSource
+from .local_statics import probe_statics
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc, may_misread
 from .plan import BuildOutcome, BuildPlan
@@ -24,7 +27,8 @@ from .program import CompiledKernel, CompiledVariable, Image, LeftOut, Unit
 from .ptx import PtxModule, without_toolkit_folder
 from .ptxas import assemble
 from .signatures import SignatureReader
-from .symbols import kernel_name
+from .symbols import is_local_static, kernel_name
+from .variable_access import is_compiler_data, kernel_accesses
 
 _NO_HOST_COMPILER = "(host code and most C++ headers need gcc, which is not installed)"
 
@@ -126,8 +130,8 @@ class Compilation:
             module = modules[target] = PtxModule.parse(build.ptx)
             warnings.append(build.warnings)
             dependencies |= build.dependencies
-            if target != targets[0] and any(
-                k not in signatures for k in module.kernels
+            if target != targets[0] and _lacks_description(
+                module, signatures, frontend
             ):
                 signatures.add(
                     self._workers.submit(translate, target, debug=True).result()
@@ -144,6 +148,7 @@ class Compilation:
         data = self._variables(translated, [kernel.symbol for kernel in kernels])
         variables = [each for each in data if isinstance(each, CompiledVariable)]
         roots = [each.symbol for each in kernels] + [each.symbol for each in variables]
+        kernels = self._with_accesses(translated, kernels, roots)
 
         def image(arch: str) -> tuple[Image, str]:
             return self._image(arch, translated.modules[arch].text(roots))
@@ -176,10 +181,45 @@ class Compilation:
             )
             for symbol in _in_source_order(symbols, signatures)
             if symbol in signatures
-            # `_ZZ` marks a function's own static variable.
-            and not symbol.startswith(("_ZZ", selection.PROBE))
+            and not is_local_static(symbol)
+            and not symbol.startswith(selection.PROBE)
             and not self._in_toolkit(signatures.place(symbol))
         ]
+
+    def _with_accesses(
+        self,
+        translated: _CompiledSource,
+        kernels: Collection[CompiledKernel],
+        roots: Collection[str],
+    ) -> list[CompiledKernel]:
+        modules = {archs.virtual(arch): m for arch, m in translated.modules.items()}
+        qualifiers = translated.signatures.qualifiers
+        if translated.frontend.name == "nvrtc":
+            qualifiers = qualifiers | self._probe_statics(translated, modules)
+        accesses = kernel_accesses(self._source, modules.values(), roots, qualifiers)
+        return [
+            replace(each, accesses=tuple(sorted(accesses.get(each.symbol, {}).items())))
+            for each in kernels
+        ]
+
+    def _probe_statics(
+        self, translated: _CompiledSource, modules: Mapping[str, PtxModule]
+    ) -> dict[str, Qualifiers]:
+        """Takes one more build for each target that has new local statics, if any."""
+        plan, epilogue = self._plan, selection.probes(translated.probed)
+        probe = partial(probe_statics, plan.toolkit, self._source, plan.flags)
+        found: dict[str, Qualifiers] = {}
+        seen = set(translated.signatures.qualifiers)
+        for target in archs.targets(modules):
+            symbols = {
+                symbol
+                for symbol, data in modules[target].variables.items()
+                if is_local_static(symbol) and data.space != "constant"
+            }
+            if new := symbols - seen:
+                found |= self._workers.submit(probe, target, epilogue, new).result()
+                seen |= new
+        return found
 
     def _in_toolkit(self, place: Place) -> bool:
         path = Path(place.file).resolve()
@@ -195,6 +235,18 @@ class Compilation:
             data, warnings = assemble(toolkit, ptx, arch, self._plan.flags, self._place)
         self._advance()
         return Image(arch, data), warnings
+
+
+def _lacks_description(
+    module: PtxModule, signatures: SignatureReader, frontend: Frontend
+) -> bool:
+    """Whether a debug build for the target of `module` would tell something new."""
+    return any(kernel not in signatures for kernel in module.kernels) or any(
+        symbol not in signatures.qualifiers
+        and not is_compiler_data(symbol)
+        and not (is_local_static(symbol) and frontend.name == "nvrtc")
+        for symbol in module.variables
+    )
 
 
 def _kernels(

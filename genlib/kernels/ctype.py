@@ -8,6 +8,16 @@ from typing import ClassVar, Literal, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
+class Qualifiers:
+    """The qualifiers of a type, or for an array, of its elements."""
+
+    const: bool
+    volatile: bool
+    is_record: bool
+    """Whether it is a struct, class or union, which may have `mutable` members."""
+
+
+@dataclass(frozen=True, slots=True)
 class ScalarType:
     name: str
     """As C spells it: `unsigned int`, `__half`."""
@@ -46,6 +56,8 @@ class PointerType:
     pointee: "CudaType | OpaqueType"
     const: bool
     """Whether the pointee is `const`."""
+    volatile: bool = False
+    """Whether the pointee is `volatile`."""
     size: ClassVar[int] = 8
 
 

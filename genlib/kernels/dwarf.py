@@ -59,6 +59,15 @@ def linked(entry: DIE, name: str) -> DIE | None:
     return entry.get_DIE_from_attribute(name) if name in entry.attributes else None
 
 
+def local_variables(scope: DIE) -> Iterator[DIE]:
+    """The variables declared at any depth inside `scope`."""
+    for entry in scope.iter_children():
+        if tag(entry) == "variable":
+            yield entry
+        elif entry.has_children:
+            yield from local_variables(entry)
+
+
 def _outside_functions(scope: DIE) -> Iterator[DIE]:
     for entry in scope.iter_children():
         if tag(entry) == "namespace":

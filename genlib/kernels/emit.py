@@ -17,7 +17,7 @@ from .emit_types import ANNOTATION_NAMES, TypeDeclarations
 from .names import Namespace, identifier
 from .program import CompiledKernel, CompiledVariable, Image, Program, Unit
 
-FORMAT = 1
+FORMAT = 2
 
 _KEYWORDS = {
     "grid": "cu.Dimensions | None = None",
@@ -134,6 +134,8 @@ class _LauncherModule:
         names = Namespace(_KEYWORDS).claim_all([p.name for p in kernel.parameters])
         types = self._types
         descriptors, declared = [ascii(kernel.symbol)], []
+        if kernel.accesses:
+            descriptors.append(ascii(dict(kernel.accesses)))
         for own, parameter in zip(names, kernel.parameters, strict=True):
             descriptors.append(
                 f"{own}={types.descriptor(parameter.type, parameter.spelling)}"

@@ -53,7 +53,7 @@ class TypeDeclarations:
             case c.OpaqueType():
                 return '"void"'
             case c.PointerType():
-                tag = "const pointer" if ctype.const else "pointer"
+                tag = "const " * ctype.const + "volatile " * ctype.volatile + "pointer"
                 pointee = self.descriptor(ctype.pointee, "")
                 return f'("{tag}", {pointee}, {spelling!a})'
             case c.VectorType():

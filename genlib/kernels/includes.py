@@ -21,6 +21,9 @@ INCLUDE = re.compile(
         (?P<name>"[^"\n]+"|<[^>\n]+>)""",
     re.VERBOSE | re.MULTILINE,
 )
+_COMMENT_OR_LITERAL = re.compile(
+    r"""//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'(?:\\\w+|\\.|[^'\\\n])'"""
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,10 @@ class SourceFile:
     includes: Mapping[str, Path]
     """The path of each include that was found, by its `"name"` or `<name>`."""
     in_toolkit: bool
+
+    def code(self) -> str:
+        """The text, with a space for each character of its comments and literals."""
+        return _COMMENT_OR_LITERAL.sub(lambda found: " " * len(found[0]), self.text)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from .ctype import (
     MemberLayout,
     OpaqueType,
     PointerType,
+    Qualifiers,
     ScalarType,
     StructType,
     TensorMapType,
@@ -86,12 +87,13 @@ def read_type(entry: DIE | None, *, in_struct: bool = False) -> CudaType:
     raise Unmappable(f"`{spell(entry)}` has no form in Python")
 
 
-def is_const(entry: DIE | None) -> bool:
+def read_qualifiers(entry: DIE | None) -> Qualifiers:
+    tags = set()
     while entry is not None and tag(entry) in (*QUALIFIERS, "typedef", "array_type"):
-        if tag(entry) == "const_type":
-            return True
+        tags.add(tag(entry))
         entry = linked(entry, "type")
-    return False
+    is_record = entry is not None and tag(entry) in _RECORDS
+    return Qualifiers("const_type" in tags, "volatile_type" in tags, is_record)
 
 
 def _resolve(entry: DIE | None) -> DIE | None:
@@ -120,12 +122,14 @@ def _enum(entry: DIE) -> EnumerationType:
 
 
 def _pointer(pointee: DIE | None, in_struct: bool) -> PointerType:
-    const = is_const(pointee)
-    opaque = PointerType(OpaqueType(spell(_resolve(pointee))), const)
+    qualifiers = read_qualifiers(pointee)
+    opaque = PointerType(
+        OpaqueType(spell(_resolve(pointee))), qualifiers.const, qualifiers.volatile
+    )
     if in_struct and _is_user_record(pointee):
         return opaque
     try:
-        return PointerType(read_type(pointee, in_struct=in_struct), const)
+        return replace(opaque, pointee=read_type(pointee, in_struct=in_struct))
     except Unmappable:
         return opaque
 

@@ -10,6 +10,7 @@ from ..support.diagnostics import Place
 from .ctype import CudaType
 
 Space: TypeAlias = Literal["constant", "device", "managed"]
+VariableAccess: TypeAlias = Literal["read", "unordered", "write"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,8 @@ class CompiledKernel:
     parameters: tuple[CompiledParameter, ...]
     archs: tuple[str, ...]
     """The architectures that have this kernel: all, unless `__CUDA_ARCH__` hides it."""
+    accesses: tuple[tuple[str, VariableAccess], ...] = ()
+    """The variables that it can reach and that something can write, sorted by symbol."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,20 +11,20 @@ from ..support.sources import encode
 from .program import Space
 from .symbols import stabilize
 
-_NAME = r"[A-Za-z_$][\w$]*"
+NAME = r"[A-Za-z_$][\w$]*"
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//.*|/\*(?s:.*?)\*/')
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\b.*\n", re.MULTILINE)
 _LINE_INFO = re.compile(r"^[ \t]*\.(?:file|loc)\s.*\n", re.MULTILINE)
 _DELIMITER = re.compile(r'\.pragma\s+"[^;]*;|=[^;]*;|[{};]')
 _FUNCTION = re.compile(
-    rf"(?:\.\w+\s+)*?\.(entry|func)\s*(?:\.attribute\(.*?\)+\s*)?(?:\([^)]*\)\s*)?({_NAME})"
+    rf"(?:\.\w+\s+)*?\.(entry|func)\s*(?:\.attribute\(.*?\)+\s*)?(?:\([^)]*\)\s*)?({NAME})"
 )
 _DATA = re.compile(
     rf"(?P<qualifiers>(?:\.\w+(?:\([^)]*\))?\s+(?:\d+\s+)?)+)"
-    rf"(?P<name>{_NAME})(?P<counts>(?:\[\d*\])*)"
+    rf"(?P<name>{NAME})(?P<counts>(?:\[\d*\])*)"
 )
 # The dots tell instructions, such as `add.s32`, from kernels that are called `add`.
-_REFERENCE = re.compile(rf"(?<![\w$.%]){_NAME}(?![\w$.])")
+REFERENCE = re.compile(rf"(?<![\w$.%]){NAME}(?![\w$.])")
 _STRING = re.compile(r"(?<=\.b8 )(\$str[\w$]*)\[(\d+)\] = \{([\d, ]+)\}")
 
 
@@ -46,6 +46,7 @@ class PtxVariable:
 class _PtxStatement:
     name: str | None
     text: str
+    is_function: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,7 @@ class PtxModule:
                 if space := _space(data["qualifiers"]):
                     initializer = text.partition("=")[2].strip(" ;")
                     variables[name] = PtxVariable(space, _slot(data).size, initializer)
-            statements.append(_PtxStatement(name, text))
+            statements.append(_PtxStatement(name, text, bool(function)))
         header = "".join(_HEADER.findall(code))
         return cls(header, tuple(statements), kernels, variables)
 
@@ -81,12 +82,12 @@ class PtxModule:
         for statement in self.statements:
             texts.setdefault(statement.name, []).append(statement.text)
         reached: set[str] = set()
-        pending = {*roots, *_REFERENCE.findall("\n".join(texts[None]))}
+        pending = {*roots, *REFERENCE.findall("\n".join(texts[None]))}
         while pending:
             name = pending.pop()
             if name in texts and name not in reached:
                 reached.add(name)
-                pending.update(_REFERENCE.findall("\n".join(texts[name])))
+                pending.update(REFERENCE.findall("\n".join(texts[name])))
         return reached
 
     def text(self, roots: Collection[str]) -> str:

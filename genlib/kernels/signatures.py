@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from elftools.dwarf.die import DIE
 
 from ..support.diagnostics import Place
-from .dwarf import attribute, children, linked, tag, top_level_entries
+from .ctype import Qualifiers
+from .dwarf import attribute, children, linked, local_variables, tag, top_level_entries
 from .frontend import PtxOutput
-from .layout import Unmappable, is_const, read_type
+from .layout import Unmappable, read_qualifiers, read_type
 from .program import CompiledKernel, CompiledParameter, CompiledVariable, LeftOut
 from .ptx import PtxVariable, Slot
 from .spelling import spell
-from .symbols import demangle, kernel_name, stabilize
+from .symbols import demangle, is_local_static, kernel_name, stabilize
 
 
 class SignatureReader:
@@ -20,17 +21,19 @@ class SignatureReader:
     def __init__(self, source: Place) -> None:
         self._source = source
         self._entries: dict[str, tuple[DIE, Place]] = {}
+        self.qualifiers: dict[str, Qualifiers] = {}
+        """By the symbol of a variable. Only nvcc describes those inside functions."""
 
     def add(self, debug_build: PtxOutput) -> None:
         for entry in top_level_entries(debug_build.ptx):
             if tag(entry) in ("subprogram", "variable"):
-                symbol = attribute(entry, "MIPS_linkage_name") or attribute(
-                    entry, "linkage_name", attribute(entry, "name", "")
-                )
                 file = debug_build.files.get(attribute(entry, "decl_file"))
                 line = attribute(entry, "decl_line", 1)
                 place = Place(file, line) if file else self._source
-                self._entries.setdefault(stabilize(symbol), (entry, place))
+                self._entries.setdefault(_symbol(entry), (entry, place))
+            for variable in _static_variables(entry):
+                qualifiers = read_qualifiers(linked(variable, "type"))
+                self.qualifiers.setdefault(_symbol(variable), qualifiers)
 
     def __contains__(self, symbol: str) -> bool:
         return symbol in self._entries
@@ -71,10 +74,23 @@ class SignatureReader:
             _check_size(ctype.size, {data.size for data in built})
         except Unmappable as error:
             return LeftOut(name, place, str(error))
-        space, const = built[0].space, is_const(declared)
+        space, const = built[0].space, read_qualifiers(declared).const
         return CompiledVariable(
             name, symbol, spell(declared), place, space, const, ctype
         )
+
+
+def _symbol(entry: DIE) -> str:
+    return stabilize(
+        attribute(entry, "MIPS_linkage_name")
+        or attribute(entry, "linkage_name", attribute(entry, "name", ""))
+    )
+
+
+def _static_variables(entry: DIE) -> list[DIE]:
+    if tag(entry) == "variable":
+        return [entry]
+    return [each for each in local_variables(entry) if is_local_static(_symbol(each))]
 
 
 def _parameters(

@@ -47,6 +47,11 @@ def kernel_name(symbol: str) -> str:
     return name
 
 
+def is_local_static(symbol: str) -> bool:
+    """Whether `symbol` is a function's own static variable."""
+    return symbol.startswith("_ZZ")
+
+
 def last_part(name: str) -> str:
     """`name` without the scopes around it."""
     return re.sub(r".*::(?=\w+$)", "", name)

@@ -1,5 +1,7 @@
 """The names, types and variables that a build reports."""
 
+import re
+
 from genlib.kernels.ctype import (
     ArrayType,
     EnumerationType,
@@ -12,6 +14,7 @@ from genlib.kernels.ctype import (
     TensorMapType,
     VectorType,
 )
+from genlib.kernels.emit import module_text
 from genlib.support.diagnostics import Place
 
 INT = ScalarType("int", "int32", 4)
@@ -96,6 +99,47 @@ def test_each_kind_of_type(compiler, build_files):
             StructType("Base", 4, (MemberLayout("id", "int", 0, INT),)), True
         ),
     }
+
+
+def test_a_pointer_tells_whether_its_pointee_is_volatile(compiler, build_files):
+    program = build_files("""
+        typedef volatile int Flag;
+        typedef Flag *FlagPointer;
+        struct Channel { const Flag *ready; volatile Channel *next; };
+        __device__ volatile float *latest;
+        __global__ void k(
+            volatile int *plain, const volatile int *both, FlagPointer named,
+            int *volatile itself, volatile void *raw, volatile int &ref,
+            volatile int (*rows)[2], int *volatile *outer, volatile int **inner,
+            Channel channel
+        ) { *itself = 1; }
+    """)
+    (unit,) = program.units
+    flag = PointerType(INT, const=False, volatile=True)
+    types = {each.name: each.type for each in unit.kernels[0].parameters}
+    assert [field.type for field in types.pop("channel").fields] == [
+        PointerType(INT, const=True, volatile=True),
+        PointerType(OpaqueType("Channel"), const=False, volatile=True),
+    ]
+    assert types == {
+        "plain": flag,
+        "both": PointerType(INT, const=True, volatile=True),
+        "named": flag,
+        "itself": PointerType(INT, const=False),
+        "raw": PointerType(OpaqueType("void"), const=False, volatile=True),
+        "ref": flag,
+        "rows": PointerType(ArrayType(INT, 2), const=False, volatile=True),
+        "outer": PointerType(PointerType(INT, False), const=False, volatile=True),
+        "inner": PointerType(flag, const=False),
+    }
+    assert unit.variables[0].type == PointerType(FLOAT, const=False, volatile=True)
+    text = module_text(program, formatted=False)
+    tags = dict(re.findall(r'(\w+)=\("([a-z ]+)"', text))
+    assert [tags[name] for name in ("plain", "both", "itself")] == [
+        "volatile pointer",
+        "const volatile pointer",
+        "pointer",
+    ]
 
 
 def test_variables(compiler, build_files):
