@@ -39,6 +39,29 @@ def test_format_1_still_launches(launching, ctx, driver):
         old.ratio.write(1.0, ctx)
 
 
+def test_format_2_still_launches(launching, ctx, driver):
+    from launch.formats import format_2 as old
+
+    # The driver does not find the static variable inside `every`.
+    launching.variables.update(table=8, ready=4, counter=4, total=4, latest=8)
+    flags, rows = ctx.empty(4, "i4"), ctx.empty(1, "u8")
+    channels = ctx.empty(1, old.Channel.dtype)
+    channel = old.Channel(head=flags, tail=None, size=3)
+    old.every(flags, flags, flags, rows, channels, channel, grid=1, block=1)
+    assert driver.launches[-1][-1] == [
+        *(struct.pack("Q", each.value) for each in [flags] * 3 + [rows, channels]),
+        struct.pack("QQi4x", flags.value, 0, 3),
+    ]
+    old.plain(flags, grid=1, block=1)
+    assert driver.launches[-1][-1] == [struct.pack("Q", flags.value)]
+    with pytest.raises(TypeError, match=r"`flag` is `volatile int \*`.*uint64"):
+        old.every(rows, flags, flags, rows, channels, channel, grid=1, block=1)
+    old.table.write(np.array([5, 6]), ctx)
+    assert old.table.read(ctx).tolist() == [5, 6]
+    old.latest.write(flags, ctx)
+    assert old.latest.buffer(ctx).to_host() == flags.value
+
+
 def test_a_later_format_asks_for_an_upgrade():
     with pytest.raises(cu.InstallationError, match=r"k\.cu are in format 99.*upgrade"):
         cu.DeviceCode("k.cu", format=99, unheard_of=True)
