@@ -134,8 +134,9 @@ class Resource:
             )
         needed.pop(self, None)
         self.kept[slot] = tuple(needed)
+        spans = [span for span in spans if span.resource is not self and span.matters()]
         if spans or slot in reach:
-            reach[slot] = [span for span in spans if span.resource is not self]
+            reach[slot] = spans
             self.reach, self._merged_reach = reach, None
         # Later calls on these streams skip `use_on`, and so would miss the new needs.
         for stream in tuple(self.streams):

@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 )
 
 import cu
+from cu._core.lifetime.context_state import all_contexts
 from cu._core.lifetime.release import settle
 
 picks = st.integers(0, 1000)
@@ -155,7 +156,9 @@ class Resources(RuleBasedStateMachine):
         settle()
         assert not self.driver.faults
         left = set(self.driver.live()) - self.before
-        assert not Counter(thing.kind for thing in left)
+        # Collection never releases a primary context, nor so its legacy stream's events.
+        stay = {event for each in all_contexts() for event in each.legacy.events()}
+        assert not Counter(thing.kind for thing in left if thing.value not in stay)
 
 
 def test_no_order_leaks_frees_twice_or_uses_the_wrong_context(driver):

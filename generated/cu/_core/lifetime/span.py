@@ -141,6 +141,10 @@ class Span:
         span.start, span.end = start, end
         return span
 
+    def matters(self) -> bool:
+        """Whether it bears on the order of a call. If not, it only keeps its resource."""
+        return self.start != self.end or self is BLOCKS
+
     def keeper(self) -> Resource:
         """What keeps the memory allocated, for work that its library does not wait for."""
         if self.resource is not UNHELD:
