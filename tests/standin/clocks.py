@@ -114,9 +114,9 @@ class Order:
             listed.clear()
 
     @contextmanager
-    def marking(self, *addresses):
-        """Takes accesses at `addresses` as unordered, which the driver cannot tell."""
-        self._marked = addresses
+    def marking(self, *kinds):
+        """Takes the block's accesses of `kinds` as unordered, which no driver can tell."""
+        self._marked = kinds
         try:
             yield
         finally:
@@ -125,7 +125,7 @@ class Order:
     def accesses(self, triples):
         """The accesses of a call that is made now, each from a kind, address and size."""
         return tuple(
-            Access(UNORDERED if address in self._marked else kind, address, size)
+            Access(UNORDERED if kind in self._marked else kind, address, size)
             for kind, address, size in triples
             if address and size
         )
