@@ -47,6 +47,7 @@ def _call(*call):
 class Stream:
     """One of PyTorch's pool, which are never destroyed."""
 
+    device_index = 0
     _ids = itertools.count(3, 32)
 
     def __init__(self):
