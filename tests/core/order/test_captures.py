@@ -1,6 +1,8 @@
 """Order within a capture, across its edge, and at each replay."""
 
 import contextvars
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -86,11 +88,19 @@ def test_a_replay_touches_what_an_update_gave_it(bench):
     batch.launch()
     batch.update(0, source=z)
     bench.fill(z, 5, b)
-    dropped = bench.fill(x, 1, b)
     batch.launch()
-    assert not bench.last_step().follows(dropped)
     bench.fill(z, 0, b)
     assert y.to_host().tolist() == [5] * WORDS
+
+
+def test_a_replay_does_not_wait_for_what_an_update_replaced(bench):
+    x, y, (a, b) = bench.zeros(), bench.zeros(), bench.warm_streams(2)
+    with a.capture() as batch:
+        bench.fill(x, 1)
+    batch.update(0, out=y)
+    unrelated = bench.fill(x, 2, b)
+    batch.launch()
+    assert not bench.last_step().follows(unrelated)
 
 
 def test_an_update_that_makes_branches_conflict_is_ordered_or_refused(bench):
@@ -139,6 +149,31 @@ def test_outside_work_does_not_wait_for_captured_calls(bench):
     assert x.to_host()[0] == 2
     batch.launch()
     assert x.to_host()[0] == 1
+
+
+@pytest.mark.parametrize("reason", ["release", "wait"])
+def test_a_fork_may_come_while_another_thread_asks_about_the_stream(bench, reason):
+    driver, (origin, side, other) = bench.driver, bench.streams(3)
+    memory, event = [bench.ctx.mem_alloc(4 * WORDS)], bench.ctx.event_create()
+    bench.fill(memory[0], 1, side)
+    is_asking, is_forked = threading.Event(), threading.Event()
+
+    def handler(name, arguments):
+        if name == "cuStreamQuery" and not is_asking.is_set():
+            is_asking.set()
+            # If `cu` keeps the fork out meanwhile, this times out.
+            is_forked.wait(0.2)
+        return driver(name, arguments)
+
+    ask = memory.clear if reason == "release" else lambda: bench.look(memory[0], other)
+    with origin.capture(), ThreadPoolExecutor(1) as pool:
+        event.record(origin)
+        driver.wire.handler = handler
+        asked = pool.submit(ask)
+        is_asking.wait(0.2)
+        side.wait_event(event)
+        is_forked.set()
+        asked.result()
 
 
 def test_no_wait_crosses_the_edge_of_another_librarys_capture(bench):

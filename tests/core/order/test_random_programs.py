@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from core.order.bench import MOST_RANGES, PATIENCE, WORDS
-from core.order.calls import FORMS
-from core.order.programs import Place, Program, Region
+from core.order.calls import FORMS, mix
+from core.order.programs import Operation, Place, Program, Region
 
 import cu
 
@@ -35,6 +35,32 @@ def seeds(count, group=0):
 def test_results_are_those_of_program_order(bench, group):
     for seed in seeds(15, group):
         Program(bench, seed).run(60)
+
+
+class Long(Program):
+    """Passes the limits after which `cu` merges ranges, or stops recording events."""
+
+    ACTIONS = (*Program.ACTIONS, ("repeat", 3), ("scatter", 3))
+
+    def repeat(self):
+        operation = self.draw(lambda form: form.is_launcher)
+        place, length = self.rng.choice(self.places), len(self.log)
+        for _ in range(PATIENCE + self.rng.randint(-4, 4)):
+            self.perform(operation, place)
+        self.log[length + 1 :] = [f"and {len(self.log) - length - 1} times more"]
+
+    def scatter(self):
+        """Reads that do not cover one another, so that none can be forgotten."""
+        source, *others = self.rng.sample(self.regions, len(self.regions))
+        for salt in range(4 * MOST_RANGES):
+            n = self.rng.randint(1, 3)
+            ends = self.draw_span(others, n), self.draw_span([source], n)
+            self.perform(Operation(mix, *ends, salt), self.rng.choice(self.places))
+
+
+def test_results_are_right_beyond_the_limits(bench):
+    for seed in seeds(8):
+        Long(bench, seed).run(60)
 
 
 class Frugal(Program):
@@ -84,8 +110,9 @@ class Frugal(Program):
             assert self.operations[last].conflicts_with(operation)
             self.exact_waits += 1
         else:
+            # Until its first wait, a stream may count as writing whole allocations.
             assert any(
-                step.track is last.track and other.conflicts_with(operation)
+                step.track is last.track and other.regions & operation.regions
                 for step, other in self.operations.items()
             )
 

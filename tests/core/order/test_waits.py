@@ -1,8 +1,11 @@
 """When a call waits, how much the wait covers, and what is remembered for that."""
 
+import gc
 import itertools
 import tracemalloc
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -177,34 +180,58 @@ def _remembered(driver):
     return len(driver.live("CUevent")), sum(trace.size for trace in traces)
 
 
-@pytest.mark.parametrize("use", ["busy", "idle", "new streams", "borrowed streams"])
-def test_what_is_remembered_stays_bounded(bench, use):
+def test_what_is_remembered_of_calls_stays_bounded(bench):
     x, shared, streams = bench.zeros(4096), bench.zeros(), bench.warm_streams(2)
-    bench.driver.is_held, counter = use == "busy", itertools.count()
 
-    def work(count):
-        for n in itertools.islice(counter, count):
-            stream, number = streams[n % 2], None
-            if use == "new streams":
-                stream = bench.stream()
-            elif use == "borrowed streams":
-                stream = cu.Stream.from_handle(number := bench.foreign_stream())
-            out = x[4 * n % 4096 :][:2] if n % 5 else shared[:2]
-            bench.kernels.mix(out, shared[2:4], 2, 0, **ONE, stream=stream)
-            if number:
-                bench.destroy(number)
+    def work(numbers):
+        for n in numbers:
+            out = x[4 * n : 4 * n + 2] if n % 5 else shared[:2]
+            bench.kernels.mix(out, shared[2:4], 2, 0, **ONE, stream=streams[n % 2])
+            # A real stream's queue is finite, so the GPU never lags without bound.
+            if n % 200 == 0:
+                bench.driver.finish()
+        return _remembered(bench.driver)
 
     tracemalloc.start()
     try:
-        work(600)
-        events, size = _remembered(bench.driver)
-        work(400)
-        more_events, more_size = _remembered(bench.driver)
+        (events, size), (more_events, more_size) = map(
+            work, (range(600), range(600, 1000))
+        )
     finally:
         tracemalloc.stop()
-    # One event, or one small tuple, for each call would be several times as much.
+    # One event, or one small tuple, for each call would be more.
     assert more_events - events < 100
     assert more_size - size < 16_000
+
+
+@pytest.mark.parametrize("kind", ["own", "borrowed", "per-thread"])
+def test_what_is_remembered_of_streams_that_are_gone_stays_bounded(bench, kind):
+    x = bench.zeros()
+    bench.driver.resume()
+
+    def use_a_new_stream():
+        fill = partial(bench.kernels.fill, x, WORDS, 0, **ONE)
+        if kind == "own":
+            fill(stream=bench.stream())
+        elif kind == "borrowed":
+            fill(stream=cu.Stream.from_handle(number := bench.foreign_stream()))
+            bench.destroy(number)
+        else:
+            in_thread(fill, stream=cu.Stream.PER_THREAD)
+
+    def peaks():
+        """Of each class of `cu`, and of events. Caches fill and empty within 1,100."""
+        most = Counter()
+        for _ in range(11):
+            for _ in range(100):
+                use_a_new_stream()
+            counts = Counter(map(type, gc.get_objects()))
+            most |= {c: n for c, n in counts.items() if f"{c.__module__}"[:3] == "cu."}
+            most |= {"events": len(bench.driver.live("CUevent"))}
+        return most
+
+    before = peaks()
+    assert {name: n for name, n in (peaks() - before).items() if n > 300} == {}
 
 
 @pytest.mark.parametrize("access", ["look", "fill", "add_volatile"])
@@ -269,3 +296,15 @@ def test_the_per_thread_stream_is_another_in_each_thread(bench, threads):
                 else:
                     pool.submit(bench.mix, x, one, cu.Stream.PER_THREAD).result()
     assert x.to_host()[0] == (3**6 - 1) // 2
+
+
+def test_order_holds_between_devices(bench):
+    x, stream = bench.zeros(), bench.stream()
+    with cu.Ctx(1) as other:
+        far, theirs = other.zeros(WORDS, np.uint32), other.stream_create(1)
+        for value in (1, 2, 3):
+            bench.fill(x, value, stream)
+            far.copy_from(x, stream=theirs)
+        bench.fill(x, 4, stream)
+        assert far.to_host().tolist() == [3] * WORDS
+        bench.driver.resume()
