@@ -14,7 +14,7 @@ from weakref import ref
 from ._core import np
 from ._core.abi.codecs import INT32
 from ._core.abi.handle_base import Constant, Handle, Made, ValueHandle
-from ._core.abi.pointer import HostPtr, Pointer
+from ._core.abi.pointer import HostPtr, NO_SPANS, Pointer
 from ._core.arguments.kernel_arguments import KernelArgument
 from ._core.arguments.memory import DeviceMemory, HostMemory
 from ._core.arguments.options import JitOptions
@@ -2326,6 +2326,7 @@ class Ctx(Handle):
         buffer = _new(Buffer)
         buffer._value = block.address
         buffer._resource = resource
+        buffer._spans = NO_SPANS
         buffer._layout = layout
         buffer._size = layout.nbytes
         buffer._device = context.device

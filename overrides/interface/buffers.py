@@ -7,6 +7,7 @@ from weakref import ref
 
 import cu
 from cu._core import np
+from cu._core.abi.pointer import NO_SPANS
 from cu._core.driver.capture_mode import relaxed
 from cu._core.interop.dlpack import is_on_gpu
 from cu._core.lifetime.context_state import ContextState
@@ -52,6 +53,7 @@ class Ctx(cu.Ctx):
         buffer = _new(cu.Buffer)
         buffer._value = block.address
         buffer._resource = resource
+        buffer._spans = NO_SPANS
         buffer._layout = layout
         buffer._size = layout.nbytes
         buffer._device = context.device

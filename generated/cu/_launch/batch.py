@@ -100,7 +100,7 @@ def _updated(
     """Sets all of `arguments` in `executable`, or none."""
     signature, target, config, _, node = launch
     resource = executable._check(executable, "self")._resource
-    values, spans = list(launch.values), dict[str, list[Span]]()
+    values, spans = list(signature.unpack(launch.arguments)), dict[str, list[Span]]()
     try:
         for name, value in arguments.items():
             number = signature.number_of(name)
@@ -112,12 +112,13 @@ def _updated(
                     require_peer(span, target.context)
             if not isinstance(signature.parameters[number], NumberParameter):
                 spans[name] = found
-        packed = signature.pack(values)
+        packed = signature.pack(*values)
     except WRONG_ARGUMENT as error:
-        signature.blame(error)
-        raise
+        raise signature.blame(error) from None
     if config:
-        table = ctypes.c_uint64.from_buffer(ctypes.c_char_p(packed[1])).value
+        memory, pointers = signature.new_table()
+        memory[:] = packed
+        table = ctypes.c_uint64.from_buffer(ctypes.c_char_p(pointers)).value
         params = _NODE_PARAMS.pack(
             target.function, *CONFIG.unpack(config)[:7], table, 0, 0, 0
         )
@@ -125,5 +126,4 @@ def _updated(
         target.context.legacy.check(function, executable._value, node, params)
         for name, found in spans.items():
             resource.keep((node, name), found)
-    signature.recycle(packed)
-    return CapturedLaunch(signature, target, config, tuple(values), node)
+    return CapturedLaunch(signature, target, config, packed, node)

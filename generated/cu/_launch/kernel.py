@@ -28,7 +28,7 @@ class CapturedLaunch(NamedTuple):
     signature: Signature
     target: Target
     config: bytes | None
-    values: tuple[Any, ...]
+    arguments: bytes
     node: int
     """Zero if the grid was empty."""
 
@@ -50,7 +50,7 @@ class LaunchableKernel:
 
     def submit(
         self,
-        values: tuple[Any, ...],
+        arguments: bytes,
         spans: list[Span],
         grid: Any,
         block: Any,
@@ -61,7 +61,6 @@ class LaunchableKernel:
         threads: Any,
     ) -> None:
         signature = self._signature
-        packed = signature.pack(values)
         # `source` holds the stream, and `module` the code, until the launch is made.
         state, source = choose_stream(
             stream, spans, signature.name or "launch", self._context
@@ -73,13 +72,19 @@ class LaunchableKernel:
             state.value, grid, block, shared, cluster, cooperative, threads
         )
         if config is None:
-            return self._skip(state, target, values)
+            return self._skip(state, target, arguments)
         if target.variables or module.reach:
             spans += module.launch_spans(target.variables)
+        # The driver reads the table without the GIL, so each call has its own.
+        try:
+            table = signature.spare.pop()
+        except IndexError:
+            table = signature.new_table()
+        table[0][:] = arguments
         pending = begin(state, spans, source)
         try:
             if status := state.run(
-                direct.cuLaunchKernelEx, config, target.function, packed[1], None
+                direct.cuLaunchKernelEx, (config, target.function, table[1], None)
             ):
                 raise launch_failure(target, status, config, cluster, cooperative)
         except BaseException:
@@ -88,11 +93,11 @@ class LaunchableKernel:
                 end(state, spans, pending)
             raise
         end(state, spans, pending)
-        signature.recycle(packed)
+        signature.spare.append(table)
         if type(pending) is OrderedCall and (capture := pending.capture):
             capture.needs.add(module)
             if capture.launches is not None and signature.name and pending.nodes:
-                launch = signature, target, config, values, pending.nodes[0]
+                launch = signature, target, config, arguments, pending.nodes[0]
                 capture.launches.append(CapturedLaunch(*launch))
 
     def _prepare(self, stream: StreamState) -> tuple[Target, CodeResource]:
@@ -101,12 +106,10 @@ class LaunchableKernel:
         remember(self._targets, stream, target)
         return target, module
 
-    def _skip(
-        self, stream: StreamState, target: Target, values: tuple[Any, ...]
-    ) -> None:
+    def _skip(self, stream: StreamState, target: Target, arguments: bytes) -> None:
         """An empty grid does nothing, but a `Batch` still counts the call."""
         capture = capture_of(stream) if stream.may_capture else None
         if capture and capture.launches is not None and self._signature.name:
             capture.launches.append(
-                CapturedLaunch(self._signature, target, None, values, 0)
+                CapturedLaunch(self._signature, target, None, arguments, 0)
             )

@@ -13,7 +13,7 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._core.abi.block import Block
 from .._core.abi.codecs import Codec, Integer, Number, Real
@@ -32,7 +32,14 @@ OPTIONS = {
     "cooperative": False,
     "threads": None,
 }
-WRONG_ARGUMENT = TypeError, ValueError, OverflowError
+WRONG_ARGUMENT = TypeError, ValueError, OverflowError, struct.error
+
+ArgumentTable: TypeAlias = tuple[memoryview, bytes]
+"""Memory for packed arguments, and the driver's table of pointers to each of them.
+
+The driver is never given them as one piece, since where it wants an over-aligned one
+varies between GPUs.
+"""
 
 _SLOT = 8
 
@@ -122,44 +129,35 @@ class Signature:
         self.name, self.parameters = name, parameters
         self._numbers = {each.name: n for n, each in enumerate(parameters)}
         self._offsets: list[int] = []
-        layout = "<"
+        formats = "<"
         for parameter in parameters:
-            end = struct.calcsize(layout)
+            end = struct.calcsize(formats)
             padding = -end % max(parameter.alignment, _SLOT)
             self._offsets.append(end + padding)
-            layout += f"{padding}x{parameter.format}"
-        self._layout = struct.Struct(layout)
-        self._spare: list[tuple[bytearray, bytes]] = []
-        self.recycle = self._spare.append
+            formats += f"{padding}x{parameter.format}"
+        layout = struct.Struct(formats)
+        self._size = layout.size
+        self.pack, self.unpack = layout.pack, layout.unpack
+        """Between the converted arguments and their bytes."""
+        self.spare: list[ArgumentTable] = []
+        """Those that no call is using."""
 
-    def pack(self, values: Sequence[Any]) -> tuple[bytearray, bytes]:
-        """Memory with the converted `values`, and the driver's table of pointers to them.
+    def new_table(self) -> ArgumentTable:
+        data = bytearray(self._size or 1)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(data))
+        pointers = (start + offset for offset in self._offsets)
+        table = struct.pack(f"{len(self._offsets)}Q", *pointers)
+        return memoryview(data)[: self._size], table
 
-        The driver reads both without the GIL, so they serve one call until `recycle`. It
-        is never given the values as one piece, since where it wants an over-aligned one
-        varies between GPUs.
-        """
+    def explain(self, error: Exception, arguments: Sequence[Any]) -> Exception:
+        """The error for a call that failed. It names the kernel, and any wrong number."""
         try:
-            packed = self._spare.pop()
-        except IndexError:
-            data = bytearray(self._layout.size or 1)
-            start = ctypes.addressof(ctypes.c_char.from_buffer(data))
-            pointers = (start + offset for offset in self._offsets)
-            packed = data, struct.pack(f"{len(self._offsets)}Q", *pointers)
-        try:
-            self._layout.pack_into(packed[0], 0, *values)
-        except (struct.error, *WRONG_ARGUMENT) as error:
-            raise self._explain(values) or error from None
-        return packed
-
-    def _explain(self, values: Sequence[Any]) -> Exception | None:
-        try:
-            for parameter, value in zip(self.parameters, values, strict=True):
+            for parameter, value in zip(self.parameters, arguments, strict=True):
                 if isinstance(parameter, NumberParameter):
                     parameter.convert(value, [])
-        except WRONG_ARGUMENT as error:
-            return error
-        return None
+        except WRONG_ARGUMENT as reason:
+            error = reason
+        return self.blame(error)
 
     def number_of(self, name: str) -> int:
         if name not in self._numbers:
@@ -167,20 +165,22 @@ class Signature:
             raise TypeError(f"there is no parameter `{name}`; it has {names}")
         return self._numbers[name]
 
-    def blame(self, error: Exception) -> None:
+    def blame(self, error: Exception) -> Exception:
         """Makes the message of a wrong argument name the kernel."""
         if self.name:
             error.args = (f"{self.name}(): {error}",)
+        return error
 
     def function(
         self, submit: Callable[..., None], *, has_keywords: bool = True
     ) -> Any:
-        """A function of the arguments and `OPTIONS`. It calls `submit` with the converted
-        values, their spans, and the options."""
+        """A function of the arguments and `OPTIONS`. It calls `submit` with the packed
+        arguments, their spans, and the options."""
         names: dict[str, Any] = {
             "Buffer": Buffer,
             "WRONG_ARGUMENT": WRONG_ARGUMENT,
-            "blame": self.blame,
+            "explain": self.explain,
+            "pack": self.pack,
             "submit": submit,
         }
         spans = []
@@ -215,10 +215,9 @@ _TEMPLATE = """\
 def launch({arguments}{star}{options}):
     try:
         spans = [{spans}]
-        submit(({values}), spans, {options})
+        submit(pack({values}), spans, {options})
     except WRONG_ARGUMENT as error:
-        blame(error)
-        raise
+        raise explain(error, ({arguments})) from error.__cause__
 """
 
 

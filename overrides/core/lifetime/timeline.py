@@ -75,7 +75,7 @@ class Timeline:
         self._join_event = 0
         self._lock = threading.RLock()
 
-    def run(self, function: Callable[..., int], *arguments: object) -> int:
+    def run(self, function: Callable[..., int], arguments: tuple[Any, ...]) -> int:
         """Calls a function of `direct` that acts on this stream, and returns its status.
 
         Drivers take the context from any stream but a default one, though they do not
@@ -92,7 +92,7 @@ class Timeline:
             return function(*arguments)
 
     def check(self, function: Any, *arguments: object) -> None:
-        if status := self.run(function, *arguments):
+        if status := self.run(function, arguments):
             raise driver_error(status, function.__name__)
 
     def is_blocked(self) -> bool:
@@ -256,7 +256,7 @@ class Timeline:
             self.context.wait_for_all()
             return self._note_passed(mark)
         with relaxed():
-            status = self.run(direct.cuStreamQuery, self.value)
+            status = self.run(direct.cuStreamQuery, (self.value,))
         if status == header.CUDA_ERROR_NOT_READY:
             return self._record_at(mark)
         self._note_passed(mark)

@@ -28,6 +28,7 @@ from ..lifetime.history import (
 from ..lifetime.resource import Resource
 from ..lifetime.span import NULL, UNHELD, Span, whole
 from ..lifetime.stream_state import StreamState
+from ..lifetime.timeline import Timeline
 from .captures import Capture, capture_of
 
 Pending: TypeAlias = "int | OrderedCall"
@@ -39,15 +40,18 @@ def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> 
     capture = capture_of(stream) if stream.may_capture else None
     claim, unclaimed = stream.claim, []
     for span in spans:
-        is_ordinary = span.intent.mode != UNORDERED
-        if span.resource.claim == claim and is_ordinary:
+        if span.resource.claim == claim and span.intent.mode != UNORDERED:
             continue
         if home := span.home:
             if span.intent.writes:
                 home.note_write(span.array)
             # On its library's own stream, an array needs nothing.
-            is_at_home = home is source and span.device == stream.context.device
-            if is_at_home and span.resource is UNHELD and is_ordinary:
+            if (
+                home is source
+                and span.device == stream.context.device
+                and span.resource is UNHELD
+                and span.intent.mode != UNORDERED
+            ):
                 continue
         if span is not NULL:
             unclaimed.append(span)
@@ -57,15 +61,14 @@ def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> 
 
 
 def end(stream: StreamState, spans: Sequence[Span], pending: Pending) -> None:
-    if pending != stream.claim or not stream.lasting:
-        if isinstance(pending, int):
-            _note_late(stream, spans, pending, stream.mark())
-        else:
-            pending.end()
+    if type(pending) is OrderedCall:
+        pending.end()
+    elif pending != stream.claim or not stream.lasting:
+        _note_late(stream, spans, pending, stream.mark())
 
 
 def _note_late(
-    stream: StreamState, spans: Iterable[Span], claim: int, mark: int
+    stream: StreamState, spans: Iterable[Span], claim: object, mark: int
 ) -> None:
     """If another thread closed the claimed mark during the call, the work lies beyond it."""
     if mark != claim and stream.is_ordered:
@@ -95,8 +98,8 @@ class OrderedCall:
         self._unclaimed, self.capture = unclaimed, capture
         self._joins: list[StreamState] = []
         """The libraries' streams that are to wait for the call."""
-        self._notes: list[tuple[Span, bool, list[HistoryEntry]]] = []
-        """For each access: whether it claims its memory, and the entries that it replaces."""
+        self._notes: list[tuple[Span, list[HistoryEntry]]] = []
+        """Each access that goes into a history, and the entries that it replaces there."""
         self._held: list[Resource] = []
         self.nodes: Sequence[int] = ()
         """After `end`: the nodes that a captured call has become."""
@@ -110,13 +113,8 @@ class OrderedCall:
             self._follow(homes)
         if self.capture:
             self.capture.begin(stream, spans)
-            return
-        for span in unclaimed:
-            self._wait(span)
-        if stream.is_ordered:
-            for span in unclaimed:
-                if span.resource is not UNHELD and span.start != span.end:
-                    self._plan_note(span)
+        else:
+            self._wait()
 
     def _find_homes(self, span: Span, homes: dict[StreamState, bool]) -> None:
         """Adds the streams of the span's libraries, and whether each waits for the call."""
@@ -134,7 +132,7 @@ class OrderedCall:
                 residence.note_write()
             # Once this call has followed them, the libraries have nothing more pending.
             if is_joined and not self.capture and residence.is_over():
-                self._notes.append((whole(resource), False, []))
+                self._notes.append((whole(resource), []))
                 resource.residence = None
 
     def _follow(self, homes: dict[StreamState, bool]) -> None:
@@ -155,35 +153,27 @@ class OrderedCall:
                 if is_joined or self.capture:
                     self._joins.append(home)
 
-    def _wait(self, span: Span) -> None:
-        stream, resource = self._stream, span.resource
-        if span.intent.mode == UNORDERED:
-            stream.before_blocking_call()
-        if resource is UNHELD:
-            return
-        if stream not in resource.streams:
-            resource.use_on(stream)
-        if not stream.is_ordered:
-            if _may_claim(span, stream):
-                resource.claim = stream.claim
-        elif resource.history and span.start != span.end:
-            for other, mark in span.conflicts().items():
-                stream.wait(other, mark)
-
-    def _plan_note(self, span: Span) -> None:
-        stream, entries = self._stream, span.resource.history
-        start, stop, mode = span.start, span.end, span.intent.mode
-        if _may_claim(span, stream):
-            needless = (
-                history.superseded(entries, *EVERYTHING, WRITE, stream)
-                if entries
-                else []
-            )
-            if len(needless) == len(entries):
-                return self._notes.append((span, True, needless))
-        self._notes.append(
-            (span, False, history.superseded(entries, start, stop, mode, stream))
-        )
+    def _wait(self) -> None:
+        stream = self._stream
+        marks: dict[Timeline, int] = {}
+        for span in self._unclaimed:
+            resource, mode = span.resource, span.intent.mode
+            if mode == UNORDERED:
+                stream.before_blocking_call()
+            if resource is UNHELD:
+                continue
+            if stream not in resource.streams:
+                resource.use_on(stream)
+            if not stream.is_ordered:
+                if _may_claim(span, stream):
+                    resource.claim = stream.claim
+            elif span.start != span.end:
+                needless = history.compare(
+                    resource.history, span.start, span.end, mode, stream, marks
+                )
+                self._notes.append((span, needless))
+        for other in marks:
+            stream.wait(other, marks[other])
 
     def end(self) -> None:
         stream = self._stream
@@ -200,24 +190,30 @@ class OrderedCall:
 
     def _note(self, mark: int) -> None:
         stream = self._stream
-        for span, claims, needless in self._notes:
+        for span, needless in self._notes:
             resource = span.resource
-            if claims and mark == stream.claim:
-                history.add(
-                    resource.history, (*EVERYTHING, WRITE, stream, mark), needless
-                )
-                resource.claim = mark
-                # Another thread may have added to the history, or exported the memory.
-                if len(resource.history) == 1 and resource.residence is None:
-                    continue
-            else:
+            if mark != stream.claim or not _claim(span, stream, mark):
                 entry = span.start, span.end, span.intent.mode, stream, mark
-                history.add(resource.history, entry, [] if claims else needless)
-            resource.claim = 0
+                history.add(resource.history, entry, needless)
+                resource.claim = 0
         if self._claim != mark and len(self._unclaimed) < len(self._spans):
             _note_late(
                 stream, set(self._spans).difference(self._unclaimed), self._claim, mark
             )
+
+
+def _claim(span: Span, stream: StreamState, mark: int) -> bool:
+    """Gives all the memory to the stream's open `mark`, if that follows all work on it."""
+    resource, earlier = span.resource, list(span.resource.history)
+    if not _may_claim(span, stream):
+        return False
+    for _, _, _, other, theirs in earlier:
+        if not stream.is_after(other, theirs):
+            return False
+    history.add(resource.history, (*EVERYTHING, WRITE, stream, mark), earlier)
+    resource.claim = mark
+    # Another thread may have added to the history, or exported the memory.
+    return len(resource.history) == 1 and resource.residence is None
 
 
 def _may_claim(span: Span, stream: StreamState) -> bool:

@@ -108,7 +108,6 @@ class Handle:
         # In this order, a call that races with it always finds the handle closed.
         was_open = vars(self).pop("_resource", None) is not None
         vars(self).pop(self._attribute, None)
-        vars(self).pop("_spans", None)  # Only a `Pointer` has them.
         self._parent = self._home = None
         if was_open:
             drain()

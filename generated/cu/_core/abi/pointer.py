@@ -12,6 +12,7 @@ from .. import np
 from ..driver import bindings as driver
 from ..lifetime.history import WRITE
 from ..lifetime.known_ranges import note_range
+from ..lifetime.release import drain
 from ..lifetime.resource import Resource
 from ..lifetime.resource_types import CodeResource
 from ..lifetime.span import Intent, Span, intent_of
@@ -22,6 +23,8 @@ __all__ = ["HostPtr"]
 _P = TypeVar("_P", bound="Pointer")
 _new = object.__new__
 _MOST_SPANS = 64
+NO_SPANS: dict[object, Span] = {}
+"""Shared by all new pointers, and so never written to."""
 
 
 class Pointer(Handle):
@@ -37,8 +40,8 @@ class Pointer(Handle):
     _is_host_visible = False
     _marks = 0
     """The bits that `readonly` and `unordered` have given this view."""
-    _spans: dict[object, Span] = {}  # noqa: RUF012
-    """By parameter: the span that it has accepted. This default is never written to."""
+    _spans: dict[object, Span]
+    """By parameter: the span that it has accepted. It begins as `NO_SPANS`."""
 
     @classmethod
     def from_handle(cls, value: int, size: int | None = None) -> Self:
@@ -58,6 +61,15 @@ class Pointer(Handle):
     @property
     def nbytes(self) -> int | None:
         return self._size
+
+    def close(self) -> None:
+        """Ends this handle. The memory goes as soon as nothing else uses it."""
+        # The spans hold the resource too.
+        was_open = vars(self).pop("_resource", None) is not None
+        self._spans = NO_SPANS
+        super().close()
+        if was_open:
+            drain()
 
     def __add__(self, offset: int) -> Self:
         """The memory from `offset` bytes on. It keeps the allocation alive."""
@@ -124,7 +136,7 @@ class Pointer(Handle):
     @classmethod
     def _wrap(cls, value: int, resource: Resource) -> Self:
         self = _new(cls)
-        self._value, self._resource = value, resource
+        self._value, self._resource, self._spans = value, resource, NO_SPANS
         if context := resource.context:
             self._home = context.raw
         return self

@@ -27,30 +27,39 @@ unowned_host_history: History = set()
 """The same for memory that another library has pinned."""
 
 
-def conflicts(history: History, start: int, end: int, mode: int) -> dict[Timeline, int]:
-    """For each stream: its latest mark that an access must follow."""
-    marks: dict[Timeline, int] = {}
-    for first, stop, other_mode, stream, mark in tuple(history):
-        is_conflict = first < end and start < stop and not mode & other_mode
-        if is_conflict and mark > marks.get(stream, stream.passed):
-            marks[stream] = mark
-    return marks
-
-
-def superseded(
-    history: History, start: int, end: int, mode: int, stream: Timeline
+def compare(
+    history: History,
+    start: int,
+    end: int,
+    mode: int,
+    stream: Timeline | None,
+    marks: dict[Timeline, int],
 ) -> list[HistoryEntry]:
-    """The entries that an access on `stream` makes needless, once it has waited.
+    """Puts in `marks`, for each stream, the latest mark that an access must follow.
 
-    They have finished, or whatever conflicts with them also conflicts with the access.
+    Returns the entries that the access makes needless once it has waited on `stream`:
+    they have finished, or whatever conflicts with them also conflicts with the access.
     """
-    found = []
+    needless = []
     for entry in tuple(history):
         first, stop, other_mode, other, mark = entry
-        is_covered = start <= first and stop <= end and mode in (WRITE, other_mode)
-        if stream.is_after(other, mark) if is_covered else mark <= other.passed:
-            found.append(entry)
-    return found
+        if mark <= other.passed:
+            needless.append(entry)
+        elif first < end and start < stop:
+            is_conflict = not mode & other_mode
+            if is_conflict and mark > marks.get(other, 0):
+                marks[other] = mark
+            is_covered = start <= first and stop <= end and mode in (WRITE, other_mode)
+            if is_covered and (is_conflict or other is stream):
+                needless.append(entry)
+    return needless
+
+
+def conflicts(history: History, start: int, end: int, mode: int) -> dict[Timeline, int]:
+    """For each stream: its latest mark that an access by the host must follow."""
+    marks: dict[Timeline, int] = {}
+    compare(history, start, end, mode, None, marks)
+    return marks
 
 
 def add(history: History, entry: HistoryEntry, needless: list[HistoryEntry]) -> None:

@@ -64,7 +64,7 @@ class StreamState(Timeline):
         outputs = _Outputs()
         at = ctypes.addressof(outputs)
         last = (at + 40, at + 32) if has_edge_data else (at + 32,)
-        self.run(function, self.value, at, at + 8, at + 16, at + 24, *last)
+        self.run(function, (self.value, at, at + 8, at + 16, at + 24, *last))
         status, number, graph, nodes, count, _ = outputs[:]
         if status == header.CU_STREAM_CAPTURE_STATUS_ACTIVE:
             frontier = (ctypes.c_uint64 * count).from_address(nodes)[:] if count else ()
