@@ -101,10 +101,6 @@ class Operation:
         spans = filter(None, (self.out, self.source))
         return list(zip(self.form.kinds, spans, strict=False))
 
-    @property
-    def regions(self):
-        return {span.region for _, span in self.accesses}
-
     def conflicts_with(self, other):
         return any(
             span.overlaps(theirs) and (kind == WRITE or kind != their_kind)

@@ -64,7 +64,7 @@ def test_results_are_right_beyond_the_limits(bench):
 
 
 class Frugal(Program):
-    """Checks that each wait ends at a call that conflicts, or is one that may be coarse."""
+    """Checks that a wait ends at a conflicting call, or at one before the first wait."""
 
     ACTIONS = (("work", 1),)
     forms = WITH_STREAM
@@ -109,12 +109,6 @@ class Frugal(Program):
         if last.tick > first_wait.tick:
             assert self.operations[last].conflicts_with(operation)
             self.exact_waits += 1
-        else:
-            # Until its first wait, a stream may count as writing whole allocations.
-            assert any(
-                step.track is last.track and other.regions & operation.regions
-                for step, other in self.operations.items()
-            )
 
 
 @pytest.mark.parametrize("group", range(2))

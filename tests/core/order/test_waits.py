@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import time
 import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -283,6 +284,38 @@ def test_a_closed_streams_work_is_still_waited_for(bench):
     assert bench.look(x, b).follows(first)
 
 
+@pytest.mark.parametrize("function", ["cuStreamWaitEvent", "cuEventSynchronize"])
+def test_a_closed_stream_may_be_released_in_the_middle_of_a_wait_for_it(
+    bench, function
+):
+    driver, x, (a, b) = bench.driver, bench.zeros(), bench.streams(2)
+    number = bench.fill(x, 1, a).stream
+    bench.look(x, bench.stream())
+    a.close()
+
+    def handler(name, arguments):
+        if name == function:
+            driver.finish()
+            # Another thread releases it, unless `cu` puts that off.
+            for _ in range(30):
+                time.sleep(0.01 * driver.is_live(number))
+        return driver(name, arguments)
+
+    driver.wire.handler = handler
+    x.zero(stream=b if function == "cuStreamWaitEvent" else None)
+
+
+def test_a_borrowed_stream_that_was_idle_for_long_leaks_no_event(bench):
+    x, number = bench.zeros(), bench.foreign_stream()
+    kept = cu.Stream.from_handle(number)
+    bench.driver.resume()
+    for _ in range(300):
+        bench.fill(x, 1, cu.Stream.from_handle(other := bench.foreign_stream()))
+        bench.destroy(other)
+    bench.fill(x, 2, kept)
+    bench.destroy(number)
+
+
 @pytest.mark.parametrize("threads", ["lasting", "new"])
 def test_the_per_thread_stream_is_another_in_each_thread(bench, threads):
     """A new thread often has the identity of one that has ended."""
@@ -308,3 +341,6 @@ def test_order_holds_between_devices(bench):
         bench.fill(x, 4, stream)
         assert far.to_host().tolist() == [3] * WORDS
         bench.driver.resume()
+    # The pool may keep the memory of `x`, but that must not keep the other context.
+    bench.ctx.close()
+    assert not bench.driver.retains[1]
