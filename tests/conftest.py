@@ -69,7 +69,7 @@ def driver(standin):
     events = (
         event
         for each in contexts
-        for stream in (each.legacy, *each.streams.values())
+        for stream in (each.legacy, *each.streams)
         for event in stream.events()
     )
     stay = {each.value for each in contexts} | {int(each or 0) for each in events}

@@ -39,7 +39,7 @@ from ._core.lifetime.resource_types import (
     UserObjectResource,
 )
 from ._core.lifetime.span import Need
-from ._core.lifetime.stream_state import StreamState, owned_streams, stream_state
+from ._core.lifetime.stream_state import StreamState
 from ._core.lifetime.timeline import LEGACY, PER_THREAD
 from ._core.order.captures import captures
 from ._core.order.stream_choice import (
@@ -3570,7 +3570,8 @@ class Stream(Handle):
         try:
             self.begin_capture(mode)
             enclosing.set(inner)
-            captures[self.get_capture_info().id].launches = batch._launches
+            capture = captures[self.get_capture_info().id]
+            capture.launches, batch._calls = batch._launches, capture.calls
             yield batch
             batch._graph = self.end_capture()
         except BaseException:
@@ -3593,7 +3594,8 @@ class Stream(Handle):
         self = cls.from_handle(number)
         if self._is_foreign and self._resource.stream:
             self._resource.payload = stream
-            self._resource.stream = foreign_state(stream, number)
+            # This finds the same state, and may learn that the stream is lasting.
+            foreign_state(stream, number)
         return self
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -3609,11 +3611,9 @@ class Stream(Handle):
     def detach(self) -> int:
         state: Any = self._check(self, "self")._resource.stream
         if self._releaser:
-            state.record()
             state.token.release = None
-            state.lasting = state.token = False
-            state.is_shared = state.may_capture = True
-            state.context.streams[self._value] = owned_streams.pop(self._value)
+            state.context.streams.states[self._value] = state
+            state.let_go()
         return super().detach()
 
     @classmethod
@@ -3631,15 +3631,17 @@ class Stream(Handle):
         self = super()._own(value, releaser, *arguments, keep=keep)
         resource = self._resource
         assert resource.context and resource.release
-        state = StreamState(resource.context, self._value, lasting=True, is_ours=True)
+        state = StreamState(resource.context, self._value, is_ours=True)
         flags = call("cuStreamGetFlags", value)
         state.is_blocking = not flags & StreamFlags.NON_BLOCKING
         # In this order, Ctrl-C never leaves the stream with two that would destroy it.
         destroy, resource.release = resource.release, state.finish
-        state.token = Resource(resource.context, partial(_destroy, state, destroy))
+        state.make_lasting(
+            Resource(resource.context, partial(_destroy, state, destroy))
+        )
         if resource.kept:
             state.token.keep(None, resource.needs())
-        resource.stream = owned_streams[self._value] = state
+        resource.stream = state
         # It stays until its work is done, so that others can always ask about that.
         resource.streams.add(state)
         return self
@@ -3650,12 +3652,14 @@ class Stream(Handle):
         if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
         # No CUDA call may be made inside a callback, whose stream is known by then.
-        known = (each for each in all_contexts() if value in each.streams)
+        known = (each for each in all_contexts() if value in each.streams.states)
         context = next(known, None) if this_thread.callbacks else cls._context_of(value)
         if context is None:
             return super()._lend(value)
         self = cls._wrap(value, Resource(context, payload=source))
-        self._resource.stream, self._is_foreign = stream_state(context, value), True
+        state = self._resource.stream = context.streams.find(value)
+        state.holders.add(self._resource)
+        self._is_foreign = True
         return self
 
     @classmethod

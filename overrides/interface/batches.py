@@ -23,7 +23,8 @@ class Stream(cu.Stream):
         try:
             self.begin_capture(mode)
             enclosing.set(inner)
-            captures[self.get_capture_info().id].launches = batch._launches
+            capture = captures[self.get_capture_info().id]
+            capture.launches, batch._calls = batch._launches, capture.calls
             yield batch
             batch._graph = self.end_capture()
         except BaseException:

@@ -11,14 +11,14 @@ from cu._api import stream as generated
 from cu._core.driver import bindings as driver
 from cu._core.lifetime.context_state import lock, required_context
 from cu._core.lifetime.resource import Resource
-from cu._core.lifetime.stream_state import StreamState, stream_state
+from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.captures import Capture, captures
 from genlib.override import replaces
 
 
 def _state(stream: cu.Stream, function: str) -> StreamState:
     resource = cu.Stream._check(stream, "stream")._resource
-    return resource.stream or stream_state(required_context(function), stream._value)
+    return resource.stream or required_context(function).streams.find(stream._value)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -17,12 +18,14 @@ from cu._core.lifetime.context_state import (
     all_contexts,
     context_of,
     current_context,
+    lock,
 )
 from cu._core.lifetime.release import this_thread
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.span import Need
-from cu._core.lifetime.stream_state import StreamState, owned_streams, stream_state
+from cu._core.lifetime.stream_state import StreamState
 from cu._core.lifetime.timeline import LEGACY, PER_THREAD
+from cu._core.order.captures import captures
 from cu._core.order.stream_choice import choose_stream, foreign_state, number_of
 from genlib.override import replaces
 
@@ -37,7 +40,8 @@ class Stream(cu.Stream):
         self = cls.from_handle(number)
         if self._is_foreign and self._resource.stream:
             self._resource.payload = stream
-            self._resource.stream = foreign_state(stream, number)
+            # This finds the same state, and may learn that the stream is lasting.
+            foreign_state(stream, number)
         return self
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -53,11 +57,9 @@ class Stream(cu.Stream):
     def detach(self) -> int:
         state: Any = self._check(self, "self")._resource.stream
         if self._releaser:
-            state.record()
             state.token.release = None
-            state.lasting = state.token = False
-            state.is_shared = state.may_capture = True
-            state.context.streams[self._value] = owned_streams.pop(self._value)
+            state.context.streams.states[self._value] = state
+            state.let_go()
         return super().detach()
 
     @classmethod
@@ -75,15 +77,17 @@ class Stream(cu.Stream):
         self = super()._own(value, releaser, *arguments, keep=keep)
         resource = self._resource
         assert resource.context and resource.release
-        state = StreamState(resource.context, self._value, lasting=True, is_ours=True)
+        state = StreamState(resource.context, self._value, is_ours=True)
         flags = call("cuStreamGetFlags", value)
         state.is_blocking = not flags & cu.StreamFlags.NON_BLOCKING
         # In this order, Ctrl-C never leaves the stream with two that would destroy it.
         destroy, resource.release = resource.release, state.finish
-        state.token = Resource(resource.context, partial(_destroy, state, destroy))
+        state.make_lasting(
+            Resource(resource.context, partial(_destroy, state, destroy))
+        )
         if resource.kept:
             state.token.keep(None, resource.needs())
-        resource.stream = owned_streams[self._value] = state
+        resource.stream = state
         # It stays until its work is done, so that others can always ask about that.
         resource.streams.add(state)
         return self
@@ -94,12 +98,14 @@ class Stream(cu.Stream):
         if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
         # No CUDA call may be made inside a callback, whose stream is known by then.
-        known = (each for each in all_contexts() if value in each.streams)
+        known = (each for each in all_contexts() if value in each.streams.states)
         context = next(known, None) if this_thread.callbacks else cls._context_of(value)
         if context is None:
             return super()._lend(value)
         self = cls._wrap(value, Resource(context, payload=source))
-        self._resource.stream, self._is_foreign = stream_state(context, value), True
+        state = self._resource.stream = context.streams.find(value)
+        state.holders.add(self._resource)
+        self._is_foreign = True
         return self
 
     @classmethod
@@ -160,13 +166,15 @@ def stream_wait_event(
         raw = stream._stream
         state = raw.resource.stream
         if state is None and (context := current_context()):
-            state = stream_state(context, raw.number)
+            state = context.streams.find(raw.number)
         if state and state.is_ordered:
             state.before_wait()
         if flags:
             # This becomes a node of the captured graph, which must keep the event.
             return generated.stream_wait_event(stream, event, flags)
-        (status,) = driver.cuStreamWaitEvent(raw, event._event, 0)
+        # No release may ask about the stream just as this forks a capture into it.
+        with lock if captures else nullcontext():
+            (status,) = driver.cuStreamWaitEvent(raw, event._event, 0)
     except Exception as cause:
         raise explain(
             cause,

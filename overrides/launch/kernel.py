@@ -14,7 +14,7 @@ from cu._core.lifetime.span import Span
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.memo import remember
 from cu._core.order.calls import OrderedCall, begin, end
-from cu._core.order.captures import capture_of
+from cu._core.order.captures import CapturedCall, capture_of
 from cu._core.order.stream_choice import choose_stream
 
 from .limits import launch_failure
@@ -29,8 +29,8 @@ class CapturedLaunch(NamedTuple):
     target: Target
     config: bytes | None
     arguments: bytes
-    node: int
-    """Zero if the grid was empty."""
+    call: CapturedCall | None
+    """None if the grid was empty."""
 
 
 class LaunchableKernel:
@@ -96,8 +96,8 @@ class LaunchableKernel:
         signature.spare.append(table)
         if type(pending) is OrderedCall and (capture := pending.capture):
             capture.needs.add(module)
-            if capture.launches is not None and signature.name and pending.nodes:
-                launch = signature, target, config, arguments, pending.nodes[0]
+            if capture.launches is not None and signature.name:
+                launch = signature, target, config, arguments, pending.captured
                 capture.launches.append(CapturedLaunch(*launch))
 
     def _prepare(self, stream: StreamState) -> tuple[Target, CodeResource]:
@@ -111,5 +111,5 @@ class LaunchableKernel:
         capture = capture_of(stream) if stream.may_capture else None
         if capture and capture.launches is not None and self._signature.name:
             capture.launches.append(
-                CapturedLaunch(self._signature, target, None, arguments, 0)
+                CapturedLaunch(self._signature, target, None, arguments, None)
             )

@@ -84,7 +84,8 @@ class PooledResource(Resource):
         block = self.block
         free_list = block.free_list
         pool = free_list.pool
-        if free_list.is_open and not (self.is_exported or self.kept or self.residence):
+        is_tied = self.is_exported or self.kept or self.residence or self.is_used_abroad
+        if free_list.is_open and not is_tied:
             if free_list.charge <= pool.room:
                 pool.room -= free_list.charge
                 if self.streams:

@@ -123,6 +123,16 @@ class Graphs:
     def cuGraphCreate(self, a):
         poke(a.phGraph, self._make("CUgraph", data=Dag()).value)
 
+    def cuGraphGetEdges(self, a):
+        nodes = self.things[a.hGraph].data.calls
+        edges = [(parent, node) for node in nodes for parent in node.parents]
+        for n, (parent, node) in enumerate(edges if a.to else ()):
+            poke(getattr(a, "from") + 8 * n, parent.value)
+            poke(a.to + 8 * n, node.value)
+        poke(a.numEdges, len(edges))
+
+    cuGraphGetEdges_v2 = cuGraphGetEdges
+
     def cuGraphInstantiate(self, a):
         dag = self.things[a.hGraph].data
         copy = Dag(dict(dag.calls), list(dag.user_objects))

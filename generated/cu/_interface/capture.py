@@ -13,7 +13,7 @@ from .._core.driver import bindings as driver
 from .._core.driver.errors import Error
 from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
-from .._core.lifetime.stream_state import StreamState, stream_state
+from .._core.lifetime.stream_state import StreamState
 from .._core.order.captures import Capture, captures
 from .._enums import GraphRecaptureStatus, Result, StreamCaptureMode
 from .._handles import Graph, GraphNode, Stream
@@ -22,7 +22,7 @@ from .._structs import GraphEdgeData, GraphNodeParams
 
 def _state(stream: Stream, function: str) -> StreamState:
     resource = Stream._check(stream, "stream")._resource
-    return resource.stream or stream_state(required_context(function), stream._value)
+    return resource.stream or required_context(function).streams.find(stream._value)
 
 
 @contextmanager

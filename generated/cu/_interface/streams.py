@@ -3,14 +3,16 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any, Literal
 
 from .._api import green_contexts, stream as generated
 from .._core.driver import bindings as driver
 from .._core.driver.explain import OrNone, explain
 from .._core.driver.status import driver_error
-from .._core.lifetime.context_state import current_context
-from .._core.lifetime.stream_state import StreamState, stream_state
+from .._core.lifetime.context_state import current_context, lock
+from .._core.lifetime.stream_state import StreamState
+from .._core.order.captures import captures
 from .._core.order.stream_choice import choose_stream
 from .._enums import EventWaitFlags, StreamFlags
 from .._handles import Event, GreenCtx, Stream
@@ -63,13 +65,15 @@ def stream_wait_event(
         raw = stream._stream
         state = raw.resource.stream
         if state is None and (context := current_context()):
-            state = stream_state(context, raw.number)
+            state = context.streams.find(raw.number)
         if state and state.is_ordered:
             state.before_wait()
         if flags:
             # This becomes a node of the captured graph, which must keep the event.
             return generated.stream_wait_event(stream, event, flags)
-        (status,) = driver.cuStreamWaitEvent(raw, event._event, 0)
+        # No release may ask about the stream just as this forks a capture into it.
+        with lock if captures else nullcontext():
+            (status,) = driver.cuStreamWaitEvent(raw, event._event, 0)
     except Exception as cause:
         raise explain(
             cause,

@@ -13,8 +13,10 @@ from .._core.driver import direct
 from .._core.lifetime.context_state import lock
 from .._core.lifetime.span import Span
 from .._core.order.calls import require_peer
+from .._core.order.captures import CapturedCall
 from .._core.order.stream_choice import StreamLike
 from .._handles import Graph, GraphExec, Stream
+from .footprint import Footprint
 from .kernel import CapturedLaunch
 from .launchers import Launcher
 from .signature import NumberParameter, WRONG_ARGUMENT
@@ -29,10 +31,12 @@ class Batch:
 
     _graph: Graph | None = None
     _exec: GraphExec | None = None
+    _footprint: Footprint
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self._launches: list[CapturedLaunch] = []
+        self._calls: list[CapturedCall] = []
 
     @property
     def graph(self) -> Graph:
@@ -52,9 +56,10 @@ class Batch:
         launchers, from 0. `graph` keeps the arguments that were captured.
         """
         number, executable = self._find(launch), self._executable()
+        _held = executable._check(executable, "self")._resource
         with executable._lock:
             self._launches[number] = _updated(
-                self._launches[number], executable, arguments
+                self._launches[number], executable, self._footprint, arguments
             )
 
     def _find(self, launch: Any) -> int:
@@ -79,10 +84,17 @@ class Batch:
     def _executable(self) -> GraphExec:
         if self._exec is None:
             with lock:
-                self._exec = self._exec or self.graph.instantiate()
+                if self._exec is None:
+                    made = self.graph.instantiate()
+                    self._footprint = Footprint(self._calls, self.graph, made._resource)
+                    self._exec = made
         return self._exec
 
     def close(self) -> None:
+        # These hold memory too.
+        self._calls = []
+        self._launches = [each._replace(call=None) for each in self._launches]
+        vars(self).pop("_footprint", None)
         for handle in (self._exec, self._graph):
             if handle is not None:
                 handle.close()
@@ -95,11 +107,13 @@ class Batch:
 
 
 def _updated(
-    launch: CapturedLaunch, executable: GraphExec, arguments: Mapping[str, Any]
+    launch: CapturedLaunch,
+    executable: GraphExec,
+    footprint: Footprint,
+    arguments: Mapping[str, Any],
 ) -> CapturedLaunch:
     """Sets all of `arguments` in `executable`, or none."""
-    signature, target, config, _, node = launch
-    resource = executable._check(executable, "self")._resource
+    signature, target, config, _, call = launch
     values, spans = list(signature.unpack(launch.arguments)), dict[str, list[Span]]()
     try:
         for name, value in arguments.items():
@@ -112,10 +126,12 @@ def _updated(
                     require_peer(span, target.context)
             if not isinstance(signature.parameters[number], NumberParameter):
                 spans[name] = found
+                if call:
+                    footprint.require_order(call, found)
         packed = signature.pack(*values)
     except WRONG_ARGUMENT as error:
         raise signature.blame(error) from None
-    if config:
+    if config and call:
         memory, pointers = signature.new_table()
         memory[:] = packed
         table = ctypes.c_uint64.from_buffer(ctypes.c_char_p(pointers)).value
@@ -123,7 +139,6 @@ def _updated(
             target.function, *CONFIG.unpack(config)[:7], table, 0, 0, 0
         )
         function = direct.cuGraphExecKernelNodeSetParams
-        target.context.legacy.check(function, executable._value, node, params)
-        for name, found in spans.items():
-            resource.keep((node, name), found)
-    return CapturedLaunch(signature, target, config, packed, node)
+        target.context.legacy.check(function, executable._value, call.nodes[0], params)
+        footprint.replace(call, signature, spans)
+    return CapturedLaunch(signature, target, config, packed, call)

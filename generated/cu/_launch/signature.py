@@ -128,6 +128,9 @@ class Signature:
     def __init__(self, name: str, parameters: Sequence[KernelParameter]) -> None:
         self.name, self.parameters = name, parameters
         self._numbers = {each.name: n for n, each in enumerate(parameters)}
+        pointers = (p.name for p in parameters if isinstance(p, PointerParameter))
+        self.pointers = {name: n for n, name in enumerate(pointers)}
+        """By the name of each pointer: where its span is among those of a call."""
         self._offsets: list[int] = []
         formats = "<"
         for parameter in parameters:

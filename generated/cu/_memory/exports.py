@@ -15,7 +15,7 @@ from .._core.lifetime.known_ranges import note_range
 from .._core.lifetime.residence import Residence, StreamHome
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.span import Intent, Span
-from .._core.lifetime.stream_state import StreamState, stream_state
+from .._core.lifetime.stream_state import StreamState
 from .._core.lifetime.timeline import LEGACY
 
 _NO_ORDER = -1
@@ -59,22 +59,10 @@ def _add_consumer(
         if home is not consumer and not (home.is_blocked() or consumer.is_blocked()):
             consumer.join(home)
     _order_before(span, consumer)
-    keeper = consumer.lasting or _keeper_of(consumer)
-    if not keeper:
+    if not consumer.lasting:
         residence.has_unknown_stream = True
     elif consumer not in residence.homes:
-        residence.homes[consumer] = StreamHome(consumer, keeper)
-
-
-def _keeper_of(stream: StreamState) -> object:
-    device = stream.context.device
-    for library in LIBRARIES:
-        if library.is_in_use() and library.number(device) == stream.value:
-            if library.current(device).lasting:
-                return True
-            if keeper := library.keeper_of_current(device):
-                return keeper
-    return None
+        residence.homes[consumer] = StreamHome(consumer)
 
 
 def array_interface(buffer: Any, context: ContextState) -> dict[str, Any]:
@@ -119,9 +107,12 @@ def capsule(
     if stream == _NO_ORDER:
         _move_in(span, export, context)
     else:
-        consumer = stream_state(context, stream or LEGACY)
         earlier_homes = span.home_streams()
-        _add_consumer(span, _move_in(span, export, context), consumer, earlier_homes)
+        residence = _move_in(span, export, context)
+        # Asking the libraries for their streams also tells which of those are lasting.
+        span.home_streams()
+        consumer = context.streams.find(stream or LEGACY)
+        _add_consumer(span, residence, consumer, earlier_homes)
 
     window: Any = (ctypes.c_char * buffer.nbytes).from_address(buffer._value or 1)
     window.resource = export

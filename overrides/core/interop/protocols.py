@@ -24,7 +24,7 @@ from ..lifetime.known_ranges import resource_at
 from ..lifetime.residence import Home
 from ..lifetime.resource import Resource
 from ..lifetime.span import Intent, Span
-from ..lifetime.stream_state import StreamState, stream_state
+from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import LEGACY
 from . import dlpack
 from .dtypes import dtype_name
@@ -44,7 +44,7 @@ class _InterfaceHome(Home):
     def current(self, device: int) -> StreamState:
         # Before version 3 the protocol names no stream, and the legacy one is implied.
         number = self._array.__cuda_array_interface__.get("stream") or LEGACY
-        return stream_state(shared_primary(device), number)
+        return shared_primary(device).streams.find(number)
 
 
 class _CapsuleHome(Home):

@@ -6,10 +6,8 @@ import sys
 from functools import cache
 from typing import Any
 
-from ..lifetime.context_state import shared_primary
 from ..lifetime.known_ranges import known_ranges, resource_at
 from ..lifetime.span import UNHELD, Intent, Span
-from ..lifetime.stream_state import StreamState, stream_state
 from .library import LibraryAdapter
 from .protocols import checked
 
@@ -39,16 +37,14 @@ class TorchAdapter(LibraryAdapter):
         torch = sys.modules.get("torch")
         return torch is not None and torch.cuda.is_initialized()
 
-    def is_current_lasting(self, device: int) -> bool:
-        return _is_pooled(sys.modules["torch"].cuda.current_stream(device))
+    def stream(self, device: int) -> object:
+        return sys.modules["torch"].cuda.current_stream(device)
 
-    def lasting_stream(self, stream: Any, number: int) -> StreamState | None:
+    def keeper_of(self, stream: Any) -> object:
         torch = sys.modules.get("torch")
-        if torch and isinstance(stream, torch.cuda.Stream) and _is_pooled(stream):
-            return stream_state(
-                shared_primary(stream.device_index), number, lasting=True
-            )
-        return None
+        is_theirs = torch is not None and isinstance(stream, torch.cuda.Stream)
+        # An `ExternalStream` has its number for an id. The others last for good.
+        return is_theirs and stream.stream_id != stream.cuda_stream
 
     def note_write(self, array: Any) -> None:
         """Autograd then raises if it had saved the tensor."""
@@ -57,11 +53,6 @@ class TorchAdapter(LibraryAdapter):
     def storage(self, array: Any) -> object:
         # The tensor itself can be pointed at other memory while the work is queued.
         return array.untyped_storage()
-
-
-def _is_pooled(stream: Any) -> bool:
-    """PyTorch's own streams last for good. An `ExternalStream` has its number for an id."""
-    return bool(stream.stream_id != stream.cuda_stream)
 
 
 @cache

@@ -12,6 +12,7 @@ from ..driver import bindings as driver
 from ..driver.capture_mode import relaxed
 from ..driver.explain import call
 from ..driver.status import driver_error, no_context
+from .foreign_streams import ForeignStreams
 from .stream_state import StreamState
 from .timeline import LEGACY
 
@@ -32,7 +33,7 @@ _A = TypeVar("_A", bound=Attachment)
 
 
 class ContextState:
-    """A context. It is released when no `Ctx` is open and nothing resources in it.
+    """A context. It is released when no `Ctx` is open and nothing lives in it.
 
     `with context:` makes it current.
     """
@@ -42,9 +43,8 @@ class ContextState:
         self.raw = driver.CUcontext(value)
         with self:
             self.device = int(call("cuCtxGetDevice"))
-        self.legacy = StreamState(self, LEGACY, lasting=True, is_ours=True)
-        self.streams: dict[int, StreamState] = {}
-        """The streams that belong to others."""
+        self.legacy = StreamState(self, LEGACY, is_ours=True)
+        self.streams = ForeignStreams(self)
         self.shared_streams: set[StreamState] = set()
         """This package's streams whose number the program has taken."""
         self.children: dict[int, Any] = {}
@@ -114,9 +114,9 @@ class ContextState:
         del _contexts[self.value]
         if self.is_primary:
             del _primaries[self.device]
-        for state in (self.legacy, *self.streams.values()):
-            state.finish()
-            state.destroy_events()
+        self.legacy.finish()
+        self.legacy.destroy_events()
+        self.streams.finish()
         release, self.release = self.release, None
         if release:
             release()

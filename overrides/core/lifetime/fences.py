@@ -58,7 +58,8 @@ class StreamFence:
         if not self.is_finite:
             return False
         if driver.cuStreamQuery(state.raw)[0] != header.CUDA_ERROR_NOT_READY:
-            return True
+            # The query also fails if another library has begun a capture just now.
+            return not (state.is_shared and state.is_blocked())
         event = call("cuEventCreate", header.CU_EVENT_DISABLE_TIMING)
         driver.cuEventRecord(event, state.raw)
         if state.is_shared and state.is_blocked():

@@ -61,6 +61,8 @@ class Resource:
     known_range: KnownRange | None = None
     is_exported = False
     """Whether another library has ever had a view of it."""
+    is_used_abroad = False
+    """Whether it holds another context, on a stream of which it was used."""
     is_address_taken = False
     """Whether the program has its bare address, and so may queue work unseen."""
 
@@ -134,16 +136,20 @@ class Resource:
             )
         needed.pop(self, None)
         self.kept[slot] = tuple(needed)
-        spans = [span for span in spans if span.resource is not self and span.matters()]
         if spans or slot in reach:
-            reach[slot] = spans
-            self.reach, self._merged_reach = reach, None
+            self.set_reach(slot, spans)
         # Later calls on these streams skip `use_on`, and so would miss the new needs.
         for stream in tuple(self.streams):
             for resource in needed:
                 if stream not in resource.streams and not stream.is_done:
                     resource.finish_allocation()
                     resource.use_on(stream)
+
+    def set_reach(self, slot: object, spans: Iterable[Span]) -> None:
+        """Says what calls touch of the memory that is kept in `slot`."""
+        reach = self.reach or {}
+        reach[slot] = [s for s in spans if s.resource is not self and s.matters()]
+        self.reach, self._merged_reach = reach, None
 
     def needs(self) -> list[Resource]:
         return [each for slot in list((self.kept or {}).values()) for each in slot]
@@ -179,7 +185,7 @@ class Resource:
         """Keeps another context until its work with this has been waited for."""
         holds = anchors.setdefault(-id(self), {})
         if context not in holds:
-            holds[context] = Resource(context)
+            holds[context], self.is_used_abroad = Resource(context), True
 
     def forget_memory(self) -> None:
         """Lets go of the arrays and spans that it refers to, as it is released."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from cu import _header as header
 
@@ -22,11 +22,19 @@ from ..lifetime.resource import Resource
 from ..lifetime.span import UNHELD, Need, Span
 from ..lifetime.stream_state import CaptureInfo, StreamState
 
-_Touch: TypeAlias = tuple[Resource, int, int, int]
-"""What a span touched, without the array, which another library may want to free."""
-
 captures: dict[int, Capture] = {}
 """By id: the captures in progress, and other libraries' until their graph is gone."""
+
+
+class CapturedCall:
+    __slots__ = ("nodes", "spans", "stream")
+
+    def __init__(
+        self, stream: StreamState, spans: list[Span], nodes: Sequence[int]
+    ) -> None:
+        self.stream, self.spans = stream, spans
+        self.nodes = nodes
+        """What later calls on the stream depend on: for a launch, its one node."""
 
 
 class Capture:
@@ -50,11 +58,12 @@ class Capture:
         self.launches: list[Any] | None = None
         """Where launchers note their calls, if a `Batch` wants them."""
         self._streams: set[StreamState] = set()
-        self._calls: list[tuple[StreamState, list[_Touch], Sequence[int]]] = []
-        """Each call's stream, accesses and nodes. Only a fork makes them matter."""
+        self.calls: list[CapturedCall] = []
         self._indexed = 0
-        self._latest: dict[Resource, dict[tuple[int, int, int, StreamState], int]] = {}
-        """For each range, mode and stream: the number of the latest call."""
+        self._latest: dict[
+            Resource, dict[tuple[int, int, int, StreamState], tuple[Span, int]]
+        ] = {}
+        """For each range, mode and stream: the latest access, and its call's number."""
         self._seen: dict[tuple[StreamState, StreamState], int] = {}
 
     def begin(self, stream: StreamState, spans: Sequence[Span]) -> None:
@@ -68,19 +77,21 @@ class Capture:
             with lock:
                 self._add_edges(stream, spans)
 
-    def end(self, stream: StreamState, spans: Sequence[Span]) -> Sequence[int]:
-        """Returns the nodes that the call has added."""
+    def end(self, stream: StreamState, spans: Sequence[Span]) -> CapturedCall:
+        if not self.is_ours:
+            # Without the arrays, which their library may want to free during the capture.
+            spans = [
+                Span(s.intent, s.start, s.end - s.start, s.resource) for s in spans
+            ]
         info = stream.capture_info()
-        nodes = info.nodes if info else ()
-        if stream.is_ordered:
-            touches = [(s.resource, s.start, s.end, s.intent.mode) for s in spans]
-            self._calls.append((stream, touches, nodes))
-        return nodes
+        captured = CapturedCall(stream, list(spans), info.nodes if info else ())
+        self.calls.append(captured)
+        return captured
 
     def hand_over(self) -> None:
         """Gives `resource` what the captured calls need."""
         self.resource.keep(object(), self.needs)
-        self.needs, self._calls, self._latest = set(), [], {}
+        self.needs, self.calls, self._latest = set(), [], {}
 
     def _lend_to_library(self, stream: StreamState, spans: Sequence[Span]) -> None:
         """Replays will be unseen, so the memory moves in with the libraries."""
@@ -100,25 +111,22 @@ class Capture:
                     resource.is_address_taken = True
 
     def _add_edges(self, stream: StreamState, spans: Sequence[Span]) -> None:
-        for number in range(self._indexed, len(self._calls)):
-            other, earlier, _ = self._calls[number]
-            for resource, start, end, mode in earlier:
-                self._latest.setdefault(resource, {})[start, end, mode, other] = number
+        for number in range(self._indexed, len(self.calls)):
+            earlier = self.calls[number]
+            for span in earlier.spans if earlier.stream.is_ordered else ():
+                key = span.start, span.end, span.intent.mode, earlier.stream
+                self._latest.setdefault(span.resource, {})[key] = span, number
             self._indexed = number + 1
         wanted: dict[StreamState, int] = {}
         for span in spans:
-            for (start, end, mode, other), number in self._latest.get(
-                span.resource, {}
-            ).items():
-                overlaps = max(start, span.start) < min(end, span.end)
-                is_conflict = (
-                    overlaps and other is not stream and not mode & span.intent.mode
-                )
+            for key, (theirs, number) in self._latest.get(span.resource, {}).items():
+                other = key[-1]
+                is_conflict = other is not stream and span.conflicts_with(theirs)
                 if is_conflict and number > self._seen.get((stream, other), -1):
                     wanted[other] = self._seen[stream, other] = number
         if wanted and (info := stream.capture_info()):
             nodes = {
-                node for number in wanted.values() for node in self._calls[number][2]
+                node for number in wanted.values() for node in self.calls[number].nodes
             }
             if missing := nodes.difference(info.nodes):
                 stream.add_capture_dependencies(sorted(missing))

@@ -116,6 +116,17 @@ def test_an_update_that_makes_branches_conflict_is_ordered_or_refused(bench):
     assert x.to_host()[0] == expected
 
 
+def test_an_update_may_name_the_memory_of_a_branch_that_it_follows(bench):
+    x, y, (a, b) = bench.zeros(), bench.zeros(), bench.streams(2)
+    with forked(bench, a, b) as batch:
+        bench.fill(x, 1, a)
+        bench.look(x, b)
+        bench.fill(y, 2, b)
+    batch.update(2, out=x)
+    batch.launch()
+    assert x.to_host()[0] == 2
+
+
 def test_a_graph_that_was_built_by_hand_is_ordered_too(bench):
     ctx, x, (a, b) = bench.ctx, bench.zeros(), bench.streams(2)
     graph = ctx.graph_create()

@@ -37,8 +37,11 @@ class CupyAdapter(LibraryAdapter):
         number: int = sys.modules["cupy"].cuda.get_current_stream(device).ptr
         return number
 
-    def keeper_of_current(self, device: int) -> object:
-        cuda = sys.modules["cupy"].cuda
-        stream = cuda.get_current_stream(device)
-        # An `ExternalStream` does not own its stream.
-        return stream if type(stream) is cuda.Stream else None
+    def stream(self, device: int) -> object:
+        return sys.modules["cupy"].cuda.get_current_stream(device)
+
+    def keeper_of(self, stream: Any) -> object:
+        cupy = sys.modules.get("cupy")
+        # A stream that only borrows its number has the object that owns it, or nothing.
+        is_theirs = cupy is not None and type(stream) is cupy.cuda.Stream
+        return stream if is_theirs else None

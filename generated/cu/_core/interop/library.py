@@ -9,7 +9,8 @@ from typing import Any
 from ..lifetime.context_state import shared_primary
 from ..lifetime.residence import Home
 from ..lifetime.span import Intent, Span
-from ..lifetime.stream_state import StreamState, stream_state
+from ..lifetime.stream_state import StreamState, lasting_streams
+from ..lifetime.timeline import PER_THREAD
 
 
 class LibraryAdapter(Home):
@@ -17,10 +18,6 @@ class LibraryAdapter(Home):
 
     module: str
     array_class: str
-
-    def __init__(self) -> None:
-        self._lasting: dict[tuple[int, int], StreamState] = {}
-        """By device and number: its streams that are never destroyed under this package."""
 
     def read(self, array: Any, intent: Intent) -> Span:
         """Checks `array` against `intent`."""
@@ -30,17 +27,13 @@ class LibraryAdapter(Home):
         """The driver's number for the current stream."""
         raise NotImplementedError
 
-    def is_current_lasting(self, device: int) -> bool:
-        """Whether the library never destroys its current stream."""
-        return False
+    def stream(self, device: int) -> object:
+        """The library's object for the current stream."""
+        raise NotImplementedError
 
-    def lasting_stream(self, stream: object, number: int) -> StreamState | None:
-        """The state of `stream`, if it is one that the library never destroys."""
-        return None
-
-    def keeper_of_current(self, device: int) -> object:
-        """What keeps the current stream from being destroyed, if anything can."""
-        return None
+    def keeper_of(self, stream: object) -> object:
+        """If `stream` is this library's: what keeps it, or True if it lasts for good."""
+        raise NotImplementedError
 
     def owns(self, cls: type) -> bool:
         return issubclass(
@@ -52,11 +45,7 @@ class LibraryAdapter(Home):
 
     def current(self, device: int) -> StreamState:
         number = self.number(device)
-        state = self._lasting.get((device, number))
-        if state is None or not state.token:
-            lasting = self.is_current_lasting(device)
-            state = stream_state(shared_primary(device), number, lasting=lasting)
-            if state.lasting:
-                self._lasting = {k: s for k, s in self._lasting.items() if s.token}
-                self._lasting[device, number] = state
-        return state
+        if state := lasting_streams.get(number):
+            return state
+        keeper = number > PER_THREAD and self.keeper_of(self.stream(device))
+        return shared_primary(device).streams.find(number, keeper)

@@ -34,10 +34,11 @@ class Home:
 
 
 class StreamHome(Home):
-    """One stream, which is lasting or which `keeper` keeps from being destroyed."""
+    """One lasting stream."""
 
-    def __init__(self, stream: StreamState, keeper: object = None) -> None:
-        self._stream, self._keeper = stream, keeper
+    def __init__(self, stream: StreamState) -> None:
+        self._stream = stream
+        stream.holders.add(self)
 
     def current(self, device: int) -> StreamState:
         return self._stream

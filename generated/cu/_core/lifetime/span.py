@@ -145,6 +145,11 @@ class Span:
         """Whether it bears on the order of a call. If not, it only keeps its resource."""
         return self.start != self.end or self is BLOCKS
 
+    def conflicts_with(self, other: Span) -> bool:
+        overlaps = max(self.start, other.start) < min(self.end, other.end)
+        shares_mode = self.intent.mode & other.intent.mode
+        return overlaps and not shares_mode and self.resource is other.resource
+
     def keeper(self) -> Resource:
         """What keeps the memory allocated, for work that its library does not wait for."""
         if self.resource is not UNHELD:

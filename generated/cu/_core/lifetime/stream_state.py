@@ -4,25 +4,23 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
-import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
 from ... import _header as header
 
 from ..driver import direct
 from ..driver.capture_mode import relaxed
-from .timeline import FOREVER, LEGACY, PER_THREAD, Timeline
+from .timeline import FOREVER, LEGACY, Timeline
 
 if TYPE_CHECKING:
     from .context_state import ContextState
 
-_MOST_FOREIGN_STREAMS = 256
 _Outputs = ctypes.c_uint64 * 6
 
-owned_streams: dict[int, StreamState] = {}
-"""The streams that this package made, by the driver's number."""
+lasting_streams: dict[int, StreamState] = {}
+"""By the driver's number: the streams that cannot be destroyed behind this package's back."""
 
 
 class CaptureInfo(NamedTuple):
@@ -35,9 +33,11 @@ class CaptureInfo(NamedTuple):
 
 class StreamState(Timeline):
     def __init__(
-        self, context: ContextState, value: int, *, lasting: bool, is_ours: bool = False
+        self, context: ContextState, value: int, *, is_ours: bool = False
     ) -> None:
-        super().__init__(context, value, lasting=lasting)
+        super().__init__(context, value, lasting=is_ours)
+        self.holders: WeakSet[object] = WeakSet()
+        """What will use this state again without looking it up, such as a handle."""
         self.is_ordered = True
         """False after `stream_create(ordered=False)`."""
         self.is_shared = not is_ours
@@ -50,6 +50,18 @@ class StreamState(Timeline):
     @property
     def is_done(self) -> bool:
         return self.passed == FOREVER
+
+    def make_lasting(self, token: object) -> None:
+        self.lasting, self.token = True, token
+        lasting_streams[self.value] = self
+
+    def let_go(self) -> None:
+        """Notes that from now on the stream may be destroyed at any time."""
+        _token = self.token
+        del lasting_streams[self.value]
+        self.lasting = self.token = False
+        self.is_shared = self.may_capture = True
+        self.record()
 
     def share(self) -> None:
         """Notes that the program has taken the stream's number."""
@@ -89,47 +101,9 @@ class StreamState(Timeline):
     def finish(self) -> None:
         self.may_capture = True
         self.context.shared_streams.discard(self)
-        if owned_streams.get(self.value) is self:
-            del owned_streams[self.value]
+        if lasting_streams.get(self.value) is self:
+            del lasting_streams[self.value]
         super().finish()
-
-
-class _ThreadKey(threading.local):
-    """Unlike a thread's ident, it is never used again for a later thread."""
-
-    _keys = itertools.count(-1, -1)
-
-    def __init__(self) -> None:
-        self.key = next(self._keys)
-
-
-_this_thread = _ThreadKey()
-
-
-def stream_state(
-    context: ContextState, value: int, *, lasting: bool = False
-) -> StreamState:
-    """The state of the stream that the driver calls `value`, whoever made it."""
-    if value <= LEGACY:
-        return context.legacy
-    key = _this_thread.key if value == PER_THREAD else value
-    state = owned_streams.get(value) or context.streams.get(key)
-    if state is None:
-        if len(context.streams) >= _MOST_FOREIGN_STREAMS:
-            _forget_idle_streams(context)
-        state = context.streams.setdefault(
-            key, StreamState(context, value, lasting=False)
-        )
-    if lasting and not state.lasting and value != PER_THREAD:
-        state.lasting = state.token = True
-    return state
-
-
-def _forget_idle_streams(context: ContextState) -> None:
-    for key, state in list(context.streams.items()):
-        if not state.lasting and state.has_passed(state.open):
-            context.streams.pop(key, None)
-            state.destroy_events()
 
 
 @cache

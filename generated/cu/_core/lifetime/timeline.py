@@ -139,6 +139,7 @@ class Timeline:
 
     def wait(self, other: Timeline, mark: int) -> None:
         """Makes new work here follow that mark of `other`. The host does not block."""
+        _token = other.token  # Its events go when the stream does.
         if self.is_after(other, mark) or (event := other._event_for(mark)) is None:
             return
         other.become_precise()
@@ -150,7 +151,12 @@ class Timeline:
 
     def join(self, other: Timeline) -> None:
         """Makes new work here follow all of `other`, including what libraries queued."""
-        if other is self or self._is_tied_to(other):
+        _tokens = self.token, other.token
+        if (
+            other is self
+            or self._is_tied_to(other)
+            or FOREVER in (self.passed, other.passed)
+        ):
             return
         if other.blocked_until > other.passed:
             self.before_wait()
@@ -197,6 +203,7 @@ class Timeline:
 
     def wait_on_host(self, mark: int) -> bool:
         """Blocks until `mark` has passed. Tells whether there may have been work to wait for."""
+        _token = self.token
         if mark <= self.passed or (event := self._event_for(mark)) is None:
             return False
         with relaxed():
@@ -206,6 +213,9 @@ class Timeline:
 
     def drain(self) -> None:
         """Blocks until all its work is done, whoever queued it. The stream must exist."""
+        _token = self.token
+        if self.passed == FOREVER:
+            return
         if self.is_blocked():
             self.context.wait_for_all()
         else:
@@ -214,6 +224,7 @@ class Timeline:
     def finish(self) -> None:
         """Notes that all its work is done for good."""
         self.passed, self.claim, self.token = FOREVER, NO_CLAIM, None
+        self._seen.clear()
 
     def events(self) -> list[int]:
         return [

@@ -30,7 +30,7 @@ from ..lifetime.resource import Resource
 from ..lifetime.span import NULL, UNHELD, Span, whole
 from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import Timeline
-from .captures import Capture, capture_of
+from .captures import Capture, CapturedCall, capture_of
 
 Pending: TypeAlias = "int | OrderedCall"
 """What `end` needs: the stream's claim, if the call had nothing to wait for or to note."""
@@ -84,7 +84,7 @@ class OrderedCall:
 
     __slots__ = (
         *("_claim", "_held", "_joins", "_notes", "_spans", "_stream", "_unclaimed"),
-        *("capture", "nodes"),
+        *("capture", "captured"),
     )
 
     def __init__(
@@ -102,8 +102,8 @@ class OrderedCall:
         self._notes: list[tuple[Span, list[HistoryEntry]]] = []
         """Each access that goes into a history, and the entries that it replaces there."""
         self._held: list[Resource] = []
-        self.nodes: Sequence[int] = ()
-        """After `end`: the nodes that a captured call has become."""
+        self.captured: CapturedCall | None = None
+        """After `end`, if there is a capture."""
         homes: dict[StreamState, bool] = {}
         for span in unclaimed:
             if span.device is not None and span.device != stream.context.device:
@@ -179,7 +179,7 @@ class OrderedCall:
     def end(self) -> None:
         stream = self._stream
         if self.capture:
-            self.nodes = self.capture.end(stream, self._spans)
+            self.captured = self.capture.end(stream, self._spans)
         else:
             for keeper in self._held:
                 keeper.use_on(stream)

@@ -18,7 +18,7 @@ from ..lifetime.context_state import (
     shared_primary,
 )
 from ..lifetime.span import Span
-from ..lifetime.stream_state import StreamState, owned_streams, stream_state
+from ..lifetime.stream_state import StreamState, lasting_streams
 from ..lifetime.timeline import LEGACY, PER_THREAD
 
 __all__ = ["StreamLike"]
@@ -67,7 +67,7 @@ def choose_stream(
         number = raw.number
     elif (number := number_of(stream)) > PER_THREAD:
         return foreign_state(stream, number), stream
-    return stream_state(context or _context_of(spans, name), number), stream
+    return (context or _context_of(spans, name)).streams.find(number), stream
 
 
 def number_of(stream: Any) -> int:
@@ -81,12 +81,10 @@ def number_of(stream: Any) -> int:
 
 def foreign_state(stream: Any, number: int) -> StreamState:
     """The state of another library's `stream`, which is no default one."""
-    if state := owned_streams.get(number):
+    if state := lasting_streams.get(number):
         return state
-    for library in LIBRARIES:
-        if state := library.lasting_stream(stream, number):
-            return state
-    return stream_state(context_of(int(call("cuStreamGetCtx", number))), number)
+    keeper = next(filter(None, (each.keeper_of(stream) for each in LIBRARIES)), None)
+    return context_of(int(call("cuStreamGetCtx", number))).streams.find(number, keeper)
 
 
 def library_stream(context: ContextState) -> StreamState | None:
