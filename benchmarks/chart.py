@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-PEERS = ("bindings", "cuda.core", "CuPy", "PyTorch")
+PEERS = ("bindings", "cuda.core", "CuPy", "PyTorch", "Triton", "load_inline")
 WIDTH, ROW, TOP = 900, 19, 48
 LEVEL, PER_DOUBLING = 560, 70
 AHEAD, BEHIND = "#2a7f62", "#c0504d"

@@ -27,6 +27,9 @@ class Contender:
     """Runs, untimed, before each run: to spoil the result, or let the GPU catch up."""
 
 
+Contenders = Mapping[str, Contender]
+
+
 @dataclass(frozen=True)
 class Target:
     """`cu` takes at most `ratio` times the time of the fastest of `against`."""
@@ -40,8 +43,11 @@ class Target:
 @dataclass(frozen=True)
 class Row:
     work: str
-    contenders: Mapping[str, Contender]
-    """By name. The one called "cu" is judged."""
+    contenders: Contenders | Callable[[], Contenders]
+    """By name. The one called "cu" is judged.
+
+    A function makes them only if the row is run, and what it raises fails only this row.
+    """
     targets: Sequence[Target] = ()
     calls: int = 500
     rounds: int = 31
@@ -72,14 +78,15 @@ class Result:
 
 def measure(row: Row) -> Result:
     """Runs the contenders in turn, round after round, each round starting one later."""
-    names = list(row.contenders)
+    contenders = row.contenders() if callable(row.contenders) else row.contenders
+    names = list(contenders)
     samples: dict[str, list[float]] = {name: [] for name in names}
     for number in range(-1, row.rounds):
         start = number % len(names)
         for name in names[start:] + names[:start]:
-            seconds = _time(row.contenders[name], row.calls)
+            seconds = _time(contenders[name], row.calls)
             if number in (-1, row.rounds - 1):
-                row.contenders[name].check()
+                contenders[name].check()
             if number >= 0:
                 samples[name].append(seconds)
     medians = {name: statistics.median(times) for name, times in samples.items()}

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from ctypes import c_float, c_int, c_void_p
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
@@ -47,11 +48,6 @@ class Ours:
         for _ in range(calls):
             kernel(y, x, a, n, grid=1, block=1, stream=stream)
 
-    def four_of_cubin(self, calls: int, function: Any) -> None:
-        (y, x, stream), launch, a, n = self._given, function.launch, A, N
-        for _ in range(calls):
-            launch(y, x, float32(a), int32(n), grid=1, block=1, stream=stream)
-
     def sixteen(self, calls: int) -> None:
         (y, x, stream), kernel, a, n = self._given, self._kernels.sixteen, A, N
         for _ in range(calls):
@@ -70,8 +66,9 @@ class Code:
             path = Path(folder, "timed.cubin")
             command = ["nvcc", "-cubin", "-arch=native", source, "-o", path]
             subprocess.run(command, check=True)
-            module = checked(driver.cuModuleLoadData(path.read_bytes()))
-            for_core = core.ObjectCode.from_cubin(path.read_bytes())
+            self.cubin = path.read_bytes()
+            module = checked(driver.cuModuleLoadData(self.cubin))
+            for_core = core.ObjectCode.from_cubin(self.cubin)
             for_cupy = cupy.RawModule(path=str(path))
             self.raw = {
                 name: checked(driver.cuModuleGetFunction(module, name.encode()))
@@ -79,6 +76,9 @@ class Code:
             }
             self.core = {name: for_core.get_kernel(name) for name in GAIN}
             self.cupy = {name: for_cupy.get_function(name) for name in GAIN}
+
+
+loaded_code = cache(Code)
 
 
 class Peer:
@@ -111,6 +111,7 @@ class Bare(Ours):
 
     def __init__(self, code: Code, y: Any, x: Any, stream: Any) -> None:
         super().__init__(y.data.ptr, x.data.ptr, stream)
+        self._kept = y, x
         launch = ctypes.CDLL("libcuda.so.1").cuLaunchKernelEx
         config = struct.pack("<7I4x2QI4x", 1, 1, 1, 1, 1, 1, 0, stream.ptr, 0, 0)
         data = bytearray(96)
@@ -165,22 +166,6 @@ class Bindings(Peer):
                 raise RuntimeError("the launch failed")
             pop()
 
-    def four_of_cupy(self, calls: int) -> None:
-        y, x, a, n, launch = self.y, self.x, A, N, driver.cuLaunchKernel
-        kernel, stream = self.code.raw["four"], self.raw_stream
-        for _ in range(calls):
-            values = (y.data.ptr, x.data.ptr, a, n)
-            if launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (values, FOUR), 0)[0]:
-                raise RuntimeError("the launch failed")
-
-    def four_of_torch(self, calls: int, y: Any, x: Any) -> None:
-        a, n, launch = A, N, driver.cuLaunchKernel
-        kernel, stream = self.code.raw["four"], self.raw_stream
-        for _ in range(calls):
-            values = (y.data_ptr(), x.data_ptr(), a, n)
-            if launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, (values, FOUR), 0)[0]:
-                raise RuntimeError("the launch failed")
-
 
 class Unchecked(Peer):
     def four(self, calls: int) -> None:
@@ -223,18 +208,6 @@ class Core(Peer):
                 f(a), f(a), f(a), f(a), i(n), i(n), i(n), i(n),
             )  # fmt: skip
 
-    def four_of_cupy(self, calls: int) -> None:
-        (launch, stream, config), kernel = self._how, self.code.core["four"]
-        y, x, a, n = self.y, self.x, A, N
-        for _ in range(calls):
-            launch(stream, config, kernel, y.data.ptr, x.data.ptr, float32(a), int32(n))
-
-    def four_of_torch(self, calls: int, y: Any, x: Any) -> None:
-        (launch, stream, config), kernel = self._how, self.code.core["four"]
-        a, n, f, i = A, N, float32, int32
-        for _ in range(calls):
-            launch(stream, config, kernel, y.data_ptr(), x.data_ptr(), f(a), i(n))
-
 
 class CuPy(Peer):
     def four(self, calls: int) -> None:
@@ -242,8 +215,6 @@ class CuPy(Peer):
         with self.stream:
             for _ in range(calls):
                 kernel((1,), (1,), (y, x, float32(a), int32(n)))
-
-    four_of_cupy = four
 
     def sixteen(self, calls: int) -> None:
         kernel, y, x, a, n = self.code.cupy["sixteen"], self.y, self.x, A, N
@@ -255,9 +226,3 @@ class CuPy(Peer):
                     f(a), f(a), f(a), f(a), i(n), i(n), i(n), i(n),
                 )  # fmt: skip
                 kernel((1,), (1,), values)
-
-    def four_of_torch(self, calls: int, y: Any, x: Any) -> None:
-        kernel, a, n = self.code.cupy["four"], A, N
-        with self.stream:
-            for _ in range(calls):
-                kernel((1,), (1,), (y.data_ptr(), x.data_ptr(), float32(a), int32(n)))

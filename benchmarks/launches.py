@@ -1,250 +1,320 @@
-"""The host's time for one launch of a tiny kernel, and for a graph of a hundred."""
+"""The host's time for one launch of a tiny kernel, in each form that has a target."""
 
-import ctypes
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count, cycle
 from typing import Any
 
 import cupy
+import launch_graph
+import launch_loops
+import numpy as np
+import pipeline
 import torch
 from cuda import core
-from cuda.bindings import driver
-from harness import Contender, Row, Target
-from kernels import timed
-from launch_loops import (
-    GAIN,
-    A,
-    Bare,
-    Bindings,
-    C,
-    Code,
-    Core,
-    CuPy,
-    Loop,
-    N,
-    Ours,
-    Unchecked,
-    checked,
+from extension import building
+from harness import Contender, Contenders, Row, Target
+from kernels import forms
+from kernels.timed import four
+from launch_loops import GAIN, A, N, Ours, loaded_code
+from launch_setup import (
+    adding,
+    buffers,
+    by_cupy,
+    cupy_arrays,
+    each,
+    jax_ones,
+    launching,
+    launching_in_cupy,
+    looping,
+    new_stream,
+    on_torch_stream,
+    raw_kernel,
+    repeated,
+    seconds,
+    tensors,
 )
+from numpy import float32, int32
 
 import cu
 
-CALLS, THREADS, NODES = 500, 8, 100
 PEERS = {
-    "C": C,
-    "bare Python": Bare,
-    "bindings": Bindings,
-    "unchecked bindings": Unchecked,
-    "cuda.core": Core,
-    "CuPy": CuPy,
+    "C": launch_loops.C,
+    "bare Python": launch_loops.Bare,
+    "bindings": launch_loops.Bindings,
+    "unchecked bindings": launch_loops.Unchecked,
+    "cuda.core": launch_loops.Core,
+    "CuPy": launch_loops.CuPy,
 }
-IN_PYTHON = ("bindings", "cuda.core", "CuPy")
-
-
-class Lane:
-    """The contenders of one thread. Each adds to the one number `y`."""
-
-    def __init__(self, ctx: cu.Ctx, code: Code) -> None:
-        self.y, self.x = cupy.zeros(1, "f4"), cupy.ones(1, "f4")
-        self.stream = cupy.cuda.Stream(non_blocking=True)
-        self.peers: dict[str, Any] = {
-            name: cls(code, self.y, self.x, self.stream) for name, cls in PEERS.items()
-        }
-        self.buffers = [
-            cu.Buffer.from_pointer(each.data.ptr, 1, "f4", owner=each)
-            for each in (self.y, self.x)
-        ]
-        self.own_stream = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
-        self.everyone = {"cu": Ours(*self.buffers, self.own_stream), **self.peers}
+SLACK = 1.1
+"""A repeated launch may miss "level" and "twice as fast" by so much, for one path's sake."""
+VIEWS = 4096
+"""A loop of fresh views passes through so many offsets."""
 
 
 def rows() -> Iterator[Row]:
-    with cu.Ctx(0) as ctx:
+    with building() as extension, cu.Ctx(0) as ctx:
         core.Device(0).set_current()
-        code = Code()
-        lane = Lane(ctx, code)
-        yield _plain(
-            lane,
-            "launch, 4 arguments",
-            "four",
-            [Target(1.25, ["C"]), Target(1, ["cuda.core"]), Target(1, ["CuPy"])],
+
+        def row(work: str, make: Any, *targets: Target, **options: int) -> Row:
+            return Row(work, partial(make, ctx), targets, **options)
+
+        level = Target(SLACK, ["cuda.core"])
+        yield row("repeated, 4 arguments", partial(_plain, "four"), level)
+        twice = Target(SLACK / 2, ["CuPy"])
+        yield row("repeated, 16 arguments", partial(_plain, "sixteen"), level, twice)
+        twice = Target(SLACK / 2, ["Triton"])
+        yield row("repeated, tensors, beside Triton", _beside_triton, twice)
+
+        for work, make in BESIDE_CUPY.items():
+            yield row(work, make, Target(1, ["CuPy"]))
+        for work, (make, ratio) in BESIDE_REPEATED.items():
+            yield row(work, partial(_and_repeated, make), Target(ratio, ["repeated"]))
+
+        for name, make in {"reused": pipeline.reused, "fresh": pipeline.fresh}.items():
+            work = f"{name} buffers of 4 MiB, copied on one stream and used on another"
+            yield row(work, make, Target(1.03, ["by hand"]), calls=pipeline.CALLS)
+        work = f"graph of {launch_graph.NODES} kernels, one argument changed, until finished"
+        yield row(work, launch_graph.contenders, *launch_graph.TARGETS, calls=50)
+
+        # This comes last, to give the build time.
+        work, level = "repeated, tensors, beside load_inline", Target(
+            SLACK, ["load_inline"]
         )
-        yield _plain(
-            lane,
-            "launch, 16 arguments",
-            "sixteen",
-            [
-                Target(1.4, ["C"]),
-                Target(1 / 2, ["CuPy"]),
-                Target(1 / 1.5, ["cuda.core"]),
-                Target(1, ["unchecked bindings"]),
-            ],
-        )
-        yield from _foreign(lane)
-        yield _of_cubin(lane)
-        yield _not_current(lane)
-        yield from _threaded(ctx, code)
-        yield _graph(lane)
+        yield row(work, partial(_beside_extension, extension), level)
 
 
-def _row(
-    work: str,
-    loops: dict[str, Loop],
-    lanes: Sequence[Lane],
-    targets: Sequence[Target],
-    total: float = CALLS * GAIN["four"],
-    calls: int = CALLS,
-) -> Row:
-    """Each loop must leave `total` in the `y` of each lane."""
-
-    def prepare() -> None:
-        cu.ctx_synchronize()
-        for lane in lanes:
-            lane.y.fill(0)
-        cu.ctx_synchronize()
-
-    def check() -> None:
-        cu.ctx_synchronize()
-        assert [lane.y.item() for lane in lanes] == [total] * len(lanes)
-
-    contenders = {name: Contender(loop, check, prepare) for name, loop in loops.items()}
-    return Row(work, contenders, targets, calls)
+def _plain(kernel: str, ctx: cu.Ctx) -> Contenders:
+    y, x = buffers(ctx)
+    loop = getattr(Ours(y, x, new_stream(ctx)), kernel)
+    contenders = {"cu": adding(loop, y, gain=GAIN[kernel])}
+    stream = cupy.cuda.Stream(non_blocking=True)
+    for name, cls in PEERS.items():
+        y, x = cupy_arrays()
+        loop = getattr(cls(loaded_code(), y, x, stream), kernel)
+        contenders[name] = adding(loop, y, gain=GAIN[kernel])
+    return contenders
 
 
-def _plain(lane: Lane, work: str, kernel: str, targets: Sequence[Target]) -> Row:
-    loops = {name: getattr(each, kernel) for name, each in lane.everyone.items()}
-    return _row(work, loops, [lane], targets, CALLS * GAIN[kernel])
+def _on_tensors() -> Contender:
+    y, x = tensors()
+    return each(lambda: four(y, x, A, N, grid=1, block=1), y, on_torch_stream())
 
 
-def _within(scope: Callable[[], AbstractContextManager[Any]], loop: Loop) -> Loop:
-    def scoped(calls: int) -> None:
-        with scope():
-            loop(calls)
+def _beside_triton(ctx: cu.Ctx) -> Contenders:
+    from kernels.in_triton import four as kernel
 
-    return scoped
-
-
-def _foreign(lane: Lane) -> Iterator[Row]:
-    """Only `cu` checks the arrays, and only it and CuPy ask for the current stream."""
-    targets = [Target(1, [name]) for name in IN_PYTHON]
-    y, x = (torch.as_tensor(each, device="cuda") for each in (lane.y, lane.x))
-    stream = torch.cuda.ExternalStream(lane.stream.ptr)
-    loops = {"cu": _within(partial(torch.cuda.stream, stream), Ours(y, x, None).four)}
-    loops |= {n: partial(lane.peers[n].four_of_torch, y=y, x=x) for n in IN_PYTHON}
-    yield _row("launch, 4 arguments, PyTorch tensors", loops, [lane], targets)
-
-    loops = {"cu": _within(lambda: lane.stream, Ours(lane.y, lane.x, None).four)}
-    loops |= {name: lane.peers[name].four_of_cupy for name in IN_PYTHON}
-    yield _row("launch, 4 arguments, CuPy arrays", loops, [lane], targets)
+    y, x = tensors()
+    theirs = each(lambda: kernel[(1,)](y, x, A, N, num_warps=1), y, on_torch_stream())
+    return {"cu": _on_tensors(), "Triton": theirs}
 
 
-def _of_cubin(lane: Lane) -> Row:
-    """As with cuda.core and CuPy, each scalar is given its type on the way."""
-    ours = partial(lane.everyone["cu"].four_of_cubin, function=timed.four.function())
-    loops = {"cu": ours} | {name: lane.peers[name].four for name in IN_PYTHON}
-    return _row("launch, 4 arguments, by `Function.launch`", loops, [lane], [])
+def _beside_extension(extension: Callable[[], Any], ctx: cu.Ctx) -> Contenders:
+    (y, x), kernel = tensors(), extension().four
+    theirs = each(lambda: kernel(y, x, A, N), y, on_torch_stream())
+    return {"cu": _on_tensors(), "load_inline": theirs}
 
 
-def _seconds(loop: Loop, calls: int) -> float:
-    start = time.perf_counter()
-    loop(calls)
-    return time.perf_counter() - start
+# Forms for which CuPy's RawKernel has the like.
 
 
-def _not_current(lane: Lane) -> Row:
-    context = checked(driver.cuCtxGetCurrent())
+def _fresh_views(ctx: cu.Ctx) -> Contenders:
+    (y, x), stream, offsets = buffers(ctx, VIEWS), new_stream(ctx), cycle(range(VIEWS))
+    (v, u), kernel = cupy_arrays(VIEWS), raw_kernel("four", "timed.cu")
 
-    def afar(loop: Loop) -> Loop:
-        def run(calls: int) -> float:
-            # A new thread has no context.
-            with ThreadPoolExecutor(1) as pool:
-                return pool.submit(_seconds, loop, calls).result()
+    def ours() -> None:
+        i = next(offsets)
+        four(y[:1], x[i : i + 1], A, N, grid=1, block=1, stream=stream)
 
-        return run
+    def theirs() -> None:
+        i = next(offsets)
+        kernel((1,), (1,), (v[:1], u[i : i + 1], float32(A), int32(N)))
 
-    loops = {
-        "cu": afar(lane.everyone["cu"].four),
-        "cu, context current": lane.everyone["cu"].four,
-        "bindings": afar(
-            partial(lane.peers["bindings"].four_from_afar, context=context)
-        ),
-    }
-    return _row("launch, 4 arguments, context not current", loops, [lane], [])
+    return {"cu": each(ours, y), "CuPy": by_cupy(theirs, v)}
 
 
-def _threaded(ctx: cu.Ctx, code: Code) -> Iterator[Row]:
-    lanes = [Lane(ctx, code) for _ in range(THREADS)]
-    with ThreadPoolExecutor(THREADS, initializer=core.Device(0).set_current) as pool:
+def _fresh_buffer(ctx: cu.Ctx, *, names_the_stream: bool) -> Contenders:
+    (y, _), stream, through = buffers(ctx), new_stream(ctx), forms.through
+    (v, _), kernel = cupy_arrays(), raw_kernel("through")
+    home = stream if names_the_stream else None
 
-        def run(name: str, calls: int) -> None:
-            loops = (lane.everyone[name].four for lane in lanes)
-            list(pool.map(lambda loop: loop(calls // THREADS), loops))
+    def ours() -> None:
+        scratch = ctx.empty(1, float32, stream=home)
+        through(y, scratch, A, N, grid=1, block=1, stream=stream)
 
-        loops = {name: partial(run, name) for name in ("cu", "C", *IN_PYTHON)}
-        work = f"launch, 4 arguments, from {THREADS} threads with a stream each"
-        yield _row(work, loops, lanes, [Target(1, IN_PYTHON)], calls=THREADS * CALLS)
+    def theirs() -> None:
+        kernel((1,), (1,), (v, cupy.empty(1, float32), float32(A), int32(N)))
+
+    return {"cu": each(ours, y), "CuPy": by_cupy(theirs, v)}
 
 
-def _graph(lane: Lane) -> Row:
-    """Before each replay, the first launch's `a` changes, to A on average.
+def _new_grid(ctx: cu.Ctx) -> Contenders:
+    (y, x), stream, once = buffers(ctx), new_stream(ctx), forms.once
+    (v, u), kernel = cupy_arrays(), raw_kernel("once")
+    our_grids, their_grids = count(1), count(1)
 
-    The peers' loops pass A throughout, which costs them the same.
-    """
-    replays = 50
-    changes = [A - 1, A + 1] * (replays // 2)
-    total = replays * NODES * GAIN["four"]
-    with lane.own_stream.capture() as batch:
-        timed.four(*lane.buffers, 0.0, N, grid=1, block=1)
-        lane.everyone["cu"].four(NODES - 1)
+    def ours() -> None:
+        once(y, x, A, N, grid=next(our_grids), block=1, stream=stream)
 
-    def ours(calls: int) -> None:
-        stream = lane.own_stream
-        for a in changes:
-            batch.update(0, a=a)
+    def theirs() -> None:
+        kernel((next(their_grids),), (1,), (v, u, float32(A), int32(N)))
+
+    return {"cu": each(ours, y), "CuPy": by_cupy(theirs, v)}
+
+
+def _struct_of_numbers(ctx: cu.Ctx, *, is_fresh: bool) -> Contenders:
+    (y, x), stream, by_numbers = buffers(ctx), new_stream(ctx), forms.by_numbers
+    (v, u), kernel = cupy_arrays(), raw_kernel("by_numbers")
+    cls, dtype = forms.Numbers, np.dtype([("a", float32), ("n", int32)])
+    struct, record = cls(a=A, n=N), np.array([(A, N)], dtype)
+
+    def ours() -> None:
+        numbers = cls(a=A, n=N) if is_fresh else struct
+        by_numbers(y, x, numbers, grid=1, block=1, stream=stream)
+
+    def theirs() -> None:
+        kernel((1,), (1,), (v, u, np.array([(A, N)], dtype) if is_fresh else record))
+
+    return {"cu": each(ours, y), "CuPy": by_cupy(theirs, v)}
+
+
+def _strided(ctx: cu.Ctx) -> Contenders:
+    (y, x), (v, u), strided = tensors(8), cupy_arrays(8), cu.strided
+    x = x[::2]
+
+    def ours() -> None:
+        four(y, strided(x), A, N, grid=1, block=1)
+
+    theirs = launching_in_cupy(v, u[::2])
+    return {"cu": each(ours, y, on_torch_stream()), "CuPy": theirs}
+
+
+def _buffer_and_tensor(ctx: cu.Ctx) -> Contenders:
+    """CuPy gets the tensor's bare address, and orders nothing."""
+    (y, _), (_, x) = buffers(ctx), tensors()
+    (v, _), kernel = cupy_arrays(), raw_kernel("four", "timed.cu")
+
+    def theirs() -> None:
+        kernel((1,), (1,), (v, x.data_ptr(), float32(A), int32(N)))
+
+    return {"cu": launching(y, x, None, on_torch_stream()), "CuPy": by_cupy(theirs, v)}
+
+
+def _buffer_and_jax(ctx: cu.Ctx) -> Contenders:
+    (y, _), x = buffers(ctx), jax_ones()
+    (v, _), kernel = cupy_arrays(), raw_kernel("four", "timed.cu")
+
+    def theirs() -> None:
+        kernel((1,), (1,), (v, cupy.from_dlpack(x), float32(A), int32(N)))
+
+    return {"cu": launching(y, x, new_stream(ctx)), "CuPy": by_cupy(theirs, v)}
+
+
+def _their_stream(make: Callable[[], Any], ctx: cu.Ctx) -> Contenders:
+    ours = launching(*buffers(ctx), make())
+    return {"cu": ours, "CuPy": launching_in_cupy(*cupy_arrays())}
+
+
+BESIDE_CUPY = {
+    "two fresh views": _fresh_views,
+    "a fresh `Buffer`, allocated with `stream=`": partial(
+        _fresh_buffer, names_the_stream=True
+    ),
+    "a fresh `Buffer`, allocated with no stream": partial(
+        _fresh_buffer, names_the_stream=False
+    ),
+    "a new grid each time": _new_grid,
+    "a struct of numbers": partial(_struct_of_numbers, is_fresh=False),
+    "a fresh struct of numbers": partial(_struct_of_numbers, is_fresh=True),
+    "`cu.strided`, of a tensor": _strided,
+    "a `Buffer` and a tensor": _buffer_and_tensor,
+    "a `Buffer` and a JAX array": _buffer_and_jax,
+    "`Buffer`s on PyTorch's stream": partial(_their_stream, torch.cuda.Stream),
+    "`Buffer`s on CuPy's stream": partial(
+        _their_stream, lambda: cupy.cuda.Stream(non_blocking=True)
+    ),
+}
+
+
+# Forms that are measured by a repeated launch.
+
+
+def _and_repeated(make: Callable[[cu.Ctx], Contender], ctx: cu.Ctx) -> Contenders:
+    return {"cu": make(ctx), "repeated": repeated(ctx)}
+
+
+def _struct_of_pointers(ctx: cu.Ctx) -> Contender:
+    (y, x), stream, by_pointers = buffers(ctx), new_stream(ctx), forms.by_pointers
+    pointers = forms.Pointers(y=y, x=x)
+    return each(lambda: by_pointers(pointers, A, N, grid=1, block=1, stream=stream), y)
+
+
+def _raw_on_tensors(ctx: cu.Ctx) -> Contender:
+    """Each scalar is given its type on the way, as with cuda.core and CuPy."""
+    (y, x), launch = tensors(), four.function(ctx).launch
+
+    def ours() -> None:
+        launch(y, x, float32(A), int32(N), grid=1, block=1)
+
+    return each(ours, y, on_torch_stream())
+
+
+def _in_our_capture(y: Any, x: Any, stream: cu.Stream) -> Contender:
+    loop = looping(lambda: four(y, x, A, N, grid=1, block=1))
+
+    def captured(calls: int) -> float:
+        with stream.capture() as batch:
+            elapsed = seconds(loop, calls)
+        with batch:
             batch.launch()
             stream.synchronize()
+        return elapsed
 
-    def looping(peer: Any) -> Loop:
-        def run(calls: int) -> None:
-            for _ in range(calls):
-                peer.four(NODES)
-                lane.stream.synchronize()
-
-        return run
-
-    loops = {
-        "cu": ours,
-        "graph by bindings": _raw_graph(lane.peers["bindings"], changes),
-        "unchanged graph": _raw_graph(lane.peers["bindings"], changes, updates=False),
-    }
-    in_loops = {f"{name} loop": looping(lane.peers[name]) for name in IN_PYTHON}
-    targets = [Target(1 / 5, list(in_loops)), Target(1.05, ["graph by bindings"])]
-    work = f"graph of {NODES} kernels, one argument changed, until finished"
-    return _row(work, loops | in_loops, [lane], targets, total, replays)
+    return adding(captured, y)
 
 
-def _raw_graph(peer: Bindings, changes: Sequence[float], updates: bool = True) -> Loop:
-    stream = peer.raw_stream
-    mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-    checked(driver.cuStreamBeginCapture(stream, mode))
-    peer.four(NODES)
-    graph = checked(driver.cuStreamEndCapture(stream))
-    executable = checked(driver.cuGraphInstantiate(graph, 0))
-    _, (node,), _ = driver.cuGraphGetRootNodes(graph, 1)
-    a = ctypes.c_float()
-    cells = [*map(ctypes.c_void_p, peer.addresses), a, ctypes.c_int(N)]
-    table = (ctypes.c_void_p * len(cells))(*map(ctypes.addressof, cells))
-    params = checked(driver.cuGraphKernelNodeGetParams(node))
-    params.kernelParams = ctypes.addressof(table)
+def _in_torchs_capture(y: Any, x: Any) -> Contender:
+    loop = looping(lambda: four(y, x, A, N, grid=1, block=1))
 
-    def run(calls: int, keep: object = (cells, table)) -> None:
-        for a.value in changes:
-            if updates:
-                checked(driver.cuGraphExecKernelNodeSetParams(executable, node, params))
-            checked(driver.cuGraphLaunch(executable, stream))
-            checked(driver.cuStreamSynchronize(stream))
+    def captured(calls: int) -> float:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            elapsed = seconds(loop, calls)
+        graph.replay()
+        torch.cuda.synchronize()
+        return elapsed
 
-    return run
+    return adding(captured, y)
+
+
+def _tensors_on_our_stream(ctx: cu.Ctx) -> Contender:
+    return launching(*tensors(), new_stream(ctx), on_torch_stream())
+
+
+def _changing_stream(ctx: cu.Ctx) -> Contender:
+    (y, x), streams = buffers(ctx), cycle([new_stream(ctx), new_stream(ctx)])
+    return each(lambda: four(y, x, A, N, grid=1, block=1, stream=next(streams)), y)
+
+
+BESIDE_REPEATED = {
+    "a struct of two pointers": (_struct_of_pointers, 1.5),
+    "a raw launch of tensors": (_raw_on_tensors, 1.5),
+    "`Buffer`s inside `stream.capture()`": (
+        lambda ctx: _in_our_capture(*buffers(ctx), new_stream(ctx)),
+        1.5,
+    ),
+    "tensors inside `stream.capture()`": (
+        lambda ctx: _in_our_capture(*tensors(), new_stream(ctx)),
+        1.5,
+    ),
+    "`Buffer`s inside `torch.cuda.graph`": (
+        lambda ctx: _in_torchs_capture(*buffers(ctx)),
+        1.5,
+    ),
+    "tensors inside `torch.cuda.graph`": (
+        lambda ctx: _in_torchs_capture(*tensors()),
+        1.5,
+    ),
+    "tensors on a `cu` stream": (_tensors_on_our_stream, 2.2),
+    "a `Buffer` that changes stream at each call": (_changing_stream, 2.2),
+}

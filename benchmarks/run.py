@@ -4,30 +4,58 @@ import argparse
 import dataclasses
 import importlib
 import json
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import HEADING, markdown, measure
 
-MODULES = ("launches", "copies", "allocation", "startup", "stencil")
+MODULES = ("launches", "launch_forms", "copies", "allocation", "startup", "stencil")
+
+
+@contextmanager
+def _surviving(name: str, failed: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        failed.append(name)
+        print(f"{name} failed:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("modules", nargs="*", help=f"of {', '.join(MODULES)}; or all")
     parser.add_argument(
+        "--only",
+        type=re.compile,
+        default="",
+        metavar="PATTERN",
+        help="run only the rows whose name has a match for this regular expression",
+    )
+    parser.add_argument(
         "--json", type=Path, help="also write the figures, for chart.py"
     )
     args = parser.parse_args()
-    results = []
-    print(HEADING)
+    results, failed = [], list[str]()
+    print(HEADING, flush=True)
     for name in args.modules or MODULES:
-        for row in importlib.import_module(name).rows():
-            results.append(measure(row))
-            print(markdown(results[-1]), flush=True)
+        with _surviving(name, failed):
+            for row in importlib.import_module(name).rows():
+                if args.only.search(row.work):
+                    with _surviving(row.work, failed):
+                        results.append(measure(row))
+                        print(markdown(results[-1]), flush=True)
     if args.json:
         args.json.write_text(
             json.dumps(list(map(dataclasses.asdict, results)), indent=1)
         )
+    if failed:
+        sys.exit(f"failed: {'; '.join(failed)}")
+    if not results:
+        sys.exit(f"no row matches {args.only.pattern!r}")
 
 
 if __name__ == "__main__":
