@@ -12,7 +12,7 @@ from cu._core.driver.errors import Error
 from cu._core.driver.explain import call
 from cu._core.driver.status import driver_error
 
-from .target import CONFIG, WARP, Target, Triple, triple
+from .target import CONFIG, WARP, Target, Triple, checked_triple
 
 _PORTABLE_CLUSTER = 8
 _REFUSALS = {
@@ -37,7 +37,7 @@ def launch_failure(
     reason = None
     if status in _REFUSALS:
         sizes = CONFIG.unpack(config)
-        cluster = None if cluster is None else triple(cluster, "cluster")
+        cluster = None if cluster is None else checked_triple(cluster, "cluster")
         geometry = Geometry(sizes[:3], sizes[3:6], sizes[6], cluster, bool(cooperative))
         with target.context:
             reason = next(_broken_limits(target, geometry), None)

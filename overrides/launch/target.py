@@ -76,7 +76,7 @@ class Target:
         if shared and UINT32._check(shared, "shared") > self._shared_limit:
             self._allow_shared(shared)
         if cluster is not None or cooperative:
-            cluster = None if cluster is None else _checked(cluster, "cluster")
+            cluster = None if cluster is None else checked_triple(cluster, "cluster")
             _, attributes, count = _attributes(cluster, bool(cooperative))
         if threads is None and grid is not None and block is not None:
             x, y, z = (grid, 1, 1) if type(grid) is int else _triple(grid, "grid")
@@ -94,7 +94,7 @@ class Target:
         if threads is not None and (x | y | z) >> 32:
             raise OverflowError(f"`threads` is too large for any grid: {threads}")
         for name, size in ("grid", (x, y, z)), ("block", (i, j, k)), ("shared", shared):
-            _checked(size, name)
+            checked_triple(size, name)
         raise refusal
 
     def _cover(
@@ -103,7 +103,7 @@ class Target:
         """A grid and a block with at least so many `threads` along each axis."""
         x, y, z = _triple(threads, "threads", UINT64)
         if x | y | z < 0:
-            _checked(threads, "threads", UINT64)
+            checked_triple(threads, "threads", UINT64)
         if block is None:
             size = self._best_blocks.get(shared) or self._best_block(shared)
             i, j, k = _divide(size, x, y, z)
@@ -112,7 +112,7 @@ class Target:
             if not (i and j and k):
                 raise ValueError(f"`block` must not be empty, but is {(i, j, k)}")
             if i | j | k < 0:
-                _checked(block, "block")
+                checked_triple(block, "block")
         x, y, z = -(-x // i), -(-y // j), -(-z // k)
         p, q, r = cluster or self.required_cluster
         if p and q and r:
@@ -167,10 +167,10 @@ def _triple(value: Any, name: str, codec: Any = UINT32) -> Triple:
         x, y, z = sizes = (*value, 1, 1)[:3]
         if type(x) is type(y) is type(z) is int:
             return sizes
-    return _checked(value, name, codec)
+    return checked_triple(value, name, codec)
 
 
-def _checked(value: Any, name: str, codec: Any = UINT32) -> Triple:
+def checked_triple(value: Any, name: str, codec: Any = UINT32) -> Triple:
     if not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
         return codec._check(value, name), 1, 1
     sizes = [codec._check(size, name) for size in sequence(value, name)]

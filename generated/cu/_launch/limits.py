@@ -12,7 +12,7 @@ from .._core.driver.errors import Error
 from .._core.driver.explain import call
 from .._core.driver.status import driver_error
 from .._enums import DeviceAttribute, FunctionAttribute
-from .target import CONFIG, Target, Triple, WARP, triple
+from .target import CONFIG, Target, Triple, WARP, checked_triple
 
 _PORTABLE_CLUSTER = 8
 _REFUSALS = {
@@ -37,7 +37,7 @@ def launch_failure(
     reason = None
     if status in _REFUSALS:
         sizes = CONFIG.unpack(config)
-        cluster = None if cluster is None else triple(cluster, "cluster")
+        cluster = None if cluster is None else checked_triple(cluster, "cluster")
         geometry = Geometry(sizes[:3], sizes[3:6], sizes[6], cluster, bool(cooperative))
         with target.context:
             reason = next(_broken_limits(target, geometry), None)

@@ -7,7 +7,6 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from operator import mul
 from typing import Any, TypeAlias
 from weakref import ref
 
@@ -79,13 +78,13 @@ class Target:
         if shared and UINT32._check(shared, "shared") > self._shared_limit:
             self._allow_shared(shared)
         if cluster is not None or cooperative:
-            cluster = None if cluster is None else triple(cluster, "cluster")
+            cluster = None if cluster is None else checked_triple(cluster, "cluster")
             _, attributes, count = _attributes(cluster, bool(cooperative))
         if threads is None and grid is not None and block is not None:
-            x, y, z = (grid, 1, 1) if type(grid) is int else triple(grid, "grid")
-            i, j, k = (block, 1, 1) if type(block) is int else triple(block, "block")
+            x, y, z = (grid, 1, 1) if type(grid) is int else _triple(grid, "grid")
+            i, j, k = (block, 1, 1) if type(block) is int else _triple(block, "block")
         elif threads is not None and grid is None:
-            (x, y, z), (i, j, k) = self._cover(threads, block, shared, cluster)
+            x, y, z, i, j, k = self._cover(threads, block, shared, cluster)
         else:
             raise TypeError("give `grid` and `block`, or `threads` in place of `grid`")
         try:
@@ -93,36 +92,41 @@ class Target:
             return config if x and y and z else None
         except struct.error as error:
             refusal = error
-        # Plain integers were left for `struct` to check.
-        for name, size in ("grid", x), ("block", i), ("shared", shared):
-            UINT32._check(size, name)
+        # The ranges were left for `struct` to check.
+        if threads is not None and (x | y | z) >> 32:
+            raise OverflowError(f"`threads` is too large for any grid: {threads}")
+        for name, size in ("grid", (x, y, z)), ("block", (i, j, k)), ("shared", shared):
+            checked_triple(size, name)
         raise refusal
 
     def _cover(
         self, threads: Any, block: Any, shared: int, cluster: Triple | None
-    ) -> tuple[Triple, Triple]:
-        wanted = triple(threads, "threads", UINT64)
-        if block is not None:
-            block = triple(block, "block")
-            if 0 in block:
-                raise ValueError(f"`block` must not be empty, but is {block}")
+    ) -> tuple[int, ...]:
+        """A grid and a block with at least so many `threads` along each axis."""
+        x, y, z = _triple(threads, "threads", UINT64)
+        if x | y | z < 0:
+            checked_triple(threads, "threads", UINT64)
+        if block is None:
+            size = self._best_blocks.get(shared) or self._best_block(shared)
+            i, j, k = _divide(size, x, y, z)
         else:
-            block = _divide(self._best_block(shared), wanted)
-        grid = _rounded_up(wanted, block)
-        cluster = cluster or self.required_cluster
-        if 0 not in cluster:
-            grid = tuple(map(mul, _rounded_up(grid, cluster), cluster))
-        if max(grid) >> 32:
-            raise OverflowError(f"`threads` is too large for any grid: {threads}")
-        return grid, block
+            i, j, k = _triple(block, "block")
+            if not (i and j and k):
+                raise ValueError(f"`block` must not be empty, but is {(i, j, k)}")
+            if i | j | k < 0:
+                checked_triple(block, "block")
+        x, y, z = -(-x // i), -(-y // j), -(-z // k)
+        p, q, r = cluster or self.required_cluster
+        if p and q and r:
+            x, y, z = x + -x % p, y + -y % q, z + -z % r
+        return x, y, z, i, j, k
 
     def _best_block(self, shared: int) -> int:
-        if shared not in self._best_blocks:
-            function = Function.from_handle(self.function)
-            with self.context:
-                best = occupancy_max_potential_block_size(function, None, shared)
-            # Where no block fits, the launch fails and says why.
-            self._best_blocks[shared] = best.block_size or WARP
+        function = Function.from_handle(self.function)
+        with self.context:
+            best = occupancy_max_potential_block_size(function, None, shared)
+        # Where no block fits, the launch fails and says why.
+        self._best_blocks[shared] = best.block_size or WARP
         return self._best_blocks[shared]
 
     def _allow_shared(self, shared: int) -> None:
@@ -157,11 +161,19 @@ class Target:
         return int(call("cuDeviceGetAttribute", attribute, self.context.device))
 
 
-def triple(value: Any, name: str, codec: Any = UINT32) -> Triple:
-    if type(value) is int and 0 <= value < 1 << 32:
+def _triple(value: Any, name: str, codec: Any = UINT32) -> Triple:
+    """Three integers. Those that were plain to begin with may be out of range."""
+    if type(value) is int:
         return value, 1, 1
-    is_one = not hasattr(value, "__len__")
-    if is_one or getattr(value, "ndim", 1) == 0:
+    if type(value) is tuple and 0 < len(value) <= 3:
+        x, y, z = sizes = (*value, 1, 1)[:3]
+        if type(x) is type(y) is type(z) is int:
+            return sizes
+    return checked_triple(value, name, codec)
+
+
+def checked_triple(value: Any, name: str, codec: Any = UINT32) -> Triple:
+    if not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
         return codec._check(value, name), 1, 1
     sizes = [codec._check(size, name) for size in sequence(value, name)]
     if not 1 <= len(sizes) <= 3:
@@ -169,14 +181,11 @@ def triple(value: Any, name: str, codec: Any = UINT32) -> Triple:
     return (*sizes, 1, 1)[:3]
 
 
-def _rounded_up(total: Triple, part: Triple) -> Triple:
-    """How many of `part` it takes to cover `total`, along each axis."""
-    return -(-total[0] // part[0]), -(-total[1] // part[1]), -(-total[2] // part[2])
-
-
-def _divide(size: int, wanted: Triple) -> Triple:
-    """A block of at most `size` threads, with whole warps along x."""
-    width = -(-wanted[0] // WARP) * WARP or WARP
-    x = min(width, size if wanted[1:] == (1, 1) else min(WARP, size))
-    y = min(wanted[1] or 1, size // x)
-    return x, y, min(wanted[2] or 1, size // (x * y))
+def _divide(size: int, x: int, y: int, z: int) -> Triple:
+    """A block of at most `size` threads for so many in all, with whole warps along x."""
+    width = x + -x % WARP or WARP
+    if y == z == 1:
+        return width if width < size else size, 1, 1
+    width = min(WARP, size)
+    height = min(y or 1, size // width)
+    return width, height, min(z or 1, size // (width * height))

@@ -50,6 +50,9 @@ class TorchAdapter(LibraryAdapter):
         """Autograd then raises if it had saved the tensor."""
         sys.modules["torch"].autograd.graph.increment_version(array)
 
+    def has_moved(self, array: Any, address: int) -> bool:
+        return bool(array.data_ptr() != address)
+
     def storage(self, array: Any) -> object:
         # The tensor itself can be pointed at other memory while the work is queued.
         return array.untyped_storage()

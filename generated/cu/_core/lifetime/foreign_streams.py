@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .stream_state import StreamState, lasting_streams
@@ -61,8 +62,11 @@ class ForeignStreams:
                 state.make_lasting(keeper)
         return state
 
+    def __iter__(self) -> Iterator[StreamState]:
+        return iter([*self.states.values(), *self._forgotten])
+
     def finish(self) -> None:
-        for state in (*self.states.values(), *self._forgotten):
+        for state in self:
             state.finish()
             state.destroy_events()
 

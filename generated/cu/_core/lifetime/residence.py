@@ -28,6 +28,10 @@ class Home:
     def note_write(self, array: Any) -> None:
         """Tells the library that a call writes to `array`."""
 
+    def has_moved(self, array: Any, address: int) -> bool:
+        """Whether `array` has left `address`, which holding it cannot always prevent."""
+        return False
+
     def storage(self, array: Any) -> object:
         """What keeps the memory of `array` allocated."""
         return array

@@ -152,11 +152,10 @@ class Timeline:
     def join(self, other: Timeline) -> None:
         """Makes new work here follow all of `other`, including what libraries queued."""
         _tokens = self.token, other.token
-        if (
-            other is self
-            or self._is_tied_to(other)
-            or FOREVER in (self.passed, other.passed)
-        ):
+        if other is self or FOREVER in (self.passed, other.passed):
+            return
+        # Not the other way round: only an event on it ties blocking streams to each other.
+        if other.is_blocking and self is other.context.legacy:
             return
         if other.blocked_until > other.passed:
             self.before_wait()
