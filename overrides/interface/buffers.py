@@ -47,7 +47,8 @@ class Ctx(cu.Ctx):
             layout, block = _take(context, shape, dtype, stream)
         resource = PooledResource()
         resource.block = block
-        resource.streams, resource.history, resource.claim = set(), set(), 0
+        resource.streams, resource.history = block.streams, block.history
+        resource.claim = block.claim
         resource.origin = block.origin
         resource.context = context
         buffer = _new(cu.Buffer)

@@ -58,8 +58,7 @@ class Stream(cu.Stream):
         state: Any = self._check(self, "self")._resource.stream
         if self._releaser:
             state.token.release = None
-            state.context.streams.states[self._value] = state
-            state.let_go()
+            state.context.streams.adopt(state)
         return super().detach()
 
     @classmethod
@@ -97,13 +96,16 @@ class Stream(cu.Stream):
         value = value or LEGACY
         if value <= PER_THREAD or cls._owner_of(value):
             return super()._lend(value)
-        # No CUDA call may be made inside a callback, whose stream is known by then.
-        known = (each for each in all_contexts() if value in each.streams.states)
-        context = next(known, None) if this_thread.callbacks else cls._context_of(value)
-        if context is None:
-            return super()._lend(value)
-        self = cls._wrap(value, Resource(context, payload=source))
-        state = self._resource.stream = context.streams.find(value)
+        if this_thread.callbacks:
+            # No CUDA call may be made here, but the callback's stream is known by now.
+            known = [s for c in all_contexts() for s in c.streams if s.value == value]
+            if not known:
+                return super()._lend(value)
+            state = max(known, key=lambda each: each.open)
+        else:
+            state = cls._context_of(value).streams.find(value)
+        self = cls._wrap(value, Resource(state.context, payload=source))
+        self._resource.stream = state
         state.holders.add(self._resource)
         self._is_foreign = True
         return self

@@ -13,12 +13,12 @@ from cu._core.lifetime.resource_types import CodeResource
 from cu._core.lifetime.span import Span
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.memo import remember
-from cu._core.order.calls import OrderedCall, begin, end
-from cu._core.order.captures import CapturedCall, capture_of
+from cu._core.order.calls import begin, end
+from cu._core.order.captures import Capture, CapturedCall, capture_of
 from cu._core.order.stream_choice import choose_stream
 
 from .limits import launch_failure
-from .signature import Signature
+from .signature import ArgumentTable, Signature
 from .target import Target
 
 
@@ -43,6 +43,8 @@ class LaunchableKernel:
         context: ContextState | None = None,
     ) -> None:
         self._signature, self._find_target = signature, find_target
+        self._name = signature.name or "launch"
+        self._spare_tables: list[ArgumentTable] = []
         self._context = context
         """The only one in which it can run, if there is just one."""
         self._targets: dict[StreamState, Target] = {}
@@ -60,26 +62,34 @@ class LaunchableKernel:
         cooperative: Any,
         threads: Any,
     ) -> None:
-        signature = self._signature
         # `source` holds the stream, and `module` the code, until the launch is made.
-        state, source = choose_stream(
-            stream, spans, signature.name or "launch", self._context
-        )
+        state, source = choose_stream(stream, spans, self._name, self._context)
         target = self._targets.get(state)
         if target is None or (module := target.module()) is None:
             target, module = self._prepare(state)
-        config = target.config(
-            state.value, grid, block, shared, cluster, cooperative, threads
-        )
-        if config is None:
-            return self._skip(state, target, arguments)
+        old_state, old_grid, old_block, old_shared, old_threads, config = target.latest
+        # By identity, since 2.0 equals 2 and must be refused.
+        if not (
+            state is old_state
+            and grid is old_grid
+            and block is old_block
+            and shared is old_shared
+            and threads is old_threads
+            and cluster is None
+            and not cooperative
+        ):
+            config = target.config(
+                state, grid, block, shared, cluster, cooperative, threads
+            )
+            if config is None:
+                return self._skip(state, target, arguments)
         if target.variables or module.reach:
             spans += module.launch_spans(target.variables)
         # The driver reads the table without the GIL, so each call has its own.
         try:
-            table = signature.spare.pop()
+            table = self._spare_tables.pop()
         except IndexError:
-            table = signature.new_table()
+            table = self._signature.new_table()
         table[0][:] = arguments
         pending = begin(state, spans, source)
         try:
@@ -92,13 +102,25 @@ class LaunchableKernel:
             with suppress(Error):
                 end(state, spans, pending)
             raise
-        end(state, spans, pending)
-        signature.spare.append(table)
-        if type(pending) is OrderedCall and (capture := pending.capture):
+        self._spare_tables.append(table)
+        if (captured := end(state, spans, pending)) is not None:
+            self._note_capture(*captured, module, target, config, arguments)
+        return None
+
+    def _note_capture(
+        self,
+        capture: Capture,
+        call: CapturedCall | None,
+        module: CodeResource | None,
+        target: Target,
+        config: bytes | None,
+        arguments: bytes,
+    ) -> None:
+        if module:
             capture.needs.add(module)
-            if capture.launches is not None and signature.name:
-                launch = signature, target, config, arguments, pending.captured
-                capture.launches.append(CapturedLaunch(*launch))
+        if capture.launches is not None and self._signature.name:
+            launch = CapturedLaunch(self._signature, target, config, arguments, call)
+            capture.launches.append(launch)
 
     def _prepare(self, stream: StreamState) -> tuple[Target, CodeResource]:
         target, module = self._find_target(stream.context)
@@ -108,8 +130,5 @@ class LaunchableKernel:
 
     def _skip(self, stream: StreamState, target: Target, arguments: bytes) -> None:
         """An empty grid does nothing, but a `Batch` still counts the call."""
-        capture = capture_of(stream) if stream.may_capture else None
-        if capture and capture.launches is not None and self._signature.name:
-            capture.launches.append(
-                CapturedLaunch(self._signature, target, None, arguments, None)
-            )
+        if stream.may_capture and (capture := capture_of(stream)):
+            self._note_capture(capture, None, None, target, None, arguments)

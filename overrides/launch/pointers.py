@@ -43,6 +43,7 @@ class TypedPointer(Codec):
 
     def __init__(self, spelling: str, pointee: Pointee, qualifiers: str) -> None:
         self.spelling, self.pointee = spelling, pointee
+        self._dtypes, self._alignment = pointee.dtypes, pointee.alignment
         self._writes = "const" not in qualifiers
         self._mode = (
             UNORDERED if "volatile" in qualifiers else WRITE if self._writes else READ
@@ -56,8 +57,7 @@ class TypedPointer(Codec):
         if value is None:
             return NULL
         span = READERS[type(value)](value, intent)
-        dtypes, _, alignment, _ = self.pointee
-        dtype = span.dtype
+        dtype, dtypes, alignment = span.dtype, self._dtypes, self._alignment
         if (
             dtypes is not None
             and dtype not in dtypes

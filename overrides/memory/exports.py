@@ -10,7 +10,7 @@ from cu._core.interop import dlpack
 from cu._core.interop.adapters import LIBRARIES
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.history import READ, WRITE
-from cu._core.lifetime.known_ranges import note_range
+from cu._core.lifetime.known_ranges import exported, note_range
 from cu._core.lifetime.residence import Residence, StreamHome
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.span import Intent, Span
@@ -26,6 +26,8 @@ def _move_in(span: Span, view: object, context: ContextState) -> Residence:
     resource = span.resource
     resource.is_exported = True
     note_range(resource, span.address, span.size or 0)
+    if resource.known_range:
+        exported.add(id(resource))
     residence = resource.resident()
     residence.add_view(view)
     if context.is_primary:
@@ -68,9 +70,10 @@ def array_interface(buffer: Any, context: ContextState) -> dict[str, Any]:
     # Some consumers ignore the `stream` below, so the host waits for what writes.
     buffer._span(_READS).finish()
     span = buffer._span(_MAY_WRITE)
-    _move_in(span, buffer, context)
+    residence = _move_in(span, buffer, context)
+    # The consumer is not named, so it may be any stream that is current now.
     for consumer in {context.legacy, *span.home_streams()}:
-        _order_before(span, consumer)
+        _add_consumer(span, residence, consumer, [])
     return {
         "version": 3,
         "shape": buffer.shape,

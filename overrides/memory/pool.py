@@ -22,7 +22,7 @@ from cu._core.driver.explain import call, shortage
 from cu._core.driver.status import driver_error
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.garbage import collection, held_back
-from cu._core.lifetime.history import EVERYTHING, WRITE, conflicts
+from cu._core.lifetime.history import EVERYTHING, WRITE, History, conflicts
 from cu._core.lifetime.release import reclaim, retire, settle
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.stream_state import StreamState
@@ -38,6 +38,8 @@ _SMALLEST_CHARGE = 64 << 10
 """What a cached block counts as at the least, which bounds their number too."""
 _MOST_BUSY = 8
 """With so many blocks of a size in flight, the next user waits for the oldest."""
+_STREAK = 4
+"""After this, a `Buffer` for no named stream is expected on the stream of the last one."""
 
 
 class FreeList:
@@ -50,19 +52,39 @@ class FreeList:
         """Those whose next user will most likely need no wait."""
         self.busy: deque[PoolBlock] = deque()
         """Those that other streams may still be using, the oldest first."""
+        self.streak = 0
+        """How many blocks in a row have stayed on the stream of their last user."""
         self.is_open = self.charge <= pool.capacity
+
+    def is_expected(self) -> bool:
+        return self.streak >= _STREAK and self.home is self.pool.context.legacy
 
 
 class PoolBlock:
     """One allocation of the driver's, which serves one `Buffer` after another."""
 
-    __slots__ = ("address", "buffer", "free_list", "origin")
+    __slots__ = (
+        "address",
+        "buffer",
+        "claim",
+        "free_list",
+        "history",
+        "origin",
+        "streams",
+    )
 
     def __init__(self, free_list: FreeList) -> None:
         self.free_list, self.address = free_list, 0
         self.origin: Sequence[tuple[Timeline, int]] = ()
         """The marks that its next user must follow."""
         self.buffer: weakref.ref[Any] | None = None
+        self.forget_users()
+
+    def forget_users(self) -> None:
+        # Its next resource takes these over, so a stream's claim can outlast a `Buffer`.
+        self.streams: set[StreamState] = set()
+        self.history: History = set()
+        self.claim = 0
 
 
 class PooledResource(Resource):
@@ -104,11 +126,16 @@ class PooledResource(Resource):
     def _hand_on(self, block: PoolBlock, free_list: FreeList) -> None:
         """Caches the block with the marks of its pending work."""
         stream, *others = self.streams
-        # With no stream named, a program most likely uses the next buffer as the last one.
-        is_unnamed = free_list.home is stream.context.legacy
-        if not others and (
-            stream is free_list.home or (is_unnamed and self.claim == stream.claim)
-        ):
+        is_claimed = not others and self.claim == stream.claim and stream.is_ordered
+        is_home = not others and stream is free_list.home
+        if not is_home:
+            has_stayed = is_claimed and any(s is stream for s, _ in self.origin)
+            free_list.streak = free_list.streak + 1 if has_stayed else 0
+        if is_claimed and (is_home or free_list.is_expected()):
+            block.claim = self.claim
+        else:
+            block.forget_users()
+        if is_home or block.claim:
             block.origin = ((stream, stream.open),)
             return free_list.blocks.append(block)
         marks = conflicts(self.history, *EVERYTHING, WRITE)

@@ -79,6 +79,7 @@ def run_to_end(
             raise ValueError("the context is closed")
     stream.check(function, to, source, span.size, stream.value)
     stream.synchronize()
+    resource.origin = ()
 
 
 def run_on(

@@ -142,8 +142,6 @@ class Signature:
         self._size = layout.size
         self.pack, self.unpack = layout.pack, layout.unpack
         """Between the converted arguments and their bytes."""
-        self.spare: list[ArgumentTable] = []
-        """Those that no call is using."""
 
     def new_table(self) -> ArgumentTable:
         data = bytearray(self._size or 1)

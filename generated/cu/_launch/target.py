@@ -18,6 +18,7 @@ from .._core.driver.capture_mode import relaxed
 from .._core.driver.explain import call
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.resource_types import CodeResource, DeviceVariable
+from .._core.lifetime.stream_state import StreamState
 from .._enums import DeviceAttribute, FunctionAttribute
 from .._handles import Function
 from .._structs import LaunchAttribute, LaunchAttributeValueClusterDim
@@ -62,10 +63,12 @@ class Target:
         """Those of its module that the kernel reaches."""
         self._shared_limit = 0
         self._best_blocks: dict[int, int] = {}
+        self.latest: tuple[Any, ...] = (None,) * 6
+        """An earlier `config` with no attributes, after what it was made from."""
 
     def config(
         self,
-        stream: int,
+        stream: StreamState,
         grid: Any,
         block: Any,
         shared: Any,
@@ -88,8 +91,15 @@ class Target:
         else:
             raise TypeError("give `grid` and `block`, or `threads` in place of `grid`")
         try:
-            config = CONFIG.pack(x, y, z, i, j, k, shared, stream, attributes, count)
-            return config if x and y and z else None
+            config = CONFIG.pack(
+                x, y, z, i, j, k, shared, stream.value, attributes, count
+            )
+            if not (x and y and z):
+                return None
+            is_plain = type(grid) is type(block) is type(shared) is int
+            if not count and (is_plain or _is_constant((grid, block, shared, threads))):
+                self.latest = stream, grid, block, shared, threads, config
+            return config
         except struct.error as error:
             refusal = error
         # The ranges were left for `struct` to check.
@@ -159,6 +169,14 @@ class Target:
 
     def of_device(self, attribute: DeviceAttribute) -> int:
         return int(call("cuDeviceGetAttribute", attribute, self.context.device))
+
+
+def _is_constant(values: tuple[Any, ...]) -> bool:
+    for value in values:
+        is_simple = value is None or type(value) is int
+        if not (is_simple or (type(value) is tuple and _is_constant(value))):
+            return False
+    return True
 
 
 def _triple(value: Any, name: str, codec: Any = UINT32) -> Triple:

@@ -11,7 +11,7 @@ from .._core.interop import dlpack
 from .._core.interop.adapters import LIBRARIES
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.history import READ, WRITE
-from .._core.lifetime.known_ranges import note_range
+from .._core.lifetime.known_ranges import exported, note_range
 from .._core.lifetime.residence import Residence, StreamHome
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.span import Intent, Span
@@ -27,6 +27,8 @@ def _move_in(span: Span, view: object, context: ContextState) -> Residence:
     resource = span.resource
     resource.is_exported = True
     note_range(resource, span.address, span.size or 0)
+    if resource.known_range:
+        exported.add(id(resource))
     residence = resource.resident()
     residence.add_view(view)
     if context.is_primary:
@@ -69,9 +71,10 @@ def array_interface(buffer: Any, context: ContextState) -> dict[str, Any]:
     # Some consumers ignore the `stream` below, so the host waits for what writes.
     buffer._span(_READS).finish()
     span = buffer._span(_MAY_WRITE)
-    _move_in(span, buffer, context)
+    residence = _move_in(span, buffer, context)
+    # The consumer is not named, so it may be any stream that is current now.
     for consumer in {context.legacy, *span.home_streams()}:
-        _order_before(span, consumer)
+        _add_consumer(span, residence, consumer, [])
     return {
         "version": 3,
         "shape": buffer.shape,

@@ -14,7 +14,8 @@ from .torch_adapter import TorchAdapter
 
 Reader: TypeAlias = Callable[[Any, Intent], Span]
 
-LIBRARIES = (TorchAdapter(), CupyAdapter())
+TORCH = TorchAdapter()
+LIBRARIES = (TORCH, CupyAdapter())
 """Those that have a current stream, in the order in which a default stream is sought."""
 
 

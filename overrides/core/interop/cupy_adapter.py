@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+from functools import cached_property
 from typing import Any
 
-from ..lifetime.known_ranges import known_ranges, resource_at
+from ..lifetime.known_ranges import exported, resource_at
 from ..lifetime.span import UNHELD, Intent, Span
 from .dtypes import dtype_name
 from .library import LibraryAdapter
@@ -18,7 +19,7 @@ class CupyAdapter(LibraryAdapter):
     def read(self, array: Any, intent: Intent) -> Span:
         memory, dtype = array.data, dtype_name(array.dtype)
         address = memory.ptr
-        resource = (known_ranges and resource_at(address)) or UNHELD
+        resource = (exported and resource_at(address)) or UNHELD
         span = Span(
             intent,
             address,
@@ -33,11 +34,12 @@ class CupyAdapter(LibraryAdapter):
         return span if array._c_contiguous else checked(span, False, False)
 
     def number(self, device: int) -> int:
-        number: int = sys.modules["cupy"].cuda.get_current_stream(device).ptr
+        number: int = self.stream(device).ptr
         return number
 
-    def stream(self, device: int) -> object:
-        return sys.modules["cupy"].cuda.get_current_stream(device)
+    @cached_property
+    def stream(self) -> Any:  # type: ignore[override]
+        return sys.modules["cupy"].cuda.get_current_stream
 
     def keeper_of(self, stream: Any) -> object:
         cupy = sys.modules.get("cupy")

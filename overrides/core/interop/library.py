@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..lifetime.context_state import shared_primary
+from ..lifetime.context_state import ContextState, shared_primary
 from ..lifetime.residence import Home
 from ..lifetime.span import Intent, Span
 from ..lifetime.stream_state import StreamState, lasting_streams
-from ..lifetime.timeline import PER_THREAD
+from ..lifetime.timeline import LEGACY
 
 
 class LibraryAdapter(Home):
@@ -42,9 +42,17 @@ class LibraryAdapter(Home):
     def is_in_use(self) -> bool:
         return self.module in sys.modules
 
+    def side_stream(self, context: ContextState) -> StreamState | None:
+        """Its current stream in `context`, if it is in use and that is not the legacy one."""
+        if self.is_in_use() and self.number(context.device) > LEGACY:
+            return self.current(context.device) if context.is_primary else None
+        return None
+
     def current(self, device: int) -> StreamState:
         number = self.number(device)
+        if number <= LEGACY:
+            return shared_primary(device).legacy
         if state := lasting_streams.get(number):
             return state
-        keeper = number > PER_THREAD and self.keeper_of(self.stream(device))
+        keeper = self.keeper_of(self.stream(device))
         return shared_primary(device).streams.find(number, keeper)

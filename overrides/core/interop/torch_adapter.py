@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
-from ..lifetime.known_ranges import known_ranges, resource_at
+from ..lifetime.known_ranges import exported, resource_at
 from ..lifetime.span import UNHELD, Intent, Span
 from .library import LibraryAdapter
 from .protocols import checked
@@ -14,6 +14,7 @@ from .protocols import checked
 
 class TorchAdapter(LibraryAdapter):
     module, array_class = "torch", "Tensor"
+    _has_begun = False
 
     def read(self, array: Any, intent: Intent) -> Span:
         try:
@@ -24,18 +25,26 @@ class TorchAdapter(LibraryAdapter):
         is_lazy = array.is_neg() or (is_complex and array.is_conj())
         if device < 0 or is_lazy or (size and not address):
             raise _refusal(array, intent.name)
-        resource = (known_ranges and resource_at(address)) or UNHELD
+        resource = (exported and resource_at(address)) or UNHELD
         span = Span(intent, address, size, resource, device, dtype, self, array)
         return span if array.is_contiguous() else checked(span, False, False)
 
-    def number(self, device: int) -> int:
+    # These two are PyTorch's own functions, looked up once it has been imported.
+
+    @cached_property
+    def number(self) -> Any:  # type: ignore[override]
         # The public `current_stream` builds an object, at twenty times the cost.
-        number: int = sys.modules["torch"]._C._cuda_getCurrentRawStream(device)
-        return number
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream
+
+    @cached_property
+    def note_write(self) -> Any:  # type: ignore[override]
+        """Autograd then raises if it had saved the tensor."""
+        return sys.modules["torch"].autograd.graph.increment_version
 
     def is_in_use(self) -> bool:
-        torch = sys.modules.get("torch")
-        return torch is not None and torch.cuda.is_initialized()
+        if not self._has_begun and (torch := sys.modules.get("torch")):
+            self._has_begun = torch.cuda.is_initialized()
+        return self._has_begun
 
     def stream(self, device: int) -> object:
         return sys.modules["torch"].cuda.current_stream(device)
@@ -45,10 +54,6 @@ class TorchAdapter(LibraryAdapter):
         is_theirs = torch is not None and isinstance(stream, torch.cuda.Stream)
         # An `ExternalStream` has its number for an id. The others last for good.
         return is_theirs and stream.stream_id != stream.cuda_stream
-
-    def note_write(self, array: Any) -> None:
-        """Autograd then raises if it had saved the tensor."""
-        sys.modules["torch"].autograd.graph.increment_version(array)
 
     def has_moved(self, array: Any, address: int) -> bool:
         return bool(array.data_ptr() != address)

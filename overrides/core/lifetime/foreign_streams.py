@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ..driver.explain import call
 from .stream_state import StreamState, lasting_streams
 from .timeline import LEGACY, PER_THREAD
 
@@ -34,8 +35,8 @@ class ForeignStreams:
 
     def __init__(self, context: ContextState) -> None:
         self._context = context
-        self.states: dict[int, StreamState] = {}
-        """By number; for a per-thread stream, by its thread's key."""
+        self._states: dict[tuple[int, int], StreamState] = {}
+        """By number and identity."""
         self._recent: set[StreamState] = set()
         self._forgotten: list[StreamState] = []
         self._count = itertools.count(1)
@@ -50,35 +51,50 @@ class ForeignStreams:
             return self._context.legacy
         if state := lasting_streams.get(number):
             return state
-        key = _this_thread.key if number == PER_THREAD else number
+        key = number, self._identity(number)
         with self._lock:
-            if (state := self.states.get(key)) is None:
+            if (state := self._states.get(key)) is None:
                 if next(self._count) % _NEW_BETWEEN_SWEEPS == 0:
                     self._sweep()
-                state = self.states[key] = StreamState(self._context, number)
+                state = self._states[key] = StreamState(self._context, number)
             self._recent.add(state)
             if keeper and number != PER_THREAD:
                 state.make_lasting(keeper)
         return state
 
+    def adopt(self, state: StreamState) -> None:
+        """Takes over a stream that this package has given away."""
+        self._states[state.value, self._identity(state.value)] = state
+        state.let_go()
+
     def __iter__(self) -> Iterator[StreamState]:
-        return iter([*self.states.values(), *self._forgotten])
+        return iter([*self._states.values(), *self._forgotten])
 
     def finish(self) -> None:
         for state in self:
             state.finish()
             state.destroy_events()
 
+    def _identity(self, number: int) -> int:
+        """Tells a stream from earlier ones of its number, whose work may still be running."""
+        if number == PER_THREAD:
+            return _this_thread.key
+        # Asking for a stream's id would break its capture.
+        if not call("cuStreamIsCapturing", number):
+            return int(call("cuStreamGetId", number))
+        info = StreamState(self._context, number).capture_info()
+        return -info.id if info else 0
+
     def _sweep(self) -> None:
         while self._forgotten:
             self._forgotten.pop().destroy_events()
-        for key, state in list(self.states.items()):
+        for key, state in list(self._states.items()):
             if state in self._recent or state.holders or state.token is True:
                 continue
             if state.lasting:
                 if not state.is_blocked():
                     state.let_go()
             elif state.has_passed(state.open):
-                self._forgotten.append(self.states.pop(key))
+                self._forgotten.append(self._states.pop(key))
                 state.finish()
         self._recent.clear()

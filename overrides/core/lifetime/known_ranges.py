@@ -17,6 +17,8 @@ KnownRange: TypeAlias = "tuple[int, int, int, ref[Resource]]"
 
 known_ranges: list[KnownRange] = []
 """Sorted. Each change is one operation on the list, so threads need no lock."""
+exported: set[int] = set()
+"""The ids of those resources among them of which a GPU library may have a view."""
 
 
 def note_range(resource: Resource, start: int, size: int) -> None:
@@ -38,6 +40,7 @@ def forget_range(resource: Resource) -> None:
     if resource.known_range:
         known_ranges.remove(resource.known_range)
         resource.known_range = None
+        exported.discard(id(resource))
 
 
 def resource_at(address: int) -> Resource | None:

@@ -25,6 +25,7 @@ from ..lifetime.history import (
     unowned_history,
     unowned_host_history,
 )
+from ..lifetime.residence import Home
 from ..lifetime.resource import Resource
 from ..lifetime.span import NULL, UNHELD, Span, whole
 from ..lifetime.stream_state import StreamState
@@ -60,11 +61,15 @@ def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> 
     return claim
 
 
-def end(stream: StreamState, spans: Sequence[Span], pending: Pending) -> None:
+def end(
+    stream: StreamState, spans: Sequence[Span], pending: Pending
+) -> tuple[Capture, CapturedCall] | None:
+    """Notes the call's accesses. If it was captured, tells where."""
     if type(pending) is OrderedCall:
-        pending.end()
-    elif pending != stream.claim or not stream.lasting:
+        return pending.end()
+    if pending != stream.claim or not stream.lasting:
         _note_late(stream, spans, pending, stream.mark())
+    return None
 
 
 def _note_late(
@@ -83,7 +88,7 @@ class OrderedCall:
 
     __slots__ = (
         *("_claim", "_held", "_joins", "_notes", "_spans", "_stream", "_unclaimed"),
-        *("capture", "captured"),
+        "capture",
     )
 
     def __init__(
@@ -101,9 +106,7 @@ class OrderedCall:
         self._notes: list[tuple[Span, list[HistoryEntry]]] = []
         """Each access that goes into a history, and the entries that it replaces there."""
         self._held: list[Resource] = []
-        self.captured: CapturedCall | None = None
-        """After `end`, if there is a capture."""
-        homes: dict[StreamState, bool] = {}
+        homes: dict[tuple[Home, int], bool] = {}
         for span in unclaimed:
             if span.device is not None and span.device != stream.context.device:
                 require_peer(span, stream.context)
@@ -112,21 +115,21 @@ class OrderedCall:
         if homes:
             self._follow(homes)
         if self.capture:
-            self.capture.begin(stream, spans)
+            self.capture.begin(stream, spans, unclaimed)
         else:
             self._wait()
 
-    def _find_homes(self, span: Span, homes: dict[StreamState, bool]) -> None:
-        """Adds the streams of the span's libraries, and whether each waits for the call."""
+    def _find_homes(self, span: Span, homes: dict[tuple[Home, int], bool]) -> None:
+        """Adds the span's homes, and whether each waits for the call."""
         stream, resource, home = self._stream, span.resource, span.home
         # A library that waited for an unordered call would hold up the call's partner.
         is_joined = stream.is_ordered and span.intent.mode != UNORDERED
         is_joined &= home is None or home.waits_for_calls
-        for each in span.home_streams():
-            if each is not stream:
-                homes[each] = is_joined or homes.get(each, False)
-                if resource is UNHELD and not (is_joined or self.capture):
-                    self._held.append(span.keeper())
+        for each in span.homes():
+            homes[each] = is_joined or homes.get(each, False)
+        is_left_free = resource is UNHELD and not (is_joined or self.capture)
+        if is_left_free and stream not in span.home_streams():
+            self._held.append(span.keeper())
         if residence := resource.residence:
             if span.intent.writes:
                 residence.note_write()
@@ -135,9 +138,13 @@ class OrderedCall:
                 self._notes.append((whole(resource), []))
                 resource.residence = None
 
-    def _follow(self, homes: dict[StreamState, bool]) -> None:
+    def _follow(self, homes: dict[tuple[Home, int], bool]) -> None:
         stream = self._stream
-        for home in homes:
+        others: dict[StreamState, bool] = {}
+        for (each, device), is_joined in homes.items():
+            if (home := each.current(device)) is stream:
+                continue
+            others[home] = is_joined or others.get(home, False)
             if (
                 self.capture is None
                 and home.may_capture
@@ -146,7 +153,7 @@ class OrderedCall:
                 # Following a stream that captures is how a stream joins its capture.
                 stream.close_if_used()
                 self.capture, stream.may_capture = theirs, True
-        for home, is_joined in homes.items():
+        for home, is_joined in others.items():
             if self.capture is None or _is_in(home, self.capture):
                 stream.join(home)
                 # A capture cannot end while a stream that forked from it has not joined.
@@ -175,10 +182,10 @@ class OrderedCall:
         for other in marks:
             stream.wait(other, marks[other])
 
-    def end(self) -> None:
-        stream = self._stream
+    def end(self) -> tuple[Capture, CapturedCall] | None:
+        stream, captured = self._stream, None
         if self.capture:
-            self.captured = self.capture.end(stream, self._spans)
+            captured = self.capture, self.capture.end(stream, self._spans)
         else:
             for keeper in self._held:
                 keeper.use_on(stream)
@@ -187,6 +194,7 @@ class OrderedCall:
                 self._note(stream.mark())
         for home in self._joins:
             home.join(stream)
+        return captured
 
     def _note(self, mark: int) -> None:
         stream = self._stream

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from sys import modules
 from threading import get_ident
 from typing import Any, Protocol
 
 from ..abi.handle_base import Handle
 from ..driver.explain import call
-from ..interop.adapters import LIBRARIES
+from ..interop.adapters import LIBRARIES, TORCH
 from ..lifetime.context_state import (
     ContextState,
     context_of,
@@ -18,7 +19,7 @@ from ..lifetime.context_state import (
 )
 from ..lifetime.span import Span
 from ..lifetime.stream_state import StreamState, lasting_streams
-from ..lifetime.timeline import LEGACY, PER_THREAD
+from ..lifetime.timeline import PER_THREAD
 
 __all__ = ["StreamLike"]
 
@@ -58,9 +59,10 @@ def choose_stream(
     if stream is None and (stream := enclosing_stream()) is None:
         return _default_stream(spans, name, context)
     if isinstance(stream, Handle):
-        raw: Any = getattr(stream, "_stream", None)
-        if raw is None:
-            raise _unfit(stream)
+        try:
+            raw = stream._stream  # type: ignore[attr-defined]
+        except AttributeError:
+            raise _unfit(stream) from None
         if state := raw.resource.stream:
             return state, raw
         number = raw.number
@@ -89,8 +91,8 @@ def foreign_state(stream: Any, number: int) -> StreamState:
 def library_stream(context: ContextState) -> StreamState | None:
     """PyTorch's current stream, else CuPy's, unless those are the legacy stream."""
     for library in LIBRARIES:
-        if library.is_in_use() and library.number(context.device) > LEGACY:
-            return library.current(context.device) if context.is_primary else None
+        if library.module in modules and (stream := library.side_stream(context)):
+            return stream
     return None
 
 
@@ -109,10 +111,9 @@ def _default_stream(
             state = home.current(device)
             if context is None or context is state.context:
                 # Inside `torch.cuda.graph`, other libraries' arrays are captured too.
-                if home is not LIBRARIES[0] and (
-                    captured := capturing_stream(state.context)
-                ):
-                    return captured, None
+                theirs = home is not TORCH and TORCH.side_stream(state.context)
+                if theirs and theirs.is_blocked():
+                    return theirs, None
                 return state, home
         context = context or span.resource.context
     context = context or _context_of(spans, name)

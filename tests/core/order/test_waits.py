@@ -277,6 +277,23 @@ def test_a_borrowed_stream_may_be_destroyed_after_any_call(
     assert y.to_host().tolist() == [18] * WORDS
 
 
+def test_a_fresh_buffer_does_not_wait_for_the_last_user_of_its_size(bench):
+    a, b = bench.warm_streams(2)
+    earlier = bench.fill(bench.ctx.empty(WORDS, "u4"), 1, a)
+    assert not bench.fill(bench.ctx.empty(WORDS, "u4"), 2, b).follows(earlier)
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_block_that_one_stream_keeps_reusing_is_ordered_on_another(bench, is_named):
+    a, b = bench.streams(2)
+    home = a if is_named else None
+    for value in range(40):
+        bench.fill(bench.ctx.empty(WORDS, "u4", stream=home), value, a)
+    x = bench.ctx.empty(WORDS, "u4", stream=home)
+    bench.fill(x, 99, b)
+    assert x.to_host().tolist() == [99] * WORDS
+
+
 def test_a_closed_streams_work_is_still_waited_for(bench):
     x, (a, b) = bench.zeros(), bench.streams(2)
     first = bench.fill(x, 1, a)

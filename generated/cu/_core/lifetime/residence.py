@@ -71,10 +71,11 @@ class Residence:
         )
         self._views = [*living, weakref.ref(view)]
 
-    def streams(self, resource: Resource) -> list[StreamState]:
+    def homes_in_use(self, resource: Resource) -> list[tuple[Home, int]]:
         device = resource.context.device if resource.context else 0
-        homes = (home for home in list(self.homes.values()) if home.is_in_use())
-        return [home.current(device) for home in homes]
+        return [
+            (home, device) for home in list(self.homes.values()) if home.is_in_use()
+        ]
 
     def note_write(self) -> None:
         if self.wrapped:

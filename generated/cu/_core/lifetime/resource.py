@@ -149,7 +149,10 @@ class Resource:
     def set_reach(self, slot: object, spans: Iterable[Span]) -> None:
         """Says what calls touch of the memory that is kept in `slot`."""
         reach = self.reach or {}
-        reach[slot] = [s for s in spans if s.resource is not self and s.matters()]
+        if kept := [s for s in spans if s.resource is not self and s.matters()]:
+            reach[slot] = kept
+        else:
+            reach.pop(slot, None)
         self.reach, self._merged_reach = reach, None
 
     def needs(self) -> list[Resource]:

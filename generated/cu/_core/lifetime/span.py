@@ -156,13 +156,16 @@ class Span:
             return self.resource
         return Resource(payload=self.home and self.home.storage(self.array))
 
-    def home_streams(self) -> list[StreamState]:
-        """The streams on which other libraries may be working on the memory."""
-        residence = self.resource.residence
-        streams = residence.streams(self.resource) if residence else []
+    def homes(self) -> list[tuple[Home, int]]:
+        """Where other libraries may be working on the memory, each with its device."""
+        resource = self.resource
+        homes = resource.residence.homes_in_use(resource) if resource.residence else []
         if self.home is not None and self.device is not None:
-            streams.append(self.home.current(self.device))
-        return streams
+            homes.append((self.home, self.device))
+        return homes
+
+    def home_streams(self) -> list[StreamState]:
+        return [home.current(device) for home, device in self.homes()]
 
     def unseen_streams(self) -> list[StreamState]:
         """The streams that only a call with no stream of its own waits for."""

@@ -67,12 +67,14 @@ class Capture:
         """For each range, mode and stream: the latest access, and its call's number."""
         self._seen: dict[tuple[StreamState, StreamState], int] = {}
 
-    def begin(self, stream: StreamState, spans: Sequence[Span]) -> None:
+    def begin(
+        self, stream: StreamState, spans: Sequence[Span], unclaimed: Sequence[Span]
+    ) -> None:
         """Makes the next call on `stream` follow conflicting ones on the other streams."""
         if self.is_ours:
             self.needs.update(spans)
         else:
-            self._lend_to_library(stream, spans)
+            self._lend_to_library(stream, spans, unclaimed)
         self._streams.add(stream)
         if len(self._streams) > 1 and stream.is_ordered:
             with lock:
@@ -82,7 +84,12 @@ class Capture:
         if not self.is_ours:
             # Without the arrays, which their library may want to free during the capture.
             spans = [
-                Span(s.intent, s.start, s.end - s.start, s.resource) for s in spans
+                (
+                    s
+                    if s.array is None
+                    else Span(s.intent, s.start, s.end - s.start, s.resource)
+                )
+                for s in spans
             ]
         info = stream.capture_info()
         captured = CapturedCall(stream, list(spans), info.nodes if info else ())
@@ -94,13 +101,19 @@ class Capture:
         self.resource.keep(object(), self.needs)
         self.needs, self.calls, self._latest = set(), [], {}
 
-    def _lend_to_library(self, stream: StreamState, spans: Sequence[Span]) -> None:
+    def _lend_to_library(
+        self, stream: StreamState, spans: Sequence[Span], unclaimed: Sequence[Span]
+    ) -> None:
         """Replays will be unseen, so the memory moves in with the libraries."""
         for span in spans:
             resource = span.resource
             if resource is UNHELD:
                 # As for the library's own work, the program keeps its arrays.
-                if span.home and stream not in span.home_streams():
+                if (
+                    span in unclaimed
+                    and span.home
+                    and stream not in span.home_streams()
+                ):
                     self.needs.add(span)
             elif span not in self.needs:
                 self.needs.add(span)
