@@ -2329,6 +2329,7 @@ class Ctx(Handle):
         buffer._resource = resource
         buffer._spans = NO_SPANS
         buffer._layout = layout
+        buffer._dtype_name = layout.dtype_name
         buffer._size = layout.nbytes
         buffer._device = context.device
         buffer._parent = self

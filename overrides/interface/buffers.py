@@ -56,6 +56,7 @@ class Ctx(cu.Ctx):
         buffer._resource = resource
         buffer._spans = NO_SPANS
         buffer._layout = layout
+        buffer._dtype_name = layout.dtype_name
         buffer._size = layout.nbytes
         buffer._device = context.device
         buffer._parent = self

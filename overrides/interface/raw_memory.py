@@ -13,6 +13,7 @@ from cu._api import tensor_memory as tensor_maps
 from cu._core.arguments.accesses import Accesses, free_on
 from cu._core.arguments.memory import DeviceMemory, HostMemory, device_span, host_span
 from cu._core.driver import bindings as driver
+from cu._core.lifetime.known_ranges import registered
 from cu._core.lifetime.span import whole
 from cu._memory import reservations
 from genlib.override import replaces
@@ -95,6 +96,7 @@ def mem_host_register(
     pinned._is_readonly = _is_readonly(memory)
     if flags & cu.HostRegisterFlags.READ_ONLY and not pinned._is_readonly:
         pinned._is_readonly = pinned._is_host_writable = True
+    registered.add(id(pinned._resource))
     return pinned._sized(span.size, "host")
 
 

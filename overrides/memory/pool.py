@@ -23,7 +23,7 @@ from cu._core.driver.status import driver_error
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.garbage import collection, held_back
 from cu._core.lifetime.history import EVERYTHING, WRITE, History, conflicts
-from cu._core.lifetime.release import reclaim, retire, settle
+from cu._core.lifetime.release import Exit, reclaim, retire, settle
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.lifetime.timeline import Timeline
@@ -96,12 +96,16 @@ class PooledResource(Resource):
     __init__ = object.__init__  # pyright: ignore[reportAssignmentType]
     block: PoolBlock
 
+    # These are bound early, since a module's names may be gone at exit.
     def __del__(
-        self, retire: Callable[[Any], None] = retire, collection: Any = collection
+        self,
+        retire: Callable[[Any], None] = retire,
+        collection: Any = collection,
+        exit: type[Exit] = Exit,
     ) -> None:
         if collection.is_running:
             return held_back.append(self)
-        if self.context is None:
+        if self.context is None or exit.has_begun:
             return None
         block = self.block
         free_list = block.free_list

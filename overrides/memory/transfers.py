@@ -16,7 +16,7 @@ from cu._core.driver.errors import Error
 from cu._core.interop.protocols import holder_of, is_known_to_cuda
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.history import EVERYTHING, READ, WRITE, unowned_host_history
-from cu._core.lifetime.known_ranges import known_ranges, resource_at
+from cu._core.lifetime.known_ranges import registered, resource_at
 from cu._core.lifetime.span import Intent, Span
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.calls import begin, end
@@ -99,10 +99,13 @@ def run_on(
 
 def finish_host_work(array: np.NDArray[Any], intent: Intent) -> None:
     """Waits for the queued copies and kernels that have `array` in pinned memory."""
+    if array.base is None and not (registered or unowned_host_history):
+        return
     address = data_of(array)
-    if (known_ranges and (resource := resource_at(address))) or (
-        unowned_host_history and (resource := holder_of(array, unowned_host_history))
-    ):
+    resource = resource_at(address)
+    if resource is None and unowned_host_history:
+        resource = holder_of(array, unowned_host_history)
+    if resource:
         span = Span(intent, address, array.nbytes, resource)
         (span if array.flags.forc else span.covering(*EVERYTHING)).finish()
 

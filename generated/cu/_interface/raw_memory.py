@@ -13,6 +13,7 @@ from .._core.abi.pointer import HostPtr
 from .._core.arguments.accesses import Accesses, free_on
 from .._core.arguments.marks import Marked
 from .._core.arguments.memory import DeviceMemory, HostMemory, device_span, host_span
+from .._core.lifetime.known_ranges import registered
 from .._core.lifetime.span import whole
 from .._enums import HostRegisterFlags
 from .._handles import DevicePtr, MemGenericAllocationHandle, Stream
@@ -71,6 +72,7 @@ def mem_host_register(
     pinned._is_readonly = _is_readonly(memory)
     if flags & HostRegisterFlags.READ_ONLY and not pinned._is_readonly:
         pinned._is_readonly = pinned._is_host_writable = True
+    registered.add(id(pinned._resource))
     return pinned._sized(span.size, "host")
 
 

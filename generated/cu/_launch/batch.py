@@ -19,7 +19,7 @@ from .._handles import Graph, GraphExec, Stream
 from .footprint import Footprint
 from .kernel import CapturedLaunch
 from .launchers import Launcher
-from .signature import NumberParameter, WRONG_ARGUMENT
+from .signature import NumberParameter, Signature, WRONG_ARGUMENT
 from .target import CONFIG
 
 _NODE_PARAMS = struct.Struct(header.LAYOUTS["CUDA_KERNEL_NODE_PARAMS"])
@@ -37,6 +37,7 @@ class Batch:
         self.stream = stream
         self._launches: list[CapturedLaunch] = []
         self._calls: list[CapturedCall] = []
+        self._tables: dict[Signature, tuple[memoryview, bytes, int]] = {}
 
     @property
     def graph(self) -> Graph:
@@ -58,9 +59,57 @@ class Batch:
         number, executable = self._find(launch), self._executable()
         _held = executable._check(executable, "self")._resource
         with executable._lock:
-            self._launches[number] = _updated(
-                self._launches[number], executable, self._footprint, arguments
+            old = self._launches[number]
+            signature, target, config, _, call = old
+            try:
+                packed, spans = self._convert(old, arguments)
+            except WRONG_ARGUMENT as error:
+                raise signature.blame(error) from None
+            if config and call:
+                params = self._node_params(old, config, packed)
+                function = direct.cuGraphExecKernelNodeSetParams
+                target.context.legacy.check(
+                    function, executable._value, call.nodes[0], params
+                )
+                if spans:
+                    self._footprint.replace(call, signature, spans)
+            self._launches[number] = CapturedLaunch(
+                signature, target, config, packed, call
             )
+
+    def _convert(
+        self, launch: CapturedLaunch, arguments: Mapping[str, Any]
+    ) -> tuple[bytes, dict[str, list[Span]]]:
+        """All the arguments of `launch` after the change, and the memory of the new ones."""
+        signature, context = launch.signature, launch.target.context
+        values = list(signature.unpack(launch.arguments))
+        spans: dict[str, list[Span]] = {}
+        for name, value in arguments.items():
+            number = signature.number_of(name)
+            parameter = signature.parameters[number]
+            found: list[Span] = []
+            values[number] = parameter.convert(value, found)
+            if not isinstance(parameter, NumberParameter):
+                spans[name] = found
+                for span in found:
+                    if span.device not in (None, context.device):
+                        require_peer(span, context)
+                if launch.call:
+                    self._footprint.require_order(launch.call, found)
+        return signature.pack(*values), spans
+
+    def _node_params(
+        self, launch: CapturedLaunch, config: bytes, packed: bytes
+    ) -> bytes:
+        """They hold until the next update."""
+        if launch.signature not in self._tables:
+            memory, pointers = launch.signature.new_table()
+            address = ctypes.c_uint64.from_buffer(ctypes.c_char_p(pointers)).value
+            self._tables[launch.signature] = memory, pointers, address
+        memory, _, address = self._tables[launch.signature]
+        memory[:] = packed
+        shape = CONFIG.unpack(config)[:7]
+        return _NODE_PARAMS.pack(launch.target.function, *shape, address, 0, 0, 0)
 
     def _find(self, launch: Any) -> int:
         launches = self._launches
@@ -104,41 +153,3 @@ class Batch:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _updated(
-    launch: CapturedLaunch,
-    executable: GraphExec,
-    footprint: Footprint,
-    arguments: Mapping[str, Any],
-) -> CapturedLaunch:
-    """Sets all of `arguments` in `executable`, or none."""
-    signature, target, config, _, call = launch
-    values, spans = list(signature.unpack(launch.arguments)), dict[str, list[Span]]()
-    try:
-        for name, value in arguments.items():
-            number = signature.number_of(name)
-            values[number] = signature.parameters[number].convert(
-                value, found := list[Span]()
-            )
-            for span in found:
-                if span.device not in (None, target.context.device):
-                    require_peer(span, target.context)
-            if not isinstance(signature.parameters[number], NumberParameter):
-                spans[name] = found
-                if call:
-                    footprint.require_order(call, found)
-        packed = signature.pack(*values)
-    except WRONG_ARGUMENT as error:
-        raise signature.blame(error) from None
-    if config and call:
-        memory, pointers = signature.new_table()
-        memory[:] = packed
-        table = ctypes.c_uint64.from_buffer(ctypes.c_char_p(pointers)).value
-        params = _NODE_PARAMS.pack(
-            target.function, *CONFIG.unpack(config)[:7], table, 0, 0, 0
-        )
-        function = direct.cuGraphExecKernelNodeSetParams
-        target.context.legacy.check(function, executable._value, call.nodes[0], params)
-        footprint.replace(call, signature, spans)
-    return CapturedLaunch(signature, target, config, packed, call)

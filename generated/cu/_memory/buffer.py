@@ -74,7 +74,8 @@ class Buffer(DevicePtr):
     @classmethod
     def _over(cls, ptr: Pointer, layout: Layout, offset: int = 0) -> Self:
         self = ptr._alias(cls, offset, layout.nbytes)
-        self._layout, self._releaser = layout, None
+        self._layout, self._dtype_name = layout, layout.dtype_name
+        self._releaser = None
         return self
 
     @property
@@ -118,12 +119,14 @@ class Buffer(DevicePtr):
         """A view of one row, or of a run of rows, as NumPy would give it."""
         layout = self._layout
         if isinstance(part, slice):
-            first, stop, step = part.indices(len(self))
+            first, stop, step = part.indices(
+                layout.shape[0] if layout.shape else len(self)
+            )
             if step != 1:
                 raise ValueError(
                     "a view of a Buffer is contiguous, and so takes no step"
                 )
-            rows = layout.rows(max(stop - first, 0))
+            rows = layout.rows(stop - first if stop > first else 0)
         elif not hasattr(part, "__index__"):
             raise TypeError("a Buffer takes one index or slice, along its first axis")
         elif -len(self) <= part < len(self):
@@ -245,9 +248,6 @@ class Buffer(DevicePtr):
             for other in others:
                 other.finish()
             run_to_end(span, context, function, span.address, source)
-
-    def _span(self, intent: Intent, dtype: str | None = None) -> Span:
-        return Pointer._span(self, intent, self._layout.dtype_name)
 
     def _copy_span(self, intent: Intent) -> Span:
         self._open_resource(intent.writes)

@@ -19,6 +19,8 @@ known_ranges: list[KnownRange] = []
 """Sorted. Each change is one operation on the list, so threads need no lock."""
 exported: set[int] = set()
 """The ids of those resources among them of which a GPU library may have a view."""
+registered: set[int] = set()
+"""The ids of those that the program itself allocated, perhaps as a NumPy array."""
 
 
 def note_range(resource: Resource, start: int, size: int) -> None:
@@ -41,6 +43,7 @@ def forget_range(resource: Resource) -> None:
         known_ranges.remove(resource.known_range)
         resource.known_range = None
         exported.discard(id(resource))
+        registered.discard(id(resource))
 
 
 def resource_at(address: int) -> Resource | None:

@@ -123,8 +123,14 @@ class Resource:
         reach = self.reach or {}
         needed: dict[Resource, None] = {}
         spans: list[Span] = []
+        keepers: dict[object, Resource] = {}
         for need in needs:
-            resource = need if isinstance(need, Resource) else need.keeper()
+            if isinstance(need, Resource):
+                resource = need
+            else:
+                # A graph may name one array thousands of times.
+                key = need.resource, id(need.array), need.address
+                resource = keepers[key] = keepers.get(key) or need.keeper()
             if resource is self:
                 # A struct read from this object points at things that it already keeps.
                 needed |= dict.fromkeys(self.kept.get(slot, ()))

@@ -12,7 +12,7 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable
-from ctypes import addressof, c_uint64
+from ctypes import addressof, c_int, c_uint64
 from typing import TYPE_CHECKING, Any
 
 from cu import _header as header
@@ -100,8 +100,10 @@ class Timeline:
         if self.value <= PER_THREAD and driver.cuCtxGetCurrent()[1] != self.context.raw:
             with self.context:
                 return self.is_blocked()
-        status, capturing = driver.cuStreamIsCapturing(self.raw)
-        return bool(capturing) or status == header.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+        capturing = c_int()
+        if status := direct.cuStreamIsCapturing(self.value, addressof(capturing)):
+            return bool(status == header.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return capturing.value != 0
 
     # What a call on this stream does.
 

@@ -54,8 +54,11 @@ def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> 
                 and span.intent.mode != UNORDERED
             ):
                 continue
-        if span is not NULL:
-            unclaimed.append(span)
+        elif span.start == span.end and (
+            span is NULL or stream in span.resource.streams
+        ):
+            continue
+        unclaimed.append(span)
     if unclaimed or capture:
         return OrderedCall(stream, spans, unclaimed, capture, claim)
     return claim

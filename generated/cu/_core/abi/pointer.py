@@ -34,6 +34,7 @@ class Pointer(Handle):
     _size: int | None = None
     _device: int | None = None
     """The device that holds the memory. None if any can reach it, or it is unknown."""
+    _dtype_name: str | None = None
     _is_readonly = False
     _is_host_writable = False
     """Whether the host may write to it even though the device may not."""
@@ -96,7 +97,7 @@ class Pointer(Handle):
     def _part(self, bounds: tuple[int, int | None]) -> Self:
         return self._alias(type(self), *bounds)
 
-    def _span(self, intent: Intent, dtype: str | None = None) -> Span:
+    def _span(self, intent: Intent) -> Span:
         try:
             resource = self._resource
         except AttributeError:
@@ -106,7 +107,9 @@ class Pointer(Handle):
             intent = intent.marked(self._marks)
         if intent.writes and self._is_readonly:
             raise intent.read_only()
-        return Span(intent, self._value, self._size, resource, self._device, dtype)
+        return Span(
+            intent, self._value, self._size, resource, self._device, self._dtype_name
+        )
 
     def _remember(self, key: object, span: Span) -> Span:
         """Saves the checks next time: nothing that they depend on can change, but closing."""
@@ -125,7 +128,10 @@ class Pointer(Handle):
         return view
 
     def _alias(self, cls: type[_P], offset: int, size: int | None) -> _P:
-        part = cls._wrap(self._value + offset, self._check(self, "self")._resource)
+        try:
+            part = cls._wrap(self._value + offset, self._resource)
+        except AttributeError:
+            raise ValueError(f"`self`: the {type(self).__name__} is closed") from None
         part._size, part._device, part._parent = size, self._device, self._parent
         if self._is_readonly or self._is_host_visible or self._marks:
             part._is_readonly, part._marks = self._is_readonly, self._marks

@@ -63,12 +63,14 @@ class _Thread(threading.local):
 this_thread = _Thread()
 
 
-class _Exit:
+class Exit:
+    """The end of the process, from which on nothing is released."""
+
     has_begun = False
     leaked: list[Resource] = []  # noqa: RUF012
 
 
-def retire(resource: Resource, exit: type[_Exit] = _Exit) -> None:
+def retire(resource: Resource, exit: type[Exit] = Exit) -> None:
     if exit.has_begun or process.was_forked:
         exit.leaked.append(resource)
         return
@@ -166,7 +168,7 @@ def _may_call_driver() -> bool:
 def _work(
     first: Callable[[], None] | None, block: bool, *, is_reaper: bool = False
 ) -> None:
-    if this_thread.is_draining or _Exit.has_begun or not (_due or waiting):
+    if this_thread.is_draining or Exit.has_begun or not (_due or waiting):
         return
     if (is_reaper or _may_call_driver()) and lock.acquire(block):
         this_thread.is_draining = True
@@ -258,7 +260,7 @@ def _release(resource: Resource) -> None:
     except Error as error:
         _report(error)
         # The driver may yet call what it would not let go of.
-        _Exit.leaked += [kept for kept in resource.needs() if kept.calls_back]
+        Exit.leaked += [kept for kept in resource.needs() if kept.calls_back]
     del release
     resource.payload = resource.kept = resource.context = None
     resource.forget_memory()
@@ -280,7 +282,7 @@ def _report(error: Error) -> None:
 def _reap() -> None:
     nap = _FIRST_NAP
     try:
-        while (_due or waiting or nap < _LONGEST_NAP) and not _Exit.has_begun:
+        while (_due or waiting or nap < _LONGEST_NAP) and not Exit.has_begun:
             time.sleep(nap)
             _work(_ask_again, True, is_reaper=True)
             # With nothing to do it leaves the lock alone, or others' releases are put off.
@@ -300,9 +302,9 @@ def _leave() -> None:
             close()
         settle(patience=_PATIENCE_AT_EXIT)
         if lock.acquire(timeout=_PATIENCE_AT_EXIT):
-            _Exit.has_begun = True
+            Exit.has_begun = True
             lock.release()
-    _Exit.has_begun = True
+    Exit.has_begun = True
 
 
 closers_of_callbacks: dict[int, Callable[[], None]] = {}
