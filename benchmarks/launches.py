@@ -278,7 +278,8 @@ def _in_torchs_capture(y: Any, x: Any) -> Contender:
 
     def captured(calls: int) -> float:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        # JAX's threads would break a global capture, as they free an earlier row's array.
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
             elapsed = seconds(loop, calls)
         graph.replay()
         torch.cuda.synchronize()

@@ -4,10 +4,14 @@
 from __future__ import annotations
 
 import itertools
+import os
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ..driver.errors import Error
 from ..driver.explain import call
 from .stream_state import StreamState, lasting_streams
 from .timeline import LEGACY, PER_THREAD
@@ -18,16 +22,43 @@ if TYPE_CHECKING:
 _NEW_BETWEEN_SWEEPS = 64
 
 
-class _ThreadKey(threading.local):
-    """Unlike a thread's ident, it is never used again for a later thread."""
+class _Farewell:
+    """Waits, as its thread ends, for that thread's own stream.
 
+    Driver 580 hangs for good if a thread ends while its stream waits for another, once
+    a memory pool has been used.
+    """
+
+    def __init__(self, stream: StreamState) -> None:
+        self._stream, self._thread = stream, threading.get_ident()
+        self._process = os.getpid()
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        stream = self._stream
+        if is_finalizing() or stream.is_done:
+            return
+        is_here = (threading.get_ident(), os.getpid()) == (self._thread, self._process)
+        with suppress(Error):
+            # An unordered kernel may be waiting for the thread that joins this one.
+            if (
+                is_here
+                and stream.has_passed(stream.blocked_until)
+                and not stream.is_blocked()
+            ):
+                stream.synchronize()
+
+
+class _ThisThread(threading.local):
     _keys = itertools.count(-1, -1)
 
     def __init__(self) -> None:
         self.key = next(self._keys)
+        """Unlike a thread's ident, it is never used again for a later thread."""
+        self.farewells: dict[int, _Farewell] = {}
+        """By context."""
 
 
-_this_thread = _ThreadKey()
+_this_thread = _ThisThread()
 
 
 class ForeignStreams:
@@ -58,6 +89,8 @@ class ForeignStreams:
                 if next(self._count) % _NEW_BETWEEN_SWEEPS == 0:
                     self._sweep()
                 state = self._states[key] = StreamState(self._context, number)
+                if number == PER_THREAD:
+                    _this_thread.farewells[self._context.value] = _Farewell(state)
             self._recent.add(state)
             if keeper and number != PER_THREAD:
                 state.make_lasting(keeper)
