@@ -197,7 +197,9 @@ def event_record(event: cu.Event, stream: cu.Stream | None = None) -> None:
     try:
         if stream is None:
             state, _source = choose_stream(None, (), "cuEventRecord")
-        raw = state.raw if stream is None else stream._stream
+            raw = state.raw
+        else:
+            raw = stream._stream
         (status,) = driver.cuEventRecord(event._event, raw)
     except Exception as cause:
         raise explain(

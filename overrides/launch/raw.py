@@ -35,7 +35,8 @@ def raw_launcher(handle: cu.Function | cu.Kernel) -> Callable[..., None]:
     def find_target(context: ContextState) -> tuple[Target, CodeResource]:
         if home not in (None, context):
             raise ValueError("`stream` belongs to another context than this Function")
-        function, module = value, module_of()
+        function = value
+        module: Any = module_of()
         if is_kernel:
             with context, relaxed():
                 function = int(call("cuKernelGetFunction", value))

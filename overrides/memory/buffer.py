@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from operator import index
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import cu
 from cu._core import np
@@ -163,7 +163,7 @@ class Buffer(cu.DevicePtr):
         layout, span = self._layout, self._spans.get(SOURCE) or self._copy_span(SOURCE)
         intent = DESTINATION
         if isinstance(out, Marked):
-            out, intent = out.array, intent.marked(out.marks)
+            out, intent = cast("np.NDArray[Any]", out.array), intent.marked(out.marks)
         if out is None:
             out = layout.array_type(layout.shape, layout.dtype)
         elif type(out) is not layout.array_type:

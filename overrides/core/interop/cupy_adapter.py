@@ -19,7 +19,7 @@ class CupyAdapter(LibraryAdapter):
     def read(self, array: Any, intent: Intent) -> Span:
         memory, dtype = array.data, dtype_name(array.dtype)
         address = memory.ptr
-        resource = (exported and resource_at(address)) or UNHELD
+        resource = (resource_at(address) or UNHELD) if exported else UNHELD
         span = Span(
             intent,
             address,
@@ -38,7 +38,7 @@ class CupyAdapter(LibraryAdapter):
         return number
 
     @cached_property
-    def stream(self) -> Any:  # type: ignore[override]
+    def stream(self) -> Any:
         return sys.modules["cupy"].cuda.get_current_stream
 
     def keeper_of(self, stream: Any) -> object:

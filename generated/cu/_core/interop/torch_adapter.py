@@ -26,19 +26,19 @@ class TorchAdapter(LibraryAdapter):
         is_lazy = array.is_neg() or (is_complex and array.is_conj())
         if device < 0 or is_lazy or (size and not address):
             raise _refusal(array, intent.name)
-        resource = (exported and resource_at(address)) or UNHELD
+        resource = (resource_at(address) or UNHELD) if exported else UNHELD
         span = Span(intent, address, size, resource, device, dtype, self, array)
         return span if array.is_contiguous() else checked(span, False, False)
 
     # These two are PyTorch's own functions, looked up once it has been imported.
 
     @cached_property
-    def number(self) -> Any:  # type: ignore[override]
+    def number(self) -> Any:
         # The public `current_stream` builds an object, at twenty times the cost.
         return sys.modules["torch"]._C._cuda_getCurrentRawStream
 
     @cached_property
-    def note_write(self) -> Any:  # type: ignore[override]
+    def note_write(self) -> Any:
         """Autograd then raises if it had saved the tensor."""
         return sys.modules["torch"].autograd.graph.increment_version
 
