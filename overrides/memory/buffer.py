@@ -163,7 +163,7 @@ class Buffer(cu.DevicePtr):
         layout, span = self._layout, self._spans.get(SOURCE) or self._copy_span(SOURCE)
         intent = DESTINATION
         if isinstance(out, Marked):
-            out, intent = cast("np.NDArray[Any]", out.array), intent.marked(out.marks)
+            intent, out = intent.marked(out.marks), cast("np.NDArray[Any]", out.array)
         if out is None:
             out = layout.array_type(layout.shape, layout.dtype)
         elif type(out) is not layout.array_type:

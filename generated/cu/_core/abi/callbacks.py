@@ -50,7 +50,8 @@ class Callback(Codec):
             raise TypeError(f"`{name}` must be callable, not {type(function).__name__}")
         thunk = self._c_type(lambda *words: self._run(function, words))
         resource = Resource(payload=(function, thunk))
-        resource.calls_back, resource.reach = True, {None: [BLOCKS]}
+        resource.calls_back = True
+        resource.set_reach(None, [BLOCKS])
         # `ctypes.cast` would tie the thunk into a cycle, and so delay its end.
         address = ctypes.c_void_p.from_buffer(thunk).value or 0
         _by_address[address] = resource

@@ -39,7 +39,7 @@ class CupyAdapter(LibraryAdapter):
         return number
 
     @cached_property
-    def stream(self) -> Any:
+    def stream(self) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         return sys.modules["cupy"].cuda.get_current_stream
 
     def keeper_of(self, stream: Any) -> object:

@@ -33,12 +33,12 @@ class TorchAdapter(LibraryAdapter):
     # These two are PyTorch's own functions, looked up once it has been imported.
 
     @cached_property
-    def number(self) -> Any:
+    def number(self) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         # The public `current_stream` builds an object, at twenty times the cost.
         return sys.modules["torch"]._C._cuda_getCurrentRawStream
 
     @cached_property
-    def note_write(self) -> Any:
+    def note_write(self) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Autograd then raises if it had saved the tensor."""
         return sys.modules["torch"].autograd.graph.increment_version
 
