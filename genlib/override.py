@@ -1,4 +1,4 @@
-"""What override files import. genlib reads these marks, and never runs them."""
+"""The decorator that override files import. genlib reads it, and never runs it."""
 
 from collections.abc import Callable
 from typing import TypeVar

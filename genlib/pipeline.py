@@ -18,7 +18,7 @@ from .merge.reading import PROJECT, read_overrides
 from .render.package import render
 from .support.diagnostics import Failure, Place
 
-# A declaration of one of these names would hide it from the generated code.
+# Generated code uses these names, so no declaration may shadow one.
 _RESERVED = (*RUNTIME, *filter(str.islower, sorted(BUILT_IN)), "Exception")
 _HERE = Path(__file__).parent
 # A wheel carries the overrides inside genlib; a checkout has them beside it.
@@ -35,7 +35,7 @@ class Package:
     merged: Merged
 
     def functions(self) -> dict[str, str]:
-        """By C name: the Python function."""
+        """By C name: the name of the Python function."""
         names = self.merged.by_c_name()
         return {c: names[c] for c in self.api.header.functions if c in names}
 

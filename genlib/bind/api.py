@@ -1,4 +1,4 @@
-"""Turns C declarations into the Python API. What is unsure goes to the report."""
+"""Turns C declarations into the Python API, and reports those that no rule can bind."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from .wrappers import Api
 def bind(
     header: Header, tables: Tables, source: str, reserved: Iterable[str] = ()
 ) -> Api:
-    """The API of `header`, from the file `source`, with none of the names `reserved`."""
+    """Binds `header`, read from the file `source`. No declaration gets a `reserved` name."""
     if STATUS not in header.enums:
         raise Failure(Place(source), f"not a CUDA header: it does not declare {STATUS}")
     api = Api(header, Report(), tables)
@@ -38,7 +38,8 @@ def bind(
             _leave_out(binder, Unsure("is a variable"), place, name)
     _note_unmatched(binder)
     for name, todo in api.report.ctypes.items():
-        # Plain bytes can be a struct or a field, but no other parameter.
+        # `as = "bytes"` suits a struct or a field, so do not offer it for a parameter's
+        # type.
         if name not in header.records and header.functions.keys() >= set(todo.blocks):
             todo.remedies.pop(AS_BYTES, None)
     return api
@@ -63,7 +64,7 @@ def _bind_errors(binder: TypeBinder) -> None:
 def _bind_types(binder: TypeBinder) -> None:
     header = binder.header
     for record in header.records.values():
-        # One without a name of its own is bound with the field that has it.
+        # An unnamed struct or union is bound along with the field that declares it.
         if "." not in record.name:
             ctype = CType(Shape.RECORD, record.name, record.size, name=record.name)
             _try_type(binder, record.name, ctype, record.place)
@@ -125,7 +126,7 @@ def _is_skipped(binder: TypeBinder, entry: Entry) -> bool:
 
 
 def _leave_out(binder: TypeBinder, unsure: Unsure, place: Place, *path: str) -> None:
-    """Reports the declaration whose table is at `path`."""
+    """Adds a declaration to the to-do list. `path` is its heading in the tables."""
     name = path[-1]
     remedies = unsure.remedies | {"Skip it": remedy(*path, skip="say why")}
     todo = Todo(name, place, f"`{name}` {unsure.reason}", remedies)

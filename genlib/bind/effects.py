@@ -1,6 +1,7 @@
-"""What a call does to the resources of its arguments, which no prototype shows.
+"""A call's effects that no prototype shows, such as releasing, waiting or queueing.
 
-A name only hints at it. So where the name hints, the tables have to say.
+A function's name only hints at these. Where it does, the tables must confirm or deny
+the effect.
 """
 
 from collections.abc import Iterator
@@ -38,7 +39,7 @@ def require_known_effects(binder: TypeBinder, wrapper: Wrapper) -> None:
 def _questions(
     binder: TypeBinder, wrapper: Wrapper
 ) -> Iterator[tuple[str, str, dict[str, str | bool]]]:
-    """For each: the key that answers it, the question, and the answers by title."""
+    """Yields the table key that is needed, the question, and possible values by title."""
     words = set(naming.words(wrapper.c.name))
     handles = [h for h in _handles(binder, wrapper.c) if "plain" not in h.traits]
     gives = any(role.output for role in wrapper.roles)

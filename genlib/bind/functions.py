@@ -21,7 +21,7 @@ FUNCTION_KEYS = (
     *("skip", "rename", "method", "owner", "subject", "direct", "init"),
     *("queue", "holder", "false_on", "waits", "blocks", "releases", "advice"),
 )
-# The names that the body of a generated function uses.
+# Generated function bodies use these names, so no parameter may have one.
 _TAKEN = {"status", "accesses", "source", "cause", "driver", "lock", "self", "result"}
 _TAKEN |= {"explain", "extent", "poll", "reclaim", "shortage", "waiting"}
 _TAKEN |= {"addressof", "characters", "int", "len", "min", "direct", "wrapped"}
@@ -60,7 +60,8 @@ def bind_function(binder: TypeBinder, function: Function, name: str) -> Wrapper:
     )
     overloads = tuple(_overloads(signature, roles))
     if overloads and overloads[-1].arguments != signature.arguments:
-        # With no overload for any attribute, only `Any` can be passed on.
+        # No overload accepts every attribute, so the parameters that vary must be `Any`
+        # for a method to forward them.
         loose = (
             each if each == exact else replace(each, annotation="Any")
             for each, exact in zip(
@@ -89,7 +90,7 @@ def bind_function(binder: TypeBinder, function: Function, name: str) -> Wrapper:
 def bind_releaser(
     binder: TypeBinder, function: Function, name: str, released: str
 ) -> Wrapper:
-    """A function that releases its parameter of the handle class `released`."""
+    """Binds a function that releases its parameter of the C type `released`."""
     context = FunctionContext(
         binder, function, Entry(name), parameter_names(binder, function)
     )
@@ -128,7 +129,7 @@ def bind_releaser(
 
 
 def _roles(context: FunctionContext) -> tuple[Role, ...]:
-    """Those that the tables name come first, since they claim other parameters."""
+    """Each parameter's role. Roles that may fill in other parameters are chosen first."""
     roles: dict[str, Role] = {}
 
     def rank(parameter: Parameter) -> int:
@@ -162,7 +163,7 @@ def _route(entry: Entry, roles: Sequence[Role]) -> Route:
 
 
 def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:
-    """Work that takes a stream and resources uses them until the stream is past it."""
+    """The value of `Wrapper.queue`. By default, the stream of a call that takes resources."""
     wanted = entry.values.get("queue")
     if wanted is False or "holder" in entry:
         return None
@@ -180,7 +181,7 @@ def _queue(entry: Entry, roles: Sequence[Role]) -> str | None:
 
 
 def _holder(context: FunctionContext, roles: Sequence[Role]) -> Role | None:
-    """A graph, say, goes on using what it is given, unless the call only asks."""
+    """The parameter, such as a graph, that keeps the others alive. A getter has none."""
     if named := context.entry.text("holder"):
         context.parameter(named)
         return next(role for role in roles if role.c_name == named)
@@ -204,7 +205,7 @@ def _false_on(binder: TypeBinder, entry: Entry) -> int | None:
 
 
 def _arguments(roles: Iterable[Role]) -> tuple[PythonParameter, ...]:
-    """C's order. What has a default but comes before a required one is a keyword."""
+    """The parameters in C's order. An optional one before a required one is keyword-only."""
     arguments: list[PythonParameter] = []
     is_required_later = False
     for role in reversed(list(roles)):

@@ -11,7 +11,11 @@ _OF_EVERY_HANDLE = {"close", "closed", "detach", "from_handle", "value"}
 
 
 def find_method(binder: TypeBinder, function: Function, name: str) -> Method | None:
-    """The handle whose type starts the C name has it; else the context, if it needs one."""
+    """The method for `function`, if it gets one.
+
+    Its class is that of the handle parameter whose prefix starts the C name, or else
+    `Ctx` if the function needs a context.
+    """
     entry = binder.tables.entry("functions", function.name)
     wanted = entry.values.get("method")
     if wanted is False:

@@ -1,4 +1,4 @@
-"""The Python types and signatures that a header comes to, before any of it is text."""
+"""The Python types and signatures for a header, before they are written as source."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,10 +14,10 @@ class PythonType:
     """How Python sees the values of one C type."""
 
     codec: str
-    """The expression of its codec, which checks, stores and loads it at run time."""
+    """The source expression for the codec that checks, stores and loads the values."""
     annotation: str
     accepts: str = ""
-    """The annotation of what may be given, where that is wider."""
+    """The annotation for inputs, if it is wider than `annotation`."""
 
     @property
     def input(self) -> str:
@@ -45,7 +45,7 @@ class HandleClass:
     attribute: str
     storage: str
     is_pointer: bool
-    """It is an address in memory that has a size, as `CUdeviceptr` is."""
+    """Whether it is the address of memory with a size, as `CUdeviceptr` is."""
     prefixes: tuple[str, ...]
     """How the C names of its methods begin, after `cu`."""
     traits: frozenset[str]
@@ -69,9 +69,9 @@ class StructClass:
     size: int
     alignment: int
     fields: tuple[StructField, ...]
-    """None of them for a struct that is only bytes."""
+    """Empty for a struct that is only bytes."""
     refers: bool
-    """It can point at memory, handles or callbacks."""
+    """Whether it can refer to memory, handles or callbacks."""
     aliases: tuple[str, ...]
     place: Place
 
@@ -121,9 +121,9 @@ class Catalog:
     handles: dict[str, HandleClass] = field(default_factory=dict)
     structs: dict[str, StructClass] = field(default_factory=dict)
     callbacks: dict[str, tuple[str, PythonType]] = field(default_factory=dict)
-    """By C name: the name of the codec, and the Python type that defines it."""
+    """By C name: the name of the callback's codec, and the type with its definition."""
     attributes: dict[str, dict[str, PythonType]] = field(default_factory=dict)
-    """By C enum, then by C member: the Python type of the value that goes with it."""
+    """By C enum, then by C member: the Python type of that attribute's value."""
     constants: dict[str, ConstantMacro] = field(default_factory=dict)
     errors: dict[str, tuple[str, int]] = field(default_factory=dict)
     """By C member of the status enum: the class name, and the code."""

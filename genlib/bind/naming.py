@@ -1,4 +1,7 @@
-"""Python's names for C's. Each depends on its own C name alone, and so never moves."""
+"""Makes Python names from C names.
+
+Each depends only on its own C name, so a new declaration never renames another.
+"""
 
 import keyword
 import re
@@ -57,7 +60,7 @@ def variable(name: str) -> str:
 def default_prefix(enum: str, first_member: str) -> str:
     """As much of the first member's name as repeats the enum's.
 
-    The members' common prefix would shrink when a later header adds one.
+    The members' common prefix could shrink when a later header adds a member.
     """
     parts = first_member.split("_")[:-1]
     target = unprefixed(enum).replace("_", "").upper()

@@ -1,4 +1,4 @@
-"""What was left out of a package and why, and `TODO.md`, which tells it."""
+"""Records what was left out of a package and why, and writes that as `TODO.md`."""
 
 import json
 from collections.abc import Iterator
@@ -83,7 +83,7 @@ class Report:
 
 
 def remedy(*path: str, **values: str | bool) -> str:
-    """The lines of a table that give `values` to the entry at `path`."""
+    """The TOML lines that set `values` in the table entry at `path`."""
     heading = ".".join(key if key.isidentifier() else json.dumps(key) for key in path)
     lines = (f"{key} = {json.dumps(value)}" for key, value in values.items())
     return "\n".join([f"[{heading}]", *lines])

@@ -13,18 +13,18 @@ from .report import Unsure
 
 
 class Passing(Enum):
-    """What crosses to the driver for one parameter."""
+    """How one parameter is passed to the driver."""
 
     VALUE = auto()
     """A number, an address, a handle or a text."""
     RESULT = auto()
-    """One of those, which the driver writes."""
+    """A value that the driver writes."""
     ENUM_RESULT = auto()
     STRUCT_ADDRESS = auto()
     STRUCT_VALUE = auto()
     MEMORY = auto()
-    """What the package lays out itself, such as an array, an attribute or a callback.
-    Some version of the bindings gets each of those wrong."""
+    """Memory that the package lays out itself, as for an array, an attribute or a
+    callback. Some version of the bindings gets each of those wrong."""
 
 
 class Route(ABC):
@@ -47,7 +47,7 @@ class Route(ABC):
 
     @abstractmethod
     def handle(self, raw: str) -> str:
-        """The argument for the object `raw` that a handle holds."""
+        """The argument for a handle, given the expression `raw` for its bindings object."""
 
     @abstractmethod
     def struct(self, c_name: str, memory: str) -> str:
@@ -55,14 +55,14 @@ class Route(ABC):
 
     @abstractmethod
     def result_cell(self, codec: str) -> str | None:
-        """What makes the memory for a result; None if the call returns the result."""
+        """An expression that allocates an output; None if the call returns its outputs."""
 
     @abstractmethod
     def result(self, name: str, ctype: CType) -> str:
-        """The number, or for `const char *` the text, in the result `name`."""
+        """An expression for the number or string in the output variable `name`."""
 
     def recovery(self, c_enum: str, enum: str) -> Iterable[str]:
-        """Lines that return a value of `enum` which made the call raise `cause`."""
+        """Lines that recover an output of `enum` too new for the bindings from `cause`."""
         return ()
 
 
@@ -77,7 +77,7 @@ class _Bindings(Route):
         return f"{targets} = {'driver' if init else 'bindings()'}.{name}({arguments})"
 
     def takes_as_it_is(self, ctype: CType, is_enum: bool) -> bool:
-        # The bindings would cut a float short.
+        # The bindings would silently truncate a float.
         return is_enum or ctype.shape is not Shape.INTEGER
 
     def handle(self, raw: str) -> str:
@@ -133,7 +133,7 @@ CTYPES: Route = _Ctypes()
 
 
 def choose_route(passings: Sequence[Passing], results: int, is_forced: bool) -> Route:
-    """The route for a function with so many `results`. A table can force ctypes."""
+    """The route for a function with `results` outputs. A table can force ctypes."""
     # The bindings raise on an enum value newer than they are, and lose the other results.
     is_lossy = Passing.ENUM_RESULT in passings and results > 1
     if is_forced or is_lossy or Passing.MEMORY in passings:
@@ -142,15 +142,15 @@ def choose_route(passings: Sequence[Passing], results: int, is_forced: bool) -> 
                 "takes a struct by value, beside what the bindings cannot pass"
             )
         return CTYPES
-    # Making the bindings' object for a struct takes longer than a whole call by ctypes,
-    # but where the bindings return a result they are the faster.
+    # Wrapping a struct for the bindings takes longer than a whole call through ctypes,
+    # but the bindings are faster when there are outputs.
     if Passing.STRUCT_ADDRESS in passings:
         return BINDINGS if results or Passing.STRUCT_VALUE in passings else CTYPES
     return BINDINGS
 
 
 def address_of(memory: str) -> str:
-    """The argument for a variable with ctypes memory. Its number converts the faster."""
+    """The argument for ctypes `memory`. An address converts faster than the object does."""
     return f"addressof({memory})"
 
 

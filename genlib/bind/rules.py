@@ -1,4 +1,4 @@
-"""The role of a parameter that the tables give none. A rule is sure, or gives up."""
+"""Chooses a parameter's role when the tables name none. A rule never guesses."""
 
 import re
 
@@ -9,7 +9,7 @@ from .roles.base import FunctionContext
 from .tables import Entry
 
 _Answers = dict[str, dict[str, str | bool]]
-"""By title: what to say about the parameter in a table."""
+"""Possible table entries for the parameter, by their title in `TODO.md`."""
 
 _COUNT = re.compile(
     r"^(num|nb|n|max)[A-Z_]|^(n|N|num|count|cnt|len|length|capacity)$|(Count|Rank|Len)$"
@@ -31,7 +31,7 @@ _NOT_PLURAL = re.compile(
 def role_by_rule(
     context: FunctionContext, parameter: Parameter, entry: Entry
 ) -> tuple[str, Entry]:
-    """The name of the role, and its entry with what the rule found out."""
+    """The name of the role, and the parameter's entry with any keys that the rule added."""
     return _Rules(context, parameter, entry).role()
 
 
@@ -73,7 +73,7 @@ class _Rules:
         is_flags = naming.variable(self._name) == "flags"
         is_said = "type" in self._entry or "default" in self._entry
         if is_flags and ctype.shape is Shape.INTEGER and not is_said:
-            # Zero is the default, and some functions refuse it.
+            # Flags default to zero, which some functions refuse.
             answers: _Answers = {"If zero is valid": {"default": "0"}}
             stem = naming.snake(self._context.function.name)
             for enum in self._binder.catalog.enums.values():
@@ -133,7 +133,7 @@ class _Rules:
         if not is_output:
             answers = self._outputs(pointee) | self._inputs(pointee)
             raise self._unsure("an input or an output?", answers)
-        # The driver's arrays of floats have no count beside them.
+        # A `float *` may be an array even without a count, as a border color is.
         if may_be_array or pointee.shape is Shape.REAL:
             question = "one output, or an array of them?"
             raise self._unsure(question, self._outputs(pointee))
@@ -170,7 +170,7 @@ class _Rules:
         return is_size and naming.variable(after[0].name) != "flags"
 
     def _is_anothers(self, count: Parameter) -> bool:
-        """Whether `count` has its array, and this parameter stands apart from both."""
+        """Whether `count` is the length of another array, and not of this parameter."""
         parameters = self._context.function.parameters
         arrays = [
             parameters.index(other)
@@ -237,7 +237,7 @@ class _Rules:
         return answers
 
     def _extent(self, key: str) -> dict[str, str | bool]:
-        """The likeliest way to tell the number of elements."""
+        """The table entry that most likely gives the number of elements."""
         named = map(self._context.parameter, self._counts())
         counts = [p.name for p in named if p.type.shape is Shape.INTEGER]
         length = self._parameter.type.length

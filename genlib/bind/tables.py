@@ -35,7 +35,7 @@ class Entry:
     name: str
     values: dict[str, Any] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
-    """Where each key was given; under "", where the entry was. Spaces join a path."""
+    """Where each key was given. Spaces join nested keys, and "" is the entry itself."""
 
     def __bool__(self) -> bool:
         return bool(self.values)
@@ -75,14 +75,14 @@ class Entry:
         return [key for key, value in self.values.items() if isinstance(value, dict)]
 
     def allow(self, *keys: str) -> None:
-        """Fails on any key but `keys`, and those of parts."""
+        """Fails on any key other than `keys` and the tables of parameters or fields."""
         for key, value in self.values.items():
             if key not in keys and not isinstance(value, dict):
                 known = ", ".join(sorted(keys))
                 raise self.failure(f"unknown key `{key}`; known are: {known}", key)
 
     def require_expression(self, key: str, text: str) -> None:
-        """Fails unless `text`, which comes of `key`, can stand inside a line of Python."""
+        """Fails unless `text`, derived from `key`, is a Python expression."""
         try:
             ast.parse(text, mode="eval")
             ast.parse(f"({text})", mode="eval")
@@ -221,7 +221,7 @@ class _Document:
 
     @cached_property
     def _lines(self) -> dict[tuple[str, ...], int]:
-        """The line of each key that starts one, since tomllib keeps no places."""
+        """The line number of each key that starts a line. tomllib keeps no positions."""
         lines: dict[tuple[str, ...], int] = {}
         heading: tuple[str, ...] = ()
         for number, line in enumerate(self._text.split("\n"), 1):

@@ -23,9 +23,9 @@ class Wrapper:
     route: Route
     needs_init: bool
     queue: str | None
-    """The expression for the stream of its work; "" for the legacy stream."""
+    """The expression for its work's stream: "" for the legacy one, None if it has no work."""
     holder: Role | None
-    """The resource that goes on using the other arguments after the call."""
+    """The parameter, such as a graph, that keeps the other arguments alive after the call."""
     false_on: int | None
     waits: bool
     blocks: bool
@@ -36,6 +36,6 @@ class Wrapper:
 @dataclass(frozen=True)
 class Api(Catalog):
     names: dict[str, str] = field(default_factory=dict)
-    """Of every function that is not skipped, whether or not it could be bound."""
+    """By C name: the Python name of each function that is not skipped, bound or not."""
     wrappers: dict[str, Wrapper] = field(default_factory=dict)
     methods: dict[str, Method] = field(default_factory=dict)

@@ -97,7 +97,7 @@ def _python(item: Item) -> str:
 
 
 def _within(folders: Sequence[Path], place: Place) -> str:
-    """`place` as a path from its overrides folder on, the same on any machine."""
+    """`place` as a path that starts at its overrides folder, the same on any machine."""
     path = Path(place.file)
     folder = next(each for each in folders if path.is_relative_to(each))
     return f"{Path(folder.name) / path.relative_to(folder)}:{place.line}"

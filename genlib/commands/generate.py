@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _obsolete(folder: Path, files: Container[Path]) -> list[Path]:
-    """What the last run wrote besides `files`."""
+    """The files that the last run wrote, and that are not among `files`."""
     if folder.exists() and not folder.is_dir():
         raise Failure(Place.of(folder), "the output must be a folder")
     manifest = folder / MANIFEST

@@ -1,5 +1,5 @@
-"""Writes the bound API as Python text, in the chunks and modules of `text`.
+"""Writes the bound API as Python source, in the chunks and modules of `text`.
 
-`types`, `handles`, `functions` and `facts` each write some modules. `runtime` says where
-in the hand-written core their text finds its names.
+`types`, `handles`, `functions` and `facts` each write some modules. `runtime` lists the
+names that this source imports from the hand-written core.
 """

@@ -1,4 +1,4 @@
-"""Checks the calls against the installed bindings, if those are of the same CUDA."""
+"""Checks the generated calls against the installed bindings, if the versions match."""
 
 import inspect
 
@@ -27,7 +27,7 @@ def _mismatches(api: Api, calls: dict[str, list[str]]) -> list[tuple[str, str]]:
         return []
     found = []
     for name, ours in calls.items():
-        # A function that the bindings lack fails by itself, when it is called.
+        # A function that the bindings lack raises its own error when it is called.
         function = getattr(driver, name, None)
         theirs = list(inspect.signature(function).parameters) if function else ours
         c_names = {p.name for p in api.header.functions[name].parameters}

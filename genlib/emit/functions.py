@@ -96,7 +96,7 @@ def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
 
 
 def _locks(wrapper: Wrapper) -> list[str]:
-    """The driver does not guard what holds other things, such as a graph, from threads."""
+    """The locks for the call. The driver does not make graphs and the like thread-safe."""
     handles = (role for role in wrapper.roles if isinstance(role, HandleIn))
     locks = (
         f"lock_of({role.name})" if "own_lock" in role.handle.traits else "lock"

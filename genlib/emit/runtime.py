@@ -1,4 +1,4 @@
-"""Where the names that generated code uses, besides its own, come from."""
+"""The import for each name that generated code uses but does not define."""
 
 import builtins
 
@@ -46,7 +46,7 @@ RUNTIME = {
 } | {
     "as_int": Import("operator", "index", "as_int"),
     "driver": Import("._core.driver", "bindings", "driver"),
-    # Their own names are those of the variables for parameters `device` and `host`.
+    # Aliased, since a parameter `device` or `host` gets a variable with the original name.
     "span_on_device": Import(
         "._core.arguments.memory", "device_span", "span_on_device"
     ),

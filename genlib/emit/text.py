@@ -8,7 +8,7 @@ from ..bind.model import PythonParameter, PythonSignature
 from ..support.diagnostics import Place
 
 ROOT, HANDLES, STRUCTS = "", "_handles", "_structs"
-"""The names of the package's own module, and of those whose classes can be extended."""
+"""The package's `__init__`, and the two modules whose classes overrides can extend."""
 
 _DEFINITION = re.compile(r"(\s*+#.*+)*+\s*+(@|(async|def|class)\s)")
 
@@ -21,10 +21,10 @@ class Import:
     name: str = ""
     alias: str = ""
     is_for_typing: bool = field(default=False, compare=False)
-    """It stands under `if TYPE_CHECKING:`."""
+    """Whether it goes under `if TYPE_CHECKING:`."""
 
     def statement(self, importer: str) -> str:
-        """The import as it stands in the module `importer`."""
+        """The import statement to write in the module `importer`."""
         alias = f" as {self.alias}" if self.alias else ""
         if not self.name:
             return f"import {self.module}{alias}"
@@ -37,14 +37,15 @@ class Chunk:
 
     text: str
     names: tuple[str, ...] = ()
-    """What it defines."""
+    """The names that it defines."""
     place: Place | None = None
     c_name: str = ""
     imports: Mapping[str, Import] | None = None
-    """Where an override's names come from. Generated text leaves that to the package."""
+    """An override's imports, by name. None for generated text, whose imports are looked
+    up."""
     members: tuple["Chunk", ...] = ()
     source: str = ""
-    """On the first of the members that a hand-written file adds: that file."""
+    """The hand-written file that it comes from. Set only on that file's first member."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Module:
 
 
 def relative(module: str, importer: str) -> str:
-    """How `importer`, such as "_api.mem", names a module such as "._api.graph"."""
+    """The relative name by which `importer` ("_api.mem") imports `module` ("._api.graph")."""
     if not module.startswith("."):
         return module
     folders, path = importer.split(".")[:-1], module[1:].split(".")

@@ -13,7 +13,7 @@ from .text import ROOT, STRUCTS, Chunk, Module, indent
 def type_modules(api: Api) -> Iterator[Module]:
     enums = tuple(chunk for enum in api.enums.values() for chunk in _enum(enum))
     yield Module("_enums", "The enums of cuda.h.", enums)
-    # A traceback names a class by its module, and is to say `cu.InvalidValueError`.
+    # The errors are defined in the root, so that a traceback says `cu.InvalidValueError`.
     doc = f"The CUDA {api.header.release} driver API."
     yield Module(ROOT, doc, tuple(_errors(api)))
     yield Module("_constants", "The integer macros of cuda.h.", _constants(api))
@@ -54,7 +54,7 @@ def _constants(api: Api) -> tuple[Chunk, ...]:
 
 
 def _structs(api: Api) -> Iterator[Chunk]:
-    """Structs and callback types, each after those that it needs."""
+    """Structs and callback types, in dependency order."""
     callbacks = dict(api.callbacks.values())
 
     def callback(name: str) -> Chunk:

@@ -86,7 +86,7 @@ class CField:
 
 @dataclass(frozen=True)
 class Record:
-    """A struct or union. One without a name of its own is called `outer.field`."""
+    """A struct or union. An unnamed one is called `outer.field`."""
 
     name: str
     aliases: tuple[str, ...]

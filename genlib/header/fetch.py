@@ -76,7 +76,7 @@ def load_source(source: str) -> tuple[LoadedHeader, str]:
 
 
 def load_beside_pin(path: Path, *, save: bool) -> LoadedHeader:
-    """Reads the header at `path`, or if it is missing the version pinned beside it."""
+    """Reads the header at `path`. If it is missing, fetches the version pinned beside it."""
     pin_path = path.with_name(PIN) if path.name == "cuda.h" else None
     if pin_path is None or not pin_path.is_file():
         return load(path)

@@ -72,7 +72,7 @@ class _Walker:
         self._lines = text.split("\n")
         self._facts = _Facts(self._lines)
         self._types: dict[str, CType] = {}
-        # Enums and records are known by the offset of their declaration.
+        # Enums and records are keyed by the file offset of their declaration.
         self._names: dict[int, str] = {}
         self._aliases: defaultdict[int, list[str]] = defaultdict(list)
 

@@ -15,7 +15,7 @@ from ..support.writer import MARK
 from .declarations import release_of
 
 FACT = re.compile(r"/\*@ (\w+) ?(.*?) ?\*/")
-"""A fact that a comment held: `/*@ group CUDA_MEM */`."""
+"""Matches a fact that was extracted from a comment: `/*@ group CUDA_MEM */`."""
 
 _STAMP = re.compile(rf"\A/\*@ stamp {MARK}.*?\*/")
 _END = "/*@ end */"

@@ -48,20 +48,24 @@ def with_member(classes: Classes, name: str, member: Chunk) -> Classes:
 def without_replaced(
     classes: Classes, piece: Piece, layer: int, layers: Mapping[Place | None, int]
 ) -> Classes:
-    """Less the methods that `piece` replaces. `layers` has those of spliced members."""
+    """`classes` without the methods that `piece` replaces.
+
+    `layers` has the layer of each member that an override has already added.
+    """
     left = dict(classes)
     for name, cls in classes.items():
         for old in cls.members:
             if old.c_name and any(map(piece.replaces.__contains__, old.c_name.split())):
                 require_later_layer(piece, layer, layers.get(old.place, 0), old.place)
-                # Its overloads, which bear no mark, go with it.
+                # Remove by name, since the method's overloads have no `@replaces` of
+                # their own.
                 members = (m for m in left[name].members if m.names != old.names)
                 left[name] = replace(cls, members=tuple(members))
     return left
 
 
 def check_super(piece: Piece, cls: Chunk) -> None:
-    """Once spliced, a member is in the generated class itself, and not below it."""
+    """Refuses `super()` for a generated method: after merging, both are in one class."""
     generated = {name for each in cls.members if each.c_name for name in each.names}
     for name in generated.intersection(re.findall(r"super\(\)\.(\w+)", piece.text)):
         message = (

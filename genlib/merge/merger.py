@@ -26,9 +26,10 @@ class Merged:
     exports: Mapping[str, Export]
     files: Sequence[OverrideFile]
     report: Report
-    """The API's report, less what overrides settle, and with those that were left out."""
+    """The API's report, minus what overrides resolve, plus the overrides that were left
+    out."""
     names: Mapping[str, Import]
-    """Where generated text finds each name."""
+    """The import for each name that generated code may use."""
 
     def by_c_name(self) -> dict[str, str]:
         """The exported name of each C function, struct and handle."""
@@ -60,7 +61,7 @@ def merge(
     *,
     is_trial: bool,
 ) -> Merged:
-    """`modules` with the overrides, of which the first folder holds the project's."""
+    """Merges the overrides into `modules`. The first folder holds the project's own."""
     files = place(folders, modules)
     extensible = (module for module in modules if module.name in (HANDLES, STRUCTS))
     classes = {
@@ -104,7 +105,7 @@ def _report(
 
 
 class _Mover:
-    """Makes the chunks that override pieces become in the package."""
+    """Turns the pieces of override files into chunks of the package."""
 
     def __init__(
         self, api: Api, selection: Selection, names: Mapping[str, Import]
@@ -112,7 +113,7 @@ class _Mover:
         self._api, self._selection = api, selection
         self._known: dict[Place, dict[str, Import]] = {}
         self._meanings = dict.fromkeys(BUILT_IN, Import("builtins")) | dict(names)
-        """What each name stands for in the modules of the classes, which many files share."""
+        """Each name's import in the class modules, which merge members from many files."""
 
     def module(self, file: OverrideFile) -> Module | None:
         pieces = self._selection.kept(file.pieces)
@@ -165,7 +166,7 @@ class _Mover:
                 yield extension.name, piece, member
 
     def _chunk(self, file: OverrideFile, piece: Piece, module: str) -> Chunk:
-        """`piece` as it stands in `module`, with the imports of the names that it reads."""
+        """The chunk for `piece` in `module`, with an import for each name that it reads."""
         known = self._globals(file)
         imports = {n: o for n, o in known.items() if n.partition(".")[0] in piece.uses}
         package = file.imports.get(PACKAGE, Import(PACKAGE))
@@ -177,7 +178,7 @@ class _Mover:
                 )
             imports[name] = origin
         if piece.replaces and piece in file.pieces:
-            # The method that follows a replaced function calls it.
+            # The method that is generated for a replacing function calls that function.
             imports.setdefault(
                 piece.names[0], Import(f".{file.module}", piece.names[0])
             )
@@ -190,7 +191,7 @@ class _Mover:
         return Chunk(text, piece.names, piece.place, "", imports)
 
     def _globals(self, file: OverrideFile) -> dict[str, Import]:
-        """Where each name that `file` defines or imports is in the package."""
+        """The import, within the package, of each name that `file` defines or imports."""
         if file.place not in self._known:
             names = (name for piece in file.pieces for name in piece.names)
             own = {name: Import(f".{file.module}", name) for name in names}
@@ -199,14 +200,14 @@ class _Mover:
         return self._known[file.place]
 
     def _at_home(self, origin: Import) -> Import:
-        """An import from the package itself, as one from the module that has the name."""
+        """Redirects an import from the package's root to the module that defines the name."""
         export = (
             self._selection.exports.get(origin.name) if origin.module == "." else None
         )
         return replace(origin, module=f".{export.module}") if export else origin
 
     def _apart(self, member: Chunk) -> Chunk:
-        """`member`, with an alias for each name that means something else beside it."""
+        """`member`, with an alias for each import that clashes in the class's module."""
         imports, aliases = dict[str, Import](), dict[str, str]()
         for name, origin in (member.imports or {}).items():
             local = name
@@ -231,7 +232,7 @@ class _Mover:
 
 
 def _joined(chunks: list[Chunk]) -> list[Chunk]:
-    """Joins those between which black would not put two blank lines."""
+    """Joins neighbouring chunks that black would not separate by two blank lines."""
     joined = chunks[:1]
     for chunk in chunks[1:]:
         last = joined[-1]

@@ -1,4 +1,4 @@
-"""Gives each override file its module in the package, and finds where its imports lead."""
+"""Gives each override file its module in the package, and resolves its imports."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from .reading import PROJECT, OverrideFile, Piece
 def place(
     folders: Iterable[Iterable[OverrideFile]], generated: Sequence[Module]
 ) -> list[OverrideFile]:
-    """The files with their final module names, and with imports that use those."""
+    """The files with their final module names, and their imports updated to match."""
     taken = {module.name.partition(".")[0] for module in generated}
     files: list[OverrideFile] = []
     written_names: dict[Place, str] = {}
@@ -99,7 +99,7 @@ class _ImportFinder:
         )
 
     def _find(self, origin: Import, layer: int) -> Import:
-        """A user's import as it is in the package. One that leads nowhere is unchanged."""
+        """Resolves a user's import within the package, or else returns it unchanged."""
         if not origin.module.startswith("."):
             return origin
         path, name = origin.module[1:], origin.name
@@ -111,7 +111,7 @@ class _ImportFinder:
                 package, _, last = module.rpartition(".")
                 alias = origin.alias or name * (last != name)
                 return replace(origin, module=f".{package}", name=last, alias=alias)
-        # The package's inner modules move between releases, and overrides outlast that.
+        # Inner modules move between releases, so look for the name in the whole package.
         homes = [
             module
             for module, names in self._defined.items()

@@ -27,7 +27,7 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 @dataclass(frozen=True)
 class Piece:
-    """A statement with the comments before it, as it is to stand in the package."""
+    """A statement with the comments before it, rewritten for the package."""
 
     text: str
     names: tuple[str, ...]
@@ -36,10 +36,10 @@ class Piece:
     uses: frozenset[str]
     """The global names that it reads."""
     from_package: dict[str, Place]
-    """What it reads as `cu.name`."""
+    """The names that it reads as `cu.name`, and where."""
     signature: PythonSignature | None
     inner_imports: dict[str, dict[str, Import]]
-    """For each statement inside it that imports from the package: its text and names."""
+    """Its nested imports from the package, by their placeholder in `text`."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class ClassExtension:
 class OverrideFile:
     place: Place
     source: str
-    """Its path from its folder of overrides on, such as "overrides/memory/pool.py"."""
+    """Its path, starting at its overrides folder, such as "overrides/memory/pool.py"."""
     layer: int
     """1 for the project's folder, then 2, 3... for users'. Generated code is layer 0."""
     module: str
@@ -102,10 +102,10 @@ class _OverrideReader:
         self._folders = inside.parts[:-1]
         self._module = _module_name(inside.with_suffix("").parts)
         self._marks = {"replaces"}
-        """The names under which the file knows genlib, which the package will not."""
+        """The names that the file imports from genlib. They do not exist in the package."""
 
     def verbatim(self) -> OverrideFile:
-        """The file as it is, but that its imports of the package become relative."""
+        """The file unchanged, except that its imports of the package become relative."""
         names, listed = list[str](), list[str]()
         for node in self._parse(is_checked=False).body:
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -287,7 +287,7 @@ class _OverrideReader:
     def _unqualified(
         self, node: ast.AST, outer: tuple[ast.AST, ...], found: dict[str, Place]
     ) -> Iterator[Edit]:
-        """The edits that turn `cu.name` into `name`, which then stands in `found`."""
+        """The edits that turn `cu.name` into `name`. Each such name is added to `found`."""
         if isinstance(node, ast.Attribute) and _is_package(node.value):
             found[node.attr] = self._check_reference(node, outer)
             yield (*self._source.range(node), node.attr.encode())
@@ -296,7 +296,8 @@ class _OverrideReader:
             message = "import `cu` at the top of the file, and use it only as `cu.name`"
             raise Failure(self._place(node), message)
         if isinstance(node, ast.ImportFrom) and _is_of_package(node):
-            # Where it leads is known only once every file has its place.
+            # Leave a placeholder: the import is resolved only once every file has its
+            # module name.
             mark = f"from {PACKAGE} import __line_{node.lineno}_{node.col_offset}__"
             self._inner_imports[mark] = dict(self._imports(node))
             yield (*self._source.range(node), mark.encode())
@@ -315,7 +316,7 @@ class _OverrideReader:
         if any(name in local_names(each) for each in outer):
             message = f"`cu.{name}` would be hidden by the local name `{name}`"
             raise Failure(place, message)
-        # Python 3.11 misplaces what stands in an f-string of several lines.
+        # Python 3.11 gives wrong positions inside a multi-line f-string.
         if not self._source.of(node).endswith(name.encode()):
             raise Failure(place, f"give `cu.{name}` a name outside of this f-string")
         return place
@@ -357,7 +358,7 @@ def _is_for_typing(node: ast.If) -> bool:
 
 
 def _names(node: ast.stmt) -> tuple[str, ...]:
-    """What it defines when it runs."""
+    """The names that `node` defines at run time."""
     if isinstance(node, _Definition):
         return (node.name,)
     is_typing = isinstance(node, ast.If) and _is_for_typing(node)
@@ -365,7 +366,7 @@ def _names(node: ast.stmt) -> tuple[str, ...]:
 
 
 def _signature(node: ast.stmt) -> PythonSignature | None:
-    """That of a function plain enough for a method to be made from it."""
+    """The signature of a function simple enough to generate a method from, or None."""
     if not isinstance(node, ast.FunctionDef) or node.args.vararg or node.args.kwarg:
         return None
     given = node.args

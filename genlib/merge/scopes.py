@@ -18,7 +18,7 @@ class NameUse:
 
     def __init__(self, nodes: Iterable[ast.AST]) -> None:
         self.reads = set[str]()
-        """With those that inner scopes take from outside, and those in quoted types."""
+        """Includes the free names of inner scopes, and the names in quoted types."""
         self.bound: dict[str, None] = {}
         self._global = set[str]()
         self._visit(nodes)
@@ -56,7 +56,7 @@ class NameUse:
             self.reads |= NameUse(body).free - parameters(node)
         elif isinstance(node, ast.ClassDef):
             self._visit([*node.decorator_list, *node.bases, *node.keywords])
-            # What a class binds hides nothing from its methods.
+            # Names bound in a class body do not shadow globals inside its methods.
             self.reads |= NameUse(node.body).reads
         elif isinstance(node, _Comprehension):
             self._visit([node.generators[0].iter])
@@ -77,7 +77,7 @@ def parameters(function: _Function) -> set[str]:
 
 
 def local_names(node: ast.AST) -> set[str]:
-    """What `node` binds for its own body, if it is a function or a comprehension."""
+    """The local names of `node`, if it is a function or a comprehension."""
     if isinstance(node, _Function):
         body = node.body if isinstance(node.body, list) else [node.body]
         return {*NameUse(body).bound, *parameters(node)}

@@ -23,7 +23,7 @@ class Export:
 class Selection:
     exports: Mapping[str, Export]
     left_out: Mapping[Place, str]
-    """Why each piece that needs something absent was left out."""
+    """For each piece that was left out: the message that names what it lacks."""
 
     def kept(self, pieces: Iterable[Piece]) -> list[Piece]:
         return [piece for piece in pieces if piece.place not in self.left_out]
@@ -36,7 +36,7 @@ def select(
     classes: Iterable[str],
     is_trial: bool,
 ) -> Selection:
-    """`classes` are those that can be extended. In a trial, nothing absent is an error."""
+    """`classes` are those that can be extended. In a trial, a missing name is no error."""
     return _Selector(api, modules, files, set(classes), is_trial).selection()
 
 
@@ -59,7 +59,8 @@ class _Selector:
         )
         """Whether the package lacks something that the pinned header would give."""
         self._excused = set(api.names.values())
-        """The names that may be absent through no fault of whoever uses them."""
+        """The names whose absence leaves out the overrides that use them, without an
+        error."""
 
     def selection(self) -> Selection:
         """Leaving out one piece may leave out those that need it, and so on."""
@@ -107,7 +108,10 @@ class _Selector:
         lacking: set[str],
         selection: Selection,
     ) -> str:
-        """Why `piece`, of the class `owner` if any, is left out. A user's slip fails."""
+        """Why `piece`, a member of the class `owner` if any, is left out; "" if it is kept.
+
+        Raises if the missing name is a mistake in the override.
+        """
         exports = selection.exports
         absent = [n for n in piece.replaces if n not in self._api.header.functions]
         unknown = {n: p for n, p in piece.from_package.items() if n not in exports}
@@ -120,8 +124,8 @@ class _Selector:
         if not (absent or unknown):
             return ""
         name = next(iter(absent or unknown))
-        # The project's overrides are written for the pinned header, so another header
-        # excuses them. A user's are written for the header at hand.
+        # The project's overrides are written for the pinned header, so with another
+        # header they may miss names. A user's are written for the header at hand.
         is_excused = name in self._excused or (
             self._is_partial and file.layer == PROJECT
         )
@@ -140,7 +144,7 @@ class _Selector:
                 for name in chunk.names if chunk.place else ():
                     _claim(exports, name, export)
         for file in self._files:
-            # A function's overloads come first, and its `replaces` last.
+            # In reverse, since `@replaces` is on the implementation, after the overloads.
             for piece in reversed(selection.kept(file.pieces)):
                 for name, old in list(exports.items()) if piece.replaces else ():
                     if any(map(piece.replaces.__contains__, old.c_names)):

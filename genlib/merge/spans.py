@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 
 Edit = tuple[int, int, bytes]
-"""The bytes that take the place of those between two offsets."""
+"""A start offset, an end offset, and the bytes that replace that range."""
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,11 @@ class Statement:
     start: int
     end: int
     indent: bytes = b""
-    """What to put before one that does not start its line."""
+    """The indentation to add, if the statement does not start its line."""
 
 
 class SourceText:
-    """The syntax tree counts columns in bytes, so this does too."""
+    """A file's source. Offsets are in bytes, as the columns of `ast` are."""
 
     def __init__(self, text: str) -> None:
         self._bytes = text.encode()
@@ -37,7 +37,7 @@ class SourceText:
         return self._bytes[slice(*self.range(node))]
 
     def children(self, node: ast.AST, words: Collection[str]) -> Iterator[ast.AST]:
-        """Those of `node`, less constants and the statements with none of `words`."""
+        """The children of `node`, except constants and statements with none of `words`."""
         for child in ast.iter_child_nodes(node):
             # The range of a statement leaves out its decorators.
             if isinstance(child, ast.stmt) and not getattr(child, "decorator_list", ()):
@@ -62,7 +62,7 @@ class SourceText:
         return self._bytes[span.start : end].decode()
 
     def without_decorator(self, decorator: ast.expr) -> Edit:
-        """Removes its lines, but for a comment at their end."""
+        """The edit that removes a decorator's lines, but keeps a trailing comment."""
         start, end = self._starts[decorator.lineno - 1], self.range(decorator)[1]
         line_end = self._starts[decorator.end_lineno or 0]
         comment = self._bytes[end:line_end].lstrip(b" \t")
@@ -70,7 +70,7 @@ class SourceText:
         return start, line_end, indent + comment if comment.strip() else b""
 
     def spans(self, owner: ast.Module | ast.ClassDef) -> Iterator[Statement]:
-        """Those of the statements in the body of `owner`."""
+        """The statements in the body of `owner`, each with its comments."""
         is_class = isinstance(owner, ast.ClassDef)
         done = self._heading_end(owner) if isinstance(owner, ast.ClassDef) else 0
         for node, following in zip_longest(owner.body, owner.body[1:]):

@@ -16,7 +16,7 @@ from ..support.formatting import Unformattable, format_python
 from ..support.parallel import spread
 
 _KEPT = 4000
-"""Chunks of earlier runs fill the cache up to this many."""
+"""The cache keeps chunks of earlier runs too, up to this many in all."""
 
 
 class LaidChunk(NamedTuple):
@@ -24,7 +24,7 @@ class LaidChunk(NamedTuple):
     reads: tuple[str, ...] = ()
     """The global names that it reads."""
     early_reads: tuple[str, ...] = ()
-    """For a member: those that it reads while its class is being defined."""
+    """For a class member: the names that it reads while its class is being defined."""
     fault: str = ""
 
 

@@ -12,7 +12,7 @@ from .chunks import LaidChunk
 
 
 class UndefinedName(Exception):
-    """Generated code reads a name that nothing defines, as a table can make it do."""
+    """Generated code reads an undefined name, as from a mistake in a table's expression."""
 
     def __init__(self, chunk: Chunk, name: str) -> None:
         super().__init__(name)
@@ -22,7 +22,10 @@ class UndefinedName(Exception):
 def needed_imports(
     module: Module, names: Mapping[str, Import], laid: Mapping[str, LaidChunk]
 ) -> dict[str, Import]:
-    """By the name that each binds. `names` tells where generated text finds its names."""
+    """The module's imports, by the name that each binds.
+
+    `names` has the import for each name that generated code may use.
+    """
     own = {name for chunk in module.chunks for name in chunk.names}
     needs: dict[str, Import] = {}
     for statement in module.chunks:
@@ -33,7 +36,7 @@ def needed_imports(
                 if name in own:
                     continue
                 origin = _origin(chunk, name, names, chunk is not statement)
-                # An import for all code takes the place of one for type checkers.
+                # A run-time import replaces one that is only for type checkers.
                 if origin and (name not in needs or not origin.is_for_typing):
                     needs[name] = origin
             needs |= {n: each for n, each in (chunk.imports or {}).items() if "." in n}
@@ -50,7 +53,8 @@ def _origin(
     # An override's `TimeoutError` is Python's, not the package's.
     if name in chunk.imports or name in BUILT_IN:
         return chunk.imports.get(name)
-    # What a spliced member reads beyond its file's names may be its class's own.
+    # A name that a merged member's file lacks may be an attribute of its class, so it
+    # is not looked up among the exports.
     return (RUNTIME if is_member else names).get(name)
 
 

@@ -1,7 +1,7 @@
 """Joins a module's chunks and imports into its text.
 
 The methods of the handle and struct classes call the functions, whose modules import
-the classes. So those two modules import what lies above them at their end.
+the classes. To break that cycle, those two modules import the higher layers last.
 """
 
 from collections.abc import Container, Iterable, Mapping
@@ -26,7 +26,7 @@ def module_text(
     needs = needed_imports(module, names, laid)
     late = {n: needs.pop(n) for n in list(needs) if _is_above(needs[n], module.name)}
     head = [banner(module.doc, module.source)]
-    # In the package itself, this would add the public name `annotations`.
+    # In the package's root, this would add the public name `annotations`.
     head += ["from __future__ import annotations"] * (module.name != ROOT)
     head += import_statements(needs.values(), module.name)
     body = []

@@ -69,7 +69,7 @@ def _exports(merged: Merged) -> Iterator[str]:
 
 
 def _on_first_use(origins: Mapping[str, Import]) -> Iterator[str]:
-    """A user's module may import what is slow or absent, so it waits until it is used."""
+    """Imports users' modules on first use, since their own imports may be slow or fail."""
     helper = Import("._core.deferred", "import_on_first_use", "_import_on_first_use")
     for_typing = (replace(origin, is_for_typing=True) for origin in origins.values())
     yield from import_statements([helper, *for_typing], ROOT)

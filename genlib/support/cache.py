@@ -80,7 +80,7 @@ class Cache:
 
 
 def remembered(topic: str, key: str, make: Callable[[], _T]) -> _T:
-    """What `make` returns. Besides genlib's code, that may depend only on `key`."""
+    """The cached result of `make`, which may depend only on `key` and genlib's code."""
     store, key = Cache(topic), code_version() + key
     value: _T | None = store.get(key)
     if value is None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _TURNS = 20
-"""Batches for each worker. Also the fewest items that are worth starting a worker."""
+"""How many batches each worker gets, and so the fewest items worth starting a worker for."""
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def replace_files(files: Mapping[Path, bytes], doomed: Iterable[Path] = ()) -> N
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ignores signals to stop, which would leave only some of the files replaced."""
+    """Ignores termination signals, which could leave only some of the files replaced."""
     on_main = threading.current_thread() is threading.main_thread()
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if on_main else ()
     handlers = {stop: signal.signal(stop, signal.SIG_IGN) for stop in stops}

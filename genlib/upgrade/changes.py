@@ -79,7 +79,7 @@ def _verbs(old: Item | None, new: Item | None) -> Iterator[Verb]:
 
 
 def items(package: Package) -> Iterator[Item]:
-    """All that the package's header declares."""
+    """An item for each declaration in the package's header."""
     yield from _functions(package)
     yield from _enums(package)
     yield from _structs(package)

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def import_on_first_use(namespace: dict[str, Any], modules: Mapping[str, str]) -> None:
-    """Gives a module's `namespace` each key of `modules`, from the module that it maps to."""
+    """Adds lazy names to a module's `namespace`. `modules` maps each to its source module."""
 
     def __getattr__(name: str) -> Any:
         if name not in modules:

@@ -25,13 +25,13 @@ class _CheckedEnum:
 
     @classmethod
     def _check(cls: Any, value: Any, name: str) -> Any:
-        """A member or a plain integer passes; a member of another enum is a mix-up."""
+        """Accepts a member or a plain integer, and refuses a member of another enum."""
         if value.__class__ is cls:
             return value
         is_other = isinstance(type(value), enum.EnumType)
         if is_other or not hasattr(value, "__index__"):
             raise TypeError(f"`{name}` must be a {cls.__name__}, not {value!r}")
-        # Flags can be 64 bits wide; the parameter's own check knows whether they are.
+        # Flags can be 64 bits wide. The parameter's own codec checks the exact width.
         is_flag = issubclass(cls, enum.Flag)
         if index(value) not in (
             range(1 << 64) if is_flag else range(-(1 << 31), 1 << 32)
@@ -43,7 +43,7 @@ class _CheckedEnum:
 
 
 class Enum(_CheckedEnum, enum.IntEnum):
-    """An enum that admits the values which a newer driver invents."""
+    """An enum that also accepts values added by a newer driver."""
 
     @classmethod
     def _missing_(cls, value: object) -> Self | None:
@@ -58,4 +58,4 @@ class Enum(_CheckedEnum, enum.IntEnum):
 
 
 class Flag(_CheckedEnum, enum.IntFlag):
-    """Flags, which keep the bits that a newer driver invents."""
+    """Flags that also keep bits added by a newer driver."""

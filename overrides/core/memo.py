@@ -8,7 +8,7 @@ _MOST_ENTRIES = 1024
 
 
 def remember(known: dict[Any, Any], key: object, value: object) -> None:
-    """Keeps a bounded number of entries, and none with a list, which can change."""
+    """Stores an entry, after emptying the cache if it is full. Ignores an unhashable key."""
     if len(known) >= _MOST_ENTRIES:
         known.clear()
     try:

@@ -1,4 +1,4 @@
-"""The names that the package needs of NumPy, which takes longer to import than all of it.
+"""The NumPy names that the package uses. NumPy takes longer to import than all of `cu`.
 
 NumPy is imported when code, or `typing.get_type_hints`, first looks one of them up.
 """

@@ -1,4 +1,4 @@
-"""The only home of `@replaces` and of `class X(cu.X)`: what changes the generated API.
+"""Changes to the generated API: every `@replaces` and `class X(cu.X)` is here.
 
 A file holds one topic, such as `contexts` for opening and closing a `Ctx`.
 """

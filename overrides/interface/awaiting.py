@@ -15,13 +15,13 @@ from cu._core.lifetime.context_state import required_context
 
 class Stream(cu.Stream):
     def __await__(self) -> Generator[Any, None, None]:
-        """Waits, without blocking the loop, for the work that is queued by now."""
+        """Waits, without blocking the event loop, for the work queued so far."""
         return _done(self).__await__()
 
 
 class Event(cu.Event):
     def __await__(self) -> Generator[Any, None, None]:
-        """Waits, without blocking the loop, for what this last recorded."""
+        """Waits, without blocking the event loop, for the work last recorded here."""
         return _done(self).__await__()
 
 
@@ -32,8 +32,8 @@ async def _done(subject: cu.Stream | cu.Event) -> None:
         return
     loop = asyncio.get_running_loop()
     future: asyncio.Future[None] = loop.create_future()
-    # A thread of its own, since one of the loop's few could be held for any length of
-    # time; and a daemon, so that a cancelled wait does not hold up the exit.
+    # Not the loop's executor, whose few threads a long wait would tie up. A daemon, so
+    # that a cancelled wait does not hold up the exit.
     arguments = (_sleeper(subject), loop, future)
     threading.Thread(target=_wait, args=arguments, name="cu-await", daemon=True).start()
     del arguments
@@ -41,7 +41,7 @@ async def _done(subject: cu.Stream | cu.Event) -> None:
 
 
 def _sleeper(subject: cu.Stream | cu.Event) -> cu.Event:
-    """An event that follows `subject`. Only one made with this flag waits asleep."""
+    """An event that follows `subject`. `BLOCKING_SYNC` makes a wait sleep, and not spin."""
     with subject._resource.context or required_context("await"):
         event = cu.event_create(
             cu.EventFlags.BLOCKING_SYNC | cu.EventFlags.DISABLE_TIMING

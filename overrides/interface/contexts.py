@@ -26,14 +26,15 @@ from cu._memory.pool import Pool
 from genlib.override import replaces
 
 _retained: dict[int, list[cu.Ctx]] = {}
-"""By device: what `device_primary_ctx_retain` gave, for its release to close."""
+"""By device: the results of `device_primary_ctx_retain`, for the matching release to
+close."""
 
 
 class Ctx(cu.Ctx):
     _blocks: list[Any]
-    """The `with` blocks that it is in."""
+    """The `current()` context manager of each `with ctx:` that is in progress."""
     _is_attached = False
-    """Whether `ctx_attach` gave it."""
+    """Whether it came from `ctx_attach`."""
 
     def __init__(self, device: int | cu.Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
@@ -42,7 +43,8 @@ class Ctx(cu.Ctx):
         with lock:
             context = open_primary(device._value)
             self._open(context, "cuDevicePrimaryCtxRelease")
-        # Until `close` says otherwise: collection must never reset a primary context.
+        # Garbage collection must never reset a primary context. Only `close` may
+        # release it.
         self._resource.release = partial(self._leave, context, pin=True)
 
     @property
@@ -69,7 +71,7 @@ class Ctx(cu.Ctx):
         self.close()
 
     def close(self) -> None:
-        """Closes what was made through this, waits for their work, and lets go."""
+        """Closes this `Ctx` and the handles made through it, and waits for their work."""
         resource = getattr(self, "_resource", None)
         if resource is None or (context := resource.context) is None:
             return
@@ -160,7 +162,8 @@ def device_primary_ctx_retain(device: cu.Device) -> cu.Ctx:
 def device_primary_ctx_release(device: cu.Device) -> None:
     """Closes the last `Ctx` that `device_primary_ctx_retain` gave for `device`.
 
-    The driver's own count is shared with other libraries, so it is never touched alone.
+    The driver's reference count is shared with other libraries, so this never releases
+    a reference that the package did not take.
     """
     for ctx in reversed(_retained.get(cu.Device._check(device, "device")._value, ())):
         if not ctx.closed:
@@ -190,7 +193,7 @@ def device_primary_ctx_reset(device: cu.Device) -> None:
 @replaces("cuCtxAttach")
 @deprecated("CUDA has deprecated cuCtxAttach")
 def ctx_attach(flags: int = 0) -> cu.Ctx:
-    """The current context, with its count raised until the result is closed."""
+    """The current context, with its usage count raised until the result is closed."""
     context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
     resource = Resource(context, partial(call, "cuCtxDetach", context.value))
     ctx = cu.Ctx._wrap(context.value, resource)
@@ -209,11 +212,11 @@ def ctx_detach(ctx: cu.Ctx) -> None:
 
 @replaces("cuCtxFromGreenCtx")
 def ctx_from_green_ctx(green_ctx: cu.GreenCtx) -> cu.Ctx:
-    """The `Ctx` whose work runs on the resources of `green_ctx`, which it keeps."""
+    """The `Ctx` that runs work on the resources of `green_ctx`, and keeps it alive."""
     raw = cu.GreenCtx._check(green_ctx, "green_ctx")._green_ctx
     with lock:
         context = context_of(int(call("cuCtxFromGreenCtx", raw)))
-        # The context has no release of its own: it lets go of the green one.
+        # There is nothing to destroy. The closure only keeps the green context alive.
         context.release = lambda: raw
         return cu.Ctx.__new__(cu.Ctx)._open(context, "close")
 
@@ -222,7 +225,7 @@ def ctx_from_green_ctx(green_ctx: cu.GreenCtx) -> cu.Ctx:
 def ctx_enable_peer_access(peer_context: cu.Ctx, flags: int = 0) -> None:
     """Lets the current context reach the memory of `peer_context`, pooled or not."""
     peer = cu.Ctx._check(peer_context, "peer_context")._context()
-    # PyTorch enables it by itself, for the memory that is not pooled.
+    # PyTorch may have enabled it already, though not for pooled memory.
     with suppress(cu.PeerAccessAlreadyEnabledError):
         call("cuCtxEnablePeerAccess", peer.raw, UINT32._check(flags, "flags"))
     _set_pool_access(peer, cu.MemAccessFlags.READWRITE)
@@ -237,7 +240,7 @@ def ctx_disable_peer_access(peer_context: cu.Ctx) -> None:
 
 
 def _set_pool_access(peer: ContextState, flags: cu.MemAccessFlags) -> None:
-    """Pools, that of buffers and that of `mem_alloc_async`, keep access of their own."""
+    """Peer access is set separately for the pool of buffers and that of `mem_alloc_async`."""
     own, device = peer.attached(Pool).driver_pool, int(call("cuCtxGetDevice"))
     if own is not None and device != peer.device:
         access = cu.MemAccessDesc(location=cu.MemLocation(id=device), flags=flags)

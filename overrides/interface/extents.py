@@ -113,7 +113,7 @@ class Memcpy3DBatchOp(cu.Memcpy3DBatchOp):
 
 
 def _element_size(operand: cu.Memcpy3DOperand) -> int:
-    """A copy to or from an array counts that array's elements, and any other bytes."""
+    """The unit of a copy's extent: an element if `operand` is a CUDA array, else a byte."""
     if operand.type != cu.Memcpy3DOperandType.ARRAY or not operand.array.array:
         return 1
     descriptor = operand.array.array.get_descriptor_3d()
@@ -143,7 +143,7 @@ def _check_memset(params: Any, name: str) -> None:
 
 
 def _side(side: str) -> tuple[Any, Any, str, str]:
-    """Getters of one side's place in a layer and of its layers, and its pointers' names."""
+    """For "src" or "dst": getters of its 2D and 3D fields, and its two pointers' names."""
     in_layer = (f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
     layers = attrgetter(f"{side}_z", f"{side}_height")
     return attrgetter(*in_layer), layers, f"{side}_host", f"{side}_device"

@@ -1,4 +1,4 @@
-"""Graphs: what the driver destroys or moves within them, and their launch."""
+"""Keeps handles valid when the driver destroys or moves the parts of a graph."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class GraphExec(cu.GraphExec):
 
 
 def _values_within(node: cu.GraphNode) -> list[int]:
-    """The graphs that a node holds, and all that is in them."""
+    """The raw handles of the graphs inside `node`, and of everything in those graphs."""
     graphs = node._resource.graph_handles.bodies.get(node._value, ())
     if generated.graph_node_get_type(node) == cu.GraphNodeType.GRAPH:
         graphs = [generated.graph_child_graph_node_get_graph(node)._value]
@@ -57,7 +57,7 @@ def _forget(resource: Resource, values: list[int]) -> None:
 
 @replaces("cuGraphDestroyNode")
 def graph_destroy_node(node: cu.GraphNode) -> None:
-    """Removes `node` from its graph, and closes every handle of it and of its insides."""
+    """Removes `node` from its graph. Closes its handles, and those of anything inside it."""
     with lock:
         resource = cu.GraphNode._check(node, "node")._resource
         values = [node._value, *_values_within(node)]
@@ -73,7 +73,7 @@ def _child_in(params: cu.GraphNodeParams) -> cu.Graph | None:
 
 
 def _refuse_loop(parent: cu.Graph | cu.GraphNode, child: cu.Graph | None) -> None:
-    """The driver crashes on a graph that is to hold itself."""
+    """The driver crashes if a graph is made a child of itself."""
     if not isinstance(child, cu.Graph) or child.closed:
         return
     resource = child._resource
@@ -86,7 +86,7 @@ def _take_if_moved(
     params: cu.GraphNodeParams, child: cu.Graph, resource: Resource
 ) -> None:
     if getattr(params.graph, "ownership", None):
-        # The struct has its resource, even if the handle has been closed since.
+        # The struct keeps the child's resource, even if its handle has since been closed.
         for moved in {
             each
             for each in params._block.resources()

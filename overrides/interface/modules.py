@@ -1,4 +1,4 @@
-"""Modules. A load that fails carries the compiler's log, which only its `Ex` form gives."""
+"""Modules. A failed load is repeated with `cuModuleLoadDataEx` to get the compiler's log."""
 
 from __future__ import annotations
 

@@ -25,8 +25,11 @@ class Function(cu.Function):
         cooperative: bool = False,
         threads: cu.Dimensions | None = None,
     ) -> None:
-        """Launches it as a generated launcher would, but knowing only the sizes of
-        its parameters. So a scalar must say its type, as `np.float32(2)` does."""
+        """Launches the kernel as a generated launcher would.
+
+        Only the sizes of its parameters are known, so a scalar must carry its type, as
+        `np.float32(2)` does.
+        """
         self._launcher(
             self, args, grid, block, shared, stream, cluster, cooperative, threads
         )

@@ -76,7 +76,8 @@ def mem_free_async(ptr: cu.DevicePtr, stream: cu.Stream | None = None) -> None:
             free_on(ptr._value, state)
             resource.release = resource.release_on = None
         elif state.lasting:
-            # Once this stream follows the others, its order alone is enough.
+            # After it waits for the other streams, this stream's order alone makes the
+            # free safe.
             for other in resource.streams - {state}:
                 state.wait(other, other.open)
             resource.streams &= {state}
@@ -89,7 +90,7 @@ def mem_free_async(ptr: cu.DevicePtr, stream: cu.Stream | None = None) -> None:
 def mem_host_register(
     memory: HostMemory, flags: cu.HostRegisterFlags | Literal[0] = 0
 ) -> cu.HostPtr:
-    """Pins `memory`, and keeps it, until the result is closed."""
+    """Pins `memory`, and keeps it alive, until the result is closed."""
     span = host_span(memory, "memory")
     mem.mem_host_register(memory, flags)
     pinned = cu.HostPtr._own(span.address, "cuMemHostUnregister", keep=[span.resource])
@@ -122,7 +123,7 @@ def mem_map(
     handle: cu.MemGenericAllocationHandle,
     flags: int = 0,
 ) -> None:
-    """Backs part of a reservation, until `mem_unmap` or until that is released."""
+    """Maps `handle` into a reservation, until `mem_unmap` or the reservation's release."""
     reservations.map_into(ptr, size, offset, handle, flags)
 
 

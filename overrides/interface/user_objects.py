@@ -36,7 +36,7 @@ def user_object_create(destroy: Callable[[], object]) -> cu.UserObject:
 
 
 def _extra(user_object: cu.UserObject, change: int) -> int:
-    """Changes how many references this handle has beyond its own, and returns that."""
+    """Adds `change` to the handle's count of extra references, and returns the count."""
     resource = cu.UserObject._check(user_object, "user_object")._resource
     assert isinstance(resource, UserObjectResource)
     resource.extra_references = max(resource.extra_references + change, 0)
@@ -53,7 +53,7 @@ def user_object_retain(user_object: cu.UserObject, count: int = 1) -> None:
 
 
 def _give_up(user_object: cu.UserObject, count: int) -> bool:
-    """Takes `count` references off the books. Tells if the handle's own is among them."""
+    """Subtracts `count` from the handle's references. Returns whether none is left."""
     extra, count = _extra(user_object, 0), UINT32._check(count, "count")
     if count > extra + 1 and not user_object._is_foreign:
         raise ValueError(

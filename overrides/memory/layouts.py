@@ -39,17 +39,17 @@ class Layout:
         self._rows: dict[int | None, Layout] = {}
         self.block_size = -(-self.nbytes // _GRANULE) * _GRANULE or _GRANULE
         self.array_type = np.ndarray
-        """At hand, since NumPy is imported late and an import statement is slow."""
+        """`np.ndarray`, kept here for the hot paths."""
 
     def rows(self, count: int | None) -> Layout:
-        """The layout of so many rows; for None, of one row without the first axis."""
+        """The layout of `count` rows; for None, of one row without the first axis."""
         if (layout := self._rows.get(count)) is None:
             shape = self.shape[1:] if count is None else (count, *self.shape[1:])
             remember(self._rows, count, layout := layout_of(shape, self.dtype))
         return layout
 
     def require(self, shape: tuple[int, ...], dtype: Any, name: str) -> None:
-        """Checks another array, whose `dtype` may be given by name, against this."""
+        """Checks that another array has this shape and dtype. `dtype` may be a name."""
         if dtype != (self.dtype_name if isinstance(dtype, str) else self.dtype):
             raise TypeError(f"`{name}` is {dtype}, but the Buffer is {self.dtype}")
         if shape != self.shape:

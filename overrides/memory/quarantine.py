@@ -1,7 +1,8 @@
-"""Holds memory that another library had a view of, until the whole context has caught up.
+"""Holds memory that another library had a view of, until the whole context is idle.
 
-Such a library may have queued work on streams that it never told of: PyTorch even ignores
-`record_stream` for memory that is not its own. The wait is long, so many blocks share one.
+Such a library may have queued work on streams that it never reported: PyTorch even
+ignores `record_stream` for memory that is not its own. Waiting for a context is slow,
+so many blocks share one wait.
 """
 
 from __future__ import annotations
@@ -26,10 +27,10 @@ class Quarantine:
                 self.end()
 
     def end(self) -> None:
-        """Releases all. The context is current, and the thread's capture mode relaxed."""
+        """Waits, then releases all. Call it in the context, in relaxed capture mode."""
         with lock:
             held, self._held = self._held, 0
-            # Each runs even after a fault of the GPU, which makes all of them fail.
+            # Every release runs even after a GPU fault, which makes all of them raise.
             with self._releases.pop_all():
                 if held:
                     self._context.wait_for_all()

@@ -1,7 +1,7 @@
 """Device memory that other processes can map.
 
-It travels as a file descriptor, so the kernel keeps it until the last process lets go,
-in whichever order they end. The older IPC handles do not allow the exporter to go first.
+It is passed as a file descriptor, so the OS keeps it until the last process closes it.
+With the older IPC handles, the exporting process would have to outlive the others.
 """
 
 from __future__ import annotations

@@ -27,14 +27,14 @@ _MIB = 1 << 20
 _SMALL_CHUNK, _LARGE_CHUNK, _LARGE_CHUNKS_FROM = 2 * _MIB, 4 * _MIB, 512 * _MIB
 """Small chunks get the GPU started sooner, but each takes the GIL twice."""
 _MOST_LANES = 12
-"""With two large chunks each, they stay within 128 MiB."""
+"""With two large chunks for each lane, the pinned memory stays under 128 MiB."""
 
 _Chunks = Iterator[tuple[int, int, int]]
-"""Each has the address that it goes to, that which it comes from, and its size."""
+"""The destination address, source address and size of each chunk."""
 
 
 class _Lane:
-    """What one thread copies through: two pinned slots, each with a stream."""
+    """One thread's staging area: two pinned slots, each with a stream."""
 
     def __init__(self) -> None:
         self._memory = cu.mem_host_alloc(2 * _LARGE_CHUNK)
@@ -45,10 +45,10 @@ class _Lane:
         ]
 
     def move(self, chunks: _Chunks, ahead: int) -> None:
-        """Passes each chunk through a slot, with `ahead` more already on their way.
+        """Copies each chunk into a slot and out again. Copying in runs `ahead` chunks early.
 
-        The driver also makes the copy within the host, on this thread and in the order
-        of the stream. That needs no wait of its own, and is quicker than `memmove`.
+        The driver also does the host-to-host half, on this thread and in stream order.
+        That needs no explicit wait, and is faster than `memmove`.
         """
         slots, leaving = cycle(self._slots), deque[tuple[Any, ...]]()
         for to, source, nbytes in chunks:
@@ -81,12 +81,13 @@ class _Copy:
         self._nbytes = array.nbytes
         self._to, self._source = (device, host) if to_device else (host, device)
         self.ahead = 0 if to_device else 1
-        """The GPU is asked for the next chunk before a thread takes the last one out."""
+        """From the device, the next chunk is requested before the last is copied out of
+        its slot."""
         self._size = _SMALL_CHUNK if self._nbytes < _LARGE_CHUNKS_FROM else _LARGE_CHUNK
         width = min(most_lanes, self._nbytes // (2 * self._size))
         self._offsets = iter(range(0, self._nbytes, self._size))
         self.hands = [threading.Lock() for _ in range(width - 1)]
-        """A thread holds one while it helps. One that comes late finds no chunk."""
+        """Each helper thread holds its lock while it works. A late helper finds no chunk."""
         self.keep: object = resource, array
         """Both sides' memory, which is held for as long as a thread may touch it."""
         self.is_stopped = False
@@ -107,18 +108,22 @@ class _Copy:
 
 
 class Staging:
-    """Its caller uses only locks and queues written in C. Ctrl-C can leave those that are
-    written in Python, as a pool of threads has them, locked for good."""
+    """A context's helper threads and pinned buffers for large copies.
+
+    The calling thread uses only locks and queues written in C. Ctrl-C can leave those
+    written in Python, such as a thread pool's, locked for good.
+    """
 
     def __init__(self, context: ContextState) -> None:
         from queue import SimpleQueue
 
         self._context = context
         self._inboxes: list[SimpleQueue[tuple[_Copy, threading.Lock] | None]] = []
-        """One for each thread, since those that share one wake only in turn."""
+        """One queue for each thread, since threads that share a queue wake one after
+        another."""
         self._seat = threading.RLock()
-        """Lets one caller at a time work beside the threads, in lane 0. Its signal handler
-        may copy meanwhile, and then makes another lane."""
+        """Lets one caller at a time use lane 0. It is reentrant since a signal handler
+        may start another copy, which then makes a new lane."""
         self._lanes: dict[int, _Lane] = {}
         for number in range(1, min(len(os.sched_getaffinity(0)), _MOST_LANES)):
             inbox: Any = SimpleQueue()
@@ -142,7 +147,8 @@ class Staging:
                 self._move(0, copy.chunks(), copy.ahead)
             copy.wait_for_helpers()
         except BaseException:
-            # After Ctrl-C as after an error, nothing may be written once this has left.
+            # Even after Ctrl-C or an error, no helper may write once this call has
+            # returned.
             copy.is_stopped = True
             copy.wait_for_helpers()
             raise

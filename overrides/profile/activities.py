@@ -15,7 +15,7 @@ __all__ = ["Activity", "Profile", "profile"]
 
 
 class Activity(NamedTuple):
-    """One piece of work, as the GPU timed it. What does not apply to it is None."""
+    """One kernel, copy or memset, as the GPU timed it. Fields that do not apply are None."""
 
     name: str
     kind: str
@@ -34,7 +34,7 @@ class Activity(NamedTuple):
 
 
 class Profile:
-    """The `activities` of a block, by their start. It prints as totals by name."""
+    """The `activities` of a `with` block, in order of start. It prints as totals by name."""
 
     def __init__(self) -> None:
         self.activities: list[Activity] = []
@@ -122,7 +122,7 @@ def profile(path: str | os.PathLike[str] | None = None) -> Iterator[Profile]:
     try:
         yield result
     finally:
-        # A block that was never left ends here only as the interpreter goes.
+        # A block that was never exited gets here only at interpreter shutdown.
         if not sys.is_finalizing():
             activities = (Activity(**row) for row in recording.finish())
             result.activities = sorted(activities, key=lambda each: each.start_ns)

@@ -22,7 +22,7 @@ _in_use = threading.Lock()
 
 
 class Recording:
-    """Records from its making until `finish`."""
+    """Records from its creation until `finish`."""
 
     def __init__(self) -> None:
         initialize()
@@ -34,7 +34,7 @@ class Recording:
         except BaseException:
             _in_use.release()
             raise
-        # CUPTI calls back into Python, which it must not do once that is shutting down.
+        # CUPTI calls back into Python, so it must stop before Python shuts down.
         atexit.register(self.finish)
 
     def _begin(self) -> None:
@@ -57,6 +57,7 @@ class Recording:
         """The fields of an `Activity` for each record, once all work is done."""
         atexit.unregister(self.finish)
         try:
+            # Adds another library's current context to `all_contexts`.
             current_context()
             for context in all_contexts():
                 # A fault on the GPU is for the program's own calls to report.
@@ -67,7 +68,7 @@ class Recording:
                 self._cupti.activity_disable(self._cupti.ActivityKind[kind])
         finally:
             _in_use.release()
-        # A copy within the host, as each chunk of a large one makes, is no work of the GPU.
+        # Host-to-host copies, which stage the chunks of a large copy, are not GPU work.
         rows = (
             row
             for row in self._rows

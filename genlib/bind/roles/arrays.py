@@ -12,7 +12,7 @@ from .base import CallPlan, Phase, Role, Step, codec_expression
 
 
 class ArrayIn(Role):
-    """A sequence, whose `count` is filled in, or whose `length` is an expression."""
+    """A sequence. Its length fills in the parameter `count`, or must equal `length`."""
 
     keys = ("count", "length", "optional", "updated", "sizes", "writes", "type")
     needs = ("count|length",)
@@ -30,7 +30,7 @@ class ArrayIn(Role):
             first = self.context.claim(count, own).expression
             self._length = "" if first == own else count
             self._phase = Phase.CONVERT if first == own else Phase.MEASURE
-        # Only a list of nodes can be left out: an empty batch is most likely a slip.
+        # Only node dependencies default to empty: an empty batch is most likely a mistake.
         self.has_soft_default = not self.is_optional
         is_nodes = handle is not None and self.c_name.startswith("dependencies")
         self.takes(sequence("", self._element).input, "()" if is_nodes else None)
@@ -51,7 +51,7 @@ class ArrayIn(Role):
             yield Phase.VERIFY, f"require_sizes({arguments})"
 
     def _are_items_used(self, call: CallPlan) -> bool:
-        """Otherwise their variable only keeps what the array refers to."""
+        """Whether the code reads the items. If not, their variable only keeps them alive."""
         is_named = call.mentions(self.c_name)
         is_counted = self._phase is Phase.CONVERT
         return (
@@ -59,7 +59,8 @@ class ArrayIn(Role):
         )
 
     def passed(self, call: CallPlan) -> str:
-        # With no count to tell it that the array is empty, the driver may refuse null.
+        # Without a count that says the array is empty, the driver may refuse a null
+        # pointer.
         is_needed = "count" not in self.entry and not self.is_optional
         return self._array + " or NO_ITEMS" * is_needed
 
@@ -72,7 +73,11 @@ class ArrayIn(Role):
 
 
 class ArrayOut(Role):
-    """A list whose `length` is an expression. `count` gets that, and may cut it short."""
+    """An output list with room for `length` items.
+
+    The parameter `count` is set to that length. If it is a pointer, the driver may
+    lower it.
+    """
 
     keys: ClassVar[tuple[str, ...]] = ("length", "count", "type")
     needs: ClassVar[tuple[str, ...]] = ("length",)
@@ -107,7 +112,7 @@ class ArrayOut(Role):
 
 
 class TwoCall(ArrayOut):
-    """A list whose `count` a first call tells. With `limit`, the caller may cap it."""
+    """An output list whose `count` comes from a first call. `limit` adds a keyword cap."""
 
     keys = ("count", "limit")
     needs = ("count",)
@@ -138,7 +143,7 @@ class TwoCall(ArrayOut):
 
 
 class LentArray(ArrayOut):
-    """A list that the driver keeps and points to. It is copied at once."""
+    """An array that the driver owns and returns a pointer to. It is copied at once."""
 
     keys = needs = ("count",)
 
@@ -158,7 +163,7 @@ class LentArray(ArrayOut):
 
 
 class LentBytes(Role):
-    """Bytes that the driver keeps and points to. They are copied at once."""
+    """Bytes that the driver owns and returns a pointer to. They are copied at once."""
 
     keys = needs = ("count",)
     passing = Passing.MEMORY
@@ -177,7 +182,7 @@ class LentBytes(Role):
 
 
 class TextOut(Role):
-    """A buffer of `size` characters, which `count` is told. `raw` makes it bytes."""
+    """An output buffer of `size` characters, passed as `count`. `raw` returns bytes."""
 
     keys = ("size", "count", "raw")
     passing = Passing.MEMORY

@@ -1,4 +1,4 @@
-"""Values whose type follows another parameter, `of`, by an `[attributes]` table."""
+"""Values whose type an `[attributes]` table looks up by the enum parameter `of`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -48,7 +48,7 @@ class _Attribute(Role):
         return distinct[0] if len(distinct) == 1 else PythonType("", "Any")
 
     def _groups(self) -> Iterable[tuple[str, PythonType]]:
-        """The members that share a Python type, as a `Literal`."""
+        """Each Python type, with a `Literal` of the enum members that have it."""
         groups = defaultdict[tuple[str, str], list[str]](list)
         for member, python_type in self._value_types.items():
             groups[python_type.annotation, python_type.input].append(
@@ -84,7 +84,7 @@ class AttributeOut(_Attribute):
 
 
 class AttributeIn(_Attribute):
-    """With `integer_by_value`, an integer stands where the pointer to it would."""
+    """An attribute's value. `integer_by_value` passes an integer itself, not its address."""
 
     keys = ("of", "size", "integer_by_value")
 
@@ -112,7 +112,7 @@ class AttributeIn(_Attribute):
 
 
 class AttributesOut(_Attribute):
-    """One value for each of several attributes, whose `sizes` are filled in."""
+    """The values of several attributes. `sizes` names the parameter for their sizes."""
 
     keys = ("of", "sizes")
 

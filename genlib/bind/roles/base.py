@@ -1,4 +1,4 @@
-"""What a role is: all that one C parameter means to its Python function."""
+"""The base of the roles. A role is what one C parameter means to its Python function."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,7 @@ _IS_CODEC = re.compile(r"U?INT\d+|FLOAT|DOUBLE|ADDRESS|TEXT|.*\)")
 
 
 class Phase(IntEnum):
-    """When a statement runs before the call. Each may use the results of earlier ones."""
+    """The order of the statements before a call. Each may use earlier phases' results."""
 
     CONVERT = 1
     MEASURE = 2
@@ -32,7 +32,7 @@ Step = tuple[Phase, str]
 
 @dataclass(frozen=True)
 class Claim:
-    """A parameter, such as a count, that another one's role fills in."""
+    """The value of a parameter, such as a count, that another parameter's role fills in."""
 
     expression: str
     is_output: bool = False
@@ -55,25 +55,25 @@ class FunctionContext:
         raise Unsure(f"has no parameter `{name}`, of which its table entry speaks")
 
     def claim(self, name: str, expression: str, *, is_output: bool = False) -> Claim:
-        """Fills the parameter `name`. The first claim on it stands, and is returned."""
+        """Fills in the parameter `name`. The first claim on it wins, and is returned."""
         self.parameter(name)
         return self.claims.setdefault(name, Claim(expression, is_output))
 
 
 @dataclass(frozen=True)
 class CallPlan:
-    """How the function is called, which is known once all its roles are."""
+    """How the function is called. This is known only once all its roles are chosen."""
 
     function: Function
     roles: Mapping[str, "Role"]
     route: Route
     is_tracked: bool
-    """Its arguments must outlive it, and are collected in `accesses`."""
+    """Whether the arguments must outlive the call, and so are collected in `accesses`."""
     is_queued: bool
     holder: "Role | None"
 
     def expression(self, text: str) -> str:
-        """A table's expression over C parameters, as one over Python variables."""
+        """A table's expression, with Python variables in place of the C parameters."""
 
         def value(name: re.Match[str]) -> str:
             role = self.roles.get(name[0])
@@ -82,13 +82,13 @@ class CallPlan:
         return re.sub(r"(?<![.\w])[A-Za-z_]\w*", value, text)
 
     def mentions(self, c_name: str) -> bool:
-        """Whether the table entry of any parameter names this one."""
+        """Whether the table entry of any parameter refers to the parameter `c_name`."""
         said = " ".join(str(role.entry.values) for role in self.roles.values())
         return c_name in re.findall(r"\w+", said)
 
     @property
     def source(self) -> "Role | None":
-        """What keeps alive the handles that the function only lends."""
+        """The parameter that keeps alive the borrowed handles which the call returns."""
         roles = self.roles.values()
         named = (self.roles.get(role.entry.values.get("lends", "")) for role in roles)
         sources = (self.holder, *named, *(role for role in roles if role.resource))
@@ -96,32 +96,33 @@ class CallPlan:
 
 
 class Role:
-    """A subclass sets, in `bind`, those attributes that apply to it."""
+    """Generates the code for one C parameter. A subclass sets its attributes in `bind`."""
 
     keys: ClassVar[tuple[str, ...]] = ()
-    """What its table entry may say."""
+    """The keys that the parameter's table entry may have."""
     needs: ClassVar[tuple[str, ...]] = ()
-    """What it must say. Of keys that `|` joins, one will do."""
+    """The keys that the entry must have. "a|b" means either one."""
 
     argument: PythonParameter | None = None
     has_soft_default = False
-    """Its default is dropped, not made a keyword, if required arguments follow."""
+    """If required parameters follow: whether to drop the default, not go keyword-only."""
     output: str | None = None
-    """The annotation of what it adds to the result."""
+    """If the parameter is an output, its annotation."""
     check: str | None = None
-    """The codec that tells what is wrong with the argument, once the call has raised."""
+    """The codec that checks the argument, before the call or after the call has raised."""
     resource: str | None = None
-    """The expression for the resource of the resource that it passes."""
+    """The source expression for the argument's `Resource`, if it has one."""
     passing = Passing.VALUE
-    """What crosses to the driver, which decides the route of the call."""
+    """How the parameter is passed, which decides the route of the call."""
     needs_accesses = False
     is_resource = False
-    """The driver may go on using it after the call."""
+    """Whether the driver may go on using the argument after the call."""
     keeps_resources = False
-    """It is a new object, which needs the call's other resources."""
+    """Whether it outputs a new object that must keep the call's other resources alive."""
     lends = False
+    """Whether it outputs borrowed handles, which `CallPlan.source` keeps alive."""
     names_slot = False
-    """It tells which of a holder's resources the call replaces."""
+    """Whether its value is part of the key under which the holder keeps the resources."""
 
     def __init__(
         self, context: FunctionContext, parameter: Parameter, entry: Entry
@@ -142,29 +143,29 @@ class Role:
         return ()
 
     def passed(self, call: CallPlan) -> str | None:
-        """What the driver gets; None for a result that the call returns."""
+        """The argument for the driver; None for an output that the bindings return."""
         return self.name
 
     def probed(self, call: CallPlan) -> str | None:
-        """What the driver gets in a first call that only asks for a count."""
+        """The argument for the driver in a first call that only asks for a count."""
         return self.passed(call)
 
     def after(self, call: CallPlan) -> Iterable[str]:
         return ()
 
     def value(self, call: CallPlan) -> str:
-        """What its name means in a table's expression."""
+        """The source expression that replaces the C name in a table's expression."""
         return self.name
 
     def result(self, call: CallPlan) -> str:
         raise NotImplementedError
 
     def late_check(self, call: CallPlan) -> str | None:
-        """Its `check`, unless that is made before the call."""
+        """The codec for a check after a failure; None if the check precedes the call."""
         return self.check
 
     def recovery(self, call: CallPlan) -> Iterable[str]:
-        """Lines that may yet return a result, once the call has raised `cause`."""
+        """Lines that may still return a result after the call has raised `cause`."""
         return ()
 
     def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
@@ -172,11 +173,11 @@ class Role:
         return ()
 
     def constants(self) -> Iterable[tuple[str, str]]:
-        """The names that its code needs in the module, each with its statement."""
+        """The module-level constants that the code needs: each name, and its assignment."""
         return ()
 
     def variants(self) -> Iterable[tuple[dict[str, str], str | None]]:
-        """Overloads: for each, annotations by parameter, and that of the result."""
+        """For each overload: the annotations by parameter name, and the return annotation."""
         return ()
 
     @property
@@ -202,11 +203,11 @@ class Role:
             raise Unsure(f"takes `{self.c_name}`, which {unsure.reason}") from None
 
     def source(self, call: CallPlan) -> str:
-        """The last argument of what makes its result: the resource to keep, if any."""
+        """The trailing `source` argument, if any, of the code that builds the result."""
         return ", source" if self.lends and call.source else ""
 
     def resources(self, call: CallPlan, keyword: str = "") -> str:
-        """The last argument of what converts it: the list for the resources that it needs."""
+        """The trailing argument, if any, that collects the resources the value refers to."""
         return (
             f", {keyword}accesses.needs" if self.is_resource and call.is_tracked else ""
         )
@@ -240,7 +241,7 @@ class Filled(Role):
 
 
 def codec_expression(python_type: PythonType) -> str:
-    """The expression for the codec itself, where the Python type's is a class."""
+    """An expression for the `Codec` object, even where `codec` only names a class."""
     return (
         python_type.codec
         if _IS_CODEC.fullmatch(python_type.codec)

@@ -1,4 +1,4 @@
-"""What goes with code: callbacks, compiler options and a kernel's arguments."""
+"""The roles of callbacks, compiler options and a kernel's arguments."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from .base import CallPlan, Phase, Role, Step
 
 
 class CallbackIn(Role):
-    """Any callable. Its `data` pointer is not needed, since a closure has its own."""
+    """Any callable. The user `data` pointer is null, since a closure carries its own data."""
 
     keys = ("data", "optional")
     passing = Passing.MEMORY
@@ -30,7 +30,7 @@ class CallbackIn(Role):
 
 
 class OptionsIn(Role):
-    """A mapping, for an array of options, one of their `values`, and their `count`."""
+    """A mapping, passed as an array of options, an array of `values`, and their `count`."""
 
     keys = ("values", "count", "logs")
     needs = ("values", "count")
@@ -64,7 +64,7 @@ class OptionsIn(Role):
 
 
 class KernelArgumentsIn(Role):
-    """The arguments of the kernel `of`."""
+    """The arguments of the kernel that the parameter `of` names."""
 
     keys = needs = ("of",)
     is_resource = needs_accesses = True

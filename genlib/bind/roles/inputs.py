@@ -1,4 +1,4 @@
-"""Single values that go in."""
+"""The roles of single input values."""
 
 import json
 from collections.abc import Iterable
@@ -77,11 +77,11 @@ class ValueIn(Role):
         return self.check if self._is_checked_late(call) else None
 
     def _is_checked_late(self, call: CallPlan) -> bool:
-        """Whether nothing is computed from it, and the route checks it."""
+        """Whether the route checks the number and nothing is computed from it beforehand."""
         return call.route.checks_numbers and not call.mentions(self.c_name)
 
     def _is_replaced(self, call: CallPlan) -> bool:
-        """Whether its variable is set to what its check returns."""
+        """Whether the argument is replaced by the number that its check returns."""
         is_number = self._is_int or self.ctype.shape is Shape.REAL
         return is_number and not self._is_checked_late(call)
 
@@ -96,7 +96,7 @@ class ValueIn(Role):
 
 
 class AddressIn(Role):
-    """A pointer whose meaning is another library's business, as an integer."""
+    """An opaque pointer, such as one to another library's object, given as an integer."""
 
     keys = ("default",)
 
@@ -139,7 +139,7 @@ class HandleIn(Role):
         self.takes(name)
 
     def queue_work(self) -> None:
-        """Makes this the stream of the call's work, which has a default."""
+        """Makes this parameter the stream that the call queues work on, and so optional."""
         self.check = f"OrNone({self.handle.name})"
         self.resource, self.has_soft_default = None, True
         self.takes(f"{self.handle.name} | None", "None")
@@ -151,7 +151,7 @@ class HandleIn(Role):
         return call.is_tracked and self.is_resource and self is not call.holder
 
     def _is_held(self, call: CallPlan) -> bool:
-        """Whether a variable keeps it, since the route would not."""
+        """Whether a variable must keep the resource alive, since the route does not."""
         is_plain = "plain" in self.handle.traits
         return not (call.route.holds_handles or is_plain or self._is_queue(call))
 

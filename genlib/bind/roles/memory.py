@@ -7,7 +7,7 @@ from .base import CallPlan, Phase, Role, Step
 
 
 class _Memory(Role):
-    """`size` is an expression for the bytes needed; `length` a parameter to fill."""
+    """`size` is an expression for the bytes needed. `length` is a parameter to fill in."""
 
     is_resource = True
     _annotation: str

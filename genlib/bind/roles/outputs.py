@@ -1,4 +1,4 @@
-"""Single values that come out."""
+"""The roles of single output values."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from .base import CallPlan, Phase, Role, Step, codec_expression
 
 
 class Out(Role):
-    """A number, an enum, a text or a struct. A `reason` is only for the exception."""
+    """A number, enum, string or struct. With `reason`, only the exception carries it."""
 
     keys: ClassVar[tuple[str, ...]] = ("type", "reason")
 
@@ -22,7 +22,7 @@ class Out(Role):
         self._python_type = self._pointee_type()
         self._is_reason = self.entry.flag("reason")
         self._is_struct = self.pointee.shape is Shape.RECORD
-        # A reason must outlast a failure, and a struct needs bytes of its own.
+        # A reason must be readable after a failure, and a struct needs its own memory.
         if self._is_reason or self._is_struct:
             self.passing = Passing.MEMORY
         else:
@@ -47,7 +47,7 @@ class Out(Role):
             yield Phase.ALLOCATE, f"{self.name} = {cell}"
 
     def _storage(self) -> str:
-        """The codec of the plain number that it arrives as, or else its own."""
+        """The codec of the output's memory: a plain integer for an enum or a bool."""
         if self._python_type.codec.startswith("Converted("):
             return integer_codec(self.pointee)
         is_enum = any(enum.name == self._python_type.codec for enum in self._enums())
@@ -135,7 +135,7 @@ class InOut(Out):
 
 
 class HandleOut(Role):
-    """A handle that the caller `owns`, given its releaser, or that the call `lends`."""
+    """An output handle: owned if `owns` names its releaser, or borrowed with `lends`."""
 
     keys = ("owns", "lends", "optional", "size", "reach", "ordered")
     passing = Passing.RESULT

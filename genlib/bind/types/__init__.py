@@ -1,5 +1,5 @@
 """Gives each C type its Python type.
 
-`scalars` binds numbers, enums and handles. `binder` adds the types that hold others, with
-`fields`, `callbacks` and `attributes`.
+`scalars` binds numbers, enums and handles. `binder` adds the compound types, with the
+help of `fields`, `callbacks` and `attributes`.
 """

@@ -1,4 +1,4 @@
-"""The Python types of the values that go with the members of an enum of attributes."""
+"""For an enum of attributes, the Python type of each attribute's value."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ _BUILT_IN = {
 
 
 def bind_attributes(binder: ScalarBinder, enum: EnumClass) -> dict[str, PythonType]:
-    """By C member: the Python type of its value. One that the tables miss is reported."""
+    """The type of each value, by C member. Members that the tables omit are reported."""
     entry = binder.tables.entry("attributes", enum.c_name)
     listed = dict(_listed_types(binder, enum, entry))
     missing = [m for m in enum.members if m not in listed and not m.endswith("_MAX")]
@@ -63,7 +63,7 @@ def _listed_types(
 def _cases(
     binder: ScalarBinder, enum: EnumClass, entry: Entry
 ) -> Iterator[tuple[str, PythonType | None]]:
-    """From a struct that has a tag for each member of the enum, and a field for it."""
+    """The types from the tagged union in the struct `like`, whose tags are the members."""
     typedef = binder.header.typedefs.get(entry.text("like"))
     if typedef is None or typedef.type.shape is not Shape.RECORD:
         raise entry.failure("`like` must name a struct of the header", "like")
@@ -74,7 +74,7 @@ def _cases(
 
 
 def _named_type(binder: ScalarBinder, name: str, entry: Entry) -> PythonType | None:
-    """The Python type of the type that a table calls `name`."""
+    """The Python type for the type name `name` in an `[attributes]` table."""
     if typedef := binder.header.typedefs.get(name):
         return binder.python_type(typedef.type, typedef.place)
     if name not in _BUILT_IN:

@@ -1,4 +1,4 @@
-"""The Python types of values that lie in memory: fields, elements, outputs and attributes."""
+"""The Python types of values in memory: fields, elements, outputs and attributes."""
 
 import re
 from collections.abc import Iterable
@@ -61,7 +61,7 @@ class TypeBinder(ScalarBinder):
         raise self.unknown(ctype, place)
 
     def refers(self, python_type: PythonType) -> bool:
-        """Whether a value of `python_type` can stand for a resource that must be kept."""
+        """Whether a value of `python_type` can refer to a resource that must stay alive."""
         names = re.findall(r"\w+", python_type.codec)
         return bool(
             _REFERRING.search(python_type.codec) or self._referring.intersection(names)

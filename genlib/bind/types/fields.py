@@ -1,4 +1,4 @@
-"""The fields of a struct: which are shown, in what Python type, and under which tags."""
+"""The fields of a struct: which are exposed, their Python types, and their union tags."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ _FIELD_KEYS = ("role", "type", "count", "rename", "of", "writes", "access")
 
 
 class Fields:
-    """The fields of one struct, with the members of its unions among them."""
+    """The fields of one struct, with the members of its unions flattened into them."""
 
     def __init__(self, binder: ScalarBinder, record: Record) -> None:
         self._binder, self._record = binder, record
@@ -34,7 +34,7 @@ class Fields:
         }
         self._by_name = {f.name: path for path, (f, _, _) in self._members.items()}
         self._tags = self._read_tags()
-        # A field called `field` would hide what declares those after it.
+        # A field named `field` would shadow the function that declares the later fields.
         self._taken = {"field", ""}
 
     def _flatten(
@@ -59,7 +59,7 @@ class Fields:
         return self._members[self._by_name[name]][:2]
 
     def _read_tags(self) -> dict[str, tuple[int, ...]]:
-        """For each member that is a case: its tag's offset, and the tag's values."""
+        """For each case of a union: its tag's offset, then the tag values that select it."""
         tags, entry = {}, self._entry.part("tags")
         for tag_name in entry.values:
             cases = entry.part(tag_name)
@@ -100,7 +100,7 @@ class Fields:
                     raise
                 self._binder.blocked(f"{self._record.name}.{path}", blocked)
             except Unsure as unsure:
-                # A union does without one case. A struct cannot do without a field.
+                # A union can omit one case, but a struct cannot omit a field.
                 if in_union:
                     self._leave_out(field, unsure)
                 else:
@@ -109,7 +109,7 @@ class Fields:
             raise self._doubt(doubts)
 
     def _require_tags(self) -> None:
-        """An enum beside a union tells its cases apart, and only a table knows how."""
+        """An enum beside a union is likely its tag, which the tables must map to cases."""
         if "tags" in self._entry:
             return
         records, fields = self._binder.header.records, self._record.fields
@@ -235,6 +235,6 @@ class Fields:
 
 
 def _likeliest(case: str, members: Iterable[str]) -> str:
-    """The member whose name ends most like `case`, to propose to a person."""
+    """The enum member whose name is most like `case`, as a suggestion for `TODO.md`."""
     ending = naming.variable(case).upper()
     return max(members, key=lambda m: SequenceMatcher(None, ending, m).ratio())

@@ -1,4 +1,4 @@
-"""Gives each C type its Python type, or finds that it has none."""
+"""Binds numbers, enums and handles, and reports the C types that cannot be bound."""
 
 import re
 from abc import ABC, abstractmethod
@@ -32,7 +32,7 @@ def integer_codec(ctype: CType) -> str:
 
 
 def access_keyword(entry: Entry | None) -> str:
-    """The last argument of what reads memory, if its table entry says how it is ordered."""
+    """The trailing `access=` argument for memory, if its table entry has that key."""
     if entry is None or "access" not in entry:
         return ""
     if entry.text("access") not in _ACCESSES:
@@ -49,9 +49,10 @@ def sequence(codec: str, element: PythonType) -> PythonType:
 
 
 class ScalarBinder(ABC):
-    """Binds the enums, handles and numbers of a header, and keeps their names apart.
+    """Binds the enums, handles and numbers of a header, and detects clashing names.
 
-    Fields, callbacks and attributes can hold any type, and so need the abstract methods.
+    The abstract methods let `fields`, `callbacks` and `attributes` bind any type
+    without importing `binder`.
     """
 
     def __init__(self, catalog: Catalog, reserved: Iterable[str]) -> None:
@@ -86,7 +87,7 @@ class ScalarBinder(ABC):
         """The class of a struct, which is bound when it is first asked for."""
 
     def claim(self, name: str, c_name: str, place: Place, *heading: str) -> None:
-        """Gives `name` to `c_name`, whose table is at `heading`, unless it is taken."""
+        """Reserves `name` for `c_name`, or raises. `heading` is its section of the tables."""
         claimant = f"`{c_name}` (cuda.h:{place.line})"
         owner = self._owners.setdefault(name, claimant) if name else "no one"
         if owner != claimant:
@@ -97,7 +98,7 @@ class ScalarBinder(ABC):
             )
 
     def claim_class(self, name: str, c_name: str, place: Place) -> bool:
-        """Whether the type `c_name` gets `name`. If not, it is an unknown ctype."""
+        """Reserves `name` for the type `c_name`, or reports the clash and returns False."""
         try:
             self.claim(name, c_name, place, "types")
         except Unsure as unsure:
@@ -109,7 +110,7 @@ class ScalarBinder(ABC):
         return True
 
     def claim_aliases(self, c_names: Iterable[str], place: Place) -> tuple[str, ...]:
-        """The further names of a class. One that is taken is done without."""
+        """Reserves and returns a class's aliases, without those that are already taken."""
         names = {self.class_name(c_name): c_name for c_name in c_names}
         free = tuple(name for name in names if name not in self._owners)
         for name in free:
@@ -123,7 +124,7 @@ class ScalarBinder(ABC):
         return self.entry(c_name).text("rename") or naming.pascal(c_name)
 
     def mapping(self, ctype: CType) -> str:
-        """What the tables say that the type is to be treated as."""
+        """The type's `as` key in the tables, such as "int"; "" if it has none."""
         for name in (*ctype.typedefs, ctype.key):
             self.asked.add(name)
             if name in self.catalog.report.skipped:
@@ -175,7 +176,7 @@ class ScalarBinder(ABC):
         why: str = "",
         remedies: dict[str, str] | None = None,
     ) -> Blocked:
-        """Enters `ctype` in the report, and returns what to raise."""
+        """Reports `ctype` as unknown, and returns the exception to raise."""
         name = ctype.key
         declared = self.header.typedefs.get(name) or self.header.records.get(name)
         reason = f"unknown ctype `{name}`{f' ({why})' if why else ''}"
@@ -185,7 +186,7 @@ class ScalarBinder(ABC):
         return Blocked(name)
 
     def blocked(self, name: str, blocked: Blocked) -> None:
-        """Notes that the declaration `name` is left out for want of a ctype."""
+        """Notes that the declaration `name` needs an unknown or skipped ctype."""
         report = self.catalog.report
         if blocked.name in report.skipped:
             report.skipped.setdefault(name, f"needs `{blocked.name}`")
@@ -272,7 +273,7 @@ def _enum_type(enum: EnumClass, ctype: CType) -> PythonType:
 
 
 def _mappings(ctype: CType) -> list[str]:
-    """What a table may say that `ctype` is to be treated as."""
+    """The values of `as` that are valid for `ctype`."""
     if ctype.shape not in (Shape.INTEGER, Shape.ENUM, Shape.POINTER):
         return ["bytes"] if ctype.size else []
     handle = ["handle", "pointer"] if ctype.typedefs and ctype.size >= 4 else []
@@ -280,7 +281,7 @@ def _mappings(ctype: CType) -> list[str]:
 
 
 def _ways(ctype: CType) -> dict[str, str]:
-    """The lines that settle an unknown ctype, for each way that suits it."""
+    """The table entries that would resolve an unknown ctype, by title."""
     titles = {
         "int": "Map it to an integer",
         "handle": "Map it to a handle class",

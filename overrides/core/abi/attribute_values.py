@@ -1,4 +1,4 @@
-"""Values whose type follows an attribute, by a table of `_attributes`."""
+"""Attribute values, whose codec is looked up in a table of `cu._attributes`."""
 
 from __future__ import annotations
 

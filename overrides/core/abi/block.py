@@ -29,10 +29,10 @@ C_TYPES: dict[str, Any] = {
     "f": ctypes.c_float,
     "d": ctypes.c_double,
 }
-"""By the letters of `struct`."""
+"""The ctypes type for each format letter of the `struct` module."""
 
 array_type: Callable[[Any, int], Any] = lru_cache(maxsize=512)(mul)
-"""The type of a ctypes array. ctypes itself forgets those that are not in use."""
+"""The type of a ctypes array. Cached, since ctypes drops array types that are not in use."""
 
 read_address = struct.Struct("Q").unpack_from
 
@@ -41,7 +41,7 @@ new_tuple = tuple.__new__
 
 
 def allocator(ctype: Any, alignment: int) -> Callable[..., Any]:
-    """What makes a zeroed `ctype` at a multiple of `alignment`."""
+    """A function that makes a zeroed `ctype` at a multiple of `alignment`."""
     is_natural = alignment <= NATURAL_ALIGNMENT
     return ctype if is_natural else partial(_aligned, ctype, alignment)
 
@@ -52,7 +52,7 @@ def _aligned(ctype: Any, alignment: int) -> Any:
 
 
 class Referent(NamedTuple):
-    """What a pointer or handle that was stored in a block stands for."""
+    """The Python object behind a pointer or handle in a block, and what it keeps alive."""
 
     number: int
     value: Any
@@ -64,7 +64,7 @@ class Block:
     """Zeroed bytes, which ctypes passes by address."""
 
     source: Resource | None = None
-    """What keeps alive the handles that the driver wrote here."""
+    """The resource that keeps alive the handles that the driver wrote here."""
 
     def __init__(self, size: int, alignment: int = 1) -> None:
         self.data: Any = allocator(array_type(c_char, size), alignment)()
@@ -79,12 +79,12 @@ class Block:
         return self.data
 
     def referent(self, offset: int, number: int) -> Referent | None:
-        """What was stored at `offset`, unless it has since been overwritten."""
+        """The referent at `offset`, if the bytes there, `number`, still refer to it."""
         referent = self.referents.get(offset)
         return referent if referent and referent.number == number else None
 
     def pointee(self, offset: int) -> Any:
-        """The value of the referent of the pointer at `offset`, or None."""
+        """The Python object behind the pointer at `offset`, or None."""
         referent = self.referents.get(offset)
         if referent and referent.number == read_address(self.data, offset)[0]:
             return referent.value
@@ -93,7 +93,8 @@ class Block:
     def copy(self, offset: int, other: Block, start: int, size: int) -> None:
         """Copies `size` bytes from `start` in `other`, with what they refer to."""
         referents, theirs = self.referents, other.referents
-        # `other` may be this block, and what goes must outlast the bytes that name it.
+        # `other` may be this block, and old referents must stay alive until their bytes
+        # are overwritten.
         moved = list(theirs.items()) if theirs else ()
         gone = list(referents.items()) if referents else ()
         self.data[offset : offset + size] = other.data[start : start + size]
@@ -104,7 +105,7 @@ class Block:
             if start <= at < start + size:
                 referents[at - start + offset] = referent
         if other.source is not None:
-            # Under a key that no offset has, so that it is never overwritten.
+            # A negative key is no offset, so this entry is never overwritten.
             referents[-id(other.source)] = Referent(0, None, (other.source,))
             self.source = self.source or other.source
 

@@ -27,9 +27,9 @@ class Pointed:
 
 
 class Callback(Codec):
-    """A type of callback. `None` among its `parameters` is not passed on.
+    """A C callback type. A parameter whose codec is None is not passed to the callable.
 
-    What the callable raises is reported through `sys.unraisablehook`.
+    The callable's exceptions are reported through `sys.unraisablehook`.
     """
 
     size = 8
@@ -44,13 +44,13 @@ class Callback(Codec):
         return ctypes.CFUNCTYPE(ctypes.c_uint64, *words)
 
     def wrap(self, function: Any, name: str) -> tuple[int, Resource]:
-        """The C function that calls `function`, and the resource that it lasts for."""
+        """The address of a C thunk for `function`, and the resource that owns the thunk."""
         if not callable(function):
             raise TypeError(f"`{name}` must be callable, not {type(function).__name__}")
         thunk = self._c_type(lambda *words: self._run(function, words))
         resource = Resource(payload=(function, thunk))
         resource.calls_back, resource.reach = True, {None: [BLOCKS]}
-        # `ctypes.cast` would tie the thunk into a cycle, and so delay its end.
+        # `ctypes.cast` would put the thunk in a reference cycle, and so delay its release.
         address = ctypes.c_void_p.from_buffer(thunk).value or 0
         _by_address[address] = resource
         return address, resource
@@ -77,7 +77,7 @@ class Callback(Codec):
             point(block, offset, Referent(address, value, (resource,)))
 
     def load(self, block: Block, offset: int) -> Any:
-        """The callable, or None if the function is not one of Python's."""
+        """The callable, or None if the pointer does not lead to a wrapped Python callable."""
         resource = _by_address.get(ADDRESS.load(block, offset))
         return resource.payload[0] if resource and resource.payload else None
 
@@ -100,7 +100,7 @@ def _report(error: BaseException) -> None:
 
 
 def report_errors_of(function: Callable[[], object]) -> None:
-    """Calls `function` where no caller is there to see what it raises."""
+    """Calls `function`, and reports its exception through `sys.unraisablehook`."""
     try:
         function()
     except BaseException as error:

@@ -1,11 +1,11 @@
-"""Codecs of C value: how each is checked, and stored in or loaded from memory.
+"""Codecs: how a value of each C type is checked, stored in memory and loaded from it.
 
-One codec serves a struct's field, an array's element, an output and an attribute.
-Enums, handles and structs stand for their own codecs; `CODECS` has those.
+One codec serves struct fields, array elements, outputs and attributes. An enum, handle
+or struct class may be given in place of its codec, which `CODECS` looks up.
 
-`store` and `load` work within a block, as for a field. `cell` to `pack` make and read
-the memory behind an argument. By default they go through a block too, and the common
-codecs have shorter ways.
+`store` and `load` work within a `Block`, as for a field. The methods from `cell` to
+`pack` make and read the memory behind an argument. By default they use a `Block` too;
+the common codecs have faster versions.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 
 SPARE_BYTES = 128
-"""The driver may take a value for the whole union that it is a case of."""
+"""Padding after a value, since the driver may access the whole union that it belongs to."""
 NO_ITEMS = bytes(16)
 """An empty array that is not null."""
 
@@ -53,8 +53,8 @@ class Codec:
     is_deep = False
     """Whether `validate` or `settle` has anything to do."""
     ctype: Any = None
-    """The ctypes number that holds it, if one does. It then has its own `read` and
-    `read_all`."""
+    """The ctypes number type that holds the value, if any. A codec that sets this must
+    override `read` and `read_all`."""
 
     def _check(self, value: Any, name: str) -> Any:
         """Returns `value` as C takes it, or raises an error that names `name`."""
@@ -69,7 +69,7 @@ class Codec:
     def store_all(
         self, block: Block, offset: int, items: tuple[Any, ...], name: str
     ) -> None:
-        """Stores an array. A subclass may try that in one step, and come here to fail."""
+        """Stores an array item by item. Faster versions call this to name a bad item."""
         for number, item in enumerate(items):
             self.store(block, offset + number * self.size, item, f"{name}[{number}]")
 
@@ -80,15 +80,15 @@ class Codec:
         """Checks what depends on other fields, just before the driver reads it."""
 
     def settle(self, block: Block, offset: int) -> None:
-        """Copies what the driver pointed it at, which may not last."""
+        """Copies any data that the driver made the value point to, since it may not last."""
 
     @cached_property
     def cell(self) -> Callable[..., Any]:
-        """Makes memory for the driver to leave one value in."""
+        """A function that allocates memory for the driver to write one value to."""
         return allocator(self._array_type(2 + SPARE_BYTES // self.size), self.alignment)
 
     def cells(self, length: int) -> Any:
-        """Memory for the driver to leave `length` values in. Its `len` is that."""
+        """A ctypes array for the driver to write `length` values to."""
         if self.ctype:
             return array_type(self.ctype, length)()
         return allocator(self._array_type(length), self.alignment)()
@@ -97,13 +97,13 @@ class Codec:
         return array_type(self.ctype or array_type(ctypes.c_char, self.size), length)
 
     def read(self, cell: Any, source: Resource | None = None) -> Any:
-        """The value that the driver left, whose handles `source` keeps alive."""
+        """The value that the driver wrote. `source` keeps any handles in it alive."""
         return self._read_bytes(cell[0].raw, source)
 
     def read_all(
         self, cells: Any, count: int, source: Resource | None = None
     ) -> list[Any]:
-        """The first `count` of the values that the driver left."""
+        """The first `count` values that the driver wrote."""
         return [self._read_bytes(cell.raw, source) for cell in cells[:count]]
 
     def _read_bytes(self, data: bytes, source: Resource | None) -> Any:
@@ -123,7 +123,7 @@ class Codec:
     def holding(
         self, value: Any, name: str, resources: list[Need] | None = None
     ) -> Any:
-        """A cell with `value` in it. What that refers to is added to `resources`."""
+        """Memory that holds `value`. The resources it refers to are added to `resources`."""
         block = Block(self.size + SPARE_BYTES, self.alignment)
         self.store(block, 0, value, name)
         if self.is_deep:
@@ -139,9 +139,10 @@ class Codec:
         length: int | None = None,
         resources: list[Need] | None = None,
     ) -> tuple[Any, Sequence[Any]]:
-        """A C array of `values`, or None if it is empty, and then its items.
+        """Returns a C array of `values`, or None if there are none, and the items.
 
-        The items keep what the array refers to, which is also added to `resources`.
+        The items keep alive the resources that the array refers to. Those are also
+        added to `resources`.
         """
         items = tuple(values) if values.__class__ is list else sequence(values, name)
         if length is not None and len(items) != length:
@@ -152,7 +153,7 @@ class Codec:
             return self._pack(items, name, resources)
         except (AttributeError, OverflowError, TypeError, ValueError, struct.error):
             pass
-        # The long way takes what is rare, and tells which item is wrong.
+        # The general path accepts the rarer inputs, and names the item that is wrong.
         return Codec._pack(self, items, name, resources)
 
     def _pack(
@@ -162,7 +163,7 @@ class Codec:
 
 
 class _Scalar(Codec):
-    """Its check gives the number that its `ctype` holds."""
+    """A codec whose `_check` returns the number to store in its `ctype`."""
 
     def holding(
         self, value: Any, name: str, resources: list[Need] | None = None
@@ -245,7 +246,8 @@ class Real(Number):
         if value.__class__ not in REAL_CLASSES:
             _admit(value.__class__, name)
         try:
-            # `struct` takes an int that no double holds for a wrong type.
+            # For an int too large for a double, `struct` reports a wrong type, not an
+            # overflow.
             self._layout.pack(float(value) if type(value) is int else value)
         except (struct.error, TypeError):
             message = f"`{name}` must be a number, not {type(value).__name__}"
@@ -256,11 +258,11 @@ class Real(Number):
 
 
 REAL_CLASSES: set[type] = {float, int}
-"""Those that have been seen to be real numbers."""
+"""The classes that are known so far to be real numbers."""
 
 
 def _admit(cls: type, name: str) -> None:
-    """NumPy's complex numbers would turn into floats, with only a warning."""
+    """Remembers a real class. Refuses a complex one: NumPy would drop the imaginary part."""
     import numbers
 
     if issubclass(cls, numbers.Real):
@@ -354,7 +356,7 @@ class Repeated(Codec):
 
 
 class Ordinals(Repeated):
-    """Room for every device, of which the driver marks the unused as invalid."""
+    """A list of device ordinals. The driver fills the unused slots with an invalid one."""
 
     def __init__(self) -> None:
         super().__init__(INT32, 128)
@@ -376,11 +378,11 @@ class _Codecs(dict[Any, Codec]):
 
 
 CODECS = _Codecs()
-"""The codec that a class, or a codec, stands for. It keeps whatever it is asked about."""
+"""The codec for a class, or a codec itself. Every key is kept for good."""
 
 
 def codec_of(thing: Any) -> Codec:
-    """The codec that `thing`, a codec or a class, stands for."""
+    """`thing` if it is a codec, or else the codec of the class `thing`."""
     return thing if isinstance(thing, Codec) else CODECS[thing]
 
 
@@ -388,7 +390,7 @@ _put_address = ADDRESS._layout.pack_into
 
 
 def point(block: Block, offset: int, referent: Referent) -> None:
-    """Stores a pointer, and keeps what it points at."""
+    """Stores a pointer, and keeps its referent alive."""
     number = referent.number
     if number >> 64:
         ADDRESS._check(number, "address")

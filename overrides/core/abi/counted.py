@@ -18,10 +18,10 @@ class _Array(Block):
 
 
 class Counted(Codec):
-    """A pointer to an array whose length lies `distance` bytes from the pointer.
+    """A pointer to an array whose length is stored `distance` bytes from the pointer.
 
-    Without a `count`, it points to one element, or is None. An `output` is an array
-    that the driver provides, and its count is a field that the caller sets.
+    Without a `count`, it points to one element, or is None. With `output`, the driver
+    provides the array, and the caller sets the count field.
     """
 
     size = 8

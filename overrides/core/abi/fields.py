@@ -1,4 +1,4 @@
-"""The fields of structs, as properties that are made for their codec."""
+"""The fields of structs, as properties specialized for each codec."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ _Setter: TypeAlias = "Callable[[Struct, Any], None]"
 class Field(_Property, Generic[_Get, _Set]):
     """A member of a struct. With a `tag`, it is one case of a union.
 
-    A tag is the offset of the field that tells the cases apart, and the values of
-    it which mean this case. Setting the member sets the first, unless one is set.
+    `tag` is the offset of the field that selects the case, followed by the values that
+    select this one. Setting the member writes the first value there, unless the field
+    already holds one of them.
     """
 
     if TYPE_CHECKING:
@@ -59,22 +60,22 @@ class Field(_Property, Generic[_Get, _Set]):
         return not self.tag or self._tag_of(struct) in self.tag[1:]
 
     def readers(self) -> dict[str, Any]:
-        """The attributes that it needs on the type of its struct's memory."""
+        """The ctypes descriptors that this field needs on its struct's memory class."""
         numbers = [(INT32.ctype, offset) for offset in self.tag[:1]]
         numbers += [(self.codec.ctype, self.offset)] * self._is_read_by_ctypes()
         return {_reader_name(*each): _reader(*each) for each in numbers}
 
     def open(self, owner: str) -> _Setter:
-        """Makes the property work, before there is any struct. Returns its setter."""
+        """Builds the property, before any instance exists, and returns the setter."""
         self._tag_of = _number_at(INT32.ctype, self.tag[0] if self.tag else 0)
         setter = self._number_setter() or self._setter()
         property.__init__(self, self._getter(owner), setter, None, "")  # type: ignore[arg-type]
         return setter
 
     def writer(self) -> Callable[[Any, int, Any], None] | None:
-        """For a plain integer, what checks and stores it in one step.
+        """For a plain integer, a function that checks and stores it in one step.
 
-        It spoils the old value if it fails, and so serves only a new struct.
+        A failure corrupts the old value, so it is used only on a new struct.
         """
         codec = self.codec
         return (
@@ -118,7 +119,7 @@ class Field(_Property, Generic[_Get, _Set]):
         return put
 
     def _number_setter(self) -> _Setter | None:
-        """For the commonest fields, without the steps that only others need."""
+        """A faster setter for integers, enums and bools that have no tag; else None."""
         codec, offset, name = self.codec, self.offset, self.name
         storage, cls = codec, int
         if isinstance(codec, Converted):
@@ -137,7 +138,7 @@ class Field(_Property, Generic[_Get, _Set]):
 
 
 Plain: TypeAlias = Field[_Get, _Get]
-"""A field that gives what it takes."""
+"""A field that is read and written as the same type."""
 
 
 def field(offset: int, codec: Any, tag: tuple[int, ...] = ()) -> Any:
@@ -156,7 +157,7 @@ def _reader_name(ctype: Any, offset: int) -> str:
 
 @cache
 def _reader(ctype: Any, offset: int) -> Any:
-    """A field of a `ctypes.Structure`, which serves any other ctypes memory as well."""
+    """A `ctypes.Structure` field descriptor, which also works on any other ctypes object."""
     members = [("before", ctypes.c_char * offset), ("number", ctype)]
     holder: Any = type("Holder", (ctypes.Structure,), {"_fields_": members})
     return holder.number

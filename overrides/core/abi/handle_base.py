@@ -29,22 +29,23 @@ _new = object.__new__
 
 
 class Handle:
-    """A driver object. Handles compare by value, and those that own it release it."""
+    """A driver object. Handles compare by value, and an owning handle releases the object."""
 
     _c_name: ClassVar[str]
     _attribute: ClassVar[str]
-    """Where the bindings' object is. Each class has its own name for that, and closing
-    deletes it, so one attribute lookup checks both the type and the state."""
+    """The name of the attribute that holds the bindings' object. It differs for each
+    class, and closing deletes it, so one lookup checks both the type and the state."""
     _storage: ClassVar[Integer] = ADDRESS
     _codec: ClassVar[HandleCodec]
     _is_copied: ClassVar[bool] = False
     _is_memory: ClassVar[bool] = False
-    """Whether calls read or write it, as they do a CUDA array."""
+    """Whether it is memory that calls read or write, such as a CUDA array."""
     _is_in_graph: ClassVar[bool] = False
     """Whether it points into a graph, and so is among a resource's `graph_handles`."""
     _resource_class: ClassVar[type[Resource]] = Resource
     _owners: ClassVar[dict[int, ref[Resource]]]
-    """The owned resources, so that a second handle of one shares its resource."""
+    """The owned resources by value, so that all handles of one object share its
+    `Resource`."""
 
     _value: int
     _resource: Resource
@@ -59,9 +60,9 @@ class Handle:
     _is_constant = False
     """Whether all of the program shares this handle, so that `close` must leave it."""
     _is_destroyed = False
-    """The driver has ended it, whoever may still hold its resource."""
+    """Whether the driver has destroyed the object, even if its `Resource` is still held."""
     _lock = lock
-    """Held by calls on the objects that the driver does not guard, such as graphs.
+    """Held by calls on objects that are not thread-safe in the driver, such as graphs.
     Releases hold it too: destroying a clone of a graph changes the original."""
 
     def __init_subclass__(cls) -> None:
@@ -75,12 +76,12 @@ class Handle:
 
     @classmethod
     def from_handle(cls, value: int) -> Self:
-        """Borrows the object that the driver calls `value`. Its owner must keep it."""
+        """Borrows the object with the raw handle `value`. Its owner must keep it alive."""
         return cls._lend(cls._storage._check(value, "value"))
 
     @property
     def value(self) -> int:
-        """The driver's number for it, which is good for as long as this is open."""
+        """The raw handle, which is valid for as long as this handle is open."""
         self._check(self, "self")
         return self._value
 
@@ -101,7 +102,7 @@ class Handle:
         return value
 
     def close(self) -> None:
-        """Ends this handle. The resource goes as soon as nothing else uses it."""
+        """Closes this handle. The resource is released once nothing else uses it."""
         if self._is_constant:
             return
         # In this order, a call that races with it always finds the handle closed.
@@ -143,7 +144,7 @@ class Handle:
 
     @classmethod
     def _need(cls, resource: Resource, name: str) -> Need:
-        """What a call needs of a handle that it takes as the parameter or field `name`."""
+        """What a call needs for the parameter or field `name`: a span if it is memory."""
         if not cls._is_memory:
             return resource
         return whole(resource, READ if name.startswith("src") else WRITE)
@@ -156,7 +157,7 @@ class Handle:
 
     @classmethod
     def _raw(cls, value: int) -> Any:
-        """The bindings' object for `value`. Its class then takes this method's place."""
+        """The bindings' object for `value`. This method replaces itself with its class."""
         base = getattr(bindings(), cls._c_name, None)
         slots = {"__slots__": ("resource", "number")} if base else {}
         raw_class = type(cls._c_name, (base or int,), slots)
@@ -183,7 +184,7 @@ class Handle:
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
-        """A handle that keeps `source` alive, or the resource's owner if it has one."""
+        """A borrowed handle. It keeps alive the object's owner if known, or else `source`."""
         if value in cls._owners:
             source = cls._owner_of(value) or source
         if source is not None:
@@ -196,7 +197,7 @@ class Handle:
     def _owner_of(cls, value: int) -> Resource | None:
         owner = cls._owners.get(value)
         resource = owner() if owner else None
-        # One that has retired is only waiting for its release.
+        # A resource with a serial has retired, and is only waiting to be released.
         return resource if resource and not resource.serial else None
 
     @classmethod
@@ -236,7 +237,7 @@ class Handle:
 
     @classmethod
     def _disown(cls, value: int, resource: Resource) -> None:
-        """Notes that the release is someone else's business from now on."""
+        """Gives up ownership, so that this package will not release the object."""
         resource.release = resource.release_on = None
         cls._owners.pop(value, None)
 
@@ -245,7 +246,7 @@ class Handle:
         return current_context()
 
     def _release_by(self, releaser: str, *arguments: object) -> None:
-        """What a direct call of the function `releaser` does."""
+        """Implements the generated function for `releaser`, such as `cuStreamDestroy`."""
         wanted = (releaser, *(arguments or (self._value,)))
         if self._is_foreign:
             _release(type(self), self._value, wanted)
@@ -273,7 +274,7 @@ class Handle:
             return function(*args, **kwargs)
 
     def _adopt(self, made: Made) -> Made:
-        """Notes that `made` came through this handle, and so through its `Ctx`."""
+        """Makes the new handle `made` a child of this handle's `Ctx`, which will close it."""
         if self._parent is not None:
             self._parent._adopt(made)
         return made
@@ -305,7 +306,7 @@ class ValueHandle(Handle):
 
 
 class Constant(Generic[_H]):
-    """A handle that a macro names. It is made on first use, since it needs the bindings."""
+    """A handle defined by a macro. It is made on first use, since it needs the bindings."""
 
     def __init__(self, value: int) -> None:
         self._value = value
@@ -321,11 +322,11 @@ class Constant(Generic[_H]):
 
 
 _given_away: dict[tuple[type, int], Resource] = {}
-"""Detached resources that still need others, until they come back to be released."""
+"""Detached resources that keep others alive, until a borrowed handle releases them."""
 
 
 def lock_of(handle: object) -> threading.RLock:
-    """The lock for a call on `handle`, even if that is about to be refused."""
+    """The lock for a call on `handle`, which has not been checked yet and may be anything."""
     return handle._lock if isinstance(handle, Handle) else Handle._lock
 
 

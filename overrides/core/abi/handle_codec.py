@@ -20,7 +20,7 @@ class HandleCodec(Codec):
         self._cls = cls
         self.size, self.ctype = cls._storage.size, cls._storage.ctype
         self._letter = cls._storage.letter
-        # A graph inside another can be destroyed while a struct still names it.
+        # A child graph can be destroyed while a struct still refers to it.
         self.is_deep = cls._is_copied
 
     def validate(self, block: Block, offset: int, name: str) -> None:
@@ -47,7 +47,7 @@ class HandleCodec(Codec):
     def load(self, block: Block, offset: int) -> Any:
         number = self._cls._storage.load(block, offset)
         if referent := block.referent(offset, number):
-            # In a union, another codec of handle may have been stored here.
+            # In a union, a handle of another class may have been stored here.
             return referent.value if isinstance(referent.value, self._cls) else None
         return self._cls._lend_if_any(number, block.source)
 
@@ -59,7 +59,8 @@ class HandleCodec(Codec):
         except (AttributeError, TypeError):
             return super().store_all(block, offset, items, name)
         block.data[offset : offset + len(data)] = data
-        # One entry keeps them all. It matches no number, so each is lent anew if read.
+        # One referent keeps all the resources alive. Its number matches no handle, so
+        # `load` makes new borrowed handles.
         block.referents[offset] = Referent(-1, None, tuple(set(resources)))
 
     def load_all(self, block: Block, offset: int, length: int) -> Sequence[Any]:

@@ -27,12 +27,12 @@ NO_SPANS: dict[object, Span] = {}
 
 
 class Pointer(Handle):
-    """An address, and how many bytes lie behind it where that is known."""
+    """An address, and the size of the memory there if that is known."""
 
     _home: Any = None
     _size: int | None = None
     _device: int | None = None
-    """The device that holds the memory. None if any can reach it, or it is unknown."""
+    """The device that holds the memory. None if unknown, or if any device can reach it."""
     _dtype_name: str | None = None
     _is_readonly = False
     _is_host_writable = False
@@ -41,7 +41,7 @@ class Pointer(Handle):
     _marks = 0
     """The bits that `readonly` and `unordered` have given this view."""
     _spans: dict[object, Span]
-    """By parameter: the span that it has accepted. It begins as `NO_SPANS`."""
+    """Spans that have passed their checks, by parameter. It begins as `NO_SPANS`."""
 
     @classmethod
     def from_handle(cls, value: int, size: int | None = None) -> Self:
@@ -52,7 +52,7 @@ class Pointer(Handle):
 
     @property
     def value(self) -> int:
-        """The address, which is good for as long as this is open."""
+        """The address, which is valid for as long as this handle is open."""
         resource = self._check(self, "self")._resource
         resource.finish_allocation()
         resource.is_address_taken = True
@@ -63,7 +63,7 @@ class Pointer(Handle):
         return self._size
 
     def close(self) -> None:
-        """Ends this handle. The memory goes as soon as nothing else uses it."""
+        """Closes this handle. The memory is freed once nothing else uses it."""
         # The spans hold the resource too.
         was_open = vars(self).pop("_resource", None) is not None
         self._spans = NO_SPANS
@@ -111,13 +111,13 @@ class Pointer(Handle):
         )
 
     def _remember(self, key: object, span: Span) -> Span:
-        """Saves the checks next time: nothing that they depend on can change, but closing."""
+        """Caches a checked span. Only closing this pointer can make the span invalid."""
         if 0 < len(self._spans) < _MOST_SPANS:
             self._spans[key] = span
         else:
             self._spans = {key: span}
         if not hasattr(self, "_resource"):
-            # Another thread has closed it just now, and may have missed this span.
+            # Another thread has just closed this pointer, and may have missed this span.
             self.close()
         return span
 
@@ -147,7 +147,7 @@ class Pointer(Handle):
         return self
 
     def _sized(self, size: int | None, reach: str = "") -> Self:
-        """Notes the size, and whether the "host" or just one "device" can reach it."""
+        """Sets the size. `reach` is "host" if host-visible, "device" if on one device."""
         if size is not None and index(size) < 0:
             raise ValueError(f"`size` must not be negative, but is {size}")
         self._size = size
@@ -161,7 +161,7 @@ class Pointer(Handle):
         return self
 
     def _measured(self) -> Self:
-        """Asks the driver how much of the allocation lies behind the address."""
+        """Sets the size to the rest of the allocation, by asking the driver."""
         status, base, size = driver.cuMemGetAddressRange(self._value)
         return self if status else self._sized(int(base) + size - self._value)
 
@@ -201,7 +201,7 @@ class Pointer(Handle):
 
 
 class HostPtr(Pointer):
-    """Page-locked host memory. It goes wherever host or device memory does."""
+    """Page-locked host memory. It is accepted wherever host or device memory is."""
 
     _c_name = "void *"
     _attribute = "_host_ptr"

@@ -30,7 +30,7 @@ _read_tag = INT32._layout.unpack_from
 
 
 class _Keywords:
-    """Shows `help` and notebooks the fields of a struct as its keywords."""
+    """A `__signature__` with a struct's fields as keywords, for `help` and notebooks."""
 
     def __get__(self, instance: object, owner: type[Struct]) -> Any:
         from inspect import Parameter, Signature
@@ -42,7 +42,7 @@ class _Keywords:
 
 
 class _CodecOnUse:
-    """Most programs use few structs, so each is made ready only when it is needed."""
+    """Builds a struct's codec on first use, since most programs use few structs."""
 
     def __get__(self, instance: object, owner: type[Struct]) -> _StructCodec:
         codec = owner._codec = _StructCodec(owner)
@@ -78,7 +78,7 @@ class Struct:
         self._block: Block = block
         self._offset: int = 0
         self._data: Any = data
-        """Its own part of the block, which ctypes passes by address."""
+        """This struct's part of the block, which ctypes passes by address."""
         if not values:
             return
         integers, setters = codec.integers, codec.setters
@@ -96,7 +96,7 @@ class Struct:
                     f"it has {', '.join(setters) or 'none'}"
                 )
             setters[name](self, values[name])
-        # A tag that was given wins over one that a member implies.
+        # An explicit tag wins over the one that setting a union's member implies.
         for name in codec.tags:
             if name in values:
                 setters[name](self, values[name])
@@ -143,9 +143,9 @@ class Struct:
 
     @classmethod
     def _ready(cls, value: Any, name: str, resources: list[Need] | None = None) -> Any:
-        """The memory of `value`, which must be fit for the driver to read.
+        """Validates the struct `value`, and returns its memory for the driver to read.
 
-        What it refers to is added to `resources`.
+        The resources that it refers to are added to `resources`.
         """
         if value.__class__ is not cls:
             cls._check(value, name)
@@ -157,10 +157,10 @@ class Struct:
         return data
 
     def _validate(self, name: str) -> None:
-        """Checks what no single field can, before each call. Overrides fill this in."""
+        """A hook for overrides, to check before each call that the fields agree."""
 
     def _received(self, source: Resource | None = None) -> Self:
-        """Takes over what the driver wrote, whose handles `source` keeps alive."""
+        """Copies what the driver's pointers lead to. `source` keeps its handles alive."""
         block = self._block
         if source is not None:
             block.source = source
@@ -169,7 +169,7 @@ class Struct:
         return self
 
     def _keeping(self, spans: Sequence[Any]) -> Self:
-        """Keeps the memory to which the driver has made its opaque bytes refer."""
+        """Keeps alive the memory that an opaque struct, such as a tensor map, refers to."""
         self._block.referents[self._offset] = Referent(0, spans, tuple(spans))
         return self
 
@@ -254,7 +254,7 @@ class _StructCodec(Codec):
         return view
 
     def _deep(self, block: Block, offset: int) -> list[Field[Any, Any]]:
-        """The deep fields, without the cases of a union that it does not hold."""
+        """The deep fields, without the inactive cases of unions."""
         fields = self._always
         for at, cases in self._cases.items():
             if held := cases.get(_read_tag(block.data, offset + at)[0]):
@@ -315,6 +315,6 @@ def updatable(packed: Any) -> Any:
 
 
 def hand_back(packed: Any, structs: Sequence[Struct]) -> None:
-    """Gives the driver's changes to the structs that an array was made of."""
+    """Copies the driver's changes in `packed` back to the structs that it was packed from."""
     for number, each in enumerate(structs):
         each._data.raw = packed[number * each._size : (number + 1) * each._size]

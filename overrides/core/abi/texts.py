@@ -1,4 +1,4 @@
-"""The codecs of C value that are texts or bytes."""
+"""The codecs of strings and byte arrays."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ _ENCODING, _ENCODING_ERRORS = sys.getfilesystemencoding(), "surrogateescape"
 
 
 def characters(size: int) -> Any:
-    """Memory for the driver to leave a text in."""
+    """A buffer for the driver to write a string to."""
     return array_type(ctypes.c_char, size)()
 
 

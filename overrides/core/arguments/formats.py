@@ -20,7 +20,7 @@ def tensor_extent(
 
 
 def element_bytes(format: enums.ArrayFormat, channels: int) -> int:
-    """For video and block-compressed formats this is 1, the least that it can be."""
+    """The bytes per element. For video and block-compressed formats, a lower bound of 1."""
     if found := re.fullmatch(r"[US]NORM_INT(\d+)X(\d)", format.name):
         return int(found[1]) // 8 * int(found[2])
     if found := re.fullmatch(r"(?:UN)?SIGNED_INT(\d+)", format.name):

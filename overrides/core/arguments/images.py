@@ -1,4 +1,4 @@
-"""Compiled code on its way to the driver, which is never told how long it is."""
+"""Checks PTX, cubin and fatbin images, which the driver reads without knowing their size."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _ELF = b"\x7fELF\x02"
 
 
 def checked_image(value: Any, name: str) -> Span:
-    """A copy that ends in NUL, as PTX must. Its size leaves that out."""
+    """A copy of the image that ends in NUL, as PTX must. The span's size omits the NUL."""
     try:
         data = value.encode() if isinstance(value, str) else bytes(memoryview(value))
     except TypeError:

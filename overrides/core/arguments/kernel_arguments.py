@@ -39,7 +39,7 @@ KernelArgument: TypeAlias = (
     | ctypes.Array[Any]
     | None
 )
-"""Anything whose C size is plain to see, and so no Python `int` or `float`."""
+"""A value with a definite C size, which excludes Python's `int` and `float`."""
 
 _CTYPES = (ctypes._SimpleCData, ctypes.Structure, ctypes.Union, ctypes.Array)
 
@@ -86,7 +86,7 @@ def kernel_intent(name: str, number: int) -> Intent:
 
 
 def raw_bytes(value: Any, intent: Intent, needs: list[Any]) -> bytes:
-    """An argument whose C type only its own class can tell. Its memory goes to `needs`."""
+    """Encodes an untyped argument by its class, and adds the memory it uses to `needs`."""
     cls: Any = type(value)
     return _encoder(cls)(value, intent, needs)
 
@@ -147,7 +147,7 @@ def arguments_for(function: Handle, values: Any, name: str, accesses: Any) -> Ar
 def parameter_sizes(
     function: int, resource: Need | None, getter: str = "cuFuncGetParamInfo"
 ) -> list[int]:
-    """`resource` is that of the kernel's module, and keeps the answer."""
+    """The sizes of a kernel's parameters, cached in `resource`, the kernel's module."""
     known = resource.parameter_sizes if isinstance(resource, CodeResource) else {}
     sizes: list[int] | None = known.get(function)
     if sizes is None:
@@ -176,7 +176,11 @@ def _ask_sizes(function: int, getter: str) -> list[int]:
 
 
 class KernelArguments(Codec):
-    """`void **` in a struct that has the function, or else a kernel, at `distances`."""
+    """A struct's `void **` of kernel arguments.
+
+    `distances` are the offsets from this field to the struct's `CUfunction` and, if it
+    has one, its `CUkernel`.
+    """
 
     size = 8
     is_deep = True

@@ -40,7 +40,7 @@ class Options:
             self.keys[:], self.values[:] = self._options, list(numbers.values())
 
     def resource(self) -> Resource:
-        """The driver writes to the arrays for as long as what they were given to."""
+        """Keeps the arrays alive, since the driver may write to them after the call."""
         return Resource(payload=self)
 
     @property
@@ -67,7 +67,7 @@ def _numbers(key: Any, values: Any, name: str) -> dict[Any, int]:
 def _objection_to(option: str) -> str:
     if re.search("_BUFFER|WALL_TIME", option):
         return f"read {option} from a JitOptions"
-    # The driver would follow a number that is meant to be a pointer.
+    # These options take pointers, and the driver would dereference any number given.
     if re.search("_NAMES|_ADDRESSES|_SYMBOL_COUNT|_TABLE", option):
         return f"{option} needs C pointers: unsupported"
     return ""
@@ -76,7 +76,7 @@ def _objection_to(option: str) -> str:
 class JitOptions:
     """Options for compiling and linking, and afterwards what the driver said.
 
-    A plain mapping serves where the logs are not wanted: a failure carries its own.
+    A plain mapping will do unless you want the logs of a success: errors carry theirs.
     """
 
     def __init__(self, options: Mapping[enums.JitOption, int] | None = None) -> None:

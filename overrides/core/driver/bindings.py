@@ -1,7 +1,7 @@
-"""Stands for `cuda.bindings.driver`, and initializes CUDA on the first lookup.
+"""A proxy for `cuda.bindings.driver` that initializes CUDA on the first lookup.
 
-That lookup copies the bindings' names here and removes itself, so that no later
-call pays for asking whether CUDA is initialized.
+That lookup copies the bindings' names here and removes `__getattr__`, so that no later
+call pays for checking whether CUDA is initialized.
 """
 
 from __future__ import annotations

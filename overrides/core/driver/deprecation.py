@@ -1,4 +1,4 @@
-"""Marks what is deprecated, and warns of each such function once in a process."""
+"""Marks deprecated functions, and warns of each once per process."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 _PACKAGE = __name__.removesuffix("_core.driver.deprecation")
 
 warned: set[str] = set()
-"""What has been warned of. A warning that was raised as an error does not count."""
+"""The warnings already given. One that was raised as an error does not count."""
 
 if TYPE_CHECKING:
     from typing_extensions import deprecated as deprecated
@@ -33,14 +33,14 @@ else:
 
 
 def warn_of(function: str) -> None:
-    """For a generated function, which looks in `warned` itself and needs no wrapper."""
+    """Warns for a generated function, which checks `warned` itself to avoid a wrapper."""
     message = f"CUDA has deprecated {function}"
     warnings.warn(message, DeprecationWarning, stacklevel=_levels_to_caller())
     warned.add(function)
 
 
 def _levels_to_caller() -> int:
-    """Python shows the warning only if it points at the user's line, not at a method."""
+    """The `stacklevel` of the user's line. Python hides a warning that points elsewhere."""
     frame, levels = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_PACKAGE):
         frame, levels = frame.f_back, levels + 1

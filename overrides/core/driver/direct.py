@@ -23,7 +23,7 @@ _DATA = object.__basicsize__
 def data_of(array: object) -> int:
     """The address of a NumPy array's elements, at a tenth of the cost of its `ctypes`.
 
-    NumPy's binary interface puts that first in the object.
+    NumPy's ABI puts the data pointer right after the Python object header.
     """
     return _pointer_at(id(array) + _DATA).value
 
@@ -45,7 +45,7 @@ def entry_point(name: str) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    """Finds the function `name`, and leaves it in this module until a fork."""
+    """Looks up the function `name`, and caches it in this module until a fork."""
     if name not in header.PROTOTYPES:
         raise AttributeError(name)
     if name not in header.WITHOUT_INIT:

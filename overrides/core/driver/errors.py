@@ -1,4 +1,4 @@
-"""The base of the exceptions, and those that stand for no status of the driver."""
+"""The base exception, and the exceptions that do not come from a driver status."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ class Error(Exception):
     def __init_subclass__(cls, code: int | None = None) -> None:
         if code is not None:
             cls.code = Result(code)
-            # The generated classes come first, so a user's never takes over a code.
+            # The generated classes are defined first, so a user's subclass never takes
+            # over a code.
             classes_by_code.setdefault(code, cls)
 
 

@@ -15,13 +15,13 @@ from .status import driver_error, no_context, unavailable
 
 
 class NeedsContext(Exception):
-    """From the check of an argument, which does not know the function that it is for."""
+    """An argument's check found no current context. `explain` adds the function's name."""
 
 
 def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
     """The exception to raise in place of `cause`.
 
-    Each of `arguments` is a value and its codec, which knows what is wrong with it.
+    Each of `arguments` is a value, and the codec that checks it.
     """
     if isinstance(cause, Error):
         return cause
@@ -50,7 +50,7 @@ def explain(cause: Exception, function: str, /, **arguments: Any) -> Exception:
 
 
 def _is_of_bindings(cause: AttributeError) -> bool:
-    """Whether it is the function, or a struct that it takes, that the bindings lack."""
+    """Whether `cause` comes from a function or struct that the bindings lack."""
     return isinstance(cause.obj, ModuleType) and str(cause.name).startswith(
         ("cu", "CU")
     )
@@ -63,7 +63,7 @@ def newer_value(cause: Exception, enum: str) -> int | None:
 
 
 class OrNone:
-    """The codec of an argument that may be left out."""
+    """Checks an optional argument: None, or a value that `codec` accepts."""
 
     def __init__(self, codec: Any) -> None:
         self._codec = codec
@@ -74,7 +74,7 @@ class OrNone:
 
 
 def shortage(status: int, nbytes: int) -> str:
-    """For an allocation that ran out of memory: how much it lacked."""
+    """For an out-of-memory status, advice with the bytes requested and the bytes free."""
     if status != header.CUDA_ERROR_OUT_OF_MEMORY:
         return ""
     _, free, total = driver.cuMemGetInfo()
@@ -82,7 +82,7 @@ def shortage(status: int, nbytes: int) -> str:
 
 
 def call(function: str, *arguments: object) -> Any:
-    """Calls the bindings for the runtime's own needs. Returns the last output."""
+    """Calls the bindings from hand-written code. Raises, or returns the last output."""
     try:
         results = getattr(driver, function)(*arguments)
     except Exception as cause:

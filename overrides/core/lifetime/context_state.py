@@ -24,7 +24,7 @@ _primaries: dict[int, ContextState] = {}
 
 
 class Attachment(Protocol):
-    """What the package makes for its own use in a context, such as a memory pool."""
+    """An object that the package makes for its own use in a context, such as a pool."""
 
     def close(self) -> None: ...
 
@@ -33,7 +33,7 @@ _A = TypeVar("_A", bound=Attachment)
 
 
 class ContextState:
-    """A context. It is released when no `Ctx` is open and nothing lives in it.
+    """A context. It is released when no `Ctx` is open and no resource is left in it.
 
     `with context:` makes it current.
     """
@@ -46,14 +46,17 @@ class ContextState:
         self.legacy = StreamState(self, LEGACY, is_ours=True)
         self.streams = ForeignStreams(self)
         self.shared_streams: set[StreamState] = set()
-        """This package's streams whose number the program has taken."""
+        """This package's streams whose raw handle the program has read."""
         self.children: dict[int, Any] = {}
         """By the id of each `Resource` in it: a weak reference to its handle, or None."""
         self.pools: set[Any] = set()
-        """Those that are open, or whose memory is still in use. They list their buffers."""
+        """The memory pools that are open or still have memory in use. Each lists its
+        buffers."""
         self.attachments: dict[object, Any] = {}
         self.openings = 0
+        """How many owning `Ctx` objects are open."""
         self.is_pinned = False
+        """Whether it is kept even when unused, since other libraries may work in it."""
         self.release: Callable[[], object] | None = None
 
     def __enter__(self) -> Self:
@@ -61,7 +64,7 @@ class ContextState:
         try:
             (status,) = push(self.raw)
         except KeyboardInterrupt:
-            # Python raises it as the call returns, and `with` then never exits.
+            # Ctrl-C arrives after the push has succeeded, and `__exit__` will not run.
             driver.cuCtxPopCurrent()
             raise
         if status:
@@ -78,8 +81,8 @@ class ContextState:
     def wait_for_all(self) -> None:
         """Blocks until every stream of the context is idle.
 
-        Freeing pinned memory does that, and unlike `cuCtxSynchronize` it breaks no
-        capture. It also works when the device is full.
+        Freeing pinned memory waits for them, and unlike `cuCtxSynchronize` it breaks
+        no capture. It also works when the device is full.
         """
         with self, relaxed():
             call("cuMemFreeHost", call("cuMemAllocHost", 1))
@@ -98,7 +101,7 @@ class ContextState:
         return attachment
 
     def handles(self) -> list[Any]:
-        """Weak references to the handles that were made in it, among `None`s."""
+        """Weak references to the handles made in this context. Some entries are None."""
         buffers = [ref for each in list(self.pools) for ref in each.buffers()]
         return [*list(self.children.values()), *buffers]
 
@@ -123,7 +126,7 @@ class ContextState:
 
 
 def context_of(value: int) -> ContextState:
-    """The context that the driver calls `value`, whoever made it."""
+    """The state of the context with the raw handle `value`, whoever made it."""
     context = _contexts.get(value)
     if context is None:
         with lock:
@@ -156,7 +159,7 @@ def retained_primary(device: int) -> ContextState | None:
 
 
 def open_primary(device: int) -> ContextState:
-    """The primary context of `device`. The caller holds `lock` until it has a child."""
+    """The primary context of `device`. Hold `lock` until the context has a child resource."""
     if device not in _primaries:
         value = int(call("cuDevicePrimaryCtxRetain", device))
         context = _contexts[value] = _contexts.get(value) or ContextState(value)
@@ -165,7 +168,7 @@ def open_primary(device: int) -> ContextState:
 
 
 def shared_primary(device: int) -> ContextState:
-    """The primary context of `device`, in which another library's arrays live."""
+    """The primary context of `device`, kept for good since another library uses it."""
     context = _primaries.get(device)
     if context is None or not context.is_pinned:
         with lock:

@@ -15,15 +15,15 @@ from .stream_state import StreamState
 
 class Fence(Protocol):
     is_finite: bool
-    """Whether it passes by itself, given time, so that it is safe to block on."""
+    """Whether it is sure to pass eventually, so that it is safe to block on."""
 
     def has_passed(self, busy: set[StreamState]) -> bool:
-        """`busy` collects the streams found busy in this round of asking."""
+        """`busy` collects the streams found busy in this round of polling."""
         ...
 
 
 class StreamFence:
-    """The work that a stream had queued when this was first asked."""
+    """Passes once a stream finishes the work that it had when the fence was first polled."""
 
     def __init__(self, state: StreamState) -> None:
         self.is_finite = True
@@ -63,7 +63,7 @@ class StreamFence:
         event = call("cuEventCreate", header.CU_EVENT_DISABLE_TIMING)
         driver.cuEventRecord(event, state.raw)
         if state.is_shared and state.is_blocked():
-            # A capture began just now, and asking about this event would break it.
+            # A capture has just begun, and querying this event would break it.
             driver.cuEventDestroy(event)
         else:
             self._event = event
@@ -77,10 +77,10 @@ class StreamFence:
 
 
 class UserObjectFence:
-    """The end of a CUDA user object, which graphs keep alive.
+    """Passes once a CUDA user object, which graphs keep alive, is destroyed.
 
-    The driver announces that on a thread of its own, possibly while Python is
-    shutting down. So its destructor is libc's `sem_post`, and no Python function.
+    The driver runs the destructor on its own thread, possibly while Python is shutting
+    down. So the destructor is libc's `sem_post`, and not a Python function.
     """
 
     is_finite = False

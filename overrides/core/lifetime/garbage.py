@@ -1,7 +1,7 @@
-"""Holds back the resources that the cycle collector finalizes, until nothing refers to them.
+"""Holds back resources that the cycle collector finalizes, until nothing refers to them.
 
-It runs the finalizers of a cycle in any order, so a user's `__del__` may yet use a
-handle whose resource has been finalized, or may even bring the whole cycle back.
+The collector runs a cycle's finalizers in any order. So a user's `__del__` may still
+use a handle whose resource has been finalized, or even resurrect the whole cycle.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def _on_collection(phase: str, details: object) -> None:
         if _references(held_back) > _UNREFERENCED:
             held_back.rotate(-1)
         else:
-            # Python calls a finalizer only once.
+            # Python will not call the finalizer a second time, so call it here.
             held_back.popleft().__del__()
 
 

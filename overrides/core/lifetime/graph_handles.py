@@ -1,7 +1,7 @@
-"""The handles into a graph: of the graph itself, its nodes, and the graphs inside those.
+"""Tracks the handles of a graph, of its nodes, and of the graphs inside those nodes.
 
-The driver destroys and moves these objects by its own rules. So each graph lists their
-handles, to close or move them too.
+The driver destroys and moves these objects by its own rules, and their handles must
+then be closed or moved too.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ class GraphHandles:
     def __init__(self) -> None:
         self._by_value: dict[int, list[ref[Any]]] = {}
         self.bodies: dict[int, list[int]] = {}
-        """The graphs of each conditional node, which the driver tells only once."""
+        """By conditional node: its body graphs, which the driver returns only at creation."""
 
     def add(self, handle: Any) -> None:
         living = [ref(handle)]
@@ -25,13 +25,13 @@ class GraphHandles:
         self._by_value[handle._value] = living
 
     def take(self, values: Iterable[int] | None = None) -> Iterator[Any]:
-        """Removes and gives the open handles of `values`: by default, all."""
+        """Removes and yields the open handles of `values`, by default all of them."""
         for value in list(self._by_value) if values is None else values:
             handles = (each() for each in self._by_value.pop(value, ()))
             yield from (each for each in handles if not (each is None or each.closed))
 
     def close(self, values: Iterable[int] | None = None) -> None:
-        """Closes the handles of what the driver has destroyed: by default, all."""
+        """Closes the handles of `values`, by default all, which the driver has destroyed."""
         for handle in self.take(values):
             handle._is_destroyed = True
             handle.close()

@@ -1,7 +1,8 @@
-"""Releases what has retired: once, in order, and when the GPU is done with it.
+"""Releases retired resources: once, in order, and when the GPU is done with them.
 
-A finalizer can run anywhere, so it only queues. The queue is worked off at once where
-that is safe, and by a thread that exists only while something is left waiting.
+A resource retires when its last reference goes. That can happen anywhere, so it is only
+queued. The queue is processed at once where that is safe, and otherwise by the
+*reaper*, a thread that exists only while releases are pending.
 """
 
 from __future__ import annotations
@@ -33,8 +34,10 @@ if TYPE_CHECKING:
     from .resource import Resource
 
 anchors: dict[int, dict[Any, Any]] = {}
-"""What each `Resource` keeps, by its id, and the contexts that it holds, by minus that."""
+"""Keeps a `Resource`'s dependencies out of garbage cycles. Under its id are the
+resources that it keeps, and under minus its id, the other contexts that it holds."""
 waiting: deque[Resource] = deque()
+"""The retired resources that the GPU may still be using."""
 
 _SHORTEST_NAP, _LONGEST_NAP, _LONGEST_IDLE_NAP = 0.0002, 0.01, 0.05
 _FIRST_NAP = 0.002
@@ -45,16 +48,18 @@ _FATAL = {
     *("ILLEGAL_ADDRESS", "ILLEGAL_INSTRUCTION", "INVALID_ADDRESS_SPACE", "INVALID_PC"),
     *("LAUNCH_FAILED", "LAUNCH_TIMEOUT", "MISALIGNED_ADDRESS", "TENSOR_MEMORY_LEAK"),
 }
-"""After these errors the context is lost, and the first call to meet one has raised it."""
+"""These errors are sticky, and the user's own calls raise them, so a release does not
+warn."""
 
 _due: deque[Resource] = deque()
+"""The retired resources that have not been looked at yet."""
 _serials = itertools.count(1)
 _reaper = threading.Lock()
 
 
 class _Thread(threading.local):
     callbacks = 0
-    """How many callbacks from the driver it is inside of."""
+    """How many driver callbacks this thread is inside."""
     releasing: Resource | None = None
     is_draining = False
 
@@ -63,7 +68,7 @@ this_thread = _Thread()
 
 
 class Exit:
-    """The end of the process, from which on nothing is released."""
+    """The state of process exit. Once that has begun, nothing is released."""
 
     has_begun = False
     leaked: list[Resource] = []  # noqa: RUF012
@@ -83,12 +88,13 @@ def retire(resource: Resource, exit: type[Exit] = Exit) -> None:
             return
         # Releasing the last child may release the context too, so queue it.
         context.children[id(resource)] = None
-    # What a release sets free belongs to the same wave, which `settle` waits for.
+    # A resource that a release frees inherits its serial, so `settle` waits for both.
     cause = this_thread.releasing
     resource.serial = cause.serial if cause else next(_serials)
     if resource.streams and not (resource.release or resource.kept or cause):
-        # Only host memory is held, such as the array of a copy. Asking about that
-        # costs more than the copy, and so is left to a round that asks about many.
+        # Only host memory is held, such as the array of a copy. Polling its stream
+        # costs more than the copy did, so leave that to the reaper, which polls many at
+        # once.
         waiting.append(resource)
         return _start_reaper()
     _due.append(resource)
@@ -96,17 +102,21 @@ def retire(resource: Resource, exit: type[Exit] = Exit) -> None:
 
 
 def drain() -> None:
-    """Releases all that has retired, and that waits for nothing."""
+    """Releases the newly retired resources that have nothing to wait for."""
     _work(None, True)
 
 
 def poll() -> None:
-    """Also asks again about all that is waiting."""
+    """Like `drain`, but also polls the resources that are already waiting."""
     _work(_ask_again, True)
 
 
 def settle(context: ContextState | None = None, patience: float = float("inf")) -> bool:
-    """Blocks until what has retired so far is released. Tells if anything waited."""
+    """Blocks until the resources retired so far are released. Returns whether there were any.
+
+    It waits only for those of `context`, if given, and never on a fence that may not
+    pass. `patience` is a timeout in seconds.
+    """
     if not _may_call_driver() or this_thread.is_draining:
         return False
     limit, deadline = next(_serials), time.monotonic() + patience
@@ -120,7 +130,7 @@ def settle(context: ContextState | None = None, patience: float = float("inf")) 
 
 
 def reclaim(status: int) -> bool:
-    """After running out of memory, frees what it can. Tells if a retry may help."""
+    """After an out-of-memory status, frees what it can. Returns whether a retry may help."""
     if status != header.CUDA_ERROR_OUT_OF_MEMORY:
         return False
     before = _census()
@@ -159,7 +169,7 @@ def _will_end(resource: Resource, context: ContextState | None, limit: int) -> b
 
 
 def _may_call_driver() -> bool:
-    # A thread that Python did not start may be the driver's, in another's callback.
+    # A thread that Python did not start may be the driver's, in another library's callback.
     is_foreign = isinstance(threading.current_thread(), threading._DummyThread)
     return not (this_thread.callbacks or is_foreign or process.was_forked)
 
@@ -193,7 +203,7 @@ def _start_reaper() -> None:
 
 
 class _Round:
-    """Asks about resources that had all retired before it began, and so can share fences."""
+    """A round of polling. Its resources all retired before it, and so can share fences."""
 
     def __init__(self) -> None:
         self.busy: set[StreamState] = set()
@@ -258,7 +268,7 @@ def _release(resource: Resource) -> None:
             release()
     except Error as error:
         _report(error)
-        # The driver may yet call what it would not let go of.
+        # The release failed, so the driver may still call these callbacks.
         Exit.leaked += [kept for kept in resource.needs() if kept.calls_back]
     del release
     resource.payload = resource.kept = resource.context = None
@@ -284,18 +294,19 @@ def _reap() -> None:
         while (_due or waiting or nap < _LONGEST_NAP) and not Exit.has_begun:
             time.sleep(nap)
             _work(_ask_again, True, is_reaper=True)
-            # With nothing to do it leaves the lock alone, or others' releases are put off.
+            # When idle, avoid the lock: while it is held, other threads defer their
+            # releases.
             is_active = bool(waiting) and _is_any_ending(None, 1 << 63)
             nap = min(nap * 2, _LONGEST_NAP if is_active else _LONGEST_IDLE_NAP)
     finally:
         _reaper.release()
-    # Something may have retired between the last look and the release of the lock.
+    # Something may have retired between the last check and the release of `_reaper`.
     _work(_ask_again, True, is_reaper=True)
 
 
 @atexit.register
 def _leave() -> None:
-    """Ends all callbacks. Everything else is left to the end of the process."""
+    """Unregisters callbacks and waits for pending releases. The rest is left to the OS."""
     if process.uses_cuda and not process.was_forked:
         for close in list(closers_of_callbacks.values()):
             close()
@@ -307,4 +318,4 @@ def _leave() -> None:
 
 
 closers_of_callbacks: dict[int, Callable[[], None]] = {}
-"""For each registered callback, what unregisters it."""
+"""For each registered callback, the function that unregisters it."""
