@@ -150,9 +150,7 @@ def _bind_macro(binder: TypeBinder, macro: Macro) -> None:
     name = entry.text("rename") or name
     if not owner:
         binder.claim(name, macro.name, macro.place, "macros")
-    api.constants[macro.name] = ConstantMacro(
-        macro.name, name, value, owner, macro.place
-    )
+    api.constants[macro.name] = ConstantMacro(name, value, owner, macro.place)
 
 
 def _prefix(macro: Macro) -> str:

@@ -78,7 +78,6 @@ class StructClass:
 
 @dataclass(frozen=True)
 class ConstantMacro:
-    c_name: str
     name: str
     value: str
     owner: str

@@ -61,7 +61,6 @@ def call_of(wrapper: Wrapper) -> CallPlan:
         or any(role.keeps_resources for role in roles)
     )
     return CallPlan(
-        function=wrapper.c,
         roles={role.c_name: role for role in roles},
         route=wrapper.route,
         is_tracked=is_tracked,

@@ -111,7 +111,6 @@ class Macro:
     name: str
     value: int | None
     """None if the macro is not an integer."""
-    type: CType | None
     body: str
     place: Place
 

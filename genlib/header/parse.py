@@ -110,9 +110,9 @@ class _Walker:
                 self._declare_tagged(cursor, "")
                 return
             for each in _enumerators(cursor):
-                name, ctype = each.spelling, self._type(cursor.enum_type)
+                name = each.spelling
                 self.enumerators[name] = Macro(
-                    name, each.enum_value, ctype, "", place_of(each)
+                    name, each.enum_value, "", place_of(each)
                 )
 
     def _declare_tagged(self, cursor: cindex.Cursor, fallback: str) -> str:
@@ -275,7 +275,7 @@ class _Walker:
         for index, macro in enumerate(macros):
             ctype = types.get(index)
             if ctype and ctype.shape in (Shape.INTEGER, Shape.ENUM, Shape.POINTER):
-                macro = replace(macro, value=values.get(index), type=ctype)
+                macro = replace(macro, value=values.get(index))
             yield macro
 
     def _defined_macros(self) -> Iterator[Macro]:
@@ -288,7 +288,7 @@ class _Walker:
             body = " ".join(FACT.sub("", rest).replace("\\\n", " ").split())
             defined.pop(name, None)
             if directive == "define" and body and not rest.startswith("("):
-                defined[name] = Macro(name, None, None, body, Place(self._name, line))
+                defined[name] = Macro(name, None, body, Place(self._name, line))
         # Macros in lower case rename functions, and a leading `_` marks private macros.
         return (m for m in defined.values() if re.match(r"[A-Z]", m.name))
 

@@ -191,10 +191,7 @@ class TextOut(Role):
         self._size = self.entry.get("size", int) or 256
         self.output = "bytes" if self.entry.flag("raw") else "str"
         if count := self.entry.text("count"):
-            ctype, size = self.context.parameter(count).type, str(self._size)
-            if ctype.shape is Shape.POINTER:
-                size = f"{integer_codec(ctype.inner)}.cell({size})"
-            self.context.claim(count, size)
+            self.context.claim_size(count, str(self._size))
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         yield Phase.ALLOCATE, f"{self.name} = characters({self._size})"

@@ -8,7 +8,6 @@ from .. import naming
 from ..model import EnumClass, PythonParameter, PythonType
 from ..report import Unsure
 from ..routes import Passing, address_of
-from ..types.scalars import integer_codec
 from .base import CallPlan, Phase, Role, Step
 
 
@@ -30,10 +29,7 @@ class _Attribute(Role):
         self._value_types = self.binder.attribute_types(enum)
         self._cell, self._codec = f"{self.name}_cell", f"{self.name}_codec"
         if size := self.entry.text("size"):
-            ctype, told = self.context.parameter(size).type, f"{self._codec}.size"
-            if ctype.shape is Shape.POINTER:
-                told = f"{integer_codec(ctype.inner)}.cell({told})"
-            self.context.claim(size, told)
+            self.context.claim_size(size, f"{self._codec}.size")
 
     def _find_codec(self) -> str:
         selector = f'{self._selector}, "{self._selector}"'

@@ -12,6 +12,7 @@ from ..report import Unsure
 from ..routes import Passing, Route, address_of
 from ..tables import Entry
 from ..types.binder import TypeBinder
+from ..types.scalars import integer_codec
 
 _IS_CODEC = re.compile(r"U?INT\d+|FLOAT|DOUBLE|ADDRESS|TEXT|.*\)")
 
@@ -59,12 +60,18 @@ class FunctionContext:
         self.parameter(name)
         return self.claims.setdefault(name, Claim(expression, is_output))
 
+    def claim_size(self, name: str, size: str) -> None:
+        """Fills in the parameter `name` with `size`, or a pointer to it if it takes one."""
+        ctype = self.parameter(name).type
+        if ctype.shape is Shape.POINTER:
+            size = f"{integer_codec(ctype.inner)}.cell({size})"
+        self.claim(name, size)
+
 
 @dataclass(frozen=True)
 class CallPlan:
     """How the function is called. This is known only once all its roles are chosen."""
 
-    function: Function
     roles: Mapping[str, "Role"]
     route: Route
     is_tracked: bool

@@ -17,7 +17,6 @@ class ValueIn(Role):
 
     def bind(self) -> None:
         python_type = self.python_type(self.ctype)
-        self._codec = python_type.codec
         self._enum = next(
             (
                 e

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from ...header.declarations import Shape
 from .. import naming
-from ..model import EnumClass, PythonType
+from ..model import PythonType
 from ..report import Unsure
 from ..routes import Passing, address_of
 from ..types.scalars import HOST_POINTER, integer_codec
@@ -50,7 +50,7 @@ class Out(Role):
         """The codec of the output's memory: a plain integer for an enum or a bool."""
         if self._python_type.codec.startswith("Converted("):
             return integer_codec(self.pointee)
-        is_enum = any(enum.name == self._python_type.codec for enum in self._enums())
+        is_enum = self._is_enum(self._python_type.codec)
         return "INT32" if is_enum else codec_expression(self._python_type)
 
     def passed(self, call: CallPlan) -> str | None:
@@ -72,7 +72,7 @@ class Out(Role):
         value, annotation = self.value(call), self._python_type.annotation
         if self.keeps_resources:
             return f"{value}._keeping(accesses.spans)"
-        if any(enum.name == annotation for enum in self._enums()):
+        if self._is_enum(annotation):
             return f"{self._members()}[{value}]"
         return f"{value} != 0" if annotation == "bool" else value
 
@@ -88,11 +88,11 @@ class Out(Role):
     def constants(self) -> Iterable[tuple[str, str]]:
         # Before Python 3.12, looking `_of` up in an enum takes as long as a call.
         name, enum = self._members(), self._python_type.annotation
-        if self.output and any(each.name == enum for each in self._enums()):
+        if self.output and self._is_enum(enum):
             yield name, f"{name}: Mapping[int, {enum}] = {enum}._of"
 
-    def _enums(self) -> Iterable[EnumClass]:
-        return self.binder.catalog.enums.values()
+    def _is_enum(self, name: str) -> bool:
+        return any(enum.name == name for enum in self.binder.catalog.enums.values())
 
     def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
         if self._is_reason:

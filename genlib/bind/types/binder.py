@@ -12,7 +12,7 @@ from ..tables import Entry
 from .attributes import bind_attributes
 from .callbacks import callback_type
 from .fields import Fields
-from .scalars import ScalarBinder, access_keyword, sequence
+from .scalars import ScalarBinder, memory_keywords, sequence
 
 _REFERRING = re.compile(r"Memory\(|Counted|KernelArguments|_CALLBACK|TEXT")
 
@@ -35,8 +35,7 @@ class TypeBinder(ScalarBinder):
             raise Blocked(ctype.key)
         if handle := self.handle(ctype):
             if handle.is_pointer:
-                writes = ", writes=True" if entry and entry.flag("writes") else ""
-                codec = f"Memory({handle.name}{writes}{access_keyword(entry)})"
+                codec = f"Memory({handle.name}{memory_keywords(entry)})"
                 return PythonType(codec, f"{handle.name} | None", "DeviceMemory | None")
             optional = "" if "plain" in handle.traits else " | None"
             return PythonType(handle.name, handle.name + optional)

@@ -9,7 +9,7 @@ from .. import naming
 from ..model import PythonType, StructField
 from ..report import Blocked, Todo, Unsure, remedy
 from ..tables import Entry
-from .scalars import ScalarBinder, access_keyword, integer_codec, sequence
+from .scalars import ScalarBinder, integer_codec, memory_keywords, sequence
 
 PADDING = re.compile(r"_.*|(reserved|pad|padding)_?\d*|opaque|asBytes|")
 """The names of the fields that mean nothing to a caller."""
@@ -194,8 +194,7 @@ class Fields:
 
     def _python_type(self, field: CField, offset: int, entry: Entry) -> PythonType:
         binder, ctype, role = self._binder, field.type, entry.text("role")
-        writes = ", writes=True" if entry.flag("writes") else ""
-        writes += access_keyword(entry)
+        keywords = memory_keywords(entry)
         if role in _POINTER_ROLES and ctype.shape is not Shape.POINTER:
             raise entry.failure(f"the role `{role}` is for a pointer")
         match role:
@@ -205,10 +204,10 @@ class Fields:
             case "address":
                 return PythonType("ADDRESS", "int")
             case "host":
-                codec = f"Memory(HostPtr{writes})"
+                codec = f"Memory(HostPtr{keywords})"
                 return PythonType(codec, "HostMemory | None")
             case "device":
-                codec = f"Memory(DevicePtr{writes})"
+                codec = f"Memory(DevicePtr{keywords})"
                 return PythonType(codec, "DevicePtr | None", "DeviceMemory | None")
             case "kernel-arguments":
                 owners = (self._member(n, entry) for n in entry.text("of").split())

@@ -40,6 +40,12 @@ def access_keyword(entry: Entry | None) -> str:
     return f', access="{entry.text("access")}"'
 
 
+def memory_keywords(entry: Entry | None) -> str:
+    """The trailing `writes=` and `access=` arguments of a `Memory` codec."""
+    writes = ", writes=True" if entry and entry.flag("writes") else ""
+    return writes + access_keyword(entry)
+
+
 def sequence(codec: str, element: PythonType) -> PythonType:
     gives, takes = (
         annotation.removesuffix(" | None")
