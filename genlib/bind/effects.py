@@ -15,7 +15,7 @@ from .wrappers import Wrapper
 
 _RELEASING = {"Destroy", "Free", "Release", "Unregister", "Deregister", "Unload"}
 _RELEASING |= {"Close", "Detach", "Delete", "Dispose", "Dealloc"}
-_WORKING = {"Memcpy", "Memset", "Cpy", "Copy", "Launch"}
+_QUEUEING = {"Memcpy", "Memset", "Cpy", "Copy", "Launch"}
 
 
 def released_by(binder: TypeBinder, function: Function) -> str:
@@ -42,8 +42,8 @@ def _questions(
     """Yields the table key that is needed, the question, and possible values by title."""
     words = set(naming.words(wrapper.c.name))
     handles = [h for h in _handles(binder, wrapper.c) if "plain" not in h.traits]
-    gives = any(role.output for role in wrapper.roles)
-    if words & _RELEASING and handles and not gives:
+    has_output = any(role.output for role in wrapper.roles)
+    if words & _RELEASING and handles and not has_output:
         answers: dict[str, str | bool] = {
             f"If it releases the `{handle.c_name}`": handle.c_name for handle in handles
         }
@@ -55,11 +55,11 @@ def _questions(
         yield "queue", "may queue work that uses its arguments", answers
     is_held = wrapper.holder or any(role.keeps_resources for role in wrapper.roles)
     is_given = any(role.is_resource for role in wrapper.roles)
-    if words & _WORKING and is_given and not (wrapper.queue or is_held or gives):
+    if words & _QUEUEING and is_given and not (wrapper.queue or is_held or has_output):
         answers = {"If it does, on the legacy stream": "legacy", "If not": False}
         yield "queue", "may go on using its arguments after it returns", answers
     not_ready = "CUDA_ERROR_NOT_READY"
-    if "Query" in words and not gives and not_ready in binder.catalog.errors:
+    if "Query" in words and not has_output and not_ready in binder.catalog.errors:
         yield "false_on", "may answer by its status", {"If it does": not_ready}
 
 

@@ -15,10 +15,13 @@ _COUNT = re.compile(
     r"^(num|nb|n|max)[A-Z_]|^(n|N|num|count|cnt|len|length|capacity)$|(Count|Rank|Len)$"
 )
 _SIZE = re.compile(r"(?i)size|bytes|len")
-_GIVES = {"Get", "Create", "Alloc", "Load", "Import", "Export", "Query", "Is", "Can"}
-_GIVES |= {"Add", "Retain", "Open", "Occupancy", "Reserve", "Register", "Current"}
-_GIVES |= {"Find", "Instantiate", "Clone", "Encode"}
-_TAKES = {"Set", "Update", "Exchange", "Swap", "Next"}
+_OUTPUT_WORDS = {
+    *("Get", "Create", "Alloc", "Load", "Import", "Export", "Query", "Is", "Can"),
+    *("Add", "Retain", "Open", "Occupancy", "Reserve", "Register", "Current"),
+    *("Find", "Instantiate", "Clone", "Encode"),
+}
+"""In a function's name, these suggest that its mutable pointers are outputs."""
+_INPUT_WORDS = {"Set", "Update", "Exchange", "Swap", "Next"}
 _MARKED_OUT = re.compile(r"(?<![iI]n)(?<![iI]n_)(_out|Out)$")
 _READ_TOO = re.compile(r"(?i)in_?out|_in$|iter|cursor|^input")
 _PREFILLED = re.compile(r"(?i)(struct|api)?_?version|(struct|cb)_?size")
@@ -119,7 +122,7 @@ class _Rules:
 
     def _output(self, pointee: CType, *, may_be_array: bool) -> str:
         words = set(naming.words(self._context.function.name))
-        is_given = words & _GIVES and not words & _TAKES
+        is_given = words & _OUTPUT_WORDS and not words & _INPUT_WORDS
         is_output = self._is_marked_out or (
             is_given and not _READ_TOO.search(self._name)
         )
@@ -153,7 +156,7 @@ class _Rules:
             for other in self._others
             if _COUNT.search(other.name)
             and (other.type.shape is Shape.INTEGER or self._may_be_counted_in(other))
-            and not self._is_anothers(other)
+            and not self._counts_another_array(other)
         ]
 
     def _may_be_counted_in(self, other: Parameter) -> bool:
@@ -169,7 +172,7 @@ class _Rules:
         is_size = bool(after) and after[0].name in self._sizes()
         return is_size and naming.variable(after[0].name) != "flags"
 
-    def _is_anothers(self, count: Parameter) -> bool:
+    def _counts_another_array(self, count: Parameter) -> bool:
         """Whether `count` is the length of another array, and not of this parameter."""
         parameters = self._context.function.parameters
         arrays = [

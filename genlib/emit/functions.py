@@ -154,8 +154,8 @@ def _attempt(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     else:
         if wrapper.blocks:
             yield "accesses.may_block()"
-        aim = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
-        yield f"with accesses.{aim}{quoted(c_name)}):\n    {statement}"
+        opening = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
+        yield f"with accesses.{opening}{quoted(c_name)}):\n    {statement}"
 
 
 def _statement(wrapper: Wrapper, passed: list[str | None]) -> str:

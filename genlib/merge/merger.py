@@ -68,12 +68,14 @@ def merge(
         c.names[0]: c for module in extensible for c in module.chunks if c.c_name
     }
     selection = select(api, modules, files, classes, is_trial)
-    homes = {n: m.name for m in modules for chunk in m.chunks for n in chunk.names}
-    homes |= {name: export.module for name, export in selection.exports.items()}
-    names = RUNTIME | {name: Import(f".{home}", name) for name, home in homes.items()}
+    defined_in = {n: m.name for m in modules for chunk in m.chunks for n in chunk.names}
+    defined_in |= {name: export.module for name, export in selection.exports.items()}
+    names = RUNTIME | {
+        name: Import(f".{module}", name) for name, module in defined_in.items()
+    }
 
-    mover = _Mover(api, selection, names)
-    extended = mover.extended(classes, files)
+    maker = _ChunkMaker(api, selection, names)
+    extended = maker.extended(classes, files)
     merged = [
         (
             replace(m, chunks=tuple(extended.get(c.names[0], c) for c in m.chunks))
@@ -82,7 +84,7 @@ def merge(
         )
         for m in modules
     ]
-    merged += filter(None, map(mover.module, files))
+    merged += filter(None, map(maker.module, files))
     report = _report(api.report, files, selection)
     return Merged(merged, selection.exports, files, report, names)
 
@@ -104,7 +106,7 @@ def _report(
     )
 
 
-class _Mover:
+class _ChunkMaker:
     """Turns the pieces of override files into chunks of the package."""
 
     def __init__(
@@ -141,7 +143,7 @@ class _Mover:
                     if method := members.method_following(self._api, piece, chunk):
                         owner = self._api.methods[piece.replaces[0]].owner.name
                         classes = members.with_member(
-                            classes, owner, self._apart(method)
+                            classes, owner, self._with_aliases(method)
                         )
         layers: dict[Place | None, int] = {}
         for file in files:
@@ -160,7 +162,7 @@ class _Mover:
     def _members(self, file: OverrideFile) -> Iterator[tuple[str, Piece, Chunk]]:
         for extension in file.extensions:
             for number, piece in enumerate(self._selection.kept(extension.members)):
-                chunk = self._apart(self._chunk(file, piece, HANDLES))
+                chunk = self._with_aliases(self._chunk(file, piece, HANDLES))
                 source = "" if number else file.source
                 member = replace(chunk, c_name=" ".join(piece.replaces), source=source)
                 yield extension.name, piece, member
@@ -171,7 +173,7 @@ class _Mover:
         imports = {n: o for n, o in known.items() if n.partition(".")[0] in piece.uses}
         package = file.imports.get(PACKAGE, Import(PACKAGE))
         for name, at in piece.from_package.items():
-            origin = self._at_home(replace(package, module=".", name=name))
+            origin = self._from_defining_module(replace(package, module=".", name=name))
             if known.get(name, origin).module != origin.module:
                 raise Failure(
                     at, f"`cu.{name}` would be hidden by this file's own `{name}`"
@@ -185,7 +187,8 @@ class _Mover:
         text = piece.text
         for mark, inner in piece.inner_imports.items():
             statements = (
-                self._at_home(each).statement(module) for each in inner.values()
+                self._from_defining_module(each).statement(module)
+                for each in inner.values()
             )
             text = text.replace(mark, "; ".join(statements))
         return Chunk(text, piece.names, piece.place, "", imports)
@@ -195,18 +198,20 @@ class _Mover:
         if file.place not in self._known:
             names = (name for piece in file.pieces for name in piece.names)
             own = {name: Import(f".{file.module}", name) for name in names}
-            imported = {n: self._at_home(each) for n, each in file.imports.items()}
+            imported = {
+                n: self._from_defining_module(each) for n, each in file.imports.items()
+            }
             self._known[file.place] = own | imported
         return self._known[file.place]
 
-    def _at_home(self, origin: Import) -> Import:
+    def _from_defining_module(self, origin: Import) -> Import:
         """Redirects an import from the package's root to the module that defines the name."""
         export = (
             self._selection.exports.get(origin.name) if origin.module == "." else None
         )
         return replace(origin, module=f".{export.module}") if export else origin
 
-    def _apart(self, member: Chunk) -> Chunk:
+    def _with_aliases(self, member: Chunk) -> Chunk:
         """`member`, with an alias for each import that clashes in the class's module."""
         imports, aliases = dict[str, Import](), dict[str, str]()
         for name, origin in (member.imports or {}).items():

@@ -112,12 +112,16 @@ class _ImportFinder:
                 alias = origin.alias or name * (last != name)
                 return replace(origin, module=f".{package}", name=last, alias=alias)
         # Inner modules move between releases, so look for the name in the whole package.
-        homes = [
+        defined_in = [
             module
             for module, names in self._defined.items()
             if name in names and not name.startswith("_")
         ]
-        return replace(origin, module=homes[0]) if path and len(homes) == 1 else origin
+        return (
+            replace(origin, module=defined_in[0])
+            if path and len(defined_in) == 1
+            else origin
+        )
 
     def _candidates(self, path: str, layer: int) -> Iterator[str]:
         """The modules that a file of `layer` may mean by `path`, the likeliest first."""

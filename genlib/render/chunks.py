@@ -15,7 +15,7 @@ from ..support.cache import Cache, code_version
 from ..support.formatting import Unformattable, format_python
 from ..support.parallel import spread
 
-_KEPT = 4000
+_MOST_CACHED = 4000
 """The cache keeps chunks of earlier runs too, up to this many in all."""
 
 
@@ -39,7 +39,7 @@ def lay_out(texts: Iterable[str]) -> dict[str, LaidChunk]:
         with spread(_lay_out, new) as results:
             laid.update(zip(new, results, strict=True))
         spare = ((text, each) for text, each in known.items() if text not in laid)
-        cache.put(key, laid | dict(islice(spare, max(_KEPT - len(laid), 0))))
+        cache.put(key, laid | dict(islice(spare, max(_MOST_CACHED - len(laid), 0))))
         cache.trim()
     return laid
 

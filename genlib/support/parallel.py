@@ -10,7 +10,7 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
-_TURNS = 20
+_BATCHES = 20
 """How many batches each worker gets, and so the fewest items worth starting a worker for."""
 
 
@@ -20,7 +20,7 @@ def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterat
 
     If `function` raises for an item, the iterator raises in place of that result.
     """
-    cores = min(len(os.sched_getaffinity(0)), len(items) // _TURNS)
+    cores = min(len(os.sched_getaffinity(0)), len(items) // _BATCHES)
     if cores < 2:
         yield map(function, items)
         return
@@ -33,7 +33,7 @@ def spread(function: Callable[[_T], _R], items: Sequence[_T]) -> Iterator[Iterat
         # The workers inherit the mask, so SIGINT and SIGTERM reach only the parent.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         try:
-            batch = len(items) // (cores * _TURNS)
+            batch = len(items) // (cores * _BATCHES)
             results = pool.map(partial(_then_collect, function), items, chunksize=batch)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -34,13 +34,13 @@ async def _done(subject: cu.Stream | cu.Event) -> None:
     future: asyncio.Future[None] = loop.create_future()
     # Not the loop's executor, whose few threads a long wait would tie up. A daemon, so
     # that a cancelled wait does not hold up the exit.
-    arguments = (_sleeper(subject), loop, future)
+    arguments = (_blocking_event_after(subject), loop, future)
     threading.Thread(target=_wait, args=arguments, name="cu-await", daemon=True).start()
     del arguments
     await future
 
 
-def _sleeper(subject: cu.Stream | cu.Event) -> cu.Event:
+def _blocking_event_after(subject: cu.Stream | cu.Event) -> cu.Event:
     """An event that follows `subject`. `BLOCKING_SYNC` makes a wait sleep, and not spin."""
     with subject._resource.context or required_context("await"):
         event = cu.event_create(

@@ -31,7 +31,7 @@ close."""
 
 
 class Ctx(cu.Ctx):
-    _blocks: list[Any]
+    _with_blocks: list[Any]
     """The `current()` context manager of each `with ctx:` that is in progress."""
     _is_attached = False
     """Whether it came from `ctx_attach`."""
@@ -63,11 +63,11 @@ class Ctx(cu.Ctx):
         """Makes this current, as `current` does, and closes it after the block."""
         block = self.current()
         block.__enter__()
-        self._blocks.append(block)
+        self._with_blocks.append(block)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._blocks.pop().__exit__(None, None, None)
+        self._with_blocks.pop().__exit__(None, None, None)
         self.close()
 
     def close(self) -> None:
@@ -104,7 +104,7 @@ class Ctx(cu.Ctx):
         self._bind(
             context.value, Resource(context, partial(self._leave, context, pin=False))
         )
-        self._releaser, self._blocks = (releaser, context.value), []
+        self._releaser, self._with_blocks = (releaser, context.value), []
         return self
 
     @classmethod
@@ -121,7 +121,7 @@ class Ctx(cu.Ctx):
         with lock:
             context = context_of(value)
             self = cls._wrap(context.value, Resource(context))
-        self._is_foreign, self._blocks = context.release is None, []
+        self._is_foreign, self._with_blocks = context.release is None, []
         return self
 
     def detach(self) -> int:
@@ -197,7 +197,7 @@ def ctx_attach(flags: int = 0) -> cu.Ctx:
     context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
     resource = Resource(context, partial(call, "cuCtxDetach", context.value))
     ctx = cu.Ctx._wrap(context.value, resource)
-    ctx._is_attached, ctx._blocks = True, []
+    ctx._is_attached, ctx._with_blocks = True, []
     return ctx
 
 

@@ -142,14 +142,14 @@ def _check_memset(params: Any, name: str) -> None:
     _require(params, "dst", extent(params.pitch, width, params.height), name)
 
 
-def _side(side: str) -> tuple[Any, Any, str, str]:
+def _side_fields(side: str) -> tuple[Any, Any, str, str]:
     """For "src" or "dst": getters of its 2D and 3D fields, and its two pointers' names."""
     in_layer = (f"{side}_{f}" for f in ("memory_type", "x_in_bytes", "y", "pitch"))
     layers = attrgetter(f"{side}_z", f"{side}_height")
     return attrgetter(*in_layer), layers, f"{side}_host", f"{side}_device"
 
 
-_SIDES = _side("src"), _side("dst")
+_SIDES = _side_fields("src"), _side_fields("dst")
 _ON_HOST, _IN_ARRAY = cu.MemoryType.HOST, cu.MemoryType.ARRAY
 
 
@@ -158,12 +158,12 @@ def _check_copy(copy: Any, depth: int | None, name: str) -> None:
     if not (width and height) or depth == 0:
         return
     for in_layer, layers, host, device in _SIDES:
-        kind, x, y, pitch = in_layer(copy)
-        if kind is _IN_ARRAY:
+        memory_type, x, y, pitch = in_layer(copy)
+        if memory_type is _IN_ARRAY:
             continue
         # The driver takes a pitch or a height of zero to mean that of the copy.
         if depth:
             z, rows = layers(copy)
             y += (z + depth - 1) * (rows or height)
         nbytes = extent(pitch or width, x + width, y + height)
-        _require(copy, host if kind is _ON_HOST else device, nbytes, name)
+        _require(copy, host if memory_type is _ON_HOST else device, nbytes, name)

@@ -77,8 +77,8 @@ def _refuse_loop(parent: cu.Graph | cu.GraphNode, child: cu.Graph | None) -> Non
     if not isinstance(child, cu.Graph) or child.closed:
         return
     resource = child._resource
-    is_kin = getattr(parent, "_resource", None) is resource
-    if is_kin and parent._value in _values_of(child._value, resource):
+    shares_resource = getattr(parent, "_resource", None) is resource
+    if shares_resource and parent._value in _values_of(child._value, resource):
         raise ValueError("a graph cannot be a child of itself")
 
 

@@ -35,7 +35,7 @@ def user_object_create(destroy: Callable[[], object]) -> cu.UserObject:
     return cu.UserObject._own(value, "cuUserObjectRelease", value, 1)
 
 
-def _extra(user_object: cu.UserObject, change: int) -> int:
+def _add_extra_references(user_object: cu.UserObject, change: int) -> int:
     """Adds `change` to the handle's count of extra references, and returns the count."""
     resource = cu.UserObject._check(user_object, "user_object")._resource
     assert isinstance(resource, UserObjectResource)
@@ -49,17 +49,17 @@ def user_object_retain(user_object: cu.UserObject, count: int = 1) -> None:
     raw = cu.UserObject._check(user_object, "user_object")._user_object
     count = UINT32._check(count, "count")
     call("cuUserObjectRetain", raw, count)
-    _extra(user_object, count)
+    _add_extra_references(user_object, count)
 
 
 def _give_up(user_object: cu.UserObject, count: int) -> bool:
     """Subtracts `count` from the handle's references. Returns whether none is left."""
-    extra, count = _extra(user_object, 0), UINT32._check(count, "count")
+    extra, count = _add_extra_references(user_object, 0), UINT32._check(count, "count")
     if count > extra + 1 and not user_object._is_foreign:
         raise ValueError(
             f"`count` is {count}, but the handle has {extra + 1} references"
         )
-    _extra(user_object, -count)
+    _add_extra_references(user_object, -count)
     return count > extra and not user_object._is_foreign
 
 

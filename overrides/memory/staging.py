@@ -51,8 +51,8 @@ class _Lane:
         That needs no explicit wait, and is faster than `memmove`.
         """
         slots, leaving = cycle(self._slots), deque[tuple[Any, ...]]()
-        for to, source, nbytes in chunks:
-            (slot, stream), size = next(slots), nbytes
+        for to, source, size in chunks:
+            slot, stream = next(slots)
             checked(direct.cuMemcpyAsync, slot, source, size, stream)
             leaving.append((to, slot, size, stream))
             if len(leaving) > ahead:
@@ -86,7 +86,7 @@ class _Copy:
         self._size = _SMALL_CHUNK if self._nbytes < _LARGE_CHUNKS_FROM else _LARGE_CHUNK
         width = min(most_lanes, self._nbytes // (2 * self._size))
         self._offsets = iter(range(0, self._nbytes, self._size))
-        self.hands = [threading.Lock() for _ in range(width - 1)]
+        self.helper_locks = [threading.Lock() for _ in range(width - 1)]
         """Each helper thread holds its lock while it works. A late helper finds no chunk."""
         self.keep: object = resource, array
         """Both sides' memory, which is held for as long as a thread may touch it."""
@@ -101,8 +101,8 @@ class _Copy:
             yield self._to + offset, self._source + offset, size
 
     def wait_for_helpers(self) -> None:
-        for hand in self.hands:
-            with hand:
+        for helper_lock in self.helper_locks:
+            with helper_lock:
                 pass
         self.keep = None
 
@@ -121,7 +121,7 @@ class Staging:
         self._inboxes: list[SimpleQueue[tuple[_Copy, threading.Lock] | None]] = []
         """One queue for each thread, since threads that share a queue wake one after
         another."""
-        self._seat = threading.RLock()
+        self._caller_lock = threading.RLock()
         """Lets one caller at a time use lane 0. It is reentrant since a signal handler
         may start another copy, which then makes a new lane."""
         self._lanes: dict[int, _Lane] = {}
@@ -141,9 +141,11 @@ class Staging:
         """Copies to or from a contiguous `array`, and returns when that is done."""
         copy = _Copy(device, array, resource, to_device, len(self._inboxes) + 1)
         try:
-            for inbox, hand in zip(self._inboxes, copy.hands, strict=False):
-                inbox.put((copy, hand))
-            with self._seat, self._context, relaxed():
+            for inbox, helper_lock in zip(
+                self._inboxes, copy.helper_locks, strict=False
+            ):
+                inbox.put((copy, helper_lock))
+            with self._caller_lock, self._context, relaxed():
                 self._move(0, copy.chunks(), copy.ahead)
             copy.wait_for_helpers()
         except BaseException:
@@ -157,8 +159,8 @@ class Staging:
 
     def _help(self, number: int, jobs: Iterator[tuple[_Copy, threading.Lock]]) -> None:
         cu.thread_exchange_stream_capture_mode(cu.StreamCaptureMode.RELAXED)
-        for copy, hand in jobs:
-            with hand:
+        for copy, helper_lock in jobs:
+            with helper_lock:
                 chunks = copy.chunks()
                 # Only a thread that has a chunk is waited for, and so may use the context.
                 if (first := next(chunks, None)) is None:

@@ -143,21 +143,21 @@ class HandleIn(Role):
         self.resource, self.has_soft_default = None, True
         self.takes(f"{self.handle.name} | None", "None")
 
-    def _is_queue(self, call: CallPlan) -> bool:
+    def _is_work_stream(self, call: CallPlan) -> bool:
         return call.is_queued and self.has_soft_default
 
-    def _is_noted(self, call: CallPlan) -> bool:
+    def _is_tracked(self, call: CallPlan) -> bool:
         return call.is_tracked and self.is_resource and self is not call.holder
 
     def _is_held(self, call: CallPlan) -> bool:
         """Whether a variable must keep the resource alive, since the route does not."""
         is_plain = "plain" in self.handle.traits
-        return not (call.route.holds_handles or is_plain or self._is_queue(call))
+        return not (call.route.holds_handles or is_plain or self._is_work_stream(call))
 
     def passed(self, call: CallPlan) -> str:
-        if self._is_queue(call):
+        if self._is_work_stream(call):
             return call.route.stream
-        if self._is_noted(call) or self._is_held(call):
+        if self._is_tracked(call) or self._is_held(call):
             raw = f"raw_{self.name}"
             passed = call.route.handle(raw)
             return raw if passed == raw else self.unless_none(passed)
@@ -167,11 +167,11 @@ class HandleIn(Role):
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         raw = f"{self.name}.{self.handle.attribute}"
-        if self._is_noted(call) and "memory" in self.handle.traits:
+        if self._is_tracked(call) and "memory" in self.handle.traits:
             raw = f"accesses.array({self.handle.name}, {raw}, {self.label})"
-        elif self._is_noted(call):
+        elif self._is_tracked(call):
             raw = f"accesses.handle({raw})"
-        if self._is_noted(call) or self._is_held(call):
+        if self._is_tracked(call) or self._is_held(call):
             yield Phase.CONVERT, f"raw_{self.name} = {self.unless_none(raw)}"
 
     def value(self, call: CallPlan) -> str:

@@ -186,7 +186,7 @@ class ScalarBinder(ABC):
         name = ctype.key
         declared = self.header.typedefs.get(name) or self.header.records.get(name)
         reason = f"unknown ctype `{name}`{f' ({why})' if why else ''}"
-        ways = (remedies or {}) | _ways(ctype)
+        ways = (remedies or {}) | _remedies_for(ctype)
         todo = Todo(name, declared.place if declared else place, reason, ways)
         self.catalog.report.ctypes.setdefault(name, todo)
         return Blocked(name)
@@ -286,7 +286,7 @@ def _mappings(ctype: CType) -> list[str]:
     return ["int", *handle, *["enum"] * (ctype.shape is not Shape.POINTER)]
 
 
-def _ways(ctype: CType) -> dict[str, str]:
+def _remedies_for(ctype: CType) -> dict[str, str]:
     """The table entries that would resolve an unknown ctype, by title."""
     titles = {
         "int": "Map it to an integer",

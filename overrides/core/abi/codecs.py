@@ -244,7 +244,7 @@ class Real(Number):
 
     def _check(self, value: Any, name: str) -> float:
         if value.__class__ not in REAL_CLASSES:
-            _admit(value.__class__, name)
+            _require_real(value.__class__, name)
         try:
             # For an int too large for a double, `struct` reports a wrong type, not an
             # overflow.
@@ -261,7 +261,7 @@ REAL_CLASSES: set[type] = {float, int}
 """The classes that are known so far to be real numbers."""
 
 
-def _admit(cls: type, name: str) -> None:
+def _require_real(cls: type, name: str) -> None:
     """Remembers a real class. Refuses a complex one: NumPy would drop the imaginary part."""
     import numbers
 

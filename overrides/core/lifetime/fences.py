@@ -40,13 +40,13 @@ class StreamFence:
             with state.context:
                 return self.has_passed(busy)
         self._has_passed = (
-            self._ask(state) if self._event is None else self._ask_event()
+            self._query_stream(state) if self._event is None else self._query_event()
         )
         if not self._has_passed:
             busy.add(state)
         return self._has_passed
 
-    def _ask(self, state: StreamState) -> bool:
+    def _query_stream(self, state: StreamState) -> bool:
         # Any status but "not ready" ends the wait: after a fault, no work is running.
         if state.is_done:
             return True
@@ -69,7 +69,7 @@ class StreamFence:
             self._event = event
         return False
 
-    def _ask_event(self) -> bool:
+    def _query_event(self) -> bool:
         if driver.cuEventQuery(self._event)[0] == header.CUDA_ERROR_NOT_READY:
             return False
         driver.cuEventDestroy(self._event)

@@ -98,17 +98,17 @@ def retire(resource: Resource, exit: type[Exit] = Exit) -> None:
         waiting.append(resource)
         return _start_reaper()
     _due.append(resource)
-    return _work(None, False)
+    return _process(None, False)
 
 
 def drain() -> None:
     """Releases the newly retired resources that have nothing to wait for."""
-    _work(None, True)
+    _process(None, True)
 
 
 def poll() -> None:
     """Like `drain`, but also polls the resources that are already waiting."""
-    _work(_ask_again, True)
+    _process(_poll_waiting, True)
 
 
 def settle(context: ContextState | None = None, patience: float = float("inf")) -> bool:
@@ -122,7 +122,7 @@ def settle(context: ContextState | None = None, patience: float = float("inf")) 
     limit, deadline = next(_serials), time.monotonic() + patience
     nap, had_waiters = _SHORTEST_NAP, bool(waiting or _due)
     poll()
-    while time.monotonic() < deadline and _is_any_ending(context, limit):
+    while time.monotonic() < deadline and _any_has_finite_wait(context, limit):
         time.sleep(nap)
         nap = min(nap * 2, _LONGEST_NAP)
         poll()
@@ -133,7 +133,7 @@ def reclaim(status: int) -> bool:
     """After an out-of-memory status, frees what it can. Returns whether a retry may help."""
     if status != header.CUDA_ERROR_OUT_OF_MEMORY:
         return False
-    before = _census()
+    before = _resource_count()
     gc.collect()
     settle()
     trimmed = [
@@ -142,19 +142,23 @@ def reclaim(status: int) -> bool:
         for attachment in list(context.attachments.values())
         if hasattr(attachment, "trim")
     ]
-    return any(trimmed) or _census() < before
+    return any(trimmed) or _resource_count() < before
 
 
-def _census() -> int:
+def _resource_count() -> int:
     return sum(len(context.children) for context in all_contexts())
 
 
-def _is_any_ending(context: ContextState | None, limit: int) -> bool:
+def _any_has_finite_wait(context: ContextState | None, limit: int) -> bool:
     with lock:
-        return any(_will_end(resource, context, limit) for resource in waiting.copy())
+        return any(
+            _has_finite_wait(resource, context, limit) for resource in waiting.copy()
+        )
 
 
-def _will_end(resource: Resource, context: ContextState | None, limit: int) -> bool:
+def _has_finite_wait(
+    resource: Resource, context: ContextState | None, limit: int
+) -> bool:
     concerned = {
         None,
         resource.context,
@@ -174,7 +178,7 @@ def _may_call_driver() -> bool:
     return not (this_thread.callbacks or is_foreign or process.was_forked)
 
 
-def _work(
+def _process(
     first: Callable[[], None] | None, block: bool, *, is_reaper: bool = False
 ) -> None:
     if this_thread.is_draining or Exit.has_begun or not (_due or waiting):
@@ -210,7 +214,7 @@ class _Round:
         self.fences: dict[StreamState, StreamFence] = {}
 
 
-def _ask_again() -> None:
+def _poll_waiting() -> None:
     round_ = _Round()
     for _ in range(len(waiting)):
         _advance(waiting.popleft(), round_)
@@ -293,19 +297,19 @@ def _reap() -> None:
     try:
         while (_due or waiting or nap < _LONGEST_NAP) and not Exit.has_begun:
             time.sleep(nap)
-            _work(_ask_again, True, is_reaper=True)
+            _process(_poll_waiting, True, is_reaper=True)
             # When idle, avoid the lock: while it is held, other threads defer their
             # releases.
-            is_active = bool(waiting) and _is_any_ending(None, 1 << 63)
+            is_active = bool(waiting) and _any_has_finite_wait(None, 1 << 63)
             nap = min(nap * 2, _LONGEST_NAP if is_active else _LONGEST_IDLE_NAP)
     finally:
         _reaper.release()
     # Something may have retired between the last check and the release of `_reaper`.
-    _work(_ask_again, True, is_reaper=True)
+    _process(_poll_waiting, True, is_reaper=True)
 
 
 @atexit.register
-def _leave() -> None:
+def _at_exit() -> None:
     """Unregisters callbacks and waits for pending releases. The rest is left to the OS."""
     if process.uses_cuda and not process.was_forked:
         for close in list(closers_of_callbacks.values()):
