@@ -2386,11 +2386,11 @@ class Ctx(Handle):
         return memory[: layout.nbytes].numpy(layout.dtype, layout.shape)
 
     # From overrides/interface/contexts.py:
-    _blocks: list[Any]
-    """The `with` blocks that it is in."""
+    _with_blocks: list[Any]
+    """The `current()` context manager of each `with ctx:` that is in progress."""
 
     _is_attached = False
-    """Whether `ctx_attach` gave it."""
+    """Whether it came from `ctx_attach`."""
 
     def __init__(self, device: int | Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
@@ -2399,7 +2399,8 @@ class Ctx(Handle):
         with lock:
             context = open_primary(device._value)
             self._open(context, "cuDevicePrimaryCtxRelease")
-        # Until `close` says otherwise: collection must never reset a primary context.
+        # Garbage collection must never reset a primary context. Only `close` may
+        # release it.
         self._resource.release = partial(self._leave, context, pin=True)
 
     @property
@@ -2418,15 +2419,15 @@ class Ctx(Handle):
         """Makes this current, as `current` does, and closes it after the block."""
         block = self.current()
         block.__enter__()
-        self._blocks.append(block)
+        self._with_blocks.append(block)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._blocks.pop().__exit__(None, None, None)
+        self._with_blocks.pop().__exit__(None, None, None)
         self.close()
 
     def close(self) -> None:
-        """Closes what was made through this, waits for their work, and lets go."""
+        """Closes this `Ctx` and the handles made through it, and waits for their work."""
         resource = getattr(self, "_resource", None)
         if resource is None or (context := resource.context) is None:
             return
@@ -2459,7 +2460,7 @@ class Ctx(Handle):
         self._bind(
             context.value, Resource(context, partial(self._leave, context, pin=False))
         )
-        self._releaser, self._blocks = (releaser, context.value), []
+        self._releaser, self._with_blocks = (releaser, context.value), []
         return self
 
     @classmethod
@@ -2476,7 +2477,7 @@ class Ctx(Handle):
         with lock:
             context = context_of(value)
             self = cls._wrap(context.value, Resource(context))
-        self._is_foreign, self._blocks = context.release is None, []
+        self._is_foreign, self._with_blocks = context.release is None, []
         return self
 
     def detach(self) -> int:
@@ -2675,8 +2676,11 @@ class Function(Handle):
         cooperative: bool = False,
         threads: Dimensions | None = None,
     ) -> None:
-        """Launches it as a generated launcher would, but knowing only the sizes of
-        its parameters. So a scalar must say its type, as `np.float32(2)` does."""
+        """Launches the kernel as a generated launcher would.
+
+        Only the sizes of its parameters are known, so a scalar must carry its type, as
+        `np.float32(2)` does.
+        """
         self._launcher(
             self, args, grid, block, shared, stream, cluster, cooperative, threads
         )
@@ -3130,7 +3134,7 @@ class Event(Handle):
 
     # From overrides/interface/awaiting.py:
     def __await__(self) -> Generator[Any, None, None]:
-        """Waits, without blocking the loop, for what this last recorded."""
+        """Waits, without blocking the event loop, for the work last recorded here."""
         return _done(self).__await__()
 
 
@@ -3558,7 +3562,7 @@ class Stream(Handle):
 
     # From overrides/interface/awaiting.py:
     def __await__(self) -> Generator[Any, None, None]:
-        """Waits, without blocking the loop, for the work that is queued by now."""
+        """Waits, without blocking the event loop, for the work queued so far."""
         return _done(self).__await__()
 
     # From overrides/interface/batches.py:

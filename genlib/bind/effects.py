@@ -1,6 +1,7 @@
-"""What a call does to the resources of its arguments, which no prototype shows.
+"""A call's effects that no prototype shows, such as releasing, waiting or queueing.
 
-A name only hints at it. So where the name hints, the tables have to say.
+A function's name only hints at these. Where it does, the tables must confirm or deny
+the effect.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from .wrappers import Wrapper
 
 _RELEASING = {"Destroy", "Free", "Release", "Unregister", "Deregister", "Unload"}
 _RELEASING |= {"Close", "Detach", "Delete", "Dispose", "Dealloc"}
-_WORKING = {"Memcpy", "Memset", "Cpy", "Copy", "Launch"}
+_QUEUEING = {"Memcpy", "Memset", "Cpy", "Copy", "Launch"}
 
 
 def released_by(binder: TypeBinder, function: Function) -> str:
@@ -38,11 +39,11 @@ def require_known_effects(binder: TypeBinder, wrapper: Wrapper) -> None:
 def _questions(
     binder: TypeBinder, wrapper: Wrapper
 ) -> Iterator[tuple[str, str, dict[str, str | bool]]]:
-    """For each: the key that answers it, the question, and the answers by title."""
+    """Yields the table key that is needed, the question, and possible values by title."""
     words = set(naming.words(wrapper.c.name))
     handles = [h for h in _handles(binder, wrapper.c) if "plain" not in h.traits]
-    gives = any(role.output for role in wrapper.roles)
-    if words & _RELEASING and handles and not gives:
+    has_output = any(role.output for role in wrapper.roles)
+    if words & _RELEASING and handles and not has_output:
         answers: dict[str, str | bool] = {
             f"If it releases the `{handle.c_name}`": handle.c_name for handle in handles
         }
@@ -54,11 +55,11 @@ def _questions(
         yield "queue", "may queue work that uses its arguments", answers
     is_held = wrapper.holder or any(role.keeps_resources for role in wrapper.roles)
     is_given = any(role.is_resource for role in wrapper.roles)
-    if words & _WORKING and is_given and not (wrapper.queue or is_held or gives):
+    if words & _QUEUEING and is_given and not (wrapper.queue or is_held or has_output):
         answers = {"If it does, on the legacy stream": "legacy", "If not": False}
         yield "queue", "may go on using its arguments after it returns", answers
     not_ready = "CUDA_ERROR_NOT_READY"
-    if "Query" in words and not gives and not_ready in binder.catalog.errors:
+    if "Query" in words and not has_output and not_ready in binder.catalog.errors:
         yield "false_on", "may answer by its status", {"If it does": not_ready}
 
 

@@ -61,7 +61,6 @@ def call_of(wrapper: Wrapper) -> CallPlan:
         or any(role.keeps_resources for role in roles)
     )
     return CallPlan(
-        function=wrapper.c,
         roles={role.c_name: role for role in roles},
         route=wrapper.route,
         is_tracked=is_tracked,
@@ -96,7 +95,7 @@ def _chunks(api: Api, wrapper: Wrapper) -> Iterator[Chunk]:
 
 
 def _locks(wrapper: Wrapper) -> list[str]:
-    """The driver does not guard what holds other things, such as a graph, from threads."""
+    """The locks for the call. The driver does not make graphs and the like thread-safe."""
     handles = (role for role in wrapper.roles if isinstance(role, HandleIn))
     locks = (
         f"lock_of({role.name})" if "own_lock" in role.handle.traits else "lock"
@@ -155,8 +154,8 @@ def _attempt(wrapper: Wrapper, call: CallPlan) -> Iterator[str]:
     else:
         if wrapper.blocks:
             yield "accesses.may_block()"
-        aim = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
-        yield f"with accesses.{aim}{quoted(c_name)}):\n    {statement}"
+        opening = f"on({wrapper.queue}, " if wrapper.queue else "on_legacy("
+        yield f"with accesses.{opening}{quoted(c_name)}):\n    {statement}"
 
 
 def _statement(wrapper: Wrapper, passed: list[str | None]) -> str:

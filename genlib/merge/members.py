@@ -8,7 +8,7 @@ from ..bind.wrappers import Api
 from ..emit.handles import method_chunk
 from ..emit.text import Chunk
 from ..support.diagnostics import Failure, Place
-from .reading import Piece
+from .reading import OverrideFile, Piece
 from .selection import clash, require_later_layer
 
 Classes = Mapping[str, Chunk]
@@ -48,26 +48,39 @@ def with_member(classes: Classes, name: str, member: Chunk) -> Classes:
 def without_replaced(
     classes: Classes, piece: Piece, layer: int, layers: Mapping[Place | None, int]
 ) -> Classes:
-    """Less the methods that `piece` replaces. `layers` has those of spliced members."""
+    """`classes` without the methods that `piece` replaces.
+
+    `layers` has the layer of each member that an override has already added.
+    """
     left = dict(classes)
     for name, cls in classes.items():
         for old in cls.members:
             if old.c_name and any(map(piece.replaces.__contains__, old.c_name.split())):
                 require_later_layer(piece, layer, layers.get(old.place, 0), old.place)
-                # Its overloads, which bear no mark, go with it.
+                # Remove by name, since the method's overloads have no `@replaces` of
+                # their own.
                 members = (m for m in left[name].members if m.names != old.names)
                 left[name] = replace(cls, members=tuple(members))
     return left
 
 
 def check_super(piece: Piece, cls: Chunk) -> None:
-    """Once spliced, a member is in the generated class itself, and not below it."""
+    """Refuses `super()` for a generated method: after merging, both are in one class."""
     generated = {name for each in cls.members if each.c_name for name in each.names}
     for name in generated.intersection(re.findall(r"super\(\)\.(\w+)", piece.text)):
         message = (
             f"`super().{name}` will not exist once this is merged into `{cls.names[0]}`"
         )
         raise Failure(piece.place, f"{message}; call the function that it stands for")
+
+
+def check_globals(piece: Piece, file: OverrideFile) -> None:
+    """A member moves to another module, where `global` would mean that module's names."""
+    for listed in re.findall(r"(?m)^\s*global ([\w, ]+)$", piece.text):
+        for name in re.findall(r"\w+", listed):
+            if any(name in each.names for each in file.pieces):
+                message = f"a member cannot rebind `{name}`; call a function that does"
+                raise Failure(piece.place, message)
 
 
 def check_members(cls: Chunk) -> None:

@@ -15,9 +15,10 @@ from ..emit.text import HANDLES, STRUCTS, Chunk, Import, Module, is_definition
 from ..support.diagnostics import Failure, Place
 from . import members
 from .placement import place
-from .reading import PACKAGE, OverrideFile, Piece
+from .reading import PACKAGE, PROJECT, OverrideFile, Piece
 from .scopes import renamed
 from .selection import Export, Selection, select
+from .user_modules import defer_user_modules
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,10 @@ class Merged:
     exports: Mapping[str, Export]
     files: Sequence[OverrideFile]
     report: Report
-    """The API's report, less what overrides settle, and with those that were left out."""
+    """The API's report, minus what overrides resolve, plus the overrides that were left
+    out."""
     names: Mapping[str, Import]
-    """Where generated text finds each name."""
+    """The import for each name that generated code may use."""
 
     def by_c_name(self) -> dict[str, str]:
         """The exported name of each C function, struct and handle."""
@@ -60,19 +62,21 @@ def merge(
     *,
     is_trial: bool,
 ) -> Merged:
-    """`modules` with the overrides, of which the first folder holds the project's."""
+    """Merges the overrides into `modules`. The first folder holds the project's own."""
     files = place(folders, modules)
     extensible = (module for module in modules if module.name in (HANDLES, STRUCTS))
     classes = {
         c.names[0]: c for module in extensible for c in module.chunks if c.c_name
     }
     selection = select(api, modules, files, classes, is_trial)
-    homes = {n: m.name for m in modules for chunk in m.chunks for n in chunk.names}
-    homes |= {name: export.module for name, export in selection.exports.items()}
-    names = RUNTIME | {name: Import(f".{home}", name) for name, home in homes.items()}
+    defined_in = {n: m.name for m in modules for chunk in m.chunks for n in chunk.names}
+    defined_in |= {name: export.module for name, export in selection.exports.items()}
+    names = RUNTIME | {
+        name: Import(f".{module}", name) for name, module in defined_in.items()
+    }
 
-    mover = _Mover(api, selection, names)
-    extended = mover.extended(classes, files)
+    maker = _ChunkMaker(api, selection, names)
+    extended = maker.extended(classes, files)
     merged = [
         (
             replace(m, chunks=tuple(extended.get(c.names[0], c) for c in m.chunks))
@@ -81,7 +85,9 @@ def merge(
         )
         for m in modules
     ]
-    merged += filter(None, map(mover.module, files))
+    merged += filter(None, map(maker.module, files))
+    users = {file.module for file in files if file.layer > PROJECT}
+    merged = list(defer_user_modules(merged, users))
     report = _report(api.report, files, selection)
     return Merged(merged, selection.exports, files, report, names)
 
@@ -103,8 +109,8 @@ def _report(
     )
 
 
-class _Mover:
-    """Makes the chunks that override pieces become in the package."""
+class _ChunkMaker:
+    """Turns the pieces of override files into chunks of the package."""
 
     def __init__(
         self, api: Api, selection: Selection, names: Mapping[str, Import]
@@ -112,7 +118,7 @@ class _Mover:
         self._api, self._selection = api, selection
         self._known: dict[Place, dict[str, Import]] = {}
         self._meanings = dict.fromkeys(BUILT_IN, Import("builtins")) | dict(names)
-        """What each name stands for in the modules of the classes, which many files share."""
+        """Each name's import in the class modules, which merge members from many files."""
 
     def module(self, file: OverrideFile) -> Module | None:
         pieces = self._selection.kept(file.pieces)
@@ -140,12 +146,13 @@ class _Mover:
                     if method := members.method_following(self._api, piece, chunk):
                         owner = self._api.methods[piece.replaces[0]].owner.name
                         classes = members.with_member(
-                            classes, owner, self._apart(method)
+                            classes, owner, self._with_aliases(method)
                         )
         layers: dict[Place | None, int] = {}
         for file in files:
             for name, piece, member in self._members(file):
                 members.check_super(piece, classes[name])
+                members.check_globals(piece, file)
                 if piece.replaces:
                     classes = members.without_replaced(
                         classes, piece, file.layer, layers
@@ -159,54 +166,57 @@ class _Mover:
     def _members(self, file: OverrideFile) -> Iterator[tuple[str, Piece, Chunk]]:
         for extension in file.extensions:
             for number, piece in enumerate(self._selection.kept(extension.members)):
-                chunk = self._apart(self._chunk(file, piece, HANDLES))
+                chunk = self._with_aliases(self._chunk(file, piece, HANDLES))
                 source = "" if number else file.source
                 member = replace(chunk, c_name=" ".join(piece.replaces), source=source)
                 yield extension.name, piece, member
 
     def _chunk(self, file: OverrideFile, piece: Piece, module: str) -> Chunk:
-        """`piece` as it stands in `module`, with the imports of the names that it reads."""
+        """The chunk for `piece` in `module`, with an import for each name that it reads."""
         known = self._globals(file)
         imports = {n: o for n, o in known.items() if n.partition(".")[0] in piece.uses}
         package = file.imports.get(PACKAGE, Import(PACKAGE))
         for name, at in piece.from_package.items():
-            origin = self._at_home(replace(package, module=".", name=name))
+            origin = self._from_defining_module(replace(package, module=".", name=name))
             if known.get(name, origin).module != origin.module:
                 raise Failure(
                     at, f"`cu.{name}` would be hidden by this file's own `{name}`"
                 )
             imports[name] = origin
         if piece.replaces and piece in file.pieces:
-            # The method that follows a replaced function calls it.
+            # The method that is generated for a replacing function calls that function.
             imports.setdefault(
                 piece.names[0], Import(f".{file.module}", piece.names[0])
             )
         text = piece.text
         for mark, inner in piece.inner_imports.items():
             statements = (
-                self._at_home(each).statement(module) for each in inner.values()
+                self._from_defining_module(each).statement(module)
+                for each in inner.values()
             )
             text = text.replace(mark, "; ".join(statements))
         return Chunk(text, piece.names, piece.place, "", imports)
 
     def _globals(self, file: OverrideFile) -> dict[str, Import]:
-        """Where each name that `file` defines or imports is in the package."""
+        """The import, within the package, of each name that `file` defines or imports."""
         if file.place not in self._known:
             names = (name for piece in file.pieces for name in piece.names)
             own = {name: Import(f".{file.module}", name) for name in names}
-            imported = {n: self._at_home(each) for n, each in file.imports.items()}
+            imported = {
+                n: self._from_defining_module(each) for n, each in file.imports.items()
+            }
             self._known[file.place] = own | imported
         return self._known[file.place]
 
-    def _at_home(self, origin: Import) -> Import:
-        """An import from the package itself, as one from the module that has the name."""
+    def _from_defining_module(self, origin: Import) -> Import:
+        """Redirects an import from the package's root to the module that defines the name."""
         export = (
             self._selection.exports.get(origin.name) if origin.module == "." else None
         )
         return replace(origin, module=f".{export.module}") if export else origin
 
-    def _apart(self, member: Chunk) -> Chunk:
-        """`member`, with an alias for each name that means something else beside it."""
+    def _with_aliases(self, member: Chunk) -> Chunk:
+        """`member`, with an alias for each import that clashes in the class's module."""
         imports, aliases = dict[str, Import](), dict[str, str]()
         for name, origin in (member.imports or {}).items():
             local = name
@@ -231,7 +241,7 @@ class _Mover:
 
 
 def _joined(chunks: list[Chunk]) -> list[Chunk]:
-    """Joins those between which black would not put two blank lines."""
+    """Joins neighbouring chunks that black would not separate by two blank lines."""
     joined = chunks[:1]
     for chunk in chunks[1:]:
         last = joined[-1]

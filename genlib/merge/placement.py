@@ -1,11 +1,11 @@
-"""Gives each override file its module in the package, and finds where its imports lead."""
+"""Gives each override file its module in the package, and resolves its imports."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..emit.text import Import, Module
+from ..emit.text import USER_MODULES, Import, Module
 from ..support.diagnostics import Failure, Place
 from .reading import PROJECT, OverrideFile, Piece
 
@@ -13,8 +13,8 @@ from .reading import PROJECT, OverrideFile, Piece
 def place(
     folders: Iterable[Iterable[OverrideFile]], generated: Sequence[Module]
 ) -> list[OverrideFile]:
-    """The files with their final module names, and with imports that use those."""
-    taken = {module.name.partition(".")[0] for module in generated}
+    """The files with their final module names, and their imports updated to match."""
+    taken = {module.name.partition(".")[0] for module in generated} | {USER_MODULES}
     files: list[OverrideFile] = []
     written_names: dict[Place, str] = {}
     for folder in map(list, folders):
@@ -99,31 +99,40 @@ class _ImportFinder:
         )
 
     def _find(self, origin: Import, layer: int) -> Import:
-        """A user's import as it is in the package. One that leads nowhere is unchanged."""
+        """Resolves a user's import within the package, or else returns it unchanged."""
         if not origin.module.startswith("."):
             return origin
         path, name = origin.module[1:], origin.name
-        for module in self._candidates(path, layer):
+        for module in self._candidates(path, layer, origin.is_relative):
             if name in self._defined.get(f".{module}", ()) and module:
                 return replace(origin, module=f".{module}")
-        for module in self._candidates(f"{path}.{name}".lstrip("."), layer):
+        for module in self._candidates(
+            f"{path}.{name}".lstrip("."), layer, origin.is_relative
+        ):
             if f".{module}" in self._defined:
                 package, _, last = module.rpartition(".")
                 alias = origin.alias or name * (last != name)
                 return replace(origin, module=f".{package}", name=last, alias=alias)
-        # The package's inner modules move between releases, and overrides outlast that.
-        homes = [
+        # Inner modules move between releases, so look for the name in the whole package.
+        defined_in = [
             module
             for module, names in self._defined.items()
-            if name in names and not name.startswith("_")
+            if name in names and not (name.startswith("_") or origin.is_relative)
         ]
-        return replace(origin, module=homes[0]) if path and len(homes) == 1 else origin
+        return (
+            replace(origin, module=defined_in[0])
+            if path and len(defined_in) == 1
+            else origin
+        )
 
-    def _candidates(self, path: str, layer: int) -> Iterator[str]:
+    def _candidates(self, path: str, layer: int, is_relative: bool) -> Iterator[str]:
         """The modules that a file of `layer` may mean by `path`, the likeliest first."""
         own = [file for file in self._files if file.layer == layer]
-        yield from (f.module for f in own if self._written_names[f.place] == path)
-        yield path
+        named = [f.module for f in own if self._written_names[f.place] == path]
+        if is_relative:
+            yield from (*named, path)
+            return
+        yield from (path, *named)
         # A file can also be named without its folders, with or without its number.
         for file in [*own, *reversed(self._files)]:
             short = "_" + Path(file.place.file).stem.removeprefix("_")

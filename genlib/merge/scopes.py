@@ -18,7 +18,7 @@ class NameUse:
 
     def __init__(self, nodes: Iterable[ast.AST]) -> None:
         self.reads = set[str]()
-        """With those that inner scopes take from outside, and those in quoted types."""
+        """Includes the free names of inner scopes, and the names in quoted types."""
         self.bound: dict[str, None] = {}
         self._global = set[str]()
         self._visit(nodes)
@@ -56,7 +56,7 @@ class NameUse:
             self.reads |= NameUse(body).free - parameters(node)
         elif isinstance(node, ast.ClassDef):
             self._visit([*node.decorator_list, *node.bases, *node.keywords])
-            # What a class binds hides nothing from its methods.
+            # Names bound in a class body do not shadow globals inside its methods.
             self.reads |= NameUse(node.body).reads
         elif isinstance(node, _Comprehension):
             self._visit([node.generators[0].iter])
@@ -77,7 +77,7 @@ def parameters(function: _Function) -> set[str]:
 
 
 def local_names(node: ast.AST) -> set[str]:
-    """What `node` binds for its own body, if it is a function or a comprehension."""
+    """The local names of `node`, if it is a function or a comprehension."""
     if isinstance(node, _Function):
         body = node.body if isinstance(node.body, list) else [node.body]
         return {*NameUse(body).bound, *parameters(node)}
@@ -116,10 +116,10 @@ def read_at_definition(member: ast.stmt) -> set[str]:
     return NameUse(filter(None, nodes)).reads
 
 
-def renamed(member: str, new_names: Mapping[str, str]) -> str:
-    """The text of a class's `member`, with the global names of `new_names` replaced."""
-    heading = "class _:\n"
-    source = SourceText(heading + member)
+def renamed(text: str, new_names: Mapping[str, str], is_member: bool = True) -> str:
+    """The `text` of a statement or of a class's member, with the global names of `new_names` replaced."""
+    heading = "class _:\n" * is_member
+    source = SourceText(heading + text)
 
     def respelled(word: re.Match[str]) -> str:
         return new_names.get(word[0], word[0])
@@ -128,14 +128,12 @@ def renamed(member: str, new_names: Mapping[str, str]) -> str:
         if isinstance(node, ast.Name) and node.id in new_names.keys() - hidden:
             yield (*source.range(node), new_names[node.id].encode())
         for quoted in quoted_types(node):
-            text = re.sub(r"(?<![.\w])\w+", respelled, str(quoted.value))
-            yield (*source.range(quoted), repr(text).encode())
+            spelled = re.sub(r"(?<![.\w])\w+", respelled, str(quoted.value))
+            yield (*source.range(quoted), repr(spelled).encode())
         inner = hidden | local_names(node)
         # A function's defaults and annotations are read outside of it.
         outside = getattr(node, "args", None), getattr(node, "returns", None)
         for child in ast.iter_child_nodes(node):
             yield from edits(child, hidden if child in outside else inner)
 
-    return source.edited(edits(ast.parse(heading + member), set())).removeprefix(
-        heading
-    )
+    return source.edited(edits(ast.parse(heading + text), set())).removeprefix(heading)

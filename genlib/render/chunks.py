@@ -15,8 +15,8 @@ from ..support.cache import Cache, code_version
 from ..support.formatting import Unformattable, format_python
 from ..support.parallel import spread
 
-_KEPT = 4000
-"""Chunks of earlier runs fill the cache up to this many."""
+_MOST_CACHED = 4000
+"""The cache keeps chunks of earlier runs too, up to this many in all."""
 
 
 class LaidChunk(NamedTuple):
@@ -24,7 +24,7 @@ class LaidChunk(NamedTuple):
     reads: tuple[str, ...] = ()
     """The global names that it reads."""
     early_reads: tuple[str, ...] = ()
-    """For a member: those that it reads while its class is being defined."""
+    """For a class member: the names that it reads while its class is being defined."""
     fault: str = ""
 
 
@@ -39,7 +39,7 @@ def lay_out(texts: Iterable[str]) -> dict[str, LaidChunk]:
         with spread(_lay_out, new) as results:
             laid.update(zip(new, results, strict=True))
         spare = ((text, each) for text, each in known.items() if text not in laid)
-        cache.put(key, laid | dict(islice(spare, max(_KEPT - len(laid), 0))))
+        cache.put(key, laid | dict(islice(spare, max(_MOST_CACHED - len(laid), 0))))
         cache.trim()
     return laid
 

@@ -1,32 +1,36 @@
 """Joins a module's chunks and imports into its text.
 
 The methods of the handle and struct classes call the functions, whose modules import
-the classes. So those two modules import what lies above them at their end.
+the classes. To break that cycle, those two modules import the higher layers last.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
-from ..emit.text import HANDLES, ROOT, STRUCTS, Chunk, Import, Module, is_definition
+from ..emit.text import (
+    BELOW_CLASSES,
+    ROOT,
+    STRUCTS,
+    Chunk,
+    Import,
+    Module,
+    is_definition,
+)
 from ..support.writer import MARK
 from .chunks import LaidChunk
 from .imports import import_statements, needed_imports
-
-_FACTS = (ROOT, "_constants", "_core", "_enums", "_header")
-_BELOW = {HANDLES: _FACTS, STRUCTS: (*_FACTS, HANDLES)}
 
 
 def module_text(
     module: Module,
     names: Mapping[str, Import],
     laid: Mapping[str, LaidChunk],
-    users_modules: Container[str],
 ) -> str:
     if module.is_verbatim:
         return f"{banner(source=module.source)}\n{module.chunks[0].text}"
     needs = needed_imports(module, names, laid)
     late = {n: needs.pop(n) for n in list(needs) if _is_above(needs[n], module.name)}
     head = [banner(module.doc, module.source)]
-    # In the package itself, this would add the public name `annotations`.
+    # In the package's root, this would add the public name `annotations`.
     head += ["from __future__ import annotations"] * (module.name != ROOT)
     head += import_statements(needs.values(), module.name)
     body = []
@@ -36,7 +40,7 @@ def module_text(
             body.append("\n".join(import_statements(early, module.name)))
         body.append(_statement(chunk, laid))
     if late:
-        body.append(_late_imports(late.values(), module.name, users_modules))
+        body.append(_late_imports(late.values(), module.name))
     text = "\n\n".join(head)
     for number, statement in enumerate(body):
         is_apart = is_definition(statement) or (
@@ -50,25 +54,18 @@ def _ends_block(statement: str) -> bool:
     return is_definition(statement) or "\ndef " in statement or "\nclass " in statement
 
 
-def _top(origin: Import) -> str:
-    """The module or folder of the package that `origin` lies in."""
-    is_module = origin.module == "." and origin.name.startswith("_")
-    return origin.name if is_module else origin.module.split(".")[1]
-
-
 def _is_above(origin: Import, module: str) -> bool:
     is_ours = origin.module.startswith(".") and not origin.is_for_typing
-    return module in _BELOW and is_ours and _top(origin) not in _BELOW[module]
+    return (
+        module in BELOW_CLASSES and is_ours and origin.top not in BELOW_CLASSES[module]
+    )
 
 
-def _late_imports(origins: Iterable[Import], module: str, users: Container[str]) -> str:
-    """The structs come first, since the functions need them. Users' modules come last."""
-    ranks: list[list[Import]] = [[], [], []]
-    for origin in origins:
-        ranks[
-            0 if _top(origin) == STRUCTS else 2 if _top(origin) in users else 1
-        ].append(origin)
-    paragraphs = [each for rank in ranks for each in import_statements(rank, module)]
+def _late_imports(origins: Collection[Import], module: str) -> str:
+    """The structs come first, since the functions need them."""
+    structs = [origin for origin in origins if origin.top == STRUCTS]
+    others = [origin for origin in origins if origin.top != STRUCTS]
+    paragraphs = import_statements(structs, module) + import_statements(others, module)
     note = "# These modules need the classes above, and only the methods need them."
     return f"{note}\n" + "\n\n".join(paragraphs)
 

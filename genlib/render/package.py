@@ -1,6 +1,6 @@
 """The text of every file of the package."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from ..bind.wrappers import Api
@@ -20,8 +20,7 @@ MANIFEST = "FILES.txt"
 
 def render(api: Api, merged: Merged) -> dict[str, str]:
     """The text of each file, by its path in the package."""
-    users = {f.module.partition(".")[0] for f in merged.files if f.layer > PROJECT}
-    texts = _modules(api, merged, users)
+    texts = _modules(api, merged)
     texts["__init__"] = "\n\n".join([texts.pop(ROOT), *_exports(merged)]) + "\n"
     texts["_api.__init__"] = banner("One module for each section of cuda.h.") + "\n"
     for package in {package for name in texts for package in packages_of(name)}:
@@ -35,13 +34,11 @@ def render(api: Api, merged: Merged) -> dict[str, str]:
     return files
 
 
-def _modules(api: Api, merged: Merged, users: Container[str]) -> dict[str, str]:
+def _modules(api: Api, merged: Merged) -> dict[str, str]:
     chunks = (c for m in merged.modules if not m.is_verbatim for c in m.chunks)
     laid = lay_out(each.text for chunk in chunks for each in (chunk, *chunk.members))
     try:
-        return {
-            m.name: module_text(m, merged.names, laid, users) for m in merged.modules
-        }
+        return {m.name: module_text(m, merged.names, laid) for m in merged.modules}
     except UndefinedName as undefined:
         chunk = undefined.chunk
         entry = api.tables.entry("functions", chunk.c_name)
@@ -69,7 +66,7 @@ def _exports(merged: Merged) -> Iterator[str]:
 
 
 def _on_first_use(origins: Mapping[str, Import]) -> Iterator[str]:
-    """A user's module may import what is slow or absent, so it waits until it is used."""
+    """Imports users' modules on first use, since their own imports may be slow or fail."""
     helper = Import("._core.deferred", "import_on_first_use", "_import_on_first_use")
     for_typing = (replace(origin, is_for_typing=True) for origin in origins.values())
     yield from import_statements([helper, *for_typing], ROOT)

@@ -35,8 +35,8 @@ def user_object_create(destroy: Callable[[], object]) -> cu.UserObject:
     return cu.UserObject._own(value, "cuUserObjectRelease", value, 1)
 
 
-def _extra(user_object: cu.UserObject, change: int) -> int:
-    """Changes how many references this handle has beyond its own, and returns that."""
+def _add_extra_references(user_object: cu.UserObject, change: int) -> int:
+    """Adds `change` to the handle's count of extra references, and returns the count."""
     resource = cu.UserObject._check(user_object, "user_object")._resource
     assert isinstance(resource, UserObjectResource)
     resource.extra_references = max(resource.extra_references + change, 0)
@@ -49,17 +49,17 @@ def user_object_retain(user_object: cu.UserObject, count: int = 1) -> None:
     raw = cu.UserObject._check(user_object, "user_object")._user_object
     count = UINT32._check(count, "count")
     call("cuUserObjectRetain", raw, count)
-    _extra(user_object, count)
+    _add_extra_references(user_object, count)
 
 
 def _give_up(user_object: cu.UserObject, count: int) -> bool:
-    """Takes `count` references off the books. Tells if the handle's own is among them."""
-    extra, count = _extra(user_object, 0), UINT32._check(count, "count")
+    """Subtracts `count` from the handle's references. Returns whether none is left."""
+    extra, count = _add_extra_references(user_object, 0), UINT32._check(count, "count")
     if count > extra + 1 and not user_object._is_foreign:
         raise ValueError(
             f"`count` is {count}, but the handle has {extra + 1} references"
         )
-    _extra(user_object, -count)
+    _add_extra_references(user_object, -count)
     return count > extra and not user_object._is_foreign
 
 
@@ -78,6 +78,10 @@ def graph_retain_user_object(
     """Gives `graph` references: new ones, or with `move` those of the handle."""
     cu.Graph._check(graph, "graph")
     is_last = move and _give_up(user_object, count)
-    generated.graph_retain_user_object(graph, user_object, count, int(move))  # type: ignore[arg-type]
+    try:
+        generated.graph_retain_user_object(graph, user_object, count, int(move))  # type: ignore[arg-type]
+    except cu.Error:
+        _add_extra_references(user_object, count * move)
+        raise
     if is_last:
         user_object.detach()

@@ -1,7 +1,7 @@
 """Device memory that other processes can map.
 
-It travels as a file descriptor, so the kernel keeps it until the last process lets go,
-in whichever order they end. The older IPC handles do not allow the exporter to go first.
+It is passed as a file descriptor, so the OS keeps it until the last process closes it.
+With the older IPC handles, the exporting process would have to outlive the others.
 """
 
 from __future__ import annotations
@@ -73,10 +73,13 @@ def redeem(
     if device is None:
         raise ValueError("the shared Buffer is on a GPU that this process cannot see")
     ctx, number = cu.Ctx(device), descriptor.detach()
-    with (
-        ctx.current(),
-        cu.mem_import_from_shareable_handle(
-            number, cu.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR
-        ) as handle,
-    ):
+    with ctx.current():
+        try:
+            handle = cu.mem_import_from_shareable_handle(
+                number, cu.MemAllocationHandleType.POSIX_FILE_DESCRIPTOR
+            )
+        except cu.Error:
+            os.close(number)
+            raise
+    with ctx.current(), handle:
         return ctx, _map(handle, number, size, device._value) + offset

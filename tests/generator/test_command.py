@@ -241,7 +241,7 @@ def test_only_what_genlib_wrote_is_removed(shop):
     for name in ("a", "b"):
         (shop.overrides / f"{name}.py").unlink()
     assert shop.generate() == 0
-    assert before - contents(shop.output).keys() == {"_a.py"}
+    assert before - contents(shop.output).keys() == {"_a.py", "_user_modules.py"}
     assert outside.exists()
 
 

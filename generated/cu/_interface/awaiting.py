@@ -24,16 +24,16 @@ async def _done(subject: Stream | Event) -> None:
         return
     loop = asyncio.get_running_loop()
     future: asyncio.Future[None] = loop.create_future()
-    # A thread of its own, since one of the loop's few could be held for any length of
-    # time; and a daemon, so that a cancelled wait does not hold up the exit.
-    arguments = (_sleeper(subject), loop, future)
+    # Not the loop's executor, whose few threads a long wait would tie up. A daemon, so
+    # that a cancelled wait does not hold up the exit.
+    arguments = (_blocking_event_after(subject), loop, future)
     threading.Thread(target=_wait, args=arguments, name="cu-await", daemon=True).start()
     del arguments
     await future
 
 
-def _sleeper(subject: Stream | Event) -> Event:
-    """An event that follows `subject`. Only one made with this flag waits asleep."""
+def _blocking_event_after(subject: Stream | Event) -> Event:
+    """An event that follows `subject`. `BLOCKING_SYNC` makes a wait sleep, and not spin."""
     with subject._resource.context or required_context("await"):
         event = event_create(EventFlags.BLOCKING_SYNC | EventFlags.DISABLE_TIMING)
         if isinstance(subject, Stream):

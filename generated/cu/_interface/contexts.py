@@ -26,7 +26,8 @@ from .._memory.pool import Pool
 from .._structs import MemAccessDesc, MemLocation
 
 _retained: dict[int, list[Ctx]] = {}
-"""By device: what `device_primary_ctx_retain` gave, for its release to close."""
+"""By device: the results of `device_primary_ctx_retain`, for the matching release to
+close."""
 
 
 def device_primary_ctx_retain(device: Device) -> Ctx:
@@ -40,7 +41,8 @@ def device_primary_ctx_retain(device: Device) -> Ctx:
 def device_primary_ctx_release(device: Device) -> None:
     """Closes the last `Ctx` that `device_primary_ctx_retain` gave for `device`.
 
-    The driver's own count is shared with other libraries, so it is never touched alone.
+    The driver's reference count is shared with other libraries, so this never releases
+    a reference that the package did not take.
     """
     for ctx in reversed(_retained.get(Device._check(device, "device")._value, ())):
         if not ctx.closed:
@@ -68,11 +70,11 @@ def device_primary_ctx_reset(device: Device) -> None:
 
 @deprecated("CUDA has deprecated cuCtxAttach")
 def ctx_attach(flags: int = 0) -> Ctx:
-    """The current context, with its count raised until the result is closed."""
+    """The current context, with its usage count raised until the result is closed."""
     context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
     resource = Resource(context, partial(call, "cuCtxDetach", context.value))
     ctx = Ctx._wrap(context.value, resource)
-    ctx._is_attached, ctx._blocks = True, []
+    ctx._is_attached, ctx._with_blocks = True, []
     return ctx
 
 
@@ -85,11 +87,11 @@ def ctx_detach(ctx: Ctx) -> None:
 
 
 def ctx_from_green_ctx(green_ctx: GreenCtx) -> Ctx:
-    """The `Ctx` whose work runs on the resources of `green_ctx`, which it keeps."""
+    """The `Ctx` that runs work on the resources of `green_ctx`, and keeps it alive."""
     raw = GreenCtx._check(green_ctx, "green_ctx")._green_ctx
     with lock:
         context = context_of(int(call("cuCtxFromGreenCtx", raw)))
-        # The context has no release of its own: it lets go of the green one.
+        # There is nothing to destroy. The closure only keeps the green context alive.
         context.release = lambda: raw
         return Ctx.__new__(Ctx)._open(context, "close")
 
@@ -97,7 +99,7 @@ def ctx_from_green_ctx(green_ctx: GreenCtx) -> Ctx:
 def ctx_enable_peer_access(peer_context: Ctx, flags: int = 0) -> None:
     """Lets the current context reach the memory of `peer_context`, pooled or not."""
     peer = Ctx._check(peer_context, "peer_context")._context()
-    # PyTorch enables it by itself, for the memory that is not pooled.
+    # PyTorch may have enabled it already, though not for pooled memory.
     with suppress(PeerAccessAlreadyEnabledError):
         call("cuCtxEnablePeerAccess", peer.raw, UINT32._check(flags, "flags"))
     _set_pool_access(peer, MemAccessFlags.READWRITE)
@@ -111,7 +113,7 @@ def ctx_disable_peer_access(peer_context: Ctx) -> None:
 
 
 def _set_pool_access(peer: ContextState, flags: MemAccessFlags) -> None:
-    """Pools, that of buffers and that of `mem_alloc_async`, keep access of their own."""
+    """Peer access is set separately for the pool of buffers and that of `mem_alloc_async`."""
     own, device = peer.attached(Pool).driver_pool, int(call("cuCtxGetDevice"))
     if own is not None and device != peer.device:
         access = MemAccessDesc(location=MemLocation(id=device), flags=flags)

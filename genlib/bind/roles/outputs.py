@@ -1,4 +1,4 @@
-"""Single values that come out."""
+"""The roles of single output values."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from ...header.declarations import Shape
 from .. import naming
-from ..model import EnumClass, PythonType
+from ..model import PythonType
 from ..report import Unsure
 from ..routes import Passing, address_of
 from ..types.scalars import HOST_POINTER, integer_codec
@@ -14,7 +14,7 @@ from .base import CallPlan, Phase, Role, Step, codec_expression
 
 
 class Out(Role):
-    """A number, an enum, a text or a struct. A `reason` is only for the exception."""
+    """A number, enum, string or struct. With `reason`, only the exception carries it."""
 
     keys: ClassVar[tuple[str, ...]] = ("type", "reason")
 
@@ -22,7 +22,7 @@ class Out(Role):
         self._python_type = self._pointee_type()
         self._is_reason = self.entry.flag("reason")
         self._is_struct = self.pointee.shape is Shape.RECORD
-        # A reason must outlast a failure, and a struct needs bytes of its own.
+        # A reason must be readable after a failure, and a struct needs its own memory.
         if self._is_reason or self._is_struct:
             self.passing = Passing.MEMORY
         else:
@@ -47,10 +47,10 @@ class Out(Role):
             yield Phase.ALLOCATE, f"{self.name} = {cell}"
 
     def _storage(self) -> str:
-        """The codec of the plain number that it arrives as, or else its own."""
+        """The codec of the output's memory: a plain integer for an enum or a bool."""
         if self._python_type.codec.startswith("Converted("):
             return integer_codec(self.pointee)
-        is_enum = any(enum.name == self._python_type.codec for enum in self._enums())
+        is_enum = self._is_enum(self._python_type.codec)
         return "INT32" if is_enum else codec_expression(self._python_type)
 
     def passed(self, call: CallPlan) -> str | None:
@@ -72,7 +72,7 @@ class Out(Role):
         value, annotation = self.value(call), self._python_type.annotation
         if self.keeps_resources:
             return f"{value}._keeping(accesses.spans)"
-        if any(enum.name == annotation for enum in self._enums()):
+        if self._is_enum(annotation):
             return f"{self._members()}[{value}]"
         return f"{value} != 0" if annotation == "bool" else value
 
@@ -88,11 +88,11 @@ class Out(Role):
     def constants(self) -> Iterable[tuple[str, str]]:
         # Before Python 3.12, looking `_of` up in an enum takes as long as a call.
         name, enum = self._members(), self._python_type.annotation
-        if self.output and any(each.name == enum for each in self._enums()):
+        if self.output and self._is_enum(enum):
             yield name, f"{name}: Mapping[int, {enum}] = {enum}._of"
 
-    def _enums(self) -> Iterable[EnumClass]:
-        return self.binder.catalog.enums.values()
+    def _is_enum(self, name: str) -> bool:
+        return any(enum.name == name for enum in self.binder.catalog.enums.values())
 
     def failure(self, call: CallPlan) -> Iterable[tuple[str, str]]:
         if self._is_reason:
@@ -135,7 +135,7 @@ class InOut(Out):
 
 
 class HandleOut(Role):
-    """A handle that the caller `owns`, given its releaser, or that the call `lends`."""
+    """An output handle: owned if `owns` names its releaser, or borrowed with `lends`."""
 
     keys = ("owns", "lends", "optional", "size", "reach", "ordered")
     passing = Passing.RESULT

@@ -1,4 +1,4 @@
-"""The Python types of values that lie in memory: fields, elements, outputs and attributes."""
+"""The Python types of values in memory: fields, elements, outputs and attributes."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from ..tables import Entry
 from .attributes import bind_attributes
 from .callbacks import callback_type
 from .fields import Fields
-from .scalars import ScalarBinder, access_keyword, sequence
+from .scalars import ScalarBinder, memory_keywords, sequence
 
 _REFERRING = re.compile(r"Memory\(|Counted|KernelArguments|_CALLBACK|TEXT")
 
@@ -35,8 +35,7 @@ class TypeBinder(ScalarBinder):
             raise Blocked(ctype.key)
         if handle := self.handle(ctype):
             if handle.is_pointer:
-                writes = ", writes=True" if entry and entry.flag("writes") else ""
-                codec = f"Memory({handle.name}{writes}{access_keyword(entry)})"
+                codec = f"Memory({handle.name}{memory_keywords(entry)})"
                 return PythonType(codec, f"{handle.name} | None", "DeviceMemory | None")
             optional = "" if "plain" in handle.traits else " | None"
             return PythonType(handle.name, handle.name + optional)
@@ -61,7 +60,7 @@ class TypeBinder(ScalarBinder):
         raise self.unknown(ctype, place)
 
     def refers(self, python_type: PythonType) -> bool:
-        """Whether a value of `python_type` can stand for a resource that must be kept."""
+        """Whether a value of `python_type` can refer to a resource that must stay alive."""
         names = re.findall(r"\w+", python_type.codec)
         return bool(
             _REFERRING.search(python_type.codec) or self._referring.intersection(names)

@@ -12,7 +12,9 @@ from .scalars import STATUS, ScalarBinder
 
 def callback_type(binder: ScalarBinder, ctype: CType, place: Place) -> PythonType:
     c_name, function = ctype.label, ctype.inner
-    if not ctype.typedefs or any(
+    if not ctype.typedefs:
+        raise binder.unknown(ctype, place, "a function pointer with no typedef")
+    if any(
         each.shape in (Shape.REAL, Shape.RECORD)
         for each in (function.inner, *function.parameters)
     ):

@@ -108,6 +108,73 @@ def test_odd_but_valid_python_on_top_of_the_projects_overrides(shop):
     ]
 
 
+def test_a_users_file_runs_on_first_use_and_shares_its_globals(shop):
+    shutil.copy(download("13.5"), shop.header)
+    files = {
+        "setting": """
+            import cu
+            _value = None
+            def configure(value):
+                global _value
+                _value = value
+            class Ctx(cu.Ctx):
+                def setting(self):
+                    configure(_value + 1)
+                    return _value
+        """,
+        # The package's own code calls this function too.
+        "api/mem": """
+            import absent_library
+            import cu
+            from cu._api.mem import mem_host_alloc as generated
+            from genlib.override import replaces
+            @replaces("cuMemHostAlloc")
+            def mem_host_alloc(size: int, flags: int = 0) -> cu.HostPtr:
+                return generated(absent_library.padded(size), flags)
+            def mem_get_info(): ...
+            __all__ = []
+        """,
+        "other": """
+            from cu._api.mem import mem_get_info
+            def whose():
+                return mem_get_info.__module__
+        """,
+    }
+    for name, text in files.items():
+        shop.write(f"mine/{name}.py", text)
+    assert shop.generate("--strict") == 0
+    printed = shop.evaluate("""
+        import sys, types
+        mycu.configure(5)
+        print(mycu.Ctx.setting(None), mycu.whose())
+        sys.modules["absent_library"] = types.ModuleType("absent_library")
+        print(sys.modules[mycu.mem_host_alloc.__module__].generated.__module__)
+    """)
+    assert printed.split() == ["6", "mycu._api.mem", "mycu._api.mem"]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("from .helpers import Resource\nx = Resource", "has no `Resource`"),
+        ("from .nowhere import Resource\nx = Resource", "has no `Resource`"),
+        (
+            "n = 0\nclass Ctx(cu.Ctx):\n def f(self):\n  global n\n  n += 1",
+            "cannot rebind `n`",
+        ),
+        (
+            "N = 3\ndef f(): cu.poke(1)\nclass Ctx(cu.Ctx):\n def g(self, n=N): ...",
+            "`N` is needed to define `Ctx`, but its file needs `poke`",
+        ),
+    ],
+)
+def test_what_would_fail_at_import_or_mean_something_else_is_refused(
+    shop, text, advice
+):
+    with pytest.raises(Failure, match=advice):
+        merged(shop, helpers="def helper(): ...", slip=text)
+
+
 def merged(shop, **files):
     """The files of the tiny package with these overrides, which black would not change."""
     for name, text in files.items():
@@ -154,7 +221,10 @@ def test_every_comment_survives_in_its_place(shop):
     )
     assert re.findall(r"# (\d+)", texts["_notes.py"]) == ["1", "2", "10", "11"]
     assert re.findall(r"# (\d+)", texts["_handles.py"]) == list("3456789")
-    assert " poke(min(n, LIMIT))\n        # 7\n" in texts["_handles.py"]
+    assert (
+        " poke(min(n, _user_modules._notes.LIMIT))\n        # 7\n"
+        in texts["_handles.py"]
+    )
 
 
 def test_members_from_several_files_keep_their_own_meaning_of_a_name(shop):

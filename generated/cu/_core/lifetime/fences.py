@@ -16,15 +16,15 @@ from .stream_state import StreamState
 
 class Fence(Protocol):
     is_finite: bool
-    """Whether it passes by itself, given time, so that it is safe to block on."""
+    """Whether it is sure to pass eventually, so that it is safe to block on."""
 
     def has_passed(self, busy: set[StreamState]) -> bool:
-        """`busy` collects the streams found busy in this round of asking."""
+        """`busy` collects the streams found busy in this round of polling."""
         ...
 
 
 class StreamFence:
-    """The work that a stream had queued when this was first asked."""
+    """Passes once a stream finishes the work that it had when the fence was first polled."""
 
     def __init__(self, state: StreamState) -> None:
         self.is_finite = True
@@ -41,13 +41,13 @@ class StreamFence:
             with state.context:
                 return self.has_passed(busy)
         self._has_passed = (
-            self._ask(state) if self._event is None else self._ask_event()
+            self._query_stream(state) if self._event is None else self._query_event()
         )
         if not self._has_passed:
             busy.add(state)
         return self._has_passed
 
-    def _ask(self, state: StreamState) -> bool:
+    def _query_stream(self, state: StreamState) -> bool:
         # Any status but "not ready" ends the wait: after a fault, no work is running.
         if state.is_done:
             return True
@@ -64,13 +64,13 @@ class StreamFence:
         event = call("cuEventCreate", header.CU_EVENT_DISABLE_TIMING)
         driver.cuEventRecord(event, state.raw)
         if state.is_shared and state.is_blocked():
-            # A capture began just now, and asking about this event would break it.
+            # A capture has just begun, and querying this event would break it.
             driver.cuEventDestroy(event)
         else:
             self._event = event
         return False
 
-    def _ask_event(self) -> bool:
+    def _query_event(self) -> bool:
         if driver.cuEventQuery(self._event)[0] == header.CUDA_ERROR_NOT_READY:
             return False
         driver.cuEventDestroy(self._event)
@@ -78,10 +78,10 @@ class StreamFence:
 
 
 class UserObjectFence:
-    """The end of a CUDA user object, which graphs keep alive.
+    """Passes once a CUDA user object, which graphs keep alive, is destroyed.
 
-    The driver announces that on a thread of its own, possibly while Python is
-    shutting down. So its destructor is libc's `sem_post`, and no Python function.
+    The driver runs the destructor on its own thread, possibly while Python is shutting
+    down. So the destructor is libc's `sem_post`, and not a Python function.
     """
 
     is_finite = False
