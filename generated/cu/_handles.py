@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, ClassVar, Literal, Self, overload
+from typing import Any, ClassVar, Literal, Self, cast, overload
 from weakref import ref
 
 from ._core import np
@@ -16,6 +16,7 @@ from ._core.abi.codecs import INT32
 from ._core.abi.handle_base import Constant, Handle, Made, ValueHandle
 from ._core.abi.pointer import HostPtr, NO_SPANS, Pointer
 from ._core.arguments.kernel_arguments import KernelArgument
+from ._core.arguments.marks import Marked
 from ._core.arguments.memory import DeviceMemory, HostMemory
 from ._core.arguments.options import JitOptions
 from ._core.driver import bindings as driver
@@ -2358,7 +2359,7 @@ class Ctx(Handle):
 
     def to_device(
         self,
-        array: np.ArrayLike,
+        array: np.ArrayLike | Marked,
         dtype: np.DTypeLike | None = None,
         *,
         stream: StreamLike | None = None,
@@ -2367,15 +2368,23 @@ class Ctx(Handle):
     ) -> Buffer:
         """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
 
+        marks = 0
+        if isinstance(array, Marked):
+            marks, array = array.marks, cast("np.ArrayLike", array.array)
         if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
             raise TypeError(
                 "`array` is on a GPU already; use it as it is, or copy_from()"
             )
+        if isinstance(array, np.ndarray):
+            is_converted = dtype is not None and array.dtype != dtype
+            if is_converted or not array.flags.c_contiguous:
+                # NumPy is about to read it.
+                finish_host_work(array, SOURCE.marked(marks))
         host = np.asarray(array, dtype, order="C")
         buffer = self.empty(
             host.shape, host.dtype, stream=stream, managed=managed, shareable=shareable
         )
-        buffer.copy_from(host, stream=stream)
+        buffer.copy_from(Marked(host, marks) if marks else host, stream=stream)
         return buffer
 
     def pinned(self, shape: Shape, dtype: np.DTypeLike) -> np.NDArray[Any]:
@@ -5644,3 +5653,4 @@ from ._launch.target import Dimensions
 from ._memory.buffer import Buffer
 from ._memory.layouts import Shape, layout_of
 from ._memory.pool import Pool, PooledResource
+from ._memory.transfers import SOURCE, finish_host_work

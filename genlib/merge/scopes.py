@@ -117,7 +117,7 @@ def read_at_definition(member: ast.stmt) -> set[str]:
 
 
 def renamed(text: str, new_names: Mapping[str, str], is_member: bool = True) -> str:
-    """The `text` of a statement or of a class's member, with the global names of `new_names` replaced."""
+    """A statement or a class's member, with the global names of `new_names` replaced."""
     heading = "class _:\n" * is_member
     source = SourceText(heading + text)
 

@@ -117,7 +117,7 @@ def _check_class_bodies(module: Module, users: Mapping[str, Module]) -> None:
                         and origin.top not in BELOW_CLASSES[module.name]
                     ):
                         raise Failure(
-                            member.place,
+                            users[paths[name]].chunks[0].place,
                             f"`{name}` is needed to define `{cls.names[0]}`, but its file "
                             f"needs `{origin.name}`, which comes later; move `{name}` to a "
                             "file that does not use `cu`",

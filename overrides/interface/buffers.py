@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 from weakref import ref
 
 import cu
 from cu._core import np
 from cu._core.abi.pointer import NO_SPANS
+from cu._core.arguments.marks import Marked
 from cu._core.driver.capture_mode import relaxed
 from cu._core.interop.dlpack import is_on_gpu
 from cu._core.lifetime.context_state import ContextState
@@ -16,6 +17,7 @@ from cu._core.order.stream_choice import StreamLike, choose_stream
 from cu._memory.layouts import Layout, Shape, layout_of
 from cu._memory.pool import Pool, PoolBlock, PooledResource
 from cu._memory.sharing import allocate_shareable
+from cu._memory.transfers import SOURCE, finish_host_work
 
 
 class Ctx(cu.Ctx):
@@ -85,7 +87,7 @@ class Ctx(cu.Ctx):
 
     def to_device(
         self,
-        array: np.ArrayLike,
+        array: np.ArrayLike | Marked,
         dtype: np.DTypeLike | None = None,
         *,
         stream: StreamLike | None = None,
@@ -94,15 +96,23 @@ class Ctx(cu.Ctx):
     ) -> cu.Buffer:
         """A `Buffer` with a copy of the host `array`, in C order whatever its own."""
 
+        marks = 0
+        if isinstance(array, Marked):
+            marks, array = array.marks, cast("np.ArrayLike", array.array)
         if hasattr(array, "__dlpack_device__") and is_on_gpu(array):
             raise TypeError(
                 "`array` is on a GPU already; use it as it is, or copy_from()"
             )
+        if isinstance(array, np.ndarray):
+            is_converted = dtype is not None and array.dtype != dtype
+            if is_converted or not array.flags.c_contiguous:
+                # NumPy is about to read it.
+                finish_host_work(array, SOURCE.marked(marks))
         host = np.asarray(array, dtype, order="C")
         buffer = self.empty(
             host.shape, host.dtype, stream=stream, managed=managed, shareable=shareable
         )
-        buffer.copy_from(host, stream=stream)
+        buffer.copy_from(Marked(host, marks) if marks else host, stream=stream)
         return buffer
 
     def pinned(self, shape: Shape, dtype: np.DTypeLike) -> np.NDArray[Any]:

@@ -13,8 +13,8 @@ from cu._core.driver import direct
 from cu._core.lifetime.context_state import lock
 from cu._core.lifetime.span import Span
 from cu._core.order.calls import require_peer
-from cu._core.order.captures import CapturedCall
-from cu._core.order.stream_choice import StreamLike
+from cu._core.order.captures import CapturedCall, capture_of
+from cu._core.order.stream_choice import StreamLike, capturing_stream, enclosing_stream
 
 from .footprint import Footprint
 from .kernel import CapturedLaunch
@@ -49,6 +49,10 @@ class Batch:
     def launch(self, stream: StreamLike | None = None) -> None:
         """Replays the calls, by default on the stream that captured them."""
         target = self.stream if stream is None else cu.Stream.from_object(stream)
+        if _is_captured(target, is_named=stream is not None):
+            raise ValueError(
+                "a Batch cannot be captured; make its calls in the capture"
+            )
         self._executable().launch(target)
 
     def update(self, launch: int | cu.Launcher[...], /, **arguments: Any) -> None:
@@ -154,3 +158,13 @@ class Batch:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _is_captured(stream: cu.Stream, is_named: bool) -> bool:
+    """Whether a replay is asked for inside a capture. The driver would run it, or fail."""
+    state = stream._check(stream, "stream")._resource.stream
+    if state and state.may_capture and capture_of(state):
+        return True
+    return not is_named and bool(
+        enclosing_stream() or (state and capturing_stream(state.context))
+    )

@@ -7,6 +7,7 @@ does. It holds no logic of its own, and no text of a user's goes into it.
 
 from __future__ import annotations
 
+import builtins
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
@@ -178,6 +179,8 @@ class Signature:
         """A function of the arguments and `OPTIONS`. It calls `submit` with the packed
         arguments, their spans, and the options."""
         names: dict[str, Any] = {
+            "__builtins__": builtins,
+            "__name__": __name__,
             "Buffer": cu.Buffer,
             "WRONG_ARGUMENT": WRONG_ARGUMENT,
             "explain": self.explain,

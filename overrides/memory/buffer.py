@@ -37,6 +37,7 @@ from .pool import PooledResource
 from .sharing import redeem, ticket_for
 from .transfers import (
     DESTINATION,
+    OUT,
     SOURCE,
     as_bytes,
     copy_on,
@@ -161,7 +162,7 @@ class Buffer(cu.DevicePtr):
     ) -> np.NDArray[Any]:
         """A copy in a new NumPy array, or in `out`. It is complete when this returns."""
         layout, span = self._layout, self._spans.get(SOURCE) or self._copy_span(SOURCE)
-        intent = DESTINATION
+        intent = OUT
         if isinstance(out, Marked):
             intent, out = intent.marked(out.marks), cast("np.NDArray[Any]", out.array)
         if out is None:

@@ -20,8 +20,10 @@ from .streams import stream_create
 async def _done(subject: Stream | Event) -> None:
     import asyncio
 
-    if subject.query():
-        return
+    # Another task of this thread may be in the middle of a capture.
+    with relaxed():
+        if subject.query():
+            return
     loop = asyncio.get_running_loop()
     future: asyncio.Future[None] = loop.create_future()
     # Not the loop's executor, whose few threads a long wait would tie up. A daemon, so

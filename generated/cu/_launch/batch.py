@@ -13,8 +13,8 @@ from .._core.driver import direct
 from .._core.lifetime.context_state import lock
 from .._core.lifetime.span import Span
 from .._core.order.calls import require_peer
-from .._core.order.captures import CapturedCall
-from .._core.order.stream_choice import StreamLike
+from .._core.order.captures import CapturedCall, capture_of
+from .._core.order.stream_choice import StreamLike, capturing_stream, enclosing_stream
 from .._handles import Graph, GraphExec, Stream
 from .footprint import Footprint
 from .kernel import CapturedLaunch
@@ -48,6 +48,10 @@ class Batch:
     def launch(self, stream: StreamLike | None = None) -> None:
         """Replays the calls, by default on the stream that captured them."""
         target = self.stream if stream is None else Stream.from_object(stream)
+        if _is_captured(target, is_named=stream is not None):
+            raise ValueError(
+                "a Batch cannot be captured; make its calls in the capture"
+            )
         self._executable().launch(target)
 
     def update(self, launch: int | Launcher[...], /, **arguments: Any) -> None:
@@ -153,3 +157,13 @@ class Batch:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _is_captured(stream: Stream, is_named: bool) -> bool:
+    """Whether a replay is asked for inside a capture. The driver would run it, or fail."""
+    state = stream._check(stream, "stream")._resource.stream
+    if state and state.may_capture and capture_of(state):
+        return True
+    return not is_named and bool(
+        enclosing_stream() or (state and capturing_stream(state.context))
+    )

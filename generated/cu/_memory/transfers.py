@@ -28,6 +28,7 @@ from .staging import Staging
 
 SOURCE = Intent("source", READ, is_anywhere=True)
 DESTINATION = Intent("self", WRITE, writes=True, is_anywhere=True)
+OUT = Intent("out", WRITE, writes=True, is_anywhere=True)
 
 _AS_BYTES_UP_TO = 4 << 10
 """Copying so little is quicker than asking an array for its order and address."""

@@ -11,6 +11,7 @@ from ..lifetime.span import STRIDED
 __all__ = ["Marked", "Strided", "readonly", "strided", "unordered"]
 
 _P = TypeVar("_P", bound=Pointer)
+_NAMES = {READ: "readonly", UNORDERED: "unordered", STRIDED: "strided"}
 
 
 class Marked:
@@ -22,6 +23,10 @@ class Marked:
         is_marked = isinstance(array, Marked)
         self.array: Any = array.array if is_marked else array
         self.marks: int = marks | array.marks if is_marked else marks
+
+    def __repr__(self) -> str:
+        names = [name for bit, name in _NAMES.items() if self.marks & bit]
+        return f"<{' '.join(names)} {type(self.array).__name__}>"
 
 
 class Strided(Marked):

@@ -140,6 +140,15 @@ def test_the_library_does_not_wait_for_a_call_on_an_unordered_tensor(bench, curr
     bench.ctx.synchronize()
 
 
+@pytest.mark.parametrize("where", ["elsewhere", "at home"])
+def test_a_plain_call_follows_an_unordered_one_on_a_tensor(bench, current, where):
+    t, other, (a, b) = torch.full(WORDS, 1), torch.full(WORDS, 1), bench.streams(2)
+    stream = b if where == "elsewhere" else None
+    earlier = bench.fill(cu.unordered(t), 2, a, n=WORDS)
+    assert not bench.fill(other, 3, stream).follows(earlier)
+    assert bench.fill(t, 3, stream).follows(earlier)
+
+
 def test_work_on_a_stream_that_is_not_ordered_overlaps_and_holds_tensors(
     bench, current
 ):

@@ -127,6 +127,19 @@ def test_an_update_may_name_the_memory_of_a_branch_that_it_follows(bench):
     assert x.to_host()[0] == 2
 
 
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_replay_inside_a_capture_is_refused_and_spoils_nothing(bench, is_named):
+    x, (a, b) = bench.zeros(), bench.streams(2)
+    with a.capture() as inner:
+        bench.fill(x, 1)
+    with b.capture() as outer:
+        with pytest.raises(ValueError, match="cannot be captured"):
+            inner.launch(b if is_named else None)
+        bench.fill(x, 2)
+    outer.launch()
+    assert x.to_host()[0] == 2
+
+
 def test_a_graph_that_was_built_by_hand_is_ordered_too(bench):
     ctx, x, (a, b) = bench.ctx, bench.zeros(), bench.streams(2)
     graph = ctx.graph_create()

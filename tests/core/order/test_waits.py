@@ -294,6 +294,14 @@ def test_a_block_that_one_stream_keeps_reusing_is_ordered_on_another(bench, is_n
     assert x.to_host().tolist() == [99] * WORDS
 
 
+@pytest.mark.parametrize(("step", "dtype"), [(1, "u8"), (2, None)])
+def test_an_upload_that_converts_waits_for_its_pinned_source(bench, step, dtype):
+    pinned = bench.ctx.pinned(WORDS, "u4")
+    pinned[:] = 0
+    bench.fill(pinned, 7, bench.stream())
+    assert set(bench.ctx.to_device(pinned[::step], dtype).to_host()) == {7}
+
+
 def test_a_closed_streams_work_is_still_waited_for(bench):
     x, (a, b) = bench.zeros(), bench.streams(2)
     first = bench.fill(x, 1, a)

@@ -1,5 +1,6 @@
 """Captured calls are ordered with each other, and with outside work at each replay."""
 
+import asyncio
 import contextvars
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -222,6 +223,48 @@ def test_a_batch_never_writes_where_a_resized_tensor_was(ctx, torch, first):
         batch.launch()
     ctx.synchronize()
     assert all(torch.values(each) == {0} for each in bystanders)
+
+
+def test_a_batch_takes_a_moved_tensor_again(torch, first):
+    x = torch.full(0)
+    with first.capture() as batch:
+        fill(x, 7)
+    x.resize_(16 * N)
+    with pytest.raises(ValueError, match="`y` has moved"):
+        batch.launch()
+    batch.update(0, y=x)
+    batch.launch()
+    assert torch.values(x[:N]) == {7}
+
+
+def test_a_task_may_await_while_another_captures(ctx, first, second):
+    x, y = full(ctx, 0), full(ctx, 0)
+
+    async def capture():
+        with first.capture() as batch:
+            await asyncio.sleep(0.01)
+            fill(x, 1)
+        batch.launch()
+
+    async def wait():
+        fill(y, 2, 2000, second)
+        await second
+
+    async def both():
+        await asyncio.gather(capture(), wait())
+
+    asyncio.run(both())
+    assert (values(x), values(y)) == ({1}, {2})
+
+
+def test_a_launch_breaks_a_compiled_function_in_two(torch):
+    def function(x):
+        y = x + 1
+        add(y, 2)
+        return y + 1
+
+    compiled = torch.module.compile(function, backend="eager")
+    assert torch.values(compiled(torch.full(0))) == {4}
 
 
 def test_pytorchs_own_work_is_captured_on_a_stream_that_is_current(ctx, torch, first):

@@ -17,7 +17,7 @@ from ..interop.protocols import holder_of, is_known_to_cuda
 from ..lifetime.history import READ, UNORDERED, WRITE, unowned_host_history
 from ..lifetime.known_ranges import resource_at
 from ..lifetime.resource import Resource
-from ..lifetime.span import Intent, Need, Span, intent_of
+from ..lifetime.span import NULL, Intent, Need, Span, intent_of
 from .marks import Marked
 
 __all__ = ["DeviceMemory", "HostMemory"]
@@ -49,6 +49,8 @@ HostMemory: TypeAlias = HostPtr | _NumPyArray | _SupportsBuffer | Marked
 
 
 def _read_marked(value: Marked, intent: Intent) -> Span:
+    if value.array is None and intent.is_for_kernel:
+        return NULL
     return READERS[type(value.array)](value.array, intent.marked(value.marks))
 
 

@@ -71,8 +71,9 @@ def _describe(dtype: Any) -> tuple[str, bool]:
 
 def _refusal(tensor: Any, name: str) -> Exception:
     if tensor.get_device() < 0:
+        advice = "; if it is pinned, pass its numpy()" * (str(tensor.device) == "cpu")
         return TypeError(
-            f"`{name}` must be on a GPU, but is a tensor on {tensor.device}"
+            f"`{name}` must be on a GPU, but is a tensor on {tensor.device}{advice}"
         )
     if tensor.layout is not sys.modules["torch"].strided:
         return TypeError(f"`{name}` must be a dense tensor, not {tensor.layout}")

@@ -71,6 +71,11 @@ def add(history: History, entry: HistoryEntry, needless: list[HistoryEntry]) -> 
         _shorten(history)
 
 
+def forget_finished(history: History) -> None:
+    """Asks the driver, without waiting, which entries have finished."""
+    history -= {entry for entry in tuple(history) if entry[3].has_passed(entry[4])}
+
+
 def _shorten(history: History) -> None:
     """Merges the older entries into one range for each stream and mode."""
     older = sorted(history.copy(), key=lambda entry: entry[-1])[:-_KEPT_EXACT]

@@ -169,14 +169,7 @@ class Resource:
         if self.reach and self._merged_reach is None:
             spans = [span for slot in list(self.reach.values()) for span in slot]
             self._merged_reach = _merged(spans)
-        spans = self._merged_reach or []
-        for span in spans:
-            if span.home and span.home.has_moved(span.array, span.address):
-                raise ValueError(
-                    f"the array that was given as `{span.intent.name}` has moved since, "
-                    "as by resize_(); give it again"
-                )
-        return spans
+        return self._merged_reach or []
 
     def use_on(self, stream: StreamState) -> None:
         """Notes that work which needs it is about to be queued."""

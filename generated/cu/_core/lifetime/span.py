@@ -17,7 +17,8 @@ STRIDED = 4
 """With `READ` and `UNORDERED`, one of the bits by which a caller can mark an argument."""
 
 UNHELD = Resource()
-"""The resource of an array that its own library keeps and orders."""
+"""The resource of an array that its own library keeps and orders. Its history has
+only the unordered accesses to such arrays, for which no library waits."""
 
 
 class Intent:
@@ -228,4 +229,10 @@ def spans_of(needs: Iterable[Need]) -> Iterator[Span]:
             yield need
         else:
             yield Span(_KEEPS, 0, 0, need)
-            yield from need.reached()
+            for span in need.reached():
+                if span.home and span.home.has_moved(span.array, span.address):
+                    raise ValueError(
+                        f"the array that was given as `{span.intent.name}` has moved "
+                        "since, as by resize_(); give it again"
+                    )
+                yield span

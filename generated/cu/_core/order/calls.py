@@ -53,6 +53,7 @@ def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> 
                 and span.device == stream.context.device
                 and span.resource is UNHELD
                 and span.intent.mode != UNORDERED
+                and not UNHELD.history
             ):
                 continue
         elif span.start == span.end and (
@@ -172,6 +173,8 @@ class OrderedCall:
             if mode == UNORDERED:
                 stream.before_blocking_call()
             if resource is UNHELD:
+                if (mode == UNORDERED or UNHELD.history) and stream.is_ordered:
+                    self._compare_array(span, marks)
                 continue
             if stream not in resource.streams:
                 resource.use_on(stream)
@@ -185,6 +188,20 @@ class OrderedCall:
                 self._notes.append((span, needless))
         for other in marks:
             stream.wait(other, marks[other])
+
+    def _compare_array(self, span: Span, marks: dict[Timeline, int]) -> None:
+        """A library's stream orders the accesses to its arrays, except the unordered ones."""
+        entries, mode = UNHELD.history, span.intent.mode
+        if span.start == span.end:
+            return
+        if mode == UNORDERED:
+            found = history.compare(
+                entries, span.start, span.end, mode, self._stream, marks
+            )
+            self._notes.append((span, found))
+        else:
+            history.forget_finished(entries)
+            history.compare(entries, span.start, span.end, mode, self._stream, marks)
 
     def end(self) -> tuple[Capture, CapturedCall] | None:
         stream, captured = self._stream, None
