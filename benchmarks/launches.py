@@ -6,6 +6,7 @@ from itertools import count, cycle
 from typing import Any
 
 import cupy
+import launch_floors
 import launch_graph
 import launch_loops
 import numpy as np
@@ -69,7 +70,11 @@ def rows() -> Iterator[Row]:
         for work, make in BESIDE_CUPY.items():
             yield row(work, make, Target(1, ["CuPy"]))
         for work, (make, ratio) in BESIDE_REPEATED.items():
-            yield row(work, partial(_and_repeated, make), Target(ratio, ["repeated"]))
+            yield row(
+                work,
+                partial(_and_repeated, make, FLOORS.get(work)),
+                Target(ratio, ["repeated"]),
+            )
 
         for name, make in {"reused": pipeline.reused, "fresh": pipeline.fresh}.items():
             work = f"{name} buffers of 4 MiB, copied on one stream and used on another"
@@ -112,7 +117,11 @@ def _beside_triton(ctx: cu.Ctx) -> Contenders:
 def _beside_extension(extension: Callable[[], Any], ctx: cu.Ctx) -> Contenders:
     (y, x), kernel = tensors(), extension().four
     theirs = each(lambda: kernel(y, x, A, N), y, on_torch_stream())
-    return {"cu": _on_tensors(), "load_inline": theirs}
+    return {
+        "cu": _on_tensors(),
+        "load_inline": theirs,
+        "floor": launch_floors.on_tensors(),
+    }
 
 
 # Forms for which CuPy's RawKernel has the like.
@@ -239,8 +248,13 @@ BESIDE_CUPY = {
 # Forms that are measured by a repeated launch.
 
 
-def _and_repeated(make: Callable[[cu.Ctx], Contender], ctx: cu.Ctx) -> Contenders:
-    return {"cu": make(ctx), "repeated": repeated(ctx)}
+def _and_repeated(
+    make: Callable[[cu.Ctx], Contender],
+    floor: Callable[[], Contender] | None,
+    ctx: cu.Ctx,
+) -> Contenders:
+    contenders = {"cu": make(ctx), "repeated": repeated(ctx)}
+    return contenders | {"floor": floor()} if floor else contenders
 
 
 def _struct_of_pointers(ctx: cu.Ctx) -> Contender:
@@ -318,4 +332,10 @@ BESIDE_REPEATED = {
     ),
     "tensors on a `cu` stream": (_tensors_on_our_stream, 2.2),
     "a `Buffer` that changes stream at each call": (_changing_stream, 2.2),
+}
+
+FLOORS = {
+    "a raw launch of tensors": launch_floors.on_tensors,
+    "tensors on a `cu` stream": partial(launch_floors.on_tensors, is_elsewhere=True),
+    "a `Buffer` that changes stream at each call": launch_floors.changing_stream,
 }

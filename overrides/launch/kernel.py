@@ -21,6 +21,8 @@ from .limits import launch_failure
 from .signature import ArgumentTable, Signature
 from .target import Target
 
+_NONE: tuple[Any, ...] = (None,) * 6
+
 
 class CapturedLaunch(NamedTuple):
     """One call of a launcher that a `Batch` captured."""
@@ -47,8 +49,9 @@ class LaunchableKernel:
         self._spare_tables: list[ArgumentTable] = []
         self._context = context
         """The only one in which it can run, if there is just one."""
-        self._targets: dict[StreamState, Target] = {}
-        """For the streams that its module knows it is used on."""
+        self._latest: dict[StreamState, tuple[Any, ...]] = {}
+        """For each stream that its module knows it is used on: the target, and then the
+        grid, block, shared and threads of an earlier launch, with their config."""
 
     def submit(
         self,
@@ -64,25 +67,33 @@ class LaunchableKernel:
     ) -> None:
         # `source` holds the stream, and `module` the code, until the launch is made.
         state, source = choose_stream(stream, spans, self._name, self._context)
-        target = self._targets.get(state)
+        target, old_grid, old_block, old_shared, old_threads, config = self._latest.get(
+            state, _NONE
+        )
         if target is None or (module := target.module()) is None:
-            target, module = self._prepare(state)
-        old_state, old_grid, old_block, old_shared, old_threads, config = target.latest
+            (target, module), config = self._prepare(state), None
         # By identity, since 2.0 equals 2 and must be refused.
         if not (
-            state is old_state
-            and grid is old_grid
+            grid is old_grid
             and block is old_block
             and shared is old_shared
             and threads is old_threads
             and cluster is None
             and not cooperative
+            and config
         ):
             config = target.config(
                 state, grid, block, shared, cluster, cooperative, threads
             )
             if config is None:
                 return self._skip(state, target, arguments)
+            is_plain = type(grid) is type(block) is type(shared) is int
+            if (
+                cluster is None
+                and not cooperative
+                and (is_plain or _is_constant((grid, block, shared, threads)))
+            ):
+                self._latest[state] = target, grid, block, shared, threads, config
         if target.variables or module.reach:
             spans += module.launch_spans(target.variables)
         # The driver reads the table without the GIL, so each call has its own.
@@ -125,10 +136,18 @@ class LaunchableKernel:
     def _prepare(self, stream: StreamState) -> tuple[Target, CodeResource]:
         target, module = self._find_target(stream.context)
         module.use_on(stream)
-        remember(self._targets, stream, target)
+        remember(self._latest, stream, (target, *_NONE[1:]))
         return target, module
 
     def _skip(self, stream: StreamState, target: Target, arguments: bytes) -> None:
         """An empty grid does nothing, but a `Batch` still counts the call."""
         if stream.may_capture and (capture := capture_of(stream)):
             self._note_capture(capture, None, None, target, None, arguments)
+
+
+def _is_constant(values: tuple[Any, ...]) -> bool:
+    for value in values:
+        is_simple = value is None or type(value) is int
+        if not (is_simple or (type(value) is tuple and _is_constant(value))):
+            return False
+    return True

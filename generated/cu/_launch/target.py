@@ -63,8 +63,6 @@ class Target:
         """Those of its module that the kernel reaches."""
         self._shared_limit = 0
         self._best_blocks: dict[int, int] = {}
-        self.latest: tuple[Any, ...] = (None,) * 6
-        """An earlier `config` with no attributes, after what it was made from."""
 
     def config(
         self,
@@ -94,12 +92,7 @@ class Target:
             config = CONFIG.pack(
                 x, y, z, i, j, k, shared, stream.value, attributes, count
             )
-            if not (x and y and z):
-                return None
-            is_plain = type(grid) is type(block) is type(shared) is int
-            if not count and (is_plain or _is_constant((grid, block, shared, threads))):
-                self.latest = stream, grid, block, shared, threads, config
-            return config
+            return config if x and y and z else None
         except struct.error as error:
             refusal = error
         # The ranges were left for `struct` to check.
@@ -169,14 +162,6 @@ class Target:
 
     def of_device(self, attribute: DeviceAttribute) -> int:
         return int(call("cuDeviceGetAttribute", attribute, self.context.device))
-
-
-def _is_constant(values: tuple[Any, ...]) -> bool:
-    for value in values:
-        is_simple = value is None or type(value) is int
-        if not (is_simple or (type(value) is tuple and _is_constant(value))):
-            return False
-    return True
 
 
 def _triple(value: Any, name: str, codec: Any = UINT32) -> Triple:

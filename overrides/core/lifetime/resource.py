@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_RANGES = 16
 """Of one allocation that a graph touches in one way. More than that are merged."""
+NO_CLAIMS = frozenset[int]()
 
 
 class Resource:
@@ -57,6 +58,8 @@ class Resource:
     # If it is memory.
     origin: Sequence[tuple[Timeline, int]] = ()
     """The marks after which it may be used: of its allocation, or its last owner's work."""
+    read_claims = NO_CLAIMS
+    """The claims of streams that follow all its writes, and so may read it unnoted."""
     residence: Residence | None = None
     known_range: KnownRange | None = None
     is_exported = False
@@ -203,7 +206,8 @@ class Resource:
 
     def resident(self) -> Residence:
         """Its residence, for a caller that adds to it."""
-        self.residence, self.claim = self.residence or Residence(), 0
+        self.residence = self.residence or Residence()
+        self.claim, self.read_claims = 0, NO_CLAIMS
         return self.residence
 
     def finish_allocation(self) -> None:

@@ -19,6 +19,7 @@ from ..lifetime import history
 from ..lifetime.context_state import ContextState
 from ..lifetime.history import (
     EVERYTHING,
+    READ,
     UNORDERED,
     WRITE,
     HistoryEntry,
@@ -26,7 +27,7 @@ from ..lifetime.history import (
     unowned_host_history,
 )
 from ..lifetime.residence import Home
-from ..lifetime.resource import Resource
+from ..lifetime.resource import NO_CLAIMS, Resource
 from ..lifetime.span import NULL, UNHELD, Span, whole
 from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import Timeline
@@ -55,9 +56,10 @@ def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> 
                 and not UNHELD.history
             ):
                 continue
-        elif span.start == span.end and (
-            span is NULL or stream in span.resource.streams
-        ):
+        elif span.start == span.end:
+            if span is NULL or stream in span.resource.streams:
+                continue
+        elif span.intent.mode == READ and claim in span.resource.read_claims:
             continue
         unclaimed.append(span)
     if unclaimed or capture:
@@ -224,6 +226,8 @@ class OrderedCall:
                 entry = span.start, span.end, span.intent.mode, stream, mark
                 history.add(resource.history, entry, needless)
                 resource.claim = 0
+                if span.intent.mode != READ:
+                    resource.read_claims = NO_CLAIMS
         if self._claim != mark and len(self._unclaimed) < len(self._spans):
             _note_late(
                 stream, set(self._spans).difference(self._unclaimed), self._claim, mark
@@ -231,15 +235,33 @@ class OrderedCall:
 
 
 def _claim(span: Span, stream: StreamState, mark: int) -> bool:
-    """Gives all the memory to the stream's open `mark`, if that follows all work on it."""
-    resource, earlier = span.resource, list(span.resource.history)
+    """Gives all the memory to the stream's open `mark`, if that follows all work on it.
+
+    Where several streams use it, a reader claims it only for reading.
+    """
+    resource = span.resource
     if not _may_claim(span, stream):
         return False
-    for _, _, _, other, theirs in earlier:
-        if not stream.is_after(other, theirs):
+    is_shared = span.intent.mode == READ and len(resource.streams) > 1
+    mode, replaced = READ if is_shared else WRITE, []
+    for entry in tuple(resource.history):
+        _, _, other_mode, other, theirs = entry
+        if not mode & other_mode and not stream.is_after(other, theirs):
             return False
-    history.add(resource.history, (*EVERYTHING, WRITE, stream, mark), earlier)
-    resource.claim = mark
+        if (
+            not is_shared
+            or theirs <= other.passed
+            or (other_mode, other) == (READ, stream)
+        ):
+            replaced.append(entry)
+    history.add(resource.history, (*EVERYTHING, mode, stream, mark), replaced)
+    if is_shared:
+        live = resource.read_claims & {each.claim for each in tuple(resource.streams)}
+        resource.claim, resource.read_claims = 0, live | {mark}
+        if resource.residence:
+            resource.read_claims = NO_CLAIMS
+        return True
+    resource.claim, resource.read_claims = mark, NO_CLAIMS
     # Another thread may have added to the history, or exported the memory.
     return len(resource.history) == 1 and resource.residence is None
 

@@ -302,6 +302,25 @@ def test_an_upload_that_converts_waits_for_its_pinned_source(bench, step, dtype)
     assert set(bench.ctx.to_device(pinned[::step], dtype).to_host()) == {7}
 
 
+@pytest.mark.parametrize("writer", ["first", "third", "legacy"])
+def test_streams_that_only_read_one_buffer_record_no_events(bench, writer):
+    weights, (a, b, c) = bench.zeros(), bench.streams(3)
+    outputs = {a: bench.zeros(), b: bench.zeros()}
+
+    def read_on_both(rounds):
+        for _ in range(rounds):
+            steps = [bench.mix(y, weights, stream) for stream, y in outputs.items()]
+        return steps
+
+    read_on_both(300)
+    bench.order.clear()
+    reads = read_on_both(5)
+    assert bench.events_recorded() == 0
+    write = bench.fill(weights, 1, {"first": a, "third": c}.get(writer))
+    assert all(write.follows(read) for read in reads)
+    assert all(read.follows(write) for read in read_on_both(1))
+
+
 def test_a_closed_streams_work_is_still_waited_for(bench):
     x, (a, b) = bench.zeros(), bench.streams(2)
     first = bench.fill(x, 1, a)
