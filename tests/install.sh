@@ -21,7 +21,7 @@ try() {
     cd "$1/work"
     ../bin/python - <<'PYTHON'
 import shutil
-from genlib.headers import download
+from genlib.header.fetch import download
 
 shutil.copy(download("13.0"), "cuda.h")
 PYTHON
