@@ -24,7 +24,7 @@ class Stream(cu.Stream):
             self.begin_capture(mode)
             enclosing.set(inner)
             capture = captures[self.get_capture_info().id]
-            capture.launches, batch._calls = batch._launches, capture.calls
+            capture.launches, batch._footprint.calls = batch._launches, capture.calls
             yield batch
             batch._graph = self.end_capture()
         except BaseException:

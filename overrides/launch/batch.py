@@ -13,7 +13,7 @@ from cu._core.driver import direct
 from cu._core.lifetime.context_state import lock
 from cu._core.lifetime.span import Span
 from cu._core.order.calls import require_peer
-from cu._core.order.captures import CapturedCall, capture_of
+from cu._core.order.captures import capture_of
 from cu._core.order.stream_choice import StreamLike, capturing_stream, enclosing_stream
 
 from .footprint import Footprint
@@ -32,12 +32,11 @@ class Batch:
 
     _graph: cu.Graph | None = None
     _exec: cu.GraphExec | None = None
-    _footprint: Footprint
 
     def __init__(self, stream: cu.Stream) -> None:
         self.stream = stream
         self._launches: list[CapturedLaunch] = []
-        self._calls: list[CapturedCall] = []
+        self._footprint = Footprint()
         self._tables: dict[Signature, tuple[memoryview, bytes, int]] = {}
 
     @property
@@ -106,7 +105,7 @@ class Batch:
     def _node_params(
         self, launch: CapturedLaunch, config: bytes, packed: bytes
     ) -> bytes:
-        """They hold until the next update."""
+        """They point into a table that the next update overwrites."""
         if launch.signature not in self._tables:
             memory, pointers = launch.signature.new_table()
             address = ctypes.c_uint64.from_buffer(ctypes.c_char_p(pointers)).value
@@ -140,15 +139,14 @@ class Batch:
             with lock:
                 if self._exec is None:
                     made = self.graph.instantiate()
-                    self._footprint = Footprint(self._calls, self.graph, made._resource)
+                    self._footprint.attach(self.graph, made._resource)
                     self._exec = made
         return self._exec
 
     def close(self) -> None:
         # These hold memory too.
-        self._calls = []
+        self._footprint = Footprint()
         self._launches = [each._replace(call=None) for each in self._launches]
-        vars(self).pop("_footprint", None)
         for handle in (self._exec, self._graph):
             if handle is not None:
                 handle.close()

@@ -15,20 +15,27 @@ from .signature import Signature
 
 
 class Footprint:
-    def __init__(
-        self, calls: Sequence[CapturedCall], graph: cu.Graph, executable: Resource
-    ) -> None:
-        self._calls, self._graph, self._executable = calls, graph, executable
-        self._is_forked = len({call.stream for call in calls}) > 1
-        self._is_complete = len(graph._resource.reach or ()) == 1
+    _graph: cu.Graph
+    _executable: Resource
+
+    def __init__(self) -> None:
+        self.calls: Sequence[CapturedCall] = ()
+        self._is_forked = False
+        self._is_complete = False
         """Whether the graph has no memory but that of the calls."""
         self._updates: dict[CapturedCall, dict[str, list[Span]]] = defaultdict(dict)
+
+    def attach(self, graph: cu.Graph, executable: Resource) -> None:
+        """Notes the graph of the calls, once that has been instantiated."""
+        self._graph, self._executable = graph, executable
+        self._is_forked = len({call.stream for call in self.calls}) > 1
+        self._is_complete = len(graph._resource.reach or ()) == 1
 
     def require_order(self, call: CapturedCall, spans: Sequence[Span]) -> None:
         """Refuses memory for `call` that conflicts with that of a parallel branch."""
         if not (self._is_forked and call.stream.is_ordered):
             return
-        for other in self._calls:
+        for other in self.calls:
             if other.stream is call.stream or not other.stream.is_ordered:
                 continue
             for theirs in self._spans_of(other):
@@ -53,7 +60,7 @@ class Footprint:
         for name in first_replaced:
             call.spans[signature.pointers[name]] = NULL
         if first_replaced and self._is_complete:
-            remaining = {span for each in self._calls for span in each.spans}
+            remaining = {span for each in self.calls for span in each.spans}
             self._executable.set_reach(None, remaining)
 
     def _spans_of(self, call: CapturedCall) -> Iterator[Span]:

@@ -165,7 +165,7 @@ class Pool:
         memory = cu.device_total_mem(cu.Device.from_handle(context.device))
         self.capacity = self.room = memory // _CACHE_SHARE
         self.requests: dict[object, tuple[Layout, FreeList]] = {}
-        """By a shape, a dtype and a stream's queue: what they meant the last time."""
+        """By shape, dtype and stream: the layout and free list that served them last."""
         self._free_lists: dict[StreamState, dict[int, FreeList]] = {}
         self._may_reuse_legacy = self._is_closed = False
         self._quarantine = Quarantine(context, self.capacity)

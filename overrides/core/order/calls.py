@@ -18,13 +18,9 @@ from ..interop.protocols import pointer_attribute
 from ..lifetime import history
 from ..lifetime.context_state import ContextState
 from ..lifetime.history import (
-    EVERYTHING,
     READ,
     UNORDERED,
-    WRITE,
     HistoryEntry,
-    unowned_history,
-    unowned_host_history,
 )
 from ..lifetime.residence import Home
 from ..lifetime.resource import NO_CLAIMS, Resource
@@ -32,6 +28,7 @@ from ..lifetime.span import NULL, UNHELD, Span, whole
 from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import Timeline
 from .captures import Capture, CapturedCall, capture_of
+from .claims import may_claim, try_claim
 
 Pending: TypeAlias = "int | OrderedCall"
 """What `end` needs: the stream's claim, if the call had nothing to wait for or to note."""
@@ -128,7 +125,8 @@ class OrderedCall:
     def _find_homes(self, span: Span, homes: dict[tuple[Home, int], bool]) -> None:
         """Adds the span's homes, and whether each waits for the call."""
         stream, resource, home = self._stream, span.resource, span.home
-        # A library that waited for an unordered call would hold up the call's partner.
+        # An unordered kernel may wait for a later one, which itself follows the library.
+        # So the library must not wait for it.
         is_joined = stream.is_ordered and span.intent.mode != UNORDERED
         is_joined &= home is None or home.waits_for_calls
         for each in span.homes():
@@ -156,7 +154,7 @@ class OrderedCall:
                 and home.may_capture
                 and (theirs := capture_of(home))
             ):
-                # Following a stream that captures is how a stream joins its capture.
+                # Waiting for a stream that is capturing makes this one join the capture.
                 stream.close_if_used()
                 self.capture, stream.may_capture = theirs, True
         for home, is_joined in others.items():
@@ -180,7 +178,7 @@ class OrderedCall:
             if stream not in resource.streams:
                 resource.use_on(stream)
             if not stream.is_ordered:
-                if _may_claim(span, stream):
+                if may_claim(span, stream):
                     resource.claim = stream.claim
             elif span.start != span.end:
                 needless = history.compare(
@@ -222,7 +220,7 @@ class OrderedCall:
         stream = self._stream
         for span, needless in self._notes:
             resource = span.resource
-            if mark != stream.claim or not _claim(span, stream, mark):
+            if mark != stream.claim or not try_claim(span, stream, mark):
                 entry = span.start, span.end, span.intent.mode, stream, mark
                 history.add(resource.history, entry, needless)
                 resource.claim = 0
@@ -232,52 +230,6 @@ class OrderedCall:
             _note_late(
                 stream, set(self._spans).difference(self._unclaimed), self._claim, mark
             )
-
-
-def _claim(span: Span, stream: StreamState, mark: int) -> bool:
-    """Gives all the memory to the stream's open `mark`, if that follows all work on it.
-
-    Where several streams use it, a reader claims it only for reading.
-    """
-    resource = span.resource
-    if not _may_claim(span, stream):
-        return False
-    is_shared = span.intent.mode == READ and len(resource.streams) > 1
-    mode, replaced = READ if is_shared else WRITE, []
-    for entry in tuple(resource.history):
-        _, _, other_mode, other, theirs = entry
-        if not mode & other_mode and not stream.is_after(other, theirs):
-            return False
-        if (
-            not is_shared
-            or theirs <= other.passed
-            or (other_mode, other) == (READ, stream)
-        ):
-            replaced.append(entry)
-    history.add(resource.history, (*EVERYTHING, mode, stream, mark), replaced)
-    if is_shared:
-        live = resource.read_claims & {each.claim for each in tuple(resource.streams)}
-        resource.claim, resource.read_claims = 0, live | {mark}
-        if resource.residence:
-            resource.read_claims = NO_CLAIMS
-        return True
-    resource.claim, resource.read_claims = mark, NO_CLAIMS
-    # Another thread may have added to the history, or exported the memory.
-    return len(resource.history) == 1 and resource.residence is None
-
-
-def _may_claim(span: Span, stream: StreamState) -> bool:
-    """Whether nothing but the order of `stream` matters for the memory."""
-    resource = span.resource
-    return (
-        stream.claim > 0
-        and resource.context is stream.context
-        and resource.residence is None
-        and resource.history is not unowned_history
-        and resource.history is not unowned_host_history
-        and span.home is None
-        and span.start != span.end
-    )
 
 
 def _is_in(stream: StreamState, capture: Capture) -> bool:
