@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import cupy
@@ -25,6 +26,10 @@ def rows() -> Iterator[Row]:
         for size in SIZES:
             yield from _Copies(ctx, size).rows()
         yield _Copies(ctx, 3000).queued(ctx)
+        lent = _Copies(ctx, 3000)
+        assert lent.buffer.value
+        row = next(lent.rows())
+        yield replace(row, work=f"{row.work}, once its address has been taken")
 
 
 def _label(size: int) -> str:
@@ -49,7 +54,8 @@ class _Copies:
         self.out = np.ones(size, np.uint8)
         self.pinned = ctx.pinned(size, np.uint8) if 64 * MIB <= size < GIB else None
         self.buffer = ctx.empty(size, np.uint8)
-        self.address = self.buffer.value
+        # Taking `value` for the peers would make `cu` wait for their streams too.
+        self.address = self.buffer._value
         memory = cupy.cuda.UnownedMemory(self.address, size, self.buffer)
         self.array = cupy.ndarray(size, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
         self.tensor = torch.from_dlpack(self.array)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import HEADING, markdown, measure
+from harness import HEADING, Result, markdown, measure
 
 MODULES = ("launches", "launch_forms", "copies", "allocation", "startup", "stencil")
 
@@ -23,6 +23,12 @@ def _surviving(name: str, failed: list[str]) -> Iterator[None]:
     except Exception:
         failed.append(name)
         print(f"{name} failed:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
+
+
+def _save(results: list[Result], path: Path | None) -> None:
+    """After each row, so that a run that is cut short keeps what it has."""
+    if path:
+        path.write_text(json.dumps(list(map(dataclasses.asdict, results)), indent=1))
 
 
 def main() -> None:
@@ -48,10 +54,7 @@ def main() -> None:
                     with _surviving(row.work, failed):
                         results.append(measure(row))
                         print(markdown(results[-1]), flush=True)
-    if args.json:
-        args.json.write_text(
-            json.dumps(list(map(dataclasses.asdict, results)), indent=1)
-        )
+                        _save(results, args.json)
     if failed:
         sys.exit(f"failed: {'; '.join(failed)}")
     if not results:

@@ -10,7 +10,6 @@ from weakref import WeakSet
 from cu import _header as header
 
 from ..driver import direct
-from ..driver.capture_mode import relaxed
 from .timeline import FOREVER, LEGACY, Timeline
 
 if TYPE_CHECKING:
@@ -91,11 +90,6 @@ class StreamState(Timeline):
         ]
         flags = header.CU_STREAM_ADD_CAPTURE_DEPENDENCIES
         self.check(function, self.value, *array, len(nodes), flags)
-
-    def synchronize(self) -> None:
-        """Blocks until it is idle. For the stream of the current call."""
-        with relaxed():
-            self.check(direct.cuStreamSynchronize, self.value)
 
     def finish(self) -> None:
         self.may_capture = True

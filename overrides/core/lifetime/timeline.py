@@ -135,20 +135,26 @@ class Timeline:
             other is self
             or mark <= other.passed
             or mark <= self._seen.get(other, 0)
-            or self._is_tied_to(other)
+            # The legacy stream and the blocking ones wait for each other by themselves.
+            or (self.is_blocking and other is self.context.legacy)
+            or (other.is_blocking and self is other.context.legacy)
         )
 
     def wait(self, other: Timeline, mark: int) -> None:
         """Makes new work here follow that mark of `other`. The host does not block."""
         _token = other.token  # Its events go when the stream does.
-        if self.is_after(other, mark) or (event := other._event_for(mark)) is None:
+        if self.is_after(other, mark):
+            return
+        event = mark < other.open and other._events.get(mark)
+        if not (event := event or other._event_for(mark)):
             return
         other.become_precise()
         self.before_wait()
-        self.check(direct.cuStreamWaitEvent, self.value, event, 0)
-        if len(self._seen) >= _MOST_SEEN:
+        if status := self.run(direct.cuStreamWaitEvent, (self.value, event, 0)):
+            raise driver_error(status, "cuStreamWaitEvent")
+        if other not in self._seen and len(self._seen) >= _MOST_SEEN:
             self._seen.clear()
-        self._seen[other] = max(mark, self._seen.get(other, 0))
+        self._seen[other] = mark
 
     def join(self, other: Timeline) -> None:
         """Makes new work here follow all of `other`, including what libraries queued."""
@@ -167,7 +173,8 @@ class Timeline:
     def before_wait(self) -> None:
         """Closes the open mark, so that no wait for earlier work ends up behind a wait."""
         self.become_precise()
-        self.close_if_used()
+        if self._is_open_used:
+            self.close_if_used()
 
     def before_blocking_call(self) -> None:
         """For a call that may not end until something that is queued later has run."""
@@ -175,8 +182,10 @@ class Timeline:
         self.blocked_until = self.open
 
     def become_precise(self) -> None:
-        with self._lock:
-            self._precise_calls, self.claim = _PRECISE_CALLS, NO_CLAIM
+        self._precise_calls = _PRECISE_CALLS
+        if self.claim != NO_CLAIM:
+            with self._lock:
+                self.claim = NO_CLAIM
 
     def close_if_used(self) -> None:
         if self._is_open_used and not self.lasting:
@@ -219,7 +228,12 @@ class Timeline:
         if self.is_blocked():
             self.context.wait_for_all()
         else:
-            self.wait_on_host(self.record())
+            self.synchronize()
+
+    def synchronize(self) -> None:
+        """Blocks until it is idle. It must exist, and not be capturing."""
+        with relaxed():
+            self.check(direct.cuStreamSynchronize, self.value)
 
     def finish(self) -> None:
         """Notes that all its work is done for good."""
@@ -240,12 +254,6 @@ class Timeline:
             self._spare_events.clear()
             for event in events:
                 direct.cuEventDestroy(event)
-
-    def _is_tied_to(self, other: Timeline) -> bool:
-        """The legacy stream and the blocking ones wait for each other by themselves."""
-        if self.is_blocking:
-            return other is self.context.legacy
-        return other.is_blocking and self is other.context.legacy
 
     def _event_for(self, mark: int, ignores_faults: bool = False) -> int | None:
         """An event that follows `mark`; None if the mark has passed."""
@@ -291,13 +299,20 @@ class Timeline:
                 self.claim = self.open
 
     def _record_at(self, mark: int) -> None:
-        event = self._events.get(mark) or self._spare_event()
+        spare = self._spare_events
+        if not (event := self._events.get(mark)):
+            event = spare.pop() if spare else self._another_event()
+        if status := self.run(direct.cuEventRecord, (event, self.value)):
+            if mark not in self._events:
+                spare.append(event)
+            raise driver_error(status, "cuEventRecord")
+        # Only now, since other threads wait for what they find here.
         self._events[mark] = event
-        self.check(direct.cuEventRecord, event, self.value)
 
-    def _spare_event(self) -> int:
+    def _another_event(self) -> int:
+        """One whose mark has passed, or else a new one."""
         pending = len(self._events)
-        if pending and not (self._spare_events or pending % _EVENTS_BETWEEN_POLLS):
+        if pending and not pending % _EVENTS_BETWEEN_POLLS:
             marks = list(self._events)
             if not self.has_passed(marks[-_EVENTS_BETWEEN_POLLS // 2]):
                 self.has_passed(marks[_EVENTS_BETWEEN_POLLS // 2])
