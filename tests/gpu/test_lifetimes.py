@@ -183,6 +183,18 @@ def test_out_of_memory_tells_the_sizes_and_is_first_tried_again(ctx, work, side)
         most.close()
 
 
+def test_trim_gives_back_what_was_freed_on_a_stream_that_is_now_idle(ctx, work, side):
+    size = ctx.mem_get_info().total // 16
+    large = ctx.empty(size, np.uint8)
+    work.increase(large, 1, 8, side)
+    during = ctx.mem_get_info().free
+    large.close()
+    while not side.query():
+        pass
+    ctx.trim()
+    assert ctx.mem_get_info().free > during + size // 2
+
+
 def test_a_request_that_the_pool_begins_to_serve_still_fails(ctx):
     free, total = ctx.mem_get_info()
     with pytest.raises(cu.OutOfMemoryError):

@@ -222,7 +222,8 @@ class Resource:
         """Blocks until all the work that was queued with it is done."""
         self.finish_allocation()
         for stream in tuple(self.streams):
-            stream.wait_on_host(stream.open)
+            # A mere query would not let a pool give back what was freed on the stream.
+            stream.wait_for_work()
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

@@ -200,11 +200,7 @@ class Span:
         for stream in self.home_streams():
             stream.drain()
         for stream in self.unseen_streams():
-            token = stream.token
-            if token:
-                stream.drain()
-            else:
-                stream.wait_on_host(stream.open)
+            stream.wait_for_work()
 
 
 Need: TypeAlias = Resource | Span

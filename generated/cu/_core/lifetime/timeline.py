@@ -231,6 +231,14 @@ class Timeline:
         else:
             self.synchronize()
 
+    def wait_for_work(self) -> None:
+        """Like `drain`, but if the stream may be gone, only for this package's calls."""
+        token = self.token
+        if token:
+            self.drain()
+        else:
+            self.wait_on_host(self.open)
+
     def synchronize(self) -> None:
         """Blocks until it is idle. It must exist, and not be capturing."""
         with relaxed():
