@@ -4,6 +4,7 @@ import gc
 import itertools
 import time
 import tracemalloc
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,6 +15,7 @@ import pytest
 from core.order.bench import MOST_RANGES, ONE, PATIENCE, WORDS, in_thread
 
 import cu
+from cu._core.lifetime.release import settle
 
 KINDS = ("non-blocking", "blocking", "legacy", "per-thread", "borrowed", "none")
 
@@ -319,6 +321,19 @@ def test_streams_that_only_read_one_buffer_record_no_events(bench, writer):
     write = bench.fill(weights, 1, {"first": a, "third": c}.get(writer))
     assert all(write.follows(read) for read in reads)
     assert all(read.follows(write) for read in read_on_both(1))
+
+
+def test_a_stream_forgets_those_it_waited_for_once_they_are_gone(bench):
+    x, reader, states = bench.zeros(), bench.stream(), weakref.WeakSet()
+    for value in range(40):
+        with bench.stream() as writer:
+            states.add(writer._resource.stream)
+            bench.kernels.fill(x, WORDS, value, **ONE, stream=writer)
+            bench.kernels.fill(x, WORDS, value, **ONE, stream=reader)
+        bench.driver.finish()
+        settle()
+    gc.collect()
+    assert len(states) <= 4
 
 
 def test_a_closed_streams_work_is_still_waited_for(bench):

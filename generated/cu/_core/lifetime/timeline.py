@@ -153,8 +153,10 @@ class Timeline:
         self.before_wait()
         if status := self.run(direct.cuStreamWaitEvent, (self.value, event, 0)):
             raise driver_error(status, "cuStreamWaitEvent")
-        if other not in self._seen and len(self._seen) >= _MOST_SEEN:
-            self._seen.clear()
+        if other not in self._seen:
+            # Else a stream that lasts would keep the states of many that are gone.
+            recent = list(self._seen.items())[-_MOST_SEEN:]
+            self._seen = {each: seen for each, seen in recent if seen > each.passed}
         self._seen[other] = mark
 
     def join(self, other: Timeline) -> None:
