@@ -4,7 +4,6 @@ import gc
 import itertools
 import time
 import tracemalloc
-import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -324,16 +323,14 @@ def test_streams_that_only_read_one_buffer_record_no_events(bench, writer):
 
 
 def test_a_stream_forgets_those_it_waited_for_once_they_are_gone(bench):
-    x, reader, states = bench.zeros(), bench.stream(), weakref.WeakSet()
+    x, reader = bench.zeros(), bench.stream()
     for value in range(40):
         with bench.stream() as writer:
-            states.add(writer._resource.stream)
             bench.kernels.fill(x, WORDS, value, **ONE, stream=writer)
             bench.kernels.fill(x, WORDS, value, **ONE, stream=reader)
         bench.driver.finish()
         settle()
-    gc.collect()
-    assert len(states) <= 4
+    assert 1 <= len(reader._resource.stream._seen) <= 2
 
 
 def test_a_closed_streams_work_is_still_waited_for(bench):
