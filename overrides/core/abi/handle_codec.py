@@ -86,8 +86,8 @@ class HandleCodec(Codec):
         for item in items:
             if not isinstance(item, cls):
                 cls._refuse(item, name)
-            kept.append(cls._need(item._resource, name))
+            kept.append(item._resource)
             numbers.append(item._value)
         if resources is not None:
-            resources += kept
+            resources += [cls._need(r, name) for r in kept] if cls._is_memory else kept
         return packer(self._letter, len(items))(*numbers), kept
