@@ -47,9 +47,13 @@ def standin():
 @pytest.fixture
 def driver(standin):
     """The model, which afterwards must show no misuse, and nothing left behind."""
+    from cu._core.lifetime import history
     from cu._core.lifetime.context_state import all_contexts
     from cu._core.lifetime.release import settle
 
+    # The tests of single calls leave entries for contexts that the model never made.
+    history.unowned_history.clear()
+    history.unowned_host_history.clear()
     before = set(standin.live())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResourceWarning)
