@@ -1,4 +1,4 @@
-"""The streams of a context that others made, and may destroy without a word."""
+"""The streams of a context that others made, and may destroy at any time."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _NEW_BETWEEN_SWEEPS = 64
 
 
-class _Farewell:
+class _DrainAtThreadEnd:
     """Waits, as its thread ends, for that thread's own stream.
 
     Driver 580 hangs for good if a thread ends while its stream waits for another, once
@@ -53,7 +53,7 @@ class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.key = next(self._keys)
         """Unlike a thread's ident, it is never used again for a later thread."""
-        self.farewells: dict[int, _Farewell] = {}
+        self.drains: dict[int, _DrainAtThreadEnd] = {}
         """By context."""
 
 
@@ -61,8 +61,11 @@ _this_thread = _ThisThread()
 
 
 class ForeignStreams:
-    """Their states. One that is not named for long is forgotten, a step at each sweep,
-    so that no call in progress ever loses its stream or an event."""
+    """A `StreamState` for each foreign stream that calls have named.
+
+    An unused state goes over several sweeps: its keeper is dropped, then it is forgotten,
+    then its events are destroyed. So a call in progress never loses what it is using.
+    """
 
     def __init__(self, context: ContextState) -> None:
         self._context = context
@@ -89,7 +92,7 @@ class ForeignStreams:
                     self._sweep()
                 state = self._states[key] = StreamState(self._context, number)
                 if number == PER_THREAD:
-                    _this_thread.farewells[self._context.value] = _Farewell(state)
+                    _this_thread.drains[self._context.value] = _DrainAtThreadEnd(state)
             self._recent.add(state)
             if keeper and number != PER_THREAD:
                 state.make_lasting(keeper)

@@ -142,7 +142,7 @@ class Timeline:
 
     def wait(self, other: Timeline, mark: int) -> None:
         """Makes new work here follow that mark of `other`. The host does not block."""
-        _token = other.token  # Its events go when the stream does.
+        _token = other.token  # Holding it keeps `other`'s events from being destroyed.
         if self.is_after(other, mark):
             return
         event = mark < other.open and other._events.get(mark)
@@ -150,10 +150,9 @@ class Timeline:
             return
         other.become_precise()
         self.before_wait()
-        if status := self.run(direct.cuStreamWaitEvent, (self.value, event, 0)):
-            raise driver_error(status, "cuStreamWaitEvent")
+        self.check(direct.cuStreamWaitEvent, self.value, event, 0)
         if other not in self._seen:
-            # Else a stream that lasts would keep the states of many that are gone.
+            # Drop the finished streams, or a long-lived one would keep them all alive.
             recent = list(self._seen.items())[-_MOST_SEEN:]
             self._seen = {each: seen for each, seen in recent if seen > each.passed}
         self._seen[other] = mark
@@ -163,7 +162,8 @@ class Timeline:
         _tokens = self.token, other.token
         if other is self or FOREVER in (self.passed, other.passed):
             return
-        # Not the other way round: only an event on it ties blocking streams to each other.
+        # The legacy stream follows blocking ones by itself. The reverse needs the event,
+        # which also orders this stream after the other blocking ones.
         if other.is_blocking and self is other.context.legacy:
             return
         if other.blocked_until > other.passed:
@@ -175,8 +175,7 @@ class Timeline:
     def before_wait(self) -> None:
         """Closes the open mark, so that no wait for earlier work ends up behind a wait."""
         self.become_precise()
-        if self._is_open_used:
-            self.close_if_used()
+        self.close_if_used()
 
     def before_blocking_call(self) -> None:
         """For a call that may not end until something that is queued later has run."""
@@ -272,7 +271,7 @@ class Timeline:
                 self._close(ignores_faults)
             if mark <= self.passed:
                 return None
-            # A mark has no event if no call on a stream that is not lasting fell in it.
+            # On a stream that is not lasting, a mark with no calls has no event.
             return self._events.get(mark) or next(reversed(self._events.values()), None)
 
     def _close(self, ignores_faults: bool) -> None:
@@ -294,8 +293,11 @@ class Timeline:
             raise driver_error(status, "cuStreamQuery")
 
     def _open_next(self) -> int:
-        """This comes before the event, so that a call on another thread can tell whether
-        its work made it into the old mark."""
+        """Opens a new mark, and returns the old one.
+
+        Do this before recording the old mark's event: a call on another thread that still
+        sees the old mark open then knows that the event will follow its work.
+        """
         mark, self.open = self.open, next(_marks)
         self.claim = NO_CLAIM if self._precise_calls > 0 else self.open
         self._is_open_used = False
@@ -316,7 +318,7 @@ class Timeline:
             if mark not in self._events:
                 spare.append(event)
             raise driver_error(status, "cuEventRecord")
-        # Only now, since other threads wait for what they find here.
+        # Listed only once recorded, since other threads read this without the lock.
         self._events[mark] = event
 
     def _another_event(self) -> int:

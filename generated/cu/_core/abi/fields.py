@@ -13,6 +13,9 @@ from .codecs import INT32, Codec, Converted, Integer, Number, Real, codec_of
 
 if TYPE_CHECKING:
     from .struct_base import Struct
+else:
+    # Importing it would be a cycle, and `get_type_hints` needs the name.
+    Struct = Any
 
 # Type checkers have rules of their own for `property`, which would hide the types.
 if TYPE_CHECKING:
