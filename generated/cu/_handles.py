@@ -15,7 +15,7 @@ from weakref import ref
 
 from ._core import np
 from ._core.abi.codecs import INT32
-from ._core.abi.handle_base import Constant, Handle, Made, ValueHandle
+from ._core.abi.handle_base import Constant, Handle, Made, ValueHandle, cell_of
 from ._core.abi.number_types import Float, Floats, Int, Ints
 from ._core.abi.pointer import HostPtr, NO_SPANS, Pointer
 from ._core.arguments.kernel_arguments import KernelArgument
@@ -26,10 +26,11 @@ from ._core.arguments.required import REQUIRED
 from ._core.arguments.reservation import Reservation, pins_for
 from ._core.driver import bindings as driver
 from ._core.driver.capture_mode import relaxed
+from ._core.driver.cells import destroy
 from ._core.driver.deprecation import deprecated
 from ._core.driver.errors import Error
 from ._core.driver.explain import call
-from ._core.driver.interrupts import exit_by
+from ._core.driver.interrupts import checked_once, exit_by
 from ._core.lifetime.backlog import settle
 from ._core.lifetime.context_state import (
     ContextState,
@@ -41,7 +42,7 @@ from ._core.lifetime.context_state import (
 from ._core.lifetime.guarded_block import GuardedBlock
 from ._core.lifetime.history import EVERYTHING, WRITE, compare
 from ._core.lifetime.release import may_wait, this_thread
-from ._core.lifetime.resource import Resource
+from ._core.lifetime.resource import Resource, hold_context
 from ._core.lifetime.resource_types import (
     CodeResource,
     GraphExecResource,
@@ -328,7 +329,7 @@ class DevicePtr(Pointer):
         if releaser == "cuIpcCloseMemHandle" and (opened := cls._owner_of(value)):
             # The same handle was opened before, and work on both must be ordered as
             # one. The driver counts each opening, and the resource closes only one.
-            call(releaser, value)
+            destroy(releaser, cell_of(value))
             self = cls._wrap(value, opened)
             self._releaser = releaser, value
             return self
@@ -4553,8 +4554,8 @@ class Ctx(Handle):
         if isinstance(array, Marked):
             marks, array = array.marks, cast("np.ArrayLike", array.array)
         host = array if type(array) is np.ndarray else view_of(array, "array")
-        if host is None:
-            host, dtype = np.asarray(array, dtype), None
+        if host is None or host.dtype.hasobject:
+            host, dtype = assembled(array, dtype, SOURCE.marked(marks)), None
         wanted = host.dtype if dtype is None else np.dtype(dtype)
         is_ready = host.flags.c_contiguous and wanted == host.dtype
         if not (is_ready or is_worth_converting(host, wanted)):
@@ -4579,6 +4580,8 @@ class Ctx(Handle):
         return memory[: layout.nbytes].numpy(layout.dtype, layout.shape)
 
     # From overrides/interface/contexts.py:
+    _is_context = True
+
     _with_blocks: list[Resource]
     """Keeps the context for each `with ctx:` that is in progress."""
 
@@ -4633,7 +4636,7 @@ class Ctx(Handle):
         # A context that has gone could not tell of its fault.
         hold = Resource(context)
         try:
-            marks = self._close_children(context)
+            marks = self._close_children(context, waits)
             super().close()
             if waits and may_wait():
                 _finish(context, marks)
@@ -4671,16 +4674,16 @@ class Ctx(Handle):
         cls, value: int, releaser: str, *arguments: object, keep: Any = ()
     ) -> Self:
         with lock:
-            context = context_of(value)
-            context.release = partial(call, releaser, context.value)
+            _hold, context = hold_context(value), context_of(value)
+            release, cell = checked_once(releaser, value), cell_of(value)
+            context.release, cell.value = release, 0
             return cls.__new__(cls)._open(context, releaser)
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
         with lock:
-            context = context_of(value)
-            self = cls._wrap(context.value, Resource(context))
-        self._is_foreign, self._with_blocks = context.release is None, []
+            self = cls._wrap(value, hold_context(value))
+            self._is_foreign, self._with_blocks = context_of(value).release is None, []
         return self
 
     def detach(self) -> int:
@@ -4694,7 +4697,9 @@ class Ctx(Handle):
         super().close()
         return context.value
 
-    def _close_children(self, context: ContextState) -> dict[Timeline, int]:
+    def _close_children(
+        self, context: ContextState, waits: bool
+    ) -> dict[Timeline, int]:
         """Returns the marks of their pending work."""
         marks: dict[Timeline, int] = {}
         for reference in reversed(context.handles()):
@@ -4702,7 +4707,10 @@ class Ctx(Handle):
             if child is not None and child._parent is self:
                 with suppress(AttributeError):
                     compare(child._resource.history, *EVERYTHING, WRITE, None, marks)
+                # If it is still held, it is only dropped, and a drop never waits.
+                held = None if waits else getattr(child, "_resource", None)
                 child.close()
+                del held
         return marks
 
     @staticmethod
@@ -8970,7 +8978,8 @@ class GreenCtx(Handle):
         self = super()._own(value, releaser, *arguments, keep=keep)
         resource = self._resource
         with lock:
-            context = context_of(int(call("cuCtxFromGreenCtx", value)))
+            number = int(call("cuCtxFromGreenCtx", value))
+            _hold, context = hold_context(number), context_of(number)
             # The handle only holds the context open, as a `Ctx` does.
             opening = Ctx.__new__(Ctx)._open(context, "close")._resource
             destroyer = Resource(resource.context)
@@ -9906,6 +9915,7 @@ from ._launch.raw import raw_launcher
 from ._launch.target import Dimensions
 from ._memory.buffer import Buffer
 from ._memory.copies.host_arrays import view_of
+from ._memory.copies.nested import assembled
 from ._memory.copies.strided import is_worth_converting
 from ._memory.copies.transfers import SOURCE, finish_host_work
 from ._memory.layouts import Shape, layout_of

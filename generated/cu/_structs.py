@@ -25,6 +25,7 @@ from ._core.abi.number_types import Float, Floats, Int, Ints
 from ._core.abi.pointer import HostPtr
 from ._core.abi.struct_base import Opaque, Struct
 from ._core.abi.texts import TEXT
+from ._core.arguments.byte_order import require_native
 from ._core.arguments.formats import element_bytes
 from ._core.arguments.kernel_arguments import KernelArgument, KernelArguments
 from ._core.arguments.memory import (
@@ -922,7 +923,9 @@ class TensorMap(Opaque, size=128, alignment=128):
     # From overrides/interface/tensor_maps.py:
     def _keeping(self, spans: Sequence[Any]) -> Self:
         # A kernel may use only some of the tensor, so the rest need not be mapped.
-        spans = [span.covering(span.start, span.end) for span in spans]
+        spans = [
+            span.covering(span.start, span.end) for span in map(require_native, spans)
+        ]
         needs = *spans, *pins_for(spans, "a tensor map")
         self._block.referents[self._offset] = Referent(0, spans, needs)
         return self

@@ -149,7 +149,7 @@ def choose_route(
                 "takes a small struct by value, beside what the bindings cannot pass"
             )
         return CTYPES
-    if Passing.ALLOCATION in passings and Passing.STRUCT_VALUE not in passings:
+    if Passing.ALLOCATION in passings and argtypes(function) is not None:
         return CTYPES
     # Wrapping a struct for the bindings takes longer than a whole call through ctypes,
     # but the bindings are faster when there are outputs.

@@ -12,9 +12,11 @@ from .deferred import import_on_first_use
 if TYPE_CHECKING:
     import numpy
     from numpy import __version__ as __version__
+    from numpy import asanyarray as asanyarray
     from numpy import asarray as asarray
     from numpy import dtype as dtype
     from numpy import frombuffer as frombuffer
+    from numpy import generic as generic
     from numpy import lib as lib
     from numpy import ndarray as ndarray
     from numpy import ndim as ndim
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     IntegerArray: TypeAlias = NDArray[AnyInteger]
     FloatArray: TypeAlias = NDArray[AnyFloat]
 else:
-    _NAMES = """__version__ asarray dtype frombuffer lib ndarray
+    _NAMES = """__version__ asanyarray asarray dtype frombuffer generic lib ndarray
     ndim sctypeDict"""
     import_on_first_use(
         globals(),

@@ -12,6 +12,7 @@ from cu._core.driver.capture_mode import relaxed
 from cu._core.order.stream_choice import StreamLike
 from cu._launch.parameters.struct_lists import as_records, is_struct_list
 from cu._memory.copies.host_arrays import view_of
+from cu._memory.copies.nested import assembled
 from cu._memory.copies.strided import is_worth_converting
 from cu._memory.copies.transfers import SOURCE, finish_host_work
 from cu._memory.layouts import Shape, layout_of
@@ -60,8 +61,8 @@ class Ctx(cu.Ctx):
         if isinstance(array, Marked):
             marks, array = array.marks, cast("np.ArrayLike", array.array)
         host = array if type(array) is np.ndarray else view_of(array, "array")
-        if host is None:
-            host, dtype = np.asarray(array, dtype), None
+        if host is None or host.dtype.hasobject:
+            host, dtype = assembled(array, dtype, SOURCE.marked(marks)), None
         wanted = host.dtype if dtype is None else np.dtype(dtype)
         is_ready = host.flags.c_contiguous and wanted == host.dtype
         if not (is_ready or is_worth_converting(host, wanted)):

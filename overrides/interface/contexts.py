@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from ctypes import c_void_p
+from ctypes import addressof, c_void_p
 from functools import cache, partial
 from typing import Any, Self
 from weakref import ref
 
 import cu
 from cu._core.abi.codecs import INT32, UINT32
-from cu._core.abi.handle_base import Made
+from cu._core.abi.handle_base import Made, cell_of
+from cu._core.abi.unowned import Unowned
+from cu._core.driver import direct
 from cu._core.driver.deprecation import deprecated
 from cu._core.driver.errors import Error
 from cu._core.driver.explain import call
@@ -27,7 +29,7 @@ from cu._core.lifetime.context_state import (
 )
 from cu._core.lifetime.history import EVERYTHING, WRITE, compare
 from cu._core.lifetime.release import may_wait
-from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.resource import Resource, hold_context
 from cu._core.lifetime.timeline import Timeline
 from cu._memory.pool import Pool
 from genlib.override import replaces
@@ -70,6 +72,7 @@ def _pop_and_close() -> Any:
 
 
 class Ctx(cu.Ctx):
+    _is_context = True
     _with_blocks: list[Resource]
     """Keeps the context for each `with ctx:` that is in progress."""
     _is_attached = False
@@ -123,7 +126,7 @@ class Ctx(cu.Ctx):
         # A context that has gone could not tell of its fault.
         hold = Resource(context)
         try:
-            marks = self._close_children(context)
+            marks = self._close_children(context, waits)
             super().close()
             if waits and may_wait():
                 _finish(context, marks)
@@ -161,16 +164,16 @@ class Ctx(cu.Ctx):
         cls, value: int, releaser: str, *arguments: object, keep: Any = ()
     ) -> Self:
         with lock:
-            context = context_of(value)
-            context.release = partial(call, releaser, context.value)
+            _hold, context = hold_context(value), context_of(value)
+            release, cell = checked_once(releaser, value), cell_of(value)
+            context.release, cell.value = release, 0
             return cls.__new__(cls)._open(context, releaser)
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
         with lock:
-            context = context_of(value)
-            self = cls._wrap(context.value, Resource(context))
-        self._is_foreign, self._with_blocks = context.release is None, []
+            self = cls._wrap(value, hold_context(value))
+            self._is_foreign, self._with_blocks = context_of(value).release is None, []
         return self
 
     def detach(self) -> int:
@@ -184,7 +187,9 @@ class Ctx(cu.Ctx):
         super().close()
         return context.value
 
-    def _close_children(self, context: ContextState) -> dict[Timeline, int]:
+    def _close_children(
+        self, context: ContextState, waits: bool
+    ) -> dict[Timeline, int]:
         """Returns the marks of their pending work."""
         marks: dict[Timeline, int] = {}
         for reference in reversed(context.handles()):
@@ -192,7 +197,10 @@ class Ctx(cu.Ctx):
             if child is not None and child._parent is self:
                 with suppress(AttributeError):
                     compare(child._resource.history, *EVERYTHING, WRITE, None, marks)
+                # If it is still held, it is only dropped, and a drop never waits.
+                held = None if waits else getattr(child, "_resource", None)
                 child.close()
+                del held
         return marks
 
     @staticmethod
@@ -259,9 +267,12 @@ def device_primary_ctx_reset(device: cu.Device) -> None:
 @deprecated("CUDA has deprecated cuCtxAttach")
 def ctx_attach(flags: cu.Int = 0) -> cu.Ctx:
     """The current context, with its usage count raised until the result is closed."""
-    context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
-    resource = Resource(context, checked_once("cuCtxDetach", context.value))
-    ctx = cu.Ctx._wrap(context.value, resource)
+    made = Unowned(cu.Ctx, "cuCtxDetach")
+    cell = made.cell
+    direct.checked(direct.cuCtxAttach, addressof(cell), UINT32._check(flags, "flags"))
+    resource = hold_context(value := cell.value)
+    resource.release, cell.value = checked_once("cuCtxDetach", value), 0
+    ctx = cu.Ctx._wrap(value, resource)
     ctx._is_attached, ctx._with_blocks = True, []
     return ctx
 

@@ -9,7 +9,7 @@ from weakref import ref
 import cu
 from cu._core.driver.explain import call
 from cu._core.lifetime.context_state import context_of, lock
-from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.resource import Resource, hold_context
 from cu._core.lifetime.span import Need
 from genlib.override import replaces
 
@@ -24,7 +24,8 @@ class GreenCtx(cu.GreenCtx):
         self = super()._own(value, releaser, *arguments, keep=keep)
         resource = self._resource
         with lock:
-            context = context_of(int(call("cuCtxFromGreenCtx", value)))
+            number = int(call("cuCtxFromGreenCtx", value))
+            _hold, context = hold_context(number), context_of(number)
             # The handle only holds the context open, as a `Ctx` does.
             opening = cu.Ctx.__new__(cu.Ctx)._open(context, "close")._resource
             destroyer = Resource(resource.context)

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import Self
 
 import cu
+from cu._core.abi.handle_base import cell_of
 from cu._core.arguments.reservation import Reservation
-from cu._core.driver.explain import call
+from cu._core.driver.cells import destroy
 from cu._core.lifetime.span import Need
 
 
@@ -19,7 +20,7 @@ class DevicePtr(cu.DevicePtr):
         if releaser == "cuIpcCloseMemHandle" and (opened := cls._owner_of(value)):
             # The same handle was opened before, and work on both must be ordered as
             # one. The driver counts each opening, and the resource closes only one.
-            call(releaser, value)
+            destroy(releaser, cell_of(value))
             self = cls._wrap(value, opened)
             self._releaser = releaser, value
             return self

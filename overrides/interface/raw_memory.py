@@ -94,16 +94,19 @@ def mem_host_register(
 ) -> cu.HostPtr:
     """Pins `memory`, and keeps it alive, until the result is closed."""
     span = host_span(memory, "memory")
-    made = Unowned(cu.HostPtr, "cuMemHostUnregister")
+    made = Unowned(cu.HostPtr, "cuMemHostUnregister", keep=[span.resource])
     is_new = not is_known_to_cuda(span.address)
     try:
         flags = _register(memory, flags)
         made.cell.value = span.address
-    except KeyboardInterrupt:
-        if is_new and is_known_to_cuda(span.address):
-            cu.HostPtr._own(span.address, "cuMemHostUnregister", keep=[span.resource])
+    except cu.Error:
         raise
-    pinned = made.own(keep=[span.resource])
+    except BaseException:
+        # Ctrl-C may have come after the registration.
+        if is_new and is_known_to_cuda(span.address):
+            made.cell.value = span.address
+        raise
+    pinned = made.own()
     pinned._is_readonly = _is_readonly(memory)
     if flags & cu.HostRegisterFlags.READ_ONLY:
         pinned._resource.payload = READ_ONLY_REGISTRATION

@@ -9,6 +9,7 @@ import cu
 from cu._api import graph as generated
 from cu._core.abi.callbacks import report_errors_of
 from cu._core.abi.codecs import UINT32
+from cu._core.abi.unowned import Unowned
 from cu._core.driver.explain import call
 from cu._core.driver.interrupts import once
 from cu._core.lifetime.fences import UserObjectFence
@@ -30,10 +31,12 @@ def user_object_create(destroy: Callable[[], object]) -> cu.UserObject:
     """
     if not callable(destroy):
         raise TypeError(f"`destroy` must be callable, not {type(destroy).__name__}")
-    fence = UserObjectFence()
-    Resource(release=partial(report_errors_of, once(destroy))).fences = [fence]
-    value = int(fence.user_object)
-    return cu.UserObject._own(value, "cuUserObjectRelease", value, 1)
+    made = Unowned(cu.UserObject, "cuUserObjectRelease", Unowned.OBJECT, 1)
+    watcher = Resource()
+    watcher.fences = [fence := UserObjectFence()]
+    fence.create(made.cell)
+    watcher.release = partial(report_errors_of, once(destroy))
+    return made.own()
 
 
 def _add_extra_references(user_object: cu.UserObject, change: int) -> int:

@@ -7,14 +7,10 @@ from typing import Any
 
 import cu
 from cu._core.driver import direct
+from cu._core.driver.cells import create_event
 from cu._core.driver.explain import explain
 from cu._core.driver.status import driver_error
-from cu._core.driver.waits import (
-    MAIN_THREAD,
-    await_event,
-    await_stream,
-    create_event,
-)
+from cu._core.driver.waits import MAIN_THREAD, await_event, await_stream
 from cu._core.lifetime.context_state import ContextState, current_context
 from cu._core.lifetime.release import parked, poll, release_parked, serials, waiting
 from genlib.override import replaces

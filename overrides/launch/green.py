@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cu import _header as header
+from cu._core.arguments.side_stream import SideStream
 from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.errors import UnavailableError
 from cu._core.driver.explain import call
@@ -33,10 +33,8 @@ def _is_green(context: ContextState) -> bool:
         return False
     # Only a stream can tell. A new one is asked, since that can disturb no capture.
     with context, relaxed():
-        stream = call("cuStreamCreate", header.CU_STREAM_NON_BLOCKING)
+        stream = SideStream(context)
         try:
-            return bool(int(call("cuStreamGetGreenCtx", stream)))
+            return bool(int(call("cuStreamGetGreenCtx", stream.state.raw)))
         except UnavailableError:
             return False
-        finally:
-            call("cuStreamDestroy", stream)

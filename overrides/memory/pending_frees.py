@@ -9,8 +9,9 @@ from __future__ import annotations
 from ctypes import c_uint64
 
 from cu._core.driver import direct
+from cu._core.driver.cells import create_event, destroy
 from cu._core.driver.status import driver_error
-from cu._core.driver.waits import NOT_READY, create_event
+from cu._core.driver.waits import NOT_READY
 from cu._core.lifetime.stream_state import StreamState
 
 
@@ -36,7 +37,6 @@ class PendingFrees:
                 if direct.cuEventQuery(event) == NOT_READY:
                     return False
                 direct.cuEventSynchronize(event)
-                self._event.value = 0
-                direct.cuEventDestroy(event)
+                destroy("cuEventDestroy", self._event)
         self.is_over = True
         return True

@@ -25,11 +25,21 @@ def map_range(
 ) -> None:
     ptr, reservation = _as_range(ptr)
     size = _size_of(ptr, size)
-    va.mem_map(ptr, size, offset, handle, flags)
-    if reservation:
-        reservation.note_mapped(ptr._value, ptr._value + size)
-        # A multicast object lives on in its mappings, and needs what is bound to it.
-        ptr._resource.keep(("mapping", ptr._value), [handle._resource])
+    if reservation is None:
+        return va.mem_map(ptr, size, offset, handle, flags)
+    start = ptr._value
+    was_mapped = any(first <= start < end for first, end in reservation.mapped)
+    try:
+        va.mem_map(ptr, size, offset, handle, flags)
+        reservation.note_mapped(start, start + size)
+    except BaseException:
+        # Ctrl-C may have come after the mapping, which would keep the memory for good.
+        mapped = header.CU_POINTER_ATTRIBUTE_MAPPED
+        if not was_mapped and pointer_attribute(mapped, start):
+            reservation.note_mapped(start, start + size)
+        raise
+    # A multicast object lives on in its mappings, and needs what is bound to it.
+    ptr._resource.keep(("mapping", start), [handle._resource])
 
 
 def map_into(
@@ -38,14 +48,7 @@ def map_into(
     """Maps all of a new reservation, until its release."""
     ptr, reservation = _as_range(ptr)
     assert reservation
-    try:
-        va.mem_map(ptr, size, offset, handle)
-        reservation.note_mapped(ptr._value, ptr._value + size)
-    except BaseException:
-        # Ctrl-C may have come after the mapping, which would keep the memory for good.
-        if pointer_attribute(header.CU_POINTER_ATTRIBUTE_MAPPED, ptr._value):
-            reservation.note_mapped(ptr._value, ptr._value + size)
-        raise
+    map_range(ptr, size, offset, handle)
     reservation.is_fixed, ptr._resource.reservation = True, None
 
 

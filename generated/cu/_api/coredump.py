@@ -212,7 +212,11 @@ def coredump_register_start_callback(
     accesses = Accesses()
     try:
         raw_callback = accesses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
-        handle = Unowned(CoredumpCallbackHandle, "cuCoredumpDeregisterStartCallback")
+        handle = Unowned(
+            CoredumpCallbackHandle,
+            "cuCoredumpDeregisterStartCallback",
+            keep=accesses.needs,
+        )
         status = direct.cuCoredumpRegisterStartCallback(
             raw_callback, None, addressof(handle.cell)
         )
@@ -222,7 +226,7 @@ def coredump_register_start_callback(
         if reclaim(status):
             return coredump_register_start_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterStartCallback")
-    return handle.own(keep=accesses.needs)
+    return handle.own()
 
 
 def coredump_register_complete_callback(
@@ -242,7 +246,11 @@ def coredump_register_complete_callback(
     accesses = Accesses()
     try:
         raw_callback = accesses.callback(COREDUMP_STATUS_CALLBACK, callback, "callback")
-        handle = Unowned(CoredumpCallbackHandle, "cuCoredumpDeregisterCompleteCallback")
+        handle = Unowned(
+            CoredumpCallbackHandle,
+            "cuCoredumpDeregisterCompleteCallback",
+            keep=accesses.needs,
+        )
         status = direct.cuCoredumpRegisterCompleteCallback(
             raw_callback, None, addressof(handle.cell)
         )
@@ -252,7 +260,7 @@ def coredump_register_complete_callback(
         if reclaim(status):
             return coredump_register_complete_callback(callback)
         raise driver_error(status, "cuCoredumpRegisterCompleteCallback")
-    return handle.own(keep=accesses.needs)
+    return handle.own()
 
 
 def coredump_deregister_start_callback(callback: CoredumpCallbackHandle) -> None:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from .._core.abi.block import new_tuple
 from .._core.abi.codecs import INT32, UINT32, UINT64
 from .._core.abi.number_types import Int
+from .._core.abi.unowned import Unowned
 from .._core.arguments.accesses import Accesses
 from .._core.driver import bindings as driver, direct
 from .._core.driver.explain import OrNone, explain, newer_value
@@ -54,9 +55,9 @@ def ctx_create(
         if flags.__class__ is not CtxFlags and flags != 0:
             flags = CtxFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        ctx = UINT64.cell()
+        ctx = Unowned(Ctx, "cuCtxDestroy", keep=accesses.needs)
         status = direct.cuCtxCreate(
-            addressof(ctx),
+            addressof(ctx.cell),
             None if raw_params is None else addressof(raw_params),
             as_int(flags),
             device._device.number,
@@ -67,7 +68,7 @@ def ctx_create(
         if reclaim(status):
             return ctx_create(device, params=params, flags=flags)
         raise driver_error(status, "cuCtxCreate")
-    return Ctx._own(ctx[0], "cuCtxDestroy", keep=accesses.needs)
+    return ctx.own()
 
 
 def ctx_destroy(ctx: Ctx) -> None:

@@ -74,7 +74,7 @@ def external_memory_get_mapped_buffer(
     try:
         raw_ext_mem = accesses.handle(ext_mem._external_memory)
         raw_buffer_desc = ExternalMemoryBufferDesc._ready(buffer_desc, "buffer_desc")
-        ptr = Unowned(DevicePtr, "cuMemFree")
+        ptr = Unowned(DevicePtr, "cuMemFree", keep=accesses.needs)
         status = direct.cuExternalMemoryGetMappedBuffer(
             addressof(ptr.cell), raw_ext_mem.number, addressof(raw_buffer_desc)
         )
@@ -84,7 +84,7 @@ def external_memory_get_mapped_buffer(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedBuffer")
-    return ptr.own(keep=accesses.needs)._sized(buffer_desc.size)
+    return ptr.own()._sized(buffer_desc.size)
 
 
 def external_memory_get_mapped_mipmapped_array(
@@ -108,7 +108,7 @@ def external_memory_get_mapped_mipmapped_array(
         raw_mipmap_desc = ExternalMemoryMipmappedArrayDesc._ready(
             mipmap_desc, "mipmap_desc"
         )
-        mipmap = Unowned(MipmappedArray, "cuMipmappedArrayDestroy")
+        mipmap = Unowned(MipmappedArray, "cuMipmappedArrayDestroy", keep=accesses.needs)
         status = direct.cuExternalMemoryGetMappedMipmappedArray(
             addressof(mipmap.cell), raw_ext_mem.number, addressof(raw_mipmap_desc)
         )
@@ -120,7 +120,7 @@ def external_memory_get_mapped_mipmapped_array(
         ) from None
     if status:
         raise driver_error(status, "cuExternalMemoryGetMappedMipmappedArray")
-    return mipmap.own(keep=accesses.needs)
+    return mipmap.own()
 
 
 def destroy_external_memory(ext_mem: ExternalMemory) -> None:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from .._core.abi.block import new_tuple
 from .._core.abi.codecs import UINT32, UINT64
 from .._core.abi.number_types import Int
+from .._core.abi.unowned import Unowned
 from .._core.driver import direct
 from .._core.driver.deprecation import deprecated, warn_of, warned
 from .._core.driver.explain import explain
@@ -39,9 +40,9 @@ def gl_ctx_create(device: Device, *, flags: CtxFlags | Literal[0] = 0) -> Ctx:
         if flags.__class__ is not CtxFlags and flags != 0:
             flags = CtxFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        ctx = UINT64.cell()
+        ctx = Unowned(Ctx, "cuCtxDestroy")
         status = direct.cuGLCtxCreate(
-            addressof(ctx), as_int(flags), device._device.number
+            addressof(ctx.cell), as_int(flags), device._device.number
         )
     except Exception as cause:
         raise explain(cause, "cuGLCtxCreate", device=(device, Device)) from None
@@ -49,7 +50,7 @@ def gl_ctx_create(device: Device, *, flags: CtxFlags | Literal[0] = 0) -> Ctx:
         if reclaim(status):
             return gl_ctx_create(device, flags=flags)
         raise driver_error(status, "cuGLCtxCreate")
-    return Ctx._own(ctx[0], "cuCtxDestroy")
+    return ctx.own()
 
 
 @deprecated("CUDA has deprecated cuGLInit", category=None)

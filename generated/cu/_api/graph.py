@@ -1387,7 +1387,7 @@ def graph_clone(original_graph: Graph) -> Graph:
         accesses = Accesses()
         try:
             raw_original_graph = accesses.handle(original_graph._graph)
-            clone = Unowned(Graph, "cuGraphDestroy")
+            clone = Unowned(Graph, "cuGraphDestroy", keep=accesses.needs)
             status = direct.cuGraphClone(
                 addressof(clone.cell), raw_original_graph.number
             )
@@ -1399,7 +1399,7 @@ def graph_clone(original_graph: Graph) -> Graph:
             if reclaim(status):
                 return graph_clone(original_graph)
             raise driver_error(status, "cuGraphClone")
-        return clone.own(keep=accesses.needs)
+        return clone.own()
 
 
 def graph_node_find_in_clone(
@@ -1900,7 +1900,7 @@ def graph_instantiate(
             if flags.__class__ is not GraphInstantiateFlags and flags != 0:
                 flags = GraphInstantiateFlags._check(flags, "flags")
             UINT64._check(flags, "flags")
-            graph_exec = Unowned(GraphExec, "cuGraphExecDestroy")
+            graph_exec = Unowned(GraphExec, "cuGraphExecDestroy", keep=accesses.needs)
             status = direct.cuGraphInstantiate(
                 addressof(graph_exec.cell), raw_graph.number, as_int(flags)
             )
@@ -1908,7 +1908,7 @@ def graph_instantiate(
             raise explain(cause, "cuGraphInstantiate", graph=(graph, Graph)) from None
         if status:
             raise driver_error(status, "cuGraphInstantiate")
-        return graph_exec.own(keep=accesses.needs)
+        return graph_exec.own()
 
 
 def graph_instantiate_with_params(
@@ -1932,7 +1932,7 @@ def graph_instantiate_with_params(
             raw_graph = accesses.handle(graph._graph)
             raw_params = GraphInstantiateParams._ready(params, "params", accesses.needs)
             source = graph._resource
-            graph_exec = Unowned(GraphExec, "cuGraphExecDestroy")
+            graph_exec = Unowned(GraphExec, "cuGraphExecDestroy", keep=accesses.needs)
             status = direct.cuGraphInstantiateWithParams(
                 addressof(graph_exec.cell), raw_graph.number, addressof(raw_params)
             )
@@ -1943,7 +1943,7 @@ def graph_instantiate_with_params(
         if status:
             raise driver_error(status, "cuGraphInstantiateWithParams", reason=params)
         params._received(source)
-        return graph_exec.own(keep=accesses.needs)
+        return graph_exec.own()
 
 
 def graph_exec_get_flags(graph_exec: GraphExec) -> GraphInstantiateFlags:

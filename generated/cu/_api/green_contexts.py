@@ -51,7 +51,7 @@ def green_ctx_create(
         if flags.__class__ is not GreenCtxCreateFlags and flags != 0:
             flags = GreenCtxCreateFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
-        ctx = Unowned(GreenCtx, "cuGreenCtxDestroy")
+        ctx = Unowned(GreenCtx, "cuGreenCtxDestroy", keep=accesses.needs)
         status = direct.cuGreenCtxCreate(
             addressof(ctx.cell), raw_desc.number, device._device.number, as_int(flags)
         )
@@ -66,7 +66,7 @@ def green_ctx_create(
         if reclaim(status):
             return green_ctx_create(desc, device, flags)
         raise driver_error(status, "cuGreenCtxCreate")
-    return ctx.own(keep=accesses.needs)
+    return ctx.own()
 
 
 def green_ctx_destroy(ctx: GreenCtx) -> None:
@@ -406,7 +406,7 @@ def green_ctx_stream_create(
             flags = StreamFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         priority = INT32._check(priority, "priority")
-        stream = Unowned(Stream, "cuStreamDestroy")
+        stream = Unowned(Stream, "cuStreamDestroy", keep=accesses.needs)
         status = direct.cuGreenCtxStreamCreate(
             addressof(stream.cell), raw_green_ctx.number, as_int(flags), priority
         )
@@ -418,7 +418,7 @@ def green_ctx_stream_create(
         if reclaim(status):
             return green_ctx_stream_create(green_ctx, flags, priority)
         raise driver_error(status, "cuGreenCtxStreamCreate")
-    return stream.own(keep=accesses.needs)
+    return stream.own()
 
 
 def green_ctx_get_id(green_ctx: GreenCtx) -> int:

@@ -56,7 +56,7 @@ def library_load_data(
             LibraryOption, library_options, "library_options"
         )
         accesses.needs.append(library_options_arrays.resource())
-        library = Unowned(Library, "cuLibraryUnload")
+        library = Unowned(Library, "cuLibraryUnload", keep=accesses.needs)
         status = direct.cuLibraryLoadData(
             addressof(library.cell),
             code_span.address,
@@ -73,7 +73,7 @@ def library_load_data(
         if reclaim(status):
             return library_load_data(code, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadData", log=jit_options_arrays.log)
-    return library.own(keep=accesses.needs)
+    return library.own()
 
 
 def library_load_from_file(
@@ -106,7 +106,7 @@ def library_load_from_file(
             LibraryOption, library_options, "library_options"
         )
         accesses.needs.append(library_options_arrays.resource())
-        library = Unowned(Library, "cuLibraryUnload")
+        library = Unowned(Library, "cuLibraryUnload", keep=accesses.needs)
         status = direct.cuLibraryLoadFromFile(
             addressof(library.cell),
             TEXT._check(file_name, "file_name"),
@@ -123,7 +123,7 @@ def library_load_from_file(
         if reclaim(status):
             return library_load_from_file(file_name, jit_options, library_options)
         raise driver_error(status, "cuLibraryLoadFromFile", log=jit_options_arrays.log)
-    return library.own(keep=accesses.needs)
+    return library.own()
 
 
 def library_unload(library: Library) -> None:

@@ -39,7 +39,9 @@ def logs_register_callback(
     accesses = Accesses()
     try:
         raw_callback = accesses.callback(LOGS_CALLBACK, callback, "callback")
-        handle = Unowned(LogsCallbackHandle, "cuLogsUnregisterCallback")
+        handle = Unowned(
+            LogsCallbackHandle, "cuLogsUnregisterCallback", keep=accesses.needs
+        )
         status = direct.cuLogsRegisterCallback(
             raw_callback, None, addressof(handle.cell)
         )
@@ -47,7 +49,7 @@ def logs_register_callback(
         raise explain(cause, "cuLogsRegisterCallback") from None
     if status:
         raise driver_error(status, "cuLogsRegisterCallback")
-    return handle.own(keep=accesses.needs)
+    return handle.own()
 
 
 def logs_unregister_callback(callback: LogsCallbackHandle) -> None:

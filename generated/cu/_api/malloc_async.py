@@ -79,7 +79,7 @@ def mem_alloc_async(nbytes: Int, stream: Stream | None = None) -> DevicePtr:
     accesses = Accesses()
     try:
         nbytes = UINT64._check(nbytes, "nbytes")
-        ptr = Unowned(DevicePtr, "cuMemFree")
+        ptr = Unowned(DevicePtr, "cuMemFree", keep=accesses.needs)
         with accesses.on(stream, "cuMemAllocAsync"):
             status = direct.cuMemAllocAsync(
                 addressof(ptr.cell), nbytes, accesses.stream.value
@@ -94,7 +94,7 @@ def mem_alloc_async(nbytes: Int, stream: Stream | None = None) -> DevicePtr:
         if reclaim(status):
             return mem_alloc_async(nbytes, stream)
         raise driver_error(status, "cuMemAllocAsync", advice=shortage(status, nbytes))
-    return accesses.allocated(ptr.own(keep=accesses.needs)._sized(nbytes, "device"))
+    return accesses.allocated(ptr.own()._sized(nbytes, "device"))
 
 
 def mem_pool_trim_to(pool: MemoryPool, min_bytes_to_keep: Int) -> None:
@@ -420,7 +420,7 @@ def mem_alloc_from_pool_async(
     try:
         nbytes = UINT64._check(nbytes, "nbytes")
         raw_pool = accesses.handle(pool._memory_pool)
-        ptr = Unowned(DevicePtr, "cuMemFree")
+        ptr = Unowned(DevicePtr, "cuMemFree", keep=accesses.needs)
         with accesses.on(stream, "cuMemAllocFromPoolAsync"):
             status = direct.cuMemAllocFromPoolAsync(
                 addressof(ptr.cell), nbytes, raw_pool.number, accesses.stream.value
@@ -440,7 +440,7 @@ def mem_alloc_from_pool_async(
         raise driver_error(
             status, "cuMemAllocFromPoolAsync", advice=shortage(status, nbytes)
         )
-    return accesses.allocated(ptr.own(keep=accesses.needs)._sized(nbytes, "pool"))
+    return accesses.allocated(ptr.own()._sized(nbytes, "pool"))
 
 
 @overload
@@ -584,7 +584,7 @@ def mem_pool_import_pointer(
     try:
         raw_pool = accesses.handle(pool._memory_pool)
         raw_share_data = MemPoolPtrExportData._ready(share_data, "share_data")
-        ptr = Unowned(DevicePtr, "cuMemFree")
+        ptr = Unowned(DevicePtr, "cuMemFree", keep=accesses.needs)
         status = direct.cuMemPoolImportPointer(
             addressof(ptr.cell), raw_pool.number, addressof(raw_share_data)
         )
@@ -596,4 +596,4 @@ def mem_pool_import_pointer(
         if reclaim(status):
             return mem_pool_import_pointer(pool, share_data)
         raise driver_error(status, "cuMemPoolImportPointer")
-    return ptr.own(keep=accesses.needs)._measured()
+    return ptr.own()._measured()

@@ -14,7 +14,6 @@ from .._core.abi.block import new_tuple
 from .._core.abi.codecs import CODECS, UINT16, UINT32, UINT64, UINT8
 from .._core.abi.number_types import Int, Ints
 from .._core.abi.pointer import HostPtr
-from .._core.abi.struct_base import wrapped
 from .._core.abi.texts import TEXT, characters, text_in
 from .._core.abi.unowned import Unowned
 from .._core.arguments.accesses import Accesses
@@ -369,9 +368,15 @@ def device_register_async_notification(
     accesses = Accesses()
     try:
         raw_callback = accesses.callback(ASYNC_CALLBACK, callback, "callback")
-        handle = UINT64.cell()
+        handle = Unowned(
+            AsyncCallbackHandle,
+            "cuDeviceUnregisterAsyncNotification",
+            device._value,
+            Unowned.OBJECT,
+            keep=accesses.needs,
+        )
         status = direct.cuDeviceRegisterAsyncNotification(
-            device._device.number, raw_callback, None, addressof(handle)
+            device._device.number, raw_callback, None, addressof(handle.cell)
         )
     except Exception as cause:
         raise explain(
@@ -379,13 +384,7 @@ def device_register_async_notification(
         ) from None
     if status:
         raise driver_error(status, "cuDeviceRegisterAsyncNotification")
-    return AsyncCallbackHandle._own(
-        handle[0],
-        "cuDeviceUnregisterAsyncNotification",
-        device._value,
-        handle[0],
-        keep=accesses.needs,
-    )
+    return handle.own()
 
 
 def device_unregister_async_notification(
@@ -485,14 +484,15 @@ def ipc_open_event_handle(handle: IpcEventHandle) -> Event:
     """
     try:
         raw_handle = IpcEventHandle._ready(handle, "handle")
-        status, event = driver.cuIpcOpenEventHandle(
-            wrapped("CUipcEventHandle", raw_handle)
+        event = Unowned(Event, "cuEventDestroy")
+        status = direct.cuIpcOpenEventHandle(
+            addressof(event.cell), addressof(raw_handle)
         )
     except Exception as cause:
         raise explain(cause, "cuIpcOpenEventHandle") from None
     if status:
         raise driver_error(status, "cuIpcOpenEventHandle")
-    return Event._own(int(event), "cuEventDestroy")
+    return event.own()
 
 
 def ipc_get_mem_handle(ptr: DeviceMemory) -> IpcMemHandle:
@@ -540,14 +540,16 @@ def ipc_open_mem_handle(
         raw_handle = IpcMemHandle._ready(handle, "handle")
         if flags.__class__ is not IpcMemFlags and flags != 0:
             flags = IpcMemFlags._check(flags, "flags")
-        status, ptr = driver.cuIpcOpenMemHandle(
-            wrapped("CUipcMemHandle", raw_handle), flags
+        UINT32._check(flags, "flags")
+        ptr = Unowned(DevicePtr, "cuIpcCloseMemHandle")
+        status = direct.cuIpcOpenMemHandle(
+            addressof(ptr.cell), addressof(raw_handle), as_int(flags)
         )
     except Exception as cause:
-        raise explain(cause, "cuIpcOpenMemHandle", flags=(flags, UINT32)) from None
+        raise explain(cause, "cuIpcOpenMemHandle") from None
     if status:
         raise driver_error(status, "cuIpcOpenMemHandle")
-    return DevicePtr._own(int(ptr), "cuIpcCloseMemHandle")._measured()
+    return ptr.own()._measured()
 
 
 def ipc_close_mem_handle(ptr: DevicePtr) -> None:

@@ -70,7 +70,7 @@ def module_load_data(image: str | HostMemory) -> Module:
     accesses = Accesses()
     try:
         image_span = accesses.span(checked_image(image, "image"))
-        module = Unowned(Module, "cuModuleUnload")
+        module = Unowned(Module, "cuModuleUnload", keep=accesses.needs)
         status = direct.cuModuleLoadData(addressof(module.cell), image_span.address)
     except Exception as cause:
         raise explain(cause, "cuModuleLoadData") from None
@@ -78,7 +78,7 @@ def module_load_data(image: str | HostMemory) -> Module:
         if reclaim(status):
             return module_load_data(image)
         raise driver_error(status, "cuModuleLoadData")
-    return module.own(keep=accesses.needs)
+    return module.own()
 
 
 def module_load_data_ex(
@@ -104,7 +104,7 @@ def module_load_data_ex(
         image_span = accesses.span(checked_image(image, "image"))
         options_arrays = JitCall(options, "options")
         accesses.needs.append(options_arrays.resource())
-        module = Unowned(Module, "cuModuleUnload")
+        module = Unowned(Module, "cuModuleUnload", keep=accesses.needs)
         status = direct.cuModuleLoadDataEx(
             addressof(module.cell),
             image_span.address,
@@ -118,7 +118,7 @@ def module_load_data_ex(
         if reclaim(status):
             return module_load_data_ex(image, options)
         raise driver_error(status, "cuModuleLoadDataEx", log=options_arrays.log)
-    return module.own(keep=accesses.needs)
+    return module.own()
 
 
 def module_load_fat_binary(image: str | HostMemory) -> Module:
@@ -138,7 +138,7 @@ def module_load_fat_binary(image: str | HostMemory) -> Module:
     accesses = Accesses()
     try:
         image_span = accesses.span(checked_image(image, "image"))
-        module = Unowned(Module, "cuModuleUnload")
+        module = Unowned(Module, "cuModuleUnload", keep=accesses.needs)
         status = direct.cuModuleLoadFatBinary(
             addressof(module.cell), image_span.address
         )
@@ -148,7 +148,7 @@ def module_load_fat_binary(image: str | HostMemory) -> Module:
         if reclaim(status):
             return module_load_fat_binary(image)
         raise driver_error(status, "cuModuleLoadFatBinary")
-    return module.own(keep=accesses.needs)
+    return module.own()
 
 
 def module_unload(module: Module) -> None:
@@ -307,7 +307,7 @@ def link_create(
     try:
         options_arrays = JitCall(options, "options")
         accesses.needs.append(options_arrays.resource())
-        state = Unowned(LinkState, "cuLinkDestroy")
+        state = Unowned(LinkState, "cuLinkDestroy", keep=accesses.needs)
         status = direct.cuLinkCreate(
             options_arrays.length,
             options_arrays.keys,
@@ -320,7 +320,7 @@ def link_create(
         if reclaim(status):
             return link_create(options)
         raise driver_error(status, "cuLinkCreate", log=options_arrays.log)
-    return state.own(keep=accesses.needs)
+    return state.own()
 
 
 def link_add_data(

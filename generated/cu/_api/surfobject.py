@@ -30,7 +30,7 @@ def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
     accesses = Accesses()
     try:
         raw_res_desc = ResourceDesc._ready(res_desc, "res_desc", accesses.needs)
-        surf_object = Unowned(SurfObject, "cuSurfObjectDestroy")
+        surf_object = Unowned(SurfObject, "cuSurfObjectDestroy", keep=accesses.needs)
         status = direct.cuSurfObjectCreate(
             addressof(surf_object.cell), addressof(raw_res_desc)
         )
@@ -38,7 +38,7 @@ def surf_object_create(res_desc: ResourceDesc) -> SurfObject:
         raise explain(cause, "cuSurfObjectCreate") from None
     if status:
         raise driver_error(status, "cuSurfObjectCreate")
-    return surf_object.own(keep=accesses.needs)
+    return surf_object.own()
 
 
 def surf_object_destroy(surf_object: SurfObject) -> None:

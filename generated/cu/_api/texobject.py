@@ -41,7 +41,7 @@ def tex_object_create(
             if res_view_desc is None
             else ResourceViewDesc._ready(res_view_desc, "res_view_desc")
         )
-        tex_object = Unowned(TexObject, "cuTexObjectDestroy")
+        tex_object = Unowned(TexObject, "cuTexObjectDestroy", keep=accesses.needs)
         status = direct.cuTexObjectCreate(
             addressof(tex_object.cell),
             addressof(raw_res_desc),
@@ -52,7 +52,7 @@ def tex_object_create(
         raise explain(cause, "cuTexObjectCreate") from None
     if status:
         raise driver_error(status, "cuTexObjectCreate")
-    return tex_object.own(keep=accesses.needs)
+    return tex_object.own()
 
 
 def tex_object_destroy(tex_object: TexObject) -> None:

@@ -54,21 +54,19 @@ def mem_address_reserve(
     """
     try:
         size = UINT64._check(size, "size")
-        status, ptr = driver.cuMemAddressReserve(
-            size, as_int(alignment), ADDRESS._check(addr, "addr"), as_int(flags)
+        alignment = UINT64._check(alignment, "alignment")
+        flags = UINT64._check(flags, "flags")
+        ptr = Unowned(DevicePtr, "cuMemAddressFree", Unowned.OBJECT, size)
+        status = direct.cuMemAddressReserve(
+            addressof(ptr.cell), size, alignment, ADDRESS._check(addr, "addr"), flags
         )
     except Exception as cause:
-        raise explain(
-            cause,
-            "cuMemAddressReserve",
-            alignment=(alignment, UINT64),
-            flags=(flags, UINT64),
-        ) from None
+        raise explain(cause, "cuMemAddressReserve") from None
     if status:
         if reclaim(status):
             return mem_address_reserve(size, alignment, addr, flags)
         raise driver_error(status, "cuMemAddressReserve")
-    return DevicePtr._own(int(ptr), "cuMemAddressFree", int(ptr), size)._sized(size)
+    return ptr.own()._sized(size)
 
 
 def mem_address_free(ptr: DevicePtr, size: Int) -> None:

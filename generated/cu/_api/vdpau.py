@@ -7,7 +7,7 @@ from ctypes import addressof
 from operator import index as as_int
 from typing import Literal
 
-from .._core.abi.codecs import ADDRESS, INT32, UINT32, UINT64
+from .._core.abi.codecs import ADDRESS, INT32, UINT32
 from .._core.abi.number_types import Int
 from .._core.abi.unowned import Unowned
 from .._core.driver import direct
@@ -67,9 +67,9 @@ def vdpau_ctx_create(
             flags = CtxFlags._check(flags, "flags")
         UINT32._check(flags, "flags")
         vdp_device = UINT32._check(vdp_device, "vdp_device")
-        ctx = UINT64.cell()
+        ctx = Unowned(Ctx, "cuCtxDestroy")
         status = direct.cuVDPAUCtxCreate(
-            addressof(ctx),
+            addressof(ctx.cell),
             as_int(flags),
             device._device.number,
             vdp_device,
@@ -83,7 +83,7 @@ def vdpau_ctx_create(
                 device, vdp_device, vdp_get_proc_address, flags=flags
             )
         raise driver_error(status, "cuVDPAUCtxCreate")
-    return Ctx._own(ctx[0], "cuCtxDestroy")
+    return ctx.own()
 
 
 def graphics_vdpau_register_video_surface(

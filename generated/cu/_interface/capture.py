@@ -10,7 +10,7 @@ from functools import partial
 from .._api import stream as generated
 from .._api.stream import StreamGetCaptureInfoResult
 from .._core.abi.unowned import Unowned
-from .._core.driver import bindings as driver, direct
+from .._core.driver import direct
 from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.stream_state import StreamState
@@ -57,13 +57,14 @@ def _lost(capture: Capture) -> None:
 def _abandon(state: StreamState, number: int) -> None:
     """Ends the capture of a stream that has no handle left to end it through."""
     if number in captures:
-        status, graph = driver.cuStreamEndCapture(state.raw)
+        # Nothing takes a new graph over, so this destroys it.
+        new = Unowned(Graph, "cuGraphDestroy")
+        cell = c_uint64() if captures[number].is_into_graph else new.cell
+        status = direct.cuStreamEndCapture(state.value, addressof(cell))
         if status != Result.ERROR_STREAM_CAPTURE_WRONG_THREAD:
             capture = captures.pop(number)
             if status or not capture.is_into_graph:
                 _lost(capture)
-                if not status:
-                    driver.cuGraphDestroy(graph)
             else:
                 capture.hand_over()
 
@@ -198,9 +199,9 @@ def stream_end_capture(stream: Stream) -> Graph:
         if capture.is_into_graph:
             capture.hand_over()
             return Graph._lend(cell.value, capture.resource)
-    needs = [*capture.resource.needs(), *capture.needs] if capture else []
+    new.needs = [*capture.resource.needs(), *capture.needs] if capture else []
     with state.context:
-        graph = new.own(keep=needs)
+        graph = new.own()
     if capture:
         # No captured call names this memory, so a batch's updates must not forget it.
         graph._resource.keep("beside the calls", capture.resource.reached())

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from ctypes import c_void_p
+from ctypes import addressof, c_void_p
 from functools import cache, partial
 from typing import Any
 
@@ -13,19 +13,16 @@ from .._api.device import device_get_mem_pool
 from .._api.malloc_async import mem_pool_set_access
 from .._core.abi.codecs import UINT32
 from .._core.abi.number_types import Int
+from .._core.abi.unowned import Unowned
+from .._core.driver import direct
 from .._core.driver.deprecation import deprecated
 from .._core.driver.errors import Error
 from .._core.driver.explain import call
 from .._core.driver.faults import Faults, dismiss
 from .._core.driver.interrupts import checked_once, exit_by, exit_function
 from .._core.lifetime.backlog import settle
-from .._core.lifetime.context_state import (
-    ContextState,
-    context_of,
-    lock,
-    retained_primary,
-)
-from .._core.lifetime.resource import Resource
+from .._core.lifetime.context_state import ContextState, lock, retained_primary
+from .._core.lifetime.resource import hold_context
 from .._core.lifetime.timeline import Timeline
 from .._enums import MemAccessFlags
 from .._handles import Ctx, Device
@@ -153,9 +150,12 @@ def ctx_attach(flags: Int = 0) -> Ctx:
 
     https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__CTX__DEPRECATED.html#group__CUDA__CTX__DEPRECATED_1g37ec990b2a75ed46f25a48b1a425b4f0
     """
-    context = context_of(int(call("cuCtxAttach", UINT32._check(flags, "flags"))))
-    resource = Resource(context, checked_once("cuCtxDetach", context.value))
-    ctx = Ctx._wrap(context.value, resource)
+    made = Unowned(Ctx, "cuCtxDetach")
+    cell = made.cell
+    direct.checked(direct.cuCtxAttach, addressof(cell), UINT32._check(flags, "flags"))
+    resource = hold_context(value := cell.value)
+    resource.release, cell.value = checked_once("cuCtxDetach", value), 0
+    ctx = Ctx._wrap(value, resource)
     ctx._is_attached, ctx._with_blocks = True, []
     return ctx
 

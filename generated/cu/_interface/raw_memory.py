@@ -16,6 +16,7 @@ from .._core.abi.unowned import Unowned
 from .._core.arguments.accesses import Accesses, free_on
 from .._core.arguments.marks import Marked
 from .._core.arguments.memory import HostMemory, host_span
+from .._core.driver.errors import Error
 from .._core.interop.protocols import is_known_to_cuda
 from .._core.lifetime.backlog import settle
 from .._core.lifetime.known_ranges import READ_ONLY_REGISTRATION, registered
@@ -89,16 +90,19 @@ def mem_host_register(
     https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__MEM.html#group__CUDA__MEM_1gf0a9fe11544326dabd743b7aa6b54223
     """
     span = host_span(memory, "memory")
-    made = Unowned(HostPtr, "cuMemHostUnregister")
+    made = Unowned(HostPtr, "cuMemHostUnregister", keep=[span.resource])
     is_new = not is_known_to_cuda(span.address)
     try:
         flags = _register(memory, flags)
         made.cell.value = span.address
-    except KeyboardInterrupt:
-        if is_new and is_known_to_cuda(span.address):
-            HostPtr._own(span.address, "cuMemHostUnregister", keep=[span.resource])
+    except Error:
         raise
-    pinned = made.own(keep=[span.resource])
+    except BaseException:
+        # Ctrl-C may have come after the registration.
+        if is_new and is_known_to_cuda(span.address):
+            made.cell.value = span.address
+        raise
+    pinned = made.own()
     pinned._is_readonly = _is_readonly(memory)
     if flags & HostRegisterFlags.READ_ONLY:
         pinned._resource.payload = READ_ONLY_REGISTRATION

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from .._api import tensor_memory as generated
+from .._core.arguments.byte_order import require_native
 from .._core.arguments.memory import DeviceMemory, device_span
 from .._enums import TensorMapFloatOobFill
 from .._structs import TensorMap
@@ -25,7 +26,7 @@ def tensor_map_replace_address(
 
     https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html#group__CUDA__TENSOR__MEMORY_1g8d54c0ff5c49b1b1a9baaac6fc796db3
     """
-    span = device_span(global_address, "global_address", access="write")
+    span = require_native(device_span(global_address, "global_address", access="write"))
     for old in TensorMap._check(tensor_map, "tensor_map")._kept_spans():
         span.use(old.end - old.start)
     generated.tensor_map_replace_address(tensor_map, global_address)

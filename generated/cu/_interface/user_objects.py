@@ -10,6 +10,7 @@ from .._api import graph as generated
 from .._core.abi.callbacks import report_errors_of
 from .._core.abi.codecs import UINT32
 from .._core.abi.number_types import Int
+from .._core.abi.unowned import Unowned
 from .._core.driver.errors import Error
 from .._core.driver.explain import call
 from .._core.driver.interrupts import once
@@ -34,10 +35,12 @@ def user_object_create(destroy: Callable[[], object]) -> UserObject:
     """
     if not callable(destroy):
         raise TypeError(f"`destroy` must be callable, not {type(destroy).__name__}")
-    fence = UserObjectFence()
-    Resource(release=partial(report_errors_of, once(destroy))).fences = [fence]
-    value = int(fence.user_object)
-    return UserObject._own(value, "cuUserObjectRelease", value, 1)
+    made = Unowned(UserObject, "cuUserObjectRelease", Unowned.OBJECT, 1)
+    watcher = Resource()
+    watcher.fences = [fence := UserObjectFence()]
+    fence.create(made.cell)
+    watcher.release = partial(report_errors_of, once(destroy))
+    return made.own()
 
 
 def _add_extra_references(user_object: UserObject, change: int) -> int:

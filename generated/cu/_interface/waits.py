@@ -7,10 +7,11 @@ from threading import get_ident
 from typing import Any
 
 from .._core.driver import direct
+from .._core.driver.cells import create_event
 from .._core.driver.errors import UnavailableError
 from .._core.driver.explain import explain
 from .._core.driver.status import driver_error
-from .._core.driver.waits import MAIN_THREAD, await_event, await_stream, create_event
+from .._core.driver.waits import MAIN_THREAD, await_event, await_stream
 from .._core.lifetime.context_state import ContextState, current_context
 from .._core.lifetime.release import parked, poll, release_parked, serials, waiting
 from .._handles import Ctx, Event, Stream

@@ -10,8 +10,9 @@ from __future__ import annotations
 from ctypes import c_uint64
 
 from .._core.driver import direct
+from .._core.driver.cells import create_event, destroy
 from .._core.driver.status import driver_error
-from .._core.driver.waits import NOT_READY, create_event
+from .._core.driver.waits import NOT_READY
 from .._core.lifetime.stream_state import StreamState
 
 
@@ -37,7 +38,6 @@ class PendingFrees:
                 if direct.cuEventQuery(event) == NOT_READY:
                     return False
                 direct.cuEventSynchronize(event)
-                self._event.value = 0
-                direct.cuEventDestroy(event)
+                destroy("cuEventDestroy", self._event)
         self.is_over = True
         return True

@@ -179,7 +179,6 @@ class Pool:
         state = self._own_stream._resource.stream
         assert state is not None
         self.stream = state
-        context.pools.add(self)
 
     def buffers(self) -> list[weakref.ref[Any] | None]:
         return [block.buffer for block in list(self._blocks)]
@@ -225,6 +224,7 @@ class Pool:
         # Listed at once, it keeps the pool and the stream from a `close` meanwhile.
         self._blocks.add(block)
         try:
+            self.context.pools.add(self)
             if self._is_closed:
                 raise ValueError("the context is closed")
             stream = self._stream_for(home := free_list.home)

@@ -149,11 +149,7 @@ class HandleOut(Role):
         self.names_slot = {"lent", "unretained"} <= self.handle.traits
         self.is_resource = self.needs_accesses = self.entry.flag("ordered")
         self.output = self.handle.name + " | None" * self.is_optional
-        is_context = "context" in self.handle.traits
-        self._is_allocation = bool(self.releaser) and not (
-            self._release_arguments or is_context
-        )
-        if self._is_allocation:
+        if self.releaser:
             self.passing = Passing.ALLOCATION
 
     def _releaser(self) -> tuple[str, list[str]]:
@@ -182,13 +178,26 @@ class HandleOut(Role):
 
     def before(self, call: CallPlan) -> Iterable[Step]:
         if self._is_unowned(call):
-            unowned = f'Unowned({self.handle.name}, "{self.releaser}")'
-            yield Phase.ALLOCATE, f"{self.name} = {unowned}"
+            arguments = ", ".join([self.handle.name, *self._ownership(call)])
+            yield Phase.ALLOCATE, f"{self.name} = Unowned({arguments})"
         elif cell := call.route.result_cell(self.handle.storage):
             yield Phase.ALLOCATE, f"{self.name} = {cell}"
 
     def _is_unowned(self, call: CallPlan) -> bool:
-        return self._is_allocation and bool(call.route.result_cell(self.handle.storage))
+        if not (self.releaser and call.route.result_cell(self.handle.storage)):
+            return False
+        # The releaser's other arguments must be known before the call.
+        others = (call.roles.get(name) for name in self._release_arguments)
+        return not any(role and role is not self and role.output for role in others)
+
+    def _ownership(self, call: CallPlan) -> Iterable[str]:
+        """The arguments that say how the object is released, and what it keeps."""
+        yield f'"{self.releaser}"'
+        for name in self._release_arguments:
+            is_unknown = name == self.c_name and self._is_unowned(call)
+            yield "Unowned.OBJECT" if is_unknown else call.expression(name)
+        if call.is_tracked:
+            yield "keep=accesses.needs"
 
     def passed(self, call: CallPlan) -> str | None:
         if self._is_unowned(call):
@@ -203,12 +212,10 @@ class HandleOut(Role):
     def result(self, call: CallPlan) -> str:
         raw = self.value(call)
         if self._is_unowned(call):
-            made = f"{self.name}.own({'keep=accesses.needs' * call.is_tracked})"
+            made = f"{self.name}.own()"
         elif self.releaser:
-            arguments = [raw, f'"{self.releaser}"']
-            arguments += map(call.expression, self._release_arguments)
-            arguments += ["keep=accesses.needs"] * call.is_tracked
-            made = f"{self.handle.name}._own({', '.join(arguments)})"
+            arguments = ", ".join([raw, *self._ownership(call)])
+            made = f"{self.handle.name}._own({arguments})"
         else:
             maker = "_lend_if_any" if self.is_optional else "_lend"
             made = f"{self.handle.name}.{maker}({raw}{self.source(call)})"

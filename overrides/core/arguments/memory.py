@@ -8,15 +8,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
+from .. import np
 from ..abi.block import Block, Referent, new_tuple, read_address
 from ..abi.codecs import ADDRESS, Codec, point
 from ..abi.pointer import HostPtr, Pointer
 from ..interop.adapters import Reader, reader_for
+from ..interop.dtypes import dtype_name
 from ..interop.protocols import holder_of, is_known_to_cuda, is_masked, refuse_masked
 from ..lifetime.history import READ, UNORDERED, WRITE, unowned_host_history
 from ..lifetime.known_ranges import READ_ONLY_REGISTRATION, resource_at
 from ..lifetime.resource import Resource
 from ..lifetime.span import NULL, Intent, Need, Span, intent_of
+from .byte_order import has_big_endian, require_native
 from .marks import Marked
 
 __all__ = ["DeviceMemory", "HostMemory"]
@@ -105,7 +108,10 @@ def host_span(value: Any, name: str, writes: bool = False, access: str = "") -> 
     if "O" in view.format and getattr(getattr(value, "dtype", 0), "hasobject", True):
         raise TypeError(f"`{name}` holds Python objects, not plain data")
     # The view also stops a bytearray from moving while the driver has its address.
-    return host_range(intent, address_of(view), view.nbytes, view)
+    span = host_range(intent, address_of(view), view.nbytes, view)
+    if has_big_endian(view):
+        span.dtype = dtype_name(np.asarray(view).dtype)
+    return span
 
 
 def host_range(intent: Intent, address: int, size: int, owner: object) -> Span:
@@ -159,11 +165,15 @@ class Memory(Codec):
         self._cls, self._writes, self._access = cls, writes, access
         self._span = host_span if cls is HostPtr else device_span
 
+    def _checked(self, value: Any, name: str) -> Span:
+        span = self._span(value, name, self._writes, self._access)
+        return require_native(span) if span.dtype else span
+
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
         if value is None:
             point(block, offset, Referent(0, (None, None)))
         else:
-            span = self._span(value, name, self._writes, self._access)
+            span = self._checked(value, name)
             facts = span.address, (value, span), (span,), None
             point(block, offset, new_tuple(Referent, facts))
 
@@ -186,11 +196,7 @@ class Memory(Codec):
     ) -> tuple[Any, Sequence[Span | None]]:
         spans, addresses = [], number_array("Q")
         for item in items:
-            span = (
-                None
-                if item is None
-                else self._span(item, name, self._writes, self._access)
-            )
+            span = None if item is None else self._checked(item, name)
             spans.append(span)
             addresses.append(span.address if span else 0)
             if span and resources is not None:

@@ -1,26 +1,28 @@
-"""Stands in for the legacy stream, in the few calls that the driver refuses there."""
+"""A stream for one call: where the driver refuses the legacy one, or to ask about a context."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from ctypes import addressof, c_uint64
+from functools import partial
 
 from cu import _header as header
 
-from ..driver.explain import call
+from ..driver import direct
+from ..driver.cells import destroy
+from ..lifetime.context_state import ContextState
+from ..lifetime.resource import Resource
 from ..lifetime.stream_state import StreamState
 
 
-@contextmanager
-def in_place_of(legacy: StreamState) -> Iterator[StreamState]:
-    """A stream for one call, whose work is ordered as if it were queued on `legacy`."""
-    with legacy.context as context, ExitStack() as cleanup:
-        value = int(call("cuStreamCreate", header.CU_STREAM_NON_BLOCKING))
-        # The driver puts off destroying a stream or an event until its work is done.
-        cleanup.callback(call, "cuStreamDestroy", value)
-        side = StreamState(context, value, is_ours=True)
-        cleanup.callback(side.destroy_events)
-        cause = "the driver refuses the legacy stream for this call"
-        side.join(legacy, cause)
-        cleanup.callback(legacy.join, side, cause)
-        yield side
+class SideStream:
+    """It is destroyed when it is dropped. The driver puts that off until its work is done."""
+
+    def __init__(self, context: ContextState) -> None:
+        cell = c_uint64()
+        destroy_stream = partial(destroy, "cuStreamDestroy", cell)
+        self._stream = Resource(context, destroy_stream)
+        with context:
+            flags = header.CU_STREAM_NON_BLOCKING
+            direct.checked(direct.cuStreamCreate, addressof(cell), flags)
+        self.state = StreamState(context, cell.value, is_ours=True)
+        self._events = Resource(context, self.state.destroy_events)

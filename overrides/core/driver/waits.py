@@ -8,6 +8,8 @@ only that flushes kernels' `printf`, and lets pools give memory back.
 from __future__ import annotations
 
 import _thread
+import os
+import sys
 import threading
 from collections.abc import Callable
 from ctypes import addressof, c_uint64
@@ -25,6 +27,11 @@ _SPIN, _LONGEST_NAP = 0.05, 0.001
 """In seconds. The driver would spin for the whole wait."""
 _ASK_THE_STREAM = 0.0002
 
+stalls: dict[object, int] = {}
+"""The thread of each free in which the driver is waiting for the GPU, by a token. Until
+that free returns, the driver holds up the calls of other threads too."""
+os.register_at_fork(after_in_child=stalls.clear)
+
 
 def pause(start: float) -> None:
     """Between two questions of a wait that began at `start`, by `perf_counter`."""
@@ -32,15 +39,33 @@ def pause(start: float) -> None:
         sleep(min(waited / 100, _LONGEST_NAP))
 
 
+def await_stalls() -> None:
+    """On the main thread: returns once those in progress now have ended."""
+    if _thread.get_ident() != MAIN_THREAD:
+        return
+    start = perf_counter()
+    earlier = {key for key, thread in stalls.copy().items() if thread != MAIN_THREAD}
+    # As Python ends, other threads stop for good.
+    while any(key in stalls for key in earlier) and not sys.is_finalizing():
+        sleep(0)
+        pause(start)
+
+
 def await_event(event: int) -> None:
     """Returns once `cuEventSynchronize` would not block."""
     start, query = perf_counter(), direct.cuEventQuery
-    while query(event) == NOT_READY:
+    while True:
+        if stalls:
+            await_stalls()
+        if query(event) != NOT_READY:
+            return
         pause(start)
 
 
 def await_stream(stream: int) -> None:
     """Returns once the work that `stream` has now is done, or cannot be asked about."""
+    if stalls:
+        await_stalls()
     start, query = perf_counter(), direct.cuStreamQuery
     while query(stream) == NOT_READY:
         if perf_counter() - start > _ASK_THE_STREAM:
@@ -54,6 +79,7 @@ def _await_new_event(stream: int) -> None:
     if direct.cuStreamGetCtx(stream, addressof(context)):
         return
     push, pop = direct.cuCtxPushCurrent, direct.cuCtxPopCurrent
+    destroy = direct.cuEventDestroy
     try:
         push(context.value)
         direct.cuEventCreate(addressof(event), header.CU_EVENT_DISABLE_TIMING)
@@ -62,19 +88,9 @@ def _await_new_event(stream: int) -> None:
     finally:
         try:
             if event:
-                direct.cuEventDestroy(event.value)
+                destroy(event.value)
         finally:
             pop(None)
-
-
-def create_event(context: int, event: c_uint64) -> int:
-    """Makes an event of `context` in the cell `event`, and returns the status."""
-    flags, pop = header.CU_EVENT_DISABLE_TIMING, direct.cuCtxPopCurrent
-    push = direct.cuCtxPushCurrent
-    try:
-        return int(push(context) or direct.cuEventCreate(addressof(event), flags))
-    finally:
-        pop(None)
 
 
 def on_another_thread(function: Callable[[], object]) -> None:

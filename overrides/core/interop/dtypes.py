@@ -31,10 +31,12 @@ class RecordName(str):
     dtype: Any
     numbers: frozenset[Number]
     """Empty for raw bytes."""
+    is_big_endian: bool
 
     def __new__(cls, dtype: Any) -> Self:
         self = super().__new__(cls, f"|V{dtype.itemsize}")
         self.dtype, self.numbers = dtype, frozenset(numbers_in(dtype))
+        self.is_big_endian = any(kind[0] == ">" for _, _, kind in self.numbers)
         return self
 
 
@@ -59,9 +61,7 @@ def numbers_in(dtype: Any, start: int = 0) -> Iterator[Number]:
 
 def is_big_endian(name: str) -> bool:
     """Whether the dtype with this name, or any of its fields, is."""
-    if isinstance(name, RecordName):
-        return any(kind.startswith(">") for _, _, kind in name.numbers)
-    return name.startswith(">")
+    return name.is_big_endian if type(name) is RecordName else name[0] == ">"
 
 
 def is_same_type(source: str, destination: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from ctypes import addressof, c_int, c_uint64, c_void_p
 from functools import partial
 from threading import get_ident
@@ -13,12 +14,13 @@ from cu import _header as header
 from ..driver import bindings as driver
 from ..driver import direct
 from ..driver.capture_mode import relaxed
+from ..driver.cells import destroy
 from ..driver.errors import Error
 from ..driver.explain import call
 from ..driver.faults import Faults, dismiss, is_fault
-from ..driver.interrupts import RLock, exit_by, exit_function
+from ..driver.interrupts import RLock, checked_once, exit_by, exit_function
 from ..driver.status import driver_error, no_context
-from ..driver.waits import MAIN_THREAD, on_another_thread
+from ..driver.waits import MAIN_THREAD, on_another_thread, stalls
 from .foreign_streams import ForeignStreams
 from .stream_state import StreamState, lasting_streams
 from .timeline import LEGACY
@@ -58,9 +60,11 @@ class ContextState:
         """This package's streams whose raw handle the program has read."""
         self.children: dict[int, Any] = {}
         """By the id of each `Resource` in it: a weak reference to its handle, or None."""
+        self.unowned: dict[int, c_uint64] = {}
+        """The cells of its new objects. Each keeps it until its object has an owner."""
         self.pools: set[Any] = set()
-        """The memory pools that are open or still have memory in use. Each lists its
-        buffers."""
+        """The memory pools that have been used, until they are closed and empty. Each
+        lists its buffers."""
         self.attachments: dict[object, Any] = {}
         self.openings: set[int] = set()
         """The ids of the resources of the owning `Ctx` objects that are open."""
@@ -72,6 +76,7 @@ class ContextState:
         self.is_pinned = False
         """Whether it is kept even when unused, since other libraries may work in it."""
         self.release: Callable[[], object] | None = None
+        """It must be safe to repeat."""
 
     def __enter__(self) -> Self:
         push = driver.cuCtxPushCurrent
@@ -119,13 +124,12 @@ class ContextState:
         if get_ident() == MAIN_THREAD:
             # If Ctrl-C ends this first wait, nothing is left blocking the driver.
             self.wait_for_known()
-        on_another_thread(self.wait_for_unseen)
+        self.wait_for_unseen()
 
     def wait_for_unseen(self) -> None:
         """Freeing pinned memory waits for all streams, and unlike `cuCtxSynchronize` it
         breaks no capture. It also works when the device is full."""
-        with self, relaxed():
-            call("cuMemFreeHost", call("cuMemAllocHost", 1))
+        call_stalling(self, lambda: call("cuMemFreeHost", call("cuMemAllocHost", 1)))
 
     def status(self) -> int:
         """What any call would fail with, as after a fault; or 0."""
@@ -186,19 +190,48 @@ class ContextState:
     def finish_if_unused(self) -> None:
         if self.children or self.is_pinned or _contexts.get(self.value) is not self:
             return
+        if any([*self.unowned.values()]):
+            return
         self.legacy.finish()
         self.legacy.destroy_events()
         self.streams.finish()
         if self.wait_event:
             with self:
-                event, self.wait_event.value = self.wait_event.value, 0
-                direct.cuEventDestroy(event)
+                destroy("cuEventDestroy", self.wait_event)
         if self.is_primary:
             del _primaries[self.device]
         del _contexts[self.value]
         release, self.release = self.release, None
         if release:
-            release()
+            try:
+                release()
+            finally:
+                # Ctrl-C may have come first, and nothing else would try again.
+                release()
+
+
+def stall(function: Callable[[], object]) -> None:
+    """Calls `function`, in which the driver waits for the GPU and holds up other threads."""
+    key = object()
+    try:
+        stalls[key] = get_ident()
+        for context in all_contexts():
+            for stream in context.known_streams():
+                # So calls there look for a stall, at no cost to those that follow.
+                stream.may_capture = True
+        function()
+    finally:
+        stalls.pop(key, None)
+
+
+def call_stalling(context: ContextState | None, function: Callable[[], object]) -> None:
+    """`stall` in `context`, in such a way that Ctrl-C can end the wait."""
+
+    def run() -> None:
+        with context or nullcontext(), relaxed():
+            stall(function)
+
+    on_another_thread(run)
 
 
 def context_of(value: int) -> ContextState:
@@ -216,18 +249,26 @@ def context_of(value: int) -> ContextState:
 
 def _retain_if_primary(context: ContextState) -> None:
     """Keeps another library's primary context for good, as that library does."""
-    if context.release:
-        return
-    if int(call("cuDevicePrimaryCtxRetain", context.device)) == context.value:
-        _set_primary(context)
+    if not context.release and _retain(context.device, context):
         context.is_pinned = True
-    else:
-        call("cuDevicePrimaryCtxRelease", context.device)
 
 
-def _set_primary(context: ContextState) -> None:
-    context.release = partial(call, "cuDevicePrimaryCtxRelease", context.device)
-    _primaries[context.device] = context
+def _retain(device: int, only: ContextState | None = None) -> bool:
+    """Takes the package's one reference to the primary context, if that is `only`."""
+    cell, release = c_uint64(), checked_once("cuDevicePrimaryCtxRelease", device)
+    try:
+        direct.checked(direct.cuDevicePrimaryCtxRetain, addressof(cell), device)
+        if only and only.value != cell.value:
+            release()
+            return False
+        value = cell.value
+        context = _contexts[value] = _contexts.get(value) or ContextState(value)
+        context.release, _primaries[device], cell.value = release, context, 0
+        return True
+    except BaseException:
+        if cell:
+            release()
+        raise
 
 
 def retained_primary(device: int) -> ContextState | None:
@@ -237,9 +278,7 @@ def retained_primary(device: int) -> ContextState | None:
 def open_primary(device: int) -> ContextState:
     """The primary context of `device`. Hold `lock` until the context has a child resource."""
     if device not in _primaries:
-        value = int(call("cuDevicePrimaryCtxRetain", device))
-        context = _contexts[value] = _contexts.get(value) or ContextState(value)
-        _set_primary(context)
+        _retain(device)
     return _primaries[device]
 
 

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import _thread
 import itertools
-import sys
 import threading
 import time
 from collections import deque
@@ -25,8 +24,8 @@ from ..driver import bindings as driver
 from ..driver.capture_mode import call_relaxed, relaxed
 from ..driver.errors import Error
 from ..driver.faults import dismiss
-from ..driver.waits import MAIN_THREAD, on_another_thread
-from .context_state import ContextState, all_contexts, lock
+from ..driver.waits import MAIN_THREAD, on_another_thread, stalls
+from .context_state import ContextState, all_contexts, lock, stall
 from .fences import Fence, StreamFence
 from .finalizers import dropped, held_back, on_leftovers, report, retire_leftovers
 from .known_ranges import forget_range
@@ -50,7 +49,6 @@ parked: dict[Resource, int] = {}
 serials = itertools.count(1)
 
 _FIRST_NAP, _LONGEST_NAP = 0.002, 0.016
-_LIBRARIES_WITH_STREAMS = "torch", "cupy", "jax"
 _NO_WAIT, _WAIT = (False,), (True,)
 
 _due: deque[Resource] = deque()
@@ -122,9 +120,10 @@ def _may_have_work(resource: Resource) -> bool:
 def attempt(step: Callable[[], None] | None) -> None:
     """From a drop: takes `step` and the due releases, if that is safe here and now."""
     # A thread that Python did not start may be the driver's, in another library's callback.
-    if _thread.get_ident() == MAIN_THREAD or not isinstance(
+    is_pythons = _thread.get_ident() == MAIN_THREAD or not isinstance(
         threading.current_thread(), threading._DummyThread
-    ):
+    )
+    if is_pythons and not stalls:
         _process(step, _NO_WAIT)
     else:
         _start_reaper()
@@ -135,7 +134,7 @@ def drain() -> None:
     if dropped:
         retire_leftovers()
     if _due:
-        _process(None, _WAIT)
+        _unless_stalled(None)
 
 
 def poll() -> None:
@@ -143,7 +142,14 @@ def poll() -> None:
     if dropped or held_back:
         retire_leftovers()
     if waiting:
-        _process(_poll_waiting, _WAIT)
+        _unless_stalled(_poll_waiting)
+
+
+def _unless_stalled(step: Callable[[], None] | None) -> None:
+    if stalls:
+        _start_reaper()
+    else:
+        _process(step, _WAIT)
 
 
 def may_wait() -> bool:
@@ -164,24 +170,32 @@ def waiting_for(context: ContextState | None, limit: int) -> list[Resource]:
 
 def release_parked(context: ContextState, limit: int) -> None:
     """For a context that has been idle since `limit` was taken from `serials`."""
-    _process(partial(_release_parked, context, limit), _WAIT)
+    _unpark(lambda each: each.serial < limit and each.context in (context, None))
 
 
 def release_if_idle(resource_id: int) -> None:
     """Releases one parked resource, unless that is known to wait for the GPU."""
-    release = partial(_process, partial(_release_if_idle, resource_id), _WAIT)
-    if not may_wait():
-        return
-    # Their other streams may be busy, and Ctrl-C could not end the driver's wait for them.
-    if any(name in sys.modules for name in _LIBRARIES_WITH_STREAMS) and not lock._is_owned():  # type: ignore[attr-defined]
-        return on_another_thread(release)
-    release()
+    if may_wait():
+        _unpark(lambda each: id(each) == resource_id, only_if_idle=True)
 
 
-def _release_if_idle(resource_id: int) -> None:
-    for resource in [each for each in list(parked) if id(each) == resource_id]:
-        if all(context.seems_idle() for context in _awaited_by(resource)):
-            _release(resource)
+def _unpark(is_chosen: Callable[[Resource], bool], only_if_idle: bool = False) -> None:
+    """Any stream may be busy by now, and Ctrl-C could not end the driver's wait for it.
+    So the main thread leaves the driver's frees to another."""
+
+    def is_for_this_thread(resource: Resource) -> bool:
+        is_local = resource.is_thread_bound or not resource.release
+        return is_local and is_chosen(resource)
+
+    def release(select: Callable[[Resource], bool]) -> None:
+        _process(partial(_release_parked, select, only_if_idle), _WAIT)
+
+    # Another thread could not get the lock.
+    if lock._is_owned() or not may_wait():  # type: ignore[attr-defined]
+        return release(is_chosen)
+    release(is_for_this_thread)
+    if any(map(is_chosen, list(parked))):
+        on_another_thread(partial(release, is_chosen))
 
 
 def contexts_with_parked(limit: int) -> set[ContextState]:
@@ -194,14 +208,12 @@ def _awaited_by(resource: Resource) -> list[ContextState]:
     return [context] if (context := resource.context) else all_contexts()
 
 
-def _release_parked(context: ContextState, limit: int) -> None:
+def _release_parked(is_chosen: Callable[[Resource], bool], only_if_idle: bool) -> None:
     # Those that one release sets free may be parked in turn.
-    while ready := [
-        each
-        for each in list(parked)
-        if each.serial < limit and each.context in (context, None)
-    ]:
+    while ready := list(filter(is_chosen, list(parked))):
         for resource in ready:
+            if only_if_idle and not all(c.seems_idle() for c in _awaited_by(resource)):
+                return
             _release(resource)
         _advance_due()
 
@@ -304,9 +316,9 @@ def _release(resource: Resource) -> None:
     try:
         if resource.release and context and driver.cuCtxGetCurrent()[1] != context.raw:
             with context:
-                resource.release()
-        elif resource.release:
-            resource.release()
+                _call_release(resource)
+        else:
+            _call_release(resource)
     except Error as error:
         dismiss(error)
         # The release failed, so the driver may still call these callbacks.
@@ -324,6 +336,13 @@ def _release(resource: Resource) -> None:
             dismiss(error)
     resource.context = None
     Releases.charged -= max(waiting.pop(resource, 0), parked.pop(resource, 0))
+
+
+def _call_release(resource: Resource) -> None:
+    if resource.release and resource in parked:
+        stall(resource.release)
+    elif resource.release:
+        resource.release()
 
 
 def count_charges() -> int:

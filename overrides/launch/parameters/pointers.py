@@ -9,6 +9,7 @@ import cu
 from cu._core.abi.block import Block, Referent, new_tuple, read_address
 from cu._core.abi.codecs import ADDRESS, Codec
 from cu._core.abi.pointer import Pointer
+from cu._core.arguments.byte_order import require_native
 from cu._core.arguments.memory import READERS, DeviceMemory
 from cu._core.interop.dtypes import Number, is_big_endian, spelled
 from cu._core.lifetime.history import READ, UNORDERED, WRITE
@@ -101,6 +102,8 @@ class ArrayCodec(Codec):
                 f"`{intent.name}` is `{self.spelling}`, but got an array of "
                 f"{self.pointee.mismatch(dtype)}"
             )
+        if dtypes is None and dtype:
+            require_native(span)
         if span.address % alignment:
             raise ValueError(
                 f"`{intent.name}` is `{self.spelling}`, which must be aligned to "

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from cu._core.driver.errors import Error
+from cu._core.driver.waits import await_stalls, stalls
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.span import Span
 from cu._core.lifetime.stream_state import StreamState
@@ -32,6 +33,8 @@ def run_to_end(
 
     The call also touches `others`, whose conflicting work must be done already.
     """
+    if stalls:
+        await_stalls()
     resource = span.resource
     # Going on in the only stream that has used the memory saves waiting for that first.
     stream = next(iter(resource.streams)) if len(resource.streams) == 1 else None

@@ -5,13 +5,14 @@ Each function waits, in a way that it can end, for just what the driver would wa
 
 from __future__ import annotations
 
-from ctypes import addressof, c_uint64
+from ctypes import c_uint64
 from threading import get_ident
 
 import cu
-from cu import _header as header
 from cu._core.driver import direct
 from cu._core.driver.capture_mode import relaxed
+from cu._core.driver.cells import create_event, destroy
+from cu._core.driver.status import driver_error
 from cu._core.driver.waits import MAIN_THREAD, await_event
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.stream_state import StreamState
@@ -55,9 +56,8 @@ class DriverStaging:
         """Waits for the work that holds up the oldest slot's copy, if that is on `stream`."""
         slot, event = self._next, self._events[self._next]
         if not event:
-            with self._context:
-                flags = header.CU_EVENT_DISABLE_TIMING
-                direct.checked(direct.cuEventCreate, addressof(event), flags)
+            if status := create_event(self._context.value, event):
+                raise driver_error(status, "cuEventCreate")
         elif self._streams[slot] is stream:
             with relaxed():
                 await_event(event.value)
@@ -66,6 +66,5 @@ class DriverStaging:
 
     def close(self) -> None:
         with self._context:
-            for event in filter(None, self._events):
-                value, event.value = event.value, 0
-                direct.cuEventDestroy(value)
+            for event in self._events:
+                destroy("cuEventDestroy", event)

@@ -14,15 +14,16 @@ from ..driver import bindings as driver
 from ..driver.interrupts import RLock, checked_once
 from ..driver.loader import bindings
 from ..lifetime.backlog import make_room
-from ..lifetime.context_state import ContextState, current_context, lock
+from ..lifetime.context_state import ContextState, call_stalling, current_context, lock
 from ..lifetime.history import READ, WRITE
-from ..lifetime.release import BOUND, drain, parked, release_if_idle
+from ..lifetime.release import drain, parked, release_if_idle
 from ..lifetime.resource import Resource
 from ..lifetime.shutdown import closers_of_callbacks
 from ..lifetime.span import Need, whole
 from .codecs import ADDRESS, Integer
 from .handle_codec import HandleCodec
 from .number_types import Int
+from .releasers import PROMPT, THREAD_BOUND, plan_release
 
 __all__ = ["Handle"]
 
@@ -32,20 +33,8 @@ _H = TypeVar("_H", bound="Handle")
 
 _new = object.__new__
 
-PROMPT_RELEASERS = {
-    *("cuEventDestroy", "cuStreamDestroy", "cuGraphDestroy", "cuGraphExecDestroy"),
-    *("cuTexObjectDestroy", "cuSurfObjectDestroy", "cuTexRefDestroy", "cuLinkDestroy"),
-    *("cuMemPoolDestroy", "cuMemRelease", "cuMemAddressFree", "cuGreenCtxDestroy"),
-    *("cuUserObjectRelease", "cuLogsUnregisterCallback"),
-    *("cuCoredumpDeregisterStartCallback", "cuCoredumpDeregisterCompleteCallback"),
-    "cuDeviceUnregisterAsyncNotification",
-}
-"""These return while the GPU is busy. Any other is taken to wait for it."""
-_UNKNOWN_SIZE = BOUND // 8
-
 unowned_cells: dict[int, c_uint64] = {}
 """By value: the cell of an `Unowned` that is handing its object over."""
-_NO_CELL = c_uint64()
 
 
 class Handle:
@@ -58,6 +47,7 @@ class Handle:
     _storage: ClassVar[Integer] = ADDRESS
     _codec: ClassVar[HandleCodec]
     _is_copied: ClassVar[bool] = False
+    _is_context: ClassVar[bool] = False
     _is_memory: ClassVar[bool] = False
     """Whether it is memory that calls read or write, such as a CUDA array."""
     _is_in_graph: ClassVar[bool] = False
@@ -251,19 +241,18 @@ class Handle:
         """A handle that releases `value` by calling `releaser` with `arguments`."""
         release = (releaser, *arguments) if arguments else (releaser, value)
         resource = cls._resource_class(cls._context_of(value))
-        if releaser not in PROMPT_RELEASERS:
-            resource.release_waits, resource.nbytes = True, _UNKNOWN_SIZE
+        plan_release(resource, releaser)
         resource.is_copied = cls._is_copied
-        call, reference = _release_of(cls, value, release), ref(resource)
-        cell = unowned_cells.get(value, _NO_CELL)
+        if keep:
+            resource.keep(None, keep)
+        call, reference = release_of(cls, value, release), ref(resource)
+        cell = cell_of(value)
         # No interrupt can split this, so the object always has exactly one owner.
         resource.release, cls._owners[value], cell.value = call, reference, 0
         self = cls._wrap(value, resource)
         self._releaser = release
-        if keep and (keep := tuple(keep)):
-            resource.keep(None, keep)
-            if any(kept.calls_back for kept in resource.needs()):
-                self._close_at_exit()
+        if keep and any(kept.calls_back for kept in resource.needs()):
+            self._close_at_exit()
         make_room()
         return self
 
@@ -287,7 +276,11 @@ class Handle:
         wanted = (releaser, *(arguments or (self._value,)))
         if self._is_foreign:
             with self._lock if self._is_in_graph else nullcontext():
-                _release_of(type(self), self._value, wanted)()
+                release = release_of(type(self), self._value, wanted)
+                if releaser in PROMPT or releaser in THREAD_BOUND:
+                    release()
+                else:
+                    call_stalling(current_context(), release)
             _given_away.pop((type(self), self._value), None)
         elif self._releaser is None:
             raise ValueError(
@@ -368,7 +361,12 @@ def lock_of(handle: object) -> RLock:
     return handle._lock if isinstance(handle, Handle) else Handle._lock
 
 
-def _release_of(
+def cell_of(value: int) -> c_uint64:
+    """What a new owner of `value` sets to 0, in the step in which it takes over."""
+    return unowned_cells.get(value) or c_uint64()
+
+
+def release_of(
     cls: type[Handle], value: int, call: tuple[Any, ...]
 ) -> Callable[[], None]:
     """What makes `call`, which is the name of a C function and its arguments."""

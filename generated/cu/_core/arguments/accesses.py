@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from threading import get_ident
 from typing import Any, Self, TypeVar
@@ -25,14 +25,16 @@ from ..lifetime.timeline import PER_THREAD
 from ..order.calls import OrderedCall, Pending, begin, end
 from ..order.stream_choice import capturing_stream, choose_stream, enclosing_stream
 from ..order.watching import await_earlier_work, await_launch, describe_memory
+from .byte_order import is_misread, require_native_in
 from .memory import device_span, host_span
 from .reservation import ReservedSpan
-from .side_stream import in_place_of
+from .side_stream import SideStream
 
 _B = TypeVar("_B", bound=Block)
 _P = TypeVar("_P", bound=Pointer)
 
 _HAS_NO_STREAM = "a call with no stream is ordered with all work on its memory"
+_REFUSES_LEGACY = "the driver refuses the legacy stream for this call"
 _LAUNCHES = {
     *("cuGraphLaunch", "cuLaunchCooperativeKernel", "cuLaunchGridAsync"),
     *("cuLaunchKernel", "cuLaunchKernelEx"),
@@ -47,7 +49,15 @@ class Accesses:
     """
 
     __slots__ = (
-        *("_detour", "_pending", "_source", "_spans", "_struct", "_unseen"),
+        *(
+            "_avoids_legacy",
+            "_detour",
+            "_pending",
+            "_source",
+            "_spans",
+            "_struct",
+            "_unseen",
+        ),
         *("_blocks_host", "_watched", "needs", "stream"),
     )
 
@@ -58,8 +68,9 @@ class Accesses:
         """Whether the driver's call will wait for the stream's earlier work."""
         self._unseen: set[StreamState] | None = None
         """For a function with no stream: those that it follows, though they are unordered."""
-        self._detour: ExitStack | None = None
-        """For a function that refuses the legacy stream: what ends its use of another."""
+        self._avoids_legacy = False
+        self._detour: SideStream | None = None
+        """What takes the place of the legacy stream, for a function that refuses it."""
         self._watched = ""
         """Under `CU_DEBUG=1`, the description of a launch that is to be waited for."""
 
@@ -112,7 +123,7 @@ class Accesses:
 
     def avoid_legacy(self) -> None:
         """Notes that the driver refuses the legacy stream for this call."""
-        self._detour = ExitStack()
+        self._avoids_legacy = True
 
     def naming_stream(self, struct: Any, offset: int) -> Any:
         """A copy of the memory of `struct`, with the chosen stream at `offset`."""
@@ -122,7 +133,7 @@ class Accesses:
 
     def on(self, stream: Any, function: str) -> Self:
         """Aims at `stream`, which is this package's or None."""
-        self._spans = self._usable_spans()
+        self._spans = self._usable_spans(function)
         stream = enclosing_stream() if stream is None else stream
         if stream is not None and not isinstance(stream, Handle):
             raise TypeError(f"`stream` must be a Stream, not {type(stream).__name__}")
@@ -146,7 +157,7 @@ class Accesses:
         self.stream, self._source = context.legacy, None
         self._spans, self._unseen = [], set()
         self._blocks_host |= "Hto" in function or "toH" in function
-        for span in self._usable_spans():
+        for span in self._usable_spans(function):
             if type(span.resource.payload) is memoryview:
                 span.finish_own_work()
             else:
@@ -156,7 +167,7 @@ class Accesses:
                 )
         return self
 
-    def _usable_spans(self) -> list[Span]:
+    def _usable_spans(self, function: str) -> list[Span]:
         """The spans, checked for what the arguments themselves do not show."""
         spans = list(spans_of(self.needs))
         for span in spans:
@@ -164,6 +175,8 @@ class Accesses:
                 span.require_mapped()
             elif span.resource.payload is READ_ONLY_REGISTRATION and span.intent.writes:
                 raise span.intent.read_only()
+            if span.dtype and is_misread(span):
+                require_native_in(function, span, spans)
         return spans
 
     def __enter__(self) -> Self:
@@ -177,16 +190,17 @@ class Accesses:
         if self._blocks_host and get_ident() == MAIN_THREAD and not stream.is_blocked():
             # Inside the driver's call, Ctrl-C could not end this wait.
             stream.synchronize()
-        if self._detour and stream is stream.context.legacy:
-            self.stream = self._detour.enter_context(in_place_of(stream))
-            self._detour.callback(setattr, self, "stream", stream)
+        if self._avoids_legacy and stream is stream.context.legacy:
+            detour = SideStream(stream.context)
+            detour.state.join(stream, _REFUSES_LEGACY)
+            self._detour, self.stream = detour, detour.state
         return self
 
     def __exit__(self, failure: object, error: object, traceback: object) -> None:
         if failure or self._pending is None:
             return
         if self._detour:
-            self._detour.close()
+            self._end_detour()
         end(self.stream, self._spans, self._pending)
         self._pending = None
         for other in self._unseen or ():
@@ -199,10 +213,15 @@ class Accesses:
         """Ends a call that failed. Ctrl-C may have come after its work was queued, and
         even have kept `__exit__` from starting."""
         if self._pending is not None:
-            if self._detour:
-                self._detour.close()
             with suppress(Error):
+                if self._detour:
+                    self._end_detour()
                 end(self.stream, self._spans, self._pending)
+
+    def _end_detour(self) -> None:
+        legacy = self.stream.context.legacy
+        legacy.join(self.stream, _REFUSES_LEGACY)
+        self._detour, self.stream = None, legacy
 
     def allocated(self, pointer: _P) -> _P:
         """Notes that the stream allocates `pointer`, so that others wait for that."""

@@ -22,9 +22,11 @@ from ..abi.struct_base import Struct
 from ..driver import bindings as driver
 from ..driver.explain import explain
 from ..driver.status import driver_error
+from ..interop.dtypes import dtype_name, is_big_endian
 from ..lifetime.history import WRITE
 from ..lifetime.resource_types import CodeResource
 from ..lifetime.span import Intent, Need, spans_of
+from .byte_order import require_native
 from .memory import READERS, DeviceMemory
 
 __all__ = ["KernelArgument"]
@@ -95,6 +97,11 @@ def raw_bytes(value: Any, intent: Intent, needs: list[Any]) -> bytes:
 @cache
 def _encoder(cls: type) -> Callable[[Any, Intent, list[Any]], bytes]:
     scalar = getattr(sys.modules.get("numpy"), "generic", bytes)
+    # NumPy's numbers are always native, but a record has its array's byte order.
+    if issubclass(cls, getattr(sys.modules.get("numpy"), "void", ())):
+        return _encode_record
+    if issubclass(cls, _CTYPES) and _is_swapped(cls):
+        return _refuse_swapped
     if issubclass(cls, (bytes, scalar, *_CTYPES)):
         return lambda value, intent, needs: b"".join((value,))
     if cls is type(None):
@@ -105,6 +112,29 @@ def _encoder(cls: type) -> Callable[[Any, Intent, list[Any]], bytes]:
         return _encode_struct
     is_handle = issubclass(cls, Handle) and not issubclass(cls, Pointer)
     return _encode_handle if is_handle else _encode_memory
+
+
+def _is_swapped(cls: Any) -> bool:
+    """Whether a ctypes type has a big-endian number in it."""
+    if issubclass(cls, ctypes.Array):
+        return _is_swapped(cls._type_)
+    if issubclass(cls, ctypes.Structure | ctypes.Union):
+        bases = (vars(base).get("_fields_", ()) for base in cls.__mro__)
+        return any(_is_swapped(field[1]) for fields in bases for field in fields)
+    return ctypes.sizeof(cls) > 1 and getattr(cls, "__ctype_be__", None) is cls
+
+
+def _encode_record(value: Any, intent: Intent, needs: list[Any]) -> bytes:
+    if is_big_endian(dtype_name(value.dtype)):
+        _refuse_swapped(value, intent, needs)
+    return b"".join((value,))
+
+
+def _refuse_swapped(value: Any, intent: Intent, needs: list[Any]) -> bytes:
+    raise TypeError(
+        f"`{intent.name}` is big-endian, which the GPU would misread; pass a value of "
+        "a little-endian type, or `bytes(value)` if its bytes are meant as they are"
+    )
 
 
 def _refuse_number(value: Any, intent: Intent, needs: list[Any]) -> bytes:
@@ -127,6 +157,8 @@ def _encode_handle(value: Handle, intent: Intent, needs: list[Any]) -> bytes:
 
 def _encode_memory(value: Any, intent: Intent, needs: list[Any]) -> bytes:
     needs.append(span := READERS[type(value)](value, intent))
+    if span.dtype and is_big_endian(span.dtype):
+        require_native(span)
     if span.resource.reach:
         needs += spans_of([span.resource])
     return span.address.to_bytes(8, "little")

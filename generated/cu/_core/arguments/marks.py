@@ -80,5 +80,5 @@ def unordered(array: object) -> object:
 
 
 def reinterpret(array: object) -> Marked:
-    """Lets a kernel take `array` whatever its dtype. All other checks stay."""
+    """Lets a kernel or a raw copy take `array` whatever its dtype. All other checks stay."""
     return Marked(array, REINTERPRETED)

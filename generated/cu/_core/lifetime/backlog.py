@@ -10,7 +10,7 @@ from ... import _header as header
 
 from ..driver.errors import Error
 from ..driver.faults import dismiss
-from ..driver.waits import pause
+from ..driver.waits import await_stalls, pause, stalls
 from .context_state import ContextState, all_contexts, lock
 from .release import (
     BOUND,
@@ -50,6 +50,8 @@ def make_room() -> None:
 
     So threads cannot make resources faster than they are released.
     """
+    if stalls and may_wait():
+        await_stalls()
     if Releases.charged <= BOUND or not may_wait():
         return
     poll()

@@ -5,12 +5,15 @@ from __future__ import annotations
 
 import ctypes
 from functools import cache
+from itertools import starmap
 from typing import Protocol
 
 from ... import _header as header
 
 from ..driver import bindings as driver
-from ..driver.explain import call
+from ..driver import direct
+from ..driver.cells import destroy
+from ..driver.status import driver_error
 from .stream_state import StreamState
 
 
@@ -29,21 +32,22 @@ class StreamFence:
     def __init__(self, state: StreamState) -> None:
         self.is_finite = True
         self._state = state
-        self._event: object = None
+        self._event = ctypes.c_uint64()
+        self._is_recorded = False
         self._mark = 0
         self._has_passed = False
 
     def has_passed(self, busy: set[StreamState]) -> bool:
         state = self._state
-        if self._has_passed or (self._event is not None and state in busy):
+        if self._has_passed or (self._is_recorded and state in busy):
             return self._has_passed
         if driver.cuCtxGetCurrent()[1] != state.context.raw:
             with state.context:
                 return self.has_passed(busy)
-        self._has_passed = (
-            self._query_stream(state) if self._event is None else self._query_event()
-        )
-        if not self._has_passed:
+        if self._query_event() if self._is_recorded else self._query_stream(state):
+            destroy("cuEventDestroy", self._event)
+            self._has_passed = True
+        else:
             busy.add(state)
         return self._has_passed
 
@@ -61,21 +65,17 @@ class StreamFence:
         if driver.cuStreamQuery(state.raw)[0] != header.CUDA_ERROR_NOT_READY:
             # The query also fails if another library has begun a capture just now.
             return not (state.is_shared and state.is_blocked())
-        event = call("cuEventCreate", header.CU_EVENT_DISABLE_TIMING)
-        driver.cuEventRecord(event, state.raw)
-        if state.is_shared and state.is_blocked():
-            # A capture has just begun, and querying this event would break it.
-            driver.cuEventDestroy(event)
-        else:
-            self._event = event
+        if not (event := self._event):
+            flags = header.CU_EVENT_DISABLE_TIMING
+            direct.checked(direct.cuEventCreate, ctypes.addressof(event), flags)
+        direct.cuEventRecord(event.value, state.value)
+        # If a capture has just begun, querying this event would break it.
+        self._is_recorded = not (state.is_shared and state.is_blocked())
         return False
 
     def _query_event(self) -> bool:
-        if driver.cuEventQuery(self._event)[0] == header.CUDA_ERROR_NOT_READY:
-            return False
-        self._has_passed = True
-        driver.cuEventDestroy(self._event)
-        return True
+        event = self._event.value
+        return not event or direct.cuEventQuery(event) != header.CUDA_ERROR_NOT_READY
 
 
 class UserObjectFence:
@@ -89,17 +89,37 @@ class UserObjectFence:
     _SEMAPHORE_BYTES = 64
 
     def __init__(self) -> None:
-        libc = _libc()
-        self._semaphore = ctypes.c_void_p(libc.malloc(self._SEMAPHORE_BYTES))
-        libc.sem_init(self._semaphore, 0, 0)
+        """Until there is a user object, it has passed."""
+        self._semaphore = ctypes.c_void_p()
+
+    def create(self, cell: ctypes.c_uint64) -> None:
+        """Makes the user object in `cell`, with one reference."""
+        libc, semaphore = _libc(), ctypes.c_void_p()
         post = ctypes.cast(libc.sem_post, ctypes.c_void_p).value
-        self.user_object = call(
-            "cuUserObjectCreate",
-            self._semaphore.value,
-            post,
-            1,
-            header.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC,
-        )
+        flags = header.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
+        try:
+            (semaphore.value,) = map(libc.malloc, [self._SEMAPHORE_BYTES])
+            libc.sem_init(semaphore, 0, 0)
+            output = ctypes.addressof(cell)
+            direct.checked(direct.cuUserObjectCreate, output, semaphore, post, 1, flags)
+        finally:
+            if cell:
+                self._semaphore = semaphore
+            else:
+                libc.free(semaphore)
+
+    def create_for(self, graph: int) -> None:
+        """Makes the user object, and gives its one reference to `graph`."""
+        cell, move = ctypes.c_uint64(), header.CU_GRAPH_USER_OBJECT_MOVE
+        try:
+            self.create(cell)
+            retain = direct.cuGraphRetainUserObject
+            (status,) = starmap(retain, [(graph, cell.value, 1, move)])
+            if status:
+                raise driver_error(status, "cuGraphRetainUserObject")
+        except BaseException:
+            destroy("cuUserObjectRelease", cell, 1)
+            raise
 
     def has_passed(self, busy: set[StreamState]) -> bool:
         libc, value = _libc(), ctypes.c_int()

@@ -127,7 +127,8 @@ class ForeignStreams:
 
     def _sweep(self) -> None:
         while self._forgotten:
-            self._forgotten.pop().destroy_events()
+            self._forgotten[-1].destroy_events()
+            del self._forgotten[-1]
         for key, state in list(self._states.items()):
             if state in self._recent or state.holders or state.token is True:
                 continue
@@ -135,6 +136,7 @@ class ForeignStreams:
                 if not state.is_blocked():
                     state.let_go()
             elif state.has_passed(state.open):
-                self._forgotten.append(self._states.pop(key))
+                self._forgotten += [state]
+                del self._states[key]
                 state.finish()
         self._recent.clear()

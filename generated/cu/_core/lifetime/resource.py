@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .backlog import make_room
-from .context_state import ContextState
+from .context_state import ContextState, all_contexts, context_of, lock
 from .finalizers import Finalized
 from .graph_handles import GraphHandles
 from .history import History
@@ -40,6 +40,8 @@ class Resource(Finalized):
     release_waits = False
     """Whether the whole context must be idle first. The driver waits for that by itself
     before it frees memory that is not pooled, and holds up all other threads meanwhile."""
+    is_thread_bound = False
+    """Whether that wait is made on the thread that asks for it, even on the main one."""
     release_on: Callable[[StreamState], object] | None = None
     """Releases in the order of a stream, and so without waiting for that stream."""
     on_retire: Callable[[], object] | None = None
@@ -258,6 +260,18 @@ class Resource(Finalized):
         for stream in list(self.streams):
             # A mere query would not let a pool give back what was freed on the stream.
             stream.wait_for_work()
+
+
+def hold_context(value: int) -> Resource:
+    """A child of the context `value`, so that the context's state is sure to end with it."""
+    with lock:
+        try:
+            return Resource(context_of(value))
+        except BaseException:
+            for context in all_contexts():
+                if context.value == value:
+                    context.finish_if_unused()
+            raise
 
 
 class _Visits:

@@ -14,6 +14,7 @@ from functools import partial
 from ..driver.errors import Error
 from ..driver.faults import Faults, dismiss
 from ..driver.loader import process
+from ..driver.waits import await_stalls, stalls
 from .context_state import ContextState, all_contexts, lock
 from .finalizers import stop_finalizers
 from .release import Releases, poll
@@ -45,7 +46,11 @@ def _finish() -> None:
         close()
     last_error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     if not isinstance(last_error, KeyboardInterrupt):
+        await_stalls()
         _finish_work()
+    elif stalls:
+        # That release lasts as long as the work which Ctrl-C has given up on.
+        return
     poll()
     if lock.acquire(timeout=_PATIENCE):
         Releases.have_ended = True

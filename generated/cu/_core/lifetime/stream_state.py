@@ -42,7 +42,7 @@ class StreamState(Timeline):
         self.is_shared = not is_ours
         """Whether others know the stream, and so may queue work or begin a capture."""
         self.may_capture = self.is_shared
-        """Whether a call must ask the driver about a capture."""
+        """Whether a call must ask the driver about a capture, and look for a stall."""
         self.begun_capture = 0
         """The id of the capture that this package began here, until it ends."""
 

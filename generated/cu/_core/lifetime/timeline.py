@@ -21,6 +21,7 @@ from ... import _header as header
 from ..driver import bindings as driver
 from ..driver import direct
 from ..driver.capture_mode import call_relaxed, relaxed
+from ..driver.cells import create_event
 from ..driver.interrupts import RLock
 from ..driver.status import driver_error
 from ..driver.waits import MAIN_THREAD, NOT_READY, await_event, await_stream
@@ -175,7 +176,7 @@ class Timeline:
             return
         if other.blocked_until > other.passed:
             self.before_wait()
-        event = other._join_event = other._join_event or other._new_event()
+        event = other._join_event or other._first_join_event()
         other.check(direct.cuEventRecord, event, other.value)
         self.check(direct.cuStreamWaitEvent, self.value, event, 0)
         log_wait(self, other, cause)
@@ -297,13 +298,16 @@ class Timeline:
         ]
 
     def destroy_events(self) -> None:
+        if not self.events():
+            return
+        destroy = direct.cuEventDestroy
         with self._lock, self.context:
             # Each leaves the list as it is destroyed, so this is safe to repeat.
             self._spare_events, self._events, self._join_event = self.events(), {}, 0
             while self._spare_events:
                 event = self._spare_events[-1]
                 del self._spare_events[-1]
-                direct.cuEventDestroy(event)
+                destroy(event)
 
     def _event_for(self, mark: int, ignores_faults: bool = False) -> int | None:
         """An event that follows `mark`; None if the mark has passed."""
@@ -352,32 +356,54 @@ class Timeline:
             if self._precise_calls <= 0:
                 self.claim = self.open
 
+    # An event moves from one list to another with no call to C on the way, such as `pop`
+    # or `append`, since Ctrl-C could lose it there.
+
     def _record_at(self, mark: int) -> None:
-        spare = self._spare_events
-        if not (event := self._events.get(mark)):
-            event = spare.pop() if spare else self._another_event()
-        if status := self.run(direct.cuEventRecord, (event, self.value)):
+        event = self._events.get(mark) or self._take_event()
+        try:
+            if status := self.run(direct.cuEventRecord, (event, self.value)):
+                raise driver_error(status, "cuEventRecord")
+        except BaseException:
             if mark not in self._events:
-                spare.append(event)
-            raise driver_error(status, "cuEventRecord")
+                self._spare_events += [event]
+            raise
         # Listed only once recorded, since other threads read this without the lock.
         self._events[mark], self._unrecorded = event, 0
 
-    def _another_event(self) -> int:
+    def _first_join_event(self) -> int:
+        with self._lock:
+            # A capture may be in progress, so no mark is asked about.
+            if not (self._spare_events or self._join_event):
+                self._add_spare_event()
+            self._join_event = self._join_event or self._take_event()
+            return self._join_event
+
+    def _take_event(self) -> int:
         """One whose mark has passed, or else a new one."""
+        if not self._spare_events:
+            self._poll_marks()
+        if not self._spare_events:
+            self._add_spare_event()
+        event = self._spare_events[-1]
+        del self._spare_events[-1]
+        return event
+
+    def _poll_marks(self) -> None:
         pending = len(self._events)
         if pending and not pending % _EVENTS_BETWEEN_POLLS:
             marks = list(self._events)
             if not self.has_passed(marks[-_EVENTS_BETWEEN_POLLS // 2]):
                 self.has_passed(marks[_EVENTS_BETWEEN_POLLS // 2])
-        return self._spare_events.pop() if self._spare_events else self._new_event()
 
-    def _new_event(self) -> int:
-        event = c_uint64()
-        with self.context:
-            flags = header.CU_EVENT_DISABLE_TIMING
-            direct.checked(direct.cuEventCreate, addressof(event), flags)
-        return event.value
+    def _add_spare_event(self) -> None:
+        cell = c_uint64()
+        try:
+            if status := create_event(self.context.value, cell):
+                raise driver_error(status, "cuEventCreate")
+        finally:
+            if cell:
+                self._spare_events += [cell.value]
 
     def _note_passed(self, mark: int, status: int = 0) -> None:
         if status:
@@ -387,4 +413,6 @@ class Timeline:
                 self._unrecorded = 0
             self.passed = max(self.passed, mark)
             for done in list(itertools.takewhile(mark.__ge__, self._events)):
-                self._spare_events.append(self._events.pop(done))
+                event = self._events[done]
+                del self._events[done]
+                self._spare_events += [event]

@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 from ... import _header as header
 
+from ..driver.waits import await_stalls, stalls
 from ..interop.protocols import pointer_attribute
 from ..lifetime import history
 from ..lifetime.context_state import ContextState
@@ -39,7 +40,11 @@ Pending: TypeAlias = "int | OrderedCall"
 
 def begin(stream: StreamState, spans: Sequence[Span], source: object = None) -> Pending:
     """Makes `stream` wait for conflicting work. `source` is from `choose_stream`."""
-    capture = capture_of(stream) if stream.may_capture else None
+    capture = None
+    if stream.may_capture:
+        if stalls:
+            await_stalls()
+        capture = capture_of(stream)
     claim, unclaimed = stream.claim, []
     for span in spans:
         if span.resource.claim == claim and span.intent.mode != UNORDERED:

@@ -14,7 +14,6 @@ from typing import Any
 
 from ... import _header as header
 
-from ..driver.explain import call
 from ..driver.status import driver_error
 from ..interop.adapters import LIBRARIES
 from ..lifetime.context_state import ContextState, lock
@@ -205,12 +204,10 @@ def _is_any_ours(context: ContextState) -> bool:
 def _watch(info: CaptureInfo, context: ContextState) -> Capture:
     """Another library's graph will never be ours, so the driver tells when it is gone."""
     resource = Resource(context, partial(_forget, info.id))
-    capture = captures[info.id] = Capture(info, context, resource, is_ours=False)
-    fence = UserObjectFence()
-    move = header.CU_GRAPH_USER_OBJECT_MOVE
-    call("cuGraphRetainUserObject", info.graph, fence.user_object, 1, move)
-    resource.fences = [fence]
+    resource.fences = [fence := UserObjectFence()]
+    fence.create_for(info.graph)
     retire(resource)
+    capture = captures[info.id] = Capture(info, context, resource, is_ours=False)
     return capture
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..._core.abi.block import Block, Referent, new_tuple, read_address
 from ..._core.abi.codecs import ADDRESS, Codec
 from ..._core.abi.pointer import Pointer
+from ..._core.arguments.byte_order import require_native
 from ..._core.arguments.memory import DeviceMemory, READERS
 from ..._core.interop.dtypes import Number, is_big_endian, spelled
 from ..._core.lifetime.history import READ, UNORDERED, WRITE
@@ -100,6 +101,8 @@ class ArrayCodec(Codec):
                 f"`{intent.name}` is `{self.spelling}`, but got an array of "
                 f"{self.pointee.mismatch(dtype)}"
             )
+        if dtypes is None and dtype:
+            require_native(span)
         if span.address % alignment:
             raise ValueError(
                 f"`{intent.name}` is `{self.spelling}`, which must be aligned to "

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from ..._core.driver.errors import Error
+from ..._core.driver.waits import await_stalls, stalls
 from ..._core.lifetime.context_state import ContextState
 from ..._core.lifetime.span import Span
 from ..._core.lifetime.stream_state import StreamState
@@ -32,6 +33,8 @@ def run_to_end(
 
     The call also touches `others`, whose conflicting work must be done already.
     """
+    if stalls:
+        await_stalls()
     resource = span.resource
     # Going on in the only stream that has used the memory saves waiting for that first.
     stream = next(iter(resource.streams)) if len(resource.streams) == 1 else None
