@@ -7,7 +7,6 @@ import subprocess
 import sys
 import textwrap
 import warnings
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -55,7 +54,7 @@ def standin():
 @pytest.fixture
 def driver(standin):
     """The model, which afterwards must show no misuse, and nothing left behind."""
-    from releases import eventually
+    from releases import eventually, left_behind
 
     from cu._core.lifetime import history
     from cu._core.lifetime.backlog import settle
@@ -79,31 +78,13 @@ def driver(standin):
 
     # Another thread may be in the middle of the last release.
     def is_clean():
-        if _left(standin, before):
+        if left_behind(standin, before):
             # Without the GIL, an idle thread's objects end only in a collection.
             gc.collect()
             settle()
-        return not _left(standin, before)
+        return not left_behind(standin, before)
 
-    assert eventually(is_clean, tries=50), _left(standin, before)
-
-
-def _left(standin, before):
-    from cu._core.lifetime.context_state import all_contexts
-
-    # Collection never releases a primary context, which has events for the legacy
-    # stream and for those of other libraries.
-    contexts = all_contexts()
-    events = (
-        event
-        for each in contexts
-        for stream in (each.legacy, *each.streams)
-        for event in stream.events()
-    )
-    stay = {each.value for each in contexts} | {int(each or 0) for each in events}
-    stay |= {each.wait_event.value for each in contexts}
-    left = set(standin.live()) - before
-    return Counter(thing.kind for thing in left if thing.value not in stay)
+    assert eventually(is_clean, tries=50), left_behind(standin, before)
 
 
 @pytest.fixture

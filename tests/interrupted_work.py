@@ -84,6 +84,16 @@ class Work:
         del cycle
         gc.collect(0)
 
+    def step_several_arguments(self):
+        """Objects whose releaser takes more than the object."""
+        cu.mem_address_reserve(1 << 21)
+        cu.user_object_create(int)
+
+    def step_other_streams(self):
+        with self.ctx.stream_create(cu.StreamFlags.NON_BLOCKING) as stream:
+            self.kernels.increase(self.data, 1, N, cu.Stream.from_handle(stream.value))
+        self.data.zero(stream=cu.Stream.PER_THREAD)
+
     def step_wait(self):
         self.random.choice([*self.streams, self.ctx]).synchronize()
 
@@ -181,12 +191,10 @@ def run(count, model):
     pool = ctx._context().attachments[cu._memory.pool.Pool].driver_pool
     if model:
         ctx.close()
+        # A `Ctx` that was dropped has left the context to other libraries.
+        cu.device_primary_ctx_reset(cu.device_get(0))
         found.update([*model.faults, *model.wire.crashes])
-        found.update(
-            f"leaked {t.kind}"
-            for t in model.live()
-            if t.size or t.kind not in ("CUcontext", "CUevent")
-        )
+        found.update(f"leaked {thing.kind}" for thing in model.live())
     else:
         found["pooled bytes leaked"] = pool.get_attribute(
             cu.MemPoolAttribute.RESERVED_MEM_CURRENT

@@ -32,16 +32,28 @@ def _begin(
         for each in (state, state.context.legacy):
             each.close_if_used()
             each.may_capture = True
-        begin()
-        if info := state.capture_info():
-            resource = graph._resource if graph else Resource(state.context)
-            captures[info.id] = Capture(
-                info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
-            )
-            state.begun_capture = info.id
-            state.may_capture = state.context.legacy.may_capture = True
-            if stream._releaser:
-                stream._resource.on_retire = partial(_abandon, state, info.id)
+        try:
+            begin()
+            _note_begun(stream, state, graph)
+        except (cu.Error, TypeError, ValueError):
+            raise
+        except BaseException:
+            # Ctrl-C may have come after it began, and dropping the stream must end it.
+            if (info := state.capture_info()) and info.id not in captures:
+                _note_begun(stream, state, graph)
+            raise
+
+
+def _note_begun(stream: cu.Stream, state: StreamState, graph: cu.Graph | None) -> None:
+    if info := state.capture_info():
+        resource = graph._resource if graph else Resource(state.context)
+        captures[info.id] = Capture(
+            info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
+        )
+        state.begun_capture = info.id
+        state.may_capture = state.context.legacy.may_capture = True
+        if stream._releaser:
+            stream._resource.on_retire = partial(_abandon, state, info.id)
 
 
 def _lost(capture: Capture) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import cu
 from cu._core import np
 from cu._core.abi.block import Block
-from cu._core.interop.protocols import is_masked, refuse_masked
+from cu._core.abi.masks import is_masked, refuse_masked
 from cu._core.order.stream_choice import StreamLike
 
 from .branches.tables import holds_addresses

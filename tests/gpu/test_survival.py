@@ -11,6 +11,7 @@ import pytest
 from gpu_kernels import Kernels
 
 import cu
+from cu._core.driver.waits import stalls
 from cu._core.lifetime.context_state import all_contexts
 
 pytestmark = pytest.mark.gpu
@@ -119,6 +120,40 @@ def test_a_drop_does_not_wait_for_a_stream_that_cu_has_never_seen(ctx, kind):
         torch.cuda._sleep(10**9)
     del thing
     assert not side.query()
+
+
+@pytest.mark.parametrize("ending", ["close", "trim", "launch"])
+def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, ending):
+    torch = pytest.importorskip("torch")
+    data, work, stream = ctx.zeros(4, np.int32), Kernels(ctx), ctx.stream_create()
+    work.increase(data, 1, 4, stream)
+    ctx.trim()
+    memory = [ctx.mem_alloc(1 << 30)]
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        torch.cuda._sleep(4 * 10**9)
+
+    def launch_behind_the_free():
+        memory.clear()
+        for _ in range(20):
+            time.sleep(0.1)
+            work.increase(data, 1, 4, stream)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            if ending == "close":
+                memory[0].close()
+            elif ending == "trim":
+                memory.clear()
+                ctx.trim()
+            else:
+                launch_behind_the_free()
+        # The free is still in the driver, so the kernel still runs.
+        assert stalls
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        side.synchronize()
 
 
 def test_ten_thousand_tasks_wait_for_a_stream(ctx):

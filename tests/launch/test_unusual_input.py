@@ -1,5 +1,7 @@
 """Arguments that a kernel would misread, and errors whose cause the driver does not tell."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -19,7 +21,7 @@ def record(**changes):
 
 def forms(buffer):
     interface = buffer.__cuda_array_interface__
-    return buffer, Foreign(buffer, descr=interface["descr"])
+    return buffer, Foreign(buffer, descr=interface.get("descr"))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -77,6 +79,56 @@ def test_a_masked_array_is_refused_and_its_data_is_not(kernels, launching, ctx, 
         MASKED_USES[use](kernels, ctx, masked)
     with ctx.current():
         MASKED_USES[use](kernels, ctx, masked.data)
+
+
+def test_a_masked_element_is_refused_at_any_depth(kernels, launching, ctx):
+    launching.variables = {"weights": 24}
+    rows = list(np.ma.array(np.ones((2, 3), "f4"), mask=np.eye(2, 3)))
+    with pytest.raises(TypeError, match="masked array"):
+        kernels.weights.write(rows, ctx)
+    with pytest.raises(TypeError, match="masked array"):
+        kernels.saxpy(ctx.empty(1, "f4"), None, np.ma.masked, 1, **ONE)
+
+
+UNTYPED_USES = {
+    "void": lambda k, ctx, x: k.wide(None, x, **ONE),
+    "raw": lambda k, ctx, x: k.wide.function(ctx).launch(None, x, **ONE),
+}
+
+
+@pytest.mark.parametrize("use", UNTYPED_USES)
+@pytest.mark.parametrize("dtype", [">f4", "<i4, >f4"])
+def test_an_untyped_pointer_refuses_big_endian_data(kernels, ctx, driver, use, dtype):
+    launch, buffer = UNTYPED_USES[use], ctx.empty(2, dtype)
+    for array in (*forms(buffer), ctx.pinned(2, dtype), cu.readonly(buffer)):
+        with ctx.current(), pytest.raises(TypeError, match=r"big-endian.*reinterpret"):
+            launch(kernels, ctx, array)
+    assert not driver.launches
+    for array in (cu.reinterpret(buffer), buffer.ptr, ctx.empty(2, "<i4, <f4")):
+        launch(kernels, ctx, array)
+    assert len(driver.launches) == 3
+
+
+class Swapped(ctypes.BigEndianStructure):
+    _fields_ = (("number", ctypes.c_int),)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ctypes.c_int.__ctype_be__(1),
+        (ctypes.c_short.__ctype_be__ * 2)(),
+        Swapped(1),
+        np.ones(1, [("number", ">i4")])[0],
+    ],
+)
+def test_a_raw_launch_refuses_a_big_endian_value(kernels, ctx, driver, value):
+    count = kernels.count.function(ctx)
+    with pytest.raises(TypeError, match=r"`args\[0\]` is big-endian"):
+        count.launch(value, **ONE)
+    for native in (bytes(value), ctypes.c_int(1), (ctypes.c_ubyte * 4)()):
+        count.launch(native, **ONE)
+    assert len(driver.launches) == 3
 
 
 def test_a_capture_of_the_default_stream_says_so(ctx):

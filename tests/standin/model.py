@@ -243,6 +243,7 @@ class Model(Streams, Graphs, Copies):
             "CUmemoryPool",
             "CUlibrary",
             "CUuserObject",
+            "reservation",
         )
         context = (self.current or None) if has_context else None
         thing = Thing(kind, value or next(self._numbers), context, **details)
@@ -426,6 +427,12 @@ class Model(Streams, Graphs, Copies):
     def cuMemFreeAsync(self, a):
         run = partial(self._end, a.dptr, "cuMemFreeAsync")
         self._queue(a.hStream, Call("a free", [], run, self._whole(a.dptr)))
+
+    def cuMemAddressReserve(self, a):
+        poke(a.ptr, self._make("reservation", next(self._numbers) << 32).value)
+
+    def cuMemAddressFree(self, a):
+        self._end(a.ptr, "cuMemAddressFree")
 
     def cuMemHostRegister(self, a):
         end = a.p + a.bytesize

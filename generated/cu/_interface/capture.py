@@ -11,6 +11,7 @@ from .._api import stream as generated
 from .._api.stream import StreamGetCaptureInfoResult
 from .._core.abi.unowned import Unowned
 from .._core.driver import direct
+from .._core.driver.errors import Error
 from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.stream_state import StreamState
@@ -35,16 +36,28 @@ def _begin(
         for each in (state, state.context.legacy):
             each.close_if_used()
             each.may_capture = True
-        begin()
-        if info := state.capture_info():
-            resource = graph._resource if graph else Resource(state.context)
-            captures[info.id] = Capture(
-                info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
-            )
-            state.begun_capture = info.id
-            state.may_capture = state.context.legacy.may_capture = True
-            if stream._releaser:
-                stream._resource.on_retire = partial(_abandon, state, info.id)
+        try:
+            begin()
+            _note_begun(stream, state, graph)
+        except (Error, TypeError, ValueError):
+            raise
+        except BaseException:
+            # Ctrl-C may have come after it began, and dropping the stream must end it.
+            if (info := state.capture_info()) and info.id not in captures:
+                _note_begun(stream, state, graph)
+            raise
+
+
+def _note_begun(stream: Stream, state: StreamState, graph: Graph | None) -> None:
+    if info := state.capture_info():
+        resource = graph._resource if graph else Resource(state.context)
+        captures[info.id] = Capture(
+            info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
+        )
+        state.begun_capture = info.id
+        state.may_capture = state.context.legacy.may_capture = True
+        if stream._releaser:
+            stream._resource.on_retire = partial(_abandon, state, info.id)
 
 
 def _lost(capture: Capture) -> None:

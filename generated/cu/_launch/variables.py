@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from .._core import np
 from .._core.abi.block import Block
-from .._core.interop.protocols import is_masked, refuse_masked
+from .._core.abi.masks import is_masked, refuse_masked
 from .._core.order.stream_choice import StreamLike
 from .._handles import Ctx
 from .branches.tables import holds_addresses

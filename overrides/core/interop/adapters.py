@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ..abi.masks import is_masked, refuse_masked
 from ..driver.explain import cache_advisers
 from ..lifetime.span import Intent, Span
 from .cupy_adapter import CupyAdapter
 from .jax_adapter import jax_reader
-from .protocols import is_masked, read_by_protocol, read_numpy, refuse_masked
+from .protocols import read_by_protocol, read_numpy
 from .torch_adapter import TorchAdapter
 
 Reader: TypeAlias = Callable[[Any, Intent], Span]

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import ctypes
 import math
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from cu import _header as header
 
 from .. import np
+from ..abi.masks import refuse_masked
 from ..driver import direct
 from ..lifetime.context_state import shared_primary
 from ..lifetime.history import (
@@ -77,18 +77,6 @@ def read_by_protocol(value: Any, intent: Intent) -> Span:
         with suppress(BufferError, RuntimeError, TypeError):
             return capsule_span(consume(value, intent), intent)
     return _read_interface(value, interface, dtype, intent)
-
-
-def is_masked(cls: type) -> bool:
-    module = sys.modules.get("numpy.ma")
-    return module is not None and issubclass(cls, getattr(module, "MaskedArray", ()))
-
-
-def refuse_masked(name: str) -> NoReturn:
-    raise TypeError(
-        f"`{name}` is a masked array, whose mask would be ignored; pass its `filled()`, "
-        "or its `data` and `mask` apart"
-    )
 
 
 def read_numpy(array: Any, intent: Intent) -> Span:

@@ -9,6 +9,7 @@ from typing import Any
 
 from cu._core.abi.block import Block
 from cu._core.abi.codecs import DOUBLE, FLOAT, Codec, Integer, Real
+from cu._core.abi.masks import is_masked, refuse_masked
 
 from .narrow_floats import Narrow, Nibbles, PowerOfTwo, TensorFloat
 
@@ -75,6 +76,8 @@ class Complex(Codec):
         self._part, self.size = part, 2 * part.size
 
     def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        if is_masked(type(value)):
+            refuse_masked(name)
         number = value if hasattr(value, "__complex__") else DOUBLE._check(value, name)
         number = complex(number)
         self._part.store(block, offset, number.real, name)

@@ -7,8 +7,8 @@ import sys
 from typing import Any
 
 from cu._core import np
+from cu._core.abi.masks import is_masked, refuse_masked
 from cu._core.interop.dtypes import dtype_name
-from cu._core.interop.protocols import is_masked, refuse_masked
 
 from .pointers import Pointee
 

@@ -29,6 +29,7 @@ from .block import (
     allocator,
     array_type,
 )
+from .masks import is_masked, refuse_masked
 
 if TYPE_CHECKING:
     from ..lifetime.resource import Resource
@@ -263,13 +264,15 @@ REAL_CLASSES: set[type] = {float, int}
 
 
 def _require_real(cls: type, name: str) -> None:
-    """Remembers a real class. Refuses a complex one: NumPy would drop the imaginary part."""
+    """Remembers a real class. NumPy would drop an imaginary part or a mask, so those fail."""
     import numbers
 
     if issubclass(cls, numbers.Real):
         REAL_CLASSES.add(cls)
     elif issubclass(cls, numbers.Complex):
         raise TypeError(f"`{name}` must be a real number, not {cls.__name__}")
+    elif is_masked(cls):
+        refuse_masked(name)
 
 
 # A `long` has 64 bits wherever the driver runs, and is packed in half the time of "q".

@@ -12,10 +12,11 @@ from typing import Any, Protocol, TypeAlias
 from .. import np
 from ..abi.block import Block, Referent, new_tuple, read_address
 from ..abi.codecs import ADDRESS, Codec, point
+from ..abi.masks import is_masked, refuse_masked
 from ..abi.pointer import HostPtr, Pointer
 from ..interop.adapters import Reader, reader_for
 from ..interop.dtypes import dtype_name
-from ..interop.protocols import holder_of, is_known_to_cuda, is_masked, refuse_masked
+from ..interop.protocols import holder_of, is_known_to_cuda
 from ..lifetime.history import READ, UNORDERED, WRITE, unowned_host_history
 from ..lifetime.known_ranges import READ_ONLY_REGISTRATION, resource_at
 from ..lifetime.resource import Resource

@@ -14,6 +14,7 @@ from ..driver.errors import Error
 from ..driver.explain import call
 from ..driver.faults import dismiss
 from ..driver.interrupts import RLock
+from ..driver.waits import MAIN_THREAD
 from .stream_state import StreamState, lasting_streams
 from .timeline import LEGACY, PER_THREAD
 
@@ -95,7 +96,8 @@ class ForeignStreams:
                 if next(self._count) % _NEW_BETWEEN_SWEEPS == 0:
                     self._sweep()
                 state = self._states[key] = StreamState(self._context, number)
-                if number == PER_THREAD:
+                # The main thread ends with the process, and `__del__` would swallow Ctrl-C.
+                if number == PER_THREAD and threading.get_ident() != MAIN_THREAD:
                     _this_thread.drains[self._context.value] = _DrainAtThreadEnd(state)
             self._recent.add(state)
             if keeper and number != PER_THREAD:

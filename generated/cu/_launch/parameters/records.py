@@ -8,8 +8,8 @@ import sys
 from typing import Any
 
 from ..._core import np
+from ..._core.abi.masks import is_masked, refuse_masked
 from ..._core.interop.dtypes import dtype_name
-from ..._core.interop.protocols import is_masked, refuse_masked
 from .pointers import Pointee
 
 _CTYPES = ctypes.Structure, ctypes.Union
