@@ -112,7 +112,8 @@ def host_span(value: Any, name: str, writes: bool = False, access: str = "") -> 
     # The view also stops a bytearray from moving while the driver has its address.
     span = host_range(intent, address_of(view), view.nbytes, view)
     if has_big_endian(view):
-        span.dtype = dtype_name(np.asarray(view).dtype)
+        is_array = isinstance(value, np.ndarray)
+        span.dtype = dtype_name(value.dtype) if is_array else f">{view.format}"
     return span
 
 
