@@ -31,6 +31,7 @@ from ._core.driver.errors import Error
 from ._core.driver.explain import call
 from ._core.driver.interrupts import exit_by
 from ._core.lifetime.backlog import settle
+from ._core.lifetime.context_stack import StackEntries, forget
 from ._core.lifetime.context_state import (
     ContextState,
     all_contexts,
@@ -4585,6 +4586,8 @@ class Ctx(Handle):
     _is_attached = False
     """Whether it came from `ctx_attach`."""
 
+    _stack_entries: StackEntries | None = None
+
     def __init__(self, device: Int | Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
         if not isinstance(device, Device):
@@ -4630,6 +4633,7 @@ class Ctx(Handle):
         if self._releaser is not None:
             resource.release = partial(self._leave, context, id(resource), pin=False)
         del resource
+        self._stack_entries = None
         # A context that has gone could not tell of its fault.
         hold = Resource(context)
         try:
@@ -4673,7 +4677,9 @@ class Ctx(Handle):
         with lock:
             context = context_of(value)
             context.release = partial(call, releaser, context.value)
-            return cls.__new__(cls)._open(context, releaser)
+            self = cls.__new__(cls)._open(context, releaser)
+        self._stack_entries = StackEntries(value)
+        return self
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
@@ -4691,6 +4697,7 @@ class Ctx(Handle):
             call("cuDevicePrimaryCtxRetain", context.device)
         else:
             context.release = None
+            forget(context.value)
         super().close()
         return context.value
 

@@ -18,6 +18,7 @@ from cu._core.driver.explain import call
 from cu._core.driver.faults import Faults, dismiss
 from cu._core.driver.interrupts import checked_once, exit_by, exit_function
 from cu._core.lifetime.backlog import settle
+from cu._core.lifetime.context_stack import StackEntries, forget
 from cu._core.lifetime.context_state import (
     ContextState,
     context_of,
@@ -74,6 +75,7 @@ class Ctx(cu.Ctx):
     """Keeps the context for each `with ctx:` that is in progress."""
     _is_attached = False
     """Whether it came from `ctx_attach`."""
+    _stack_entries: StackEntries | None = None
 
     def __init__(self, device: cu.Int | cu.Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
@@ -120,6 +122,7 @@ class Ctx(cu.Ctx):
         if self._releaser is not None:
             resource.release = partial(self._leave, context, id(resource), pin=False)
         del resource
+        self._stack_entries = None
         # A context that has gone could not tell of its fault.
         hold = Resource(context)
         try:
@@ -163,7 +166,9 @@ class Ctx(cu.Ctx):
         with lock:
             context = context_of(value)
             context.release = partial(call, releaser, context.value)
-            return cls.__new__(cls)._open(context, releaser)
+            self = cls.__new__(cls)._open(context, releaser)
+        self._stack_entries = StackEntries(value)
+        return self
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
@@ -181,6 +186,7 @@ class Ctx(cu.Ctx):
             call("cuDevicePrimaryCtxRetain", context.device)
         else:
             context.release = None
+            forget(context.value)
         super().close()
         return context.value
 

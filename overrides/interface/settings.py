@@ -12,6 +12,7 @@ from cu._api import ctx as contexts
 from cu._api import device as devices
 from cu._api import malloc_async as pools
 from cu._core.driver import bindings as driver
+from cu._core.lifetime.context_stack import note_pop, note_push
 from genlib.override import replaces
 
 _current_pools: dict[tuple[int, ...], cu.MemoryPool] = {}
@@ -51,6 +52,7 @@ def mem_set_mem_pool(
 def ctx_push_current(ctx: cu.Ctx) -> None:
     """Makes `ctx` current, and keeps it from collection until `ctx_pop_current`."""
     contexts.ctx_push_current(ctx)
+    note_push(ctx._value)
     _hold(ctx)
 
 
@@ -58,6 +60,7 @@ def ctx_push_current(ctx: cu.Ctx) -> None:
 def ctx_pop_current() -> cu.Ctx:
     """Undoes `ctx_push_current`, and returns the context that was current."""
     popped = contexts.ctx_pop_current()
+    note_pop(popped._value)
     _let_go(popped._value)
     return popped
 
@@ -67,6 +70,8 @@ def ctx_set_current(ctx: cu.Ctx | None = None) -> None:
     """Puts `ctx` in place of the current context, and keeps it from collection."""
     replaced = int(driver.cuCtxGetCurrent()[1] or 0)
     contexts.ctx_set_current(ctx)
+    note_pop(replaced)
+    note_push(0 if ctx is None else ctx._value)
     # A borrowed handle of the same context could not take over from the owning one.
     if ctx is None or ctx._value != replaced or ctx._releaser:
         _let_go(replaced)

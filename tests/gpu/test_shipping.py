@@ -22,7 +22,8 @@ def test_two_copies_keep_program_order(python):
 
 
 def test_the_example_takes_the_buffer_and_stream_of_another_copy(python, tmp_path):
-    pytest.importorskip("elftools")
+    for module in ("elftools", "black"):
+        pytest.importorskip(module)
     project = shutil.copytree(ROOT / "examples" / "shipping", tmp_path / "project")
     subprocess.run([sys.executable, project / "vendor.py"], check=True)
     done = python(f"""

@@ -348,6 +348,23 @@ def test_the_default_stream_is_the_arrays_librarys(kernels, warm, y, stream, dri
     assert last(driver).stream == PER_THREAD
 
 
+def test_another_librarys_stream_serves_when_the_last_ctx_has_closed(standin, python):
+    run = python("""
+        from standin.install import install
+        install()
+        import cu
+        from cuda.bindings import driver as raw
+
+        with cu.Ctx(0):
+            _, theirs = raw.cuStreamCreate(0)
+            left = cu.mem_alloc(8)
+        stream = cu.Stream.from_handle(int(theirs))
+        cu.memset_d8_async(left, 1, stream=stream)
+        print(stream.get_ctx().zeros(2, "i4").to_host())
+    """)
+    assert run.stdout == "[0 0]\n", run.stderr
+
+
 def test_another_librarys_stream_is_taken_directly(kernels, warm, y, stream, driver):
     theirs = SimpleNamespace(__cuda_stream__=lambda: (0, stream.value))
     kernels.saxpy(y, y, 1.0, 8, grid=1, block=8, stream=theirs)

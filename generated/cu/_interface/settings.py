@@ -10,6 +10,7 @@ import threading
 
 from .._api import ctx as contexts, device as devices, malloc_async as pools
 from .._core.driver import bindings as driver
+from .._core.lifetime.context_stack import note_pop, note_push
 from .._enums import MemAllocationType, MemLocationType
 from .._handles import Ctx, Device, MemoryPool
 from .._structs import MemLocation
@@ -71,6 +72,7 @@ def ctx_push_current(ctx: Ctx) -> None:
     https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__CTX.html#group__CUDA__CTX_1gb02d4c850eb16f861fe5a29682cc90ba
     """
     contexts.ctx_push_current(ctx)
+    note_push(ctx._value)
     _hold(ctx)
 
 
@@ -84,6 +86,7 @@ def ctx_pop_current() -> Ctx:
     https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__CTX.html#group__CUDA__CTX_1g2fac188026a062d92e91a8687d0a7902
     """
     popped = contexts.ctx_pop_current()
+    note_pop(popped._value)
     _let_go(popped._value)
     return popped
 
@@ -99,6 +102,8 @@ def ctx_set_current(ctx: Ctx | None = None) -> None:
     """
     replaced = int(driver.cuCtxGetCurrent()[1] or 0)
     contexts.ctx_set_current(ctx)
+    note_pop(replaced)
+    note_push(0 if ctx is None else ctx._value)
     # A borrowed handle of the same context could not take over from the owning one.
     if ctx is None or ctx._value != replaced or ctx._releaser:
         _let_go(replaced)

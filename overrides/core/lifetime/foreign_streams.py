@@ -96,6 +96,9 @@ class ForeignStreams:
                 state = self._states[key] = StreamState(self._context, number)
                 if number == PER_THREAD:
                     _this_thread.drains[self._context.value] = _DrainAtThreadEnd(state)
+                elif self._context.is_primary:
+                    # The stream's library goes on working there when the last `Ctx` closes.
+                    self._context.is_pinned = True
             self._recent.add(state)
             if keeper and number != PER_THREAD:
                 state.make_lasting(keeper)

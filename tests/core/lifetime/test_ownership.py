@@ -382,3 +382,37 @@ def test_a_launch_that_blocks_holds_up_no_other_graph(ctx, driver):
     with ThreadPoolExecutor(1) as pool:
         executable.launch()
     assert len(added) == 1
+
+
+@pytest.mark.parametrize("end", ["close", "drop"])
+@pytest.mark.parametrize("put", [None, cu.ctx_push_current, cu.ctx_set_current])
+def test_a_context_that_is_destroyed_later_does_not_stay_current(driver, ctx, end, put):
+    with ctx.current():
+        owners = [cu.ctx_create(ctx.device)]
+        value, memory = owners[0].value, cu.mem_alloc(8)
+        if put:
+            put(cu.ctx_get_current())
+        owners[0].close() if end == "close" else owners.clear()
+        assert driver.is_live(value)
+        assert cu.ctx_get_current() == ctx
+        closer = threading.Thread(target=memory.close)
+        closer.start(), closer.join()
+        assert eventually(lambda: not driver.is_live(value))
+    assert cu.ctx_get_current() is None
+
+
+def test_created_contexts_leave_the_stack_in_any_order(driver):
+    first, second = (cu.ctx_create(cu.device_get(0)) for _ in range(2))
+    with first.current():
+        first.close()
+    assert cu.ctx_get_current() == second
+    second.close()
+    assert cu.ctx_get_current() is None
+
+
+def test_a_created_context_that_is_given_away_stays_current(driver):
+    from cuda.bindings import driver as raw
+
+    value = cu.ctx_create(cu.device_get(0)).detach()
+    assert driver.current == value
+    raw.cuCtxDestroy(value)

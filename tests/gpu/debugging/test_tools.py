@@ -120,8 +120,9 @@ def test_a_fault_is_raised_at_its_line_with_its_arguments(debug):
 
 def test_printf_and_assert_come_with_their_launch(debug):
     run = debug("""
-        bugs.insist(1, **one)
-        bugs.insist(0, **one)
+        with ctx.current():
+            bugs.insist(1, **one)
+            bugs.insist(0, **one)
         """)
     assert "n is 1" in run.stdout
     assert place_of("assertion") in run.stdout

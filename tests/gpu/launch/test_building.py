@@ -35,7 +35,7 @@ def test_linked_files_call_and_launch_each_other(debug, load_once, ctx, tmp_path
     module.factor.write(7, ctx)
     module.apply(value, **ONE)
     assert value.to_host()[0] == 42
-    with ctx:
+    with ctx.current():
         module.b_reset(**ONE)
     assert (module.a_calls.read(ctx), module.b_calls.read(ctx)) == (1, 0)
     module.parent(value, **ONE)

@@ -559,13 +559,24 @@ def test_inputs_may_overlap_otherwise_at_each_call(k, compiled, counter):
     assert counter.frame_count == 3
 
 
+def test_a_graph_from_the_disk_cache_was_made_for_the_same_overlap(k, backend):
+    def f(y, x):
+        before = 10 * x
+        double(k, y)
+        return before + y + x
+
+    for y, x in (0, 4), (0, 2), (1, 2), (0, 2):
+        torch.compiler.reset()
+        assert_as_eager(torch.compile, f, parts(slice(y, y + 4), slice(x, x + 4)))
+
+
 def test_the_sign_of_a_zero_arrives(k, compiled):
-    def f(a):
-        k.saxpy(y := -torch.zeros(1), torch.ones(1), a * 2, 1, threads=1)
-        return y
+    def f(y, a):
+        k.saxpy(y, torch.ones(1), a * 2, 1, threads=1)
 
     for zero in 0.0, -0.0, 0.0:
-        assert compiled(f, dynamic=False)(zero).signbit().item() == np.signbit(zero)
+        compiled(f, dynamic=False)(y := -torch.zeros(1), zero)
+        assert y.signbit().item() == np.signbit(zero)
 
 
 class Doubling(torch.nn.Module):

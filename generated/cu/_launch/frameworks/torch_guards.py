@@ -48,6 +48,7 @@ class _Guards:
             if tensor.untyped_storage() in changed
         }
         sources, others = list(inputs), list(self._output.guards)
+        _name_overlaps(graph, self._output.graphargs, changed)
 
         def launch_arguments(builder: Any, _: Any) -> None:
             if written and len(sources) > 1:
@@ -77,6 +78,17 @@ def _written_in(graph: Any) -> list[Any]:
         )
         if parameter.is_write
     ]
+
+
+def _name_overlaps(graph: Any, arguments: Sequence[Any], changed: set[Any]) -> None:
+    """Puts them in the graph's text, by which alone PyTorch's disk cache tells them apart."""
+    plain = [each for each in arguments if _is_plain(each.fake_tensor)]
+    storages = (each.fake_tensor.untyped_storage() for each in plain)
+    written = {number for number, storage in enumerate(storages) if storage in changed}
+    if pairs := _overlaps(written, *(each.example for each in plain)):
+        with graph.graph.inserting_before(graph.graph.output_node()):
+            graph.graph.call_function(len, (f"overlaps {sorted(pairs)}",))
+        graph.recompile()
 
 
 def _guard_overlaps(builder: Any, sources: Sequence[Any], written: set[int]) -> None:
