@@ -32,6 +32,7 @@ from ._core.driver.errors import Error
 from ._core.driver.explain import call
 from ._core.driver.interrupts import checked_once, exit_by
 from ._core.lifetime.backlog import settle
+from ._core.lifetime.context_stack import StackEntries, forget
 from ._core.lifetime.context_state import (
     ContextState,
     all_contexts,
@@ -4588,6 +4589,8 @@ class Ctx(Handle):
     _is_attached = False
     """Whether it came from `ctx_attach`."""
 
+    _stack_entries: StackEntries | None = None
+
     def __init__(self, device: Int | Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
         if not isinstance(device, Device):
@@ -4633,6 +4636,7 @@ class Ctx(Handle):
         if self._releaser is not None:
             resource.release = partial(self._leave, context, id(resource), pin=False)
         del resource
+        self._stack_entries = None
         # A context that has gone could not tell of its fault.
         hold = Resource(context)
         try:
@@ -4675,9 +4679,12 @@ class Ctx(Handle):
     ) -> Self:
         with lock:
             _hold, context = hold_context(value), context_of(value)
+            entries = StackEntries(value)
             release, cell = checked_once(releaser, value), cell_of(value)
             context.release, cell.value = release, 0
-            return cls.__new__(cls)._open(context, releaser)
+            self = cls.__new__(cls)._open(context, releaser)
+            self._stack_entries = entries
+        return self
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
@@ -4694,6 +4701,7 @@ class Ctx(Handle):
             call("cuDevicePrimaryCtxRetain", context.device)
         else:
             context.release = None
+            forget(context.value)
         super().close()
         return context.value
 

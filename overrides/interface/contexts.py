@@ -20,6 +20,7 @@ from cu._core.driver.explain import call
 from cu._core.driver.faults import Faults, dismiss
 from cu._core.driver.interrupts import checked_once, exit_by, exit_function
 from cu._core.lifetime.backlog import settle
+from cu._core.lifetime.context_stack import StackEntries, forget
 from cu._core.lifetime.context_state import (
     ContextState,
     context_of,
@@ -77,6 +78,7 @@ class Ctx(cu.Ctx):
     """Keeps the context for each `with ctx:` that is in progress."""
     _is_attached = False
     """Whether it came from `ctx_attach`."""
+    _stack_entries: StackEntries | None = None
 
     def __init__(self, device: cu.Int | cu.Device = 0) -> None:
         """Opens the primary context of `device`, which PyTorch and CuPy use too."""
@@ -123,6 +125,7 @@ class Ctx(cu.Ctx):
         if self._releaser is not None:
             resource.release = partial(self._leave, context, id(resource), pin=False)
         del resource
+        self._stack_entries = None
         # A context that has gone could not tell of its fault.
         hold = Resource(context)
         try:
@@ -165,9 +168,12 @@ class Ctx(cu.Ctx):
     ) -> Self:
         with lock:
             _hold, context = hold_context(value), context_of(value)
+            entries = StackEntries(value)
             release, cell = checked_once(releaser, value), cell_of(value)
             context.release, cell.value = release, 0
-            return cls.__new__(cls)._open(context, releaser)
+            self = cls.__new__(cls)._open(context, releaser)
+            self._stack_entries = entries
+        return self
 
     @classmethod
     def _lend(cls, value: int, source: Resource | None = None) -> Self:
@@ -184,6 +190,7 @@ class Ctx(cu.Ctx):
             call("cuDevicePrimaryCtxRetain", context.device)
         else:
             context.release = None
+            forget(context.value)
         super().close()
         return context.value
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ctypes import c_uint64
 from typing import Generic, TypeVar
 
+from ..lifetime.context_stack import StackEntries
 from ..lifetime.context_state import ContextState, current_context
 from ..lifetime.finalizers import Finalized
 from ..lifetime.resource import Resource
@@ -58,6 +59,8 @@ class Unowned(Finalized, Generic[_H]):
     def retire(self) -> None:
         context = self._context
         if cell := self.cell:
+            if self._releaser == "cuCtxDestroy":
+                StackEntries(cell.value).retire()
             resource = Resource(context)
             resource.keep(None, self.needs)
             plan_release(resource, self._releaser)

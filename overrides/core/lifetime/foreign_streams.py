@@ -98,6 +98,9 @@ class ForeignStreams:
                 # The main thread ends with the process, and `__del__` would swallow Ctrl-C.
                 if number == PER_THREAD and threading.get_ident() != MAIN_THREAD:
                     _this_thread.drains[self._context.value] = _DrainAtThreadEnd(state)
+                elif self._context.is_primary:
+                    # The stream's library goes on working there when the last `Ctx` closes.
+                    self._context.is_pinned = True
             self._recent.add(state)
             if keeper and number != PER_THREAD:
                 state.make_lasting(keeper)
