@@ -86,8 +86,9 @@ class Work:
 
     def step_several_arguments(self):
         """Objects whose releaser takes more than the object."""
-        cu.mem_address_reserve(1 << 21)
-        cu.user_object_create(int)
+        with self.ctx.current():
+            cu.mem_address_reserve(1 << 21)
+            cu.user_object_create(int)
 
     def step_other_streams(self):
         with self.ctx.stream_create(cu.StreamFlags.NON_BLOCKING) as stream:

@@ -12,8 +12,8 @@ import cu
 from cu._core.lifetime.release import BOUND
 
 FREES = {"cuMemFree", "cuMemFreeHost", "cuModuleUnload", "cuMemHostUnregister"}
-LOCAL = "Current", "CaptureMode", "cuGetError"
-"""Words of the functions that only concern their own thread."""
+LOCAL = "Current", "CaptureMode", "cuGetError", "cuInit"
+"""Words of the functions that touch no context."""
 
 
 class UnseenStream:

@@ -156,9 +156,12 @@ def _encode_handle(value: Handle, intent: Intent, needs: list[Any]) -> bytes:
 
 
 def _encode_memory(value: Any, intent: Intent, needs: list[Any]) -> bytes:
-    needs.append(span := READERS[type(value)](value, intent))
-    if span.dtype and is_big_endian(span.dtype):
-        require_native(span)
+    is_ours = isinstance(value, Pointer)
+    if (span := value._spans.get(intent) if is_ours else None) is None:
+        span = require_native(READERS[type(value)](value, intent))
+        if is_ours and span.array is None:
+            value._remember(intent, span)
+    needs.append(span)
     if span.resource.reach:
         needs += spans_of([span.resource])
     return span.address.to_bytes(8, "little")
