@@ -13,7 +13,7 @@ from cu._core.driver.capture_mode import relaxed
 from cu._core.lifetime.context_state import ContextState
 from cu._core.memo import remember
 from cu._core.order.stream_choice import StreamLike, choose_stream
-from cu._memory.layouts import Layout, Shape, layout_of
+from cu._memory.layouts import Layout, Shape, is_struct_class, layout_of
 from cu._memory.pool import Pool, PooledResource
 from cu._memory.sharing import allocate_shareable
 
@@ -88,7 +88,7 @@ def _take(
     if debug.IS_ON:
         return layout, pool.allocate(pool.exact_list(layout.nbytes, home))
     try:
-        key = shape, dtype, state
+        key = shape, layout.dtype if is_struct_class(dtype) else dtype, state
         known = pool.requests.get(key)
     except TypeError:
         # Such as a list.

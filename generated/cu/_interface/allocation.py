@@ -11,7 +11,7 @@ from .._core.memo import remember
 from .._core.order.stream_choice import StreamLike, choose_stream
 from .._handles import Ctx
 from .._memory.buffer import Buffer
-from .._memory.layouts import Layout, Shape, layout_of
+from .._memory.layouts import Layout, Shape, is_struct_class, layout_of
 from .._memory.pool import Pool, PooledResource
 from .._memory.sharing import allocate_shareable
 
@@ -34,7 +34,7 @@ def _take(
     if debug.IS_ON:
         return layout, pool.allocate(pool.exact_list(layout.nbytes, home))
     try:
-        key = shape, dtype, state
+        key = shape, layout.dtype if is_struct_class(dtype) else dtype, state
         known = pool.requests.get(key)
     except TypeError:
         # Such as a list.

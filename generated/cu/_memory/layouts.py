@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from .._core import np
 from .._core.abi.codecs import ADDRESS
 from .._core.abi.number_types import Int
+from .._core.abi.struct_base import Struct
 from .._core.interop.dtypes import dtype_name, is_same_type, spelled
 from .._core.memo import remember
 
@@ -78,13 +79,18 @@ def layout_of(shape: Any, dtype: Any) -> Layout:
             return layout
         element = _elements[dtype]
     except (KeyError, TypeError):
-        if not isinstance(dtype, str | type | np.dtype):
+        if is_struct_class(dtype) or not isinstance(dtype, str | type | np.dtype):
             # Nor is a description such as ("S", 2) a key, since it equals ("S", 2.0).
             return layout_of(shape, np.dtype(dtype))
         remember(_elements, dtype, element := _element_of(dtype))
     layout = Layout(shape if isinstance(shape, tuple) else (shape,), element)
     remember(_layouts, key, layout)
     return layout
+
+
+def is_struct_class(dtype: object) -> bool:
+    """As a cache's key, such a class would keep its module from `load` alive."""
+    return isinstance(dtype, type) and issubclass(dtype, Struct)
 
 
 def _integers(shape: Any) -> tuple[int, ...]:

@@ -87,7 +87,8 @@ def kernel_intent(name: str, number: int) -> Intent:
 
 def raw_bytes(value: Any, intent: Intent, needs: list[Any]) -> bytes:
     """Encodes an untyped argument by its class, and adds the memory it uses to `needs`."""
-    cls: Any = type(value)
+    # The cache would keep a struct's class alive, and with it the module from `load`.
+    cls: Any = Struct if isinstance(value, Struct) else type(value)
     return _encoder(cls)(value, intent, needs)
 
 
