@@ -12,6 +12,7 @@ module. Read in this order::
     emit/                       the text of the launcher module
     command, loading            the entry points, with `options` and `notes`
     live_module                 a module from `load`, which compiles instances later
+    pickling                    how pickle finds such a module
     tuning/                     `tune`
 """
 

@@ -1,6 +1,5 @@
 """A launcher module that lives in memory, and can compile more kernels from its sources."""
 
-import sys
 import threading
 import uuid
 from collections.abc import Sequence
@@ -8,10 +7,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
+from weakref import WeakValueDictionary
 
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode
+from . import pickling
 from .building.builder import build
 from .building.hints import PlainFailures
 from .emit.members import stem_of
@@ -20,11 +21,11 @@ from .notes import report
 from .program import CompiledKernel, Program
 from .request import Request
 
-_DEFINES, _DOT = " -D ", "\N{MIDDLE DOT}"
+_DEFINES, _OF_SOURCE, _DOT = " -D ", " of source ", "\N{MIDDLE DOT}"
 
 
 class LiveModule:
-    """`module` is what the user gets. Like an imported one, it stays in `sys.modules`."""
+    """`module` is what the user gets. It lives as long as any of its launchers or classes."""
 
     def __init__(
         self, request: Request, program: Program, package: str, name: str = ""
@@ -32,39 +33,43 @@ class LiveModule:
         self.request, self.program, self.package = _anchored(request), program, package
         self._writer = LauncherModule(program, package, can_compile=True)
         self._lock = threading.Lock()
-        self._launchers: dict[str, Any] = {}
-        name = name or f"{stem_of(program.units[0])}_{uuid.uuid4().hex[:12]}"
-        self.module = ModuleType(_Name(name, self))
+        self._launchers = WeakValueDictionary[str, Any]()
+        """Those compiled later. A family keeps its instances, and a tuner only the best."""
+        self.name = name or f"{stem_of(program.units[0])}_{uuid.uuid4().hex[:12]}"
+        self.module = ModuleType(pickling.ModuleName(self))
         namespace = vars(self.module)
         self._run(f"{self._writer.declarations()}\n{self._writer.images()}", namespace)
         for family in self._writer.families:
             namespace[family.name]._compile = partial(self.launcher, family.unit)
         namespace["__getattr__"] = self._by_qualified_name
-        sys.modules[name] = self.module
+        pickling.register(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self.request, self.program, self.package, self.name)
 
     @staticmethod
     def of(kernel: object) -> "LiveModule | None":
         """The one that a launcher or a family comes from."""
-        name = getattr(kernel, "__module__", None)
-        return name.owner if isinstance(name, _Name) else None
+        owner = getattr(getattr(kernel, "__module__", None), "owner", None)
+        return owner if isinstance(owner, LiveModule) else None
 
-    def source_of(self, kernel: Any) -> tuple[int, str]:
-        """The unit of a launcher or a family, and its name for `--only`."""
-        for family in self._writer.families:
-            if family.name == kernel.__name__:
-                return family.unit, family.c_name
+    def source_of(self, kernel: Any) -> tuple[int, str, list[str]]:
+        """For a launcher or a family: its unit, its name for `--only`, and its own macros."""
+        if _OF_SOURCE in getattr(kernel, "__qualname__", ""):
+            return _parse(kernel.__qualname__)
         for name, unit, compiled in self._writer.members:
             if getattr(self.module, name) is kernel:
-                return unit, compiled.name if "<" in compiled.name else compiled.symbol
-        unit, name, _ = _parse(kernel.__qualname__)
-        return unit, name
+                is_instance = "<" in compiled.name
+                return unit, compiled.name if is_instance else compiled.symbol, []
+        (family,) = (f for f in self._writer.families if f.name == kernel.__name__)
+        return family.unit, family.c_name, []
 
     def launcher(
         self, unit: int, name: str, defines: Sequence[str] = (), *, quiet: bool = False
     ) -> Any:
         """The kernel `name` of a unit's source, compiled alone and with more `defines`."""
         key = _qualified_name(unit, name, defines)
-        if key not in self._launchers:
+        if (launcher := self._launchers.get(key)) is None:
             with PlainFailures():
                 try:
                     program = build(
@@ -78,9 +83,10 @@ class LiveModule:
             if not quiet:
                 report(program)
             with self._lock:
-                if key not in self._launchers:
-                    self._launchers[key] = self._define(program, kernel, unit, key)
-        return self._launchers[key]
+                if (launcher := self._launchers.get(key)) is None:
+                    launcher = self._define(program, kernel, unit, key)
+                    self._launchers[key] = launcher
+        return launcher
 
     def _request(self, unit: int, name: str, defines: Sequence[str]) -> Request:
         request = self.request
@@ -128,11 +134,11 @@ class LiveModule:
         return launcher
 
     def _run(self, text: str, namespace: dict[str, Any]) -> None:
-        exec(compile(encode(text), f"<{self.module.__name__}>", "exec"), namespace)
+        exec(compile(encode(text), f"<{self.name}>", "exec"), namespace)
 
     def _by_qualified_name(self, name: str) -> Any:
         """By this, pickle finds a launcher that was compiled later."""
-        if " of source " in name:
+        if _OF_SOURCE in name:
             return self.launcher(*_parse(name))
         raise AttributeError(
             f"the launchers of {self.program.units[0].name} have no `{name}`"
@@ -141,11 +147,11 @@ class LiveModule:
 
 def _qualified_name(unit: int, name: str, defines: Sequence[str]) -> str:
     """It has no dots, at which pickle would split it."""
-    return f"{_DEFINES.join((name, *defines))} of source {unit}".replace(".", _DOT)
+    return f"{_DEFINES.join((name, *defines))}{_OF_SOURCE}{unit}".replace(".", _DOT)
 
 
 def _parse(qualified_name: str) -> tuple[int, str, list[str]]:
-    text, _, unit = qualified_name.replace(_DOT, ".").rpartition(" of source ")
+    text, _, unit = qualified_name.replace(_DOT, ".").rpartition(_OF_SOURCE)
     name, *defines = text.split(_DEFINES)
     return int(unit), name, defines
 
@@ -163,23 +169,6 @@ def _anchored(request: Request) -> Request:
     )
 
 
-class _Name(str):
-    """A module's name. Pickle stores a function or a class as such a name and its own,
-    so this one brings the module along to another process."""
-
-    owner: LiveModule
-
-    def __new__(cls, name: str, owner: LiveModule) -> Self:
-        self = super().__new__(cls, name)
-        self.owner = owner
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        owner = self.owner
-        return _revive, (owner.request, owner.program, owner.package, str(self))
-
-
-def _revive(request: Request, program: Program, package: str, name: str) -> str:
-    if name not in sys.modules:
-        LiveModule(request, program, package, name)
-    return name
+def _revive(request: Request, program: Program, package: str, name: str) -> object:
+    with pickling.lock:
+        return pickling.owner_of(name) or LiveModule(request, program, package, name)

@@ -20,15 +20,21 @@ from cu._core.order.stream_choice import choose_stream
 from cu._memory.copies.calls import run_to_end
 from cu._memory.copies.transfers import DESTINATION
 
+from .dependents import Dependent
 from .loading import Images, LoadedCode
 
 
-class _Links:
-    """What one kernel borrows in one context."""
+class _Links(Dependent[object]):
+    """What one kernel, the `borrower`, borrows in one context."""
 
     def __init__(
-        self, code: LoadedCode, reached: Mapping[str, tuple[Images, str]]
+        self,
+        borrower: object,
+        context: ContextState,
+        code: LoadedCode,
+        reached: Mapping[str, tuple[Images, str]],
     ) -> None:
+        super().__init__(borrower, context)
         self.variables: dict[CodeResource, list[DeviceVariable]] = {}
         self.copies: list[tuple[cu.DevicePtr, cu.DevicePtr]] = []
         for symbol, (images, access) in reached.items():
@@ -75,12 +81,12 @@ def sharing(
         return submit
 
     def link(context: ContextState) -> _Links:
-        return _Links(images.loaded(context), borrowed)
+        return _Links(link, context, images.loaded(context), borrowed)
 
     def submit_sharing(arguments: bytes, spans: list[Span], *options: Any) -> None:
         _, _, _, stream, *_ = options
         state, _source = choose_stream(stream, spans, name)
-        links = state.context.attached(link)
+        links = state.context.attached(link, key=id(link))
         for own, theirs in links.copies:
             with state.context:
                 cu.memcpy_dtod_async(

@@ -7,6 +7,7 @@ import struct
 
 import numpy as np
 import pytest
+from cuda.bindings import driver as cuda
 from profiling.test_bench import Clock
 
 import cu
@@ -255,3 +256,148 @@ def test_memory_of_unknown_size_is_refused(module, arguments):
     bare = cu.DevicePtr.from_handle(arguments[0].value)
     with pytest.raises(ValueError, match="`y` is written, but its size is unknown"):
         tune(module.plain, (bare, *arguments[1:]), threads=1)
+
+
+INDIRECT = """
+struct Job { int n; float *out; };
+struct Node { Node *next; float *out; };
+__device__ unsigned long kept;
+__device__ float *pointer;
+extern "C" {
+__global__ void by_integer(unsigned long out) { *(float *)out += 1; }
+__global__ void by_member(Job job) { *job.out += job.n; }
+__global__ void by_table(float *const *rows) { *rows[0] += 1; }
+__global__ void by_records(const Job *jobs) { *jobs->out += jobs->n; }
+__global__ void by_chain(const Node *first) { *first->next->out += 1; }
+__global__ void by_variable() { *(float *)kept += 1; }
+__global__ void by_pointer() { *pointer += 1; }
+__global__ void reads_table(const float *const *rows, float *y) { *y = *rows[0]; }
+__global__ void by_map(const __grid_constant__ CUtensorMap map) {}
+}
+"""
+WAYS = ["integer", "member", "table", "records", "chain", "variable"]
+
+
+@pytest.fixture
+def indirect(load_once, bodies, launching):
+    launching.variables.update(kept=8, pointer=8)
+    return load_once(source=f"#include <cuda.h>{INDIRECT}", archs="compute_80")
+
+
+@pytest.fixture
+def tune_through(indirect, bodies, ctx, driver):
+    """Tunes a kernel that adds its block's size to the float at an address."""
+
+    def arguments_for(way, address):
+        job = np.array((1, address), indirect.Job.dtype)
+        last = ctx.to_device(np.array([(0, address)], indirect.Node.dtype))
+        if way == "variable":
+            indirect.kept.write(address, ctx)
+        return last, {
+            "integer": [address],
+            "member": [job],
+            "table": [ctx.to_device(np.uint64([0, address]))],
+            "records": [ctx.to_device(job.reshape(1))],
+            "chain": [ctx.to_device(np.array([(last.value, 0)], indirect.Node.dtype))],
+        }.get(way, [])
+
+    def run(way, address, arguments=None, **settings):
+        def body(*_):
+            cell = ctypes.c_float.from_address(address)
+            bodies.inputs.append(cell.value)
+            cell.value += driver.launches[-1][2][0]
+
+        bodies[f"by_{way}"] = body
+        _kept, usual = arguments_for(way, address)
+        kernel = getattr(indirect, f"by_{way}")
+        with ctx.current():
+            tuned = tune(kernel, arguments or usual, block=[32, 64], grid=1, **settings)
+        return [each.status for each in tuned.results]
+
+    return run
+
+
+@pytest.fixture
+def foreign(ctx, bodies):
+    """Memory that only the driver knows, as that of another library."""
+    with ctx.current():
+        _, pointer = cuda.cuMemAlloc(16)
+        memory = cu.DevicePtr.from_handle(int(pointer), 16)
+        array = cu.Buffer.from_pointer(memory, 4, "f4")
+        array.copy_from(np.full(4, 5, "f4"))
+        yield array
+        ctx.synchronize()
+        cuda.cuMemFree(pointer)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_buffer_behind_a_bare_address_is_restored_and_compared(
+    way, tune_through, ctx, bodies
+):
+    out = ctx.to_device(np.full(4, 5, "f4"))
+    assert tune_through(way, out.value + 4) == ["ok", "differs"]
+    assert (set(bodies.inputs), out.to_host().tolist()) == ({5}, [5] * 4)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_other_memory_behind_a_bare_address_must_be_named(
+    way, tune_through, foreign, bodies
+):
+    with pytest.raises(ValueError, match=f"address {foreign.value:#x}, .* `reached`"):
+        tune_through(way, foreign.value)
+    assert not bodies.inputs
+    assert tune_through(way, foreign.value, reached={"out": foreign}) == [
+        "ok",
+        "differs",
+    ]
+    assert (set(bodies.inputs), foreign.to_host().tolist()) == ({5}, [5] * 4)
+
+
+def test_an_array_that_a_variable_was_given_is_restored(
+    indirect, tune_through, foreign, bodies, ctx
+):
+    indirect.pointer.write(foreign, ctx)
+    assert (
+        tune_through("pointer", foreign.value, stream=ctx.stream_create())[1]
+        == "differs"
+    )
+    assert (set(bodies.inputs), foreign.to_host()[0]) == ({5}, 5)
+
+
+def test_the_memory_of_a_tensor_map_is_restored(tune_through, bodies, ctx):
+    out = ctx.to_device(np.full((4, 16), 5, "f4"))
+    with ctx.current():
+        tensor_map = cu.tensor_map_encode_tiled(
+            cu.TensorMapDataType.FLOAT32,
+            out,
+            [16, 4],
+            [64],
+            [16, 4],
+            [1, 1],
+            0,
+            0,
+            0,
+            0,
+        )
+    assert tune_through("map", out.value, [tensor_map]) == ["ok", "differs"]
+    assert (set(bodies.inputs), out.to_host()[0, 0]) == ({5}, 5)
+
+
+def test_addresses_that_are_only_read_and_large_numbers_pass(
+    indirect, foreign, bodies, ctx
+):
+    bodies["reads_table"] = bodies["by_integer"] = lambda *_: None
+    table, y = ctx.to_device(np.uint64([foreign.value])), ctx.zeros(1, "f4")
+    assert tune(indirect.reads_table, (table, y), threads=1).results[0].status == "ok"
+    with ctx.current():
+        assert (
+            tune(indirect.by_integer, (1 << 46,), threads=1).results[0].status == "ok"
+        )
+
+
+def test_a_tuned_launcher_keeps_its_macros_when_tuned_again(load_once, arguments):
+    text = f"#ifndef MORE\n#define MORE 0\n#endif\n{SOURCE}"
+    plain = load_once(source=text, archs="compute_80").plain
+    first = tune(plain, arguments, defines={"STEP": [7]}, threads=1)
+    second = tune(first.launcher, arguments, defines={"MORE": [2]}, threads=1)
+    assert "STEP=7 -D MORE=2" in second.launcher.__qualname__

@@ -15,6 +15,7 @@ from .. import (
     _header as header,
 )
 from .._api.module import module_get_function, module_get_global, module_load_data_ex
+from .._core.abi.codecs import Codec
 from .._core.driver.capture_mode import relaxed
 from .._core.driver.errors import Error
 from .._core.driver.explain import call
@@ -26,6 +27,7 @@ from .._core.lifetime.resource_types import CodeResource, DeviceVariable
 from .._core.lifetime.span import Intent
 from .._enums import DeviceAttribute
 from .._handles import Ctx, DevicePtr, Module
+from .dependents import Dependent
 from .green import code_context
 from .target import Target
 
@@ -106,6 +108,8 @@ class Images:
         """By architecture and the compiler's release: the image, deflated and in base64."""
         self.declared: dict[str, str] = {}
         """By symbol: how a kernel may touch each variable that the module declares."""
+        self.codecs: dict[str, Codec] = {}
+        """By symbol: the type of each of those variables."""
         self.tables: set[str] = set()
         """The symbols of the variables that may hold addresses."""
         self.owners: dict[str, Images] = {}
@@ -114,13 +118,17 @@ class Images:
     def add(self, arch: str, encoded: str, release: str = "") -> None:
         self.encoded[arch, release or self._release] = encoded
 
+    def contents(self) -> list[str]:
+        """Text that changes whenever the code does."""
+        return list(self.encoded.values())
+
     def is_table(self, symbol: str) -> bool:
         return symbol in self.owners.get(symbol, self).tables
 
     def loaded(self, context: ContextState) -> LoadedCode:
-        if self not in context.attachments:
+        if id(self) not in context.attachments:
             context = code_context(context)
-        return context.attached(self._load, key=self)
+        return context.attached(self._load, key=id(self))
 
     def loaded_in(self, ctx: Ctx | None) -> LoadedCode:
         if ctx is None:
@@ -161,15 +169,16 @@ class Images:
         )
 
 
-class LoadedCode:
-    """One source's code in one context, which unloads it on closing."""
+class LoadedCode(Dependent[Images]):
+    """One source's code in one context. It is unloaded when either of them goes."""
 
     def __init__(
         self, images: Images, context: ContextState, module: Module, arch: str
     ) -> None:
-        self._images, self._arch = images, arch
-        self.context, self.module = context, module
+        super().__init__(images, context)
+        self.context, self.module, self._arch = context, module, arch
         self.resource.is_typed = True
+        self.resource.nbytes = sum(each.size for each in images.codecs.values())
         self._targets: dict[str, Target] = {}
         self._variables: dict[str, tuple[int, int]] = {}
         """The address and size of each variable that a kernel reaches."""
@@ -192,7 +201,7 @@ class LoadedCode:
             target = Target(
                 self.context, function._value, name, self.resource, variables
             )
-            target.reaches_table = any(map(self._images.is_table, reached))
+            target.reaches_table = any(map(self.owner.is_table, reached))
             self._targets.setdefault(symbol, target)
         return self._targets[symbol]
 
@@ -215,7 +224,7 @@ class LoadedCode:
             raise self._hidden(error, name) from None
 
     def _hidden(self, error: Error, name: str) -> Error:
-        source = self._images.name
+        source = self.owner.name
         return _advised(error, f"{source} has no `{name}` when built for {self._arch}")
 
     def close(self) -> None:

@@ -20,17 +20,23 @@ from .._core.lifetime.resource_types import CodeResource, DeviceVariable
 from .._core.lifetime.span import Span
 from .._core.order.stream_choice import choose_stream
 from .._handles import DevicePtr, Stream
+from .dependents import Dependent
 from .loading import Images, LoadedCode
 from .._memory.copies.calls import run_to_end
 from .._memory.copies.transfers import DESTINATION
 
 
-class _Links:
-    """What one kernel borrows in one context."""
+class _Links(Dependent[object]):
+    """What one kernel, the `borrower`, borrows in one context."""
 
     def __init__(
-        self, code: LoadedCode, reached: Mapping[str, tuple[Images, str]]
+        self,
+        borrower: object,
+        context: ContextState,
+        code: LoadedCode,
+        reached: Mapping[str, tuple[Images, str]],
     ) -> None:
+        super().__init__(borrower, context)
         self.variables: dict[CodeResource, list[DeviceVariable]] = {}
         self.copies: list[tuple[DevicePtr, DevicePtr]] = []
         for symbol, (images, access) in reached.items():
@@ -77,12 +83,12 @@ def sharing(
         return submit
 
     def link(context: ContextState) -> _Links:
-        return _Links(images.loaded(context), borrowed)
+        return _Links(link, context, images.loaded(context), borrowed)
 
     def submit_sharing(arguments: bytes, spans: list[Span], *options: Any) -> None:
         _, _, _, stream, *_ = options
         state, _source = choose_stream(stream, spans, name)
-        links = state.context.attached(link)
+        links = state.context.attached(link, key=id(link))
         for own, theirs in links.copies:
             with state.context:
                 memcpy_dtod_async(own, theirs, stream=Stream.from_handle(state.value))

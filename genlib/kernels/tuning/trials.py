@@ -1,9 +1,10 @@
 """Runs configurations on the caller's arguments: checks each result, and times it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 from ...support.diagnostics import note
 from .comparison import Expected
@@ -24,13 +25,14 @@ class Trials:
         launchers: Sequence[Any],
         arguments: Sequence[Any],
         stream: Any,
+        reached: Mapping[str, Any] | None,
         cold: bool,
         compare: Collection[str] | None,
         tolerances: tuple[float | None, float | None],
     ) -> None:
         self._cu = import_module(package)
         outputs = import_module(f"{package}._launch.outputs").Outputs
-        self._outputs = outputs(launchers, arguments, stream)
+        self._outputs = outputs(launchers, arguments, stream, reached)
         self._arguments, self._stream = arguments, stream
         self._cold, self._tolerances = cold, tolerances
         self._compared = _chosen(self._outputs.names, compare)
@@ -100,8 +102,14 @@ class Trials:
         for trial, launch in {id(e): e for e in (*self._launches[:1], *close)}.values():
             trial.seconds, trial.spread = self._time(launch, _CLOSE_LOOK)
 
-    def restore(self) -> None:
-        self._outputs.restore()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        """Gives the caller's data back."""
+        # After a fault of the GPU this fails too, and would hide the error that says where.
+        with suppress(self._cu.Error) if error else nullcontext():
+            self._outputs.restore()
 
 
 def _chosen(written: Sequence[str], compare: Collection[str] | None) -> list[str]:

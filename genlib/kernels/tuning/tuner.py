@@ -35,6 +35,7 @@ def tune(
     rtol: float | None = None,
     atol: float | None = None,
     compare: Collection[str] | None = None,
+    reached: Mapping[str, Any] | None = None,
     cold: bool = False,
     key: object = None,
     again: bool = False,
@@ -47,12 +48,17 @@ def tune(
     of values to try, or a function. A function, like `restrict`, takes by name any of the
     kernel's arguments, the tuned values, and the launch keywords before its own.
 
+    `reached` has, by name, the arrays that the kernel writes through bare addresses. By
+    default they are searched for, which finds this package's own and refuses others.
+
     A configuration whose result differs from the first's is rejected. The choice is stored
     by GPU, source, configurations and `key`, which defaults to the arguments' shapes and
     integers. `again` measures anew.
     """
     if not isinstance(arguments, tuple | list):
         raise TypeError("`arguments` must be a tuple of the kernel's arguments")
+    if not isinstance(reached, Mapping | None):
+        raise TypeError("`reached` must be a dict of arrays, by any names")
     package = _package_of(kernel)
     variants = Variants(kernel, arguments, template, defines, package)
     names = variants.parameters()
@@ -78,7 +84,7 @@ def tune(
 
     facts: list[object] = [
         (_FORMAT, _gpus(package), _code(variants), wanted),
-        (rtol, atol, compare, cold),
+        (rtol, atol, compare, cold, reached and sorted(reached)),
         [each.label for each in trials],
         [str(getattr(a, "dtype", "")) for a in arguments],
         space.fixed,
@@ -101,7 +107,14 @@ def tune(
 
         def prepare(launchers: Sequence[Any]) -> Trials:
             return Trials(
-                package, launchers, arguments, stream, cold, compare, (rtol, atol)
+                package,
+                launchers,
+                arguments,
+                stream,
+                reached,
+                cold,
+                compare,
+                (rtol, atol),
             )
 
         _search(trials, wanted, variants, space, given, prepare)
@@ -133,15 +146,12 @@ def _search(
         else:
             compiled.append((trial, launcher))
     if compiled:
-        runner = prepare([launcher for _, launcher in compiled])
-        try:
+        with prepare([launcher for _, launcher in compiled]) as runner:
             for trial, launcher in tqdm(
                 compiled, desc="timing", leave=False, disable=None
             ):
                 runner.run(trial, launcher, space.shape(trial.configuration, given))
             runner.settle()
-        finally:
-            runner.restore()
     _report(trials)
 
 
@@ -167,9 +177,9 @@ def _package_of(kernel: Any) -> str:
     own = (
         kernel if hasattr(kernel, "launcher_for") else getattr(kernel, "_images", None)
     )
-    if own is None:
+    if own is None or getattr(kernel, "_flag", "") == "--host":
         raise TypeError(
-            f"`kernel` must be a launcher or a template, not {type(kernel).__name__}"
+            f"`kernel` must be a kernel's launcher or template, not {type(kernel).__name__}"
         )
     return type(own).__module__.partition("._launch")[0]
 
@@ -186,13 +196,13 @@ def _code(variants: Variants) -> list[object]:
     if (module := variants.module) is None:
         launchers = getattr(kernel, "launchers", {"": kernel}).values()
         images = "".join(
-            image for each in launchers for image in each._images.encoded.values()
+            image for each in launchers for image in each._images.contents()
         )
         return [kernel.__name__, hashlib.sha256(images.encode()).hexdigest()]
     request, program = module.request, module.program
     digests = [unit.digest for unit in program.units]
     return [
-        kernel.__name__,
+        module.source_of(kernel),
         digests,
         program.cuda_version,
         program.archs,

@@ -114,9 +114,10 @@ class Variants:
             return self.kernel
         if self.module is None:
             return self.kernel._launcher_of(instance)
-        unit, name = self.module.source_of(self.kernel)
+        unit, name, own = self.module.source_of(self.kernel)
         name = instance.name(name) if instance else name
-        return self.module.launcher(unit, name, defines, quiet=True)
+        kept = [each for each in own if each.partition("=")[0] not in self._defines]
+        return self.module.launcher(unit, name, (*kept, *defines), quiet=True)
 
     def compile(
         self, variants: Collection[Variant], advance: Callable[[], object]

@@ -37,6 +37,9 @@ class LibraryImages(Images):
         super().__init__(name, "")
         self._library, self._anchor, self.symbols = library, anchor, symbols
 
+    def contents(self) -> list[str]:
+        return list(self._library.encoded.values())
+
     def variable_spans(self, context: ContextState) -> list[Span]:
         """Host code can write any variable, even a `__constant__` one."""
         return self.loaded(context).resource.launch_spans(_ALL_VARIABLES)

@@ -56,8 +56,8 @@ def _doubtful_parts(signature: Signature) -> list[_Part]:
         for parameter, start in zip(
             signature.parameters, signature._offsets, strict=True
         )
-        if type(parameter.codec) is not TypedPointer or _is_table(parameter.codec)
-        for offset, codec in _parts_of(parameter.codec, start)
+        if type(parameter.codec) is not TypedPointer or is_table(parameter.codec)
+        for offset, codec in parts_of(parameter.codec, start)
         if isinstance(codec, ArrayCodec | HandleOrRaw)
     ]
 
@@ -70,23 +70,23 @@ def _is_accounted_for(codec: Codec, address: int, span: Span | None) -> bool:
         return not address
     # The table that was made of a list comes with the spans of its entries.
     if isinstance(codec, PointerList) and hasattr(span, "needs"):
-        return not _is_table(codec.item)
-    return not _is_table(codec)
+        return not is_table(codec.item)
+    return not is_table(codec)
 
 
-def _is_table(codec: ArrayCodec) -> bool:
+def is_table(codec: ArrayCodec) -> bool:
     """A `uintptr_t` and a `CUdeviceptr` are both `uint64`."""
     return codec.pointee.may_hold_pointers or "uint64" in (codec.pointee.dtypes or ())
 
 
-def _parts_of(codec: Codec, offset: int) -> Iterator[_Part]:
+def parts_of(codec: Codec, offset: int) -> Iterator[_Part]:
     """Those that are neither arrays nor structs."""
     if isinstance(codec, Repeated):
         for n in range(codec.length):
-            yield from _parts_of(codec.element, offset + n * codec.element.size)
+            yield from parts_of(codec.element, offset + n * codec.element.size)
     elif not isinstance(codec, ArrayCodec) and (fields := _fields_of(codec)):
         for field in fields:
-            yield from _parts_of(field.codec, offset + field.offset)
+            yield from parts_of(field.codec, offset + field.offset)
     else:
         yield offset, codec
 

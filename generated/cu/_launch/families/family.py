@@ -166,7 +166,7 @@ class KernelFamily:
             if any(loosely(each[: len(named)]) == wanted for each in member.spellings)
         ]
         part = KernelFamily(
-            self.__module__, self.__name__, self._c_name, members, templates
+            self.__module__, self.__name__, self._c_name, members, templates, self._flag
         )
         part._whole, part._named = self, named
         return part

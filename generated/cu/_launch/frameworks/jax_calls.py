@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import jax
@@ -23,6 +22,7 @@ from ..._core.abi.struct_base import Struct
 from ..._core.arguments.memory import READERS
 from ..._core.interop.dtypes import dtype_name
 from ..._core.lifetime.span import NULL, Span, UNHELD
+from ..._core.memo import remember
 from ..._handles import Stream
 from ..dimensions import NO_SHAPE, checked_triple
 from .forms import (
@@ -76,7 +76,11 @@ def call(callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> 
         raise TypeError(f"{callee.__name__}.jax() runs on XLA's stream, and takes none")
     places = [*enumerate(arguments), *keywords.items()]
     form = tuple((place, form_of(value, leaf)) for place, value in places)
-    return _operation(callee, form, repr(form))(arrays)
+    # The text tells apart the forms that are equal, such as with 0.0 and -0.0.
+    known, key = vars(callee).setdefault("_jax_operations", {}), (form, repr(form))
+    if (operation := known.get(key)) is None:
+        remember(known, key, operation := _operation(callee, form))
+    return operation(arrays)
 
 
 def _is_key(array: Any) -> bool:
@@ -157,9 +161,7 @@ class _Operation:
                 memcpy_htod_async(outputs[-1], data, stream=stream)
 
 
-@lru_cache(maxsize=1024)
-def _operation(callee: Any, form: CallForm, text: str) -> _Operation:
-    """`text` tells apart the forms that are equal, such as with 0.0 and -0.0."""
+def _operation(callee: Any, form: CallForm) -> _Operation:
     try:
         launcher = launcher_for(callee, form)
     except TypeError:

@@ -21,7 +21,8 @@ Format 2 adds:
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 from ..._core import np
@@ -75,9 +76,12 @@ class KernelStruct(Struct):
 
     _defaults: ClassVar[dict[str, Any]] = {}
     """Of the fields that have an initializer."""
+    _as_pointee: ClassVar[Pointee | None]
+    """Kept on the class, since a global cache would keep the class's module alive."""
 
     def __init_subclass__(cls, size: int = 0, alignment: int = 1) -> None:
         super().__init_subclass__(size, alignment)
+        cls._as_pointee = None
         members: Any = getattr(cls, "_fields", {})
         cls._defaults = {
             n: m.default for n, m in members.items() if m.default is not None
@@ -179,7 +183,9 @@ def codec_for(ctype: Any) -> Codec:
             item = codec_for((*pointee[:2], _pointed_to(spelling)))
             assert isinstance(item, TypedPointer)
             return PointerList(spelling, _pointee(pointee), tag, item)
-    return codec_of(ctype)
+    # `codec_of` would remember the class, and so keep its module alive.
+    codec: Codec = ctype._codec
+    return codec
 
 
 def _pointed_to(spelling: str) -> str:
@@ -204,7 +210,6 @@ def _is_address(ctype: Any) -> bool:
     return _is_pointer(ctype) or ctype in _HANDLES
 
 
-@lru_cache(maxsize=256)
 def _pointee(ctype: Any) -> Pointee:
     """Which arrays a pointer to `ctype` takes."""
     match ctype:
@@ -227,37 +232,43 @@ def _pointee(ctype: Any) -> Pointee:
             is_pair = length == 2 and element in ("float16", "float32", "float64")
             pairs = {f"complex{8 * size}"} if is_pair else set()
             alignment = own.alignment if length % 2 else min(size, 16)
-            numbers = partial(_numbers, ctype)
+            numbers = _numbers(ctype)
             return Pointee(own.dtypes and own.dtypes | pairs, size, alignment, numbers)
         case ("wrapper", cls, meaning):
             raw, own = _pointee(cls), _pointee(meaning)
             return raw._replace(
                 dtypes=own.dtypes and raw.dtypes and own.dtypes | raw.dtypes,
                 alignment=own.alignment,
-                numbers=partial(_numbers, ctype),
+                numbers=_numbers(ctype),
                 meant=frozenset(
                     _dtypes_of(meaning) if isinstance(meaning, str) else ()
                 ),
             )
-    # A struct lies in records of its size, in bytes, or in its only type of number.
-    members = [_pointee(field.ctype) for field in ctype._fields.values()]
+    pointee: Pointee = ctype._as_pointee or _struct_pointee(ctype)
+    ctype._as_pointee = pointee
+    return pointee
+
+
+def _struct_pointee(cls: Any) -> Pointee:
+    """A struct lies in records of its size, in bytes, or in its only type of number."""
+    members = [_pointee(field.ctype) for field in cls._fields.values()]
     dtypes = frozenset({"uint8"})
     if members and all(member.dtypes for member in members):
         dtypes |= frozenset.intersection(*(m.dtypes or dtypes for m in members))
     holds_pointers = any(member.may_hold_pointers for member in members)
-    return Pointee(dtypes, ctype._size, 1, partial(_numbers, ctype), holds_pointers)
+    return Pointee(dtypes, cls._size, 1, _numbers(cls), holds_pointers)
 
 
-def _numbers(ctype: Any) -> frozenset[Number]:
-    """Those of its NumPy form, and those that its wrappers are made of."""
+def _numbers(ctype: Any) -> Callable[[], frozenset[Number]]:
+    """Gives the numbers of its NumPy form, and those that its wrappers are made of."""
+
+    @cache
+    def numbers(known_dtypes: int) -> frozenset[Number]:
+        forms = numpy_dtype(ctype), numpy_dtype(ctype, as_stored=True)
+        return frozenset(number for form in forms for number in numbers_in(form))
+
     # Importing `ml_dtypes` teaches NumPy more dtypes, and so changes the answer.
-    return _cached_numbers(ctype, len(np.sctypeDict))
-
-
-@lru_cache(maxsize=256)
-def _cached_numbers(ctype: Any, known_dtypes: int) -> frozenset[Number]:
-    forms = numpy_dtype(ctype), numpy_dtype(ctype, as_stored=True)
-    return frozenset(number for form in forms for number in numbers_in(form))
+    return lambda: numbers(len(np.sctypeDict))
 
 
 def numpy_dtype(ctype: Any, *, as_stored: bool = False) -> np.dtype[Any]:
