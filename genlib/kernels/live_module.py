@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +17,13 @@ from .building.builder import build
 from .building.hints import PlainFailures
 from .emit.members import stem_of
 from .emit.module import INSTANCE, LauncherModule
+from .host.model import CompiledLibrary
 from .notes import report
 from .program import CompiledKernel, Program
 from .request import Request
 
-_DEFINES, _OF_SOURCE, _DOT = " -D ", " of source ", "\N{MIDDLE DOT}"
+_DEFINES, _OF_SOURCE, _ON_HOST = " -D ", " of source ", " on the host"
+_DOT = "\N{MIDDLE DOT}"
 
 
 class LiveModule:
@@ -35,12 +37,17 @@ class LiveModule:
         self._lock = threading.Lock()
         self._launchers = WeakValueDictionary[str, Any]()
         """Those compiled later. A family keeps its instances, and a tuner only the best."""
+        self._host_variables = set(program.host.variables if program.host else ())
+        """Those that a library of host functions has already."""
         self.name = name or f"{stem_of(program.units[0])}_{uuid.uuid4().hex[:12]}"
         self.module = ModuleType(pickling.ModuleName(self))
         namespace = vars(self.module)
         self._run(f"{self._writer.declarations()}\n{self._writer.images()}", namespace)
         for family in self._writer.families:
             namespace[family.name]._compile = partial(self.launcher, family.unit)
+        for family_name in self._writer.host_families:
+            if namespace[family_name]._templates:
+                namespace[family_name]._compile = self._host_function
         namespace["__getattr__"] = self._by_qualified_name
         pickling.register(self)
 
@@ -71,22 +78,52 @@ class LiveModule:
         key = _qualified_name(unit, name, defines)
         if (launcher := self._launchers.get(key)) is None:
             with PlainFailures():
-                try:
-                    program = build(
-                        self._request(unit, name, defines), progress=not quiet
-                    )
-                except Failure as failure:
-                    raise Failure(
-                        failure.place, failure.message.removeprefix("--only ")
-                    ) from None
+                program = _built(self._request(unit, name, defines), progress=not quiet)
                 kernel = self._kernel_in(program, unit, name)
             if not quiet:
                 report(program)
             with self._lock:
                 if (launcher := self._launchers.get(key)) is None:
-                    launcher = self._define(program, kernel, unit, key)
-                    self._launchers[key] = launcher
+                    launcher = self._define(
+                        key, self._writer.instance, program, kernel, unit
+                    )
         return launcher
+
+    def _host_function(self, name: str) -> Any:
+        """The instance `name` of a host function, in a library of its own."""
+        key = name.replace(".", _DOT) + _ON_HOST
+        if (function := self._launchers.get(key)) is None:
+            with PlainFailures():
+                library = self._library_with(name)
+                with self._lock:
+                    if (function := self._launchers.get(key)) is None:
+                        self._claim_variables(library, name)
+                        function = self._define(
+                            key, self._writer.host_instance, library
+                        )
+        return function
+
+    def _library_with(self, name: str) -> CompiledLibrary:
+        program = _built(
+            replace(self.request, host=(name,), defers_templates=False), progress=True
+        )
+        old, new = self.program.host, program.host
+        assert old and new
+        if new.digest != old.digest:
+            raise _edited(program.units[0].name, name)
+        if len(new.functions) != 1:
+            raise Failure(None, f"`{name}` stands for {len(new.functions)} functions")
+        return new
+
+    def _claim_variables(self, library: CompiledLibrary, name: str) -> None:
+        """Refuses a library that would work on copies of the others' variables."""
+        if shared := library.variables & self._host_variables:
+            raise Failure(
+                None,
+                f"`{name}` cannot be compiled alone, since it would have its own copy of "
+                f"`{min(shared)}`; load the module with this instance in `host`",
+            )
+        self._host_variables |= library.variables
 
     def _request(self, unit: int, name: str, defines: Sequence[str]) -> Request:
         request = self.request
@@ -106,11 +143,7 @@ class LiveModule:
         old = self.program.units[unit]
         new = program.units[unit if len(program.units) > 1 else 0]
         if new.digest != old.digest:
-            raise Failure(
-                Place(old.name),
-                f"this file or a header has changed since it was loaded, so `{name}` "
-                "would not match the other kernels; load it again",
-            )
+            raise _edited(old.name, name)
         for each in new.left_out:
             if not new.kernels:
                 raise Failure(
@@ -122,15 +155,13 @@ class LiveModule:
             )
         return new.kernels[0]
 
-    def _define(
-        self, program: Program, kernel: CompiledKernel, unit: int, key: str
-    ) -> Any:
+    def _define(self, key: str, write: Callable[..., str], *arguments: object) -> Any:
         namespace, known = dict(vars(self.module)), set(self._writer.class_names)
-        self._run(self._writer.instance(program, kernel, unit), namespace)
+        self._run(write(*arguments), namespace)
         for name in set(self._writer.class_names) - known:
             setattr(self.module, name, namespace[name])
         launcher = namespace[INSTANCE]
-        launcher.__qualname__ = key
+        launcher.__qualname__, self._launchers[key] = key, launcher
         return launcher
 
     def _run(self, text: str, namespace: dict[str, Any]) -> None:
@@ -140,9 +171,28 @@ class LiveModule:
         """By this, pickle finds a launcher that was compiled later."""
         if _OF_SOURCE in name:
             return self.launcher(*_parse(name))
+        if name.endswith(_ON_HOST):
+            return self._host_function(name.removesuffix(_ON_HOST).replace(_DOT, "."))
         raise AttributeError(
             f"the launchers of {self.program.units[0].name} have no `{name}`"
         )
+
+
+def _built(request: Request, *, progress: bool) -> Program:
+    """A failure names no flag, since the user gave none."""
+    try:
+        return build(request, progress=progress)
+    except Failure as failure:
+        message = failure.message.removeprefix("--only ").removeprefix("--host ")
+        raise Failure(failure.place, message) from None
+
+
+def _edited(file: str, name: str) -> Failure:
+    return Failure(
+        Place(file),
+        f"this file or a header has changed since it was loaded, so `{name}` "
+        "would not match the rest of the module; load it again",
+    )
 
 
 def _qualified_name(unit: int, name: str, defines: Sequence[str]) -> str:

@@ -50,6 +50,7 @@ def load(
         _as_tuple(host),
         _as_tuple(libraries),
         tuple(map(str, _as_tuple(cuda))),
+        defers_templates=True,
     )
     with PlainFailures():
         request = for_this_machine(request, package)

@@ -32,3 +32,5 @@ class Request:
     """The compilers to build with: each a release such as `12`, or a toolkit's folder."""
     shares_variables: bool = False
     """Whether the kernels are to use the `__device__` variables of an earlier build."""
+    defers_templates: bool = False
+    """Whether `host` may name a template whose instances are to be compiled later."""

@@ -1,5 +1,7 @@
 // Host functions that work on the stand-in driver.
 
+#include <unistd.h>
+
 #include <stdexcept>
 
 #include "runtime.h"
@@ -87,3 +89,22 @@ CUresult driver_error(int code) { return CUresult(code); }
 Status status(int code) { return Status(code); }
 
 void waits(cudaStream_t stream) { cuStreamSynchronize(stream); }
+
+static CUdeviceptr workspace;
+void set_workspace(unsigned long address, cudaStream_t) { workspace = address; }
+void through_workspace(unsigned *out, unsigned value, cudaStream_t stream) {
+    cuMemsetD32Async(workspace, value, 1, stream);
+    cuMemcpyDtoDAsync((CUdeviceptr)out, workspace, 4, stream);
+}
+
+int callers_inside() {
+    static int inside;
+    __atomic_add_fetch(&inside, 1, __ATOMIC_SEQ_CST);
+    usleep(5000);
+    return __atomic_fetch_sub(&inside, 1, __ATOMIC_SEQ_CST);
+}
+
+int count_calls() {
+    static int calls;
+    return ++calls;
+}

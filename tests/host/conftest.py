@@ -13,7 +13,7 @@ ON_THE_STANDIN = {"archs": "compute_80", "libraries": "cuda", "options": "-cudar
 NAMES = """
     fill fill_by_default copy stream_of context_of twice math::times<float,3> mix opposite
     shifted weight make_counter count_up total throws runtime_error driver_error status
-    waits
+    waits set_workspace through_workspace callers_inside count_calls
 """
 
 

@@ -8,6 +8,9 @@
     __attribute__((weak)) result play_##name(__VA_ARGS__) asm(#name); \
     result play_##name(__VA_ARGS__)
 
+#ifdef WITHOUT_STATE
+PLAY(int, cudaGetLastError) { return 0; }
+#else
 inline thread_local int last_error;
 
 PLAY(int, cudaGetLastError) {
@@ -15,6 +18,7 @@ PLAY(int, cudaGetLastError) {
     last_error = 0;
     return error;
 }
+#endif
 PLAY(const char *, cudaGetErrorName, int error) {
     return error == 9 ? "cudaErrorInvalidConfiguration" : "cudaErrorOther";
 }

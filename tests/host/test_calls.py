@@ -1,6 +1,7 @@
 """Host functions on the stand-in driver, which they call from C++."""
 
 import inspect
+import os
 import pickle
 import struct
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 from releases import is_kept
 
 import cu
+from genlib.kernels.emit.module import module_text
+from genlib.kernels.live_module import LiveModule
 
 LEGACY = 1
 NON_BLOCKING = cu.StreamFlags.NON_BLOCKING
@@ -48,8 +51,6 @@ def test_every_kind_of_name_gives_its_function(host, current):
 def test_overloads_and_instances_are_chosen_by_their_arguments(host, current):
     assert (repr(host.math_twice(4)), repr(host.math_twice(0.25))) == ("8", "0.5")
     assert host.math_times[np.float32, 3](2) == host.math_times(2.0) == 6
-    with pytest.raises(TypeError, match="with --host 'math::times<double, 3>' too"):
-        host.math_times[np.float64, 3]
 
 
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -265,3 +266,39 @@ def test_a_cuda_error_becomes_pythons(host, current):
         host.status(1)
     succeeded = host.runtime_error(0, 0), host.driver_error(0), host.status(0)
     assert succeeded == (None, None, None)
+
+
+def test_calls_that_may_share_a_workspace_follow_each_other(host, ctx, driver):
+    outs = [ctx.zeros(1, np.uint32) for _ in range(3)]
+    streams = [ctx.stream_create(NON_BLOCKING) for _ in outs]
+    workspace = ctx.zeros(1, np.uint32)
+    host.set_workspace(workspace.value, stream=streams[0])
+    ctx.synchronize()
+    with driver.held():
+        for value, (out, stream) in enumerate(zip(outs, streams, strict=True)):
+            host.through_workspace(out, value, stream=stream)
+        with streams[0].capture() as batch:
+            host.through_workspace(outs[0], 7)
+        batch.launch()
+        host.through_workspace(outs[1], 8, stream=streams[1])
+        assert [each.to_host()[0] for each in outs] == [7, 8, 2]
+
+
+def test_threads_take_turns_in_a_library_with_state(host, stream):
+    with ThreadPoolExecutor(3) as threads:
+        inside = threads.map(lambda _: host.callers_inside(stream=stream), range(6))
+        assert list(inside) == [1] * 6
+
+
+def test_a_library_leaves_no_file_open(host, load_once, called, current):
+    before = len(os.listdir("/proc/self/fd"))
+    modules = [load_once.__wrapped__(**called) for _ in range(3)]
+    assert [each.count_calls() for each in (*modules, *modules)] == [1] * 3 + [2] * 3
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
+def test_a_generated_module_names_the_flag_for_a_missing_instance(host):
+    namespace = {"__name__": "stored"}
+    exec(module_text(LiveModule.of(host.fill).program, formatted=False), namespace)
+    with pytest.raises(TypeError, match="with --host 'math::times<double, 3>' too"):
+        namespace["math_times"][np.float64, 3]

@@ -1,10 +1,9 @@
 """Adds to a compiled source what only its text, or the request, can tell."""
 
-import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ..compilers.includes import ScannedSource
+from ..compilers.includes import ScannedSource, digest_of
 from ..declarations.kernels import kernel_declarations
 from ..declarations.templates import declared_templates
 from ..program import Unit
@@ -16,7 +15,6 @@ def with_declarations(
     """`chosen` has the symbols that each name in `--only` stands for."""
     files = source.linked_user_files
     declarations = kernel_declarations(files)
-    digests = " ".join(sorted(file.digest for file in files))
     instances = {name: symbols for name, symbols in chosen.items() if "<" in name}
     kernels = (
         replace(
@@ -32,5 +30,5 @@ def with_declarations(
         unit,
         kernels=tuple(kernels),
         templates=declared_templates(declarations, source.main.path),
-        digest=hashlib.sha256(digests.encode()).hexdigest(),
+        digest=digest_of(files),
     )

@@ -55,8 +55,10 @@ def _library(
         functions=tuple(map(selection.parse, sorted(set(request.host)))),
         kernel_instances=tuple(selection.Choice(n) for n in plan.only if "<" in n),
         libraries=libraries.locate(request.libraries, plan.toolkit),
+        defers_templates=request.defers_templates,
     )
-    key = repr((host.functions, host.libraries, list(map(cache.key, sources))))
+    settings = host.functions, host.libraries, host.defers_templates
+    key = repr((settings, list(map(cache.key, sources))))
     library: CompiledLibrary | None = cache.fetch(key)
     if library is None:
         # Imported late, as the kernels' compilation is.

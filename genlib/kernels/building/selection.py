@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ...support.diagnostics import Failure
+from ..compilers.frontend import includes_for
 from ..compilers.includes import ScannedSource
 from ..compilers.ptx import PtxModule
 from ..compilers.symbols import kernel_name, split_instance
@@ -14,13 +15,6 @@ PROBE = "genlib_instance_"
 _NAME = re.compile(
     r"\s*(?:\w*::)*(\w+)\s*(<[\w\s:<>,*&()\[\].+'-]*>\s*(?:\([\w\s:<>,*&()\[\]]*\)\s*)?)?"
 )
-_HEADERS = {
-    "__half": "cuda_fp16.h",
-    "__nv_bfloat16": "cuda_bf16.h",
-    "__nv_fp8": "cuda_fp8.h",
-    "cuda::std::complex": "cuda/std/complex",
-}
-"""A template may be given these types though its source does not include them."""
 
 
 def check_names(only: Iterable[str]) -> None:
@@ -46,8 +40,7 @@ def instances(only: Iterable[str], source: ScannedSource) -> list[str]:
 
 def probes(names: Sequence[str]) -> str:
     """Code that makes the compiler build each instance, and reveal its symbol."""
-    headers = (file for word, file in _HEADERS.items() if word in "".join(names))
-    return "".join(f"#include <{file}>\n" for file in headers) + "".join(
+    return includes_for(names) + "".join(
         f'#line 1 "{PROBE}{index}"\n__device__ auto {PROBE}{index} = {_address(name)};\n'
         for index, name in enumerate(names)
     )

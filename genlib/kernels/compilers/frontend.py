@@ -1,7 +1,7 @@
 """What NVRTC and nvcc have in common: each turns a source into PTX, or says why not."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -13,6 +13,14 @@ UNIT = "unit.cu"
 
 COMMON_FLAGS = ("--diag-suppress=177",)
 """Silences "never referenced", which a static kernel launched from Python would get."""
+
+_HEADERS = {
+    "__half": "cuda_fp16.h",
+    "__nv_bfloat16": "cuda_bf16.h",
+    "__nv_fp8": "cuda_fp8.h",
+    "cuda::std::complex": "cuda/std/complex",
+}
+"""A template may be given these types though its source does not include them."""
 
 _ERROR = re.compile(
     r"^(?P<file>.+?)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): "
@@ -50,6 +58,14 @@ def debug_prologue(flags: CompilerFlags) -> str:
     prologue = "#undef __grid_constant__\n#define __grid_constant__\n"
     # The source must declare the types that it declares in the real build.
     return prologue + "#undef __CUDACC_DEBUG__\n" * (flags.debug != "-G")
+
+
+def includes_for(instances: Iterable[str]) -> str:
+    """The headers that the template arguments in these names need."""
+    text = " ".join(instances)
+    return "".join(
+        f"#include <{file}>\n" for word, file in _HEADERS.items() if word in text
+    )
 
 
 def files_of(ptx: str) -> dict[int, str]:

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -171,6 +171,12 @@ class IncludeScanner:
         if not os.path.isfile(path):
             return None
         return self._first_spelling.setdefault(os.path.realpath(path), path)
+
+
+def digest_of(files: Iterable[SourceFile]) -> str:
+    """Changes with the text of any of `files`."""
+    digests = " ".join(sorted(file.digest for file in files))
+    return hashlib.sha256(digests.encode()).hexdigest()
 
 
 @functools.cache

@@ -1,11 +1,11 @@
 """Gathers the overloads and template instances of a kernel under its plain name."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..declarations.outline import split
-from ..program import CompiledKernel, DeclaredTemplate, Unit
+from ..program import CompiledKernel, DeclaredTemplate, TemplateParameter, Unit
 from .members import NamedMember, stem_of
 from .names import Namespace, identifier
 
@@ -71,10 +71,7 @@ def family_text(family: Family, reserved: Iterable[str]) -> str:
     members = ", ".join(
         f"({name}, {_spellings(kernel)!a})" for name, kernel in family.kernels.items()
     )
-    templates = ", ".join(
-        _template_text(each, reserved, len(family.templates) > 1)
-        for each in family.templates
-    )
+    templates = templates_text(family.templates, reserved)
     return (
         f"{family.name} = cu.KernelFamily(__name__, {family.name!a}, {family.c_name!a}, "
         f"[{members}], [{templates}])"
@@ -86,13 +83,29 @@ def _spellings(kernel: CompiledKernel) -> list[list[str]]:
     return [split(name.partition("<")[2]) for name in names if "<" in name]
 
 
-def _template_text(
-    template: DeclaredTemplate, reserved: Iterable[str], is_overloaded: bool
+def templates_text(
+    templates: Sequence[DeclaredTemplate],
+    reserved: Iterable[str],
+    is_given: Callable[[TemplateParameter], bool] = lambda _: True,
 ) -> str:
-    parameters = template.parameters
+    """`is_given` tells the parameters that a call has arguments for."""
+    return ", ".join(
+        _template_text(each, reserved, is_given, len(templates) > 1)
+        for each in templates
+    )
+
+
+def _template_text(
+    template: DeclaredTemplate,
+    reserved: Iterable[str],
+    is_given: Callable[[TemplateParameter], bool],
+    is_overloaded: bool,
+) -> str:
+    parameters = list(filter(is_given, template.parameters))
+    types = ", ".join(each.spelling for each in template.parameters)
     names = Namespace(reserved).claim_all([each.name for each in parameters])
     decides = {name: p.decides for name, p in zip(names, parameters, strict=True)}
     optional = sum(each.has_default for each in parameters)
     more = f", optional={optional}" * bool(optional)
-    more += f", types={', '.join(p.spelling for p in parameters)!a}" * is_overloaded
+    more += f", types={types!a}" * is_overloaded
     return f"cu.KernelTemplate({dict(template.arguments)!a}, {decides!a}{more})"

@@ -11,6 +11,7 @@ from ...support.formatting import WIDTH, docstring, format_python
 from ...support.writer import MARK
 from .. import ctype as c
 from ..host.emit import HostDeclarations
+from ..host.model import CompiledLibrary
 from ..program import CompiledKernel, CompiledVariable, Image, Program, Unit
 from .families import family_text, find_families
 from .members import NamedMember, name_members, stem_of
@@ -64,6 +65,8 @@ class LauncherModule:
     ) -> None:
         """With `can_compile`, each template gets a name, even one from a header."""
         self._program, self._import = program, import_of(package)
+        self._effort = zlib.Z_BEST_SPEED if can_compile else zlib.Z_DEFAULT_COMPRESSION
+        """Of deflating. A module that can compile is never stored."""
         self._names = Namespace(ANNOTATION_NAMES)
         self._types = TypeDeclarations(self._names)
         self._members = name_members(program.units, self._names)
@@ -89,6 +92,10 @@ class LauncherModule:
         return self._members
 
     @property
+    def host_families(self) -> list[str]:
+        return list(self._host.families)
+
+    @property
     def class_names(self) -> list[str]:
         return list(self._types.classes.values())
 
@@ -101,14 +108,27 @@ class LauncherModule:
         name = Namespace(ANNOTATION_NAMES).claim(kernel.name)
         launcher = self._kernel(name, kernel, "_code")
         sharing = f", shares_with={self._code_names[unit]}"
+        code = f"_code = {_device_code(program, own, sharing)}"
+        return self._added(name, [code, launcher], known, own.images)
+
+    def host_instance(self, library: CompiledLibrary) -> str:
+        """The same for the one function of a `library` that was built later."""
+        known = len(self._types.declarations)
+        name = Namespace(ANNOTATION_NAMES).claim(library.functions[0].name)
+        declared = self._host.instance(library, name, "_code", FORMAT, _docstring)
+        return self._added(name, declared, known, [library.image])
+
+    def _added(
+        self, name: str, declared: Sequence[str], known: int, images: Sequence[Image]
+    ) -> str:
+        """`declared` defines `name`. The module has the first `known` classes already."""
         parts = [
             "from __future__ import annotations",
             *sorted(self._types.imports),
-            f"_code = {_device_code(program, own, sharing)}",
             *self._types.declarations[known:],
-            launcher,
+            *declared,
             f"{INSTANCE} = {name}",
-            *(_embed_call("_code", image) for image in own.images),
+            *(_embed_call("_code", image, self._effort) for image in images),
         ]
         return "\n".join(parts)
 
@@ -199,11 +219,11 @@ class LauncherModule:
     def images(self) -> str:
         """The calls that embed the images, formatted here because black is slow."""
         return "".join(
-            _embed_call(code, image)
+            _embed_call(code, image, self._effort)
             for code, unit in zip(self._code_names, self._program.units, strict=True)
             for image in unit.images
             if not self._host.inside(unit)
-        ) + "".join(_embed_call(*each) for each in self._host.images())
+        ) + "".join(_embed_call(*each, self._effort) for each in self._host.images())
 
 
 def _device_code(program: Program, unit: Unit, more: str = "") -> str:
@@ -218,8 +238,8 @@ def _docstring(*paragraphs: str, depth: int = 1) -> str:
     return docstring(*escaped, depth=depth)
 
 
-def _embed_call(code: str, image: Image) -> str:
-    text = base64.b64encode(zlib.compress(image.data)).decode()
+def _embed_call(code: str, image: Image, effort: int) -> str:
+    text = base64.b64encode(zlib.compress(image.data, effort)).decode()
     step = WIDTH - 4
     lines = "".join(f"    {text[at : at + step]}\n" for at in range(0, len(text), step))
     release = f'    cuda="{image.release}",\n' * bool(image.release)

@@ -17,13 +17,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...support.diagnostics import Failure
-from ..program import Image, LeftOut
-from . import selection
+from ..compilers.includes import digest_of
+from ..program import DeclaredTemplate, Image, LeftOut
+from . import selection, state
 from .defaults import with_host_defaults
 from .describe import ExportReader, NotHostCode
 from .elf import Binary
 from .model import CompiledLibrary, HostFunction, HostPlan
 from .selection import Choice
+from .templates import host_templates
 from .workspace import ObjectFile, Workspace
 
 _PRIVATE = re.compile(
@@ -34,6 +36,9 @@ _PRIVATE = re.compile(
 def build_library(plan: HostPlan) -> CompiledLibrary:
     """Raises `Failure` unless each of the plan's functions gives one that Python can call."""
     exported = [*plan.functions, *plan.kernel_instances]
+    templates = (
+        host_templates(plan.functions, plan.sources) if plan.defers_templates else ()
+    )
     with (
         tempfile.TemporaryDirectory(prefix="genlib.") as name,
         ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1) as workers,
@@ -49,16 +54,19 @@ def build_library(plan: HostPlan) -> CompiledLibrary:
         objects = list(workers.map(_Unit.compile, units))
         paths = [*(each.path for each in objects), guard.result()]
         binary = Binary(workspace.link(paths, plan.libraries))
+        stripped = workers.submit(workspace.stripped)
         reader = ExportReader(binary, workspace.restore_paths)
-        described = _describe(reader, units, plan.functions)
+        described = _describe(reader, units, plan.functions, templates)
+        parts = [Binary(each.path.read_bytes()) for each in objects]
         private = tuple(_private_symbols(each.path) for each in objects)
-        image = Image(platform.machine(), workspace.stripped())
+        image = Image(platform.machine(), stripped.result())
     functions = [
         function
         for unit, source in zip(units, plan.sources, strict=True)
         for function in with_host_defaults(unit.own(described), source, plan)
     ]
     needed = {file.partition(".so")[0].removeprefix("lib") for file in binary.needed}
+    variables = state.variables_in(binary, parts)
     return CompiledLibrary(
         image,
         functions=tuple(functions),
@@ -69,6 +77,10 @@ def build_library(plan: HostPlan) -> CompiledLibrary:
         private_symbols=private,
         warnings="\n".join(filter(None, (each.warnings for each in objects))),
         dependencies=frozenset[str]().union(*(each.dependencies for each in objects)),
+        keeps_state=state.may_keep_state(variables, parts, plan.libraries),
+        variables=state.own_variables(variables),
+        templates=templates,
+        digest=digest_of(file for each in plan.sources for file in each.user_files),
     )
 
 
@@ -84,6 +96,7 @@ class _Unit:
         self.errors: dict[Choice, str] = {}
 
     def compile(self) -> ObjectFile:
+        """Tries again without the exports that fail, or with the overloads that they mean."""
         while True:
             choices = [choice for _, choice in self._exports]
             try:
@@ -120,6 +133,7 @@ class _Unit:
         """What to try in place of an export that does not compile."""
         self.errors.setdefault(wanted, error)
         if failed is not wanted:
+            # The survey gave it, so there is nothing else to try.
             return []
         if self.defined is None:
             survey = self._workspace.compile(self._number, "", survey=True)
@@ -130,13 +144,16 @@ class _Unit:
 
 
 def _private_symbols(object_file: Path) -> tuple[str, ...]:
-    """The runtime is told the device code's symbols as strings."""
+    """Those of its device code. They are in the strings that register it with the runtime."""
     strings = _PRIVATE.findall(object_file.read_bytes())
     return tuple(sorted({each.decode() for each in strings}))
 
 
 def _describe(
-    reader: ExportReader, units: Sequence[_Unit], wanted: Sequence[Choice]
+    reader: ExportReader,
+    units: Sequence[_Unit],
+    wanted: Sequence[Choice],
+    templates: Sequence[DeclaredTemplate],
 ) -> list[HostFunction | LeftOut]:
     """Each function once, in the order of the source's lines."""
     described: dict[int, HostFunction | LeftOut] = {}
@@ -147,6 +164,11 @@ def _describe(
             for symbol in unit.symbols(choice)
             if (function := reader.function(symbol))
         ]
+        is_template = selection.matches(
+            choice, (Choice(each.name) for each in templates)
+        )
+        if is_template and all(isinstance(each, NotHostCode) for each in found):
+            continue
         if not found:
             raise _not_found(choice, units)
         if not any(isinstance(each, HostFunction) for each in found):

@@ -35,7 +35,7 @@ def with_host_defaults(
 
 
 def _as_kernel(function: HostFunction) -> CompiledKernel:
-    """What it takes to find its declaration. That lists the stream too."""
+    """The function with just enough to find its declaration, which lists the stream too."""
     parameters = [
         replace(_STREAM, name=each.name, type=each.type) for each in function.parameters
     ]

@@ -53,7 +53,7 @@ class ExportReader:
         for unit in self._dwarf.iter_CUs():
             name_files(unit, self._file_table(unit))
             functions += children(unit.get_top_DIE(), "subprogram")
-        # What the linker has dropped is at 0, like the functions of other libraries.
+        # Address 0 is left out: both dropped functions and other libraries' have it.
         self._entries = {
             at: each for each in functions if (at := attribute(each, "low_pc"))
         }
@@ -75,7 +75,7 @@ class ExportReader:
             return NotHostCode(
                 choice.name, place, "it is a kernel, which needs no --host"
             )
-        # nvcc puts this variable into what it leaves of a device function.
+        # nvcc replaces a device function's body on the host by one with this variable.
         if any(attribute(each, "name") == "___" for each in local_variables(entry)):
             return NotHostCode(choice.name, place, "it is a device function")
         try:

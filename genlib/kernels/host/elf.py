@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from elftools.elf.elffile import ELFFile
 
 _SYMBOL, _RELOCATION = struct.Struct("<IBBHQQ"), struct.Struct("<QQq")
-_STT_FUNC = 2
+_STT_OBJECT, _STT_FUNC, _STT_TLS = 1, 2, 6
+_WRITABLE = (".data", ".bss", ".tdata", ".tbss")
 
 
 class Symbol(NamedTuple):
@@ -28,16 +29,38 @@ class Binary:
     @cached_property
     def symbols(self) -> list[tuple[str, Symbol]]:
         """Those that it defines. Static ones of several files may share a name."""
-        names = self.section(".strtab")
+        return [
+            (name, Symbol(address, kind == _STT_FUNC))
+            for name, kind, section, address in self._table
+            if section
+        ]
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Of all that it defines or refers to."""
+        return {name for name, *_ in self._table}
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """The symbols of a library's data that can be written."""
+        writable = set(map(self.file.get_section_index, _WRITABLE))
+        return {
+            name
+            for name, kind, section, _ in self._table
+            if kind in (_STT_OBJECT, _STT_TLS) and section in writable
+        }
+
+    @cached_property
+    def _table(self) -> list[tuple[str, int, int, int]]:
+        names, entries = self.section(".strtab"), self.section(".symtab")
         return [
             (
                 names[at : names.index(0, at)].decode(errors="surrogateescape"),
-                Symbol(address, info & 0xF == _STT_FUNC),
+                info & 0xF,
+                section,
+                address,
             )
-            for at, info, _, section, address, _ in _SYMBOL.iter_unpack(
-                self.section(".symtab")
-            )
-            if section
+            for at, info, _, section, address, _ in _SYMBOL.iter_unpack(entries)
         ]
 
     @cached_property

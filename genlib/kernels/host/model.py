@@ -10,7 +10,7 @@ from ..compilers.flags import CompilerFlags
 from ..compilers.includes import ScannedSource
 from ..compilers.toolkit import Toolkit
 from ..ctype import CudaType, Default
-from ..program import Image, LeftOut
+from ..program import DeclaredTemplate, Image, LeftOut
 from .selection import Choice
 
 
@@ -29,6 +29,8 @@ class HostPlan:
     """Those of `--only`. Launchers may use the library's kernels, so it needs them too."""
     libraries: Mapping[str, Path | None]
     """The file of each of NVIDIA's, and None for those that the linker finds."""
+    defers_templates: bool
+    """Whether a template needs no instance, since one can be compiled later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,3 +73,11 @@ class CompiledLibrary:
     warnings: str
     dependencies: frozenset[str]
     """The files that nvcc read."""
+    keeps_state: bool
+    """Whether one call may leave something that another uses, such as a workspace."""
+    variables: frozenset[str]
+    """The sources' own that its functions use. Another library would have copies of them."""
+    templates: tuple[DeclaredTemplate, ...]
+    """Those of which more instances can be compiled."""
+    digest: str
+    """Changes with the text of the sources, or of one of their own headers."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...support.diagnostics import Failure
+from ..compilers.frontend import includes_for
 from ..compilers.includes import ScannedSource
 from ..compilers.symbols import demangle
 
@@ -46,7 +47,10 @@ def parse(wanted: str) -> Choice:
 def candidates(
     wanted: Iterable[Choice], sources: Sequence[ScannedSource]
 ) -> list[list[Choice]]:
-    """For each source, what it may define. A name that none spells may be a macro's work."""
+    """For each source, the choices that it mentions, and those that no source does.
+
+    A macro may have made such a name.
+    """
     found: list[list[Choice]] = [[] for _ in sources]
     for choice in wanted:
         word = re.findall(r"\w+", re.sub(r"<.*>", "", choice.name))[-1]
@@ -62,8 +66,9 @@ def candidates(
 
 def exports(unit: int, choices: Sequence[Choice]) -> str:
     """The code that exports each choice. An error in it names the export as its file."""
+    lines = [includes_for(each.name for each in choices)]
     # With a relative name, source lines would hold that of the scratch folder.
-    lines = [f'#line 1 "/{TEMPLATES.name}"', TEMPLATES.read_text(), _anchor(unit)]
+    lines += [f'#line 1 "/{TEMPLATES.name}"', TEMPLATES.read_text(), _anchor(unit)]
     for number, (name, parameters) in enumerate(choices):
         symbol, address = export_symbol(unit, number), f"&{name}"
         if parameters is not None:
@@ -94,7 +99,7 @@ def anchor_symbol(unit: int) -> str:
 
 
 def has_device_code(source: ScannedSource) -> bool:
-    """Whether it has any but CUDA's own, such as Thrust's, which nobody would launch."""
+    """Whether the user's files have kernels or variables. Thrust's need no launchers."""
     return any(_DEVICE_CODE.search(file.text) for file in source.user_files)
 
 

@@ -102,7 +102,7 @@ class Space:
         if self._restrict is None:
             return True
         values = {**arguments, **configuration, **self.fixed}
-        # The shape's functions may fail for just what the restriction is there to exclude.
+        # Only if needed, since the shape's functions may fail for what is to be excluded.
         if any(name in self.rules for name in self._restrict.needs):
             values |= self.shape(configuration, arguments)
         return bool(self._restrict(values))

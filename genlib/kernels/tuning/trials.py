@@ -12,8 +12,10 @@ from .results import Status, Trial
 
 _GLANCE = {"seconds": 0, "warmup": 0}
 _CLOSE_LOOK = {"seconds": 0.02, "warmup": 0.005}
-_FINALISTS, _CLOSE = 5, 1.15
-"""So many are timed again, of those that took at most this multiple of the best time."""
+_FINALISTS = 5
+"""The most trials that are timed again."""
+_CLOSE = 1.15
+"""A trial is timed again only if it took at most this multiple of the best time."""
 
 
 class Trials:
@@ -95,10 +97,10 @@ class Trials:
     def settle(self) -> None:
         """Times the fastest again, now that the GPU is warm and with more calls."""
         ranked = sorted(self._launches, key=lambda each: each[0].rank)
-        # The first ones ran on a GPU that may not have reached its clock rate.
         close = [
             e for e in ranked[:_FINALISTS] if e[0].rank <= ranked[0][0].rank * _CLOSE
         ]
+        # The first trial ran on a GPU that may not have reached its clock rate.
         for trial, launch in {id(e): e for e in (*self._launches[:1], *close)}.values():
             trial.seconds, trial.spread = self._time(launch, _CLOSE_LOOK)
 

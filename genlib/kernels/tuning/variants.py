@@ -101,7 +101,7 @@ class Variants:
         return Variant(instance, defines)
 
     def _macro(self, value: Any) -> str:
-        # `#if` takes no `true` in C, and a template no float.
+        # `_spell` is for templates: it refuses a float, and writes a bool as a word.
         if isinstance(value, bool):
             return str(int(value))
         return (

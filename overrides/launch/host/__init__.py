@@ -1,6 +1,7 @@
 """Calls C++ host functions. Start at `code`, which is what a generated module declares.
 
 A `call` is checked and ordered as a launch is, and enters the embedded `library`, whose
-`failures` become exceptions. `memory` has the arguments that the CPU touches, and
+`failures` become exceptions. Calls that may share state take `turns`.
+`memory` has the arguments that the CPU touches, and
 `device_code` lets launchers use the library's own kernels and variables.
 """

@@ -28,6 +28,7 @@ from .device_code import LibraryImages
 from .failures import status_error
 from .library import CallRecord, HostLibrary
 from .memory import HostSpan
+from .turns import Turns
 
 _NOT_CAPTURED = (
     "it did what a capture does not allow, such as to wait or to call cudaMalloc; "
@@ -54,6 +55,7 @@ class CallableFunction:
         self,
         library: HostLibrary,
         device_code: Sequence[LibraryImages],
+        turns: Turns | None,
         symbol: str,
         signature: Signature,
         result: Any,
@@ -61,7 +63,7 @@ class CallableFunction:
     ) -> None:
         self._library, self._symbol, self._signature = library, symbol, signature
         self._name, self._stream_index = signature.name, stream_index
-        self._device_code = device_code
+        self._device_code, self._turns = device_code, turns
         self._spare_frames: list[_Frame] = []
         self._status = ""
         """The kind of a result that tells only whether the call failed."""
@@ -78,6 +80,15 @@ class CallableFunction:
     def submit(self, arguments: bytes, spans: list[Span], stream: Any) -> Any:
         # `source` holds the stream until the call is made.
         state, source = choose_stream(stream, spans, self._name)
+        if self._turns is None or not state.is_ordered:
+            return self._call(arguments, spans, state, source)
+        spans.append(self._turns.span(state.context))
+        with self._turns.lock:
+            return self._call(arguments, spans, state, source)
+
+    def _call(
+        self, arguments: bytes, spans: list[Span], state: StreamState, source: object
+    ) -> Any:
         try:
             frame = self._spare_frames.pop()
         except IndexError:
@@ -163,7 +174,7 @@ class CallableFunction:
         self, failure: int, call: CallRecord, broke_capture: bool
     ) -> Exception:
         error = call.exception(failure, self._name, _NOT_CAPTURED * broke_capture)
-        # The written function names itself in the errors that an argument may have caused.
+        # `Signature.function` adds the name to these errors, as it does for a wrong argument.
         is_named = isinstance(error, ValueError | OverflowError)
         return error if is_named else self._signature.blame(error)
 

@@ -13,12 +13,13 @@ from typing import Any, ParamSpec, TypeVar, cast
 from ..frameworks.hooks import Effects, attach
 from ..launchers import require_format
 from ..parameters.descriptors import codec_for
-from ..parameters.pointers import TypedPointer
+from ..parameters.pointers import ArrayCodec, TypedPointer
 from ..parameters.signature import KernelParameter, Signature, parameter_for
 from .call import CallableFunction
 from .device_code import LibraryImages
 from .library import HostLibrary
 from .memory import HostPointerParameter, ReferenceParameter
+from .turns import Turns
 
 __all__ = ["HostCode"]
 
@@ -29,9 +30,19 @@ _R = TypeVar("_R")
 class HostCode:
     """The host functions of a generated module. Nothing is loaded before one is called."""
 
-    def __init__(self, name: str, *, format: int, libraries: Sequence[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        format: int,
+        libraries: Sequence[str],
+        keeps_state: bool = True,
+        shares_with: HostCode | None = None,
+    ) -> None:
         require_format(name, format)
         self._library = HostLibrary(name, libraries)
+        self._keeps_state = keeps_state
+        self._turns: Turns = shares_with._turns if shares_with else Turns()
         self._device_code: list[LibraryImages] = []
 
     def device_code(
@@ -59,6 +70,7 @@ class HostCode:
             callee = CallableFunction(
                 self._library,
                 self._device_code,
+                self._turns if self._keeps_state else None,
                 symbol,
                 signature,
                 result,
@@ -83,6 +95,6 @@ def _parameter(name: str, ctype: Any) -> KernelParameter:
                 name, cast(TypedPointer, codec_for(pointer)), size
             )
     codec = codec_for(ctype)
-    if isinstance(codec, TypedPointer):
+    if isinstance(codec, ArrayCodec):
         return HostPointerParameter(name, codec)
     return parameter_for(name, codec)

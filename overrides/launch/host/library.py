@@ -86,23 +86,23 @@ class HostLibrary:
             )
         for name in self._needs:
             self._load_nvidia_library(name)
-        # The file stays open, since the loader would take the next one that gets its
-        # number for this library. Some builds of Python lack `os.memfd_create`.
+        # Some builds of Python lack `os.memfd_create`.
         libc = ctypes.CDLL(None, use_errno=True)
         number = libc.memfd_create(b"host functions", _MFD_CLOEXEC)
         if number < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        try:
-            with open(number, "wb", closefd=False) as file:
-                file.write(inflated(self.encoded[machine]))
-            return ctypes.CDLL(f"/proc/self/fd/{number}")
-        except OSError as cause:
-            os.close(number)
-            reason = str(cause).replace(f"/proc/self/fd/{number}", self.name)
-            raise InstallationError(
-                f"the host functions of {self.name} cannot be loaded: {reason}. "
-                "Install what is missing, or generate the module again on this system"
-            ) from None
+        with open(number, "wb") as file:
+            file.write(inflated(self.encoded[machine]))
+            file.flush()
+            path = _unique_path(number)
+            try:
+                return ctypes.CDLL(path)
+            except OSError as cause:
+                reason = str(cause).replace(path, self.name)
+                raise InstallationError(
+                    f"the host functions of {self.name} cannot be loaded: {reason}. "
+                    "Install what is missing, or generate the module again on this system"
+                ) from None
 
     def _load_nvidia_library(self, name: str) -> None:
         """Once it is loaded, the loader knows it by its name, wherever it was found."""
@@ -115,3 +115,14 @@ class HostLibrary:
                 f"the host functions of {self.name} need the library {name}; install "
                 "NVIDIA's wheel of it, or set CUDA_HOME to a toolkit"
             ) from None
+
+
+def _unique_path(descriptor: int) -> str:
+    """The loader knows a library by its path, and a descriptor's number is used again.
+
+    So the path also spells the file's inode, in steps that lead nowhere.
+    """
+    steps = "".join(
+        "./" if bit == "1" else "//" for bit in f"{os.fstat(descriptor).st_ino:b}"
+    )
+    return f"/proc/self/fd/{steps}{descriptor}"

@@ -10,7 +10,7 @@ from cu._core.arguments.memory import READERS, HostMemory, host_span
 from cu._core.interop.dtypes import dtype_name
 from cu._core.lifetime.span import Intent, Span
 
-from ..parameters.pointers import TypedPointer
+from ..parameters.pointers import ArrayCodec, TypedPointer
 from ..parameters.signature import PointerParameter
 
 __all__ = ["OnHost", "on_host"]
@@ -26,7 +26,7 @@ class OnHost:
 
 
 def on_host(array: HostMemory) -> OnHost:
-    """Says that a host function's pointer is one to host memory, which C++ cannot tell.
+    """Says that a host function's pointer or span is to host memory, which C++ cannot tell.
 
     The call waits for the work that conflicts with `array`, and is done with it on return.
     """
@@ -50,11 +50,13 @@ def _read(value: _Allowed, intent: Intent) -> Span:
     if isinstance(array, Marked):
         array, intent = array.array, intent.marked(array.marks)
     found = host_span(array, intent.name, intent.writes)
-    dtype = found.dtype
-    if not getattr(array, "_is_host_visible", False):
-        dtype = dtype_name(np.asarray(memoryview(array)).dtype)
-    span = HostSpan(intent, found.address, found.size, found.resource, None, dtype)
+    span = HostSpan(
+        intent, found.address, found.size, found.resource, None, found.dtype
+    )
     span.end = found.end
+    if not getattr(array, "_is_host_visible", False):
+        span.array = np.asarray(memoryview(array))
+        span.dtype = dtype_name(span.array.dtype)
     return span
 
 
@@ -62,9 +64,9 @@ READERS[_Allowed] = _read
 
 
 class HostPointerParameter(PointerParameter):
-    """A pointer, which takes what a kernel's does, or an array from `on_host`."""
+    """A pointer or a view, which takes what a kernel's does, or an array from `on_host`."""
 
-    def __init__(self, name: str, codec: TypedPointer) -> None:
+    def __init__(self, name: str, codec: ArrayCodec) -> None:
         super().__init__(name, codec)
         check = self.span
 
@@ -74,6 +76,11 @@ class HostPointerParameter(PointerParameter):
             )
 
         self.span = span
+
+    def finish(self, value: Any, span: Span, spans: list[Span]) -> Any:
+        return super().finish(
+            value.array if type(value) is OnHost else value, span, spans
+        )
 
 
 class ReferenceParameter(PointerParameter):

@@ -15,6 +15,7 @@ from ..._core.arguments.marks import Marked
 from ..._core.arguments.memory import READERS
 from ..._core.interop.dtypes import dtype_name
 from ..._core.lifetime.span import Intent, REINTERPRETED
+from ..host.memory import OnHost
 from ..parameters.numbers import Enumerated, NUMBERS
 from ..parameters.pointer_lists import PointerList
 from ..parameters.pointers import ArrayCodec
@@ -92,6 +93,8 @@ def evidence_of(value: Any) -> Evidence:
     for cls, name in _PYTHON_DTYPES.items():
         if isinstance(value, cls):
             return Evidence(value, name, False, is_weak=True)
+    if isinstance(value, OnHost):
+        return evidence_of(value.array)._replace(value=value, is_array=True)
     if isinstance(value, Marked):
         inner = evidence_of(value.array)._replace(value=value)
         return inner._replace(dtype=None) if value.marks & REINTERPRETED else inner

@@ -10,7 +10,7 @@ from ..._core.arguments.marks import Marked
 from ..._core.arguments.memory import HostMemory, READERS, host_span
 from ..._core.interop.dtypes import dtype_name
 from ..._core.lifetime.span import Intent, Span
-from ..parameters.pointers import TypedPointer
+from ..parameters.pointers import ArrayCodec, TypedPointer
 from ..parameters.signature import PointerParameter
 
 
@@ -24,7 +24,7 @@ class OnHost:
 
 
 def on_host(array: HostMemory) -> OnHost:
-    """Says that a host function's pointer is one to host memory, which C++ cannot tell.
+    """Says that a host function's pointer or span is to host memory, which C++ cannot tell.
 
     The call waits for the work that conflicts with `array`, and is done with it on return.
     """
@@ -48,11 +48,13 @@ def _read(value: _Allowed, intent: Intent) -> Span:
     if isinstance(array, Marked):
         array, intent = array.array, intent.marked(array.marks)
     found = host_span(array, intent.name, intent.writes)
-    dtype = found.dtype
-    if not getattr(array, "_is_host_visible", False):
-        dtype = dtype_name(np.asarray(memoryview(array)).dtype)
-    span = HostSpan(intent, found.address, found.size, found.resource, None, dtype)
+    span = HostSpan(
+        intent, found.address, found.size, found.resource, None, found.dtype
+    )
     span.end = found.end
+    if not getattr(array, "_is_host_visible", False):
+        span.array = np.asarray(memoryview(array))
+        span.dtype = dtype_name(span.array.dtype)
     return span
 
 
@@ -60,9 +62,9 @@ READERS[_Allowed] = _read
 
 
 class HostPointerParameter(PointerParameter):
-    """A pointer, which takes what a kernel's does, or an array from `on_host`."""
+    """A pointer or a view, which takes what a kernel's does, or an array from `on_host`."""
 
-    def __init__(self, name: str, codec: TypedPointer) -> None:
+    def __init__(self, name: str, codec: ArrayCodec) -> None:
         super().__init__(name, codec)
         check = self.span
 
@@ -72,6 +74,11 @@ class HostPointerParameter(PointerParameter):
             )
 
         self.span = span
+
+    def finish(self, value: Any, span: Span, spans: list[Span]) -> Any:
+        return super().finish(
+            value.array if type(value) is OnHost else value, span, spans
+        )
 
 
 class ReferenceParameter(PointerParameter):
