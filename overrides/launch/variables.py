@@ -32,7 +32,7 @@ class Variable(Generic[_T]):
     ) -> None:
         self._images, self._name, self._symbol = images, name, symbol
         self._ctype, self._codec, self._is_const = ctype, codec_for(ctype), const
-        images.codecs[symbol] = self._codec
+        images.variables[symbol] = self
         if holds_addresses(self._codec):
             images.tables.add(symbol)
 

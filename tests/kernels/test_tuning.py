@@ -263,6 +263,7 @@ struct Job { int n; float *out; };
 struct Node { Node *next; float *out; };
 __device__ unsigned long kept;
 __device__ float *pointer;
+__device__ float total;
 extern "C" {
 __global__ void by_integer(unsigned long out) { *(float *)out += 1; }
 __global__ void by_member(Job job) { *job.out += job.n; }
@@ -270,6 +271,7 @@ __global__ void by_table(float *const *rows) { *rows[0] += 1; }
 __global__ void by_records(const Job *jobs) { *jobs->out += jobs->n; }
 __global__ void by_chain(const Node *first) { *first->next->out += 1; }
 __global__ void by_variable() { *(float *)kept += 1; }
+__global__ void by_total() { total += 1; }
 __global__ void by_pointer() { *pointer += 1; }
 __global__ void reads_table(const float *const *rows, float *y) { *y = *rows[0]; }
 __global__ void by_map(const __grid_constant__ CUtensorMap map) {}
@@ -280,7 +282,7 @@ WAYS = ["integer", "member", "table", "records", "chain", "variable"]
 
 @pytest.fixture
 def indirect(load_once, bodies, launching):
-    launching.variables.update(kept=8, pointer=8)
+    launching.variables.update(kept=8, pointer=8, total=4)
     return load_once(source=f"#include <cuda.h>{INDIRECT}", archs="compute_80")
 
 
@@ -362,6 +364,14 @@ def test_an_array_that_a_variable_was_given_is_restored(
         == "differs"
     )
     assert (set(bodies.inputs), foreign.to_host()[0]) == ({5}, 5)
+
+
+def test_a_variable_is_restored_and_compared(indirect, tune_through, bodies, ctx):
+    indirect.total.write(5, ctx)
+    address = indirect.total.buffer(ctx).value
+    assert tune_through("total", address) == ["ok", "differs"]
+    assert tune_through("total", address, compare="total", atol=32) == ["ok", "ok"]
+    assert (set(bodies.inputs), indirect.total.read(ctx)) == ({5}, 5)
 
 
 def test_the_memory_of_a_tensor_map_is_restored(tune_through, bodies, ctx):

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import (
     InvalidImageError,
@@ -15,7 +15,6 @@ from .. import (
     _header as header,
 )
 from .._api.module import module_get_function, module_get_global, module_load_data_ex
-from .._core.abi.codecs import Codec
 from .._core.driver.capture_mode import relaxed
 from .._core.driver.errors import Error
 from .._core.driver.explain import call
@@ -108,8 +107,8 @@ class Images:
         """By architecture and the compiler's release: the image, deflated and in base64."""
         self.declared: dict[str, str] = {}
         """By symbol: how a kernel may touch each variable that the module declares."""
-        self.codecs: dict[str, Codec] = {}
-        """By symbol: the type of each of those variables."""
+        self.variables: dict[str, Any] = {}
+        """By symbol: the `Variable` of each."""
         self.tables: set[str] = set()
         """The symbols of the variables that may hold addresses."""
         self.owners: dict[str, Images] = {}
@@ -178,7 +177,9 @@ class LoadedCode(Dependent[Images]):
         super().__init__(images, context)
         self.context, self.module, self._arch = context, module, arch
         self.resource.is_typed = True
-        self.resource.nbytes = sum(each.size for each in images.codecs.values())
+        self.resource.nbytes = sum(
+            each._codec.size for each in images.variables.values()
+        )
         self._targets: dict[str, Target] = {}
         self._variables: dict[str, tuple[int, int]] = {}
         """The address and size of each variable that a kernel reaches."""

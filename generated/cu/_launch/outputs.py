@@ -43,22 +43,22 @@ class Outputs:
         with state.context as context:
             self.ctx = Ctx.from_handle(context.value)
             self.ctx.synchronize()
-            arrays, variables = written_regions(
+            results, hidden = written_regions(
                 self._converted, launchers, reached, context
             )
-            self._arrays: dict[str, _Saved] = {}
-            for region in arrays:
+            self._results: dict[str, _Saved] = {}
+            for region in results:
                 name = region.name
-                while name in self._arrays:
+                while name in self._results:
                     name += "'"
-                self._arrays[name] = self._save(region)
-            self._variables = list(map(self._save, variables))
+                self._results[name] = self._save(region)
+            self._hidden = list(map(self._save, hidden))
         self.ctx.synchronize()
 
     @property
     def names(self) -> list[str]:
-        """Of the written arrays. One inside an argument has a name such as `rows[0]`."""
-        return list(self._arrays)
+        """Of the written arrays and variables. One in a list has a name like `rows[0]`."""
+        return list(self._results)
 
     def _save(self, region: Region) -> _Saved:
         memory, copy = region.memory, self.ctx.empty(region.end - region.start, "uint8")
@@ -67,7 +67,7 @@ class Outputs:
 
     def restore(self) -> None:
         self.ctx.synchronize()
-        for _, memory, copy in (*self._arrays.values(), *self._variables):
+        for _, memory, copy in (*self._results.values(), *self._hidden):
             self.ctx.memcpy(memory, copy)
         self.ctx.synchronize()
 
@@ -75,10 +75,10 @@ class Outputs:
         """Its bytes, as they are now."""
         self.ctx.synchronize()
         with self.ctx.current():
-            return self._arrays[name].region.read()
+            return self._results[name].region.read()
 
     def dtype(self, name: str) -> str | None:
-        return self._arrays[name].region.dtype
+        return self._results[name].region.dtype
 
     @staticmethod
     @cache

@@ -19,6 +19,7 @@ from .._core.abi.codecs import Codec, Integer, Repeated
 from .._core.abi.pointer import Pointer
 from .._core.arguments.geometry import geometry_of
 from .._core.arguments.memory import READERS
+from .._core.interop.dtypes import dtype_name
 from .._core.interop.protocols import is_known_to_cuda
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.history import WRITE
@@ -26,6 +27,7 @@ from .._core.lifetime.span import Intent, Span
 from .._core.lifetime.timeline import FOREVER
 from .._handles import DevicePtr, SurfObject
 from .branches.tables import is_table, parts_of
+from .parameters.descriptors import numpy_dtype
 from .parameters.pointer_lists import PointerList
 from .parameters.pointers import ArrayCodec
 from .parameters.signature import KernelParameter
@@ -75,19 +77,19 @@ def written_regions(
     reached: Mapping[str, Any] | None,
     context: ContextState,
 ) -> tuple[list[Region], list[Region]]:
-    """The arrays that a call of any of `launchers` can write, and the variables.
+    """What a call of any of `launchers` can write: its results, and the hidden variables.
 
     If the caller has listed what is `reached`, no address is followed.
     """
     search = _Search(context, is_needed=reached is None)
     for argument in arguments:
         search.add_argument(argument)
-    variables = search.add_variables(launchers)
+    hidden = search.add_variables(launchers)
     for name, array in (reached or {}).items():
         intent = Intent(name, WRITE, True, is_for_kernel=True, is_strided=True)
         search.add_spans(name, [READERS[type(array)](array, intent)])
     search.follow_addresses()
-    return [each for each in search.regions if each.is_written], variables
+    return [each for each in search.regions if each.is_written], hidden
 
 
 class _Search:
@@ -118,13 +120,13 @@ class _Search:
                 )
 
     def add_variables(self, launchers: Iterable[Any]) -> list[Region]:
-        """Returns the variables that are written."""
+        """Returns the written ones that the module does not declare, such as local statics."""
         accesses: dict[tuple[Any, str], bool] = {}
         for launcher in launchers:
             for symbol, access in launcher._reached.items():
                 key = launcher._images.owners[symbol], symbol
                 accesses[key] = accesses.get(key, False) or access != "read"
-        written = []
+        hidden = []
         for (images, symbol), is_written in accesses.items():
             code = images.loaded(self._context)
             try:
@@ -132,14 +134,19 @@ class _Search:
             except NotFoundError:
                 continue
             region = Region(symbol, memory._value, memory._value + memory._size)
-            written += [region] * is_written
+            variable = images.variables.get(symbol)
+            if is_written and variable:
+                dtype = dtype_name(numpy_dtype(variable._ctype).base)
+                self.regions.append(region._replace(name=variable._name, dtype=dtype))
+            elif is_written:
+                hidden.append(region)
             spans = (code.resource.reach or {}).get(symbol, [])
             declared = [span.address for span in spans]
             for each in self.add_spans(symbol, spans):
                 self._scan(each, declared)
-            if _holds_address(images.codecs.get(symbol)):
+            if variable and _holds_address(variable._codec):
                 self._scan(region, declared, is_untyped=True)
-        return written
+        return hidden
 
     def add_spans(self, name: str, spans: Iterable[Span]) -> list[Region]:
         # An empty span only keeps a handle, and a CUDA array has no address.
@@ -232,11 +239,10 @@ def _may_be_address(codec: Codec) -> bool:
     return isinstance(codec, Integer) and codec.size == _WORD
 
 
-def _holds_address(variable: Codec | None) -> bool:
+def _holds_address(variable: Codec) -> bool:
     while isinstance(variable, Repeated):
         variable = variable.element
-    parts = parts_of(variable, 0) if variable else ()
-    return any(_may_be_address(part) for _, part in parts)
+    return any(_may_be_address(part) for _, part in parts_of(variable, 0))
 
 
 def _address_fields(dtype: str | None, is_untyped: bool) -> tuple[int, list[int]]:

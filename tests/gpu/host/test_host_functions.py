@@ -149,3 +149,50 @@ def test_the_same_source_gives_the_same_library_in_any_folder(
     )
     one, other = (build(each).host for each in requests)
     assert (one.image, one.private_symbols) == (other.image, other.private_symbols)
+
+
+WORKSPACE = """
+#include <cuda/std/span>
+#include <thrust/execution_policy.h>
+#include <thrust/sort.h>
+
+static __global__ void slowly_copy(int *to, const int *from) {
+    for (long long start = clock64(); clock64() - start < 2000000;) {}
+    *to = *from;
+}
+void through_workspace(int *out, const int *x, cudaStream_t stream) {
+    static int *workspace;
+    if (!workspace) cudaMalloc(&workspace, 4);
+    slowly_copy<<<1, 1, 0, stream>>>(workspace, x);
+    slowly_copy<<<1, 1, 0, stream>>>(out, workspace);
+}
+template <class T> void sort(T *keys, int n, cudaStream_t stream) {
+    thrust::sort(thrust::cuda::par.on(stream), keys, keys + n);
+}
+float last_of(cuda::std::span<const float> values) { return values.back(); }
+"""
+
+
+@pytest.fixture
+def stateful(load_once, ctx):
+    return load_once(
+        source=WORKSPACE, host=("through_workspace", "sort<float>", "last_of")
+    )
+
+
+def test_calls_on_many_streams_take_turns_with_a_workspace(stateful, ctx):
+    inputs = [ctx.to_device(np.int32([n])) for n in range(8)]
+    outs = [ctx.zeros(1, np.int32) for _ in inputs]
+    streams = [ctx.stream_create(cu.StreamFlags.NON_BLOCKING) for _ in inputs]
+    for out, x, stream in zip(outs, inputs, streams, strict=True):
+        stateful.through_workspace(out, x, stream=stream)
+    assert [each.to_host()[0] for each in outs] == list(range(8))
+
+
+def test_a_missing_instance_is_compiled_and_a_span_takes_host_memory(stateful, ctx):
+    for dtype in np.float32, np.int16:
+        keys = ctx.to_device(np.array([3, 1, 2], dtype))
+        stateful.sort(keys, 3)
+        assert keys.to_host().tolist() == [1, 2, 3]
+    with ctx.current():
+        assert stateful.last_of(cu.on_host(np.float32([1, 2]))) == 2

@@ -74,7 +74,7 @@ def call(callee: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> 
 
     if "stream" in keywords:
         raise TypeError(f"{callee.__name__}.jax() runs on XLA's stream, and takes none")
-    places = [*enumerate(arguments), *keywords.items()]
+    places: list[tuple[int | str, Any]] = [*enumerate(arguments), *keywords.items()]
     form = tuple((place, form_of(value, leaf)) for place, value in places)
     # The text tells apart the forms that are equal, such as with 0.0 and -0.0.
     known, key = vars(callee).setdefault("_jax_operations", {}), (form, repr(form))
