@@ -1,12 +1,14 @@
 """Instances of host functions that a module from `load` compiles on first use."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from host.conftest import CALLED, ON_THE_STANDIN
 
 import cu
+from genlib.kernels.host.state import own_variables
 from genlib.support.diagnostics import Failure
 
 SOURCE = """
@@ -59,3 +61,12 @@ def test_functions_without_state_do_not_wait_for_each_other(module, ctx, driver)
             module.fill(cu.unordered(out), module.Pair(a=4), stream=stream)
         driver.finish()
     assert len(list(driver.order.races)) == 1
+
+
+def test_only_the_sources_own_variables_must_not_be_copied():
+    file = SimpleNamespace(text="namespace ns { void get() { static int d, plan; } }")
+    own = {
+        "(anonymous namespace)::plan",
+        "ns::get<std::pair<int, long> >(int)::{lambda()#1}::operator()() const::d",
+    }
+    assert own_variables({*own, "nvtx3::domain::get<int>()::d"}, [file]) == own

@@ -66,6 +66,7 @@ def build_library(plan: HostPlan) -> CompiledLibrary:
         for function in with_host_defaults(unit.own(described), source, plan)
     ]
     needed = {file.partition(".so")[0].removeprefix("lib") for file in binary.needed}
+    files = [file for each in plan.sources for file in each.user_files]
     variables = state.variables_in(binary, parts)
     return CompiledLibrary(
         image,
@@ -78,9 +79,9 @@ def build_library(plan: HostPlan) -> CompiledLibrary:
         warnings="\n".join(filter(None, (each.warnings for each in objects))),
         dependencies=frozenset[str]().union(*(each.dependencies for each in objects)),
         keeps_state=state.may_keep_state(variables, parts, plan.libraries),
-        variables=state.own_variables(variables),
+        variables=state.own_variables(variables, files),
         templates=templates,
-        digest=digest_of(file for each in plan.sources for file in each.user_files),
+        digest=digest_of(files),
     )
 
 

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Collection, Iterable
 
+from ..compilers.includes import SourceFile
 from ..compilers.symbols import demangle
 from .elf import Binary
 from .libraries import DRIVER
 
 _COMPILERS_OWN = re.compile(
-    r"__device_stub_|__cudaFatCubinHandle|__ioinit|^DW\.ref\.|^_ZGV"
+    r"__device_stub_|__cudaFatCubinHandle|__dso_handle|__ioinit|^DW\.ref\.|^_ZGV"
 )
 """Kernels' registrations, the set-up of iostreams and exceptions, and guards of statics."""
 _ALLOCATES = re.compile(
     r"(m|c|re|aligned_)alloc|(posix_)?memalign|mmap(64)?|_Zn[wa]m\w*"
     r"|cu(da)?\w*(Malloc|Alloc|Create)\w*"
 )
-_OF_CCCL_OR_CUTLASS = re.compile(r"(cub|thrust|cuda|std|cutlass|cute)::")
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}|\[[^][]*\]")
 
 
 def variables_in(library: Binary, objects: Iterable[Binary]) -> frozenset[str]:
@@ -34,6 +35,16 @@ def may_keep_state(
     )
 
 
-def own_variables(variables: Iterable[str]) -> frozenset[str]:
-    """Without the caches of header libraries, which may as well exist twice."""
-    return frozenset(each for each in variables if not _OF_CCCL_OR_CUTLASS.match(each))
+def own_variables(
+    variables: Iterable[str], files: Iterable[SourceFile]
+) -> frozenset[str]:
+    """Those that `files` name. The caches of CUDA's headers may as well exist twice."""
+    words = {word for file in files for word in re.findall(r"\w+", file.text)}
+    return frozenset(each for each in variables if _scopes_and_name(each) <= words)
+
+
+def _scopes_and_name(variable: str) -> set[str]:
+    """`ns`, `get` and `plan` for `ns::get<float>(int) const::plan`."""
+    while (shorter := _BRACKETED.sub("", variable)) != variable:
+        variable = shorter
+    return set(re.findall(r"\w+", variable)) - {"const", "operator"}
