@@ -33,6 +33,8 @@ class Work(NamedTuple):
     """The arrays, which are square and of one size."""
     phases: list[list[Launch]]
     """The launches of one phase have nothing to do with each other."""
+    width: int
+    """In a phase, a launch depends only on the one so many before it."""
 
     @property
     def grid(self) -> tuple[int, int, int]:
@@ -76,11 +78,11 @@ def with_torch(work: Work) -> Replay:
 
 
 def with_cupy(work: Work, *, forks: bool) -> Replay:
-    """With `forks`, each launch of a phase has a stream of its own, forked by hand."""
+    """With `forks`, the launches of a phase take turns on streams forked by hand."""
     arrays = [cupy.asarray(each) for each in work.start]
     module = cupy.RawModule(code=work.source.read_text())
     kernels = {name: module.get_function(name) for name in work.kernels}
-    width = max(map(len, work.phases)) if forks else 1
+    width = work.width if forks else 1
     origin, *_ = streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(width)]
     origin.begin_capture()
     for phase in work.phases:
@@ -111,7 +113,8 @@ def with_core(ctx: cu.Ctx, work: Work, *, forks: bool) -> Replay:
     config = core.LaunchConfig(grid=work.grid, block=BLOCK)
     builder = device.create_graph_builder().begin_building()
     for phase in work.phases:
-        sides = builder.split(len(phase)) if forks and len(phase) > 1 else [builder]
+        width = min(work.width, len(phase)) if forks else 1
+        sides = builder.split(width) if width > 1 else [builder]
         for n, each in enumerate(phase):
             side, kernel = sides[n % len(sides)], kernels[each.kernel]
             core.launch(side, config, kernel, *each.arguments(addresses))

@@ -36,14 +36,14 @@ def rows() -> Iterator[Row]:
             yield Row(
                 f"replay of {LAUNCHES} steps, in turn on {count} of {n} by {n}",
                 partial(_replays, ctx, _fields(count, n), calls),
-                [Target(ratio, CHAINS)],
+                [Target(ratio, CHAINS), Target(NO_SLOWER, FORKED)],
                 calls,
                 rounds=15,
             )
         for n in (128, 300, 2000):
             yield Row(
                 f"spin lattice, {n} by {n}, {LAUNCHES // 4} steps",
-                partial(_replays, ctx, _spins(n), 5, forks=True),
+                partial(_replays, ctx, _spins(n), 5),
                 [Target(NO_SLOWER, [*CHAINS, *FORKED])],
                 calls=5,
                 rounds=15,
@@ -62,14 +62,12 @@ def rows() -> Iterator[Row]:
 def _fields(count: int, n: int) -> Work:
     """Field `f` goes back and forth between the arrays `2 * f` and `2 * f + 1`."""
     start = list(np.random.default_rng(n).random((2 * count, n, n), np.float32))
-    phases = [
-        [
-            Launch("relax", (2 * f + 1 - step % 2, 2 * f + step % 2), [np.int32(n)])
-            for f in range(count)
-        ]
+    launches = [
+        Launch("relax", (2 * f + 1 - step % 2, 2 * f + step % 2), [np.int32(n)])
         for step in range(LAUNCHES // count)
+        for f in range(count)
     ]
-    return Work(HERE / "kernels" / "heat.cu", start, phases)
+    return Work(HERE / "kernels" / "heat.cu", start, [launches], count)
 
 
 def _spins(n: int) -> Work:
@@ -83,10 +81,10 @@ def _spins(n: int) -> Work:
     ]
     numbers = [np.float32(0.5), np.float32(0.05), np.int32(n)]
     step = [exchange, [Launch("precess", range(6), numbers)]]
-    return Work(HERE.parent / "examples" / "spins.cu", start, step * (LAUNCHES // 4))
+    return Work(HERE.parent / "examples" / "spins.cu", start, step * (LAUNCHES // 4), 3)
 
 
-def _replays(ctx: cu.Ctx, work: Work, calls: int, forks: bool = False) -> Contenders:
+def _replays(ctx: cu.Ctx, work: Work, calls: int) -> Contenders:
     arrays = [ctx.to_device(each) for each in work.start]
     for _ in range(calls):
         work.launch(arrays)
@@ -97,10 +95,9 @@ def _replays(ctx: cu.Ctx, work: Work, calls: int, forks: bool = False) -> Conten
         "PyTorch": with_torch(work),
         "CuPy": with_cupy(work, forks=False),
         "cuda.core": with_core(ctx, work, forks=False),
+        FORKED[0]: with_cupy(work, forks=True),
+        FORKED[1]: with_core(ctx, work, forks=True),
     }
-    if forks:
-        by_hand = with_cupy(work, forks=True), with_core(ctx, work, forks=True)
-        replays |= zip(FORKED, by_hand, strict=True)
     return {k: _replaying(ctx, v, work, expected) for k, v in replays.items()}
 
 

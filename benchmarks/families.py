@@ -14,6 +14,16 @@ SOURCE = (
 )
 
 
+class _Forwarder:
+    """The least that any object costs which passes a call on."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._kernel(*arguments, **keywords)
+
+
 def _contender(kernel: Any, make: Callable[[float], Any], ctx: cu.Ctx) -> Contender:
     y, x, total = make(0), make(1), [0]
 
@@ -38,6 +48,7 @@ def rows() -> Iterator[Row]:
         for name, make in makers.items():
             contenders = {
                 "cu": _contender(add, make, ctx),
+                "only forwarding": _contender(_Forwarder(add["float"]), make, ctx),
                 "its instance": _contender(add["float"], make, ctx),
             }
             yield Row(

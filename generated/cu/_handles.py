@@ -4509,7 +4509,7 @@ class Ctx(Handle):
 
     def trim(self) -> None:
         """Gives the memory of freed buffers back to the system, for other libraries."""
-        self._context().attached(Pool).trim()
+        self._context().trim()
 
     # From overrides/interface/buffers.py:
     def zeros(

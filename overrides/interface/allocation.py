@@ -66,7 +66,7 @@ class Ctx(cu.Ctx):
 
     def trim(self) -> None:
         """Gives the memory of freed buffers back to the system, for other libraries."""
-        self._context().attached(Pool).trim()
+        self._context().trim()
 
 
 _new = object.__new__

@@ -19,6 +19,7 @@ import pytest
 from gpu_kernels import PTX
 from launch.launch_model import BEST_BLOCK, MOST_SHARED
 from releases import is_kept
+from standin.wire import poke
 
 import cu
 
@@ -359,7 +360,7 @@ def test_another_librarys_stream_serves_when_the_last_ctx_has_closed(standin, py
             _, theirs = raw.cuStreamCreate(0)
             left = cu.mem_alloc(8)
         stream = cu.Stream.from_handle(int(theirs))
-        cu.memset_d8_async(left, 1, stream=stream)
+        stream.get_ctx().memset_d8_async(left, 1, stream=stream)
         print(stream.get_ctx().zeros(2, "i4").to_host())
     """)
     assert run.stdout == "[0 0]\n", run.stderr
@@ -574,3 +575,15 @@ def test_a_wrong_update_changes_nothing(kernels, y, stream, replayed):
     batch.update(0, n=4)
     batch.launch()
     assert [a for _, a in replayed] == [1.0, 2.0]
+
+
+def test_a_raw_kernels_parameters_are_asked_for_in_a_context(ctx, driver, monkeypatch):
+    def answer(call):
+        if not driver.current:
+            return cu.InvalidContextError.code
+        poke(call.paramSize, 8)
+        return cu.InvalidValueError.code if call.paramIndex else None
+
+    monkeypatch.setattr(driver, "cuKernelGetParamInfo", answer, raising=False)
+    with pytest.raises(TypeError, match="takes 1"):
+        cu.Kernel.from_handle(0x1230).launch(grid=1, block=1)

@@ -160,6 +160,14 @@ class ContextState:
         buffers = [ref for each in list(self.pools) for ref in each.buffers()]
         return [*list(self.children.values()), *buffers]
 
+    def trim(self) -> bool:
+        """Empties the attachments' caches, the latest first. Tells if that freed any."""
+        caches = [
+            each for each in [*self.attachments.values()] if hasattr(each, "trim")
+        ]
+        freed = [cache.trim() for cache in reversed(caches)]
+        return any(freed)
+
     def drop_attachments(self) -> None:
         # Each is closed even if one fails, as after a fault of the GPU.
         for key, attachment in reversed(list(self.attachments.items())):

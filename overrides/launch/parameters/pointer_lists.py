@@ -15,12 +15,16 @@ from cu._core.driver.capture_mode import relaxed
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.span import NULL, Intent, Need, Span
+from cu._core.memo import remember
 from cu._core.order.stream_choice import context_of_spans
 from cu._memory.copies.calls import run_to_end
 from cu._memory.copies.transfers import DESTINATION
 from cu._memory.pool import Pool
 
 from .pointers import Pointee, TypedPointer
+
+_LARGEST_KEPT = 8 << 10
+"""In bytes."""
 
 
 class _Table(Span):
@@ -56,7 +60,10 @@ class PointerList(TypedPointer):
             self.item.encode(given, span, name, needs)
         addresses = packer("Q", len(spans))(*[span.address for span in spans])
         context = context_of_spans(spans, intent.name)
-        address, holder = _upload(addresses, context)
+        if self.writes:
+            address, holder = _upload(addresses, context)
+        else:
+            address, holder = context.attached(_ConstantTables).find(addresses)
         intent = intent.marked(value.marks) if is_marked else intent
         table = _Table(intent, address, len(addresses), holder, context.device)
         table.needs = [*spans, *needs]
@@ -66,6 +73,31 @@ class PointerList(TypedPointer):
         if isinstance(span, _Table):
             needs += span.needs
         return super().encode(value, span, name, needs)
+
+
+class _ConstantTables:
+    """The latest small tables of a context that no kernel writes, by their contents."""
+
+    def __init__(self, context: ContextState) -> None:
+        self._context = context
+        # Attached first, so that it is trimmed and closed after the tables.
+        context.attached(Pool)
+        self._tables: dict[bytes, tuple[int, Resource]] = {}
+
+    def find(self, data: bytes) -> tuple[int, Resource]:
+        if (table := self._tables.get(data)) is None:
+            table = _upload(data, self._context)
+            if len(data) <= _LARGEST_KEPT:
+                remember(self._tables, data, table)
+        return table
+
+    def trim(self) -> bool:
+        had_any = bool(self._tables)
+        self.close()
+        return had_any
+
+    def close(self) -> None:
+        self._tables.clear()
 
 
 def _upload(data: bytes, context: ContextState) -> tuple[int, Resource]:

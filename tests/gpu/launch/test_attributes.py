@@ -103,14 +103,16 @@ def test_a_captured_node_has_its_attributes(pair, arrays, side):
     )
 
 
-def test_a_programmatic_event_lets_another_stream_start_early(pair, arrays, ctx, side):
+def test_a_programmatic_event_becomes_a_programmatic_edge(pair, arrays, ctx, side):
+    """Outside a graph, the driver promises no early start."""
     seen, x, _ = arrays
     other = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
     event, shared = ctx.event_create(cu.EventFlags.DISABLE_TIMING), cu.unordered(x)
-    pair.produce(
-        shared, 5, **ONE, stream=side, attributes={"programmatic_event": event}
-    )
-    other.wait_event(event)
-    pair.consume(seen, shared, shared, **ONE, stream=other)
-    assert seen.to_host()[0] == 0
-    assert x.to_host()[0] == 5
+    with side.capture() as batch:
+        pair.produce(shared, 5, **ONE, attributes={"programmatic_event": event})
+        other.wait_event(event)
+        pair.consume(seen, shared, shared, **ONE, stream=other)
+        (done := ctx.event_create()).record(other)
+        side.wait_event(done)
+    batch.launch()
+    assert seen.to_host().tolist() == [0, 5]

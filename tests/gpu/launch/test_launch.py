@@ -225,7 +225,7 @@ def test_wrong_tensors_are_refused_every_time(kernels, torch):
             (y.T, "not C-contiguous"),
             (y.cpu(), "must be on a GPU"),
             (y.to_sparse(), "must be a dense tensor"),
-            (negated, "lazy conjugate or negation"),
+            (negated, "a lazy negation"),
         ]:
             for arrays in ((y, wrong), (wrong, y)):
                 with pytest.raises((TypeError, ValueError), match=message):

@@ -155,6 +155,23 @@ def test_lists_wait_for_no_kernel_and_each_has_its_own_table(
     assert out.to_host().tolist() == list(range(20))
 
 
+def test_only_a_table_that_no_kernel_writes_is_used_again(natural, ctx, busy, driver):
+    out, rows = ctx.zeros(2, "f4"), cells(ctx, 1, 2)
+
+    def uploads(launcher, *arguments):
+        driver.order.clear()
+        for stream in new_stream(ctx), new_stream(ctx):
+            launcher(*arguments, 2, **ONE, stream=stream)
+        return sum("copy" in step.what for step in driver.order.steps)
+
+    assert uploads(natural.gather, out, rows) == 1
+    assert uploads(natural.gather, out, rows[::-1]) == 1
+    assert out.to_host().tolist() == [2, 1]
+    assert uploads(natural.scatter, rows, 5.0) == 2
+    ctx.trim()
+    assert uploads(natural.gather, out, rows) == 1
+
+
 def test_a_captured_list_is_replayed_and_updated(natural, ctx, busy):
     out, stream, other = ctx.zeros(2, "f4"), new_stream(ctx), new_stream(ctx)
     a, b, c = cells(ctx, 1, 2, 3)

@@ -22,6 +22,7 @@ from ..abi.struct_base import Struct
 from ..driver import bindings as driver
 from ..driver.explain import explain
 from ..driver.status import driver_error
+from ..lifetime.context_state import all_contexts, current_context
 from ..lifetime.history import WRITE
 from ..lifetime.resource_types import CodeResource
 from ..lifetime.span import Intent, Need, spans_of
@@ -173,6 +174,11 @@ def _ask_sizes(function: int, getter: str) -> list[int]:
         ):
             # The driver takes a CUkernel wherever it launches a CUfunction.
             return _ask_sizes(function, "cuKernelGetParamInfo")
+        if status == header.CUDA_ERROR_INVALID_CONTEXT and not current_context():
+            # A CUkernel belongs to no context, but the driver answers only in one.
+            for context in all_contexts()[:1]:
+                with context:
+                    return _ask_sizes(function, getter)
         if status:
             raise driver_error(status, getter)
         sizes.append(size)

@@ -67,12 +67,7 @@ def reclaim(status: int) -> bool:
     before = _resource_count()
     gc.collect()
     settle()
-    trimmed = [
-        attachment.trim()
-        for context in all_contexts()
-        for attachment in list(context.attachments.values())
-        if hasattr(attachment, "trim")
-    ]
+    trimmed = [context.trim() for context in all_contexts()]
     return any(trimmed) or _resource_count() < before
 
 
