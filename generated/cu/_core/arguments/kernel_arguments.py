@@ -23,6 +23,7 @@ from ..driver import bindings as driver
 from ..driver.explain import explain
 from ..driver.status import driver_error
 from ..interop.dtypes import dtype_name, is_big_endian
+from ..lifetime.context_state import all_contexts, current_context
 from ..lifetime.history import WRITE
 from ..lifetime.resource_types import CodeResource
 from ..lifetime.span import Intent, Need, spans_of
@@ -90,7 +91,8 @@ def kernel_intent(name: str, number: int) -> Intent:
 
 def raw_bytes(value: Any, intent: Intent, needs: list[Any]) -> bytes:
     """Encodes an untyped argument by its class, and adds the memory it uses to `needs`."""
-    cls: Any = type(value)
+    # The cache would keep a struct's class alive, and with it the module from `load`.
+    cls: Any = Struct if isinstance(value, Struct) else type(value)
     return _encoder(cls)(value, intent, needs)
 
 
@@ -208,6 +210,11 @@ def _ask_sizes(function: int, getter: str) -> list[int]:
         ):
             # The driver takes a CUkernel wherever it launches a CUfunction.
             return _ask_sizes(function, "cuKernelGetParamInfo")
+        if status == header.CUDA_ERROR_INVALID_CONTEXT and not current_context():
+            # A CUkernel belongs to no context, but the driver answers only in one.
+            for context in all_contexts()[:1]:
+                with context:
+                    return _ask_sizes(function, getter)
         if status:
             raise driver_error(status, getter)
         sizes.append(size)
