@@ -4510,7 +4510,10 @@ class Ctx(Handle):
 
     def trim(self) -> None:
         """Gives the memory of freed buffers back to the system, for other libraries."""
-        self._context().trim()
+        context = self._context()
+        # It may have memory to free, though it has no pool.
+        settle(context)
+        context.trim()
 
     # From overrides/interface/buffers.py:
     def zeros(

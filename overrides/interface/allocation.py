@@ -10,6 +10,7 @@ import cu
 from cu._core import debug, np
 from cu._core.abi.pointer import NO_SPANS
 from cu._core.driver.capture_mode import relaxed
+from cu._core.lifetime.backlog import settle
 from cu._core.lifetime.context_state import ContextState
 from cu._core.memo import remember
 from cu._core.order.stream_choice import StreamLike, choose_stream
@@ -66,7 +67,10 @@ class Ctx(cu.Ctx):
 
     def trim(self) -> None:
         """Gives the memory of freed buffers back to the system, for other libraries."""
-        self._context().trim()
+        context = self._context()
+        # It may have memory to free, though it has no pool.
+        settle(context)
+        context.trim()
 
 
 _new = object.__new__

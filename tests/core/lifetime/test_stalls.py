@@ -9,7 +9,7 @@ from gpu_kernels import PTX
 from releases import eventually
 
 import cu
-from cu._core.lifetime.release import BOUND
+from cu._core.lifetime import release
 
 FREES = {"cuMemFree", "cuMemFreeHost", "cuModuleUnload", "cuMemHostUnregister"}
 LOCAL = "Current", "CaptureMode", "cuGetError", "cuInit"
@@ -102,10 +102,13 @@ CALLS = {
 
 
 @pytest.mark.parametrize("call", CALLS)
-def test_an_interrupt_ends_a_call_behind_a_free_in_the_background(ctx, unseen, call):
+def test_an_interrupt_ends_a_call_behind_a_free_in_the_background(
+    ctx, unseen, monkeypatch, call
+):
+    monkeypatch.setattr(release, "BOUND", 1 << 20)
     stream, data = ctx.stream_create(1), ctx.empty(4, "u1")
     data.zero(stream=stream)
-    ctx.mem_alloc(BOUND + 1)
+    ctx.mem_alloc(2 << 20)
     assert unseen.freeing.wait(30)
     unseen.interrupt()
     with pytest.raises(KeyboardInterrupt):
@@ -113,7 +116,7 @@ def test_an_interrupt_ends_a_call_behind_a_free_in_the_background(ctx, unseen, c
 
 
 def test_a_drop_makes_no_call_behind_a_free(ctx, driver, unseen):
-    things = [ctx.event_create(), ctx.stream_create(), ctx.empty(64 << 20, "u1")]
+    things = [ctx.event_create(), ctx.stream_create(), ctx.empty(16 << 20, "u1")]
     values, event = [thing.value for thing in things], ctx.event_create()
     ctx.mem_alloc(8)
     unseen.interrupt()
