@@ -1,8 +1,10 @@
 """Random work by two copies of `cu`, each on the buffers and streams of both."""
 
 import importlib.util
+import itertools
 import random
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +64,94 @@ def run(copies, seed, *, words, ordered=True):
     for ctx in contexts.values():
         ctx.close()
     return found == [[value] for value in expected]
+
+
+class Array:
+    """An array of one copy, or a tensor, and the value that all its words should have."""
+
+    def __init__(self, memory):
+        self.memory, self.cell = memory, [0]
+
+    def values(self):
+        memory = self.memory
+        words = memory.to_host() if hasattr(memory, "to_host") else memory.tolist()
+        return np.unique(words).tolist()
+
+
+class Program:
+    """Captures that one copy begins and both add to, replayed amid other work."""
+
+    def __init__(self, copies, seed, *, words, torch=None):
+        self.choose, self.words = random.Random(seed).choice, words
+        self.contexts = {copy: copy.Ctx(0) for copy in copies}
+        self.streams = [
+            ctx.stream_create(copy.StreamFlags.NON_BLOCKING)
+            for copy, ctx in self.contexts.items()
+            for _ in range(2)
+        ]
+        self.copies, self.values = copies, itertools.count(1)
+        self.arrays = [self.new_array(copy) for copy in [*copies, *copies]]
+        if torch:
+            self.arrays.append(Array(torch.full(words, 0)))
+
+    def new_array(self, copy):
+        return Array(self.contexts[copy].zeros(self.words, np.uint32))
+
+    def call(self, stream):
+        """Fills or copies. Returns what does the same to the expected values."""
+        copy = self.choose(self.copies)
+        ctx, stream = self.contexts[copy], stream and copy.Stream.from_object(stream)
+        target, source = self.choose(self.arrays), self.choose(self.arrays)
+        if target is source or self.choose([True, False, False]):
+            cell = [next(self.values)]
+            ctx.memset_d32_async(target.memory, cell[0], stream=stream)
+        else:
+            cell = source.cell
+            ctx.memcpy_dtod_async(target.memory, source.memory, stream=stream)
+        return partial(target.cell.__setitem__, slice(None), cell)
+
+    def capture(self):
+        """Returns the host, what replays, and the effects of a replay."""
+        host = self.choose(self.copies)
+        first, second = (host.Stream.from_object(s) for s in self.streams[1:3])
+        form = self.choose(["block", "concurrent", "forked", "plain"])
+        if form == "plain":
+            first.begin_capture()
+            effects = [self.call(first) for _ in range(4)]
+            return host, first.end_capture().instantiate(), effects
+        with first.capture(concurrent=form == "concurrent") as batch:
+            event, streams = self.contexts[host].event_create(), [first, None]
+            if form == "forked":
+                event.record(first)
+                second.wait_event(event)
+                streams += [second] * 2
+            effects = [self.call(self.choose(streams)) for _ in range(5)]
+            if form == "forked":
+                event.record(second)
+                first.wait_event(event)
+        return host, batch, effects
+
+    def is_right(self):
+        graphs = [self.capture()]
+        for _ in range(25):
+            step = self.choose(["call"] * 4 + ["replay"] * 4 + ["renew", "capture"])
+            if step == "call":
+                self.call(self.choose([*self.streams, None]))()
+            elif step == "capture":
+                graphs = [graphs[-1], self.capture()]
+            elif step == "renew":
+                # Only a graph may still have the old one.
+                self.arrays.remove(self.choose(self.arrays))
+                self.arrays.append(self.new_array(self.choose(self.copies)))
+            else:
+                host, graph, effects = self.choose(graphs)
+                graph.launch(host.Stream.from_object(self.choose(self.streams)))
+                for effect in effects:
+                    effect()
+        found = [each.values() for each in self.arrays]
+        for ctx in self.contexts.values():
+            ctx.synchronize()
+        return found == [each.cell for each in self.arrays]
 
 
 def replay(copies, *, words):

@@ -51,10 +51,9 @@ from ._core.lifetime.span import Need
 from ._core.lifetime.stream_state import StreamState
 from ._core.lifetime.timeline import LEGACY, PER_THREAD, Timeline
 from ._core.order.captures import captures
+from ._core.order.other_copies import EnclosingCapture, enclosing
 from ._core.order.stream_choice import (
-    EnclosingCapture,
     StreamLike,
-    enclosing,
     foreign_state,
     library_number,
     number_of,
@@ -563,7 +562,7 @@ class Device(ValueHandle):
         Raises: InvalidValueError, NotInitializedError, DeinitializedError,
         NotPermittedError, NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html#group__cuda__clique_1ga5931fcaf3cefcfb7b96369209557f213
         """
         return device_get_fabric_cluster_uuid(self)
 
@@ -575,7 +574,7 @@ class Device(ValueHandle):
         Raises: InvalidValueError, NotInitializedError, DeinitializedError,
         NotPermittedError, NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html#group__cuda__clique_1ga7328ad541e3602fbad1f761f2a36cb1e
         """
         return device_get_clique_count(self)
 
@@ -588,7 +587,7 @@ class Device(ValueHandle):
         Raises: InvalidValueError, NotInitializedError, DeinitializedError,
         NotPermittedError, NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html#group__cuda__clique_1ga35b6ab99fe8f1f972fb6f5596fa5c7d0
         """
         return device_get_clique_info(self)
 
@@ -2595,7 +2594,7 @@ class Ctx(Handle):
         Raises: DeinitializedError, NotInitializedError, InvalidValueError,
         NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__FABRIC__COPY.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__FABRIC__COPY.html#group__cuda__fabric__copy_1ga30b0fd0ec052cbf1d87cb51f1189dacf
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(fabric_cpy_batch_async, op_list, flags, stream)
@@ -2738,7 +2737,7 @@ class Ctx(Handle):
 
         Raises: InvalidValueError, NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__UNIFIED.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__UNIFIED.html#group__cuda__unified_1ga8f59fddb78fb57d7c001ef00747feac0
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(
@@ -3660,7 +3659,7 @@ class Ctx(Handle):
         Raises: DeinitializedError, NotInitializedError, InvalidContextError,
         InvalidValueError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__TENSOR__MEMORY.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__TENSOR__MEMORY.html#group__cuda__tensor__memory_1ga056b687735c10c302aeb823f60943ef5
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(tensor_map_set_allocation_class, tensor_map, alloc_class)
@@ -6911,16 +6910,21 @@ class GraphicsResource(Handle):
         dtype: np.DTypeLike = "uint8",
         *,
         stream: StreamLike | None = None,
+        exportable: bool = False,
     ) -> AbstractContextManager[Buffer]:
         """Maps a registered buffer for the length of a `with` block. One length may be -1.
 
         Work on the `Buffer` follows the graphics calls before the block, and those after
         the block follow that work. The graphics context must be current in this thread.
+
+        Other libraries take only an `exportable` one, since their arrays may outlive
+        the block. It is a copy in ordinary memory, which is written back when the
+        block ends without an exception.
         """
         # With a handle of its own, the block can unmap even if this one is closed in it.
         resource = self._wrap(self._value, self._check(self, "self")._resource)
         ours = None if stream is None else Stream.from_object(stream)
-        return _mapped(resource, shape, dtype, ours)
+        return _mapped(resource, shape, dtype, ours, exportable)
 
 
 class TexObject(Handle):
@@ -7575,7 +7579,7 @@ class Graph(Handle):
 
         Raises: InvalidValueError, InvalidContextError, NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html#group__cuda__graph_1gaf49d4437aeb3fe5c45b0d40158aeb39b
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(
@@ -8306,7 +8310,7 @@ class GraphNode(Handle):
 
         Raises: InvalidValueError, InvalidContextError, NotSupportedError
 
-        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html
+        https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html#group__cuda__graph_1ga8981752c14c7dcf0b1e9a60a1bdee731
         """
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._visit(graph_node_set_params_v2, self, node_params)

@@ -15,6 +15,7 @@ from cu._core.lifetime.context_state import lock, required_context
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.captures import Capture, captures
+from cu._core.order.other_copies import host_of
 from genlib.override import replaces
 
 
@@ -138,6 +139,8 @@ def stream_end_capture(stream: cu.Stream) -> cu.Graph:
     state = _state(stream, "cuStreamEndCapture")
     info = state.capture_info()
     capture = captures.get(info.id) if info else None
+    if info and (host := host_of(info.id)) and host is not capture and host.is_ours:
+        raise ValueError("another copy of cu began this capture, and must end it")
     # If Ctrl-C keeps a new graph from getting its handle, this destroys it.
     new = Unowned(cu.Graph, "cuGraphDestroy")
     cell = c_uint64() if capture and capture.is_into_graph else new.cell

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import cu
 from cu._core import np
@@ -20,25 +20,36 @@ class GraphicsResource(cu.GraphicsResource):
         dtype: np.DTypeLike = "uint8",
         *,
         stream: StreamLike | None = None,
+        exportable: bool = False,
     ) -> AbstractContextManager[cu.Buffer]:
         """Maps a registered buffer for the length of a `with` block. One length may be -1.
 
         Work on the `Buffer` follows the graphics calls before the block, and those after
         the block follow that work. The graphics context must be current in this thread.
+
+        Other libraries take only an `exportable` one, since their arrays may outlive
+        the block. It is a copy in ordinary memory, which is written back when the
+        block ends without an exception.
         """
         # With a handle of its own, the block can unmap even if this one is closed in it.
         resource = self._wrap(self._value, self._check(self, "self")._resource)
         ours = None if stream is None else cu.Stream.from_object(stream)
-        return _mapped(resource, shape, dtype, ours)
+        return _mapped(resource, shape, dtype, ours, exportable)
 
 
 class _Mapping(Reservation):
     """Where the buffer is mapped now, so that views and graphs are refused at other times."""
 
     advice = "a graphics buffer can be used only inside its `with` block"
+    lending_refusal = (
+        "another library's array or graph could outlive the mapping of this graphics "
+        "buffer; map it with `exportable=True`"
+    )
 
     def __init__(self) -> None:
         super().__init__(free=lambda: None)
+        self.copy: cu.Buffer | None = None
+        """What exportable blocks work on. It is kept, for the graphs captured in them."""
 
 
 @contextmanager
@@ -47,6 +58,7 @@ def _mapped(
     shape: Shape,
     dtype: np.DTypeLike,
     stream: cu.Stream | None,
+    exportable: bool,
 ) -> Iterator[cu.Buffer]:
     resource = handle._resource
     if resource.reservation and resource.reservation.mapped:
@@ -64,7 +76,13 @@ def _mapped(
         mapping.note_mapped(ptr._value, ptr._value + size)
         dtype = layout_of(0, dtype).dtype
         shape = resolved(shape, size // dtype.itemsize)
-        with ptr, cu.Buffer.from_pointer(ptr, shape, dtype) as buffer:
+        with (
+            ptr,
+            (
+                _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
+            ) as memory,
+            cu.Buffer.from_pointer(memory, shape, dtype) as buffer,
+        ):
             yield buffer
     finally:
         try:
@@ -75,13 +93,31 @@ def _mapped(
             handle.close()
 
 
-def _unmap(
-    handle: cu.GraphicsResource, resource: Resource, stream: cu.Stream | None
-) -> None:
-    # The call itself follows the work of all other streams.
+@contextmanager
+def _copied(
+    ptr: cu.DevicePtr, size: int, mapping: _Mapping, stream: cu.Stream | None
+) -> Iterator[cu.Buffer]:
+    copy = mapping.copy
+    if copy is None or copy.closed or copy.nbytes != size:
+        ctx = cu.Ctx._check(ptr._visit(cu.ctx_get_current), "ctx")
+        copy = mapping.copy = ctx.empty(size, "uint8", stream=stream)
+    ptr._visit(cu.memcpy_dtod_async, copy, ptr, stream=stream)
+    yield copy
+    _wait_for_unordered(copy._resource, stream)
+    ptr._visit(cu.memcpy_dtod_async, ptr, copy, stream=stream)
+
+
+def _wait_for_unordered(resource: Resource, stream: cu.Stream | None) -> None:
+    """Waits for the work that a call on `stream` would not follow by itself."""
     for used in resource.busy_streams():
         if not used.is_ordered and not (stream and stream._resource.stream is used):
             used.wait_for_work()
+
+
+def _unmap(
+    handle: cu.GraphicsResource, resource: Resource, stream: cu.Stream | None
+) -> None:
+    _wait_for_unordered(resource, stream)
     # Ctrl-C may have come before the mapping.
     with suppress(cu.NotMappedError):
         handle._visit(cu.graphics_unmap_resources, [handle], stream)

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from cu._core import np
+from cu._core.abi.handle_base import Handle
 from cu._core.interop import dlpack
 from cu._core.interop.adapters import LIBRARIES
 from cu._core.interop.dlpack_types import ElementType, element_type
@@ -20,6 +21,7 @@ from cu._core.lifetime.span import Intent, Span
 from cu._core.lifetime.stream_state import StreamState, lasting_streams
 from cu._core.lifetime.timeline import LEGACY
 from cu._core.order.captures import captures
+from cu._core.order.other_copies import buffer_types
 from cu._core.order.stream_choice import enclosing_stream
 
 from .layouts import Layout
@@ -32,8 +34,7 @@ _MAY_WRITE, _READS = Intent("self", WRITE), Intent("self", READ)
 def _move_in(span: Span, view: object, context: ContextState) -> Residence:
     """Makes the memory live with the libraries. No protocol tells which one is asking."""
     resource = span.resource
-    residence = resource.resident()
-    residence.add_view(view)
+    residence = resource.lend(view)
     resource.is_exported = True
     note_range(resource, span.address, span.size or 0)
     if resource.known_range:
@@ -76,7 +77,7 @@ def _follow(consumer: StreamState, homes: Sequence[Home], device: int) -> None:
 def _join_capture(span: Span) -> None:
     """Inside `stream.capture()` the consumer's work may be captured, so replays follow it."""
     stream = enclosing_stream()
-    state = stream and stream._resource.stream
+    state = isinstance(stream, Handle) and stream._resource.stream
     if state and (capture := captures.get(state.begun_capture)):
         capture.resource.keep(("exported", span.start, span.end), [span])
 
@@ -87,6 +88,7 @@ def array_interface(buffer: Any, context: ContextState) -> dict[str, Any]:
     span = buffer._span(_MAY_WRITE)
     residence = _move_in(span, buffer, context)
     _join_capture(span)
+    buffer_types.add(type(buffer))
     # The consumer is not named, so it may be any stream that is current now.
     for consumer in {context.legacy, *span.home_streams()}:
         _add_consumer(span, residence, consumer)

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import cu
 from cu._api.module import module_load_data
-from cu._core.driver import direct
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.stream_state import StreamState
+
+from .gates import gate_for
 
 _PTX = """
 .version 6.3
@@ -79,7 +80,7 @@ class Stopwatch:
             self._ctx = cu.Ctx.from_handle(self._context.value)
             self._stream = cu.Stream.from_handle(stream.value)
             self._start, self._end = cu.event_create(), cu.event_create()
-            self._all_done = cu.event_create(cu.EventFlags.DISABLE_TIMING)
+            self._gate = gate_for(stream)
         self._filler = self._make_filler() if cold else None
 
     def _make_filler(self) -> cu.Buffer:
@@ -104,14 +105,12 @@ class Stopwatch:
             nanoseconds = c_uint64(round(hold * 1e9))
             self._code.hold.launch(nanoseconds, grid=1, block=1, stream=stream)
             start.record(stream)
-            direct.checked(direct.cuCtxWaitEvent, self._context.value, start._value)
+            self._gate.hold(start)
         function()
         with self._context:
             # Only an event that a stream records is sure to have a time.
-            done = self._all_done
-            direct.checked(direct.cuCtxRecordEvent, self._context.value, done._value)
-            stream.wait_event(done)
+            was_held = self._gate.gather()
             end.record(stream)
-        is_late = start.query()
+        is_late = start.query() or not was_held
         end.synchronize()
         return Lap(cu.event_elapsed_time(start, end) / 1e3, is_late)

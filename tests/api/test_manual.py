@@ -35,15 +35,20 @@ def test_a_link_has_the_anchor_that_nvidia_publishes(name, anchor):
 
 
 def test_every_function_shows_its_prototype_and_a_link():
-    sections = []
+    links = set()
     for name, function in HEADER.functions.items():
         said = said_by(function_of(name))
         assert function.prototype in said, name
         link = said.split()[-1]
         assert link.startswith("https://docs.nvidia.com/"), name
-        sections += [name] * ("#" not in link)
-    # Only these came after the last reference whose anchors are known.
-    assert set(sections) == {n for n, at in cu._header.SINCE.items() if at > "13.3"}
+        links.add(link)
+        # As NVIDIA's pages spell their anchors since 13.4, and before.
+        is_new = cu._header.SINCE.get(name, "") > "13.3"
+        anchor = (
+            "group__cuda__[a-z0-9_]+_1ga" if is_new else "group__CUDA__[A-Z0-9_]+_1g"
+        )
+        assert re.search(rf"\.html#{anchor}[0-9a-f]{{32}}$", link), name
+    assert len(links) == len(HEADER.functions)
 
 
 def test_a_method_shows_what_its_function_does():

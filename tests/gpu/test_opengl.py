@@ -69,5 +69,23 @@ def test_a_view_is_refused_after_the_block(ctx, gl):
         row.close()
 
 
+def test_a_tensor_fills_an_exportable_buffer_and_outlives_the_block(ctx, gl):
+    torch = pytest.importorskip("torch")
+    name = gl.buffer(START)
+    with ctx.graphics_gl_register_buffer(name) as resource:
+        with (
+            resource.mapped() as values,
+            pytest.raises(BufferError, match="exportable"),
+        ):
+            torch.from_dlpack(values)
+        for rounds in (1, 2, 3):
+            with resource.mapped(dtype=np.int32, exportable=True) as values:
+                tensor = torch.from_dlpack(values)
+                tensor += 1
+            assert_array_equal(gl.read(name, START), START + rounds)
+    ctx.synchronize()
+    assert_array_equal(tensor.cpu().numpy(), START + 3)
+
+
 def test_the_devices_of_the_current_context(ctx, gl):
     assert cu.gl_get_devices() == [ctx.device]

@@ -21,6 +21,17 @@ def test_two_copies_keep_program_order(python):
     assert done.stdout == "[]\nTrue\n", done.stderr
 
 
+def test_captures_that_span_two_copies_keep_program_order(python):
+    done = python("""
+        import cu, two_copies
+
+        copies = cu, two_copies.vendored("other_cu")
+        programs = (two_copies.Program(copies, s, words=1 << 22) for s in range(24))
+        print([seed for seed, each in enumerate(programs) if not each.is_right()])
+    """)
+    assert done.stdout == "[]\n", done.stderr
+
+
 def test_the_example_takes_the_buffer_and_stream_of_another_copy(python, tmp_path):
     pytest.importorskip("elftools")
     project = shutil.copytree(ROOT / "examples" / "shipping", tmp_path / "project")

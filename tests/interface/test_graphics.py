@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+from core.order.bench import raw, words_at
+from cuda.bindings.driver import CUstreamCaptureMode
 from standin.clocks import WRITE
-from standin.things import Call
+from standin.things import THREAD_LOCAL, Call
 from standin.wire import peek, poke
 
 import cu
+from cu._core.interop import dlpack
 
 SIZE, ALREADY_MAPPED, NOT_MAPPED = 64, 208, 211
 
@@ -52,14 +55,17 @@ def resource(ctx, graphics):
     return ctx.graphics_gl_register_buffer(7)
 
 
+@pytest.mark.parametrize("exportable", [False, True])
 @pytest.mark.parametrize("ordered", [True, False])
 def test_work_on_any_stream_lies_between_mapping_and_unmapping(
-    ctx, driver, resource, ordered
+    ctx, driver, resource, ordered, exportable
 ):
     first = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
     second = ctx.stream_create(cu.StreamFlags.NON_BLOCKING, ordered=ordered)
     with driver.held():
-        with resource.mapped((-1, 4), np.uint32, stream=first) as buffer:
+        with resource.mapped(
+            (-1, 4), np.uint32, stream=first, exportable=exportable
+        ) as buffer:
             assert (buffer.shape, buffer.dtype) == ((4, 4), np.uint32)
             if not ordered:
                 first.synchronize()
@@ -88,6 +94,67 @@ def test_the_buffer_its_views_and_its_graphs_are_refused_after_the_block(ctx, re
             use()
     with resource.mapped():
         batch.launch()
+
+
+EXPORTS = {
+    "DLPack": lambda buffer: buffer.__dlpack__(),
+    "DLPack with no stream": lambda buffer: buffer.__dlpack__(stream=-1),
+    "the array interface": lambda buffer: buffer.__cuda_array_interface__,
+    "a view": lambda buffer: buffer[8:].view(dtype=np.uint32).__dlpack__(),
+    "a wrapper": lambda b: cu.Buffer.from_pointer(
+        b.ptr, 4, "u1", owner=[]
+    ).__dlpack__(),
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
+def test_only_an_exportable_buffer_goes_to_another_library(resource, export):
+    with resource.mapped() as buffer, pytest.raises(BufferError, match="exportable"):
+        export(buffer)
+    with resource.mapped(exportable=True) as buffer:
+        assert export(buffer)
+
+
+def test_another_librarys_graph_is_refused_the_mapped_memory(ctx, resource):
+    stream = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
+    with resource.mapped() as buffer, ctx.current():
+        raw("cuStreamBeginCapture", stream.value, CUstreamCaptureMode(THREAD_LOCAL))
+        with pytest.raises(BufferError, match="exportable"):
+            buffer.zero(stream=stream)
+        raw("cuGraphDestroy", raw("cuStreamEndCapture", stream.value))
+
+
+def test_an_export_may_outlive_the_block_and_the_resource(
+    ctx, driver, resource, graphics
+):
+    theirs = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
+    mapped = words_at(graphics.address, SIZE // 4)
+    mapped[:] = range(16)
+    with driver.held(), ctx.current():
+        with resource.mapped(dtype=np.uint32, exportable=True) as buffer:
+            array = dlpack.consume(buffer, stream=theirs.value)
+            raw("cuMemsetD32Async", array.address, 7, 2, theirs.value)
+        assert not graphics.is_mapped
+        resource.close()
+        ctx.synchronize()
+    assert mapped.tolist() == [7, 7, *range(2, 16)]
+    assert not list(driver.order.races)
+    # The graphics API may now move its buffer, and the pool reuse what is free.
+    mapped[:] = 0
+    ctx.zeros(SIZE, np.uint8)
+    assert words_at(array.address, 16).tolist() == [7, 7, *range(2, 16)]
+
+
+def test_a_graph_of_an_exportable_block_serves_the_next(ctx, resource, graphics):
+    stream, mapped = ctx.stream_create(), words_at(graphics.address, SIZE // 4)
+    with resource.mapped(exportable=True) as buffer, stream.capture() as batch:
+        ctx.memset_d32_async(buffer[:4], 5)
+    ctx.synchronize()
+    mapped[:] = 1
+    with resource.mapped(exportable=True):
+        batch.launch()
+    ctx.synchronize()
+    assert mapped.tolist() == [5] + [1] * 15
 
 
 def test_an_error_leaves_it_unmapped(resource, graphics):

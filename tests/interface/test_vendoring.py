@@ -1,5 +1,7 @@
 """A library can carry its own `cu`, beside another library's."""
 
+from pathlib import Path
+
 import cu
 
 
@@ -33,3 +35,11 @@ def test_two_copies_keep_program_order_on_each_others_buffers_and_streams(
         print(any(races(seed, ordered=False) for seed in range(12)))
     """)
     assert (done.stdout, done.stderr) == ("[] []\nTrue\nTrue\n", "")
+
+
+def test_a_capture_can_span_two_copies(python, standin):
+    """In a process of its own, since a copy cannot be unloaded."""
+    cases = Path(__file__).with_name("shared_captures.py")
+    options = [str(cases), "-q", "--tb=short", "-p", "no:cacheprovider"]
+    run = python(f"import pytest; raise SystemExit(pytest.main({options}))")
+    assert run.returncode == 0, run.stdout + run.stderr

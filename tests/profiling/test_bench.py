@@ -5,6 +5,7 @@ import struct
 import time
 
 import pytest
+from core.order.bench import raw
 from gpu_kernels import Kernels
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from standin.things import Call
 from standin.wire import poke
 
 import cu
+from cu._core.driver import direct
 
 QUICK = {"repeats": 3, "warmup": 0}
 EVENT_NANOSECONDS = 2500
@@ -49,9 +51,12 @@ class Clock:
             model._submit(lane, wait, model._ahead_of(lane))
 
 
-@pytest.fixture
-def work(launching, ctx, driver, monkeypatch):
+@pytest.fixture(params=["installed", "12.4"])
+def work(request, launching, ctx, driver, monkeypatch):
     Clock(driver, monkeypatch)
+    if request.param == "12.4":
+        monkeypatch.delitem(cu._header.PROTOTYPES, "cuCtxWaitEvent", raising=False)
+        monkeypatch.delitem(vars(direct), "cuCtxWaitEvent", raising=False)
     with driver.held():
         yield (kernels := Kernels(ctx))
     # pytest holds a fixture until after the check for leaks.
@@ -69,6 +74,20 @@ def test_the_time_is_that_of_the_work_on_every_stream_and_not_the_hosts(work, ct
     timing = cu.bench(queue, ctx=ctx, **QUICK)
     assert timing.samples == pytest.approx([7e-6] * 3)
     assert str(timing) == "7.00 ± 0.00 µs (3 calls)"
+
+
+@pytest.mark.parametrize("work", ["12.4"], indirect=True)
+def test_a_stream_that_cannot_be_held_is_timed_with_the_host(work, ctx):
+    with ctx.current():
+        number = raw("cuStreamCreate", 1)
+    with cu.Stream.from_handle(number) as theirs:
+        timing = cu.bench(lambda: work.linger(theirs, 5e-6), ctx=ctx, **QUICK)
+        assert timing.includes_host
+        assert not cu.bench(
+            lambda: work.linger(None, 1), ctx=ctx, **QUICK
+        ).includes_host
+    with ctx.current():
+        raw("cuStreamDestroy", number)
 
 
 def test_setup_and_then_eviction_run_untimed_before_each_call(work, ctx, driver):

@@ -138,7 +138,7 @@ def checkpoint_operation_complete(handle: CheckpointOperationHandle) -> None:
     Raises: InvalidValueError, NotInitializedError, IllegalStateError,
     NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CHECKPOINT.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CHECKPOINT.html#group__cuda__checkpoint_1ga6627f44a0c8f3e7f470091269b9e07d5
     """
     try:
         raw_handle = handle._checkpoint_operation_handle

@@ -21,7 +21,7 @@ def device_get_fabric_cluster_uuid(device: Device) -> Uuid:
     Raises: InvalidValueError, NotInitializedError, DeinitializedError,
     NotPermittedError, NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html#group__cuda__clique_1ga5931fcaf3cefcfb7b96369209557f213
     """
     try:
         uuid = Uuid()
@@ -46,7 +46,7 @@ def device_get_clique_count(device: Device) -> int:
     Raises: InvalidValueError, NotInitializedError, DeinitializedError,
     NotPermittedError, NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html#group__cuda__clique_1ga7328ad541e3602fbad1f761f2a36cb1e
     """
     try:
         count = UINT64.cell()
@@ -69,7 +69,7 @@ def device_get_clique_info(device: Device) -> list[CliqueInfo]:
     Raises: InvalidValueError, NotInitializedError, DeinitializedError,
     NotPermittedError, NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__CLIQUE.html#group__cuda__clique_1ga35b6ab99fe8f1f972fb6f5596fa5c7d0
     """
     try:
         clique_info = CODECS[CliqueInfo].cells(device_get_clique_count(device))

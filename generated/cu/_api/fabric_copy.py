@@ -26,7 +26,7 @@ def fabric_cpy_batch_async(
     Raises: DeinitializedError, NotInitializedError, InvalidValueError,
     NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__FABRIC__COPY.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__FABRIC__COPY.html#group__cuda__fabric__copy_1ga30b0fd0ec052cbf1d87cb51f1189dacf
     """
     accesses = Accesses()
     try:

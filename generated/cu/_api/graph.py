@@ -2907,7 +2907,7 @@ def graph_add_node_v3(
 
     Raises: InvalidValueError, InvalidContextError, NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html#group__cuda__graph_1gaf49d4437aeb3fe5c45b0d40158aeb39b
     """
     with lock:
         accesses = Accesses()
@@ -2983,7 +2983,7 @@ def graph_node_set_params_v2(node: GraphNode, node_params: GraphNodeParams) -> N
 
     Raises: InvalidValueError, InvalidContextError, NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__GRAPH.html#group__cuda__graph_1ga8981752c14c7dcf0b1e9a60a1bdee731
     """
     with lock:
         accesses = Accesses()

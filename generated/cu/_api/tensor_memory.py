@@ -325,7 +325,7 @@ def tensor_map_set_allocation_class(
     Raises: DeinitializedError, NotInitializedError, InvalidContextError,
     InvalidValueError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__TENSOR__MEMORY.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__TENSOR__MEMORY.html#group__cuda__tensor__memory_1ga056b687735c10c302aeb823f60943ef5
     """
     try:
         raw_tensor_map = TensorMap._ready(tensor_map, "tensor_map")

@@ -367,7 +367,7 @@ def mem_get_location_info(
 
     Raises: InvalidValueError, NotSupportedError
 
-    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__UNIFIED.html
+    https://docs.nvidia.com/cuda/cuda-driver-api/cuda_driver_api/group__CUDA__UNIFIED.html#group__cuda__unified_1ga8f59fddb78fb57d7c001ef00747feac0
     """
     if summary_granularity is REQUIRED:
         raise missing("summary_granularity")

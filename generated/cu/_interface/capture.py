@@ -15,6 +15,7 @@ from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.stream_state import StreamState
 from .._core.order.captures import Capture, captures
+from .._core.order.other_copies import host_of
 from .._enums import GraphRecaptureStatus, Result, StreamCaptureMode
 from .._handles import Graph, GraphNode, Stream
 from .._structs import GraphEdgeData, GraphNodeParams
@@ -178,6 +179,8 @@ def stream_end_capture(stream: Stream) -> Graph:
     state = _state(stream, "cuStreamEndCapture")
     info = state.capture_info()
     capture = captures.get(info.id) if info else None
+    if info and (host := host_of(info.id)) and host is not capture and host.is_ours:
+        raise ValueError("another copy of cu began this capture, and must end it")
     # If Ctrl-C keeps a new graph from getting its handle, this destroys it.
     new = Unowned(Graph, "cuGraphDestroy")
     cell = c_uint64() if capture and capture.is_into_graph else new.cell

@@ -4,18 +4,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from .. import NotMappedError
+from .._api.ctx import ctx_get_current
 from .._api.graphics import (
     graphics_map_resources,
     graphics_resource_get_mapped_pointer,
     graphics_unmap_resources,
 )
+from .._api.mem import memcpy_dtod_async
 from .._core import np
 from .._core.arguments.reservation import Reservation
 from .._core.lifetime.resource import Resource
-from .._handles import GraphicsResource, Stream
+from .._handles import Ctx, DevicePtr, GraphicsResource, Stream
 from .._memory.buffer import Buffer
 from .._memory.layouts import Shape, layout_of, resolved
 
@@ -24,9 +26,15 @@ class _Mapping(Reservation):
     """Where the buffer is mapped now, so that views and graphs are refused at other times."""
 
     advice = "a graphics buffer can be used only inside its `with` block"
+    lending_refusal = (
+        "another library's array or graph could outlive the mapping of this graphics "
+        "buffer; map it with `exportable=True`"
+    )
 
     def __init__(self) -> None:
         super().__init__(free=lambda: None)
+        self.copy: Buffer | None = None
+        """What exportable blocks work on. It is kept, for the graphs captured in them."""
 
 
 @contextmanager
@@ -35,6 +43,7 @@ def _mapped(
     shape: Shape,
     dtype: np.DTypeLike,
     stream: Stream | None,
+    exportable: bool,
 ) -> Iterator[Buffer]:
     resource = handle._resource
     if resource.reservation and resource.reservation.mapped:
@@ -52,7 +61,13 @@ def _mapped(
         mapping.note_mapped(ptr._value, ptr._value + size)
         dtype = layout_of(0, dtype).dtype
         shape = resolved(shape, size // dtype.itemsize)
-        with ptr, Buffer.from_pointer(ptr, shape, dtype) as buffer:
+        with (
+            ptr,
+            (
+                _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
+            ) as memory,
+            Buffer.from_pointer(memory, shape, dtype) as buffer,
+        ):
             yield buffer
     finally:
         try:
@@ -63,11 +78,29 @@ def _mapped(
             handle.close()
 
 
-def _unmap(handle: GraphicsResource, resource: Resource, stream: Stream | None) -> None:
-    # The call itself follows the work of all other streams.
+@contextmanager
+def _copied(
+    ptr: DevicePtr, size: int, mapping: _Mapping, stream: Stream | None
+) -> Iterator[Buffer]:
+    copy = mapping.copy
+    if copy is None or copy.closed or copy.nbytes != size:
+        ctx = Ctx._check(ptr._visit(ctx_get_current), "ctx")
+        copy = mapping.copy = ctx.empty(size, "uint8", stream=stream)
+    ptr._visit(memcpy_dtod_async, copy, ptr, stream=stream)
+    yield copy
+    _wait_for_unordered(copy._resource, stream)
+    ptr._visit(memcpy_dtod_async, ptr, copy, stream=stream)
+
+
+def _wait_for_unordered(resource: Resource, stream: Stream | None) -> None:
+    """Waits for the work that a call on `stream` would not follow by itself."""
     for used in resource.busy_streams():
         if not used.is_ordered and not (stream and stream._resource.stream is used):
             used.wait_for_work()
+
+
+def _unmap(handle: GraphicsResource, resource: Resource, stream: Stream | None) -> None:
+    _wait_for_unordered(resource, stream)
     # Ctrl-C may have come before the mapping.
     with suppress(NotMappedError):
         handle._visit(graphics_unmap_resources, [handle], stream)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from .._api.event import event_create, event_elapsed_time
 from .._api.module import module_load_data
-from .._core.driver import direct
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.stream_state import StreamState
-from .._enums import DeviceAttribute, EventFlags
+from .._enums import DeviceAttribute
 from .._handles import Ctx, Stream
 from .._memory.buffer import Buffer
+from .gates import gate_for
 
 _PTX = """
 .version 6.3
@@ -83,7 +83,7 @@ class Stopwatch:
             self._ctx = Ctx.from_handle(self._context.value)
             self._stream = Stream.from_handle(stream.value)
             self._start, self._end = event_create(), event_create()
-            self._all_done = event_create(EventFlags.DISABLE_TIMING)
+            self._gate = gate_for(stream)
         self._filler = self._make_filler() if cold else None
 
     def _make_filler(self) -> Buffer:
@@ -108,14 +108,12 @@ class Stopwatch:
             nanoseconds = c_uint64(round(hold * 1e9))
             self._code.hold.launch(nanoseconds, grid=1, block=1, stream=stream)
             start.record(stream)
-            direct.checked(direct.cuCtxWaitEvent, self._context.value, start._value)
+            self._gate.hold(start)
         function()
         with self._context:
             # Only an event that a stream records is sure to have a time.
-            done = self._all_done
-            direct.checked(direct.cuCtxRecordEvent, self._context.value, done._value)
-            stream.wait_event(done)
+            was_held = self._gate.gather()
             end.record(stream)
-        is_late = start.query()
+        is_late = start.query() or not was_held
         end.synchronize()
         return Lap(event_elapsed_time(start, end) / 1e3, is_late)

@@ -159,7 +159,8 @@ class Span:
     def conflicts_with(self, other: Span) -> bool:
         overlaps = max(self.start, other.start) < min(self.end, other.end)
         shares_mode = self.intent.mode & other.intent.mode
-        return overlaps and not shares_mode and self.resource is other.resource
+        is_comparable = self.resource.history is other.resource.history
+        return overlaps and not shares_mode and is_comparable
 
     def keeper(self) -> Resource:
         """What keeps the memory allocated, for work that its library does not wait for."""

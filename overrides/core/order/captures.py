@@ -16,17 +16,22 @@ from cu import _header as header
 from ..driver.explain import call
 from ..driver.status import driver_error
 from ..interop.adapters import LIBRARIES
-from ..lifetime.context_state import ContextState, lock
+from ..lifetime.context_state import ContextState, context_of, lock
 from ..lifetime.fences import UserObjectFence
+from ..lifetime.history import READ
 from ..lifetime.release import retire
+from ..lifetime.residence import Residence, StreamHome
 from ..lifetime.resource import Resource
-from ..lifetime.span import UNHELD, Need, Span
+from ..lifetime.span import UNHELD, Need, Span, whole
 from ..lifetime.stream_state import CaptureInfo, StreamState
 from ..lifetime.wait_log import log_wait
 from .causes import captured_conflicts
+from .guest_arrays import guest_arrays, span_of
+from .other_copies import GuestArray, capture_tables, host_of
 
 captures: dict[int, Capture] = {}
 """By id: the captures in progress, and other libraries' until their graph is gone."""
+capture_tables.append(captures)
 
 
 class CapturedCall:
@@ -61,6 +66,8 @@ class Capture:
         """What stands for the graph while it is being captured."""
         self.is_ours = is_ours
         """Whether this package began the capture, and so will see it end."""
+        self.is_guest = not is_ours and host_of(info.id) is not None
+        """Whether another copy of this package met it first: see `other_copies`."""
         self.is_into_graph = is_into_graph
         """Whether the caller gave the graph, which already has `resource`."""
         self.needs: set[Need] = set()
@@ -74,10 +81,16 @@ class Capture:
         self.calls: list[CapturedCall] = []
         self._indexed = 0
         self._latest: dict[
-            Resource, dict[tuple[int, int, int, StreamState], tuple[Span, int]]
+            int, dict[tuple[int, int, int, StreamState], tuple[Span, int]]
         ] = {}
-        """For each range, mode and stream: the latest access, and its call's number."""
+        """For each range, mode and stream: the latest access, and its call's number.
+        It is by the id of a history, which all memory known only by address shares."""
         self._seen: dict[tuple[StreamState, StreamState], int] = {}
+        self._guest_memory = Resource(context)
+        """Stands for all that guests touch. Their calls write it and all others read
+        it, so a guest's call keeps its place among those of every stream."""
+        self._guest_calls: dict[int, tuple[StreamState, list[Span]]] = {}
+        """By thread: the call that a guest is making."""
 
     def begin(
         self, stream: StreamState, spans: Sequence[Span], unclaimed: Sequence[Span]
@@ -87,6 +100,9 @@ class Capture:
             self.needs.update(spans)
         else:
             self._lend_to_library(stream, spans, unclaimed)
+        if self.is_guest and (host := host_of(self.id)):
+            arrays = guest_arrays(spans, host)
+            host.begin_guest_call(stream.context.value, stream.value, arrays)
         self._streams.add(stream)
         is_forked = len(self._streams) > 1
         if is_forked and stream.is_ordered:
@@ -99,6 +115,8 @@ class Capture:
             self._parents[get_ident()] = info.nodes
 
     def end(self, stream: StreamState, spans: Sequence[Span]) -> CapturedCall:
+        if self.is_guest and (host := host_of(self.id)):
+            host.end_guest_call()
         if not self.is_ours:
             # Without the arrays, which their library may want to free during the capture.
             spans = [
@@ -114,6 +132,21 @@ class Capture:
         captured = CapturedCall(stream, list(spans), parents, nodes)
         self.calls.append(captured)
         return captured
+
+    def begin_guest_call(
+        self, context: int, stream: int, arrays: Sequence[GuestArray]
+    ) -> None:
+        """Like `begin`, for a call that another copy of this package is making."""
+        state, memory = context_of(context).streams.find(stream), self._guest_memory
+        spans = [whole(memory), *(span_of(each) for each in arrays)]
+        _move_in(memory.lend(memory), state.context)
+        self.begin(state, spans, ())
+        self._guest_calls[get_ident()] = state, spans
+
+    def end_guest_call(self) -> None:
+        # After Ctrl-C, a call may end twice.
+        if begun := self._guest_calls.pop(get_ident(), None):
+            self.end(*begun)
 
     def hand_over(self) -> None:
         """Gives `resource` what the captured calls need."""
@@ -135,24 +168,29 @@ class Capture:
                 ):
                     self.needs.add(span)
             elif span not in self.needs:
-                self.needs.add(span)
                 if span.start != span.end:
                     span.finish_own_work()
-                    residence = resource.resident()
-                    residence.homes.update(zip(LIBRARIES, LIBRARIES, strict=True))
-                    residence.add_view(self)
+                    _move_in(
+                        resource.lend(self), stream.context if self.is_guest else None
+                    )
                     resource.is_address_taken = True
+                self.needs.add(span)
 
     def _add_edges(self, stream: StreamState, spans: Sequence[Span]) -> None:
+        after_guests = whole(self._guest_memory, READ)
         for number in range(self._indexed, len(self.calls)):
             earlier = self.calls[number]
-            for span in earlier.spans if earlier.stream.is_ordered else ():
+            for span in (
+                (*earlier.spans, after_guests) if earlier.stream.is_ordered else ()
+            ):
                 key = span.start, span.end, span.intent.mode, earlier.stream
-                self._latest.setdefault(span.resource, {})[key] = span, number
+                latest = self._latest.setdefault(id(span.resource.history), {})
+                latest[key] = span, number
             self._indexed = number + 1
         wanted: dict[StreamState, int] = {}
-        for span in spans:
-            for key, (theirs, number) in self._latest.get(span.resource, {}).items():
+        for span in (*spans, after_guests):
+            latest = self._latest.get(id(span.resource.history), {})
+            for key, (theirs, number) in latest.items():
                 other = key[-1]
                 is_conflict = other is not stream and span.conflicts_with(theirs)
                 if is_conflict and number > self._seen.get((stream, other), -1):
@@ -168,6 +206,13 @@ class Capture:
                     log_wait(
                         stream, other, partial(captured_conflicts, spans, their_spans)
                     )
+
+
+def _move_in(residence: Residence, context: ContextState | None) -> None:
+    """Makes memory live with the libraries, and on the legacy stream of any `context`."""
+    residence.homes.update(zip(LIBRARIES, LIBRARIES, strict=True))
+    if context:
+        residence.homes.setdefault(context.legacy, StreamHome(context.legacy))
 
 
 def capture_of(stream: StreamState) -> Capture | None:

@@ -123,10 +123,12 @@ class Accesses:
     def on(self, stream: Any, function: str) -> Self:
         """Aims at `stream`, which is this package's or None."""
         self._spans = self._usable_spans()
-        stream = enclosing_stream() if stream is None else stream
-        if stream is not None and not isinstance(stream, Handle):
+        if stream is None:
+            is_default = (stream := enclosing_stream()) is None
+        elif isinstance(stream, Handle):
+            is_default = stream._value <= PER_THREAD
+        else:
             raise TypeError(f"`stream` must be a Stream, not {type(stream).__name__}")
-        is_default = stream is None or stream._value <= PER_THREAD
         context = required_context(function) if is_default else None
         self.stream, self._source = choose_stream(
             stream, self._spans, function, context

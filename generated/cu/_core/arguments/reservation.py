@@ -34,6 +34,8 @@ class Reservation:
     """The mappings of a reserved range. As its resource's `release`, it undoes them."""
 
     advice = "call mem_map and mem_set_access first"
+    lending_refusal = ""
+    """Why no other library may have a view of it, if that is so."""
 
     def __init__(self, free: Callable[[], object]) -> None:
         self._free = free

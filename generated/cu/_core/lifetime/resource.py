@@ -244,6 +244,14 @@ class Resource(Finalized):
         self.claim, self.read_claims = 0, NO_CLAIMS
         return self.residence
 
+    def lend(self, view: object) -> Residence:
+        """Its residence, which lasts while another library has `view`."""
+        if self.reservation and (refusal := self.reservation.lending_refusal):
+            raise BufferError(refusal)
+        residence = self.resident()
+        residence.add_view(view)
+        return residence
+
     def finish_allocation(self) -> None:
         """Blocks until any stream may use it with no wait."""
         for stream, mark in self.origin:

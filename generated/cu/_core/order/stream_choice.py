@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from sys import modules
 from threading import get_ident
 from typing import Any, Protocol
@@ -21,6 +20,7 @@ from ..lifetime.context_state import (
 from ..lifetime.span import Span
 from ..lifetime.stream_state import StreamState, lasting_streams
 from ..lifetime.timeline import PER_THREAD
+from .other_copies import enclosing
 
 __all__ = ["StreamLike"]
 
@@ -29,19 +29,6 @@ class StreamLike(Protocol):
     """A stream of any library. Those of PyTorch and CuPy may lack this method."""
 
     def __cuda_stream__(self) -> tuple[int, int]: ...
-
-
-class EnclosingCapture:
-    """The `Stream.capture()` around a call. Its stream is None once that has ended."""
-
-    def __init__(self, stream: Any = None) -> None:
-        self.stream = stream
-        self.thread = get_ident()
-        """A new thread may inherit the variable below, but not the capture."""
-
-
-enclosing = ContextVar("enclosing", default=EnclosingCapture())  # noqa: B039
-"""Not a thread's own, since another asyncio task may run while a capture awaits."""
 
 
 def enclosing_stream() -> Any:

@@ -1,0 +1,113 @@
+"""Captures that span two copies of `cu`, beside PyTorch as `fake_torch` plays it.
+
+`test_vendoring.py` runs this file in a child. Give its path to pytest to run it alone.
+"""
+
+import gc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import two_copies
+from core.order import fake_torch
+
+import cu
+
+torch = fake_torch.install()
+other = two_copies.vendored("other_cu")
+
+
+@pytest.fixture
+def both(standin):
+    """Work is held, and afterwards no conflicting accesses may be left unordered."""
+    standin.order.clear()
+    host, guest = cu.Ctx(0), other.Ctx(0)
+    with standin.held():
+        yield host, guest, host.stream_create(cu.StreamFlags.NON_BLOCKING)
+        standin.finish()
+    assert not [*standin.order.races, *standin.faults, *standin.wire.crashes]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs(both, seed):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert two_copies.Program((cu, other), seed, words=4, torch=torch).is_right()
+
+
+def test_a_call_with_no_stream_is_captured_or_refused(both):
+    _, guest, stream = both
+    x = guest.zeros(4, np.uint32)
+    with stream.capture() as batch:
+        x.copy_from(np.ones(4, np.uint32))
+        for call in (x.to_host, lambda: guest.memset_d8(x, 1)):
+            with pytest.raises(ValueError, match="cannot be captured"):
+                call()
+    assert x.to_host().tolist() == [0] * 4
+    batch.launch()
+    assert x.to_host().tolist() == [1] * 4
+
+
+def test_the_guests_memory_lasts_as_long_as_the_graph(both, standin):
+    host, guest, stream = both
+    scratch, out = guest.mem_alloc(16), host.zeros(4, np.uint32)
+    address = scratch._value
+    with stream.capture() as batch:
+        guest.memset_d32_async(scratch, 3)
+        guest.memcpy_dtod_async(out, scratch)
+    scratch.close()
+    guest.synchronize()
+    batch.launch()
+    assert out.to_host().tolist() == [3] * 4
+    assert standin.is_live(address)
+    del batch
+    gc.collect()
+    for ctx in (host, guest, guest):
+        ctx.synchronize()
+    assert not standin.is_live(address)
+
+
+def test_a_replay_bumps_a_tensors_version_and_is_refused_once_it_moves(both):
+    _, guest, stream = both
+    tensor = torch.full(4, 0)
+    with stream.capture() as batch:
+        guest.memset_d32_async(tensor, 3)
+    version = tensor._version
+    batch.launch()
+    assert (tensor.tolist(), tensor._version > version) == ([3] * 4, True)
+    tensor._storage = torch.full(4, 0)._storage
+    with pytest.raises(ValueError, match="has moved"):
+        batch.launch()
+
+
+def test_memory_that_is_known_only_by_its_address_is_refused(both):
+    host, guest, stream = both
+    x, pinned = guest.zeros(4, np.uint32), host.pinned(4, np.uint32)
+    memory = host.zeros(4, np.uint32)
+    array = SimpleNamespace(__cuda_array_interface__=memory.__cuda_array_interface__)
+    with stream.capture():
+        with pytest.raises(ValueError, match=r"another copy of cu.*`src`"):
+            guest.memcpy_dtod_async(x, array)
+        with pytest.raises(ValueError, match=r"another copy of cu.*`src`"):
+            guest.memcpy_htod_async(x, pinned)
+        guest.memcpy_htod_async(x, guest.pinned(4, np.uint32))
+
+
+def test_only_the_copy_that_began_a_capture_ends_it(both):
+    _, _, stream = both
+    stream.begin_capture()
+    with pytest.raises(ValueError, match="another copy of cu began"):
+        other.Stream.from_object(stream).end_capture()
+    stream.end_capture()
+
+
+def test_both_copies_in_a_graph_of_pytorch(both):
+    host, guest, _ = both
+    x, y = host.zeros(4, np.uint32), guest.zeros(4, np.uint32)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        host.memset_d32_async(x, 3)
+        guest.memcpy_dtod_async(y, x)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        graph.replay()
+        assert y.to_host().tolist() == [3] * 4
+    graph.reset()
