@@ -85,7 +85,7 @@ class Program:
         self.choose, self.words = random.Random(seed).choice, words
         self.contexts = {copy: copy.Ctx(0) for copy in copies}
         self.streams = [
-            ctx.stream_create(copy.StreamFlags.NON_BLOCKING)
+            ctx.stream_create(self.choose(list(copy.StreamFlags.__members__.values())))
             for copy, ctx in self.contexts.items()
             for _ in range(2)
         ]

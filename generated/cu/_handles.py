@@ -30,6 +30,7 @@ from ._core.driver.deprecation import deprecated
 from ._core.driver.errors import Error
 from ._core.driver.explain import call
 from ._core.driver.interrupts import exit_by
+from ._core.interop.other_copies import EnclosingCapture, enclosing
 from ._core.lifetime.backlog import settle
 from ._core.lifetime.context_state import (
     ContextState,
@@ -51,7 +52,6 @@ from ._core.lifetime.span import Need
 from ._core.lifetime.stream_state import StreamState
 from ._core.lifetime.timeline import LEGACY, PER_THREAD, Timeline
 from ._core.order.captures import captures
-from ._core.order.other_copies import EnclosingCapture, enclosing
 from ._core.order.stream_choice import (
     StreamLike,
     foreign_state,

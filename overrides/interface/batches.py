@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, suppress
 from typing import Literal
 
 import cu
+from cu._core.interop.other_copies import EnclosingCapture, enclosing
 from cu._core.lifetime.guarded_block import GuardedBlock
 from cu._core.order.captures import captures
-from cu._core.order.other_copies import EnclosingCapture, enclosing
 
 
 class Stream(cu.Stream):

@@ -11,11 +11,11 @@ from cu._api import stream as generated
 from cu._core.abi.unowned import Unowned
 from cu._core.driver import bindings as driver
 from cu._core.driver import direct
+from cu._core.interop.other_copies import host_of
 from cu._core.lifetime.context_state import lock, required_context
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.captures import Capture, captures
-from cu._core.order.other_copies import host_of
 from genlib.override import replaces
 
 

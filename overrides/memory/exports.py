@@ -13,6 +13,7 @@ from cu._core.interop import dlpack
 from cu._core.interop.adapters import LIBRARIES
 from cu._core.interop.dlpack_types import ElementType, element_type
 from cu._core.interop.interface_types import descr_of, typestr_of
+from cu._core.interop.other_copies import buffer_types
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.history import READ, WRITE
 from cu._core.lifetime.known_ranges import exported, note_range
@@ -21,7 +22,6 @@ from cu._core.lifetime.span import Intent, Span
 from cu._core.lifetime.stream_state import StreamState, lasting_streams
 from cu._core.lifetime.timeline import LEGACY
 from cu._core.order.captures import captures
-from cu._core.order.other_copies import buffer_types
 from cu._core.order.stream_choice import enclosing_stream
 
 from .layouts import Layout

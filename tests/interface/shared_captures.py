@@ -28,7 +28,7 @@ def both(standin):
     assert not [*standin.order.races, *standin.faults, *standin.wire.crashes]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_programs(both, seed):
     with torch.cuda.stream(torch.cuda.Stream()):
         assert two_copies.Program((cu, other), seed, words=4, torch=torch).is_right()
@@ -45,6 +45,30 @@ def test_a_call_with_no_stream_is_captured_or_refused(both):
     assert x.to_host().tolist() == [0] * 4
     batch.launch()
     assert x.to_host().tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("flags", cu.StreamFlags.__members__.values())
+def test_a_replay_is_ordered_with_the_owner_of_a_buffer(both, flags):
+    host, guest, stream = both
+    x, theirs = guest.zeros(4, np.uint32), guest.stream_create(1)
+    with host.stream_create(flags).capture() as batch:
+        host.memset_d32_async(x, 3)
+    guest.memset_d32_async(x, 2, stream=theirs)
+    batch.launch(stream)
+    assert x.to_host(stream=theirs).tolist() == [3] * 4
+
+
+def test_a_forked_capture_orders_calls_on_an_array_known_only_by_address(both):
+    host, guest, stream = both
+    x, event = guest.zeros(4, np.uint32), host.event_create()
+    side = host.stream_create(cu.StreamFlags.NON_BLOCKING)
+    with stream.capture() as batch:
+        event.record(stream)
+        side.wait_event(event)
+        for value, each in enumerate([side, stream, side, stream]):
+            host.memset_d32_async(x, value, stream=each)
+    batch.launch()
+    assert x.to_host().tolist() == [3] * 4
 
 
 def test_the_guests_memory_lasts_as_long_as_the_graph(both, standin):

@@ -11,11 +11,11 @@ from .._api import stream as generated
 from .._api.stream import StreamGetCaptureInfoResult
 from .._core.abi.unowned import Unowned
 from .._core.driver import bindings as driver, direct
+from .._core.interop.other_copies import host_of
 from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.stream_state import StreamState
 from .._core.order.captures import Capture, captures
-from .._core.order.other_copies import host_of
 from .._enums import GraphRecaptureStatus, Result, StreamCaptureMode
 from .._handles import Graph, GraphNode, Stream
 from .._structs import GraphEdgeData, GraphNodeParams

@@ -14,6 +14,7 @@ from .._core.interop import dlpack
 from .._core.interop.adapters import LIBRARIES
 from .._core.interop.dlpack_types import ElementType, element_type
 from .._core.interop.interface_types import descr_of, typestr_of
+from .._core.interop.other_copies import buffer_types
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.history import READ, WRITE
 from .._core.lifetime.known_ranges import exported, note_range
@@ -22,7 +23,6 @@ from .._core.lifetime.span import Intent, Span
 from .._core.lifetime.stream_state import StreamState, lasting_streams
 from .._core.lifetime.timeline import LEGACY
 from .._core.order.captures import captures
-from .._core.order.other_copies import buffer_types
 from .._core.order.stream_choice import enclosing_stream
 from .layouts import Layout
 

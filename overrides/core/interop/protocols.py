@@ -32,6 +32,7 @@ from ..lifetime.timeline import LEGACY
 from . import dlpack
 from .dtypes import dtype_name, is_raw
 from .interface_types import dtype_in
+from .other_copies import buffer_types
 
 
 class _InterfaceArray(NamedTuple):
@@ -53,15 +54,19 @@ class _InterfaceHome(Home):
         return shared_primary(device).streams.find(number)
 
 
-class _CapsuleHome(Home):
-    """A library is asked to make the legacy stream wait until its array is ready."""
-
-    waits_for_calls = False
-
+class _LegacyHome(Home):
     def current(self, device: int) -> StreamState:
         return shared_primary(device).legacy
 
 
+class _CapsuleHome(_LegacyHome):
+    """A library is asked to make the legacy stream wait until its array is ready."""
+
+    waits_for_calls = False
+
+
+BUFFER_HOME = _LegacyHome()
+"""That of another copy's `Buffer`, whose interface names no stream during some captures."""
 _CAPSULE_HOME = _CapsuleHome()
 
 
@@ -146,7 +151,9 @@ def _read_interface(
     size = math.prod(shape) * dtype.itemsize
     device = _device_of(address, intent.name) if size else None
     is_ready = interface["version"] >= 3 and interface.get("stream") is None
-    home = None if is_ready else _InterfaceHome(value)
+    home: Home | None = None if is_ready else _InterfaceHome(value)
+    if type(value) in buffer_types:
+        home = BUFFER_HOME
     resource = resource_at(address or 0) or holder_of(value)
     strides = interface.get("strides")
     array = _InterfaceArray(shape, strides, dtype.itemsize, value)

@@ -17,6 +17,7 @@ from ... import _header as header
 from ..driver.explain import call
 from ..driver.status import driver_error
 from ..interop.adapters import LIBRARIES
+from ..interop.other_copies import GuestArray, capture_tables, host_of
 from ..lifetime.context_state import ContextState, context_of, lock
 from ..lifetime.fences import UserObjectFence
 from ..lifetime.history import READ
@@ -28,7 +29,6 @@ from ..lifetime.stream_state import CaptureInfo, StreamState
 from ..lifetime.wait_log import log_wait
 from .causes import captured_conflicts
 from .guest_arrays import guest_arrays, span_of
-from .other_copies import GuestArray, capture_tables, host_of
 
 captures: dict[int, Capture] = {}
 """By id: the captures in progress, and other libraries' until their graph is gone."""

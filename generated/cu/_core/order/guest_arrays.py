@@ -6,9 +6,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..interop.adapters import LIBRARIES, reader_for
+from ..interop.other_copies import GuestArray, SharedCapture
+from ..interop.protocols import BUFFER_HOME
 from ..lifetime.history import WRITE, unowned_history, unowned_host_history
 from ..lifetime.span import Intent, Span
-from .other_copies import GuestArray, SharedCapture, buffer_types
 
 
 def guest_arrays(spans: Sequence[Span], host: SharedCapture) -> list[GuestArray]:
@@ -19,7 +20,11 @@ def guest_arrays(spans: Sequence[Span], host: SharedCapture) -> list[GuestArray]
         home, array = (residence and residence.wrapped) or (span.home, span.array)
         if home in LIBRARIES:
             arrays.append(GuestArray(span.intent.name, array, span.intent.writes))
-        elif host.is_ours and _is_known_only_by_address(span, array):
+        elif (
+            host.is_ours
+            and home is not BUFFER_HOME
+            and _is_known_only_by_address(span, array)
+        ):
             raise ValueError(
                 "another copy of cu is capturing, and could not order its replays with "
                 f"the work on `{span.intent.name}`; pass a Buffer, an array of PyTorch "
@@ -37,8 +42,6 @@ def span_of(given: GuestArray) -> Span:
 
 def _is_known_only_by_address(span: Span, array: object) -> bool:
     """Such an array gets a new resource at each call, and so cannot be given a home."""
-    if span.start == span.end:
-        return False
-    if span.resource.history is unowned_history and array is not None:
-        return type(getattr(array, "owner", None)) not in buffer_types
-    return span.resource.history is unowned_host_history
+    history = span.resource.history
+    is_on_device = history is unowned_history and array is not None
+    return span.start != span.end and (is_on_device or history is unowned_host_history)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from ..abi.handle_base import Handle
 from ..driver.explain import call
 from ..interop.adapters import LIBRARIES, TORCH
+from ..interop.other_copies import enclosing
 from ..lifetime.context_state import (
     ContextState,
     context_of,
@@ -20,7 +21,6 @@ from ..lifetime.context_state import (
 from ..lifetime.span import Span
 from ..lifetime.stream_state import StreamState, lasting_streams
 from ..lifetime.timeline import PER_THREAD
-from .other_copies import enclosing
 
 __all__ = ["StreamLike"]
 
