@@ -114,16 +114,19 @@ def _functions(package: Package) -> Iterator[Item]:
 def _python_signature(
     package: Package, function: Function, names: Mapping[str, str]
 ) -> tuple[str, ...]:
-    """A generated function's signature, with the fields of a tuple that it returns."""
+    """A generated function's signature, with the fields of a tuple that it returns.
+
+    Of a function that an override replaces, only that tuple depends on the header.
+    """
     wrapper = package.api.wrappers.get(function.name)
     export = package.merged.exports.get(names.get(function.name, ""))
-    if wrapper is None or export is None or export.layer:
+    if wrapper is None or export is None:
         return ()
-    signature = definition(wrapper.name, wrapper.signature)[len("def ") : -1]
-    if not wrapper.result_class:
-        return (signature,)
     fields = ", ".join(f"{r.name}: {r.output}" for r in wrapper.roles if r.output)
-    return (f"{signature}({fields})",)
+    if export.layer:
+        return (f"{wrapper.result_class}({fields})",) if wrapper.result_class else ()
+    signature = definition(wrapper.name, wrapper.signature)[len("def ") : -1]
+    return (f"{signature}({fields})" if wrapper.result_class else signature,)
 
 
 def _enums(package: Package) -> Iterator[Item]:

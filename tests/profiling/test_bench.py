@@ -108,7 +108,9 @@ def test_setup_and_then_eviction_run_untimed_before_each_call(work, ctx, driver)
 def test_a_function_that_waits_is_timed_and_said_to_include_the_host(work, ctx):
     def wait():
         work.linger(None, 4e-6)
-        ctx.synchronize()
+        # A wait of `cu` may record an event, which takes time on this clock.
+        with ctx.current():
+            raw("cuCtxSynchronize")
 
     timing = cu.bench(wait, ctx=ctx, seconds=0, warmup=0)
     assert timing.samples == pytest.approx([4e-6] * 5)

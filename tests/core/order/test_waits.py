@@ -233,7 +233,8 @@ def test_what_is_remembered_of_streams_that_are_gone_stays_bounded(bench, kind):
         return most
 
     before = peaks()
-    assert {name: n for name, n in (peaks() - before).items() if n > 300} == {}
+    # A leak would add 1,100. A cache that began half full hides part of the first peak.
+    assert {name: n for name, n in (peaks() - before).items() if n > 700} == {}
 
 
 @pytest.mark.parametrize("access", ["look", "fill", "add_volatile"])

@@ -115,6 +115,8 @@ def test_diff_of_two_releases(shop, capsys):
     edges = "GraphGetEdgesResult(from_: list[GraphNode], to: list[GraphNode]"
     assert f"{edges})`\n  - now " in text
     assert f"{edges}, edge_data: list[GraphEdgeData])`" in text
+    # An override replaces the function that returns this one.
+    assert re.search(r"now `StreamGetCaptureInfoResult\(.*, edge_data: ", text)
     assert re.search(
         r"- `overrides/interface/graphs.py:\d+` replaces `cuGraphAddNode`", text
     )
