@@ -6924,9 +6924,9 @@ class GraphicsResource(Handle):
         Work on the `Buffer` follows the graphics calls before the block, and those after
         the block follow that work. The graphics context must be current in this thread.
 
-        Other libraries take only an `exportable` one, since their arrays may outlive
-        the block. It is a copy in ordinary memory, which is written back when the
-        block ends without an exception.
+        Other libraries' arrays, textures and tensor maps may outlive the block, and so
+        need an `exportable` one. That is a copy in ordinary memory, which is written
+        back when the block ends without an exception.
         """
         # With a handle of its own, the block can unmap even if this one is closed in it.
         resource = self._wrap(self._value, self._check(self, "self")._resource)

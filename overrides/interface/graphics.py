@@ -9,6 +9,7 @@ import cu
 from cu._core import np
 from cu._core.arguments.reservation import Reservation
 from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.span import Intent
 from cu._core.order.stream_choice import StreamLike
 from cu._memory.layouts import Shape, layout_of, resolved
 
@@ -27,9 +28,9 @@ class GraphicsResource(cu.GraphicsResource):
         Work on the `Buffer` follows the graphics calls before the block, and those after
         the block follow that work. The graphics context must be current in this thread.
 
-        Other libraries take only an `exportable` one, since their arrays may outlive
-        the block. It is a copy in ordinary memory, which is written back when the
-        block ends without an exception.
+        Other libraries' arrays, textures and tensor maps may outlive the block, and so
+        need an `exportable` one. That is a copy in ordinary memory, which is written
+        back when the block ends without an exception.
         """
         # With a handle of its own, the block can unmap even if this one is closed in it.
         resource = self._wrap(self._value, self._check(self, "self")._resource)
@@ -42,8 +43,8 @@ class _Mapping(Reservation):
 
     advice = "a graphics buffer can be used only inside its `with` block"
     lending_refusal = (
-        "another library's array or graph could outlive the mapping of this graphics "
-        "buffer; map it with `exportable=True`"
+        "a texture, a tensor map, or another library's array or graph could outlive "
+        "the mapping of this graphics buffer; map it with `exportable=True`"
     )
 
     def __init__(self) -> None:
@@ -76,13 +77,8 @@ def _mapped(
         mapping.note_mapped(ptr._value, ptr._value + size)
         dtype = layout_of(0, dtype).dtype
         shape = resolved(shape, size // dtype.itemsize)
-        with (
-            ptr,
-            (
-                _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
-            ) as memory,
-            cu.Buffer.from_pointer(memory, shape, dtype) as buffer,
-        ):
+        lent = _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
+        with ptr, lent as at, cu.Buffer.from_pointer(at, shape, dtype) as buffer:
             yield buffer
     finally:
         try:
@@ -104,6 +100,9 @@ def _copied(
     ptr._visit(cu.memcpy_dtod_async, copy, ptr, stream=stream)
     yield copy
     _wait_for_unordered(copy._resource, stream)
+    if (residence := copy._resource.residence) and residence.has_unknown_stream:
+        # No stream can be made to follow one that may have been destroyed.
+        copy._span(Intent("buffer")).finish()
     ptr._visit(cu.memcpy_dtod_async, ptr, copy, stream=stream)
 
 

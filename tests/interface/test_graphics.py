@@ -124,16 +124,38 @@ def test_another_librarys_graph_is_refused_the_mapped_memory(ctx, resource):
         raw("cuGraphDestroy", raw("cuStreamEndCapture", stream.value))
 
 
+def test_a_texture_is_refused_the_mapped_memory(ctx, resource):
+    def texture(buffer):
+        linear = cu.ResourceDescLinear(dev_ptr=buffer, size_in_bytes=SIZE)
+        return ctx.tex_object_create(cu.ResourceDesc(linear=linear), cu.TextureDesc())
+
+    with resource.mapped() as buffer, pytest.raises(BufferError, match="exportable"):
+        texture(buffer)
+    with resource.mapped(exportable=True) as buffer:
+        texture(buffer).close()
+
+
+@pytest.fixture(params=["of cu", "known only by number"])
+def theirs(request, ctx):
+    """The number of a consumer's stream."""
+    with ctx.current():
+        if request.param == "of cu":
+            with ctx.stream_create(cu.StreamFlags.NON_BLOCKING) as stream:
+                yield stream.value
+        else:
+            yield (number := raw("cuStreamCreate", 1))
+            raw("cuStreamDestroy", number)
+
+
 def test_an_export_may_outlive_the_block_and_the_resource(
-    ctx, driver, resource, graphics
+    ctx, driver, resource, graphics, theirs
 ):
-    theirs = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
     mapped = words_at(graphics.address, SIZE // 4)
     mapped[:] = range(16)
-    with driver.held(), ctx.current():
+    with driver.held():
         with resource.mapped(dtype=np.uint32, exportable=True) as buffer:
-            array = dlpack.consume(buffer, stream=theirs.value)
-            raw("cuMemsetD32Async", array.address, 7, 2, theirs.value)
+            array = dlpack.consume(buffer, stream=theirs)
+            raw("cuMemsetD32Async", array.address, 7, 2, theirs)
         assert not graphics.is_mapped
         resource.close()
         ctx.synchronize()

@@ -17,6 +17,7 @@ from .._api.mem import memcpy_dtod_async
 from .._core import np
 from .._core.arguments.reservation import Reservation
 from .._core.lifetime.resource import Resource
+from .._core.lifetime.span import Intent
 from .._handles import Ctx, DevicePtr, GraphicsResource, Stream
 from .._memory.buffer import Buffer
 from .._memory.layouts import Shape, layout_of, resolved
@@ -27,8 +28,8 @@ class _Mapping(Reservation):
 
     advice = "a graphics buffer can be used only inside its `with` block"
     lending_refusal = (
-        "another library's array or graph could outlive the mapping of this graphics "
-        "buffer; map it with `exportable=True`"
+        "a texture, a tensor map, or another library's array or graph could outlive "
+        "the mapping of this graphics buffer; map it with `exportable=True`"
     )
 
     def __init__(self) -> None:
@@ -61,13 +62,8 @@ def _mapped(
         mapping.note_mapped(ptr._value, ptr._value + size)
         dtype = layout_of(0, dtype).dtype
         shape = resolved(shape, size // dtype.itemsize)
-        with (
-            ptr,
-            (
-                _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
-            ) as memory,
-            Buffer.from_pointer(memory, shape, dtype) as buffer,
-        ):
+        lent = _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
+        with ptr, lent as at, Buffer.from_pointer(at, shape, dtype) as buffer:
             yield buffer
     finally:
         try:
@@ -89,6 +85,9 @@ def _copied(
     ptr._visit(memcpy_dtod_async, copy, ptr, stream=stream)
     yield copy
     _wait_for_unordered(copy._resource, stream)
+    if (residence := copy._resource.residence) and residence.has_unknown_stream:
+        # No stream can be made to follow one that may have been destroyed.
+        copy._span(Intent("buffer")).finish()
     ptr._visit(memcpy_dtod_async, ptr, copy, stream=stream)
 
 

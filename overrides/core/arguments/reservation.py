@@ -34,7 +34,7 @@ class Reservation:
 
     advice = "call mem_map and mem_set_access first"
     lending_refusal = ""
-    """Why no other library may have a view of it, if that is so."""
+    """If it cannot stay mapped for uses that go unchecked: why those are refused."""
 
     def __init__(self, free: Callable[[], object]) -> None:
         self._free = free
@@ -87,6 +87,8 @@ class Reservation:
 
     def pin(self, span: Span, holder: str) -> Resource:
         """Keeps the range of `span` mapped for as long as the result lives."""
+        if self.lending_refusal:
+            raise BufferError(self.lending_refusal)
         token = Resource()
         living = (pin for pin in self._pins if pin.token())
         self._pins = [*living, PinnedRange(span.start, span.end, holder, ref(token))]
