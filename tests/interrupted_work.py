@@ -18,6 +18,7 @@ from collections import Counter
 
 import numpy as np
 from gpu_kernels import Kernels
+from releases import eventually
 
 import cu
 from cu._core.lifetime import finalizers
@@ -157,6 +158,17 @@ def teach_increase(model):
     ]
 
 
+def is_reset():
+    """A `Ctx` that was dropped has left the context to other libraries, so this ends it."""
+    # Without the GIL, an idle thread's objects end only in a collection.
+    gc.collect()
+    try:
+        cu.device_primary_ctx_reset(cu.device_get(0))
+    except ValueError:
+        return False
+    return True
+
+
 def run(count, model):
     if model:
         teach_increase(model)
@@ -192,8 +204,7 @@ def run(count, model):
     pool = ctx._context().attachments[cu._memory.pool.Pool].driver_pool
     if model:
         ctx.close()
-        # A `Ctx` that was dropped has left the context to other libraries.
-        cu.device_primary_ctx_reset(cu.device_get(0))
+        found["the context stayed in use"] += not eventually(is_reset, tries=50)
         found.update([*model.faults, *model.wire.crashes])
         found.update(f"leaked {thing.kind}" for thing in model.live())
     else:
