@@ -10,7 +10,8 @@ from functools import partial
 from .._api import stream as generated
 from .._api.stream import StreamGetCaptureInfoResult
 from .._core.abi.unowned import Unowned
-from .._core.driver import bindings as driver, direct
+from .._core.driver import direct
+from .._core.driver.errors import Error
 from .._core.interop.other_copies import host_of
 from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
@@ -36,16 +37,28 @@ def _begin(
         for each in (state, state.context.legacy):
             each.close_if_used()
             each.may_capture = True
-        begin()
-        if info := state.capture_info():
-            resource = graph._resource if graph else Resource(state.context)
-            captures[info.id] = Capture(
-                info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
-            )
-            state.begun_capture = info.id
-            state.may_capture = state.context.legacy.may_capture = True
-            if stream._releaser:
-                stream._resource.on_retire = partial(_abandon, state, info.id)
+        try:
+            begin()
+            _note_begun(stream, state, graph)
+        except (Error, TypeError, ValueError):
+            raise
+        except BaseException:
+            # Ctrl-C may have come after it began, and dropping the stream must end it.
+            if (info := state.capture_info()) and info.id not in captures:
+                _note_begun(stream, state, graph)
+            raise
+
+
+def _note_begun(stream: Stream, state: StreamState, graph: Graph | None) -> None:
+    if info := state.capture_info():
+        resource = graph._resource if graph else Resource(state.context)
+        captures[info.id] = Capture(
+            info, state.context, resource, is_ours=True, is_into_graph=bool(graph)
+        )
+        state.begun_capture = info.id
+        state.may_capture = state.context.legacy.may_capture = True
+        if stream._releaser:
+            stream._resource.on_retire = partial(_abandon, state, info.id)
 
 
 def _lost(capture: Capture) -> None:
@@ -58,13 +71,14 @@ def _lost(capture: Capture) -> None:
 def _abandon(state: StreamState, number: int) -> None:
     """Ends the capture of a stream that has no handle left to end it through."""
     if number in captures:
-        status, graph = driver.cuStreamEndCapture(state.raw)
+        # Nothing takes a new graph over, so this destroys it.
+        new = Unowned(Graph, "cuGraphDestroy")
+        cell = c_uint64() if captures[number].is_into_graph else new.cell
+        status = direct.cuStreamEndCapture(state.value, addressof(cell))
         if status != Result.ERROR_STREAM_CAPTURE_WRONG_THREAD:
             capture = captures.pop(number)
             if status or not capture.is_into_graph:
                 _lost(capture)
-                if not status:
-                    driver.cuGraphDestroy(graph)
             else:
                 capture.hand_over()
 
@@ -201,9 +215,9 @@ def stream_end_capture(stream: Stream) -> Graph:
         if capture.is_into_graph:
             capture.hand_over()
             return Graph._lend(cell.value, capture.resource)
-    needs = [*capture.resource.needs(), *capture.needs] if capture else []
+    new.needs = [*capture.resource.needs(), *capture.needs] if capture else []
     with state.context:
-        graph = new.own(keep=needs)
+        graph = new.own()
     if capture:
         # No captured call names this memory, so a batch's updates must not forget it.
         graph._resource.keep("beside the calls", capture.resource.reached())

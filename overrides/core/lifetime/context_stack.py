@@ -28,6 +28,8 @@ _this_thread = _Stack()
 class StackEntries(Finalized):
     """The owner of a created context holds this, and drops it when closed or collected."""
 
+    _value = 0
+
     def __init__(self, value: int) -> None:
         self._value = value
         _this_thread.entries[value] = 1

@@ -14,6 +14,7 @@ from ..driver.errors import Error
 from ..driver.explain import call
 from ..driver.faults import dismiss
 from ..driver.interrupts import RLock
+from ..driver.waits import MAIN_THREAD
 from .stream_state import StreamState, lasting_streams
 from .timeline import LEGACY, PER_THREAD
 
@@ -95,7 +96,8 @@ class ForeignStreams:
                 if next(self._count) % _NEW_BETWEEN_SWEEPS == 0:
                     self._sweep()
                 state = self._states[key] = StreamState(self._context, number)
-                if number == PER_THREAD:
+                # The main thread ends with the process, and `__del__` would swallow Ctrl-C.
+                if number == PER_THREAD and threading.get_ident() != MAIN_THREAD:
                     _this_thread.drains[self._context.value] = _DrainAtThreadEnd(state)
                 elif self._context.is_primary:
                     # The stream's library goes on working there when the last `Ctx` closes.
@@ -130,7 +132,8 @@ class ForeignStreams:
 
     def _sweep(self) -> None:
         while self._forgotten:
-            self._forgotten.pop().destroy_events()
+            self._forgotten[-1].destroy_events()
+            del self._forgotten[-1]
         for key, state in list(self._states.items()):
             if state in self._recent or state.holders or state.token is True:
                 continue
@@ -138,6 +141,7 @@ class ForeignStreams:
                 if not state.is_blocked():
                     state.let_go()
             elif state.has_passed(state.open):
-                self._forgotten.append(self._states.pop(key))
+                self._forgotten += [state]
+                del self._states[key]
                 state.finish()
         self._recent.clear()
