@@ -67,12 +67,12 @@ def test_a_lack_of_device_memory_leaves_the_work_to_the_cpu(program):
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        ("cudaMallocAsync", "cudaMallocAsync"),
-        ("cudaMemcpy", "cudaMemcpy"),
-        ("cudaMemcpy2D", "cudaMemcpy2D"),
+        ("cudaMallocAsync", "cudaMalloc"),
+        ("cudaMemcpy", "cudaMemcpyAsync"),
+        ("cudaMemcpy2D", "cudaMemcpy2DAsync"),
         ("cudaLaunchKernelEx", "cudaLaunchKernelEx"),
         ("cudaStreamSynchronize", "a kernel"),
-        ("cudaFreeAsync", "cudaFreeAsync"),
+        ("cudaFreeAsync", "cudaFree"),
     ],
 )
 def test_a_failed_call_ends_the_program_and_names_the_region(language, function, named):
@@ -98,7 +98,7 @@ def test_a_failed_call_ends_the_program_and_names_the_region(language, function,
         (("flat", 9, 0), "a subscript may leave its row"),
         (("assumed", 9, 2), "a bound is not as analyzed"),
         (("rows", 6, 3), "a bound is not as analyzed"),
-        (("text", 9, 0), "an array may be shorter than its loop"),
+        (("text", 9, 0), "part of an array cannot be read"),
         (("members", 9, 1), "its variables overlap"),
     ],
 )
@@ -146,11 +146,24 @@ def test_a_subscript_beyond_the_declared_length_leaves_the_work_to_the_cpu(memor
 
 
 def test_a_repeated_call_takes_no_more_memory_from_the_device(memory):
-    once, thrice = (memory.check("repeat", 99, calls) for calls in (1, 3))
-    assert thrice.count("launches") == 3
-    assert thrice.count("allocated") == once.count("allocated")
+    twice, often = (memory.check("repeat", 99, calls) for calls in (2, 5))
+    assert often.count("launches") == 5
+    assert often.count("allocated") == twice.count("allocated")
 
 
 def test_an_element_that_a_condition_spares_is_not_stored(memory):
     """The program has made the page of those elements read-only."""
     assert memory.check("text", 9, 1).count("launches") == 1
+
+
+@pytest.mark.parametrize("kind", range(3), ids=["forbidden", "unmapped", "past a file"])
+@pytest.mark.parametrize(
+    "case", range(5), ids=["condition", "break", "two ends", "pointer member", "member"]
+)
+def test_a_page_that_the_program_does_not_read_is_not_read(memory, case, kind):
+    assert memory.check("hole", case, kind).count("launches") == 0
+    assert memory.check("hole", case, 3).count("launches") == 1
+
+
+def test_an_unreadable_page_between_the_rows_that_are_copied_does_no_harm(memory):
+    assert memory.check("hole", 5, 0).count("launches") > 0

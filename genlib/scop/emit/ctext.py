@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from ...support.diagnostics import Place
 from ...support.sources import encode
 from ..read.syntax import (
     FLOAT,
@@ -42,6 +43,11 @@ def string(text: str) -> str:
         for byte in encode(text)
     )
     return f'"{"".join(escaped)}"'
+
+
+def short_place(place: Place) -> str:
+    """A string literal that names a line, without the file's folder."""
+    return string(f"{place.file.rpartition('/')[2]}:{place.line}")
 
 
 def indent(lines: Iterable[str]) -> list[str]:

@@ -13,8 +13,18 @@ from . import ctext
 from .gpu import emit_gpu
 from .host import c_functions
 from .kernels import emit_functions, emit_kernel
+from .steps import LoopingKernel
 
 _SUPPORT = Path(__file__).with_name("support")
+_HOST_SUPPORT = (
+    "boxes.h",
+    "caller.h",
+    "region.h",
+    "pages.h",
+    "staging.h",
+    "arrays.h",
+    "mirror.h",
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,8 @@ class Offload:
 
     interface: Interface
     device_code: list[list[str]]
-    function: list[str]
+    host_code: list[list[str]]
+    """The function that the host file calls, after what only it uses."""
     support: tuple[str, ...]
     """The files of support code that only some regions need."""
 
@@ -31,13 +42,18 @@ class Offload:
     def of(cls, plan: RegionPlan, *, force_gpu: bool) -> Self:
         kernels = {each: emit_kernel(plan, each) for each in plan.schedule.kernels}
         texts = [*emit_functions(plan), *(each.lines for each in kernels.values())]
+        looping = LoopingKernel.of(plan, kernels)
         needs = {
             "subscripts.h": plan.checks_subscripts,
             "reductions.h": any(access.fold for _, access in plan.model.accesses()),
             "cost.h": not force_gpu,
+            "steps.h": looping is not None,
         }
-        function = emit_gpu(plan, kernels, force_gpu=force_gpu)
-        return cls(plan.interface, texts, function, tuple(n for n in needs if needs[n]))
+        function = emit_gpu(plan, kernels, looping, force_gpu=force_gpu)
+        host_code = [*(looping.definitions() if looping else []), function]
+        return cls(
+            plan.interface, texts, host_code, tuple(n for n in needs if needs[n])
+        )
 
 
 def host_file(
@@ -62,6 +78,7 @@ def header_file(path: Path, parts: Sequence[Offload]) -> str:
         [_banner(path), "#pragma once"],
         _support("common.h"),
         ["#ifdef __cplusplus", 'extern "C" {', "#endif"],
+        ["genlib_bool genlib_is_readable(const void *, long, unsigned long *);"],
         *prototypes,
         ["#ifdef __cplusplus", "}", "#endif"],
     )
@@ -84,10 +101,10 @@ def kernel_file(path: Path, header: str, parts: Sequence[Offload]) -> str:
             "// The rest is host code, which NVRTC does not take.",
             "#ifndef __CUDACC_RTC__",
         ],
-        [include],
-        _support("host.h"),
-        *if_needed("cost.h"),
-        *(part.function for part in parts),
+        ["#include <cuda_runtime.h>", include],
+        *map(_support, _HOST_SUPPORT),
+        *if_needed("cost.h", "steps.h"),
+        *(function for part in parts for function in part.host_code),
         ["#endif"],
     )
 

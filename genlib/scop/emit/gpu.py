@@ -8,7 +8,7 @@ import islpy as isl
 from ..analyse.model import Storage
 from ..analyse.nests import parameter_values
 from ..analyse.sets import Dim, dimension
-from ..read.syntax import LONG
+from ..read.syntax import LONG, ProgramVariable
 from ..schedule.interface import RegionArgument
 from ..schedule.kernels import ScheduledKernel
 from ..schedule.placement import GlobalArray, mirror
@@ -17,15 +17,21 @@ from . import ctext
 from .estimate import estimate
 from .kernels import KernelText
 from .loops import CodeSite, guarded, nest
+from .steps import LoopingKernel
 
 _TOO_SMALL = "the GPU would not pay"
+_IDLE = "there is nothing to do"
 
 
 def emit_gpu(
-    plan: RegionPlan, kernels: Mapping[ScheduledKernel, KernelText], *, force_gpu: bool
+    plan: RegionPlan,
+    kernels: Mapping[ScheduledKernel, KernelText],
+    looping: LoopingKernel | None,
+    *,
+    force_gpu: bool,
 ) -> list[str]:
     """The function returns false, with nothing changed, to run the original loops."""
-    writer = _HostCodeWriter(plan, kernels)
+    writer = _HostCodeWriter(plan, kernels, looping)
     steps = [
         writer.preconditions(),
         iter(()) if force_gpu else writer.weigh_work(),
@@ -70,9 +76,13 @@ def _values(plan: RegionPlan) -> Iterator[str]:
 
 class _HostCodeWriter:
     def __init__(
-        self, plan: RegionPlan, kernels: Mapping[ScheduledKernel, KernelText]
+        self,
+        plan: RegionPlan,
+        kernels: Mapping[ScheduledKernel, KernelText],
+        looping: LoopingKernel | None,
     ) -> None:
         self._plan = plan
+        self._looping = looping
         self._kernels = {
             kernel.name: (kernel, text) for kernel, text in kernels.items()
         }
@@ -83,9 +93,9 @@ class _HostCodeWriter:
         ]
 
     def preconditions(self) -> Iterator[str]:
-        plan, place = self._plan, self._plan.code.place
-        source = f"{place.file.rpartition('/')[2]}:{place.line}"
-        yield f"genlib::Region region({ctext.string(source)});"
+        plan, place = self._plan, ctext.short_place(self._plan.code.place)
+        yield "static std::atomic<bool> genlib_has_run(false);"
+        yield f"genlib::Region region({place}, genlib_has_run);"
         for each in plan.model.parameters:
             values = parameter_values(each)
             if values != each.type.values and each.constant is None:
@@ -93,7 +103,9 @@ class _HostCodeWriter:
                 yield from _decline(test, "a size is too large")
         site = CodeSite.where(plan.admitted)
         yield from _decline_unless(site.test(plan.exact), "a bound is not as analyzed")
-        yield from _decline_unless(site.test(plan.has_work), "there is nothing to do")
+        # A statement that was dropped as useless may still read an array.
+        way = "decline" if plan.code.dropped else "skip"
+        yield from _decline_unless(site.test(plan.has_work), _IDLE, way)
 
     def boxes(self) -> Iterator[str]:
         """The boxes around the elements that go in and out."""
@@ -105,7 +117,7 @@ class _HostCodeWriter:
     def weigh_work(self) -> Iterator[str]:
         yield "genlib::Cost cost;"
         yield from estimate(self._plan)
-        yield from _decline("!cost.may_pay()", _TOO_SMALL)
+        yield from _decline("!region.is_forced() && !cost.may_pay()", _TOO_SMALL)
 
     def weigh_copies(self) -> Iterator[str]:
         for storage, role in self._copies:
@@ -116,27 +128,15 @@ class _HostCodeWriter:
                 + f"sizeof({storage.type.name})"
             )
             yield f"cost.copy({size}, {box});"
-        yield from _decline("!cost.pays()", _TOO_SMALL)
+        yield from _decline("!region.is_forced() && !cost.pays()", _TOO_SMALL)
 
     def allocations(self) -> Iterator[str]:
         for array in self._arrays:
             box = self._box(self._touched(array.storage), array.axes)
-            name, kind = self._name(array), array.storage.type.name
             if array.is_mirror and array.storage.variable:
-                argument = self._arguments[array.storage.variable]
-                variable = argument.variable
-                strides = f"{{{', '.join(argument.all_strides) or 1}}}"
-                head = f"genlib::Mirror<{argument.element}> {name}"
-                owner = [ctext.string(variable.owner)] * bool(variable.owner)
-                yield from ctext.call(
-                    head, ["region", array.name, strides, box, *owner], ";"
-                )
-                if variable.has_narrow_subscripts:
-                    yield f"{name}.check_unsigned_positions();"
-                if array.storage in self._perhaps_absent:
-                    yield f"{name}.check_mapped();"
+                yield from self._mirror(array, array.storage.variable, box)
             else:
-                head = f"genlib::Array<{kind}> {name}"
+                head = f"genlib::Array<{array.storage.type.name}> {self._name(array)}"
                 yield from ctext.call(head, ["region", box], ";")
         mirrored = {storage.variable for storage in self._mirrored}
         for variable, argument in self._arguments.items():
@@ -146,38 +146,69 @@ class _HostCodeWriter:
             yield "genlib::Flag strayed(region);"
         yield from ctext.branches("!region.start()", ["return false;"], [])
 
+    def _mirror(
+        self, array: GlobalArray, variable: ProgramVariable, box: str
+    ) -> Iterator[str]:
+        storage, name = array.storage, self._name(array)
+        argument = self._arguments[variable]
+        strides = f"{{{', '.join(argument.all_strides) or 1}}}"
+        is_unsure = storage in self._perhaps_touched
+        flags = (
+            str(bool(each)).lower() for each in (self._transposed(storage), is_unsure)
+        )
+        traits = f"genlib::Traits{{{ctext.string(variable.owner)}, {', '.join(flags)}}}"
+        head = f"genlib::Mirror<{argument.element}> {name}"
+        yield from ctext.call(head, ["region", array.name, strides, box, traits], ";")
+        if variable.has_narrow_subscripts:
+            yield f"{name}.check_unsigned_positions();"
+        inward = self._copies.get((storage, "in"))
+        if inward is not None and (is_unsure or not _is_box(inward)):
+            yield f"{name}.check_readable({self._plan.names.derived(storage.name, 'in')});"
+
     def copies_in(self) -> Iterator[str]:
+        """Even an array that is only written gets its call, for when it is on the GPU."""
         for storage in self._mirrored:
+            source, box = self._name(mirror(storage)), "genlib::Box()"
             if (storage, "in") in self._copies:
-                source = self._name(mirror(storage))
                 box = self._plan.names.derived(storage.name, "in")
-                is_kept = storage in self._perhaps_written
-                yield f"{source}.{'copy_in_and_keep' if is_kept else 'copy_in'}({box});"
-                for copy in self._transposed(storage):
-                    yield f"{source}.transpose_to({self._name(copy)}, {copy.axes[-1]});"
+            is_kept = storage in self._perhaps_written
+            yield f"{source}.{'copy_in_and_keep' if is_kept else 'copy_in'}({box});"
+            for copy in self._transposed(storage):
+                yield f"{source}.transpose_to({self._name(copy)}, {copy.axes[-1]});"
 
     def launches(self) -> Iterator[str]:
         order = self._plan.schedule.host_order()
         checks = self._plan.checks_subscripts
         yield from ["strayed.clear();"] * checks
+        if self._looping:
+            yield from self._looping.queue()
         yield from nest(order, self._plan.known, self._launch)
-        yield "region.wait();"
+        if self._looping:
+            yield self._looping.flush()
+        yield 'region.wait("a kernel");'
         if checks:
-            yield from _decline("strayed.is_set()", "a subscript left its array")
+            yield from _decline(
+                "strayed.is_set()",
+                "a subscript left its array",
+                "decline<std::out_of_range>",
+            )
 
     def copies_out(self) -> Iterator[str]:
         for storage in self._mirrored:
             if (elements := self._copies.get((storage, "out"))) is None:
                 continue
             target = self._name(mirror(storage))
+            box = self._plan.names.derived(storage.name, "out")
             for copy in self._transposed(storage):
                 yield f"{target}.transpose_from({self._name(copy)}, {copy.axes[-1]});"
             if storage in self._perhaps_written:
-                yield f"{target}.copy_out_changes();"
+                yield f"{target}.copy_out_changes({box});"
             elif _is_box(elements):
-                yield f"{target}.copy_out({self._plan.names.derived(storage.name, 'out')});"
+                yield f"{target}.copy_out({box});"
             else:
-                yield from ctext.block("", self._scatter(storage, elements))
+                scatter = self._scatter(storage, elements)
+                yield from ctext.branches(f"!{target}.copy_out_on_gpu()", scatter, [])
+        yield 'region.wait("a copy");'
 
     def counters(self) -> Iterator[str]:
         for counter, value in self._plan.model.final_counters.items():
@@ -194,19 +225,22 @@ class _HostCodeWriter:
         grid = [
             site.value(tiles.dim_max(axis) + 1) for axis in range(len(kernel.block))
         ]
+        counters = [
+            site.value(dimension(tiles.domain(), level))
+            for level in range(kernel.depth)
+        ]
         arguments = [
-            (
-                each
-                if isinstance(each, str)
-                else site.value(dimension(tiles.domain(), each))
-            )
-            for each in text.arguments
+            each.argument if isinstance(each.argument, str) else counters[each.argument]
+            for each in text.parameters
         ]
         shape = [
             f"genlib::{'small_' * text.gathers}grid({', '.join(grid)})",
             f"dim3({', '.join(map(str, kernel.block))})",
         ]
-        return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
+        launch = ctext.call("region.launch", [text.name, *shape, *arguments], ";")
+        if not self._looping:
+            return launch
+        return self._looping.offer(text, shape, counters, launch)
 
     def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
         """Copies back only the written elements: another thread may own the rest."""
@@ -280,14 +314,10 @@ class _HostCodeWriter:
         return {write.storage for write in writes if not write.is_certain}
 
     @cached_property
-    def _perhaps_absent(self) -> set[Storage]:
-        """The arrays of unknown length whose box may hold more than the program has."""
-        return {
-            access.storage
-            for _, access in self._plan.model.accesses()
-            if not access.is_certain
-            and access.reference.variable.axes[0].extent is None
-        }
+    def _perhaps_touched(self) -> set[Storage]:
+        """The arrays of which only a run can tell the elements that are used."""
+        accesses = (access for _, access in self._plan.model.accesses())
+        return {access.storage for access in accesses if not access.is_certain}
 
     @cached_property
     def _arrays(self) -> list[GlobalArray]:
@@ -315,9 +345,9 @@ def _is_box(elements: isl.Set) -> bool:
     return bool(box.is_subset(elements))
 
 
-def _decline(test: str, reason: str) -> list[str]:
-    return ctext.branches(test, [f"return region.decline({ctext.string(reason)});"], [])
+def _decline(test: str, reason: str, way: str = "decline") -> list[str]:
+    return ctext.branches(test, [f"return region.{way}({ctext.string(reason)});"], [])
 
 
-def _decline_unless(test: str, reason: str) -> list[str]:
-    return [] if test == "1" else _decline(f"!({test})", reason)
+def _decline_unless(test: str, reason: str, way: str = "decline") -> list[str]:
+    return [] if test == "1" else _decline(f"!({test})", reason, way)

@@ -6,12 +6,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ...support.diagnostics import Place
 from ...support.sources import encode
 from ..read.fingerprint import Fingerprint
 from ..read.functions import ASSUMPTIONS
 from ..read.overloads import Prototype
 from ..read.pragmas import Region
-from ..read.syntax import Expression, Operation, walk
+from ..read.syntax import Expression, Operation, ProgramVariable, walk
 from ..schedule.interface import Interface
 from . import ctext
 from .statements import Printer
@@ -85,7 +86,7 @@ def _around(
     before = [
         *_checks(part, options),
         *(f"{v.type.name} *const genlib_{v.name} = &{v.spelling};" for v in kept),
-        *_call(interface),
+        *_call(interface, part.region.place),
     ]
     after = [*(f"  *genlib_{v.name} = {v.spelling};" for v in kept), "}"]
     # gcc lacks these, and the original loops must be right if an assumption is wrong.
@@ -100,7 +101,7 @@ def _around(
     return [*declarations, "{", *ctext.indent(before)], [*ctext.indent(after), "}"]
 
 
-def _call(interface: Interface) -> list[str]:
+def _call(interface: Interface, place: Place) -> list[str]:
     """The call comes after tests that its arguments can be evaluated."""
     actuals: list[str] = []
     guards: list[str] = []
@@ -116,7 +117,7 @@ def _call(interface: Interface) -> list[str]:
         else:
             actuals.append(variable.element)
         actuals += map(_PRINTER.expression, values)
-        guards += variable.pointers
+        guards += _pointer_guards(variable)
     guards += [
         f"{ctext.grouped(_PRINTER.expression(divisor))} > 0"
         for argument in interface.arguments
@@ -125,8 +126,24 @@ def _call(interface: Interface) -> list[str]:
     ]
     if not guards:
         return ctext.call(f"if (!{interface.name}", actuals, ") {")
-    tests = " && ".join(dict.fromkeys(guards))
-    return ctext.call(f"if (!({tests} && {interface.name}", actuals, ")) {")
+    first, *others = dict.fromkeys(guards)
+    call = ctext.call(f"    ? {interface.name}", actuals)
+    return [
+        *["unsigned long genlib_page = 0;"]
+        * any("GENLIB_CAN_READ" in x for x in guards),
+        f"if (!({first}",
+        *(f"      && {each}" for each in others),
+        *call,
+        f"    : GENLIB_UNCALLED({ctext.short_place(place)}))) {{",
+    ]
+
+
+def _pointer_guards(variable: ProgramVariable) -> Iterator[str]:
+    for number, pointer in enumerate(variable.pointers):
+        yield from [f"GENLIB_CAN_READ({pointer})"] * (number > 0)
+        yield pointer
+    if variable.pointers and variable.loaded:
+        yield f"GENLIB_CAN_READ({variable.loaded})"
 
 
 def _divisors(value: Expression) -> list[Expression]:

@@ -42,8 +42,8 @@ from .statements import Printer, spell_declared
 class KernelText:
     name: str
     lines: list[str]
-    arguments: list[str | int]
-    """Each is an expression, or the level of the host loop whose counter is passed."""
+    parameters: "list[LaunchParameter]"
+    body: list[str]
     gathers: bool
     """Whether its threads gather the updates of a reduction, so that few had best run."""
 
@@ -64,7 +64,7 @@ def emit_kernel(plan: RegionPlan, kernel: ScheduledKernel) -> KernelText:
     head = f'extern "C" __global__ void {name}'
     signature = ctext.call(head, [each.declaration for each in used])
     lines = [_summary(kernel), *ctext.block(signature, body)]
-    return KernelText(name, lines, [each.argument for each in used], bool(partials))
+    return KernelText(name, lines, used, body, bool(partials))
 
 
 def emit_functions(plan: RegionPlan) -> list[list[str]]:
@@ -109,27 +109,26 @@ def _is_shared(plan: RegionPlan, kernel: ScheduledKernel, access: Access) -> boo
 
 
 @dataclass(frozen=True)
-class _LaunchParameter:
+class LaunchParameter:
     prefix: str
     name: str
     argument: str | int
+    """An expression, or the level of the host loop whose counter is passed."""
 
     @property
     def declaration(self) -> str:
         return f"{self.prefix} {self.name}".replace("* ", "*")
 
 
-def _parameters(
-    plan: RegionPlan, kernel: ScheduledKernel
-) -> Iterator[_LaunchParameter]:
+def _parameters(plan: RegionPlan, kernel: ScheduledKernel) -> Iterator[LaunchParameter]:
     for argument in plan.interface.arguments:
         variable = argument.variable
         if not (variable.rank or argument.is_written):
             kind = LONG if variable in plan.model.parameters else variable.type
-            yield _LaunchParameter(kind.name, variable.name, variable.name)
-    yield _LaunchParameter("int *", "strayed", "strayed.address()")
+            yield LaunchParameter(kind.name, variable.name, variable.name)
+    yield LaunchParameter("int *", "strayed", "strayed.address()")
     for level in range(kernel.depth):
-        yield _LaunchParameter("long", f"h{level}", level)
+        yield LaunchParameter("long", f"h{level}", level)
     written = {write.storage for each in kernel.statements for write in each.writes}
     for placement in _placements(plan, kernel):
         if isinstance(placement, GlobalArray):
@@ -137,12 +136,12 @@ def _parameters(
             element = (
                 "" if placement.storage in written else "const "
             ) + placement.storage.type.name
-            yield _LaunchParameter(
+            yield LaunchParameter(
                 f"{element} *__restrict__", placement.name, f"{array}.origin()"
             )
             strides = stride_names(placement.name, len(placement.axes), plan.names)
             for axis, stride in enumerate(strides):
-                yield _LaunchParameter("long", stride, f"{array}.stride({axis})")
+                yield LaunchParameter("long", stride, f"{array}.stride({axis})")
 
 
 def _placements(

@@ -165,6 +165,9 @@ class Objects:
                 element=element,
                 owner=root.text if "]." in element[len(root.text) :] else "",
                 pointers=root.pointers,
+                loaded=(
+                    root.text * (form_of(root.type) == "pointer") if axes else element
+                ),
                 is_enum=location.type.kind.name == "ENUM",
                 is_local=root.is_local,
                 is_used_outside=root.is_used_outside,

@@ -74,6 +74,8 @@ class ProgramVariable:
     """Variables with the same owner are different members, and cannot overlap."""
     pointers: tuple[str, ...] = ()
     """The pointers that `element` follows, which must not be null."""
+    loaded: str = ""
+    """What the host must read to pass the variable: the scalar, or a pointer to the array."""
     is_enum: bool = False
     """For an enum, `type` is the underlying integer type."""
     is_local: bool = False

@@ -50,6 +50,17 @@ def built(inputs, tmp_path):
             "c",
             ["interior 6 7", "triangle 500 501", "members 30 0", "repeat 99 3"],
         ),
+        (
+            "traffic",
+            "c",
+            [
+                "smooth 300 1500",
+                "smooth 100 90000",
+                "eliminate 600 600",
+                "inner 1701 1811",
+                "clamp 2 1530001",
+            ],
+        ),
     ],
 )
 def test_the_gpu_prints_the_same(built, name, language, cases):

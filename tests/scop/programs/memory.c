@@ -132,6 +132,61 @@ static void text(int length, int is_followed) {
   printf("%.*s\n", length, end - length);
 }
 
+static void shifted(int n, int k, double *to, const double *from) {
+#pragma scop
+  for (int i = 0; i < n; i++)
+    to[i] = to[i] < 0 ? from[i + k] : 1;
+#pragma endscop
+}
+
+static void declared(int n, double *to, const double from[n]) {
+#pragma scop
+  for (int i = 0; i < n; i++)
+    for (int j = i; j < n; j++) {
+      if (to[i] > 0) break;
+      to[i] += from[j];
+    }
+#pragma endscop
+}
+
+static void ends(int n, int k, double *to, const double *from) {
+#pragma scop
+  for (int i = 0; i < n; i++)
+    to[i] = from[i - n] + from[i + k];
+#pragma endscop
+}
+
+static void column(double *to, const double from[][1024]) {
+#pragma scop
+  for (int i = 0; i < 2; i++)
+    if (to[i] > 0) to[i] = from[i][0];
+#pragma endscop
+}
+
+static void through(int n, double *to, const struct span *span, const struct pair *pair) {
+#pragma scop
+  for (int i = 0; i < n; i++)
+    if (to[i] < 0) to[i] = span->first[i] + pair->low;
+#pragma endscop
+}
+
+/* No case reads the page at `hole`, which is forbidden, unmapped, or beyond a file's end. */
+static void around_a_hole(int which, int kind, double *to) {
+  char *hole = mmap(0, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  hole += 4096;
+  double *at = (double *)hole;
+  *(struct span *)hole = (struct span){9, at - 9};
+  if (kind == 0) mprotect(hole, 4096, PROT_NONE);
+  if (kind == 1) munmap(hole, 4096);
+  if (kind == 2) mmap(hole, 4096, PROT_READ, MAP_SHARED | MAP_FIXED, fileno(tmpfile()), 0);
+  if (which == 0) shifted(9, 4, to, at - 9);
+  if (which == 1) declared(9, to, at - 4);
+  if (which == 2) ends(9, 512, to, at);
+  if (which == 3) through(9, to, (void *)hole, &(struct pair){1});
+  if (which == 4) through(9, to, &(struct span){9, at - 9}, (void *)hole);
+  if (which == 5) column(to, (void *)(at - 512));
+}
+
 int main(int argc, char **argv) {
   const char *name = argv[1];
   int n = atoi(argv[2]), m = atoi(argv[3]);
@@ -153,6 +208,7 @@ int main(int argc, char **argv) {
   if (!strcmp(name, "share")) share(n, m, p);
   if (!strcmp(name, "gather")) gather(n, m, p, q);
   if (!strcmp(name, "text")) text(n, m);
+  if (!strcmp(name, "hole")) around_a_hole(n, m, p);
   if (!strcmp(name, "repeat")) while (m--) add(n, p, q);
   show("p", p, bytes), show("q", q, bytes);
   printf("%d\n", limit);

@@ -17,15 +17,25 @@
 #define __global__
 #define __device__
 #define __host__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
 
 struct dim3 {
   unsigned x, y, z;
   dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 };
+enum { cudaLaunchAttributeCooperative };
+struct cudaLaunchAttribute {
+  int id;
+  struct { int cooperative; } val;
+};
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  int stream, numAttrs;
+  cudaLaunchAttribute *attrs;
 };
-enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation };
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation,
+                   cudaErrorCooperativeLaunchTooLarge };
 enum cudaMemPoolAttr { cudaMemPoolAttrReleaseThreshold, cudaMemPoolAttrReservedMemCurrent };
 typedef int cudaMemPool_t;
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
@@ -141,6 +151,8 @@ inline cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, siz
       return cudaErrorInvalidValue;
   return cudaSuccess;
 }
+
+#include "cuda_streams.h"
 
 // Returns the threads of a launch in a random order, or null if CUDA would refuse it.
 inline size_t *shim_threads(const cudaLaunchConfig_t &config, size_t &count) {

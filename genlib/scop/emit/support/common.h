@@ -10,3 +10,11 @@ typedef bool genlib_bool;
 #define GENLIB_IS(value, type) __builtin_types_compatible_p(__typeof__(value), type)
 __extension__ typedef _Bool genlib_bool;
 #endif
+
+/* The host reads members through pointers before it knows whether the loops would. */
+#define GENLIB_CAN_READ(member) genlib_is_readable((const void *)&(member), sizeof(member), &genlib_page)
+
+/* The result of a region's function if its arguments cannot be evaluated. */
+#ifndef GENLIB_UNCALLED
+#define GENLIB_UNCALLED(place) 0
+#endif
