@@ -32,3 +32,7 @@ class Request:
     """The compilers to build with: each a release such as `12`, or a toolkit's folder."""
     shares_variables: bool = False
     """Whether the kernels are to use the `__device__` variables of an earlier build."""
+    objects: tuple[bytes, ...] = ()
+    """Object files to link the host functions with."""
+    wants_launchers: bool = True
+    """False if only the host functions are to use the kernels."""

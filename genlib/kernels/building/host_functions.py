@@ -29,7 +29,8 @@ def build_with_host(
     with_kernels = tuple(
         (
             each
-            if plan.only or selection.has_device_code(source)
+            if plan.only
+            or (request.wants_launchers and selection.has_device_code(source))
             else Text(f"// {number}", source.main.path.name)
         )
         for number, (each, source) in enumerate(zip(given, sources, strict=True))
@@ -55,8 +56,11 @@ def _library(
         functions=tuple(map(selection.parse, sorted(set(request.host)))),
         kernel_instances=tuple(selection.Choice(n) for n in plan.only if "<" in n),
         libraries=libraries.locate(request.libraries, plan.toolkit),
+        objects=request.objects,
     )
-    key = repr((host.functions, host.libraries, list(map(cache.key, sources))))
+    key = repr(
+        (host.functions, host.libraries, host.objects, list(map(cache.key, sources)))
+    )
     library: CompiledLibrary | None = cache.fetch(key)
     if library is None:
         # Imported late, as the kernels' compilation is.

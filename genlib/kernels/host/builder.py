@@ -48,6 +48,9 @@ def build_library(plan: HostPlan) -> CompiledLibrary:
         ]
         objects = list(workers.map(_Unit.compile, units))
         paths = [*(each.path for each in objects), guard.result()]
+        for number, content in enumerate(plan.objects):
+            paths.append(Path(name, f"given{number}.o"))
+            paths[-1].write_bytes(content)
         binary = Binary(workspace.link(paths, plan.libraries))
         reader = ExportReader(binary, workspace.restore_paths)
         described = _describe(reader, units, plan.functions)

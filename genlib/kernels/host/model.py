@@ -29,6 +29,7 @@ class HostPlan:
     """Those of `--only`. Launchers may use the library's kernels, so it needs them too."""
     libraries: Mapping[str, Path | None]
     """The file of each of NVIDIA's, and None for those that the linker finds."""
+    objects: tuple[bytes, ...]
 
 
 @dataclass(frozen=True, slots=True)
