@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..support.diagnostics import Failure, note
 from ..support.writer import write_files
+from .schedule.sizes import TileSize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +57,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="use the GPU even for sizes at which the original loops are faster",
     )
+    parser.add_argument(
+        "--tile-size",
+        type=_tile_size,
+        metavar="X,Y,K",
+        help="use tiles wherever possible, of X by Y parallel iterations and K "
+        "sequential ones (default: chosen for each kernel and launch)",
+    )
+
+
+def _tile_size(text: str) -> TileSize:
+    try:
+        return TileSize.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def run(args: argparse.Namespace) -> None:
@@ -70,7 +85,7 @@ def run(args: argparse.Namespace) -> None:
     options = [word for folder in args.folders for word in ("-I", folder)]
     options += [f"-D{macro}" for macro in args.macros]
     options += [word for header in args.headers for word in ("-include", header)]
-    settings = Settings(options, args.reassociate, args.force_gpu)
+    settings = Settings(options, args.reassociate, args.force_gpu, args.tile_size)
     translation = translate(args.file, settings)
     write_files({args.output / name: text for name, text in translation.files.items()})
     for place, message in translation.notes:

@@ -24,6 +24,7 @@ from .read.scope import Scope
 from .read.symbols import symbol_prefix
 from .read.syntax import RegionCode
 from .schedule.plan import make_plan
+from .schedule.sizes import TileSize
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Settings:
     """Whether a floating-point reduction may take its values in any order."""
     force_gpu: bool = False
     """Whether to use the GPU even where it does not pay."""
+    tile_size: TileSize | None = None
+    """If given, each kernel that can have tiles uses these at every launch."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ def _offload(
             context,
             reorder=reorder,
             reassociate=settings.reassociate,
+            tile_size=settings.tile_size,
         )
         offload = Offload.of(plan, force_gpu=settings.force_gpu) if plan else None
         return offload, remarks

@@ -1,6 +1,7 @@
 """Writes a C program of random loop nests, the same for the same seed.
 
-The nests of seeds below `EVERYDAY` are affine. The others have all that a region may hold.
+The nests of seeds below `EVERYDAY` are affine. Those from there on have all that a region
+may hold, and those from `TILED` on are of the kinds that get tiles.
 """
 
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from itertools import count
 from random import Random
 
 EVERYDAY = 1000
+TILED = 10_000
 
 _HEAD = """\
 #include <stdio.h>
@@ -20,7 +22,7 @@ _HEAD = """\
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* Unsigned arithmetic is exact, so any change in the order of updates shows. */
-static unsigned U[WIDE], V[WIDE], A[WIDE][WIDE], B[WIDE][WIDE];
+static unsigned U[WIDE], V[WIDE], A[WIDE][WIDE], B[WIDE][WIDE], C[WIDE][WIDE];
 static unsigned F[WIDE * WIDE], bias = 7;
 static struct cell { unsigned p, q[2]; } S[WIDE];
 static int shuffled[WIDE];
@@ -58,6 +60,7 @@ static void report(int seed) {
   printf(" %u", hash_and_reset(V, WIDE, 2));
   printf(" %u", hash_and_reset(F, WIDE * WIDE, 5));
   printf(" %u", hash_and_reset((unsigned *)S, 3 * WIDE, 6));
+  printf(" %u", hash_and_reset((unsigned *)C, WIDE * WIDE, 7));
   printf(" %u", hash_and_reset((unsigned *)A, WIDE * WIDE, 3));
   printf(" %u\\n", hash_and_reset((unsigned *)B, WIDE * WIDE, 4));
 }
@@ -88,6 +91,8 @@ int main(int argc, char **argv) {{
 
 MAX_SIZE = 12
 """The largest `n` and `m` for which all subscripts stay within the arrays."""
+MAX_TILED_SIZE = 43
+"""The same, if all seeds are from `TILED` on."""
 
 
 def program(seeds: Sequence[int]) -> str:
@@ -97,10 +102,12 @@ def program(seeds: Sequence[int]) -> str:
 
 
 def _function(seed: int) -> str:
-    writer = (_Writer if seed < EVERYDAY else _EverydayWriter)(Random(seed))
-    lines = [
-        line for _ in range(writer.random.randint(1, 2)) for line in writer.loop("")
-    ]
+    if seed >= TILED:
+        lines = _TiledWriter(Random(seed)).nest(seed % 4)
+    else:
+        writer = (_Writer if seed < EVERYDAY else _EverydayWriter)(Random(seed))
+        count = writer.random.randint(1, 2)
+        lines = [line for _ in range(count) for line in writer.loop("")]
     return _FUNCTION.format(seed=seed, body="\n".join(lines))
 
 
@@ -259,3 +266,91 @@ class _EverydayWriter(_Writer):
 
     def _on_data(self, counters: str) -> str:
         return f"{self._element(counters)} % 3 {self.random.choice(['==', '!='])} 0"
+
+
+class _TiledWriter:
+    """Parallel loops over `i` and `j`, in which each point owns an element of `C` or `U`."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._pick = random.choice
+
+    def nest(self, kind: int) -> list[str]:
+        return [self._product, self._chain, self._product, self._sweep][kind]()
+
+    def _product(self) -> list[str]:
+        own = self._pick(["C[MID + i][MID + j]", "C[MID + j][MID - i]"])
+        body = self._point(own, "ij", ["ik", "kj", "jk", "ki", "k", "ij", "j"])
+        return [self._head("i", ""), self._head("j", "i") + " {", *body, "}"]
+
+    def _chain(self) -> list[str]:
+        pairs = ["ik", "ki", "k", "i"]
+        if self._random.random() < 0.4:
+            # Column `i` of `C` is read and written, within two sequential loops.
+            inner = self._point("C[MID + j][MID + i]", "ij", [*pairs, "jk"])
+            update = (
+                "C[MID + j][MID + i] = C[MID + j][MID + i] * 5 + C[MID + k][MID + i];"
+            )
+            head = self._pick(["for (k = -2; k < j; k++)", self._head("k", "j")])
+            body = [self._head("j", "") + " {", *inner, head, update, "}"]
+        else:
+            body = self._point("U[MID + i]", "i", pairs)
+        if self._random.random() < 0.3:
+            body += [self._head("k", "i"), f"t = t * 3 + {self._read(pairs)};"]
+            body = ["t = 1;", *body, "V[MID + i] = t;"]
+        alone = [self._head("k", ""), "s = s * 3 + U[MID + k];"]
+        return [self._head("i", "") + " {", *body, "}", *alone]
+
+    def _sweep(self) -> list[str]:
+        lines = ["for (k = 0; k < 3; k++) {"]
+        for to, source in "CA", "AC":
+            own, reads = f"{to}[MID + i][MID + j]", ["ij", "ji", "ik", "kj"]
+            value = " + ".join(self._read(reads, source + "B") for _ in range(3))
+            lines += [self._head("i", "k"), self._head("j", "ik") + " {"]
+            lines += [self._update(own, value, "ij"), self._edge(own, "ij"), "}"]
+        return [*lines, "}"]
+
+    def _point(self, own: str, counters: str, reads: list[str]) -> list[str]:
+        total = self._pick([own, own, "s"])
+        lines = ["s = 1;"] if total == "s" else [self._pick([f"{own} *= 3;", ""])]
+        for _ in range(self._pick([1, 1, 2])):
+            lines.append(self._head("k", counters) + " {")
+            for _ in range(self._pick([1, 1, 2])):
+                value = f"{self._read(reads[:4])} * {self._read(reads)}"
+                lines.append(self._update(total, value, counters + "k"))
+            lines += [self._edge(total, counters + "k"), "}"]
+            lines.append(self._pick(["", f"{total} ^= {counters[-1]};"]))
+        return lines + [f"{own} += s;"] * (total == "s")
+
+    def _update(self, own: str, value: str, counters: str) -> str:
+        a, b = self._random.sample(counters, 2)
+        forms = [
+            f"if (({value}) & 4) {own} = {own} * 3 + {a};",
+            f"if ({a} < {b} + 2) {own} = {own} * 5 + {value};",
+            f"{own} = {own} * 3 + ({a} > 2 ? {value} : {b});",
+            f"{own} = mix({own}, {value});",
+        ]
+        is_plain = self._random.random() < 0.6
+        return f"{own} = {own} * 3 + {value};" if is_plain else self._pick(forms)
+
+    def _edge(self, own: str, counters: str) -> str:
+        test = f"{counters[-1]} == {self._pick(['1', 'm - 1', counters[0]])}"
+        return f"if ({test}) {own} ^= 9;" if self._random.random() < 0.25 else ""
+
+    def _head(self, name: str, outer: str) -> str:
+        low = self._pick(["0", "0", "0", "1", "-3", *outer])
+        high = self._pick(["n", "n", "m", "m", "m - 1", *(f"{x} + 2" for x in outer)])
+        if self._random.random() < 0.2:
+            return f"for ({name} = {high} - 1; {name} >= {low}; {name}--)"
+        return f"for ({name} = {low}; {name} < {high}; {name}++)"
+
+    def _read(self, choices: Sequence[str], arrays: str = "AB") -> str:
+        axes = self._pick(choices)
+        index = [
+            self._pick([x, x, x, f"{x} + 1", f"n - {x}", f"2 * {x}"]) for x in axes
+        ]
+        if len(axes) == 1:
+            return f"S[MID + {index[0]}].p"
+        if self._random.random() < 0.1:
+            index[1] = f"{axes[0]} - {axes[1]}"
+        return f"{self._pick(arrays)}[MID + {index[0]}][MID + {index[1]}]"

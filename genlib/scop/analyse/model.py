@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import islpy as isl
 
@@ -89,6 +90,17 @@ class Action:
     @property
     def accesses(self) -> tuple[Access, ...]:
         return self.writes + self.reads
+
+    def access_of(self, reference: Reference) -> Access | None:
+        """A scalar has one read and one write, however often it is mentioned."""
+        own = (each for each in self.accesses if each.reference is reference)
+        scalar = (
+            each
+            for each in self.accesses
+            if each.reference.variable is reference.variable
+            and not reference.subscripts
+        )
+        return next(chain(own, scalar), None)
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Action:
         writes, reads = (tuple(map(change, each)) for each in (self.writes, self.reads))

@@ -84,6 +84,10 @@ def offset(index: Sequence[str], strides: Sequence[str]) -> str:
     return " + ".join(a if b == "1" else f"{a} * {b}" for a, b in pairs)
 
 
+def subscripts(index: Iterable[object]) -> str:
+    return "".join(f"[{each}]" for each in index)
+
+
 def grouped(text: str) -> str:
     """`text`, in parentheses unless it is a single word."""
     return text if re.fullmatch(r"\w+", text) else f"({text})"

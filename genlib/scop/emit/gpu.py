@@ -17,6 +17,7 @@ from . import ctext
 from .estimate import estimate
 from .kernels import KernelText
 from .loops import CodeSite, guarded, nest
+from .twins import launch_shape, uses_tiles
 
 _TOO_SMALL = "the GPU would not pay"
 
@@ -194,19 +195,20 @@ class _HostCodeWriter:
         grid = [
             site.value(tiles.dim_max(axis) + 1) for axis in range(len(kernel.block))
         ]
-        arguments = [
-            (
-                each
-                if isinstance(each, str)
-                else site.value(dimension(tiles.domain(), each))
-            )
-            for each in text.arguments
+        counters = [
+            site.value(dimension(tiles.domain(), level))
+            for level in range(kernel.depth)
         ]
         shape = [
             f"genlib::{'small_' * text.gathers}grid({', '.join(grid)})",
             f"dim3({', '.join(map(str, kernel.block))})",
         ]
-        return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
+        launch = _launch(text, shape, counters)
+        if not text.twin:
+            return launch
+        tiling = self._plan.tilings[kernel]
+        tiled = _launch(text.twin, launch_shape(tiling, site), counters)
+        return guarded(uses_tiles(tiling, site), tiled, launch)
 
     def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
         """Copies back only the written elements: another thread may own the rest."""
@@ -303,6 +305,14 @@ class _HostCodeWriter:
 
     def _name(self, array: GlobalArray) -> str:
         return self._plan.names.derived(array.name, "device")
+
+
+def _launch(text: KernelText, shape: list[str], counters: list[str]) -> list[str]:
+    arguments = [
+        each.argument if isinstance(each.argument, str) else counters[each.argument]
+        for each in text.parameters
+    ]
+    return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
 
 
 def _is_box(elements: isl.Set) -> bool:

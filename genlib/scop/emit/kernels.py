@@ -2,69 +2,77 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from dataclasses import dataclass, replace
 
 import islpy as isl
 
-from ..analyse.model import Access, Action
 from ..analyse.sets import (
-    Dim,
     as_parameters,
     constant,
-    dimension,
-    everything,
     parameter,
 )
 from ..analyse.updates import Update
 from ..read.syntax import (
     LONG,
     Call,
-    Cast,
     DeviceFunction,
     Node,
-    Reference,
-    Type,
-    explicit,
     walk,
 )
 from ..schedule.interface import stride_names
 from ..schedule.kernels import ScheduledKernel
-from ..schedule.placement import GlobalArray, Register
+from ..schedule.placement import GlobalArray
 from ..schedule.plan import RegionPlan
+from ..schedule.tiling import Tiling
 from . import ctext
-from .loops import CodeSite, guarded, nest
+from .actions import ActionWriter, is_shared, named_point, registers
+from .loops import CodeSite, nest
 from .statements import Printer, spell_declared
+from .tiles import tiled_body
 
 
 @dataclass(frozen=True)
 class KernelText:
     name: str
     lines: list[str]
-    arguments: list[str | int]
-    """Each is an expression, or the level of the host loop whose counter is passed."""
-    gathers: bool
+    parameters: "list[LaunchParameter]"
+    body: list[str]
+    gathers: bool = False
     """Whether its threads gather the updates of a reduction, so that few had best run."""
+    twin: "KernelText | None" = None
+    """The same kernel with tiles. `lines` holds both."""
 
 
 def emit_kernel(plan: RegionPlan, kernel: ScheduledKernel) -> KernelText:
     partials = _partials(plan, kernel)
     body = [
-        *["if (*strayed) return;"] * plan.checks_subscripts,
         *(
             f"genlib::Partial<genlib::{update.fold}, {update.target.type.name}> {name};"
             for update, name in partials.values()
         ),
         *_threads(plan, kernel, {node: name for node, (_, name) in partials.items()}),
     ]
+    text = _function(plan, kernel, body, None)
+    if tiling := plan.tilings.get(kernel):
+        twin = _function(plan, kernel, tiled_body(plan, tiling), tiling)
+        return replace(text, lines=[*text.lines, "", *twin.lines], twin=twin)
+    return replace(text, gathers=bool(partials))
+
+
+def _function(
+    plan: RegionPlan, kernel: ScheduledKernel, body: list[str], tiling: Tiling | None
+) -> KernelText:
+    body = ["if (*strayed) return;"] * plan.checks_subscripts + body
     mentioned = set(re.findall(r"\w+", "\n".join(body)))
-    used = [each for each in _parameters(plan, kernel) if each.name in mentioned]
-    name = f"{plan.interface.name}_{kernel.name}"
-    head = f'extern "C" __global__ void {name}'
+    used = [
+        each for each in _parameters(plan, kernel, tiling) if each.name in mentioned
+    ]
+    name = f"{plan.interface.name}_{kernel.name}" + "_tiled" * bool(tiling)
+    bounds = f"__launch_bounds__({tiling.threads}) " if tiling else ""
+    head = f'extern "C" __global__ void {bounds}{name}'
     signature = ctext.call(head, [each.declaration for each in used])
-    lines = [_summary(kernel), *ctext.block(signature, body)]
-    return KernelText(name, lines, [each.argument for each in used], bool(partials))
+    summary = _tiled_summary(tiling) if tiling else _summary(kernel)
+    return KernelText(name, [summary, *ctext.block(signature, body)], used, body)
 
 
 def emit_functions(plan: RegionPlan) -> list[list[str]]:
@@ -91,12 +99,12 @@ def _partials(
     found: dict[Node, tuple[Update, str]] = {}
     for action in (one for each in kernel.statements for one in each.actions):
         for node, update in action.updates.items():
-            access = _access_of(update.target, action)
+            access = action.access_of(update.target)
             assert access is not None
             folds = {a.fold for a in kernel.accesses if a.storage is access.storage}
             if (
                 len(folds) == 1
-                and _is_shared(plan, kernel, access)
+                and is_shared(plan, kernel, access)
                 and node not in found
             ):
                 name = plan.names.derived(access.storage.name, f"partial{len(found)}")
@@ -104,15 +112,12 @@ def _partials(
     return found
 
 
-def _is_shared(plan: RegionPlan, kernel: ScheduledKernel, access: Access) -> bool:
-    return bool(kernel.block) and isinstance(plan.placements[access], GlobalArray)
-
-
 @dataclass(frozen=True)
-class _LaunchParameter:
+class LaunchParameter:
     prefix: str
     name: str
     argument: str | int
+    """An expression, or the level of the host loop whose counter is passed."""
 
     @property
     def declaration(self) -> str:
@@ -120,35 +125,34 @@ class _LaunchParameter:
 
 
 def _parameters(
-    plan: RegionPlan, kernel: ScheduledKernel
-) -> Iterator[_LaunchParameter]:
+    plan: RegionPlan, kernel: ScheduledKernel, tiling: Tiling | None
+) -> Iterator[LaunchParameter]:
     for argument in plan.interface.arguments:
         variable = argument.variable
         if not (variable.rank or argument.is_written):
             kind = LONG if variable in plan.model.parameters else variable.type
-            yield _LaunchParameter(kind.name, variable.name, variable.name)
-    yield _LaunchParameter("int *", "strayed", "strayed.address()")
+            yield LaunchParameter(kind.name, variable.name, variable.name)
+    yield LaunchParameter("int *", "strayed", "strayed.address()")
     for level in range(kernel.depth):
-        yield _LaunchParameter("long", f"h{level}", level)
+        yield LaunchParameter("long", f"h{level}", level)
     written = {write.storage for each in kernel.statements for write in each.writes}
-    for placement in _placements(plan, kernel):
+    # `__restrict__` would let nvcc move a store past the barrier before another's fetch.
+    exchanged = (
+        written & {each.array.storage for each in tiling.shared} if tiling else ()
+    )
+    for placement in dict.fromkeys(plan.placements[each] for each in kernel.accesses):
         if isinstance(placement, GlobalArray):
             array = plan.names.derived(placement.name, "device")
             element = (
                 "" if placement.storage in written else "const "
             ) + placement.storage.type.name
-            yield _LaunchParameter(
-                f"{element} *__restrict__", placement.name, f"{array}.origin()"
+            pointer = "*" if placement.storage in exchanged else "*__restrict__"
+            yield LaunchParameter(
+                f"{element} {pointer}", placement.name, f"{array}.origin()"
             )
             strides = stride_names(placement.name, len(placement.axes), plan.names)
             for axis, stride in enumerate(strides):
-                yield _LaunchParameter("long", stride, f"{array}.stride({axis})")
-
-
-def _placements(
-    plan: RegionPlan, kernel: ScheduledKernel
-) -> list[GlobalArray | Register]:
-    return list(dict.fromkeys(plan.placements[access] for access in kernel.accesses))
+                yield LaunchParameter("long", stride, f"{array}.stride({axis})")
 
 
 def _summary(kernel: ScheduledKernel) -> str:
@@ -162,6 +166,12 @@ def _summary(kernel: ScheduledKernel) -> str:
     if not kernel.block:
         return f"// {source}, for one thread."
     return f"// {source}, for any grid of {len(kernel.block)}D blocks."
+
+
+def _tiled_summary(tiling: Tiling) -> str:
+    sides = " x ".join(map(str, tiling.sides or (1,)))
+    grid = "any grid of blocks" if tiling.sides else "one block"
+    return f"// The same in tiles of {sides}, for {grid} of {tiling.threads} threads."
 
 
 def _threads(
@@ -184,13 +194,10 @@ def _threads(
         test = f"{point} <= {ctext.grouped(site.value(last))}"
         step = f"{point} += genlib::threads_{letter}()"
         heads.append(f"for (long {point} = {start}; {test}; {step})")
-    read = {access.storage for each in kernel.statements for access in each.reads}
     lines = [
-        "[[maybe_unused]] " * (placement.storage not in read) + _declaration(placement)
-        for placement in _placements(plan, kernel)
-        if isinstance(placement, Register)
+        *registers(plan, kernel),
+        *_body(plan, kernel, hosts + points, known, partials),
     ]
-    lines += _body(plan, kernel, hosts + points, known, partials)
     for head in heads:
         # These loops mostly run once, and unrolling would cost each thread a division.
         lines = ["#pragma unroll 1", *ctext.block(head, lines)]
@@ -205,95 +212,14 @@ def _body(
     partials: Mapping[Node, str],
 ) -> list[str]:
     """The code of one parallel iteration. `fixed` names its counters, as parameters."""
-    here = isl.Set.from_params(everything(plan.model.context))
-    here = here.add_dims(Dim.set, len(fixed))
-    for position, name in enumerate(fixed):
-        here = here.intersect(dimension(here, position).eq_set(parameter(here, name)))
+    here = named_point(plan, fixed)
     instances = kernel.launch.flat_range_product(kernel.thread).intersect_range(here)
     tree = plan.schedule.tree.align_params(instances.get_space())
     statements = {each.name: each for each in kernel.statements}
 
     def leaf(name: str, site: CodeSite) -> list[str]:
-        lines: list[str] = []
-        statement = statements[name]
-        for each in statement.actions:
-            is_always = statement.domain.is_subset(each.domain)
-            test = "1" if is_always else site.test(each.domain)
-            lines += guarded(
-                test, _ActionWriter(plan, kernel, each, site).lines(partials)
-            )
-        return lines
+        writer = ActionWriter(plan, kernel, site, partials)
+        return list(writer.statement(statements[name]))
 
     simple = known.remove_divs().simple_hull().to_set()
     return nest(tree.intersect_domain(instances.domain()), simple, leaf)
-
-
-def _declaration(register: Register) -> str:
-    extents = "".join(f"[{each}]" for each in register.shape)
-    return f"{register.storage.type.name} {register.name}{extents} = {'{}' if extents else 0};"
-
-
-@dataclass(frozen=True)
-class _ActionWriter:
-    plan: RegionPlan
-    kernel: ScheduledKernel
-    action: Action
-    site: CodeSite
-
-    def lines(self, partials: Mapping[Node, str]) -> list[str]:
-        replaced = {
-            node: partial(_atomic, update, partials.get(node))
-            for node, update in self.action.updates.items()
-            if (access := _access_of(update.target, self.action))
-            and _is_shared(self.plan, self.kernel, access)
-        }
-        return Printer(self._spell, replaced=replaced).statements([self.action.code])
-
-    def _spell(self, reference: Reference, printer: Printer) -> str:
-        variable, counters = reference.variable, self.action.counters
-        if variable in counters:
-            return _narrowed(self.site.value(counters[variable]), variable.type)
-        if variable in self.plan.model.parameters:
-            return _narrowed(variable.name, variable.type)
-        if (access := _access_of(reference, self.action)) is None:
-            return spell_declared(reference, printer)
-        placement, rank = self.plan.placements[access], access.storage.rank
-        if isinstance(placement, Register):
-            axes = range(rank - len(placement.shape), rank)
-            index = (self._subscript(access, axis, printer) for axis in axes)
-            return placement.name + "".join(f"[{each}]" for each in index)
-        subscripts = [self._subscript(access, axis, printer) for axis in placement.axes]
-        strides = stride_names(placement.name, len(placement.axes), self.plan.names)
-        return f"{placement.name}[{ctext.offset(subscripts, strides)}]"
-
-    def _subscript(self, access: Access, axis: int, printer: Printer) -> str:
-        position = axis - access.copies
-        if value := access.index[axis]:
-            text = self.site.value(value)
-        else:
-            text = printer.expression(access.reference.subscripts[position])
-        if position >= 0 and (limit := access.limits[position]):
-            return f"genlib::inside({text}, {self.site.value(limit)}, strayed)"
-        return text
-
-
-def _access_of(reference: Reference, action: Action) -> Access | None:
-    """An action has one read and one write of a scalar, however often it is mentioned."""
-    own = (each for each in action.accesses if each.reference is reference)
-    scalar = (
-        each
-        for each in action.accesses
-        if each.reference.variable is reference.variable and not reference.subscripts
-    )
-    return next(chain(own, scalar), None)
-
-
-def _atomic(update: Update, gatherer: str | None, printer: Printer) -> str:
-    amount = Cast(update.target.type, explicit(update.amount), is_implicit=False)
-    function = f"{gatherer}.fold" if gatherer else f"genlib::{update.fold}::into"
-    return f"{function}(&{printer.expression(update.target)}, {printer.expression(amount)})"
-
-
-def _narrowed(value: str, kind: Type) -> str:
-    """isl's integers are `long`, but the statement computes in the declared type."""
-    return f"({kind.name}){ctext.grouped(value)}"

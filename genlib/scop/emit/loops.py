@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import islpy as isl
@@ -68,7 +68,7 @@ def nest(
     order: isl.Schedule | isl.UnionMap,
     known: isl.Set,
     leaf: Leaf,
-    head: Callable[[isl.AstNode], str] = plain_loop,
+    head: Callable[[isl.AstNode], str | list[str]] = plain_loop,
 ) -> list[str]:
     """Loops that run `leaf` in `order`, for parameters within `known`."""
     builds: list[isl.AstBuild] = []
@@ -102,13 +102,14 @@ def nest(
     return visit(build.node_from_schedule_map(order))
 
 
-def guarded(test: str, lines: list[str]) -> list[str]:
+def guarded(test: str, lines: list[str], otherwise: Sequence[str] = ()) -> list[str]:
     """`lines`, run where a result of `CodeSite.test` holds."""
-    return {"1": lines, "0": []}.get(test, branches(test, lines, []))
+    rest = list(otherwise)
+    return {"1": lines, "0": rest}.get(test, branches(test, lines, rest))
 
 
 def _loop(
-    node: isl.AstNode, head: Callable[[isl.AstNode], str], body: list[str]
+    node: isl.AstNode, head: Callable[[isl.AstNode], str | list[str]], body: list[str]
 ) -> list[str]:
     if node.for_is_degenerate():
         counter, start = _text(node.for_get_iterator()), _text(node.for_get_init())

@@ -24,6 +24,13 @@ class Type:
         return self.values is not None
 
     @property
+    def size(self) -> int:
+        """In bytes."""
+        if self.values is None:
+            return 4 if self == FLOAT else 8
+        return ((self.values.stop - self.values.start - 1).bit_length() + 7) // 8
+
+    @property
     def promoted(self) -> Type:
         """The type in which C computes with a value of this one."""
         is_small = self.values is not None and self.values.stop < 1 << 31

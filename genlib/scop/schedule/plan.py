@@ -21,8 +21,10 @@ from ..analyse.sets import everything, parameter, within
 from ..read.names import RegionNames
 from ..read.syntax import Node, RegionCode, walk
 from .interface import Interface
-from .kernels import Schedule, schedule
+from .kernels import Schedule, ScheduledKernel, schedule
 from .placement import Placement, place
+from .sizes import TileSize
+from .tiling import Tiling, tilings
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class RegionPlan:
     model: Model
     schedule: Schedule
     placements: Mapping[Access, Placement]
+    tilings: Mapping[ScheduledKernel, Tiling]
     inputs: Mapping[Storage, isl.UnionSet]
     """The elements whose values from before the region are read."""
     interface: Interface
@@ -76,6 +79,7 @@ def make_plan(
     *,
     reorder: bool,
     reassociate: bool,
+    tile_size: TileSize | None,
 ) -> tuple[RegionPlan | None, list[Note]]:
     """The plan for a region, if it has any parallelism, and notes on what has none."""
     code = find_rows(without_dead_stores(substitute_indices(code)), names)
@@ -101,7 +105,8 @@ def make_plan(
     inputs = {storage: flow.live_in.range() for storage, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
     placements = place(model, order, names)
-    plan = RegionPlan(code, model, order, placements, inputs, interface, names)
+    tiled = tilings(model, order, placements, tile_size)
+    plan = RegionPlan(code, model, order, placements, tiled, inputs, interface, names)
     return plan, obstacles(model, serial, "is sequential", held_back)
 
 

@@ -5,7 +5,7 @@
 //   SHIM_SEED    seeds the order
 //   SHIM_BLOCKS  caps each side of a grid
 //   SHIM_FAIL    names a function that fails
-// At exit it prints `shim: launches=L in=BYTES out=BYTES allocated=BYTES` on stderr.
+// At exit it prints `shim: launches=L in=BYTES out=BYTES allocated=BYTES barriers=B` on stderr.
 // `allocated` counts what the pool had to take from the device.
 #pragma once
 #include <math.h>
@@ -17,6 +17,8 @@
 #define __global__
 #define __device__
 #define __host__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
 
 struct dim3 {
   unsigned x, y, z;
@@ -52,6 +54,7 @@ template <class T> T atomicCAS(T *to, T expected, T next) {
 
 // The only assembly in kernels is the instruction that ends a thread.
 struct ShimExit {};
+#include "blocks.h"
 #define asm(exit) throw ShimExit()
 
 inline struct Shim {
@@ -61,8 +64,8 @@ inline struct Shim {
 
   Shim() { srand48(setting("SHIM_SEED", 1)); }
   ~Shim() {
-    fprintf(stderr, "shim: launches=%zu in=%zu out=%zu allocated=%zu%s\n", launches, in,
-            out, allocated, memory ? " leak" : "");
+    fprintf(stderr, "shim: launches=%zu in=%zu out=%zu allocated=%zu barriers=%zu%s\n",
+            launches, in, out, allocated, shim_block.barriers, memory ? " leak" : "");
   }
   static long setting(const char *name, long otherwise) {
     return getenv(name) ? atol(getenv(name)) : otherwise;
@@ -142,43 +145,27 @@ inline cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, siz
   return cudaSuccess;
 }
 
-// Returns the threads of a launch in a random order, or null if CUDA would refuse it.
-inline size_t *shim_threads(const cudaLaunchConfig_t &config, size_t &count) {
+// Sets the sizes of a launch. Returns its number of blocks, or 0 if CUDA would refuse it.
+inline size_t shim_blocks(const cudaLaunchConfig_t &config) {
   gridDim = config.gridDim, blockDim = config.blockDim;
   const size_t block = (size_t)blockDim.x * blockDim.y * blockDim.z;
-  if (block > 1024 || gridDim.x >> 31 || gridDim.y >> 16 || gridDim.z >> 16) return nullptr;
+  if (!block || block > ShimBlock::most_threads) return 0;
+  if (gridDim.x >> 31 || gridDim.y >> 16 || gridDim.z >> 16) return 0;
   const unsigned cap = shim.setting("SHIM_BLOCKS", 1u << 31);
   gridDim = dim3(fmin(gridDim.x, cap), fmin(gridDim.y, cap), fmin(gridDim.z, cap));
-  count = block * gridDim.x * gridDim.y * gridDim.z;
-  if (count == 0) return nullptr;
-  size_t *order = (size_t *)calloc(count, sizeof *order);
-  for (size_t next = 0; next < count; next++) {
-    const size_t other = lrand48() % (next + 1);
-    order[next] = order[other];
-    order[other] = next;
-  }
-  return order;
-}
-
-inline void shim_enter(size_t thread) {
-  threadIdx.x = thread % blockDim.x, thread /= blockDim.x;
-  threadIdx.y = thread % blockDim.y, thread /= blockDim.y;
-  threadIdx.z = thread % blockDim.z, thread /= blockDim.z;
-  blockIdx.x = thread % gridDim.x, thread /= gridDim.x;
-  blockIdx.y = thread % gridDim.y, blockIdx.z = thread / gridDim.y;
+  return (size_t)gridDim.x * gridDim.y * gridDim.z;
 }
 
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
                                Arguments... arguments) {
-  size_t count, *order = shim.fails(__func__) ? nullptr : shim_threads(*config, count);
-  if (!order) return cudaErrorInvalidValue;
+  const size_t count = shim.fails(__func__) ? 0 : shim_blocks(*config);
+  if (!count) return cudaErrorInvalidValue;
+  size_t *order = shim_order(count);
+  auto thread = [&] { kernel(arguments...); };
   for (size_t next = 0; next < count; next++) {
-    shim_enter(order[next]);
-    try {
-      kernel(arguments...);
-    } catch (ShimExit) {
-    }
+    blockIdx = shim_position(order[next], gridDim);
+    shim_block.run([](void *closure) { (*(decltype(thread) *)closure)(); }, &thread);
   }
   free(order);
   shim.launches++;
