@@ -9,6 +9,7 @@ Start with `model`. The steps, in order::
     dependences     find which instances must stay in order
     reductions      free the `updates` whose order does not matter
     privatize       give each iteration its own copy of a temporary
+    snapshots       read old values from a copy, where that frees a loop
     regroup         join and split statements, to suit the scheduler
 
 `obstacles` says why a loop is sequential, and `budget` limits isl's work. The other

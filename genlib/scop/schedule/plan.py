@@ -18,6 +18,7 @@ from ..analyse.privatize import privatize
 from ..analyse.reductions import mark_reductions
 from ..analyse.regroup import regroup
 from ..analyse.sets import everything, parameter, within
+from ..analyse.snapshots import take_snapshots
 from ..read.names import RegionNames
 from ..read.syntax import Node, RegionCode, walk
 from .interface import Interface
@@ -88,7 +89,7 @@ def make_plan(
     relaxed = mark_reductions(model, flows, reassociate=True)
     model = relaxed if reassociate else mark_reductions(model, flows, reassociate=False)
     held_back = _updates(relaxed.statements) - _updates(model.statements)
-    model = regroup(privatize(model, flows, names))
+    model = regroup(take_snapshots(privatize(model, flows, names), flows, names))
     if (order := schedule(model, reorder=reorder)) is None:
         summary = code.place, "no loop of this region is parallel; it stays as it is"
         return None, [
