@@ -18,6 +18,7 @@ from .estimate import estimate
 from .kernels import KernelText
 from .loops import CodeSite, guarded, nest
 from .steps import LoopingKernel
+from .twins import launch_shape, uses_tiles
 
 _TOO_SMALL = "the GPU would not pay"
 _IDLE = "there is nothing to do"
@@ -229,18 +230,20 @@ class _HostCodeWriter:
             site.value(dimension(tiles.domain(), level))
             for level in range(kernel.depth)
         ]
-        arguments = [
-            each.argument if isinstance(each.argument, str) else counters[each.argument]
-            for each in text.parameters
-        ]
         shape = [
             f"genlib::{'small_' * text.gathers}grid({', '.join(grid)})",
             f"dim3({', '.join(map(str, kernel.block))})",
         ]
-        launch = ctext.call("region.launch", [text.name, *shape, *arguments], ";")
-        if not self._looping:
+        launch = _launch(text, shape, counters)
+        if self._looping:
+            launch = self._looping.offer(text, shape, counters, launch)
+        if not text.twin:
             return launch
-        return self._looping.offer(text, shape, counters, launch)
+        tiling = self._plan.tilings[kernel]
+        tiled = _launch(text.twin, launch_shape(tiling, site), counters)
+        if self._looping:
+            tiled.insert(0, self._looping.flush())
+        return guarded(uses_tiles(tiling, site), tiled, launch)
 
     def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
         """Copies back only the written elements: another thread may own the rest."""
@@ -333,6 +336,14 @@ class _HostCodeWriter:
 
     def _name(self, array: GlobalArray) -> str:
         return self._plan.names.derived(array.name, "device")
+
+
+def _launch(text: KernelText, shape: list[str], counters: list[str]) -> list[str]:
+    arguments = [
+        each.argument if isinstance(each.argument, str) else counters[each.argument]
+        for each in text.parameters
+    ]
+    return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
 
 
 def _is_box(elements: isl.Set) -> bool:
