@@ -5,12 +5,12 @@ Build the program with `nvcc FILE_host.cu FILE_kernel.cu` and the same -I, -D an
 """
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
-from ..support.diagnostics import Failure, note
+from ..support.diagnostics import note
 from ..support.writer import write_files
 from .schedule.sizes import TileSize
+from .settings import Settings, preprocessor_options, require_isl
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,17 +74,10 @@ def _tile_size(text: str) -> TileSize:
 
 
 def run(args: argparse.Namespace) -> None:
-    if find_spec("islpy") is None:
-        raise Failure(
-            None,
-            "this command needs islpy; install the extra `scop`: "
-            "pip install 'cu-genlib[scop]'",
-        )
-    from .translate import Settings, translate
+    require_isl()
+    from .translate import translate
 
-    options = [word for folder in args.folders for word in ("-I", folder)]
-    options += [f"-D{macro}" for macro in args.macros]
-    options += [word for header in args.headers for word in ("-include", header)]
+    options = preprocessor_options(args.folders, args.macros, args.headers)
     settings = Settings(options, args.reassociate, args.force_gpu, args.tile_size)
     translation = translate(args.file, settings)
     write_files({args.output / name: text for name, text in translation.files.items()})

@@ -1,12 +1,12 @@
 """From one C file to the text of three CUDA files."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import islpy as isl
+from clang import cindex
 
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode, read_source
@@ -24,19 +24,7 @@ from .read.scope import Scope
 from .read.symbols import symbol_prefix
 from .read.syntax import RegionCode
 from .schedule.plan import make_plan
-from .schedule.sizes import TileSize
-
-
-@dataclass(frozen=True)
-class Settings:
-    options: Sequence[str] = ()
-    """For the preprocessor."""
-    reassociate: bool = False
-    """Whether a floating-point reduction may take its values in any order."""
-    force_gpu: bool = False
-    """Whether to use the GPU even where it does not pay."""
-    tile_size: TileSize | None = None
-    """If given, each kernel that can have tiles uses these at every launch."""
+from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -44,6 +32,9 @@ class TranslatedProgram:
     files: dict[str, str]
     """The text of each file, by its name."""
     notes: list[Note]
+    unit: cindex.TranslationUnit
+    replacements: list[Replacement]
+    """The regions that may go to the GPU."""
 
 
 def translate(path: Path, settings: Settings) -> TranslatedProgram:
@@ -85,7 +76,7 @@ def translate(path: Path, settings: Settings) -> TranslatedProgram:
         f"{path.stem}_kernel.cu": kernel_file(path, header, offloads),
         header: header_file(path, offloads),
     }
-    return TranslatedProgram(files, notes)
+    return TranslatedProgram(files, notes, unit, replacements)
 
 
 def _offload(

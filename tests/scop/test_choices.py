@@ -54,7 +54,7 @@ def test_cuda_is_started_once_the_calls_would_have_paid_for_it(program):
     )
     assert "lacks the memory" not in few.stderr
     assert "would not pay" in many.stderr.splitlines()[0]
-    assert "lacks the memory" in many.stderr.splitlines()[-2]
+    assert "lacks the memory" in many.stderr.partition("shim:")[0].splitlines()[-1]
 
 
 def test_floating_point_sums_get_a_note_or_run_in_parallel(

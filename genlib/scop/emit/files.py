@@ -109,6 +109,12 @@ def kernel_file(path: Path, header: str, parts: Sequence[Offload]) -> str:
     )
 
 
+def caller_support() -> str:
+    """What wrappers for Python need of the support code, which a file without kernels lacks."""
+    parts = map(_support, ("device.h", "boxes.h", "caller.h"))
+    return _text(["#include <cuda_runtime.h>"], *parts)
+
+
 def _banner(path: Path) -> str:
     return f"/* {MARK} from {ctext.string(path.name)}. Edit that file, not this one. */"
 

@@ -4,9 +4,7 @@ import re
 
 from .functions import MATH
 
-_RESERVED = re.compile(
-    r"""
-    # C++
+_CPP_KEYWORDS = r"""
     alignas | alignof | and | and_eq | bitand | bitor | bool | catch | char\d+_t | class
     | co_await | co_return | co_yield | compl | concept | const(_cast|eval|expr|init)
     | decltype | delete | (dynamic|reinterpret|static)_cast | explicit | export | false
@@ -14,6 +12,9 @@ _RESERVED = re.compile(
     | or | or_eq | private | protected | public | requires | static_assert | template
     | this | thread_local | throw | true | try | type(id|name) | using | virtual
     | wchar_t | xor | xor_eq
+"""
+_RESERVED = re.compile(
+    _CPP_KEYWORDS + r"""
     # CUDA, and what may be a macro of the headers that it brings
     | blockDim | blockIdx | dim3 | gridDim | threadIdx | warpSize | cuda\w*
     | errno | std(in|out|err) | math_errhandling | [A-Z][A-Z0-9_]{2,}
@@ -22,6 +23,10 @@ _RESERVED = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+def is_cpp_keyword(name: str) -> bool:
+    return bool(re.fullmatch(_CPP_KEYWORDS, name, re.VERBOSE))
 
 
 class RegionNames:

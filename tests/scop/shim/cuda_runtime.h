@@ -24,6 +24,7 @@ struct dim3 {
   unsigned x, y, z;
   dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
 };
+typedef struct CUstream_st *cudaStream_t;
 enum { cudaLaunchAttributeCooperative };
 struct cudaLaunchAttribute {
   int id;
@@ -31,7 +32,8 @@ struct cudaLaunchAttribute {
 };
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
-  int stream, numAttrs;
+  cudaStream_t stream;
+  int numAttrs;
   cudaLaunchAttribute *attrs;
 };
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation,
@@ -97,11 +99,11 @@ inline struct Shim {
 inline const char *cudaGetErrorString(cudaError_t) { return "refused by the shim"; }
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 
-inline cudaError_t cudaStreamSynchronize(int) {
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) {
   return shim.fails(__func__) ? cudaErrorInvalidValue : cudaSuccess;
 }
 
-inline cudaError_t cudaMallocAsync(void **result, size_t bytes, int) {
+inline cudaError_t cudaMallocAsync(void **result, size_t bytes, cudaStream_t) {
   if (shim.fails(__func__) || shim.memory) return cudaErrorInvalidValue;
   if (shim.fails("memory")) return cudaErrorMemoryAllocation;
   // Junk, so that an element which was not copied in shows.
@@ -111,7 +113,7 @@ inline cudaError_t cudaMallocAsync(void **result, size_t bytes, int) {
   return cudaSuccess;
 }
 
-inline cudaError_t cudaFreeAsync(void *memory, int) {
+inline cudaError_t cudaFreeAsync(void *memory, cudaStream_t) {
   if (shim.fails(__func__) || memory != shim.memory) return cudaErrorInvalidValue;
   free(memory);
   shim.memory = nullptr;
@@ -133,7 +135,7 @@ inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr which,
   return cudaSuccess;
 }
 
-inline cudaError_t cudaMemsetAsync(void *to, int byte, size_t bytes, int) {
+inline cudaError_t cudaMemsetAsync(void *to, int byte, size_t bytes, cudaStream_t) {
   if (!shim.holds(to, bytes)) return cudaErrorInvalidValue;
   memset(to, byte, bytes);
   return cudaSuccess;

@@ -6,7 +6,6 @@
 #include <deque>
 #include <functional>
 
-typedef int cudaStream_t;
 typedef size_t *cudaEvent_t;  // The number of pinned copies before it.
 enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone };
 enum { cudaEventDisableTiming, cudaHostRegisterPortable };

@@ -26,8 +26,7 @@ class Caller {
   // Thrown after a CUDA call has failed, whose error is then the thread's last.
   struct CudaFailed {};
 
-  Caller(const char *function, cudaStream_t stream, std::vector<Given> arrays)
-      : function(function), stream(stream), arrays(arrays) {
+  Caller(cudaStream_t stream, std::vector<Given> arrays) : stream(stream), arrays(arrays) {
     current() = this;
   }
   Caller(const Caller &) = delete;
@@ -57,20 +56,14 @@ class Caller {
     return found;
   }
 
-  template <class Error>
-  [[noreturn]] void raise(const std::string &message) const {
-    throw Error(std::string(function) + "(): " + message);
-  }
-
   // The original loops must never follow a pointer to the GPU's memory.
   template <class Error = std::invalid_argument>
   void allow_cpu(const char *place, const char *reason) const {
     if (const Given *array = first_on_gpu())
-      raise<Error>(std::string(place) + " can run only on the CPU, since " + reason + ", but `" +
-                   array->name + "` is on the GPU");
+      throw Error(std::string(place) + " can run only on the CPU, since " + reason + ", but `" +
+                  array->name + "` is on the GPU");
   }
 
-  const char *const function;
   const cudaStream_t stream;
   const std::vector<Given> arrays;
 };

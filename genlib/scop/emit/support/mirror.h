@@ -149,7 +149,7 @@ class Mirror : public Array<Element> {
     const auto place = [&](uintptr_t address) {
       return std::to_string((long)(address - (uintptr_t)given->start) / (long)sizeof(Element));
     };
-    region_.caller->template raise<std::out_of_range>(
+    throw std::out_of_range(
         std::string(region_.place) + " uses the elements " + place(begin) + " to " +
         place(end - sizeof(Element)) + " of `" + given->name + "`, which has " +
         std::to_string(given->bytes / sizeof(Element)));

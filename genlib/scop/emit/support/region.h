@@ -79,7 +79,7 @@ class Region {
   bool start() {
     if (objection_) return decline(objection_);
     if (caller && involves_host_ && is_captured())
-      caller->raise<std::runtime_error>(
+      throw std::invalid_argument(
           std::string(place) + " exchanges data with the CPU, so it cannot be captured");
     if (!size_) return true;
     // A pool's first allocation takes 40 times as long as `cudaMalloc`, which only repeated

@@ -1,0 +1,140 @@
+"""`genlib.scop.load`, with the shim for CUDA's runtime and the stand-in for its driver."""
+
+import pytest
+from launch.conftest import launching, toolkit
+from scop.conftest import SHIM
+from scop.loaded import *  # noqa: F403
+from scop.loaded import CALLED
+
+import genlib.scop
+from genlib.kernels.host.workspace import Workspace
+from genlib.support.diagnostics import Failure
+
+__all__ = ["launching", "toolkit"]
+
+
+@pytest.fixture(scope="module")
+def load(scop, toolkit, tmp_path_factory):
+    nvcc = Workspace._nvcc
+
+    def on_the_shim(self, program, *arguments):
+        """Has nvcc pass the source to g++ as it is, and link no runtime."""
+        if "-MD" in arguments:
+            shim = ("-x=c++", f"-Xcompiler=-O0,-I{SHIM},-include,{SHIM / 'library.h'}")
+            return nvcc(self, program, *shim, *(a for a in arguments if a != "-O2"))
+        return nvcc(self, program, *arguments, "-cudart=none")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(Workspace, "_nvcc", on_the_shim)
+        yield lambda path, **more: genlib.scop.load(path, archs="compute_80", **more)
+
+
+@pytest.fixture(scope="module")
+def module(load):
+    return load(CALLED, force_gpu=True)
+
+
+@pytest.fixture
+def c(module, launching, ctx):
+    return module
+
+
+def test_a_second_load_neither_translates_nor_compiles(load, module, monkeypatch):
+    monkeypatch.delattr("genlib.scop.python.compiling.translate")
+    monkeypatch.delattr(Workspace, "compile")
+    assert load(CALLED, force_gpu=True).count.__doc__ == module.count.__doc__
+
+
+def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):
+    source, header = tmp_path / "plain é.c", tmp_path / "value.h"
+    source.write_text('#include "value.h"\nint value(void) { return VALUE + MORE; }')
+    for value in 1, 2:
+        header.write_text(f"#define VALUE {value}\n")
+        assert load(source, defines="MORE=10").value() == value + 10
+
+
+@pytest.mark.parametrize(
+    ("text", "only", "message"),
+    [
+        ("int f(void) { return 1 }", (), "f.c:1: expected ';'"),
+        ('#include "absent.h"', (), "absent.h"),
+        ("int main() {}", (), "no function but `main`"),
+        ("void f(void) {}", "g", "no function `g`; it defines f"),
+        (
+            "void f(int n, ...) {} void g(void) {}",
+            "f",
+            "cannot call `f`, since it takes",
+        ),
+        (
+            "struct __attribute__((packed)) s { char a; int b; }; void f(struct s *p) {}",
+            (),
+            "plain structs",
+        ),
+    ],
+)
+def test_a_file_that_gives_no_function_is_refused(load, tmp_path, text, only, message):
+    (tmp_path / "f.c").write_text(text)
+    with pytest.raises(Failure, match=message):
+        load(tmp_path / "f.c", only=only)
+
+
+PRELUDE = """
+double *kept; struct box { double *p; double x[4]; };
+void external(double *); double first(double *p) { return *p; } void idle(double *p) {}
+void f(int n, double *a, double (*rows)[4], struct box *s) { double *p, *q = 0;
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "used"),
+    [
+        ("if (a && !rows && a != q) n = a - q + sizeof a[0] + sizeof *rows;", ""),
+        ("p = a + 1; p++; p += n; q = n ? p : &a[n]; idle(q); (void)a;", ""),
+        ("p = rows[1]; q = &rows[1][2]; p = s[1].x; q = &s->x[1]; idle(*rows);", ""),
+        ("n = a[0];", "a"),
+        ("n = 0[a];", "a"),
+        ("*(int *)a = 1;", "a"),
+        ("*a++ = 1;", "a"),
+        ("p = q = (a + 1); *p = 0;", "a"),
+        ("*(p = a) = 0;", "a"),
+        ("double *r = n ? q : a; r[1]++;", "a"),
+        ("*(a ?: q) = 0;", "a"),
+        ("*(n, a) = 0;", "a"),
+        ("*({ a; }) = 0;", "a"),
+        ("double **r = &a;", "a"),
+        ("n = (long)a;", "a"),
+        ("kept = a;", "a"),
+        ("static double *r; r = a;", "a"),
+        ("struct box b = {a};", "a"),
+        ("double *all[1]; all[0] = a;", "a"),
+        ("external(a);", "a"),
+        ("first(&a[1]);", "a"),
+        ("void (*call)(double *) = idle; call(a);", "a"),
+        ("n = sizeof(char[(int)a[0]]);", "a"),
+        ("double work[(int)*a];", "a"),
+        (
+            "\n#pragma scop\nfor (int i = 1; i < n; i++) a[i] *= a[i - 1];\n#pragma endscop\n",
+            "a",
+        ),
+        ("n = rows[1][2];", "rows"),
+        ("first(rows[1]);", "rows"),
+        ("p = s->p;", "s"),
+        ("struct box b = *s;", "s"),
+        ("s[1].x[0] = 1;", "s"),
+    ],
+)
+def test_each_way_in_which_the_cpu_may_reach_an_array_is_found(
+    scop, tmp_path, code, used
+):
+    from genlib.scop.python.cpu_uses import cpu_uses
+    from genlib.scop.read.scope import key_of
+    from genlib.scop.settings import Settings
+    from genlib.scop.translate import translate
+
+    (tmp_path / "f.c").write_text(f"{PRELUDE}{code}}}")
+    program = translate(tmp_path / "f.c", Settings())
+    uses = cpu_uses(program.unit, program.replacements)
+    *_, function = program.unit.cursor.get_children()
+    found = [each.spelling for each in function.get_arguments() if key_of(each) in uses]
+    assert found == used.split()
