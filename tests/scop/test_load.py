@@ -6,8 +6,10 @@ from scop.conftest import SHIM
 from scop.loaded import *  # noqa: F403
 from scop.loaded import CALLED
 
+import cu
 import genlib.scop
 from genlib.kernels.host.workspace import Workspace
+from genlib.scop.python.calls import first_device
 from genlib.support.diagnostics import Failure
 
 __all__ = ["launching", "toolkit"]
@@ -37,7 +39,8 @@ def module(load):
 
 @pytest.fixture
 def c(module, launching, ctx):
-    return module
+    with ctx.current():
+        yield module
 
 
 def test_a_second_load_neither_translates_nor_compiles(load, module, monkeypatch):
@@ -52,6 +55,9 @@ def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):
     for value in 1, 2:
         header.write_text(f"#define VALUE {value}\n")
         assert load(source, defines="MORE=10").value() == value + 10
+    # With no context current, the calls took one, which other tests must not find.
+    first_device(cu).close()
+    first_device.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def python_function(
                 has_place |= is_on_gpu
             if has_place or cu.ctx_get_current():
                 return wrapper(*values, *facts, stream=stream)
-            with _first_device(cu).current():
+            with first_device(cu).current():
                 return wrapper(*values, *facts)
         except Exception as error:
             error.args = tuple(
@@ -54,7 +54,8 @@ def python_function(
 
 
 @functools.cache
-def _first_device(cu: Any) -> Any:
+def first_device(cu: Any) -> Any:
+    """The context for a call that names none. It stays, as it would in a C program."""
     return cu.Ctx(0)
 
 
