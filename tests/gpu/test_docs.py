@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import shutil
 
 import pytest
 from test_docs import PAGES, ROOT
@@ -13,6 +14,7 @@ OPTIONAL = {
     "import torch": "torch",
     "cu.profile": "cupti",
     "genlib.kernels": "elftools",
+    "genlib.scop": "islpy",
 }
 
 
@@ -30,6 +32,7 @@ def test_a_page_runs(page, python, tmp_path, monkeypatch):
     for use, module in OPTIONAL.items():
         if use in program and not importlib.util.find_spec(module):
             pytest.skip(f"needs {module}")
+    shutil.copy(ROOT / "examples/scop/heat.c", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
     run = python(program)

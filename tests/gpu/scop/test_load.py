@@ -1,0 +1,83 @@
+"""`genlib.scop.load` on a GPU: the tests that the shim passes, and streams and libraries."""
+
+import numpy as np
+import pytest
+from scop.loaded import *  # noqa: F403
+from scop.loaded import CALLED, field, smoothed
+
+import cu
+import genlib.scop
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def module():
+    for name in ("clang.cindex", "islpy", "elftools"):
+        pytest.importorskip(name)
+    return genlib.scop.load(CALLED, force_gpu=True)
+
+
+@pytest.fixture
+def c(module, ctx):
+    with ctx.current():
+        yield module
+
+
+def relaxed(steps, old):
+    new = old
+    for _ in range(steps):
+        old, new = smoothed(new, old), old
+    return old
+
+
+def test_calls_on_two_streams_keep_their_order(c, ctx):
+    start = field(1500, 1500)
+    a, b = ctx.to_device(start), ctx.to_device(start)
+    for _ in range(4):
+        c.relax(
+            2, 1500, 1500, a, b, stream=ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
+        )
+    assert (a.to_host() == relaxed(8, start)).all()
+
+
+def test_large_host_arrays_go_through_pinned_memory_on_a_stream(c, side):
+    to, source = np.ones((1201, 1303)), field(1201, 1303)
+    expected = smoothed(to, source)
+    c.smooth(1201, 1303, to, source, stream=side)
+    assert (to == expected).all()
+
+
+def test_a_call_on_gpu_arrays_can_be_captured(c, ctx, side):
+    start = field(40, 40)
+    a, b, sums = ctx.to_device(start), ctx.to_device(start), ctx.zeros(40, np.float64)
+    numbers = ctx.zeros(4, np.int32)
+    with side.capture() as batch:
+        c.relax(2, 40, 40, a, b)
+        with pytest.raises(ValueError, match="cannot be captured"):
+            c.count(4, numbers, 0)
+    batch.launch(), batch.launch()
+    assert (a.to_host() == relaxed(4, start)).all()
+    with side.capture() as batch:
+        c.rows(40, 40, a, sums, b)
+    batch.launch()
+    assert (sums.to_host() == relaxed(4, start).cumsum(1)[:, -1]).all()
+
+
+def test_tensors_follow_pytorchs_stream(c):
+    torch = pytest.importorskip("torch")
+    start = field(900, 900)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        a = torch.from_numpy(start).cuda()
+        c.relax(2, 900, 900, a, a.clone())
+        assert (a.cpu().numpy() == relaxed(2, start)).all()
+        with pytest.raises(ValueError, match="contiguous"):
+            c.smooth(900, 900, a.T, a)
+
+
+def test_cupy_arrays(c):
+    cupy = pytest.importorskip("cupy")
+    start = field(90, 70)
+    a = cupy.asarray(start)
+    c.relax(2, 90, 70, a, cupy.asarray(start))
+    assert (a.get() == relaxed(2, start)).all()
