@@ -76,7 +76,7 @@ void scale(const struct settings *settings, double *a, double *first) {
   *first = 1;
 }
 
-void clear(int n, float *a) { memset(a, 0, n * sizeof *a); }
+inline void clear(int n, float *a) { memset(a, 0, n * sizeof *a); }
 
 void ragged(double **rows) {}
 

@@ -71,8 +71,9 @@ def _signature(function: Function, wrapped: inspect.Signature) -> inspect.Signat
             while name in taken:
                 name += "_"
             taken.add(name)
-        is_pointer = parameter.is_pointer
-        kind = "cu.HostMemory | cu.KernelPointer" if is_pointer else entry.annotation
+        kind = parameter.type.in_c if parameter.type.is_struct else entry.annotation
+        if parameter.is_pointer:
+            kind = "cu.HostMemory | cu.KernelPointer"
         own.append(entry.replace(name=name, annotation=kind))
     return wrapped.replace(parameters=[*own, wrapped.parameters[_STREAM]])
 

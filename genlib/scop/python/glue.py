@@ -58,6 +58,8 @@ def _entries(function: Function) -> Iterator[str]:
         f"void *{name}" if each.is_pointer else f"{each.type.in_c} {name}"
         for each, name in zip(function.parameters, names, strict=True)
     ]
+    # Without this, an `inline` function has no address.
+    yield f"extern __typeof__({function.name}) {function.name};"
     # A parameter may have the function's own name.
     yield f"static __typeof__({function.name}) *const {symbol}_target = {function.name};"
     head = f"{_VISIBLE} {result.in_c if result else 'void'} {symbol}_call"
