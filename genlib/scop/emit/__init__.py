@@ -5,7 +5,9 @@
     steps       the kernel that runs many small launches in one
     estimate    the part of that function which weighs the work
     kernels     the kernels and the device functions
+    tiles/      the body of a kernel's twin, which works in tiles
+    twins       the host's choice between the two
 
-`statements`, `loops` and `ctext` print C++, and `support/` has the code that it calls.
+`actions`, `statements`, `loops` and `ctext` print C++, and `support/` has what it calls.
 Of that, `region.h` and `mirror.h` are the heart of the host's side.
 """

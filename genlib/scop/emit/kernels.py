@@ -28,7 +28,7 @@ from . import ctext
 from .actions import ActionWriter, is_shared, named_point, registers
 from .loops import CodeSite, nest
 from .statements import Printer, spell_declared
-from .tiles import tiled_body
+from .tiles.kernel import tiled_body
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,11 @@ import sys
 from pathlib import Path
 
 TESTS = Path(__file__).parents[2] / "scop"
-MODES = {"choices": ["--reassociate"], "nests": ["--force-gpu"]}
+MODES = {
+    "choices": ["--reassociate"],
+    "nests": ["--force-gpu"],
+    "tiled": ["--force-gpu", "--tile-size", "16,8,4"],
+}
 
 
 def prepare(folder: Path) -> None:
@@ -18,8 +22,8 @@ def prepare(folder: Path) -> None:
 
     shutil.copytree(TESTS / "programs", folder, dirs_exist_ok=True)
     nests = runpy.run_path(str(TESTS / "nests.py"))
-    seeds = range(nests["EVERYDAY"], nests["EVERYDAY"] + 10)
-    (folder / "nests.c").write_text(nests["program"](seeds))
+    for name, first in ("nests", nests["EVERYDAY"]), ("tiled", nests["TILED"]):
+        (folder / f"{name}.c").write_text(nests["program"](range(first, first + 10)))
     for source in sorted(folder.glob("*.c")):
         modes = MODES.get(source.stem, [])
         assert main(["scop", str(source), "-o", str(folder), *modes]) == 0

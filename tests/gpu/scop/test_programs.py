@@ -46,6 +46,16 @@ def built(inputs, tmp_path):
         ("language", "cu", ["40", "3"]),
         ("everyday", "c", ["40", "17"]),
         (
+            "tiles",
+            "c",
+            [
+                "product 333 517 211",
+                "triangle 301 203 0",
+                "rows 1100 777 0",
+                "eliminate 900 801 40",
+            ],
+        ),
+        (
             "memory",
             "c",
             ["interior 6 7", "triangle 500 501", "members 30 0", "repeat 99 3"],
@@ -69,9 +79,12 @@ def test_the_gpu_prints_the_same(built, name, language, cases):
         assert program.check(*case.split()).stderr == ""
 
 
-def test_random_nests(built):
-    program = built("nests")
-    for sizes in (11, 12), (7, 3):
+@pytest.mark.parametrize(
+    ("name", "cases"), [("nests", [(11, 12), (7, 3)]), ("tiled", [(43, 37), (5, 17)])]
+)
+def test_random_nests(built, name, cases):
+    program = built(name)
+    for sizes in cases:
         program.check(*sizes)
 
 
