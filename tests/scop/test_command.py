@@ -1,6 +1,7 @@
 """The files that the command writes, and the inputs that it takes."""
 
 import codecs
+import multiprocessing
 import re
 import shlex
 import shutil
@@ -258,3 +259,13 @@ def test_the_commands_of_the_manual_build(scop, tmp_path, monkeypatch):
             case ["nvcc" | "gcc", *_] as command:
                 subprocess.run(command, check=True)
     assert Path("gemm").is_file()
+
+
+def test_a_worker_of_a_pool_can_translate(scop, tmp_path):
+    source = Path(__file__).parents[2] / "examples/scop/heat.c"
+    worker = multiprocessing.get_context("fork").Process(
+        target=scop, args=(source, "-o", tmp_path), daemon=True
+    )
+    worker.start()
+    worker.join()
+    assert "__global__" in (tmp_path / "heat_kernel.cu").read_text()

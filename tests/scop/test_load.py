@@ -111,6 +111,7 @@ void f(int n, double *a, double (*rows)[4], struct box *s) { double *p, *q = 0;
         ("double **r = &a;", "a"),
         ("n = (long)a;", "a"),
         ("kept = a;", "a"),
+        ("__atomic_store_n((int *)a, 1, 0);", "a"),
         ("static double *r; r = a;", "a"),
         ("struct box b = {a};", "a"),
         ("double *all[1]; all[0] = a;", "a"),

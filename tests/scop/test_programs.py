@@ -88,10 +88,6 @@ def test_a_failed_call_ends_the_program_and_names_the_region(language, function,
         (("add", 9, 1), "its variables overlap"),
         (("add", 9, 8), "its variables overlap"),
         (("clear", 5, 1), "its variables overlap"),
-        (("null", 0, 0), "there is nothing to do"),
-        (("product", 0, 5), "there is nothing to do"),
-        (("product", 5, 0), "there is nothing to do"),
-        (("interior", 4, 0), "there is nothing to do"),
         (("triangle", 9, 4), "a subscript may leave its row"),
         (("wrap", 2, 3), "a bound is not as analyzed"),
         (("flat", 9, 4), "a subscript may leave its row"),
@@ -125,6 +121,14 @@ def test_what_kernels_would_get_wrong_runs_on_the_cpu(memory, case, reason):
 def test_only_what_is_read_goes_in_and_what_is_written_out(memory, case, read, written):
     run = memory.check(*case)
     assert (run.count("in"), run.count("out")) == (read * DOUBLE, written * DOUBLE)
+
+
+@pytest.mark.parametrize(
+    "case", [("null", 0, 0), ("product", 0, 5), ("product", 5, 0), ("interior", 4, 0)]
+)
+def test_a_region_with_nothing_to_do_runs_on_neither_side(memory, case):
+    run = memory.check(*case)
+    assert (run.count("launches"), "on the CPU" in run.stderr) == (0, False)
 
 
 @pytest.mark.parametrize("size", [7, 500])

@@ -1,5 +1,7 @@
 """What cannot be translated gets a place and a reason, and leaves no file."""
 
+import re
+
 import pytest
 
 HEAD = """\
@@ -79,6 +81,8 @@ def test_a_statement_is_refused_at_its_line(refusal, statement, reason):
     message, line = refusal(region(LOOP + statement))
     assert reason in message
     assert line == statement
+    is_invalid_c = "nowhere" in statement or "real_t" in statement
+    assert is_invalid_c or re.search(r"; \w|give the|list the|or else declare", message)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ cases single operations grow slow, and nothing in Python can stop a call into is
 the analysis runs in a process of its own, whose processor time is limited as well.
 """
 
+import gc
 import multiprocessing
+import os
 import signal
 import traceback
 from collections.abc import Callable
@@ -19,6 +21,7 @@ from .sets import everything
 MAX_OPERATIONS = 15_000_000
 MAX_SECONDS = 15
 
+_NO_ANSWER = object()
 _Result = TypeVar("_Result")
 
 
@@ -34,25 +37,26 @@ class OverBudget(Failure):
 
 def bounded(analysis: Callable[[isl.Context], _Result], region: Place) -> _Result:
     """Runs `analysis` in a child process. Its result or exception must be picklable."""
-    forking = multiprocessing.get_context("fork")
-    receiver, sender = forking.Pipe(duplex=False)
-
-    def run_in_child() -> None:
-        receiver.close()  # Or else `send` would wait for ever if the parent is gone.
-        sender.send(_attempt(analysis, region))
-
-    child = forking.Process(target=run_in_child)
-    with receiver:
-        with sender:
-            child.start()
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    # Unlike `multiprocessing.Process`, this also works in the worker of a pool.
+    if (child := os.fork()) == 0:
         try:
+            gc.freeze()  # The parent's garbage may be GPU arrays, which only it can free.
+            receiver.close()  # Or else `send` would wait for ever if the parent is gone.
+            sender.send(_attempt(analysis, region))
+        finally:
+            os._exit(1)
+    with receiver:
+        try:
+            sender.close()
             outcome = receiver.recv()
         except EOFError:
-            child.join()
-            outcome = _failure_from_exit(child.exitcode, region)
+            outcome = _NO_ANSWER
         finally:
-            child.kill()
-            child.join()
+            os.kill(child, signal.SIGKILL)
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if outcome is _NO_ANSWER:
+        raise _failure_from_exit(status, region)
     if isinstance(outcome, Exception):
         raise outcome
     return cast(_Result, outcome)
@@ -80,12 +84,15 @@ def _attempt(analysis: Callable[[isl.Context], object], region: Place) -> object
         if _is_over_budget(context):
             return OverBudget(region, f"{MAX_OPERATIONS:,} operations")
         if isinstance(error, isl.Error):
-            return Failure(region, f"isl cannot analyze this region: {error}")
+            advice = "split it, or simplify its bounds and subscripts"
+            return Failure(
+                region, f"isl cannot analyze this region; {advice} ({error})"
+            )
         error.add_note(traceback.format_exc())
         return error
 
 
-def _failure_from_exit(status: int | None, region: Place) -> Failure:
+def _failure_from_exit(status: int, region: Place) -> Failure:
     if status == -signal.SIGPROF:
         return OverBudget(region, f"{MAX_SECONDS} seconds of processor time")
     return Failure(region, f"the analysis ended abnormally, with status {status}")

@@ -205,7 +205,8 @@ class _Splitter(Rewriter):
         inner = replace(inner, is_independent=new.is_independent)
         outer = counting(row, self._algebra.expression(rows), [inner])
         refusal = (
-            "the length of a row must be an integer that the region does not change"
+            "the length of a row must be an integer that the region does not change; "
+            "put it in a variable before the region"
         )
         is_natural = Assume(combined(">=", width, integer(0)), place, refusal)
         return [is_natural, replace(outer, is_independent=new.is_independent)]

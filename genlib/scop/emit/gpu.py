@@ -21,7 +21,6 @@ from .steps import LoopingKernel
 from .twins import launch_shape, uses_tiles
 
 _TOO_SMALL = "the GPU would not pay"
-_IDLE = "there is nothing to do"
 
 
 def emit_gpu(
@@ -42,7 +41,7 @@ def emit_gpu(
         writer.copies_in(),
         writer.launches(),
         writer.copies_out(),
-        writer.counters(),
+        writer.counters(plan.known),
     ]
     body = [line for step in map(list, steps) if step for line in (*step, "")]
     parameters = [
@@ -104,9 +103,12 @@ class _HostCodeWriter:
                 yield from _decline(test, "a size is too large")
         site = CodeSite.where(plan.admitted)
         yield from _decline_unless(site.test(plan.exact), "a bound is not as analyzed")
-        # A statement that was dropped as useless may still read an array.
-        way = "decline" if plan.code.dropped else "skip"
-        yield from _decline_unless(site.test(plan.has_work), _IDLE, way)
+        # Even then the original loops may test an array, which may be on the GPU.
+        if (test := site.test(plan.has_work)) != "1":
+            idle = plan.admitted.subtract(plan.has_work)
+            yield from ctext.branches(
+                f"!({test})", [*self.counters(idle), "return true;"], []
+            )
 
     def boxes(self) -> Iterator[str]:
         """The boxes around the elements that go in and out."""
@@ -211,14 +213,17 @@ class _HostCodeWriter:
                 yield from ctext.branches(f"!{target}.copy_out_on_gpu()", scatter, [])
         yield 'region.wait("a copy");'
 
-    def counters(self) -> Iterator[str]:
+    def counters(self, known: isl.Set) -> Iterator[str]:
+        site = CodeSite.where(known)
         for counter, value in self._plan.model.final_counters.items():
             is_set = value.domain().params()
-            last = CodeSite.where(self._plan.known.intersect(is_set)).value(value)
+            if known.is_disjoint(is_set):
+                continue
+            last = CodeSite.where(known.intersect(is_set)).value(value)
             assignment = (
                 f"*{counter.name} = ({counter.type.name}){ctext.grouped(last)};"
             )
-            yield from guarded(self._site.test(is_set), [assignment])
+            yield from guarded(site.test(is_set), [assignment])
 
     def _launch(self, name: str, site: CodeSite) -> list[str]:
         kernel, text = self._kernels[name]
@@ -360,5 +365,5 @@ def _decline(test: str, reason: str, way: str = "decline") -> list[str]:
     return ctext.branches(test, [f"return region.{way}({ctext.string(reason)});"], [])
 
 
-def _decline_unless(test: str, reason: str, way: str = "decline") -> list[str]:
-    return [] if test == "1" else _decline(f"!({test})", reason, way)
+def _decline_unless(test: str, reason: str) -> list[str]:
+    return [] if test == "1" else _decline(f"!({test})", reason)

@@ -22,7 +22,6 @@ from ..read.types import form_of
 
 _TESTS = ("==", "!=", "<", ">", "<=", ">=", "&&", "||", "!")
 _STATEMENTS = ("IF_STMT", "FOR_STMT", "WHILE_STMT", "DO_STMT", "COMPOUND_STMT")
-_CONVERSIONS = ("PAREN_EXPR", "UNEXPOSED_EXPR", "CSTYLE_CAST_EXPR")
 _SIZEOF = "CXX_UNARY_EXPR"
 _TOUCHES, _LOSES = "touches its elements", "hands its address on"
 
@@ -138,12 +137,19 @@ def _fates_of_address(node: _Node) -> Iterator[str | cindex.Cursor]:
         yield from _fates_of_address(parent)
     elif _discards(parent, is_first):
         return
-    elif (kind in (*_CONVERSIONS, "CONDITIONAL_OPERATOR") or operator) and _is_address(
-        cursor
-    ):
+    elif (
+        _converts(cursor) or kind == "CONDITIONAL_OPERATOR" or operator
+    ) and _is_address(cursor):
         yield from _fates_of_address(parent)
     else:
         yield _LOSES
+
+
+def _converts(cursor: cindex.Cursor) -> bool:
+    """An implicit conversion is unexposed, but so is a built-in such as `__atomic_load`."""
+    if kind_of(cursor) == "UNEXPOSED_EXPR":
+        return len(list(cursor.get_children())) == 1
+    return kind_of(cursor) in ("PAREN_EXPR", "CSTYLE_CAST_EXPR")
 
 
 def _discards(node: _Node, is_first: bool) -> bool:
@@ -152,7 +158,7 @@ def _discards(node: _Node, is_first: bool) -> bool:
     kind, operator = kind_of(cursor), operator_of(cursor)
     if kind in _STATEMENTS:
         return node.parent is None or kind_of(node.parent.cursor) != "StmtExpr"
-    if kind in _CONVERSIONS:
+    if _converts(cursor):
         return cursor.type.get_canonical().kind.name in ("BOOL", "VOID")
     if kind == "CONDITIONAL_OPERATOR" or operator == ",":
         return is_first

@@ -40,6 +40,6 @@ auto guarded(const Call &call) -> decltype(call()) {
 // The host file's `GENLIB_UNCALLED`.
 extern "C" int genlib_uncalled(const char *place) {
   if (const genlib::Caller *caller = genlib::Caller::current())
-    caller->allow_cpu(place, "a pointer is null, or a divisor is not positive");
+    caller->allow_cpu(place, "a pointer cannot be followed, or a divisor is not positive");
   return 0;
 }

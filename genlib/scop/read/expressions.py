@@ -234,7 +234,7 @@ class ExpressionReader(ABC):
         if (key := key_of(declaration)) in self._pointees:
             raise refuse(
                 use,
-                f"`{name}` is used as a pointer; a region can use only its elements",
+                f"`{name}` is used as a pointer; leave it as it is, and give it a subscript",
             )
         if key not in self._locations:
             if self._calls and not self._scope.sees(declaration):

@@ -154,7 +154,7 @@ class Objects:
                 if form_of(kind) != "record"
             )
             if len(axes) > MAX_RANK:
-                message = f"has more dimensions than the limit of {MAX_RANK}"
+                message = f"has more dimensions than the limit of {MAX_RANK}; merge two"
                 raise Failure(place, f"`{location.spelling}` {message}")
             self.variables[key] = ProgramVariable(
                 name=self._names.fresh(_as_name(location.spelling)),
@@ -268,7 +268,7 @@ def _check_number(location: Location, place: Place) -> None:
     if any(kind.is_volatile_qualified() for _, kind in _path(location)):
         problem = "is volatile; copy it to a plain variable before the region"
     elif location.form in ("pointer", "array"):
-        problem = "is used as a pointer; a region can use only its elements"
+        problem = "is used as a pointer; leave it as it is, and give it a subscript"
     elif location.form != "number":
         problem = (
             f"needs the type `{location.type.spelling}`, which a region does not "

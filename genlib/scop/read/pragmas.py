@@ -86,7 +86,9 @@ def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[Region]:
                 )
                 opening = None
             case b"include", _ if opening:
-                raise refuse(found, "`#include` cannot stand inside a region")
+                raise refuse(
+                    found, "`#include` cannot stand inside a region; paste its text"
+                )
     if opening:
         raise refuse(opening, "`#pragma scop` without `#pragma endscop`")
     return regions

@@ -155,6 +155,8 @@ def _parameters(
     parameters = list(definition.get_arguments())
     if len(parameters) != len(list(call.get_arguments())):
         raise refuse(
-            call, f"`{call.spelling}` must take exactly the arguments that it names"
+            call,
+            f"`{call.spelling}` must take exactly the arguments that it names; "
+            "list them all in its definition",
         )
     return parameters

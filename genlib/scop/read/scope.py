@@ -151,7 +151,10 @@ def _function_around(unit: cindex.TranslationUnit, region: Region) -> cindex.Cur
         is_ours = kind_of(cursor) == "FUNCTION_DECL" and in_main_file(cursor)
         if is_ours and _contains(span_of(cursor), region.outer):
             return cursor
-    raise Failure(region.place, "a region must start and end inside one function")
+    raise Failure(
+        region.place,
+        "a region must start and end inside one function; move the pragmas",
+    )
 
 
 def _statements_in(parent: cindex.Cursor, region: Region) -> list[cindex.Cursor]:

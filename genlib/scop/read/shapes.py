@@ -73,7 +73,9 @@ def header_of(loop: cindex.Cursor) -> list[cindex.Cursor | None]:
     words = [(each.spelling, each.location.offset) for each in tokens]
     ends = [offset for word, offset in words if word == ";"]
     if len(ends) != 2 or words[0] != ("for", loop.extent.start.offset):
-        raise refuse(loop, "a `for` from a macro needs a start, a test and a step")
+        raise refuse(
+            loop, "a `for` from a macro needs a start, a test and a step; write it out"
+        )
     slots = {
         sum(end < each.extent.start.offset for end in ends): each for each in parts
     }

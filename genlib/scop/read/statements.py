@@ -190,7 +190,10 @@ class StatementReader(ExpressionReader):
         place, name = place_of(declaration), declaration.spelling
         kind = declaration.type.get_canonical()
         row = kind.get_pointee() if kind.kind.name == "POINTER" else kind.element_type
-        mismatch = f"`{name}` must have the type and the rows of `{target.spelling}`"
+        mismatch = (
+            f"`{name}` must have the type and the rows of `{target.spelling}`; "
+            "declare both alike, with lengths that the region does not change"
+        )
         if not is_same_layout(row, target.type):
             raise refuse(declaration, mismatch)
         rows, inner = [], target

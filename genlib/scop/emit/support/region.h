@@ -35,11 +35,6 @@ class Region {
   template <class Error = std::invalid_argument>
   bool decline(const char *reason) const {
     if (caller) caller->allow_cpu<Error>(place, reason);
-    return skip(reason);
-  }
-
-  // As `decline`, where the original loops will touch no array.
-  bool skip(const char *reason) const {
     if (getenv("GENLIB_SCOP_VERBOSE"))
       fprintf(stderr, "%s: running on the CPU, since %s\n", place, reason);
     return false;
