@@ -36,3 +36,5 @@ class Request:
     """Object files to link the host functions with."""
     wants_launchers: bool = True
     """False if only the host functions are to use the kernels."""
+    defers_templates: bool = False
+    """Whether `host` may name a template whose instances are to be compiled later."""

@@ -1,9 +1,10 @@
 """Runs configurations on the caller's arguments: checks each result, and times it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 from ...support.diagnostics import note
 from .comparison import Expected
@@ -11,8 +12,10 @@ from .results import Status, Trial
 
 _GLANCE = {"seconds": 0, "warmup": 0}
 _CLOSE_LOOK = {"seconds": 0.02, "warmup": 0.005}
-_FINALISTS, _CLOSE = 5, 1.15
-"""So many are timed again, of those that took at most this multiple of the best time."""
+_FINALISTS = 5
+"""The most trials that are timed again."""
+_CLOSE = 1.15
+"""A trial is timed again only if it took at most this multiple of the best time."""
 
 
 class Trials:
@@ -24,13 +27,14 @@ class Trials:
         launchers: Sequence[Any],
         arguments: Sequence[Any],
         stream: Any,
+        reached: Mapping[str, Any] | None,
         cold: bool,
         compare: Collection[str] | None,
         tolerances: tuple[float | None, float | None],
     ) -> None:
         self._cu = import_module(package)
         outputs = import_module(f"{package}._launch.outputs").Outputs
-        self._outputs = outputs(launchers, arguments, stream)
+        self._outputs = outputs(launchers, arguments, stream, reached)
         self._arguments, self._stream = arguments, stream
         self._cold, self._tolerances = cold, tolerances
         self._compared = _chosen(self._outputs.names, compare)
@@ -93,15 +97,21 @@ class Trials:
     def settle(self) -> None:
         """Times the fastest again, now that the GPU is warm and with more calls."""
         ranked = sorted(self._launches, key=lambda each: each[0].rank)
-        # The first ones ran on a GPU that may not have reached its clock rate.
         close = [
             e for e in ranked[:_FINALISTS] if e[0].rank <= ranked[0][0].rank * _CLOSE
         ]
+        # The first trial ran on a GPU that may not have reached its clock rate.
         for trial, launch in {id(e): e for e in (*self._launches[:1], *close)}.values():
             trial.seconds, trial.spread = self._time(launch, _CLOSE_LOOK)
 
-    def restore(self) -> None:
-        self._outputs.restore()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        """Gives the caller's data back."""
+        # After a fault of the GPU this fails too, and would hide the error that says where.
+        with suppress(self._cu.Error) if error else nullcontext():
+            self._outputs.restore()
 
 
 def _chosen(written: Sequence[str], compare: Collection[str] | None) -> list[str]:
