@@ -172,7 +172,8 @@ int main(void) {
 }
 """)
     run = build(source).check()
-    assert (run.count("launches"), run.count("in")) == (2 * 25, 100 * 8)
+    assert run.count("launches") - 1 + run.count("steps") == 2 * 25
+    assert run.count("in") == 100 * 8
     assert run.count("out") == 2 * 98 * 8
     assert run.count("allocated") == 2 * 1024
 

@@ -28,7 +28,15 @@ def _run(path: Path, text: str, options: Sequence[str]) -> bytes:
         source, output = Path(name, "input.c"), Path(name, "output")
         source.write_bytes(encode(text))
         folder = ["-iquote", str(path.parent)]
-        command = ["gcc", "-std=gnu17", *folder, *options, source, "-o", output]
+        command = [
+            "gcc",
+            "-std=gnu17",
+            *folder,
+            *options,
+            str(source),
+            "-o",
+            str(output),
+        ]
         try:
             done = subprocess.run(command, capture_output=True, check=False)
         except FileNotFoundError:
