@@ -65,6 +65,7 @@ def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):
     [
         ("int f(void) { return 1 }", (), "f.c:1: expected ';'"),
         ('#include "absent.h"', (), "absent.h"),
+        ("int g(void); int f(void) { return g(); }", (), "`g` is not defined; give"),
         ("int main() {}", (), "no function but `main`"),
         ("void f(void) {}", "g", "no function `g`; it defines f"),
         (

@@ -3,17 +3,18 @@
 import hashlib
 import importlib
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from ...kernels import Request, Text, build
+from ...kernels import Program, Request, Text, build
 from ...kernels.building.hints import PlainFailures
 from ...kernels.building.this_machine import for_this_machine
 from ...kernels.live_module import LiveModule
 from ...support.cache import Cache, code_version
-from ...support.diagnostics import note
+from ...support.diagnostics import Failure, Place, note
 from ...support.sources import read_source
 from ..schedule.sizes import TileSize
 from ..settings import Settings, preprocessor_options, require_isl
@@ -59,7 +60,7 @@ def load(
             wants_launchers=False,
         )
         request = for_this_machine(request, package)
-        wrappers = LiveModule(request, build(request), package).module
+        wrappers = LiveModule(request, _built(path, request), package).module
     for place, message in compiled.notes:
         note(place, message)
     return _module(path, compiled.exports, wrappers, importlib.import_module(package))
@@ -91,6 +92,21 @@ def _compiled(path: Path, settings: Settings, only: Sequence[str]) -> CompiledFi
             cache.put(key, compiled)
             cache.trim()
     return compiled
+
+
+def _built(path: Path, request: Request) -> Program:
+    try:
+        return build(request)
+    except Failure as failure:
+        if not (
+            missing := re.search(r"undefined reference to .(\w+)", failure.message)
+        ):
+            raise
+        raise Failure(
+            Place.of(path),
+            f"`{missing[1]}` is not defined; give its file in `includes`, or name the "
+            "functions that do without it in `only`",
+        ) from None
 
 
 def _support_digest() -> bytes:
