@@ -1,6 +1,7 @@
 """From one C file to the text of three CUDA files."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -87,7 +88,7 @@ def _offload(
     notes: list[Note],
 ) -> Offload | None:
     def analyze(
-        context: isl.Context, *, reorder: bool
+        context: isl.Context, *, reorder: bool, tile: bool
     ) -> tuple[Offload | None, list[Note]]:
         plan, remarks = make_plan(
             function,
@@ -96,16 +97,24 @@ def _offload(
             context,
             reorder=reorder,
             reassociate=settings.reassociate,
+            tile=tile,
             tile_size=settings.tile_size,
         )
         offload = Offload.of(plan, force_gpu=settings.force_gpu) if plan else None
         return offload, remarks
 
-    try:
-        offload, remarks = bounded(partial(analyze, reorder=True), code.place)
-    except OverBudget:
-        offload, remarks = bounded(partial(analyze, reorder=False), code.place)
-        message = "the search for a better order of the loops reached its limit"
-        notes.append((code.place, f"{message}; they keep their order"))
-    notes += remarks
-    return offload
+    def attempt(*, reorder: bool, tile: bool, remark: str = "") -> Offload | None:
+        analysis = partial(analyze, reorder=reorder, tile=tile)
+        offload, remarks = bounded(analysis, code.place)
+        notes.extend([(code.place, remark)] * bool(remark) + remarks)
+        return offload
+
+    with suppress(OverBudget):
+        return attempt(reorder=True, tile=True)
+    with suppress(OverBudget):
+        remark = "the search for tiles reached its limit; the kernels have none"
+        return attempt(reorder=True, tile=False, remark=remark)
+    message = "the search for a better order of the loops reached its limit"
+    return attempt(
+        reorder=False, tile=False, remark=f"{message}; they keep their order"
+    )

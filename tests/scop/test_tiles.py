@@ -66,3 +66,18 @@ def test_a_bad_tile_size_is_refused(scop, capsys, tmp_path, size):
     with pytest.raises(SystemExit):
         scop(PROGRAMS / "tiles.c", "-o", tmp_path, f"--tile-size={size}")
     assert "each is a power of two" in capsys.readouterr().err
+
+
+def test_a_region_goes_without_tiles_that_are_too_hard_to_find(
+    scop, monkeypatch, capsys, tmp_path
+):
+    def exhaust(model, *_):
+        model.context.set_max_operations(1)
+        return model.instances.lexmin()
+
+    monkeypatch.setattr("genlib.scop.schedule.plan.tilings", exhaust)
+    assert scop(PROGRAMS / "tiles.c", "-o", tmp_path) == 0
+    assert "the search for tiles reached its limit" in capsys.readouterr().err
+    kernels = (tmp_path / "tiles_kernel.cu").read_text()
+    assert "scop_tiles_0_kernel0(" in kernels
+    assert "_tiled(" not in kernels

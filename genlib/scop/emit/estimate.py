@@ -9,8 +9,10 @@ from ..analyse.sets import Dim
 from ..read.syntax import Call, Expression, Loop, Node, Operation, Reference, children
 from ..schedule.kernels import ScheduledKernel
 from ..schedule.plan import RegionPlan
+from ..schedule.tiling import Tiling
 from . import ctext
 from .loops import CodeSite, Leaf, nest, sampled_loop
+from .twins import sides, uses_tiles
 
 _MATH_CALL = 20
 _DIVISION = 10
@@ -22,7 +24,9 @@ def estimate(plan: RegionPlan) -> Iterator[str]:
     for kernel in plan.schedule.kernels:
         for domain, operations in _work(kernel.statements):
             yield from _sampled(plan, domain, _constant(f"cost.work({operations});"))
-        yield from _sampled(plan, kernel.launches, _launch(kernel))
+        yield from _sampled(
+            plan, kernel.launches, _launch(kernel, plan.tilings.get(kernel))
+        )
         yield "cost.end_kernel();"
 
 
@@ -68,13 +72,11 @@ def _operations(item: Node | Expression, functions: dict[str, int]) -> int:
     return inner
 
 
-def _launch(kernel: ScheduledKernel) -> Leaf:
+def _launch(kernel: ScheduledKernel, tiling: Tiling | None) -> Leaf:
     def leaf(_: str, site: CodeSite) -> list[str]:
-        space = kernel.space
-        sides = (
-            space.dim_max(n).sub(space.dim_min(n)) + 1 for n in range(len(kernel.block))
-        )
-        return ctext.call("cost.launch", [site.value(each) for each in sides], ";")
+        is_tiled = uses_tiles(tiling, site) if tiling else "false"
+        lengths = [site.value(each) for each in sides(kernel)]
+        return ctext.call("cost.launch", [is_tiled, *lengths], ";")
 
     return leaf
 

@@ -7,7 +7,7 @@ import islpy as isl
 
 from ..analyse.model import Storage
 from ..analyse.nests import parameter_values
-from ..analyse.sets import Dim, dimension
+from ..analyse.sets import Dim, as_parameters, dimension, parameter
 from ..read.syntax import LONG, ProgramVariable
 from ..schedule.interface import RegionArgument
 from ..schedule.kernels import ScheduledKernel
@@ -207,8 +207,7 @@ class _HostCodeWriter:
             elif _is_box(elements):
                 yield f"{target}.copy_out({box});"
             else:
-                scatter = self._scatter(storage, elements)
-                yield from ctext.branches(f"!{target}.copy_out_on_gpu()", scatter, [])
+                yield from self._scatter(storage, elements, box)
         yield 'region.wait("a copy");'
 
     def counters(self) -> Iterator[str]:
@@ -242,26 +241,36 @@ class _HostCodeWriter:
         tiling = self._plan.tilings[kernel]
         tiled = _launch(text.twin, launch_shape(tiling, site), counters)
         if self._looping:
-            tiled.insert(0, self._looping.flush())
+            tiled.insert(0, self._looping.interrupt())
         return guarded(uses_tiles(tiling, site), tiled, launch)
 
-    def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
+    def _scatter(self, storage: Storage, elements: isl.Set, box: str) -> list[str]:
         """Copies back only the written elements: another thread may own the rest."""
         assert storage.variable is not None
-        array, host = (
-            self._name(mirror(storage)),
-            self._arguments[storage.variable].all_strides,
-        )
-        device = [f"{array}.stride({axis})" for axis in range(storage.rank - 1)]
+        strides = self._arguments[storage.variable].all_strides
+        *row, first = starts = [f"t{axis}" for axis in range(storage.rank)]
+        piece = as_parameters(elements, row)
+        start, column = parameter(piece, first), dimension(piece, 0)
+        piece = piece.intersect(column.ge_set(start))
+        piece = piece.intersect(column.lt_set(start + parameter(piece, "genlib_count")))
 
         def leaf(_: str, site: CodeSite) -> list[str]:
-            index = [site.value(dimension(elements, n)) for n in range(storage.rank)]
-            target, source = ctext.offset(index, host), ctext.offset(index, device)
-            return [f"{storage.name}[{target}] = staged[{source}];"]
+            last = site.value(column)
+            target = ctext.offset([*row, last], strides)
+            return [f"{storage.name}[{target}] = staged[{last} - {first}];"]
 
-        order = elements.identity().set_tuple_name(Dim.in_, "element").to_union_map()
-        staged = f"genlib::Staged<{storage.type.name}> staged({array});"
-        return [staged, *nest(order, self._plan.known, leaf)]
+        order = piece.identity().set_tuple_name(Dim.in_, "element").to_union_map()
+        body = [
+            *(
+                f"const long {each} = genlib_index[{n}];"
+                for n, each in enumerate(starts)
+            ),
+            *nest(order, self._plan.known, leaf),
+        ]
+        values = f"const {storage.type.name} *staged"
+        store = f"[&](const long *genlib_index, long genlib_count, {values})"
+        head = f"{self._name(mirror(storage))}.copy_out_some({box}, {store}"
+        return [*ctext.block(head, body)[:-1], "});"]
 
     def _box(self, elements: isl.Set | None, axes: Sequence[int]) -> str:
         """The bounding box of `elements`. A scalar is a box of one element."""

@@ -68,7 +68,7 @@ def _function(
         each for each in _parameters(plan, kernel, tiling) if each.name in mentioned
     ]
     name = f"{plan.interface.name}_{kernel.name}" + "_tiled" * bool(tiling)
-    bounds = f"__launch_bounds__({tiling.threads}) " if tiling else ""
+    bounds = _launch_bounds(tiling) if tiling else ""
     head = f'extern "C" __global__ void {bounds}{name}'
     signature = ctext.call(head, [each.declaration for each in used])
     summary = _tiled_summary(tiling) if tiling else _summary(kernel)
@@ -166,6 +166,11 @@ def _summary(kernel: ScheduledKernel) -> str:
     if not kernel.block:
         return f"// {source}, for one thread."
     return f"// {source}, for any grid of {len(kernel.block)}D blocks."
+
+
+def _launch_bounds(tiling: Tiling) -> str:
+    # Left to aim for many blocks, ptxas saves registers by not reading ahead in a chain.
+    return f"__launch_bounds__({tiling.threads}{', 2' * tiling.is_chain}) "
 
 
 def _tiled_summary(tiling: Tiling) -> str:

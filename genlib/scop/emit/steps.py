@@ -72,9 +72,13 @@ class LoopingKernel:
     ) -> list[str]:
         """Queues a step, or else runs the lines of `launch`."""
         if text not in self.members:
-            return [self.flush(), *launch]
+            return [self.interrupt(), *launch]
         step = [str(self.members.index(text)), *shape, f"{{{', '.join(counters)}}}"]
         return ctext.block(ctext.call(f"if (!{_QUEUE}.add", step, ")"), launch)
+
+    def interrupt(self) -> str:
+        """To precede a launch that cannot be a step."""
+        return f"{_QUEUE}.interrupt();"
 
     def flush(self) -> str:
         return f"{_QUEUE}.flush();"

@@ -80,6 +80,7 @@ def make_plan(
     *,
     reorder: bool,
     reassociate: bool,
+    tile: bool,
     tile_size: TileSize | None,
 ) -> tuple[RegionPlan | None, list[Note]]:
     """The plan for a region, if it has any parallelism, and notes on what has none."""
@@ -106,7 +107,7 @@ def make_plan(
     inputs = {storage: flow.live_in.range() for storage, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
     placements = place(model, order, names)
-    tiled = tilings(model, order, placements, tile_size)
+    tiled = tilings(model, order, placements, tile_size) if tile else {}
     plan = RegionPlan(code, model, order, placements, tiled, inputs, interface, names)
     return plan, obstacles(model, serial, "is sequential", held_back)
 

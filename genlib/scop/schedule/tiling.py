@@ -12,7 +12,7 @@ Three kinds of kernel gain from tiles::
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -21,7 +21,7 @@ import islpy as isl
 
 from ..analyse.model import Access, Model
 from ..analyse.sets import Dim, union
-from ..read.syntax import Call, Expression, Loop, Node, Operation, walk
+from ..read.syntax import Call, DeviceFunction, Expression, Loop, Node, Operation, walk
 from .footprints import Footprint, footprints
 from .kernels import Schedule, ScheduledKernel
 from .passes import OuterLoop, Pass, divide, passes_of
@@ -32,8 +32,9 @@ _THREADS = 256
 _SHARED_BYTES = 48 * 1024
 _WIDEST_LOAD = 16
 _MOST_ACCESSES = 64
-_MOST_VALUES = 96
-"""How many values a thread may keep for its points, so that it needs no spills."""
+_HELD_BYTES = 192
+"""What a thread may keep for its points throughout a loop, and still not spill."""
+_PRODUCT_SIDES = (128, 64), (64, 64), (64, 32), (32, 32)
 _LONG_LOOP = 32
 
 
@@ -73,8 +74,12 @@ class Tiling:
         return tuple(a // b for a, b in zip(self.sides, self.workers, strict=True))
 
     @property
+    def is_chain(self) -> bool:
+        return len(self.sides) < 2
+
+    @property
     def threads(self) -> int:
-        if len(self.sides) > 1:
+        if not self.is_chain:
             return prod(self.workers)
         return max(prod(self.workers), min(_THREADS, prod(self.sides) * self.chunk))
 
@@ -143,37 +148,42 @@ class _Tiler:
     size: TileSize | None
 
     def choose(self) -> Tiling | None:
-        if not all(map(self._is_dense, _visited(self.parts))):
+        if not all(
+            map(self._is_dense, (each.visited for each in passes_of(self.parts)))
+        ):
             return None
         if len(self._points) < 2:
             return self._chain() if self._loops else None
         return self._product() if self._loops else self._sweep()
 
     def _chain(self) -> Tiling | None:
+        kept = self._kept(self._loops)
         size = self.size or TileSize(16, 1, 256 if self._points else 1024)
         sides = (size.x,)[: len(self._points)]
-        demands = Demands(self._long_launches(), most_points=1 << 15)
-        return self._fitted(self._kept(self._loops), sides, sides, size.chunk, demands)
+        # Few threads of a block compute, so many points are better off without tiles.
+        # That comes later if each has elements of its own, which it would wait for.
+        has_own = any(len(one.axes) > 1 for each in kept.values() for one in each)
+        demands = Demands(self._long_launches(), most_points=8192 if has_own else 4096)
+        return self._fitted(kept, sides, sides, size.chunk, demands)
 
     def _product(self) -> Tiling | None:
         kept = self._kept(self._loops)
         if not all(self._is_harmless(each, kept[each]) for each in self._loops):
             return None
-        plane = set(self._points[:2])
-        footprints = [each for part in self._loops for each in kept[part]]
-        moving = [
-            each for each in footprints if not set(self._points) >= set(each.axes)
-        ]
-        if any(plane <= set(each.axes) for each in moving):
+        plane, points = set(self._points[:2]), set(self._points)
+        own = [[x for x in each if plane <= set(x.axes)] for each in kept.values()]
+        if any(not set(one.axes) <= points for each in own for one in each):
             return None
-        values = len(self._registers) + max(
-            sum(plane <= set(each.axes) for each in kept[part]) for part in self._loops
+        state = max(map(self._bytes_per_point, own))
+        fitting = (
+            s for s in _PRODUCT_SIDES if prod(s) * state <= _THREADS * _HELD_BYTES
         )
-        side = 64 if 16 * values <= _MOST_VALUES // 2 else 32
-        size = self.size or TileSize(side, side, 16)
+        if (choice := next(fitting, None)) is None:
+            return None
+        size = self.size or TileSize(*choice, 16)
         sides = (size.x, size.y, 1)[: len(self._points)]
         workers = tuple(min(16, max(each // 2, 1)) for each in sides)
-        demands = Demands(self._long_launches(), least_side=side // 2)
+        demands = Demands(self._long_launches(), least_side=32)
         return self._fitted(kept, sides, workers, size.chunk, demands)
 
     def _sweep(self) -> Tiling | None:
@@ -182,13 +192,20 @@ class _Tiler:
         kept = self._kept([only]) if self.kernel.depth else None
         if not kept or not self._is_harmless(only, kept[only]):
             return None
-        if 4 * (len(kept[only]) + len(self._registers)) > _MOST_VALUES // 2:
+        stored = (each for each in kept[only] if each.is_written)
+        if any(each.contiguous_axis() != self._points[0] for each in stored):
             return None
-        size = self.size or TileSize(32, 32, 1)
+        if 4 * self._bytes_per_point(kept[only]) > 2 * _HELD_BYTES:
+            return None
+        size = self.size or TileSize(64, 16, 1)
         sides = (size.x, size.y, 1)[: len(self._points)]
         workers = (min(size.x, 64), min(max(size.y // 4, 1), 16), 1)[: len(sides)]
         demands = Demands(self.kernel.launches, least_side=16, least_points=1 << 18)
         return self._tiling(kept, sides, workers, 1, demands)
+
+    def _bytes_per_point(self, held: Sequence[Footprint]) -> int:
+        placed: list[Placement] = [*self._registers, *(each.array for each in held)]
+        return sum(max(each.storage.type.size, 4) for each in placed)
 
     def _fitted(
         self,
@@ -279,10 +296,6 @@ class _Tiler:
         return union(found).remove_divs().coalesce()
 
 
-def _visited(parts: Sequence[Pass | OuterLoop]) -> Iterator[isl.Set]:
-    return (each.visited for each in passes_of(parts))
-
-
 def _cannot_fail(code: Sequence[Node | Expression]) -> bool:
     """Whether the code ends, and divides no integers, whatever values it is given."""
     for item in walk(code):
@@ -291,6 +304,6 @@ def _cannot_fail(code: Sequence[Node | Expression]) -> bool:
                 return False
             case Operation(operator="/" | "%") if item.type.is_integer:
                 return False
-            case Call(definition=function) if function:
+            case Call(definition=DeviceFunction()):
                 return False
     return True

@@ -16,7 +16,6 @@ class Array {
   }
 
  protected:
-  template <class> friend class Staged;
   struct Unplaced {};
 
   Array(Region &region, const Box &box, Unplaced) : region_(region), box_(box), strides_(box.size()) {
@@ -57,34 +56,6 @@ class Flag {
  private:
   Region &region_;
   const size_t place_;
-};
-
-// Reads a device array from the host, in rising order, through a window.
-template <class Element>
-class Staged {
- public:
-  explicit Staged(const Array<Element> &array)
-      : array_(array), origin_(corner(array.box_, array.strides_)),
-        room_(imin(array.size(), (1 << 20) / sizeof(Element))), window_(new Element[room_]) {}
-  Staged(const Staged &) = delete;
-  ~Staged() { delete[] window_; }
-
-  Element operator[](long place) {
-    place -= origin_;
-    if (place >= end_) {
-      begin_ = place;
-      end_ = imin(place + room_, array_.size());
-      array_.region_.copy(window_, array_.data() + begin_, (end_ - begin_) * sizeof(Element),
-                          cudaMemcpyDeviceToHost);
-    }
-    return window_[place - begin_];
-  }
-
- private:
-  const Array<Element> &array_;
-  const long origin_, room_;
-  Element *const window_;
-  long begin_ = 0, end_ = 0;
 };
 
 }  // namespace genlib

@@ -32,42 +32,49 @@ class Cost {
 
   void work(double operations) { operations_ += weight * operations; }
 
-  void launch(double x = 1, double y = 1, double z = 1) {
+  void launch(bool is_tiled, double x = 1, double y = 1, double z = 1) {
     launches_ += weight;
     threads_ += weight * fmax(x * y * z, 1);
+    slowness_ += weight * (is_tiled ? tiled_operation : thread_operation);
   }
 
   void end_kernel() {
-    const double threads = launches_ ? fmin(threads_ / launches_, busy_threads) : 1;
     cpu_ += operations_ * cpu_operation;
-    gpu_ += launches_ * kernel_launch + operations_ * thread_operation / threads;
-    operations_ = launches_ = threads_ = 0;
+    if (launches_) {
+      const double threads = fmin(threads_ / launches_, busy_threads);
+      gpu_ += launches_ * kernel_launch + operations_ * (slowness_ / launches_) / threads;
+    }
+    operations_ = launches_ = threads_ = slowness_ = 0;
   }
 
   void copy(size_t element, const Box &box) {
-    double bytes = box.empty() ? 0 : element;
+    if (box.empty()) return;
+    double bytes = element;
     for (const Range &range : box) bytes *= range.size();
-    gpu_ += bytes ? copy_call + bytes * copied_byte : 0;
+    gpu_ += copy_call + bytes * (bytes < Transfer::large ? pageable_byte : pinned_byte);
   }
 
   // Whether the GPU is still ahead, with what has been counted so far.
   bool may_pay() const { return gpu_ < cpu_ || is_forced(); }
 
-  // Starting CUDA is worth it once the runs so far would have made up for it.
+  // The first run on the GPU costs more, and much more if it has to start CUDA. That is
+  // worth it once the runs so far would have made up for it.
   bool pays() const {
     static std::atomic<bool> started(false);
     static std::atomic<long> forgone(0);
     if (!may_pay()) return false;
-    if (started || is_forced() || is_cuda_loaded()) return started = true;
-    const bool is_due = (forgone += (long)fmin(cpu_ - gpu_, start_up)) >= start_up;
+    if (started || is_forced()) return started = true;
+    const long so_far = forgone += (long)fmin(cpu_ - gpu_, start_up);
+    const bool is_due = so_far >= start_up || (so_far >= first_run && is_cuda_loaded());
     return is_due && (started = true);
   }
 
  private:
   // In nanoseconds, but for the count of threads.
-  static constexpr double cpu_operation = 0.15, thread_operation = 8, busy_threads = 30000,
-                          kernel_launch = 3600, copy_call = 10000, copied_byte = 0.12,
-                          start_up = 9e7;
+  static constexpr double cpu_operation = 0.12, thread_operation = 8, tiled_operation = 4,
+                          busy_threads = 20000, kernel_launch = 4000, copy_call = 10000,
+                          pageable_byte = 0.12, pinned_byte = 0.07, first_run = 2.5e6,
+                          start_up = 2.5e8;
 
   static bool is_forced() {
     static const char *const setting = getenv("GENLIB_SCOP_FORCE_GPU");
@@ -82,7 +89,7 @@ class Cost {
   }
 
   double cpu_ = 0, gpu_ = copy_call;
-  double operations_ = 0, launches_ = 0, threads_ = 0;
+  double operations_ = 0, launches_ = 0, threads_ = 0, slowness_ = 0;
 };
 
 }  // namespace genlib

@@ -118,10 +118,22 @@ class Mirror : public Array<Element> {
     });
   }
 
-  // Returns false if the program's array is on the host.
-  bool copy_out_on_gpu() const {
-    if (is_on_gpu_) copy_on_gpu(false);
-    return is_on_gpu_;
+  // Calls `store(index, count, values)` for each piece of a row, to store the written
+  // elements among the `count` from `index` on. Several threads may call it at once.
+  template <class Store>
+  void copy_out_some(const Box &part, const Store &store) const {
+    if (copy_out_on_gpu() || part.empty()) return;
+    const long size = sizeof(Element), first = on_device(part) - this->data();
+    Transfer::run(region_, (char *)on_device(part), span(part, strides_) * size,
+                  cudaMemcpyDeviceToHost, [&](char *buffer, long begin, long end) {
+                    std::vector<long> index(box_.size());
+                    for (long at = begin / size, count; at < end / size; at += count) {
+                      for (size_t axis = 0; axis < box_.size(); axis++)
+                        index[axis] = box_[axis].first + (first + at) / strides_[axis] % box_[axis].size();
+                      count = imin(box_.back().last - index.back() + 1, end / size - at);
+                      store(index.data(), count, (Element *)buffer + (at - begin / size));
+                    }
+                  });
   }
 
   // `other` has the same box, with `axis` moved to the end.
@@ -133,6 +145,12 @@ class Mirror : public Array<Element> {
   }
 
  private:
+  // Returns false if the program's array is on the host.
+  bool copy_out_on_gpu() const {
+    if (is_on_gpu_) copy_on_gpu(false);
+    return is_on_gpu_;
+  }
+
   Element *on_host(const Box &part) const { return host_ + corner(part, host_strides_); }
   Element *on_device(const Box &part) const { return this->origin() + corner(part, strides_); }
   Runs runs(const Box &part) const { return Runs(part, host_strides_, strides_); }

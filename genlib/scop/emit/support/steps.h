@@ -89,6 +89,9 @@ class StepQueue {
     return true;
   }
 
+  // Another launch ends the run.
+  void interrupt() { flush(), small_in_a_row_ = 0; }
+
   void flush() {
     if (steps_.count) launch(widest_ <= one_processor ? 1 : imin(widest_, processors_));
     steps_.count = widest_ = 0;

@@ -161,7 +161,7 @@ class PassWriter:
         ).align_params(tile.known.get_space())
         tree = tile.plan.schedule.tree.align_params(instances.get_space())
         # Unrolling lets a lone point read ahead of its arithmetic.
-        copies = 1 if tile.slot_shape(self._points) else 8
+        copies = 1 if tile.slot_shape(self._points) else 16
         return nest(
             tree.intersect_domain(instances),
             tile.known,
