@@ -57,10 +57,10 @@ def _library(
         kernel_instances=tuple(selection.Choice(n) for n in plan.only if "<" in n),
         libraries=libraries.locate(request.libraries, plan.toolkit),
         objects=request.objects,
+        defers_templates=request.defers_templates,
     )
-    key = repr(
-        (host.functions, host.libraries, host.objects, list(map(cache.key, sources)))
-    )
+    settings = host.functions, host.libraries, host.objects, host.defers_templates
+    key = repr((settings, list(map(cache.key, sources))))
     library: CompiledLibrary | None = cache.fetch(key)
     if library is None:
         # Imported late, as the kernels' compilation is.
