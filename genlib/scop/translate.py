@@ -1,12 +1,13 @@
 """From one C file to the text of three CUDA files."""
 
 import re
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import islpy as isl
+from clang import cindex
 
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode, read_source
@@ -24,16 +25,7 @@ from .read.scope import Scope
 from .read.symbols import symbol_prefix
 from .read.syntax import RegionCode
 from .schedule.plan import make_plan
-
-
-@dataclass(frozen=True)
-class Settings:
-    options: Sequence[str] = ()
-    """For the preprocessor."""
-    reassociate: bool = False
-    """Whether a floating-point reduction may take its values in any order."""
-    force_gpu: bool = False
-    """Whether to use the GPU even where it does not pay."""
+from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -41,6 +33,9 @@ class TranslatedProgram:
     files: dict[str, str]
     """The text of each file, by its name."""
     notes: list[Note]
+    unit: cindex.TranslationUnit
+    replacements: list[Replacement]
+    """The regions that may go to the GPU."""
 
 
 def translate(path: Path, settings: Settings) -> TranslatedProgram:
@@ -82,7 +77,7 @@ def translate(path: Path, settings: Settings) -> TranslatedProgram:
         f"{path.stem}_kernel.cu": kernel_file(path, header, offloads),
         header: header_file(path, offloads),
     }
-    return TranslatedProgram(files, notes)
+    return TranslatedProgram(files, notes, unit, replacements)
 
 
 def _offload(
@@ -93,7 +88,7 @@ def _offload(
     notes: list[Note],
 ) -> Offload | None:
     def analyze(
-        context: isl.Context, *, reorder: bool
+        context: isl.Context, *, reorder: bool, tile: bool
     ) -> tuple[Offload | None, list[Note]]:
         plan, remarks = make_plan(
             function,
@@ -102,15 +97,24 @@ def _offload(
             context,
             reorder=reorder,
             reassociate=settings.reassociate,
+            tile=tile,
+            tile_size=settings.tile_size,
         )
         offload = Offload.of(plan, force_gpu=settings.force_gpu) if plan else None
         return offload, remarks
 
-    try:
-        offload, remarks = bounded(partial(analyze, reorder=True), code.place)
-    except OverBudget:
-        offload, remarks = bounded(partial(analyze, reorder=False), code.place)
-        message = "the search for a better order of the loops reached its limit"
-        notes.append((code.place, f"{message}; they keep their order"))
-    notes += remarks
-    return offload
+    def attempt(*, reorder: bool, tile: bool, remark: str = "") -> Offload | None:
+        analysis = partial(analyze, reorder=reorder, tile=tile)
+        offload, remarks = bounded(analysis, code.place)
+        notes.extend([(code.place, remark)] * bool(remark) + remarks)
+        return offload
+
+    with suppress(OverBudget):
+        return attempt(reorder=True, tile=True)
+    with suppress(OverBudget):
+        remark = "the search for tiles reached its limit; the kernels have none"
+        return attempt(reorder=True, tile=False, remark=remark)
+    message = "the search for a better order of the loops reached its limit"
+    return attempt(
+        reorder=False, tile=False, remark=f"{message}; they keep their order"
+    )

@@ -67,12 +67,12 @@ def test_a_lack_of_device_memory_leaves_the_work_to_the_cpu(program):
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        ("cudaMallocAsync", "cudaMallocAsync"),
-        ("cudaMemcpy", "cudaMemcpy"),
-        ("cudaMemcpy2D", "cudaMemcpy2D"),
+        ("cudaMallocAsync", "cudaMalloc"),
+        ("cudaMemcpy", "cudaMemcpyAsync"),
+        ("cudaMemcpy2D", "cudaMemcpy2DAsync"),
         ("cudaLaunchKernelEx", "cudaLaunchKernelEx"),
         ("cudaStreamSynchronize", "a kernel"),
-        ("cudaFreeAsync", "cudaFreeAsync"),
+        ("cudaFreeAsync", "cudaFree"),
     ],
 )
 def test_a_failed_call_ends_the_program_and_names_the_region(language, function, named):
@@ -88,17 +88,13 @@ def test_a_failed_call_ends_the_program_and_names_the_region(language, function,
         (("add", 9, 1), "its variables overlap"),
         (("add", 9, 8), "its variables overlap"),
         (("clear", 5, 1), "its variables overlap"),
-        (("null", 0, 0), "there is nothing to do"),
-        (("product", 0, 5), "there is nothing to do"),
-        (("product", 5, 0), "there is nothing to do"),
-        (("interior", 4, 0), "there is nothing to do"),
         (("triangle", 9, 4), "a subscript may leave its row"),
         (("wrap", 2, 3), "a bound is not as analyzed"),
         (("flat", 9, 4), "a subscript may leave its row"),
         (("flat", 9, 0), "a subscript may leave its row"),
         (("assumed", 9, 2), "a bound is not as analyzed"),
         (("rows", 6, 3), "a bound is not as analyzed"),
-        (("text", 9, 0), "an array may be shorter than its loop"),
+        (("text", 9, 0), "part of an array cannot be read"),
         (("members", 9, 1), "its variables overlap"),
     ],
 )
@@ -127,6 +123,14 @@ def test_only_what_is_read_goes_in_and_what_is_written_out(memory, case, read, w
     assert (run.count("in"), run.count("out")) == (read * DOUBLE, written * DOUBLE)
 
 
+@pytest.mark.parametrize(
+    "case", [("null", 0, 0), ("product", 0, 5), ("product", 5, 0), ("interior", 4, 0)]
+)
+def test_a_region_with_nothing_to_do_runs_on_neither_side(memory, case):
+    run = memory.check(*case)
+    assert (run.count("launches"), "on the CPU" in run.stderr) == (0, False)
+
+
 @pytest.mark.parametrize("size", [7, 500])
 def test_elements_between_the_written_ones_keep_their_values(memory, size):
     run = memory.check("triangle", size, size + 1)
@@ -146,11 +150,24 @@ def test_a_subscript_beyond_the_declared_length_leaves_the_work_to_the_cpu(memor
 
 
 def test_a_repeated_call_takes_no_more_memory_from_the_device(memory):
-    once, thrice = (memory.check("repeat", 99, calls) for calls in (1, 3))
-    assert thrice.count("launches") == 3
-    assert thrice.count("allocated") == once.count("allocated")
+    twice, often = (memory.check("repeat", 99, calls) for calls in (2, 5))
+    assert often.count("launches") == 5
+    assert often.count("allocated") == twice.count("allocated")
 
 
 def test_an_element_that_a_condition_spares_is_not_stored(memory):
     """The program has made the page of those elements read-only."""
     assert memory.check("text", 9, 1).count("launches") == 1
+
+
+@pytest.mark.parametrize("kind", range(3), ids=["forbidden", "unmapped", "past a file"])
+@pytest.mark.parametrize(
+    "case", range(5), ids=["condition", "break", "two ends", "pointer member", "member"]
+)
+def test_a_page_that_the_program_does_not_read_is_not_read(memory, case, kind):
+    assert memory.check("hole", case, kind).count("launches") == 0
+    assert memory.check("hole", case, 3).count("launches") == 1
+
+
+def test_an_unreadable_page_between_the_rows_that_are_copied_does_no_harm(memory):
+    assert memory.check("hole", 5, 0).count("launches") > 0

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from ...support.diagnostics import Place
 from ...support.sources import encode
 from ..read.syntax import (
     FLOAT,
@@ -42,6 +43,11 @@ def string(text: str) -> str:
         for byte in encode(text)
     )
     return f'"{"".join(escaped)}"'
+
+
+def short_place(place: Place) -> str:
+    """A string literal that names a line, without the file's folder."""
+    return string(f"{place.file.rpartition('/')[2]}:{place.line}")
 
 
 def indent(lines: Iterable[str]) -> list[str]:
@@ -82,6 +88,10 @@ def offset(index: Sequence[str], strides: Sequence[str]) -> str:
         return index[0] if index else "0"
     pairs = zip_longest(map(grouped, index), strides, fillvalue="1")
     return " + ".join(a if b == "1" else f"{a} * {b}" for a, b in pairs)
+
+
+def subscripts(index: Iterable[object]) -> str:
+    return "".join(f"[{each}]" for each in index)
 
 
 def grouped(text: str) -> str:

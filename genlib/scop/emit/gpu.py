@@ -7,8 +7,8 @@ import islpy as isl
 
 from ..analyse.model import Storage
 from ..analyse.nests import parameter_values
-from ..analyse.sets import Dim, dimension
-from ..read.syntax import LONG
+from ..analyse.sets import Dim, as_parameters, dimension, parameter
+from ..read.syntax import LONG, ProgramVariable
 from ..schedule.interface import RegionArgument
 from ..schedule.kernels import ScheduledKernel
 from ..schedule.placement import GlobalArray, mirror
@@ -17,15 +17,21 @@ from . import ctext
 from .estimate import estimate
 from .kernels import KernelText
 from .loops import CodeSite, guarded, nest
+from .steps import LoopingKernel
+from .twins import launch_shape, uses_tiles
 
 _TOO_SMALL = "the GPU would not pay"
 
 
 def emit_gpu(
-    plan: RegionPlan, kernels: Mapping[ScheduledKernel, KernelText], *, force_gpu: bool
+    plan: RegionPlan,
+    kernels: Mapping[ScheduledKernel, KernelText],
+    looping: LoopingKernel | None,
+    *,
+    force_gpu: bool,
 ) -> list[str]:
     """The function returns false, with nothing changed, to run the original loops."""
-    writer = _HostCodeWriter(plan, kernels)
+    writer = _HostCodeWriter(plan, kernels, looping)
     steps = [
         writer.preconditions(),
         iter(()) if force_gpu else writer.weigh_work(),
@@ -35,7 +41,7 @@ def emit_gpu(
         writer.copies_in(),
         writer.launches(),
         writer.copies_out(),
-        writer.counters(),
+        writer.counters(plan.known),
     ]
     body = [line for step in map(list, steps) if step for line in (*step, "")]
     parameters = [
@@ -70,9 +76,13 @@ def _values(plan: RegionPlan) -> Iterator[str]:
 
 class _HostCodeWriter:
     def __init__(
-        self, plan: RegionPlan, kernels: Mapping[ScheduledKernel, KernelText]
+        self,
+        plan: RegionPlan,
+        kernels: Mapping[ScheduledKernel, KernelText],
+        looping: LoopingKernel | None,
     ) -> None:
         self._plan = plan
+        self._looping = looping
         self._kernels = {
             kernel.name: (kernel, text) for kernel, text in kernels.items()
         }
@@ -83,9 +93,9 @@ class _HostCodeWriter:
         ]
 
     def preconditions(self) -> Iterator[str]:
-        plan, place = self._plan, self._plan.code.place
-        source = f"{place.file.rpartition('/')[2]}:{place.line}"
-        yield f"genlib::Region region({ctext.string(source)});"
+        plan, place = self._plan, ctext.short_place(self._plan.code.place)
+        yield "static std::atomic<bool> genlib_has_run(false);"
+        yield f"genlib::Region region({place}, genlib_has_run);"
         for each in plan.model.parameters:
             values = parameter_values(each)
             if values != each.type.values and each.constant is None:
@@ -93,7 +103,12 @@ class _HostCodeWriter:
                 yield from _decline(test, "a size is too large")
         site = CodeSite.where(plan.admitted)
         yield from _decline_unless(site.test(plan.exact), "a bound is not as analyzed")
-        yield from _decline_unless(site.test(plan.has_work), "there is nothing to do")
+        # Even then the original loops may test an array, which may be on the GPU.
+        if (test := site.test(plan.has_work)) != "1":
+            idle = plan.admitted.subtract(plan.has_work)
+            yield from ctext.branches(
+                f"!({test})", [*self.counters(idle), "return true;"], []
+            )
 
     def boxes(self) -> Iterator[str]:
         """The boxes around the elements that go in and out."""
@@ -105,7 +120,7 @@ class _HostCodeWriter:
     def weigh_work(self) -> Iterator[str]:
         yield "genlib::Cost cost;"
         yield from estimate(self._plan)
-        yield from _decline("!cost.may_pay()", _TOO_SMALL)
+        yield from _decline("!region.is_forced() && !cost.may_pay()", _TOO_SMALL)
 
     def weigh_copies(self) -> Iterator[str]:
         for storage, role in self._copies:
@@ -116,27 +131,15 @@ class _HostCodeWriter:
                 + f"sizeof({storage.type.name})"
             )
             yield f"cost.copy({size}, {box});"
-        yield from _decline("!cost.pays()", _TOO_SMALL)
+        yield from _decline("!region.is_forced() && !cost.pays()", _TOO_SMALL)
 
     def allocations(self) -> Iterator[str]:
         for array in self._arrays:
             box = self._box(self._touched(array.storage), array.axes)
-            name, kind = self._name(array), array.storage.type.name
             if array.is_mirror and array.storage.variable:
-                argument = self._arguments[array.storage.variable]
-                variable = argument.variable
-                strides = f"{{{', '.join(argument.all_strides) or 1}}}"
-                head = f"genlib::Mirror<{argument.element}> {name}"
-                owner = [ctext.string(variable.owner)] * bool(variable.owner)
-                yield from ctext.call(
-                    head, ["region", array.name, strides, box, *owner], ";"
-                )
-                if variable.has_narrow_subscripts:
-                    yield f"{name}.check_unsigned_positions();"
-                if array.storage in self._perhaps_absent:
-                    yield f"{name}.check_mapped();"
+                yield from self._mirror(array, array.storage.variable, box)
             else:
-                head = f"genlib::Array<{kind}> {name}"
+                head = f"genlib::Array<{array.storage.type.name}> {self._name(array)}"
                 yield from ctext.call(head, ["region", box], ";")
         mirrored = {storage.variable for storage in self._mirrored}
         for variable, argument in self._arguments.items():
@@ -146,47 +149,80 @@ class _HostCodeWriter:
             yield "genlib::Flag strayed(region);"
         yield from ctext.branches("!region.start()", ["return false;"], [])
 
+    def _mirror(
+        self, array: GlobalArray, variable: ProgramVariable, box: str
+    ) -> Iterator[str]:
+        storage, name = array.storage, self._name(array)
+        argument = self._arguments[variable]
+        strides = f"{{{', '.join(argument.all_strides) or 1}}}"
+        is_unsure = storage in self._perhaps_touched
+        flags = (
+            str(bool(each)).lower() for each in (self._transposed(storage), is_unsure)
+        )
+        traits = f"genlib::Traits{{{ctext.string(variable.owner)}, {', '.join(flags)}}}"
+        head = f"genlib::Mirror<{argument.element}> {name}"
+        yield from ctext.call(head, ["region", array.name, strides, box, traits], ";")
+        if variable.has_narrow_subscripts:
+            yield f"{name}.check_unsigned_positions();"
+        inward = self._copies.get((storage, "in"))
+        if inward is not None and (is_unsure or not _is_box(inward)):
+            yield f"{name}.check_readable({self._plan.names.derived(storage.name, 'in')});"
+
     def copies_in(self) -> Iterator[str]:
+        """Even an array that is only written gets its call, for when it is on the GPU."""
         for storage in self._mirrored:
+            source, box = self._name(mirror(storage)), "genlib::Box()"
             if (storage, "in") in self._copies:
-                source = self._name(mirror(storage))
                 box = self._plan.names.derived(storage.name, "in")
-                is_kept = storage in self._perhaps_written
-                yield f"{source}.{'copy_in_and_keep' if is_kept else 'copy_in'}({box});"
-                for copy in self._transposed(storage):
-                    yield f"{source}.transpose_to({self._name(copy)}, {copy.axes[-1]});"
+            is_kept = storage in self._perhaps_written
+            yield f"{source}.{'copy_in_and_keep' if is_kept else 'copy_in'}({box});"
+            for copy in self._transposed(storage):
+                yield f"{source}.transpose_to({self._name(copy)}, {copy.axes[-1]});"
 
     def launches(self) -> Iterator[str]:
         order = self._plan.schedule.host_order()
         checks = self._plan.checks_subscripts
         yield from ["strayed.clear();"] * checks
+        if self._looping:
+            yield from self._looping.queue()
         yield from nest(order, self._plan.known, self._launch)
-        yield "region.wait();"
+        if self._looping:
+            yield self._looping.flush()
+        yield 'region.wait("a kernel");'
         if checks:
-            yield from _decline("strayed.is_set()", "a subscript left its array")
+            yield from _decline(
+                "strayed.is_set()",
+                "a subscript left its array",
+                "decline<std::out_of_range>",
+            )
 
     def copies_out(self) -> Iterator[str]:
         for storage in self._mirrored:
             if (elements := self._copies.get((storage, "out"))) is None:
                 continue
             target = self._name(mirror(storage))
+            box = self._plan.names.derived(storage.name, "out")
             for copy in self._transposed(storage):
                 yield f"{target}.transpose_from({self._name(copy)}, {copy.axes[-1]});"
             if storage in self._perhaps_written:
-                yield f"{target}.copy_out_changes();"
+                yield f"{target}.copy_out_changes({box});"
             elif _is_box(elements):
-                yield f"{target}.copy_out({self._plan.names.derived(storage.name, 'out')});"
+                yield f"{target}.copy_out({box});"
             else:
-                yield from ctext.block("", self._scatter(storage, elements))
+                yield from self._scatter(storage, elements, box)
+        yield 'region.wait("a copy");'
 
-    def counters(self) -> Iterator[str]:
+    def counters(self, known: isl.Set) -> Iterator[str]:
+        site = CodeSite.where(known)
         for counter, value in self._plan.model.final_counters.items():
             is_set = value.domain().params()
-            last = CodeSite.where(self._plan.known.intersect(is_set)).value(value)
+            if known.is_disjoint(is_set):
+                continue
+            last = CodeSite.where(known.intersect(is_set)).value(value)
             assignment = (
                 f"*{counter.name} = ({counter.type.name}){ctext.grouped(last)};"
             )
-            yield from guarded(self._site.test(is_set), [assignment])
+            yield from guarded(site.test(is_set), [assignment])
 
     def _launch(self, name: str, site: CodeSite) -> list[str]:
         kernel, text = self._kernels[name]
@@ -194,37 +230,52 @@ class _HostCodeWriter:
         grid = [
             site.value(tiles.dim_max(axis) + 1) for axis in range(len(kernel.block))
         ]
-        arguments = [
-            (
-                each
-                if isinstance(each, str)
-                else site.value(dimension(tiles.domain(), each))
-            )
-            for each in text.arguments
+        counters = [
+            site.value(dimension(tiles.domain(), level))
+            for level in range(kernel.depth)
         ]
         shape = [
             f"genlib::{'small_' * text.gathers}grid({', '.join(grid)})",
             f"dim3({', '.join(map(str, kernel.block))})",
         ]
-        return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
+        launch = _launch(text, shape, counters)
+        if self._looping:
+            launch = self._looping.offer(text, shape, counters, launch)
+        if not text.twin:
+            return launch
+        tiling = self._plan.tilings[kernel]
+        tiled = _launch(text.twin, launch_shape(tiling, site), counters)
+        if self._looping:
+            tiled.insert(0, self._looping.interrupt())
+        return guarded(uses_tiles(tiling, site), tiled, launch)
 
-    def _scatter(self, storage: Storage, elements: isl.Set) -> list[str]:
+    def _scatter(self, storage: Storage, elements: isl.Set, box: str) -> list[str]:
         """Copies back only the written elements: another thread may own the rest."""
         assert storage.variable is not None
-        array, host = (
-            self._name(mirror(storage)),
-            self._arguments[storage.variable].all_strides,
-        )
-        device = [f"{array}.stride({axis})" for axis in range(storage.rank - 1)]
+        strides = self._arguments[storage.variable].all_strides
+        *row, first = starts = [f"t{axis}" for axis in range(storage.rank)]
+        piece = as_parameters(elements, row)
+        start, column = parameter(piece, first), dimension(piece, 0)
+        piece = piece.intersect(column.ge_set(start))
+        piece = piece.intersect(column.lt_set(start + parameter(piece, "genlib_count")))
 
         def leaf(_: str, site: CodeSite) -> list[str]:
-            index = [site.value(dimension(elements, n)) for n in range(storage.rank)]
-            target, source = ctext.offset(index, host), ctext.offset(index, device)
-            return [f"{storage.name}[{target}] = staged[{source}];"]
+            last = site.value(column)
+            target = ctext.offset([*row, last], strides)
+            return [f"{storage.name}[{target}] = staged[{last} - {first}];"]
 
-        order = elements.identity().set_tuple_name(Dim.in_, "element").to_union_map()
-        staged = f"genlib::Staged<{storage.type.name}> staged({array});"
-        return [staged, *nest(order, self._plan.known, leaf)]
+        order = piece.identity().set_tuple_name(Dim.in_, "element").to_union_map()
+        body = [
+            *(
+                f"const long {each} = genlib_index[{n}];"
+                for n, each in enumerate(starts)
+            ),
+            *nest(order, self._plan.known, leaf),
+        ]
+        values = f"const {storage.type.name} *staged"
+        store = f"[&](const long *genlib_index, long genlib_count, {values})"
+        head = f"{self._name(mirror(storage))}.copy_out_some({box}, {store}"
+        return [*ctext.block(head, body)[:-1], "});"]
 
     def _box(self, elements: isl.Set | None, axes: Sequence[int]) -> str:
         """The bounding box of `elements`. A scalar is a box of one element."""
@@ -280,14 +331,10 @@ class _HostCodeWriter:
         return {write.storage for write in writes if not write.is_certain}
 
     @cached_property
-    def _perhaps_absent(self) -> set[Storage]:
-        """The arrays of unknown length whose box may hold more than the program has."""
-        return {
-            access.storage
-            for _, access in self._plan.model.accesses()
-            if not access.is_certain
-            and access.reference.variable.axes[0].extent is None
-        }
+    def _perhaps_touched(self) -> set[Storage]:
+        """The arrays of which only a run can tell the elements that are used."""
+        accesses = (access for _, access in self._plan.model.accesses())
+        return {access.storage for access in accesses if not access.is_certain}
 
     @cached_property
     def _arrays(self) -> list[GlobalArray]:
@@ -305,6 +352,14 @@ class _HostCodeWriter:
         return self._plan.names.derived(array.name, "device")
 
 
+def _launch(text: KernelText, shape: list[str], counters: list[str]) -> list[str]:
+    arguments = [
+        each.argument if isinstance(each.argument, str) else counters[each.argument]
+        for each in text.parameters
+    ]
+    return ctext.call("region.launch", [text.name, *shape, *arguments], ";")
+
+
 def _is_box(elements: isl.Set) -> bool:
     space = elements.get_space()
     box = isl.Set.universe(space).intersect_params(elements.params())
@@ -315,8 +370,8 @@ def _is_box(elements: isl.Set) -> bool:
     return bool(box.is_subset(elements))
 
 
-def _decline(test: str, reason: str) -> list[str]:
-    return ctext.branches(test, [f"return region.decline({ctext.string(reason)});"], [])
+def _decline(test: str, reason: str, way: str = "decline") -> list[str]:
+    return ctext.branches(test, [f"return region.{way}({ctext.string(reason)});"], [])
 
 
 def _decline_unless(test: str, reason: str) -> list[str]:

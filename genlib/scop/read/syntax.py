@@ -24,6 +24,13 @@ class Type:
         return self.values is not None
 
     @property
+    def size(self) -> int:
+        """In bytes."""
+        if self.values is None:
+            return 4 if self == FLOAT else 8
+        return ((self.values.stop - self.values.start - 1).bit_length() + 7) // 8
+
+    @property
     def promoted(self) -> Type:
         """The type in which C computes with a value of this one."""
         is_small = self.values is not None and self.values.stop < 1 << 31
@@ -74,6 +81,8 @@ class ProgramVariable:
     """Variables with the same owner are different members, and cannot overlap."""
     pointers: tuple[str, ...] = ()
     """The pointers that `element` follows, which must not be null."""
+    loaded: str = ""
+    """What the host must read to pass the variable: the scalar, or a pointer to the array."""
     is_enum: bool = False
     """For an enum, `type` is the underlying integer type."""
     is_local: bool = False

@@ -18,11 +18,14 @@ from ..analyse.privatize import privatize
 from ..analyse.reductions import mark_reductions
 from ..analyse.regroup import regroup
 from ..analyse.sets import everything, parameter, within
+from ..analyse.snapshots import take_snapshots
 from ..read.names import RegionNames
 from ..read.syntax import Node, RegionCode, walk
 from .interface import Interface
-from .kernels import Schedule, schedule
+from .kernels import Schedule, ScheduledKernel, schedule
 from .placement import Placement, place
+from .sizes import TileSize
+from .tiling import Tiling, tilings
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class RegionPlan:
     model: Model
     schedule: Schedule
     placements: Mapping[Access, Placement]
+    tilings: Mapping[ScheduledKernel, Tiling]
     inputs: Mapping[Storage, isl.UnionSet]
     """The elements whose values from before the region are read."""
     interface: Interface
@@ -76,6 +80,8 @@ def make_plan(
     *,
     reorder: bool,
     reassociate: bool,
+    tile: bool,
+    tile_size: TileSize | None,
 ) -> tuple[RegionPlan | None, list[Note]]:
     """The plan for a region, if it has any parallelism, and notes on what has none."""
     code = find_rows(without_dead_stores(substitute_indices(code)), names)
@@ -84,7 +90,7 @@ def make_plan(
     relaxed = mark_reductions(model, flows, reassociate=True)
     model = relaxed if reassociate else mark_reductions(model, flows, reassociate=False)
     held_back = _updates(relaxed.statements) - _updates(model.statements)
-    model = regroup(privatize(model, flows, names))
+    model = regroup(take_snapshots(privatize(model, flows, names), flows, names))
     if (order := schedule(model, reorder=reorder)) is None:
         summary = code.place, "no loop of this region is parallel; it stays as it is"
         return None, [
@@ -101,7 +107,8 @@ def make_plan(
     inputs = {storage: flow.live_in.range() for storage, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
     placements = place(model, order, names)
-    plan = RegionPlan(code, model, order, placements, inputs, interface, names)
+    tiled = tilings(model, order, placements, tile_size) if tile else {}
+    plan = RegionPlan(code, model, order, placements, tiled, inputs, interface, names)
     return plan, obstacles(model, serial, "is sequential", held_back)
 
 
