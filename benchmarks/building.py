@@ -69,7 +69,7 @@ def rows() -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
         cu.Ctx(0) as ctx,
-        mock.patch.dict(os.environ, XDG_CACHE_HOME=folder, CUPY_CACHE_DIR=folder),
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=folder),
     ):
         for name, variant in _VARIANTS.items():
             yield Row(

@@ -5,6 +5,7 @@ Each search runs once, since it is slow. Then one stopwatch times both choices.
 
 import os
 import runpy
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -58,6 +59,7 @@ def main() -> None:
         start = time.perf_counter()
         matmul = load(SOURCE).matmul
         ours = EXAMPLE["tune_matmul"](matmul, c, a, b).best, time.perf_counter() - start
+        print(f"tune took {ours[1]:.2f} s", file=sys.stderr)
         searches = {"tune": ours, "kernel_tuner": by_kernel_tuner(host_a, host_b)}
         print("| tuner | search | choice | its time |\n| --- | --- | --- | --- |")
         for name, (best, seconds) in searches.items():

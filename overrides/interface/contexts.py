@@ -168,7 +168,7 @@ class Ctx(cu.Ctx):
     ) -> Self:
         with lock:
             _hold, context = hold_context(value), context_of(value)
-            entries = StackEntries(value)
+            entries = StackEntries(value, Resource(context))
             release, cell = checked_once(releaser, value), cell_of(value)
             context.release, cell.value = release, 0
             self = cls.__new__(cls)._open(context, releaser)

@@ -70,8 +70,8 @@ def ctx_set_current(ctx: cu.Ctx | None = None) -> None:
     """Puts `ctx` in place of the current context, and keeps it from collection."""
     replaced = int(driver.cuCtxGetCurrent()[1] or 0)
     contexts.ctx_set_current(ctx)
-    note_pop(replaced)
     note_push(0 if ctx is None else ctx._value)
+    note_pop(replaced)
     # A borrowed handle of the same context could not take over from the owning one.
     if ctx is None or ctx._value != replaced or ctx._releaser:
         _let_go(replaced)

@@ -1,17 +1,19 @@
 """Ctrl-C, faults, exit, and memory beside other libraries, on a real GPU."""
 
 import asyncio
+import mmap
 import os
 import signal
+import sys
 import threading
 import time
+import traceback
 
 import numpy as np
 import pytest
 from gpu_kernels import Kernels
 
 import cu
-from cu._core.driver.waits import stalls
 from cu._core.lifetime.context_state import all_contexts
 
 pytestmark = pytest.mark.gpu
@@ -124,13 +126,23 @@ def test_a_drop_does_not_wait_for_a_stream_that_cu_has_never_seen(ctx, kind):
 
 @pytest.mark.parametrize("ending", ["close", "trim", "launch"])
 def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, ending):
+    from cuda.bindings import driver as raw
+
     torch = pytest.importorskip("torch")
     data, work, stream = ctx.zeros(4, np.int32), Kernels(ctx), ctx.stream_create()
     work.increase(data, 1, 4, stream)
+    gate = np.frombuffer(mmap.mmap(-1, 4096), np.uint32)
+    with ctx.current():
+        assert raw.cuMemHostRegister(gate.ctypes.data, 4096, 0) == (0,)
     ctx.trim()
     memory = [ctx.mem_alloc(1 << 30)]
-    with torch.cuda.stream(side := torch.cuda.Stream()):
-        torch.cuda._sleep(4 * 10**9)
+    side, late = torch.cuda.Stream(), []
+    assert raw.cuStreamWaitValue32(side.cuda_stream, gate.ctypes.data, 1, 0) == (0,)
+
+    def give_up():
+        frame = sys._current_frames()[threading.main_thread().ident]
+        late.extend(traceback.format_stack(frame, 8))
+        gate[0] = 1
 
     def launch_behind_the_free():
         memory.clear()
@@ -140,6 +152,7 @@ def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, en
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
+        (watchdog := threading.Timer(3, give_up)).start()
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):
             if ending == "close":
@@ -149,11 +162,13 @@ def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, en
                 ctx.trim()
             else:
                 launch_behind_the_free()
-        # The free is still in the driver, so the kernel still runs.
-        assert stalls
+        assert not late, "".join(late)
     finally:
+        watchdog.cancel()
+        gate[0] = 1
         signal.signal(signal.SIGINT, previous)
         side.synchronize()
+        raw.cuMemHostUnregister(gate.ctypes.data)
 
 
 def test_ten_thousand_tasks_wait_for_a_stream(ctx):

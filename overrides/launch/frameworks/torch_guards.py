@@ -1,7 +1,8 @@
-"""Makes Dynamo compile anew for two changes that matter to a launch, and that it overlooks.
+"""Makes Dynamo compile anew for changes that matter to a launch, and that it overlooks.
 
-One is how a written input overlaps the other inputs, which the compiled code takes as fixed.
-The other is the sign of a zero, since 0.0 equals -0.0.
+The compiled code takes as fixed how a written input overlaps the other inputs. It copies an
+input that is less aligned than at first, and with CUDA graphs loses what is written there.
+And it misses the sign of a zero, since 0.0 equals -0.0.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ from cu._core.interop.torch_refusals import storage_needed
 from .torch_operators import NAMESPACE
 
 # pyright: reportMissingImports=false
+_ALIGNMENT = 16
+"""In bytes: what Inductor assumes of an input that was so aligned when it compiled."""
 _BY_VALUE = GuardBuilder.CONSTANT_MATCH, GuardBuilder.EQUALS_MATCH
 
 
@@ -48,11 +51,11 @@ class _Guards:
             if tensor.untyped_storage() in changed
         }
         sources, others = list(inputs), list(self._output.guards)
-        _name_overlaps(graph, self._output.graphargs, changed)
+        _name_placement(graph, self._output.graphargs, changed)
 
         def launch_arguments(builder: Any, _: Any) -> None:
-            if written and len(sources) > 1:
-                _guard_overlaps(builder, sources, written)
+            if written:
+                _guard_placement(builder, sources, written)
             _guard_zeros(builder, others)
 
         install_guard(GlobalStateSource().make_guard(launch_arguments))
@@ -80,24 +83,30 @@ def _written_in(graph: Any) -> list[Any]:
     ]
 
 
-def _name_overlaps(graph: Any, arguments: Sequence[Any], changed: set[Any]) -> None:
-    """Puts them in the graph's text, by which alone PyTorch's disk cache tells them apart."""
+def _name_placement(graph: Any, arguments: Sequence[Any], changed: set[Any]) -> None:
+    """Puts it in the graph's text, by which alone PyTorch's disk cache would know of it."""
     plain = [each for each in arguments if _is_plain(each.fake_tensor)]
     storages = (each.fake_tensor.untyped_storage() for each in plain)
     written = {number for number, storage in enumerate(storages) if storage in changed}
-    if pairs := _overlaps(written, *(each.example for each in plain)):
+    if placement := _placement(written, *(each.example for each in plain)):
         with graph.graph.inserting_before(graph.graph.output_node()):
-            graph.graph.call_function(len, (f"overlaps {sorted(pairs)}",))
+            graph.graph.call_function(len, (f"placement {sorted(placement)}",))
         graph.recompile()
 
 
-def _guard_overlaps(builder: Any, sources: Sequence[Any], written: set[int]) -> None:
-    expected = _overlaps(written, *map(builder.get, sources))
+def _guard_placement(builder: Any, sources: Sequence[Any], written: set[int]) -> None:
+    expected = _placement(written, *map(builder.get, sources))
     names = ", ".join(builder.arg_ref(source.name) for source in sources)
-    _require(builder, f"overlaps({written}, {names}) == {expected}")
+    _require(builder, f"placement({written}, {names}) == {expected}")
 
 
-def _overlaps(written: set[int], *tensors: Any) -> set[tuple[int, ...]]:
+def _placement(written: set[int], *tensors: Any) -> set[tuple[int, ...]]:
+    """The overlaps, and the number of each written input that is not aligned."""
+    misaligned = {(n,) for n in written if tensors[n].data_ptr() % _ALIGNMENT}
+    return _overlaps(written, tensors) | misaligned
+
+
+def _overlaps(written: set[int], tensors: Sequence[Any]) -> set[tuple[int, ...]]:
     """Each pair of inputs that overlap, if either is written, and where the two begin.
 
     It runs at each call, perhaps on hundreds of parameters that are cut from one buffer.
@@ -135,5 +144,5 @@ def _guard_zeros(builder: Any, guards: Sequence[Any]) -> None:
 
 
 def _require(builder: Any, condition: str) -> None:
-    names = torch._dynamo.guards._get_closure_vars() | {"overlaps": _overlaps}
+    names = torch._dynamo.guards._get_closure_vars() | {"placement": _placement}
     builder.add_python_lambda_leaf_guard_to_root([condition], [condition], names)

@@ -410,6 +410,28 @@ def test_created_contexts_leave_the_stack_in_any_order(driver):
     assert cu.ctx_get_current() is None
 
 
+def test_a_context_closed_by_another_thread_lasts_while_its_maker_has_it(driver):
+    first = cu.ctx_create(cu.device_get(0))
+    value = first.value
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(first.close).result()
+    assert driver.is_live(driver.current)
+    cu.ctx_create(cu.device_get(0)).close()
+    assert cu.ctx_get_current() is None
+    assert eventually(lambda: not driver.is_live(value))
+
+
+def test_a_destroyed_context_is_never_pushed_again(driver):
+    def make_and_close():
+        cu.ctx_create(cu.device_get(0)).close()
+        return driver.current
+
+    with ThreadPoolExecutor(1) as pool:
+        with cu.ctx_create(cu.device_get(0)) as first:
+            pool.submit(cu.ctx_set_current, first).result()
+        assert not pool.submit(make_and_close).result()
+
+
 def test_a_created_context_that_is_given_away_stays_current(driver):
     from cuda.bindings import driver as raw
 

@@ -58,6 +58,25 @@ def test_what_a_replay_would_miss_is_run_each_time(k, host, replayed):
     assert host.negate(ramp(), ramp(), 1) - before == 12 * 4 + 1
 
 
+def test_a_written_input_may_lose_its_alignment(k, replayed):
+    f = replayed(lambda y: k.saxpy(y, y.cos() * 0 + 1, 2.0, 4, threads=4))
+    for start in 0, 0, 0, 1, 0:
+        f((memory := torch.zeros(8))[start : start + 4])
+        assert memory.nonzero().flatten().tolist() == list(range(start, start + 4))
+
+
+def test_a_replayed_list_keeps_no_tensor(build, replayed):
+    add = build(source="__global__ void add(float **p) { *p[0] += *p[1]; }").add
+
+    def f(x):
+        add([u := x + 1, x * 2], grid=1, block=1)
+        return u + 1
+
+    f = replayed(f)
+    for x in range(6):
+        assert f(torch.full((1,), float(x))).item() == 3 * x + 2
+
+
 def test_a_compiled_launch_follows_the_current_stream(k, compiled):
     f = compiled(lambda x: scaled_add(k.saxpy, x + 1, x, 2.0) + 1)
     f(ramp())

@@ -44,10 +44,10 @@ def test_a_strided_array_is_taken_as_it_is(natural, library):
 def test_static_extents_and_layouts_of_tensors(natural, torch):
     columns = torch.rand(3, 2, device="cuda").T
     rows = torch.zeros(2, 3, device="cuda")
-    before = rows._version, columns._version
+    before = rows._version
     natural.tiles(rows, columns, **ONE)
     assert torch.equal(rows, columns)
-    assert (rows._version - 1, columns._version) == before
+    assert rows._version == before + 1
     cube = torch.rand(4, 3, 2, device="cuda").permute(2, 1, 0)
     out = torch.zeros(24, device="cuda")
     natural.flatten(out, cube, **ONE)

@@ -21,51 +21,68 @@ class _Stack(threading.local):
     def __init__(self) -> None:
         self.entries = Counter[int]()
         """By created context: how often the program has it there, `with` blocks aside."""
+        self.holds: dict[int, object] = {}
+        """Keeps each context that this thread made, for as long as it is there."""
 
 
 _this_thread = _Stack()
+_open: set[int] = set()
+"""The created contexts that have an owner."""
 
 
 class StackEntries(Finalized):
-    """The owner of a created context holds this, and drops it when closed or collected."""
+    """The owner of a created context holds this, and drops it when closed or collected.
+
+    If that happens on another thread, the entries go when their own thread next makes
+    or closes a context.
+    """
 
     _value = 0
 
-    def __init__(self, value: int) -> None:
+    def __init__(self, value: int, hold: object = None) -> None:
+        _remove_closed()
         self._value = value
-        _this_thread.entries[value] = 1
+        _open.add(value)
+        _this_thread.entries[value] += 1
+        _this_thread.holds[value] = hold
 
     def retire(self) -> None:
-        if count := _this_thread.entries.pop(self._value, 0):
-            _remove(self._value, count)
+        _open.discard(self._value)
+        _remove_closed()
 
 
 def forget(value: int) -> None:
     """The context stays where it is on the stack, as when it is given away."""
     _this_thread.entries.pop(value, None)
+    _this_thread.holds.pop(value, None)
 
 
 def note_push(value: int) -> None:
-    if value in _this_thread.entries:
+    if value in _open:
         _this_thread.entries[value] += 1
 
 
 def note_pop(value: int) -> None:
-    if _this_thread.entries[value]:
+    if _this_thread.entries[value] > 1:
         _this_thread.entries[value] -= 1
+    else:
+        forget(value)
 
 
-def _remove(value: int, count: int) -> None:
-    """Leaves the upper entries of `value`, which `with` blocks are going to pop."""
+def _remove_closed() -> None:
+    """Leaves their upper entries, which `with` blocks are going to pop."""
+    closed = Counter({v: n for v, n in _this_thread.entries.items() if v not in _open})
     cells: list[c_uint64] = []
-    push = direct.cuCtxPushCurrent
     try:
-        while int(driver.cuCtxGetCurrent()[1] or 0):
+        while closed and int(driver.cuCtxGetCurrent()[1] or 0):
             cells.append(c_uint64())
             if direct.cuCtxPopCurrent(addressof(cells[-1])):
                 break
     finally:
         stack = [cell.value for cell in reversed(cells) if cell]
-        for _ in range(min(count, stack.count(value))):
-            stack.remove(value)
-        list(map(push, stack))
+        for value in closed.elements():
+            if value in stack:
+                stack.remove(value)
+        list(map(direct.cuCtxPushCurrent, stack))
+        for value in closed:
+            forget(value)

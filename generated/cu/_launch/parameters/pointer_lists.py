@@ -71,7 +71,9 @@ class PointerList(TypedPointer):
 
     def encode(self, value: Any, span: Span, name: str, needs: list[Need]) -> bytes:
         if isinstance(span, _Table):
+            # A graph keeps the table, and that must not keep a library's arrays.
             needs += span.needs
+            span.needs = []
         return super().encode(value, span, name, needs)
 
 
