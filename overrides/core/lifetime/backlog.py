@@ -99,6 +99,7 @@ def _empty_parked(only: ContextState | None, before: int) -> bool:
     """Waits for each context that has parked resources. Returns whether there was any."""
     contexts = [each for each in contexts_with_parked(before) if only in (None, each)]
     for context in contexts:
+        await_stalls()
         limit = next(serials)
         try:
             context.while_kept(context.wait_for_all)

@@ -37,21 +37,9 @@ def make_concurrent(
         )
         for step in steps:
             step.is_movable = False
-    old, (new, lanes) = [set(step.parents) for step in steps], schedule(steps)
-    # The driver runs a node where its first parent ran, and a change of place takes time.
-    # So the edge within a lane comes before those that cross to it.
-    along = [
-        {p for p in parents if lanes.lane_of[p] == lane}
-        for parents, lane in zip(new, lanes.lane_of, strict=True)
-    ]
-    kept = [
-        {p for p in was & now if p in own or not steps[p].is_movable}
-        for was, now, own in zip(old, new, along, strict=True)
-    ]
-    remove_edges(graph, _difference(steps, old, kept))
-    first = _difference(steps, along, kept)
-    present = [one | other for one, other in zip(along, kept, strict=True)]
-    add_edges(graph, first + _difference(steps, new, present))
+    old, new = [set(step.parents) for step in steps], schedule(steps)[0]
+    remove_edges(graph, _difference(steps, old, new))
+    add_edges(graph, _difference(steps, new, old))
 
 
 class GraphOrder:

@@ -193,8 +193,10 @@ class ContextState:
             function()
         finally:
             self.children.pop(key, None)
-            with lock:
-                self.finish_if_unused()
+            # After Ctrl-C, a free that is waiting for the GPU may have the lock.
+            if not self.children:
+                with lock:
+                    self.finish_if_unused()
 
     def finish_if_unused(self) -> None:
         if self.children or self.is_pinned or _contexts.get(self.value) is not self:
