@@ -52,3 +52,15 @@ def test_a_launch_waits_for_slow_work_of_xlas(saxpy):
         return saxpy(m, m).sum(axis=0)[0]
 
     assert jax.jit(f)(jax.numpy.ones((4096, 4096))) == 3 * 4096
+
+
+def test_slices_are_as_aligned_as_in_eager_code(build):
+    copy = build(
+        source="__global__ void copy(float4 *y, const float4 *x) { *y = *x; }"
+    ).copy
+
+    def f(x):
+        part = copy.jax(jax.ShapeDtypeStruct((4,), x.dtype), x[1:5], grid=1, block=1)
+        return (2 * x).at[3:7].set(part)
+
+    assert jax.jit(f)(ramp(8)).tolist() == [2, 4, 6, 2, 3, 4, 5, 16]

@@ -77,6 +77,34 @@ def test_a_replayed_list_keeps_no_tensor(build, replayed):
         assert f(torch.full((1,), float(x))).item() == 3 * x + 2
 
 
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+@pytest.mark.parametrize("use", ["product", "argument", "function"])
+def test_a_host_functions_float_is_new_at_each_call(k, build, counter, mode, use):
+    source = "float next(const float *x) { static int n; return ++n; }"
+    following = build(source=source, host="next").next
+
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return scaled_add(k.saxpy, 0 * x, x, following(x))
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad
+
+    uses = {
+        "product": lambda x: (x + 0) * following(x),
+        "argument": lambda x: scaled_add(k.saxpy, 0 * x, x, following(x)),
+        "function": Scale.apply,
+    }
+    f = torch.compile(lambda x: uses[use](x) + 1, fullgraph=True, mode=mode)
+    first = following(ramp()) + 1
+    for step in range(5):
+        torch.compiler.cudagraph_mark_step_begin()
+        x = ramp(requires_grad=use == "function")
+        assert f(x).tolist() == ((first + step) * x + 1).tolist()
+
+
 def test_a_compiled_launch_follows_the_current_stream(k, compiled):
     f = compiled(lambda x: scaled_add(k.saxpy, x + 1, x, 2.0) + 1)
     f(ramp())

@@ -53,6 +53,16 @@ def test_a_donated_array_is_updated_in_place(saxpy):
     assert (new.tolist(), new.unsafe_buffer_pointer()) == ([3, 6, 9, 12], address)
 
 
+def test_a_slice_is_no_output_of_its_own_launch(k):
+    n = 1 << 22
+
+    def f(x):
+        y = x + 1
+        return y.at[1].set(k.reverse.jax(like(y[1]), cu.readonly(y[1]), n, threads=n))
+
+    assert_array_equal(jax.jit(f)(x := ramp(3, n))[1], x[1, ::-1] + 1)
+
+
 def test_what_is_read_is_not_overwritten_by_an_update_of_it(k):
     n = 1 << 12
     f = jax.jit(lambda x: k.reverse.jax(y := x + 1, cu.readonly(y), n, threads=n))

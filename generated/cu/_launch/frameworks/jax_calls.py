@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -130,7 +131,7 @@ class _Operation:
             for o in operands
         ]
         """Where each operand is among the callback's inputs and outputs."""
-        self._bind = buffer_callback(
+        callback = buffer_callback(
             self._run,
             results,
             vmap_method="sequential",
@@ -142,6 +143,7 @@ class _Operation:
             and all(each.codec for each in operands)
             and not _is_empty(form),
         )
+        self._bind = jax.jit(partial(_on_whole_arrays, callback), inline=True)
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
         results = self._bind(*arrays)
@@ -171,6 +173,12 @@ def _operation(callee: Any, form: CallForm) -> _Operation:
             raise
         launcher = launcher_for(callee, as_numbers)
     return _Operation(launcher, form)
+
+
+def _on_whole_arrays(callback: Any, *arrays: Any) -> Any:
+    """Or XLA would hand over slices in place: misaligned, and an input's as the output."""
+    barrier: Any = jax.lax.optimization_barrier
+    return barrier(callback(*barrier(arrays)))
 
 
 def _as_number(form: Form) -> Form:

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import torch
 from torch._library.effects import EffectType
 from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.utils._pytree import tree_leaves
 
 from .forms import CallForm, Operand, caller, operands_of
 from .hooks import Effects
@@ -164,10 +165,22 @@ def _new_name(kernel: str, contract: str) -> str:
     return name
 
 
-def _boxing(function: _Function, dtype: str) -> _Function:
-    """A number that is known only at run time travels through a graph in a tensor."""
-    options = {"dtype": getattr(torch, dtype), "device": "cpu"}
-    return lambda *operands: torch.full((), function(*operands), **options)
+def _boxing(function: _Function, name: str) -> _Function:
+    """A number that is known only at run time travels through a graph in a tensor.
+
+    PyTorch computes with a float's tensor itself, which in a CUDA graph must be on the GPU.
+    """
+    dtype = getattr(torch, name)
+    is_on_gpu = dtype.is_floating_point and torch.cuda.is_available()
+
+    def boxed(*operands: Any) -> Any:
+        device = "cpu"
+        if is_on_gpu:
+            arrays = (t for t in tree_leaves(operands) if getattr(t, "is_cuda", False))
+            device = next((each.device for each in arrays), "cuda")
+        return torch.full((), function(*operands), dtype=dtype, device=device)
+
+    return boxed
 
 
 def _nothing(*operands: Any) -> Any:
