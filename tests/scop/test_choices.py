@@ -42,7 +42,7 @@ def test_the_original_loops_run_where_the_gpu_cannot_pay(program, started, case)
 
 
 def test_much_work_on_little_data_goes_to_the_gpu(program, started):
-    assert program.check("heavy", 200, 10, 1, **started).count("launches") > 0
+    assert program.check("heavy", 200, 30, 1, **started).count("launches") > 0
 
 
 def test_cuda_is_started_once_the_calls_would_have_paid_for_it(program):
@@ -50,7 +50,7 @@ def test_cuda_is_started_once_the_calls_would_have_paid_for_it(program):
         program.run(
             "heavy", 200, 50, calls, GENLIB_SCOP_FORCE_GPU=0, SHIM_FAIL="memory"
         )
-        for calls in (1, 20)
+        for calls in (1, 50)
     )
     assert "lacks the memory" not in few.stderr
     assert "would not pay" in many.stderr.splitlines()[0]

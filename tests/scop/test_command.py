@@ -40,7 +40,10 @@ def function(parameters, loops):
 
 
 def kernels(files):
-    return re.findall(r'^extern "C" __global__.*?^}', files["kernel.cu"], re.S | re.M)
+    """Without their tiled twins."""
+    return re.findall(
+        r'^extern "C" __global__ void scop.*?^}', files["kernel.cu"], re.S | re.M
+    )
 
 
 def test_three_files_are_written_with_the_mark(translated):

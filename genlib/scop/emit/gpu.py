@@ -20,6 +20,7 @@ from .loops import CodeSite, guarded, nest
 from .steps import LoopingKernel
 from .twins import launch_shape, uses_tiles
 
+_MOST_PARTS = 4
 _TOO_SMALL = "the GPU would not pay"
 
 
@@ -361,6 +362,9 @@ def _launch(text: KernelText, shape: list[str], counters: list[str]) -> list[str
 
 
 def _is_box(elements: isl.Set) -> bool:
+    """False too for a set of many parts, whose bounds would take long to find."""
+    if elements.n_basic_set() > _MOST_PARTS:
+        return False
     space = elements.get_space()
     box = isl.Set.universe(space).intersect_params(elements.params())
     for axis in range(elements.dim(Dim.set)):
