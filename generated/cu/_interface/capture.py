@@ -11,6 +11,7 @@ from .._api import stream as generated
 from .._api.stream import StreamGetCaptureInfoResult
 from .._core.abi.unowned import Unowned
 from .._core.driver import bindings as driver, direct
+from .._core.interop.other_copies import host_of
 from .._core.lifetime.context_state import lock, required_context
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.stream_state import StreamState
@@ -178,6 +179,8 @@ def stream_end_capture(stream: Stream) -> Graph:
     state = _state(stream, "cuStreamEndCapture")
     info = state.capture_info()
     capture = captures.get(info.id) if info else None
+    if info and (host := host_of(info.id)) and host is not capture and host.is_ours:
+        raise ValueError("another copy of cu began this capture, and must end it")
     # If Ctrl-C keeps a new graph from getting its handle, this destroys it.
     new = Unowned(Graph, "cuGraphDestroy")
     cell = c_uint64() if capture and capture.is_into_graph else new.cell
