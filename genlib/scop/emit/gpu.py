@@ -362,8 +362,8 @@ def _launch(text: KernelText, shape: list[str], counters: list[str]) -> list[str
 
 
 def _is_box(elements: isl.Set) -> bool:
-    """False too for a set of many parts, whose bounds would take long to find."""
-    if elements.n_basic_set() > _MOST_PARTS:
+    """False too for an array's set of many parts, whose bounds would take long to find."""
+    if elements.dim(Dim.set) and elements.n_basic_set() > _MOST_PARTS:
         return False
     space = elements.get_space()
     box = isl.Set.universe(space).intersect_params(elements.params())
