@@ -50,7 +50,7 @@ def test_cuda_is_started_once_the_calls_would_have_paid_for_it(program):
         program.run(
             "heavy", 200, 50, calls, GENLIB_SCOP_FORCE_GPU=0, SHIM_FAIL="memory"
         )
-        for calls in (1, 50)
+        for calls in (1, 95)
     )
     assert "lacks the memory" not in few.stderr
     assert "would not pay" in many.stderr.splitlines()[0]

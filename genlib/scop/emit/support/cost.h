@@ -74,7 +74,7 @@ class Cost {
   static constexpr double cpu_operation = 0.12, thread_operation = 8, tiled_operation = 4,
                           busy_threads = 20000, kernel_launch = 4000, copy_call = 10000,
                           pageable_byte = 0.12, pinned_byte = 0.07, first_run = 2.5e6,
-                          start_up = 2.5e8;
+                          start_up = 5e8;
 
   static bool is_forced() {
     static const char *const setting = getenv("GENLIB_SCOP_FORCE_GPU");

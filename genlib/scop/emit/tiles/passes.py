@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import islpy as isl
 
-from ...analyse.model import ModelStatement
+from ...analyse.model import Access, ModelStatement
 from ...analyse.sets import (
     Dim,
     dimension,
@@ -170,7 +170,8 @@ class PassWriter:
         )
 
     def _writer(self, site: CodeSite, loop_offset: str) -> ActionWriter:
-        tile, copies = self.tile, {}
+        tile = self.tile
+        copies: dict[Access, str] = {}
         for each in self._held:
             copies |= dict.fromkeys(
                 each.accesses, tile.copy(each) + tile.slot(each.axes)
