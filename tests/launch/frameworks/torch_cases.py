@@ -553,7 +553,7 @@ def test_inputs_may_overlap_otherwise_at_each_call(k, compiled, counter):
         double(k, y)
         return y + x
 
-    starts = (0, 4), (8, 2), (0, 2), (1, 2), (4, 0)
+    starts = (0, 4), (8, 4), (0, 2), (1, 2), (4, 0)
     makers = [parts(slice(y, y + 4), slice(x, x + 4)) for y, x in starts]
     assert_as_eager(compiled, f, *makers)
     assert counter.frame_count == 3
