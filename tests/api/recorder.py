@@ -87,7 +87,7 @@ class Recorder:
         poke(a.pctx, self.stack.pop())
 
     def cuCtxGetCurrent(self, a):
-        poke(a.pctx, self.stack[-1])
+        poke(a.pctx, self.stack[-1] if self.stack else 0)
 
     def cuCtxGetDevice(self, a):
         poke(a.device, self.devices.get(self.stack[-1], DEVICE), "i")
