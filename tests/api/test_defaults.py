@@ -9,6 +9,7 @@ from standin.wire import peek
 import cu
 from api.cases import Case
 from api.surface import AVAILABLE, locate, needs
+from cu._core.lifetime.backlog import settle
 
 LEGACY = 1
 BATCHES = [
@@ -28,6 +29,7 @@ def test_batch_never_arrives_on_the_legacy_stream(recorder, name, is_named):
     case.call()
     (arrival,) = recorder.calls_of(name)
     assert arrival.hStream > LEGACY
+    settle()
     assert arrival.hStream in [a.hStream for a in recorder.calls_of("cuStreamDestroy")]
 
 

@@ -16,6 +16,7 @@ from standin.wire import letter, peek, poke
 import cu
 from api.samples import Samples, agrees, limits
 from api.surface import API, HEADER, handle_class, locate, needs, struct_class
+from cu._core.lifetime.backlog import settle
 from genlib.header.declarations import Shape
 
 OPAQUE = [record for record, each in API.structs.items() if not each.fields]
@@ -203,6 +204,7 @@ def test_handle_field_keeps_its_resource(recorder):
     event.close()
     assert not recorder.calls_of("cuEventDestroy")
     del params
+    settle()
     assert len(recorder.calls_of("cuEventDestroy")) == 1
 
 
