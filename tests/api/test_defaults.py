@@ -54,6 +54,7 @@ def test_batch_that_fails_leaves_no_stream_behind(ctx, driver, monkeypatch):
     before = driver.live("CUstream")
     with pytest.raises(cu.InvalidValueError):
         ctx.memcpy_batch_async([target], [source], [16], IN_ORDER, [0])
+    settle()
     assert driver.live("CUstream") == before
 
 

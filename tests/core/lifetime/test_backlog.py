@@ -180,4 +180,4 @@ def test_a_finalizer_in_a_cycle_can_still_use_its_buffer(ctx, driver):
     del data, owner
     gc.collect()
     assert (results, watcher()) == ([[7, 7]], None)
-    assert not driver.is_live(address)
+    assert eventually(lambda: not driver.is_live(address))

@@ -12,6 +12,7 @@ from gpu_kernels import Kernels
 from releases import eventually, is_kept
 
 import cu
+from cu._core.lifetime.backlog import settle
 
 
 @pytest.mark.parametrize("way", ["close", "with", "collection", "releaser", "context"])
@@ -313,6 +314,7 @@ def test_a_capture_ends_with_its_stream(ctx, driver):
     stream.begin_capture()
     graph = stream.get_capture_info().graph
     del stream
+    settle()
     assert (driver.captures, graph.closed) == ([], True)
 
 
