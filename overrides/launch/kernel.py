@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from cu._core import debug
@@ -22,6 +23,8 @@ from cu._core.order.watching import await_earlier_work, await_launch
 from .attributes import NO_ATTRIBUTES, attribute_array, would_overlap_other_streams
 from .description import describe_launch
 from .limits import launch_failure
+from .parameters.list_tables import OwnTable, lasting_table, table_on
+from .parameters.pointer_lists import place_tables
 from .parameters.signature import ArgumentTable, Signature
 from .target import Target
 
@@ -51,6 +54,7 @@ class LaunchableKernel:
         self._signature, self._find_target = signature, find_target
         self._name = signature.name or "launch"
         self._spare_tables: list[ArgumentTable] = []
+        self._written_lists = [e for e in signature.lists() if e[1].writes_tables]
         self._context = context
         """The only one in which it can run, if there is just one."""
         self._latest: dict[StreamState, tuple[Any, ...]] = {}
@@ -108,6 +112,9 @@ class LaunchableKernel:
                 )
         if target.variables or module.reach:
             spans += module.launch_spans(target.variables)
+        unfilled = None
+        if self._written_lists:
+            arguments, unfilled = self._own_tables(state, arguments, spans)
         # The driver reads the table without the GIL, so each call has its own.
         try:
             table = self._spare_tables.pop()
@@ -120,7 +127,12 @@ class LaunchableKernel:
             await_earlier_work(state, launch)
         pending = begin(state, spans, source)
         try:
-            if array.starts_early and would_overlap_other_streams(state, pending):
+            if unfilled:
+                for each in unfilled:
+                    each.fill(state)
+            if array.starts_early and (
+                unfilled is not None or would_overlap_other_streams(state, pending)
+            ):
                 array = array.without_early_start
                 config = target.config(state, grid, block, shared, threads, array)
                 assert config
@@ -141,6 +153,23 @@ class LaunchableKernel:
         elif launch:
             await_launch(state, launch)
         return None
+
+    def _own_tables(
+        self, stream: StreamState, arguments: bytes, spans: list[Span]
+    ) -> tuple[bytes, list[OwnTable] | None]:
+        """Gives the kernel a copy of each table that it may change, at each replay too.
+
+        Returns the new arguments and, if there are copies, those that are still to be filled.
+        """
+        is_captured = stream.may_capture and capture_of(stream)
+        placer = lasting_table if is_captured else partial(table_on, stream)
+        arguments, tables = place_tables(self._written_lists, arguments, spans, placer)
+        if not (tables and is_captured):
+            return arguments, tables or None
+        # A concurrent capture moves only the calls that make a single node.
+        for table in tables:
+            table.fill_in_order(stream)
+        return arguments, []
 
     def _note_capture(
         self,

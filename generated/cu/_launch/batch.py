@@ -15,11 +15,18 @@ from .._core.driver.interrupts import RLock
 from .._core.lifetime.span import Span
 from .._core.order.calls import require_peer
 from .._core.order.captures import Capture, capture_of
-from .._core.order.stream_choice import StreamLike, capturing_stream, enclosing_stream
+from .._core.order.stream_choice import (
+    StreamLike,
+    capturing_stream,
+    choose_stream,
+    enclosing_stream,
+)
 from .._handles import Graph, GraphExec, Stream
 from .description import naming_launches
 from .footprint import Footprint
 from .kernel import CapturedLaunch
+from .parameters.list_tables import OwnTable, lasting_table
+from .parameters.pointer_lists import place_tables
 from .parameters.signature import NumberParameter, Signature, WRONG_ARGUMENT
 from .target import CONFIG
 
@@ -40,6 +47,8 @@ class Batch:
         """The numbers of the launches whose arguments are no longer those of `graph`."""
         self._footprint = Footprint()
         self._tables: dict[Signature, tuple[memoryview, bytes, int]] = {}
+        self._unfilled: dict[tuple[int, str], list[OwnTable]] = {}
+        """By launch and parameter: the tables of updates, which no node of the graph fills."""
         self._lock = RLock()
 
     def _complete(self, graph: Graph, capture: Capture) -> None:
@@ -70,10 +79,19 @@ class Batch:
             if self._footprint.unchecked:
                 self._footprint.restore_order(self.graph, self._drop_executable)
             executable = self._executable()
+            if self._unfilled:
+                self._fill_tables(target)
             if not debug.IS_ON:
                 return executable.launch(target)
             with naming_launches(self._launches):
                 return executable.launch(target)
+
+    def _fill_tables(self, target: Stream) -> None:
+        """Undoes what the last replay's kernels did to them."""
+        state, _source = choose_stream(target, (), "launch")
+        for tables in self._unfilled.values():
+            for table in tables:
+                table.fill_in_order(state)
 
     def update(self, launch: int | Callable[..., object], /, **arguments: Any) -> None:
         """Changes arguments of one captured call of a launcher, for later replays.
@@ -90,10 +108,19 @@ class Batch:
                 packed, spans = self._convert(old, arguments)
             except WRONG_ARGUMENT as error:
                 raise signature.blame(error) from None
+            unfilled = {}
+            for name, found in spans.items():
+                if signature.parameters[signature.number_of(name)].lists:
+                    packed, unfilled[number, name] = place_tables(
+                        signature.lists(name), packed, found, lasting_table
+                    )
             new = CapturedLaunch(signature, target, config, packed, call)
             self._set_arguments(executable, new)
             if call and spans:
                 self._footprint.replace(resource, call, new, spans)
+            if unfilled:
+                merged = self._unfilled | unfilled
+                self._unfilled = {key: each for key, each in merged.items() if each}
             self._updated.add(number)
             self._launches[number] = new
 
@@ -176,7 +203,7 @@ class Batch:
 
     def close(self) -> None:
         # These hold memory too.
-        self._footprint = Footprint()
+        self._footprint, self._unfilled = Footprint(), {}
         self._launches = [each._replace(call=None) for each in self._launches]
         for handle in (self._exec, self._graph):
             if handle is not None:

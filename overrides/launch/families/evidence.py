@@ -68,7 +68,8 @@ class Evidence(NamedTuple):
 
     def items(self) -> list[Evidence] | None:
         """If it is a list, the evidence of each item."""
-        marked = Marked(self.value)
+        value = self.value
+        marked = Marked(value.array if isinstance(value, OnHost) else value)
         if not isinstance(marked.array, list | tuple):
             return None
         return [evidence_of(Marked(item, marked.marks)) for item in marked.array]

@@ -1,37 +1,27 @@
-"""A list of arrays for a pointer to pointers. Their addresses go into a table on the device.
+"""A list of arrays for a pointer to pointers. Their addresses go into a table.
 
-A table is filled before the call's stream is chosen, and apart from any capture. So it
-serves a launch, a graph, an update of a `Batch` and a variable alike.
+A list is checked before the call's stream is chosen, and gives a table on the device that
+calls share. A call that needs another one, as to write to it, then *places* the table.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
-from cu._core.abi.codecs import packer
+from cu._core.abi.block import Block, read_address
+from cu._core.abi.codecs import Codec, Repeated, packer
 from cu._core.arguments.marks import Marked
-from cu._core.driver import direct
-from cu._core.driver.capture_mode import relaxed
-from cu._core.lifetime.context_state import ContextState
-from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.span import NULL, Intent, Need, Span
-from cu._core.memo import remember
 from cu._core.order.stream_choice import context_of_spans
-from cu._memory.copies.calls import run_to_end
-from cu._memory.copies.transfers import DESTINATION
-from cu._memory.pool import Pool
 
-from .pointers import Pointee, TypedPointer
+from .list_tables import AddressTable, OwnTable, SharedTable, lasting_table
+from .pointers import ArrayCodec, Pointee, TypedPointer, fields_of
 
-_LARGEST_KEPT = 8 << 10
-"""In bytes."""
-
-
-class _Table(Span):
-    __slots__ = ("needs",)
-
-    needs: list[Need]
-    """The memory that its entries point to."""
+Placer: TypeAlias = Callable[[SharedTable, bool], AddressTable]
+"""Gives the table to use in place of a shared one, given whether it may be written."""
+ListSlot: TypeAlias = tuple[int, "PointerList"]
+"""A pointer to pointers among packed values, with its offset."""
 
 
 class PointerList(TypedPointer):
@@ -43,6 +33,8 @@ class PointerList(TypedPointer):
         super().__init__(spelling, pointee, qualifiers)
         self.item = item
         """The codec of each array in a list."""
+        self.writes_tables: bool = self.writes or getattr(item, "writes_tables", False)
+        """Whether a kernel may change the table, or that of a list in the list."""
 
     def span(self, value: Any, intent: Intent) -> Span:
         is_marked = isinstance(value, Marked)
@@ -60,56 +52,81 @@ class PointerList(TypedPointer):
             self.item.encode(given, span, name, needs)
         addresses = packer("Q", len(spans))(*[span.address for span in spans])
         context = context_of_spans(spans, intent.name)
-        if self.writes:
-            address, holder = _upload(addresses, context)
-        else:
-            address, holder = context.attached(_ConstantTables).find(addresses)
-        intent = intent.marked(value.marks) if is_marked else intent
-        table = _Table(intent, address, len(addresses), holder, context.device)
+        table = SharedTable(intent.name, addresses, context)
         table.needs = [*spans, *needs]
+        if isinstance(self.item, PointerList):
+            table.inner = {
+                self.size * n: s for n, s in enumerate(spans) if type(s) is SharedTable
+            }
         return table
 
     def encode(self, value: Any, span: Span, name: str, needs: list[Need]) -> bytes:
-        if isinstance(span, _Table):
+        if type(span) is SharedTable:
             # A graph keeps the table, and that must not keep a library's arrays.
             needs += span.needs
-            span.needs = []
+            span.needs = ()
         return super().encode(value, span, name, needs)
 
+    def store_for_call(self, block: Block, offset: int, value: Any, name: str) -> None:
+        super().store(block, offset, value, name)
 
-class _ConstantTables:
-    """The latest small tables of a context that no kernel writes, by their contents."""
+    def store(self, block: Block, offset: int, value: Any, name: str) -> None:
+        """No call places a table that is reached through a variable or other memory."""
+        self.store_for_call(block, offset, value, name)
+        referent = block.referents[offset]
+        if self.writes_tables and type(shared := referent.value.span) is SharedTable:
+            tables: list[AddressTable] = []
+            address = self.place(shared, lasting_table, tables)
+            block.data[offset : offset + self.size] = _packed(address)
+            block.referents[offset] = referent._replace(
+                number=address, resources=(*referent.resources, *tables)
+            )
 
-    def __init__(self, context: ContextState) -> None:
-        self._context = context
-        # Attached first, so that it is trimmed and closed after the tables.
-        context.attached(Pool)
-        self._tables: dict[bytes, tuple[int, Resource]] = {}
-
-    def find(self, data: bytes) -> tuple[int, Resource]:
-        if (table := self._tables.get(data)) is None:
-            table = _upload(data, self._context)
-            if len(data) <= _LARGEST_KEPT:
-                remember(self._tables, data, table)
-        return table
-
-    def trim(self) -> bool:
-        had_any = bool(self._tables)
-        self.close()
-        return had_any
-
-    def close(self) -> None:
-        self._tables.clear()
+    def place(
+        self, shared: SharedTable, placer: Placer, tables: list[AddressTable]
+    ) -> int:
+        """The address that replaces that of `shared`. Adds each new table to `tables`."""
+        if shared.inner and isinstance(self.item, PointerList):
+            data = bytearray(shared.data)
+            for offset, inner in shared.inner.items():
+                address = self.item.place(inner, placer, tables)
+                data[offset : offset + self.size] = _packed(address)
+            shared = SharedTable(shared.intent.name, bytes(data), shared.context)
+            tables.append(shared)
+        if (table := placer(shared, self.writes)) is not shared:
+            tables.append(table)
+        return table.address
 
 
-def _upload(data: bytes, context: ContextState) -> tuple[int, Resource]:
-    """The address of a copy of `data`, and what keeps it. This waits for no kernel."""
-    pool = context.attached(Pool)
-    # These blocks serve no `Buffer`, and the holder gives one back only when its kernels
-    # are done. So a block never comes with work to wait for.
-    free_list = pool.free_list(len(data), pool.stream)
-    with relaxed():
-        memory = free_list.take() or pool.allocate(free_list)
-        span = Span(DESTINATION, memory.block.address, len(data), memory)
-        run_to_end(span, context, direct.cuMemcpyHtoDAsync, span.address, data)
-    return span.address, Resource(context, payload=memory)
+def lists_in(codec: Codec, offset: int = 0) -> list[ListSlot]:
+    """Where a value of `codec` at `offset` can take a list."""
+    if isinstance(codec, ArrayCodec):
+        return [(offset, codec)] if isinstance(codec, PointerList) else []
+    if isinstance(codec, Repeated):
+        return [
+            (start + number * codec.element.size, each)
+            for start, each in lists_in(codec.element, offset)
+            for number in range(codec.length)
+        ]
+    return [s for f in fields_of(codec) for s in lists_in(f.codec, offset + f.offset)]
+
+
+def place_tables(
+    slots: Iterable[ListSlot], arguments: bytes, spans: list[Span], placer: Placer
+) -> tuple[bytes, list[OwnTable]]:
+    """The packed `arguments` with the tables of `placer`, and those that may be written.
+
+    The new tables are added to `spans`.
+    """
+    shared = {span.address: span for span in spans if type(span) is SharedTable}
+    tables: list[AddressTable] = []
+    for offset, codec in slots:
+        if table := shared.get(read_address(arguments, offset)[0]):
+            address = _packed(codec.place(table, placer, tables))
+            arguments = arguments[:offset] + address + arguments[offset + codec.size :]
+    spans += tables
+    return arguments, [table for table in tables if type(table) is OwnTable]
+
+
+def _packed(address: int) -> bytes:
+    return address.to_bytes(8, "little")

@@ -123,6 +123,48 @@ def test_thrust_and_cublas_run_on_tensors(load_once, torch):
         host.matmul(c, a, b, -1)
 
 
+LISTS = """
+#include <cublas_v2.h>
+
+cudaError_t firsts(float *out, const float *const *rows, int n, cudaStream_t stream) {
+    for (int i = 0; i < n; i++)
+        cudaMemcpyAsync(out + i, rows[i], 4, cudaMemcpyDeviceToDevice, stream);
+    return cudaGetLastError();
+}
+static __global__ void swap_after_reading(float *out, const float **rows) {
+    const float *first = rows[0];
+    *out = *first, rows[0] = rows[1], rows[1] = first;
+}
+void turn(float *out, const float **rows, cudaStream_t stream) {
+    swap_after_reading<<<1, 1, 0, stream>>>(out, rows);
+}
+cublasStatus_t square_each(float *const *c, const float *const *a, int n, cudaStream_t stream) {
+    static cublasHandle_t handle;
+    if (!handle) cublasCreate(&handle);
+    cublasSetStream(handle, stream);
+    float one = 1, zero = 0;
+    return cublasSgemmBatched(
+        handle, CUBLAS_OP_N, CUBLAS_OP_N, 4, 4, 4, &one, a, 4, a, 4, &zero, c, 4, n);
+}
+"""
+
+
+def test_the_cpu_and_the_gpu_both_read_a_lists_table(load_once, ctx, side):
+    names = ("firsts", "turn", "square_each")
+    host = load_once(source=LISTS, host=names, libraries="cublas")
+    rows = [ctx.to_device(np.full((4, 4), n, "f4")) for n in (1, 2, 3)]
+    squares, out = [ctx.zeros((4, 4), "f4") for _ in rows], ctx.zeros(3, "f4")
+    host.square_each(squares, rows, 3, stream=side)
+    host.firsts(out, squares, 3)
+    assert out.to_host().tolist() == [4, 16, 36]
+    with side.capture() as batch:
+        host.firsts(out, cu.on_host(rows[::-1]), 3)
+        host.turn(out, rows)
+    for _ in range(2):
+        batch.launch()
+        assert out.to_host().tolist() == [1, 2, 1]
+
+
 def test_a_kernel_finds_a_librarys_headers(load_once, y):
     source = """
         #include <curand_kernel.h>

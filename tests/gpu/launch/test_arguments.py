@@ -119,6 +119,44 @@ def test_a_list_of_tensors_is_captured_by_pytorch(natural, torch):
         assert out.tolist() == [0, value]
 
 
+@pytest.mark.parametrize("concurrent", [False, True])
+def test_a_kernel_that_changes_its_table_always_gets_the_list(natural, ctx, concurrent):
+    outs, stream = cells(ctx, 0, 0, 0), ctx.stream_create()
+    rows = cells(ctx, 1, 2)
+
+    def turn():
+        natural.turn(outs[0], rows, **ONE, stream=stream)
+        natural.turn_field(natural.Turn(out=outs[1], rows=rows), **ONE, stream=stream)
+        natural.turn_inner(outs[2], [None, rows], **ONE, stream=stream)
+
+    with stream.capture(concurrent=concurrent) as batch:
+        turn()
+    for run in turn, turn, batch.launch, batch.launch:
+        run()
+        assert [each.to_host()[0] for each in outs] == [1, 1, 1]
+    batch.update(natural.turn, rows=cells(ctx, 3, 4, 5))
+    for _ in range(2):
+        batch.launch()
+        assert outs[0].to_host()[0] == 3
+
+
+def test_a_changed_table_is_restored_in_pytorchs_graph(natural, torch):
+    out, a, b = (torch.full((1,), n, device="cuda") for n in (0.0, 1.0, 2.0))
+    natural.turn(out, [b, a], **ONE)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        natural.turn(out, [a, b], **ONE)
+    for _ in range(2):
+        graph.replay()
+        assert out.item() == 1
+
+
+def test_a_launch_with_a_writable_list_can_be_timed(natural, ctx):
+    rows = cells(ctx, 1, 2)
+    timing = cu.bench(lambda: natural.scatter(rows, 7, 2, **ONE), ctx=ctx, repeats=20)
+    assert not timing.includes_host
+
+
 def test_a_list_of_structs_keeps_and_orders_what_it_points_to(natural, ctx):
     outs = cells(ctx, 0, 0)
     pairs = zip(outs, cells(ctx, 5, 6), strict=True)

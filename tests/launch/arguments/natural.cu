@@ -50,6 +50,7 @@ struct Node { cs::span<Node> children; };
 struct Job { cs::span<const float> in; Matrix out; cs::array<float, 2> weights; };
 struct Group { float *out; const float *in; };
 struct Rows { const float *const *rows; };
+struct Turn { float *out; const float **rows; };
 
 // These have the names and members of CUTLASS's and PyTorch's.
 namespace cutlass {
@@ -116,6 +117,19 @@ __global__ void gather(float *out, const float *const *rows, int n) {
 }
 __global__ void scatter(float **rows, float value, int n) {
     for (int i = 0; i < n; i++) *rows[i] = value;
+}
+// Each of these reads its table's first entry, and then swaps it with the second.
+__global__ void turn(float *out, const float **rows) {
+    const float *first = rows[0];
+    *out = *first, rows[0] = rows[1], rows[1] = first;
+}
+__global__ void turn_field(Turn t) {
+    const float *first = t.rows[0];
+    *t.out = *first, t.rows[0] = t.rows[1], t.rows[1] = first;
+}
+__global__ void turn_inner(float *out, const float **const *lists) {
+    const float **rows = lists[1], *first = rows[0];
+    *out = *first, rows[0] = rows[1], rows[1] = first;
 }
 __global__ void gather_rows(float *out, Rows r) { *out = *r.rows[1]; }
 __global__ void each(const Group *groups, int n) {

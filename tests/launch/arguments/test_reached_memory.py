@@ -155,7 +155,7 @@ def test_lists_wait_for_no_kernel_and_each_has_its_own_table(
     assert out.to_host().tolist() == list(range(20))
 
 
-def test_only_a_table_that_no_kernel_writes_is_used_again(natural, ctx, busy, driver):
+def test_a_table_is_uploaded_only_for_new_addresses(natural, ctx, busy, driver):
     out, rows = ctx.zeros(2, "f4"), cells(ctx, 1, 2)
 
     def uploads(launcher, *arguments):
@@ -167,7 +167,6 @@ def test_only_a_table_that_no_kernel_writes_is_used_again(natural, ctx, busy, dr
     assert uploads(natural.gather, out, rows) == 1
     assert uploads(natural.gather, out, rows[::-1]) == 1
     assert out.to_host().tolist() == [2, 1]
-    assert uploads(natural.scatter, rows, 5.0) == 2
     ctx.trim()
     assert uploads(natural.gather, out, rows) == 1
 

@@ -3,18 +3,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 from ..._core.abi.block import read_address
 from ..._core.abi.codecs import Codec, Repeated
-from ..._core.abi.fields import Field
 from ..._core.abi.handle_codec import HandleCodec
-from ..._core.abi.struct_base import Struct
 from ..._core.lifetime.span import Span
 from ..kernel import CapturedLaunch
+from ..parameters.list_tables import AddressTable
 from ..parameters.pointer_lists import PointerList
-from ..parameters.pointers import ArrayCodec, TypedPointer
+from ..parameters.pointers import ArrayCodec, TypedPointer, fields_of
 from ..parameters.signature import Signature
 from ..parameters.wrappers import HandleOrRaw
 
@@ -46,7 +45,7 @@ def holds_addresses(variable: Codec) -> bool:
         variable = variable.element
     if isinstance(variable, ArrayCodec | HandleCodec | HandleOrRaw):
         return True
-    return any(holds_addresses(field.codec) for field in _fields_of(variable))
+    return any(holds_addresses(field.codec) for field in fields_of(variable))
 
 
 def _doubtful_parts(signature: Signature) -> list[_Part]:
@@ -69,7 +68,7 @@ def _is_accounted_for(codec: Codec, address: int, span: Span | None) -> bool:
     if span is None or not address:
         return not address
     # The table that was made of a list comes with the spans of its entries.
-    if isinstance(codec, PointerList) and hasattr(span, "needs"):
+    if isinstance(codec, PointerList) and isinstance(span, AddressTable):
         return not is_table(codec.item)
     return not is_table(codec)
 
@@ -84,14 +83,8 @@ def parts_of(codec: Codec, offset: int) -> Iterator[_Part]:
     if isinstance(codec, Repeated):
         for n in range(codec.length):
             yield from parts_of(codec.element, offset + n * codec.element.size)
-    elif not isinstance(codec, ArrayCodec) and (fields := _fields_of(codec)):
+    elif not isinstance(codec, ArrayCodec) and (fields := fields_of(codec)):
         for field in fields:
             yield from parts_of(field.codec, offset + field.offset)
     else:
         yield offset, codec
-
-
-def _fields_of(codec: Codec) -> Collection[Field[Any, Any]]:
-    """Those of a struct. Any other type has none."""
-    cls: Any = getattr(codec, "_cls", int)
-    return cls._fields.values() if issubclass(cls, Struct) else ()

@@ -7,6 +7,7 @@ import ctypes
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from ... import _header as header
@@ -25,9 +26,12 @@ from ..description import describe_call
 from .device_code import LibraryImages
 from .failures import status_error
 from .library import CallRecord, HostLibrary
+from .lists import pinned_table, restore_after_replays
 from .memory import HostSpan
 from .turns import Turns
 from ..parameters.descriptors import codec_for
+from ..parameters.list_tables import OwnTable
+from ..parameters.pointer_lists import place_tables
 from ..parameters.signature import Signature
 
 _NOT_CAPTURED = (
@@ -64,6 +68,7 @@ class CallableFunction:
         self._library, self._symbol, self._signature = library, symbol, signature
         self._name, self._stream_index = signature.name, stream_index
         self._device_code, self._turns = device_code, turns
+        self._lists = signature.lists()
         self._spare_frames: list[_Frame] = []
         self._status = ""
         """The kind of a result that tells only whether the call failed."""
@@ -94,6 +99,10 @@ class CallableFunction:
         except IndexError:
             frame = self._new_frame(state)
         enter, call, reference, memory, result = frame
+        tables: Sequence[OwnTable] = ()
+        if self._lists:
+            placer = partial(pinned_table, state.context)
+            arguments, tables = place_tables(self._lists, arguments, spans, placer)
         memory[:] = arguments
         call.context, call.stream = state.context.value, state.value
         for each in self._device_code:
@@ -108,6 +117,9 @@ class CallableFunction:
             waits = HostSpan in map(type, spans) and self._wait(spans, is_captured)
             if self._stream_index is not None:
                 failure = enter(reference)
+                if tables and is_captured and not _is_broken(state):
+                    for table in tables:
+                        restore_after_replays(table, state)
             elif is_captured:
                 raise ValueError(
                     "it takes no `cudaStream_t`, and so cannot be captured"

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..._core import np
@@ -10,8 +11,10 @@ from ..._core.arguments.marks import Marked
 from ..._core.arguments.memory import HostMemory, READERS, host_span
 from ..._core.interop.dtypes import dtype_name
 from ..._core.lifetime.span import Intent, Span
+from ..parameters.pointer_lists import PointerList
 from ..parameters.pointers import ArrayCodec, TypedPointer
 from ..parameters.signature import PointerParameter
+from ..._memory.copies.host_arrays import is_on_host
 
 
 class OnHost:
@@ -19,14 +22,15 @@ class OnHost:
 
     __slots__ = ("array",)
 
-    def __init__(self, array: HostMemory) -> None:
+    def __init__(self, array: HostMemory | Sequence[object]) -> None:
         self.array = array
 
 
-def on_host(array: HostMemory) -> OnHost:
+def on_host(array: HostMemory | Sequence[object]) -> OnHost:
     """Says that a host function's pointer or span is to host memory, which C++ cannot tell.
 
     The call waits for the work that conflicts with `array`, and is done with it on return.
+    Given a list, it says so of each array in it that is not on the device.
     """
     return OnHost(array)
 
@@ -61,17 +65,43 @@ def _read(value: _Allowed, intent: Intent) -> Span:
 READERS[_Allowed] = _read
 
 
+def _allowed(value: Any) -> Any:
+    return _Allowed(value.array) if type(value) is OnHost else value
+
+
+def _allowed_in_lists(value: Any, is_in_on_host: bool = False) -> Any:
+    """The same for a list's items, at any depth."""
+    if type(value) is OnHost:
+        if not isinstance(Marked(value.array).array, list | tuple):
+            return _allowed(value)
+        return _allowed_in_lists(value.array, True)
+    if isinstance(value, Marked):
+        return Marked(_allowed_in_lists(value.array, is_in_on_host), value.marks)
+    if isinstance(value, list | tuple):
+        return [_allowed_in_lists(item, is_in_on_host) for item in value]
+    return _Allowed(value) if is_in_on_host and _is_host_memory(value) else value
+
+
+def _is_host_memory(value: Any) -> bool:
+    if getattr(value, "_is_host_visible", False) or is_on_host(value):
+        return True
+    try:
+        memoryview(value)
+    except (TypeError, ValueError, BufferError):
+        return False
+    return True
+
+
 class HostPointerParameter(PointerParameter):
     """A pointer or a view, which takes what a kernel's does, or an array from `on_host`."""
 
     def __init__(self, name: str, codec: ArrayCodec) -> None:
         super().__init__(name, codec)
         check = self.span
+        allowed = _allowed_in_lists if isinstance(codec, PointerList) else _allowed
 
         def span(value: Any, intent: Intent) -> Span:
-            return check(
-                _Allowed(value.array) if type(value) is OnHost else value, intent
-            )
+            return check(allowed(value), intent)
 
         self.span = span
 

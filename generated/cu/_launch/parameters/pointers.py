@@ -3,12 +3,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._core.abi.block import Block, Referent, new_tuple, read_address
 from ..._core.abi.codecs import ADDRESS, Codec
+from ..._core.abi.fields import Field
 from ..._core.abi.pointer import Pointer
+from ..._core.abi.struct_base import Struct
 from ..._core.arguments.byte_order import require_native
 from ..._core.arguments.memory import DeviceMemory, READERS
 from ..._core.interop.dtypes import Number, is_big_endian, spelled
@@ -130,6 +132,10 @@ class ArrayCodec(Codec):
         facts = span.address, target, tuple(needs), None
         block.referents[offset] = new_tuple(Referent, facts)
 
+    def store_for_call(self, block: Block, offset: int, value: Any, name: str) -> None:
+        """Like `store`, for a block that serves one call of a launcher and no more."""
+        self.store(block, offset, value, name)
+
     def load(self, block: Block, offset: int) -> Any:
         address = ADDRESS.load(block, offset)
         referent = block.referent(offset, address)
@@ -151,7 +157,7 @@ class PointerTarget(NamedTuple):
     intent: Intent
 
 
-def current_needs(block: Block) -> list[Need]:
+def current_needs(block: Block, is_for_call: bool = False) -> list[Need]:
     """What the pointers and handles in `block` need, after checking each pointer again.
 
     A struct may have been filled long ago, and its arrays closed or resized since.
@@ -164,5 +170,12 @@ def current_needs(block: Block) -> list[Need]:
         ):
             given, span, codec, intent = target
             if not (isinstance(given, Pointer) and given._spans.get(intent) is span):
-                codec.store(block, offset, given, intent.name)
+                store = codec.store_for_call if is_for_call else codec.store
+                store(block, offset, given, intent.name)
     return block.resources()
+
+
+def fields_of(codec: Codec) -> Collection[Field[Any, Any]]:
+    """Those of a struct. Any other type has none."""
+    cls: Any = getattr(codec, "_cls", int)
+    return cls._fields.values() if issubclass(cls, Struct) else ()

@@ -22,7 +22,7 @@ from ..._core.abi.struct_base import Struct
 from ..._core.arguments.kernel_arguments import kernel_intent, raw_bytes, require_size
 from ..._core.arguments.required import REQUIRED, not_given
 from ..._core.lifetime.span import Need, Span, spans_of
-from .pointer_lists import PointerList
+from .pointer_lists import ListSlot, PointerList, lists_in
 from .pointers import ArrayCodec, TypedPointer, current_needs
 from ..._memory.buffer import Buffer
 
@@ -53,10 +53,13 @@ class KernelParameter:
 
     expression = "p{n}.convert(a{n}, spans)"
     """What the written function packs for the argument `a{n}`. It equals `convert`."""
+    lists: Sequence[ListSlot] = ()
+    """Where it can take a list."""
 
     def __init__(self, name: str, codec: Codec) -> None:
         self.name, self.codec = name, codec
         self.format, self.alignment = f"{codec.size}s", codec.alignment
+        self.lists = lists_in(codec)
 
     def convert(self, value: Any, spans: list[Span]) -> Any:
         """Checks `value`, adds its memory to `spans`, and returns what is to be packed."""
@@ -70,7 +73,11 @@ class KernelParameter:
             block = Block(self.codec.size)
             self.codec.store(block, 0, value, self.name)
         if block.referents:
-            spans += spans_of(current_needs(block))
+            if self.lists:
+                # The caller's struct keeps its own tables.
+                given, block = block, Block(self.codec.size)
+                block.copy(0, given, 0, self.codec.size)
+            spans += spans_of(current_needs(block, True))
         return block.data.raw
 
 
@@ -167,6 +174,15 @@ class Signature:
         self._size = layout.size
         self.pack, self.unpack = layout.pack, layout.unpack
         """Between the converted arguments and their bytes."""
+
+    def lists(self, name: str | None = None) -> list[ListSlot]:
+        """Where the packed arguments, or the one of that `name`, can have a list's table."""
+        return [
+            (start + offset, codec)
+            for parameter, start in zip(self.parameters, self._offsets, strict=True)
+            if name in (None, parameter.name)
+            for offset, codec in parameter.lists
+        ]
 
     def new_table(self) -> ArgumentTable:
         data = bytearray(self._size or 1)
