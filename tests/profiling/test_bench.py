@@ -144,6 +144,26 @@ def test_the_context_is_never_guessed_among_several(ctx):
     other.close()
 
 
+@pytest.mark.parametrize("keyword", ["ctx", "stream"])
+def test_work_that_goes_to_another_context_is_refused(work, ctx, keyword):
+    with cu.ctx_create(ctx.device) as other:
+        timed = {keyword: other if keyword == "ctx" else other.stream_create()}
+        stream = ctx.stream_create()
+        with pytest.raises(ValueError, match="work in the primary context of device 0"):
+            cu.bench(lambda: work.linger(stream, 3e-6), **timed, **QUICK)
+        timing = cu.bench(lambda: work.linger(stream, 3e-6), ctx=ctx, **QUICK)
+        assert timing.median == pytest.approx(3e-6)
+        assert cu.bench(lambda: None, **timed, **QUICK).median == 0
+
+
+def test_a_capture_in_another_context_is_left_alone(work, ctx):
+    with cu.Ctx(1) as other:
+        with other.stream_create().capture(mode=cu.StreamCaptureMode.RELAXED) as batch:
+            timing = cu.bench(lambda: None, stream=ctx.stream_create(), **QUICK)
+        assert timing.median == 0
+        batch.launch()
+
+
 def test_a_capture_is_refused_and_not_broken(ctx):
     stream = ctx.stream_create(cu.StreamFlags.NON_BLOCKING)
     with stream.capture(), pytest.raises(ValueError, match="capture"):

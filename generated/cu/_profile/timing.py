@@ -8,8 +8,16 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import Any
 
+from .._api.device import device_get_count
 from .._core.abi.codecs import DOUBLE, INT64
-from .._core.lifetime.context_state import ContextState, all_contexts, current_context
+from .._core.driver.explain import call
+from .._core.lifetime.context_state import (
+    ContextState,
+    all_contexts,
+    current_context,
+    retained_primary,
+    shared_primary,
+)
 from .._core.lifetime.stream_state import StreamState
 from .._core.order.stream_choice import StreamLike, choose_stream
 from .._handles import Ctx
@@ -21,6 +29,9 @@ _MARGIN = 100e-6
 """Seconds that the host gets beyond its usual time, and more after each late lap."""
 _MOST_LATE = 4
 """After so many late laps in a row, the function is taken to wait for the GPU."""
+_GLANCE_LAPS = 3
+_NO_WORK = 1e-6
+"""In seconds. Any kernel or copy takes about this long, or longer."""
 
 
 class Timing:
@@ -92,7 +103,8 @@ def bench(
 
     After `warmup` seconds it times `repeats` calls, or else calls for about `seconds`, and
     at least five. `setup` runs untimed before every call, and `cold` then empties the L2
-    cache. A program with several contexts names one, by `ctx` or `stream`.
+    cache. A program with several contexts names one, by `ctx` or `stream`, and only that
+    one's work counts.
     """
     prepare = _nothing if setup is None else setup
     for name, value in ("function", function), ("setup", prepare):
@@ -108,7 +120,19 @@ def bench(
     prepare()
     function()
     state, _source = _stream_of(stream, ctx)
+    _require_work_in(state, function, prepare)
     stopwatch = Stopwatch(state, cold=cold)
+    return _measure(stopwatch, function, prepare, seconds, repeats, warmup)
+
+
+def _measure(
+    stopwatch: Stopwatch,
+    function: Callable[[], object],
+    prepare: Callable[[], object],
+    seconds: float,
+    repeats: int | None,
+    warmup: float,
+) -> Timing:
     hold = 2 * _warm_up(function, prepare, stopwatch, warmup)
     overhead = _overhead(stopwatch)
 
@@ -157,6 +181,51 @@ def _only_context() -> ContextState | None:
     if len(contexts) > 1:
         raise ValueError("this program has several contexts; give `ctx` or `stream`")
     return contexts[0] if contexts else None
+
+
+def _require_work_in(
+    stream: StreamState, function: Callable[[], object], prepare: Callable[[], object]
+) -> None:
+    """Raises if the function's work goes to another context than that of `stream`.
+
+    Any library may queue it, so only timing tells. Other threads may be using the other
+    contexts, which are left alone unless this one gets no work.
+    """
+
+    def glance(at: StreamState) -> float:
+        stopwatch = Stopwatch(at, cold=False)
+        return _measure(stopwatch, function, prepare, 0, _GLANCE_LAPS, 0).median
+
+    unmet = _devices_with_unmet_primary()
+    if not (unmet or len(all_contexts()) > 1) or (own := glance(stream)) >= _NO_WORK:
+        return
+    for context in dict.fromkeys([*all_contexts(), *map(shared_primary, unmet)]):
+        if context is stream.context or not _can_be_timed(context):
+            continue
+        if glance(context.legacy) >= own + _NO_WORK:
+            kind = "the primary context" if context.is_primary else "another context"
+            raise ValueError(
+                f"`function` queues its work in {kind} of device {context.device}, and "
+                "not in the one that is timed; give that context as `ctx`, or one of "
+                "its streams as `stream`"
+            )
+
+
+def _devices_with_unmet_primary() -> list[int]:
+    """Those whose primary context is active, but known only to another library."""
+    return [
+        device
+        for device in range(device_get_count())
+        if retained_primary(device) is None
+        and call("cuDevicePrimaryCtxGetState", device)
+    ]
+
+
+def _can_be_timed(context: ContextState) -> bool:
+    """Whether it is open, and has no capture that timing would break."""
+    is_open = not context.release or context.openings or context.is_pinned
+    streams = context.known_streams() if is_open else ()
+    return bool(is_open) and not any(s.token and s.is_blocked() for s in streams)
 
 
 def _warm_up(

@@ -46,6 +46,16 @@ def test_work_on_two_streams_counts_as_it_overlaps(ctx, work, side):
     assert timing.median == pytest.approx(2e-3, rel=0.05)
 
 
+def test_work_that_goes_to_another_context_is_refused(ctx, work, side):
+    def queue():
+        work.linger(side, 20e-6)
+
+    with cu.ctx_create(ctx.device) as other:
+        with pytest.raises(ValueError, match="work in the primary context"):
+            cu.bench(queue, ctx=other)
+        assert cu.bench(queue, ctx=ctx).median == pytest.approx(20e-6, abs=6e-6)
+
+
 def test_a_cold_cache_makes_dependent_loads_slower(ctx, load_once):
     chase, steps = load_once(source=CHASE).chase, 4000
     out, zeros = ctx.empty(1, "u4"), ctx.zeros(64 * steps, "u4")
