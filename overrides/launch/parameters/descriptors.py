@@ -20,9 +20,9 @@ Format 2 adds:
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache, partial
+from typing import Any, ClassVar, Self, cast
 
 import cu
 from cu._core import np
@@ -34,6 +34,7 @@ from cu._core.arguments.required import REQUIRED, not_given
 from cu._core.interop.dtypes import Number, is_raw, numbers_in
 
 from ..frameworks import hooks
+from .field_order import FieldGroup, misplaced_field
 from .numbers import ARRAY_DTYPES, NUMBERS, Enumerated
 from .pointer_lists import PointerList
 from .pointers import Pointee, TypedPointer
@@ -227,8 +228,10 @@ def _pointee(ctype: Any) -> Pointee:
             is_pair = length == 2 and element in ("float16", "float32", "float64")
             pairs = {f"complex{8 * size}"} if is_pair else set()
             alignment = own.alignment if length % 2 else min(size, 16)
-            numbers = _numbers(ctype)
-            return Pointee(own.dtypes and own.dtypes | pairs, size, alignment, numbers)
+            fitting, numbers = own.dtypes and own.dtypes | pairs, _numbers(ctype)
+            return Pointee(
+                fitting, size, alignment, numbers, misplaced=_misplaced(ctype)
+            )
         case ("wrapper", cls, meaning):
             raw, own = _pointee(cls), _pointee(meaning)
             return raw._replace(
@@ -251,7 +254,30 @@ def _struct_pointee(cls: Any) -> Pointee:
     if members and all(member.dtypes for member in members):
         dtypes |= frozenset.intersection(*(m.dtypes or dtypes for m in members))
     holds_pointers = any(member.may_hold_pointers for member in members)
-    return Pointee(dtypes, cls._size, 1, _numbers(cls), holds_pointers)
+    return Pointee(
+        dtypes, cls._size, 1, _numbers(cls), holds_pointers, misplaced=_misplaced(cls)
+    )
+
+
+def _misplaced(ctype: Any) -> Callable[[Any], str]:
+    return lru_cache(16)(lambda dtype: misplaced_field(dtype, [*_groups(ctype, 0)]))
+
+
+def _groups(ctype: Any, start: int) -> Iterator[FieldGroup]:
+    """The first element of an array stands for the rest."""
+    match ctype:
+        case ("array" | "wrapper" | "view", inner, *_):
+            yield from _groups(inner, start)
+        case ("vector", element, length, size):
+            step = NUMBERS[element].size
+            offsets = {name: start + n * step for n, name in enumerate("xyzw"[:length])}
+            yield FieldGroup(range(start, start + size), offsets, is_vector=True)
+        case type():
+            fields = cast(Any, ctype)._fields
+            offsets = {name: start + field.offset for name, field in fields.items()}
+            yield FieldGroup(range(start, start + codec_for(ctype).size), offsets)
+            for name, field in fields.items():
+                yield from _groups(field.ctype, offsets[name])
 
 
 def _numbers(ctype: Any) -> Callable[[], frozenset[Number]]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from cu._core.driver import direct
 from cu._core.driver.capture_mode import relaxed
@@ -69,7 +69,7 @@ class OwnTable(AddressTable):
         spans = [self.covering(self.start, self.end, DESTINATION), self.original]
         run_on(stream, spans, self._copier(), self.address, self.original.address)
 
-    def _copier(self) -> Callable[..., int]:
+    def _copier(self) -> Any:
         is_pinned = self.device is None
         return direct.cuMemcpyDtoHAsync if is_pinned else direct.cuMemcpyDtoDAsync
 

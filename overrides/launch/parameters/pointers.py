@@ -13,7 +13,7 @@ from cu._core.abi.pointer import Pointer
 from cu._core.abi.struct_base import Struct
 from cu._core.arguments.byte_order import require_native
 from cu._core.arguments.memory import READERS, DeviceMemory
-from cu._core.interop.dtypes import Number, is_big_endian, spelled
+from cu._core.interop.dtypes import Number, RecordName, is_big_endian, spelled
 from cu._core.lifetime.history import READ, UNORDERED, WRITE
 from cu._core.lifetime.span import NULL, Intent, Need, Span, intent_of
 
@@ -34,6 +34,8 @@ class Pointee(NamedTuple):
     may_hold_pointers: bool = False
     meant: frozenset[str] = frozenset()
     """For a wrapper of one number: the dtypes of that number, and not of its storage."""
+    misplaced: Callable[[Any], str] = lambda dtype: ""
+    """For a struct or vector: says which field of a record would be read as another."""
 
     def fits(self, dtype: str) -> bool:
         """Whether an array passes whose dtype has this name, as a `Span` gives it."""
@@ -41,7 +43,9 @@ class Pointee(NamedTuple):
             return True
         if dtype != f"|V{self.record_size}":
             return False
-        return getattr(dtype, "numbers", frozenset[Number]()) <= self.numbers()
+        if not isinstance(dtype, RecordName):
+            return True
+        return dtype.numbers <= self.numbers() and not self.misplaced(dtype.dtype)
 
     def mismatch(self, dtype: str) -> str:
         """Describes a dtype that does not fit."""
@@ -53,6 +57,8 @@ class Pointee(NamedTuple):
         if not dtype.startswith("|V"):
             return dtype
         if dtype == f"|V{self.record_size}":
+            if isinstance(dtype, RecordName) and (field := self.misplaced(dtype.dtype)):
+                return f"records whose fields are in another order: {field}"
             return f"{dtype[2:]}-byte records with other fields: {spelled(dtype)}"
         if getattr(dtype, "numbers", None) or self.record_size:
             return f"{dtype[2:]}-byte records"

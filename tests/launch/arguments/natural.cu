@@ -48,6 +48,7 @@ __device__ Strided strided_2_3_4{
 struct Body { float mass; int id; };
 struct Node { cs::span<Node> children; };
 struct Job { cs::span<const float> in; Matrix out; cs::array<float, 2> weights; };
+struct Probe { float low, high; float2 at; Body ends[2]; float in, is; };
 struct Group { float *out; const float *in; };
 struct Rows { const float *const *rows; };
 struct Turn { float *out; const float **rows; };
@@ -110,6 +111,7 @@ __global__ void wrapped(cutlass::half_t *p, cutlass::half_t h, c10::Float8_e5m2f
 }
 __global__ void own_complex(float *out, complex<float> z) { *out = z.real; }
 __global__ void weigh(float *out, Body body) { *out = body.mass * body.id; }
+__global__ void probe(Probe p, Probe *all, float4 *quads) { *all = p, quads->x = 0; }
 __global__ void wide(uint4 *y, const uint4 *x) { *y = *x; }
 
 __global__ void gather(float *out, const float *const *rows, int n) {

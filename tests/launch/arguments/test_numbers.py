@@ -125,6 +125,64 @@ def test_a_record_of_another_layout_is_refused(natural, sent):
             sent(natural.weigh, None, np.zeros(1, dtype)[0])
 
 
+def floats(names):
+    return [(name, "f4") for name in names.split()]
+
+
+def probe_dtype(first="low high", at="x y", last="in is", end="mass id"):
+    ends = list(zip(end.split(), ("f4", "i4"), strict=True))
+    return [*floats(first), ("at", floats(at)), ("ends", ends, 2), *floats(last)]
+
+
+FLAT_ENDS = [("m0", "f4"), ("i0", "i4"), ("m1", "f4"), ("i1", "i4")]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "said"),
+    [
+        (probe_dtype(first="high low"), "`high` is at byte 0, but in C.. at byte 4"),
+        (probe_dtype(first="high other"), "`high` is at byte 0"),
+        (probe_dtype(at="y x"), "`y` is at byte 8, but in C.. at byte 12"),
+        (probe_dtype(end="id mass"), "`id` is at byte 16"),
+        (probe_dtype(last="is in"), "`is` is at byte 32"),
+        ([*floats("a b c d"), *FLAT_ENDS, *floats("low f")], "`low` is at byte 32"),
+    ],
+)
+def test_a_record_with_the_names_in_another_order_is_refused(
+    natural, ctx, sent, dtype, said
+):
+    with pytest.raises(TypeError, match=f"`p` .* another order: {said}"):
+        sent(natural.probe, np.zeros(1, dtype)[0], None, None)
+    records = ctx.zeros(2, np.dtype(dtype))
+    with pytest.raises(TypeError, match=f"`all` .* another order: {said}"):
+        sent(natural.probe, natural.Probe(), records, None)
+    sent(natural.probe, natural.Probe(), cu.reinterpret(records), None)
+
+
+def test_a_record_may_have_other_names_or_list_them_out_of_order(natural, ctx, sent):
+    same = natural.Probe.dtype
+    for dtype in (
+        same,
+        same[list(same.names)[::-1]],
+        probe_dtype(),
+        probe_dtype("a b", "high low", "x y", "m n"),
+        [*floats("low high x y"), *FLAT_ENDS, *floats("e f")],
+    ):
+        sent(natural.probe, np.zeros(1, dtype)[0], ctx.zeros(1, np.dtype(dtype)), None)
+
+
+def test_a_vectors_own_names_must_be_in_order(natural, ctx, sent):
+    def send(names):
+        sent(
+            natural.probe, natural.Probe(), None, ctx.zeros(1, np.dtype(floats(names)))
+        )
+
+    send("x y z w")
+    send("u v w p")
+    with pytest.raises(TypeError, match=r"`quads` .* `w` is at byte 0"):
+        send("w x y z")
+
+
 def test_handles_pass_as_themselves_or_by_value(natural, ctx, sent):
     loop = cu.GraphConditionalHandle.from_handle(77)
     for value in loop, 77:
