@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from .._core import np
+from .._core.lifetime.span import Span
 from .._core.order.stream_choice import choose_stream
 from .._handles import Ctx, DevicePtr
 from .parameters.numbers import NUMBERS
@@ -53,6 +54,8 @@ class Outputs:
                     name += "'"
                 self._results[name] = self._save(region)
             self._hidden = list(map(self._save, hidden))
+        spans += [each.keeper for each in results if isinstance(each.keeper, Span)]
+        self._version_restorers = list(_save_versions(spans))
         self.ctx.synchronize()
 
     @property
@@ -71,6 +74,12 @@ class Outputs:
             self.ctx.memcpy(memory, copy)
         self.ctx.synchronize()
 
+    def give_back(self) -> None:
+        """Restores the memory for good, so that autograd need not know of any write."""
+        self.restore()
+        for restore_version in self._version_restorers:
+            restore_version()
+
     def read(self, name: str) -> np.NDArray[Any]:
         """Its bytes, as they are now."""
         self.ctx.synchronize()
@@ -88,3 +97,15 @@ class Outputs:
         if not hasattr(codec, "value_of") or codec.size > 2:
             return None
         return list(map(codec.value_of, range(1 << 8 * codec.size)))
+
+
+def _save_versions(spans: Iterable[Span]) -> Iterator[Callable[[], object]]:
+    """For each written array of another library, and each that a written `Buffer` wraps."""
+    for span in spans:
+        if not span.intent.writes:
+            continue
+        if span.home:
+            yield span.home.save_version(span.array)
+        if (residence := span.resource.residence) and residence.wrapped:
+            home, array = residence.wrapped
+            yield home.save_version(array)

@@ -111,7 +111,7 @@ class Trials:
         """Gives the caller's data back."""
         # After a fault of the GPU this fails too, and would hide the error that says where.
         with suppress(self._cu.Error) if error else nullcontext():
-            self._outputs.restore()
+            self._outputs.give_back()
 
 
 def _chosen(written: Sequence[str], compare: Collection[str] | None) -> list[str]:

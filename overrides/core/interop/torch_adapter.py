@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 from ..lifetime.known_ranges import exported, resource_at
@@ -90,6 +91,12 @@ class TorchAdapter(LibraryAdapter):
             increment_version(array)
 
         return note_write
+
+    def save_version(self, array: Any) -> Callable[[], object]:
+        if array.is_inference():
+            return super().save_version(array)
+        saved = self.hook("autograd._unsafe_preserve_version_counter")(array)
+        return partial(saved.__exit__, None, None, None)
 
     def is_in_use(self) -> bool:
         if not self._has_begun and (torch := sys.modules.get("torch")):

@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import cu
+from genlib.kernels import tune
 
 
 @pytest.fixture
@@ -151,6 +152,23 @@ def test_a_tuned_launcher_shapes_each_launch(k, compiled, counter):
     for n in 5, 6, 9:
         assert_close(f(ramp(n)), 3 * ramp(n))
     assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("kind", ["tensor", "view", "list", "wrapped", "inference"])
+def test_tuning_leaves_a_saved_tensor_fit_for_backward(k, backend, kind):
+    x = ramp(requires_grad=True)
+    saved = x.exp()
+    with torch.inference_mode(kind == "inference"):
+        y = torch.ones(4) if kind == "inference" else saved.detach()
+        if kind == "wrapped":
+            _known_to_cuda = y.is_cuda or cu.mem_host_register(y.numpy())
+            y = cu.Buffer.from_pointer(y, 4, np.float32)
+        kernel, arguments = k.saxpy, (y[:4] if kind == "view" else y, ramp(), 2.0, 4)
+        if kind == "list":
+            kernel, arguments = k.spread, ([y], [ramp()], 1)
+        tune(kernel, arguments, grid=1, block=[32, 64], again=True)
+    saved.sum().backward()
+    assert_close(x.grad, ramp().exp())
 
 
 def test_a_template_is_named_inside_the_function(k, compiled):

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,10 @@ class Home:
 
     def note_write(self, array: Any) -> None:
         """Tells the library that a call writes to `array`."""
+
+    def save_version(self, array: Any) -> Callable[[], object]:
+        """What undoes each later `note_write`, once `array` has its old contents again."""
+        return lambda: None
 
     def has_moved(self, array: Any, address: int) -> bool:
         """Whether `array` has left `address`, which holding it cannot always prevent."""
