@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ..support.diagnostics import Place
-from .ctype import CudaType, Default
+from .ctype import CudaType, Default, EnumerationType
 
 if TYPE_CHECKING:
     from .host.model import CompiledLibrary
@@ -78,6 +78,15 @@ class DeclaredTemplate:
 
 
 @dataclass(frozen=True, slots=True)
+class TemplateEnum:
+    """The type of a template's parameter."""
+
+    name: str
+    """With its namespaces."""
+    type: EnumerationType
+
+
+@dataclass(frozen=True, slots=True)
 class CompiledVariable:
     name: str
     symbol: str
@@ -125,6 +134,7 @@ class Unit:
     templates: tuple[DeclaredTemplate, ...] = ()
     digest: str = ""
     """Changes with the text of the source, or of one of its own headers."""
+    enums: tuple[TemplateEnum, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

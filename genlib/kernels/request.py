@@ -38,3 +38,5 @@ class Request:
     """False if only the host functions are to use the kernels."""
     defers_templates: bool = False
     """Whether `host` may name a template whose instances are to be compiled later."""
+    host_templates: tuple[str, ...] = ()
+    """The host templates whose enums are to be described, as those of kernels are."""

@@ -76,7 +76,9 @@ def _plan(request: Request) -> BuildPlan:
                 None, f"--arch {ptx}: -rdc=true links cubins, and gives no PTX"
             )
         chosen = tuple(arch for arch in chosen if not archs.is_ptx(arch))
-    return BuildPlan(toolkit, chosen, only, flags, request.shares_variables)
+    return BuildPlan(
+        toolkit, chosen, only, flags, request.shares_variables, request.host_templates
+    )
 
 
 def _compile(

@@ -99,6 +99,7 @@ class Compilation:
                 if isinstance(each, LeftOut)
             ),
             warnings="\n".join(dict.fromkeys(filter(None, warnings))),
+            enums=tuple(each for part in self._parts for each in part.enums),
         )
 
     def _bad_instances(self, kernels: Sequence[CompiledKernel]) -> dict[str, LeftOut]:

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from ...support.diagnostics import Failure
 from ..compilers.includes import ScannedSource
+from ..compilers.symbols import last_part
+from ..declarations.enums import possible_enums
+from ..declarations.kernels import function_declarations
 from ..host import libraries, selection
 from ..host.model import CompiledLibrary, HostPlan
 from ..program import Program
@@ -25,11 +28,13 @@ def build_with_host(
     build_kernels: Callable[[Request], Program],
 ) -> Program:
     """`given` has the request's sources, each once, and `sources` what was read of them."""
+    templates = [_templates_with_enums(request, source) for source in sources]
     # Compiling a source only to find no kernels would take as long as its library does.
     with_kernels = tuple(
         (
             each
             if plan.only
+            or templates[number]
             or (request.wants_launchers and selection.has_device_code(source))
             else Text(f"// {number}", source.main.path.name)
         )
@@ -39,8 +44,21 @@ def build_with_host(
         raise Failure(None, f"host functions need {plan.lacks_for_nvcc}")
     with ThreadPoolExecutor(1) as beside:
         library = beside.submit(_library, request, plan, sources, cache)
-        program = build_kernels(replace(request, sources=with_kernels, host=()))
+        names = tuple(sorted(set[str]().union(*templates)))
+        program = build_kernels(
+            replace(request, sources=with_kernels, host=(), host_templates=names)
+        )
         return replace(program, host=library.result())
+
+
+def _templates_with_enums(request: Request, source: ScannedSource) -> set[str]:
+    """The names of the chosen templates in `source` that may take an enum."""
+    if not request.wants_launchers:
+        return set()
+    chosen = (selection.parse(each).name for each in request.host)
+    names = {last_part(each.partition("<")[0].strip()) for each in chosen}
+    declarations = function_declarations(source.user_files, names)
+    return {each.name for each in declarations if possible_enums([each])}
 
 
 def _library(

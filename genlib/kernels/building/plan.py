@@ -18,6 +18,7 @@ class BuildPlan:
     only: tuple[str, ...]
     flags: CompilerFlags
     shares_variables: bool = False
+    host_templates: tuple[str, ...] = ()
 
     @property
     def lacks_for_nvcc(self) -> str:

@@ -26,11 +26,13 @@ from ..compilers.ptx import PtxModule
 from ..compilers.symbols import is_local_static
 from ..compilers.toolkit import FLAG_VARIABLES
 from ..ctype import Qualifiers
+from ..declarations import enums
 from ..declarations.defaults import with_defaults
+from ..declarations.kernels import function_declarations, kernel_declarations
 from ..describe.local_statics import probe_statics
-from ..describe.signatures import SignatureReader
+from ..describe.signatures import SignatureReader, enums_taken_by
 from ..describe.variable_access import is_compiler_data
-from ..program import CompiledKernel, CompiledVariable, LeftOut
+from ..program import CompiledKernel, CompiledVariable, LeftOut, TemplateEnum
 from . import selection
 from .assembly import Assembler
 from .plan import BuildPlan
@@ -55,6 +57,7 @@ class Translation:
     variables: Mapping[str, CompiledVariable | LeftOut]
     """The user's own variables, in the same way."""
     qualifiers: Mapping[str, Qualifiers]
+    enums: tuple[TemplateEnum, ...]
     chosen: Mapping[str, Collection[str]]
     """The symbols that each name in `--only` stands for."""
     rejected: Mapping[str, Failure]
@@ -248,10 +251,33 @@ class Translator:
             kernels=kernels,
             variables=variables,
             qualifiers=qualifiers,
+            enums=self._template_enums(frontend),
             chosen=chosen,
             rejected=rejected,
             warnings=tuple(warnings),
             dependencies=frozenset(dependencies),
+        )
+
+    def _template_enums(self, frontend: Frontend) -> tuple[TemplateEnum, ...]:
+        """Takes one more build, if a template has a parameter that may be an enum."""
+        plan, files = self._plan, self._source.user_files
+        # A later instance uses the classes of the module that it belongs to.
+        if plan.shares_variables:
+            return ()
+        declarations = kernel_declarations(files)
+        if plan.host_templates:
+            declarations += function_declarations(files, plan.host_templates)
+
+        def translate(epilogue: str) -> str:
+            target = self._targets[0]
+            build = self._workers.submit(
+                frontend.translate, target, epilogue, debug=True
+            )
+            return build.result().ptx
+
+        ptx = enums.compile_probes(enums.possible_enums(declarations), translate)
+        return tuple(
+            sorted(set(enums_taken_by(enums.PROBE, ptx)), key=lambda e: e.name)
         )
 
     def _tests_architecture(self) -> bool:

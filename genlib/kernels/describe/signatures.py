@@ -1,7 +1,8 @@
 """Describes kernels and variables from a debug build, checked against the final PTX."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -11,8 +12,14 @@ from ...support.diagnostics import Place
 from ..compilers.frontend import PtxOutput
 from ..compilers.ptx import PtxVariable, Slot
 from ..compilers.symbols import demangle, is_local_static, kernel_name, stabilize
-from ..ctype import OpaqueType, Qualifiers
-from ..program import CompiledKernel, CompiledParameter, CompiledVariable, LeftOut
+from ..ctype import EnumerationType, OpaqueType, Qualifiers
+from ..program import (
+    CompiledKernel,
+    CompiledParameter,
+    CompiledVariable,
+    LeftOut,
+    TemplateEnum,
+)
 from .dwarf import (
     attribute,
     children,
@@ -136,6 +143,19 @@ class SignatureReader:
         return CompiledVariable(
             name, symbol, spell(declared), place, space, const, ctype
         )
+
+
+def enums_taken_by(prefix: str, debug_ptx: str) -> Iterator[TemplateEnum]:
+    """Those that the kernels with that `prefix` take, each as its only parameter."""
+    for entry in top_level_entries(debug_ptx):
+        if tag(entry) != "subprogram" or prefix not in (symbol := _symbol(entry)):
+            continue
+        for formal in children(entry, "formal_parameter"):
+            with suppress(Unmappable):
+                ctype = read_type(linked(formal, "type"))
+                if isinstance(ctype, EnumerationType):
+                    prototype = demangle(symbol).replace("(anonymous namespace)::", "")
+                    yield TemplateEnum(prototype.partition("(")[2][:-1], ctype)
 
 
 def _symbol(entry: DIE) -> str:

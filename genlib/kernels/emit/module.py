@@ -68,7 +68,9 @@ class LauncherModule:
         self._effort = zlib.Z_BEST_SPEED if can_compile else zlib.Z_DEFAULT_COMPRESSION
         """Of deflating. A module that can compile is never stored."""
         self._names = Namespace(ANNOTATION_NAMES)
-        self._types = TypeDeclarations(self._names)
+        self._types = TypeDeclarations(
+            self._names, [each for unit in program.units for each in unit.enums]
+        )
         self._members = name_members(program.units, self._names)
         self._code_names = [
             self._names.claim(f"_{stem_of(u)}_code") for u in program.units
@@ -143,6 +145,7 @@ class LauncherModule:
             for name, number, member in self._members
         ]
         members += self._host.functions(_docstring)
+        self._types.declare_template_enums()
         codes = self._host.code(FORMAT) + [
             f"{code} = {_device_code(program, unit, self._host.inside(unit))}"
             for code, unit in zip(self._code_names, program.units, strict=True)

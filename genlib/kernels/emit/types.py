@@ -4,9 +4,13 @@
 which `overrides/launch/parameters/descriptors.py` lists. Type checkers read annotations.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import assert_never
 
 from .. import ctype as c
+from ..compilers.symbols import last_part
+from ..program import TemplateEnum
 from .names import Namespace
 from .values import default_text, member_default
 
@@ -43,8 +47,13 @@ _HANDLES = {
 class TypeDeclarations:
     """Gives each struct and enum one class, declared before whatever needs it."""
 
-    def __init__(self, names: Namespace) -> None:
+    def __init__(self, names: Namespace, enums: Sequence[TemplateEnum] = ()) -> None:
         self._names = names
+        self._template_enums = [each.type for each in enums]
+        # gcc, which describes host functions, leaves an enum's namespaces out of its name.
+        self._c_names = {
+            replace(each.type, name=last_part(each.name)): each.name for each in enums
+        } | {each.type: each.name for each in enums}
         self.classes: dict[c.StructType | c.EnumerationType, str] = {}
         self.declarations: list[str] = []
         self.imports: set[str] = set()
@@ -84,6 +93,11 @@ class TypeDeclarations:
             case c.TensorMapType():
                 return '"tensor map"'
         assert_never(ctype)
+
+    def declare_template_enums(self) -> None:
+        """Call it last, so that these never take the name of anything else."""
+        for ctype in self._template_enums:
+            self.descriptor(ctype, "")
 
     def annotation(self, ctype: c.CudaType) -> str:
         match ctype:
@@ -137,6 +151,8 @@ class TypeDeclarations:
         self.imports.add("from enum import IntEnum")
         names = Namespace(_MEMBER_NAMES, public=True)
         members = [f"    {names.claim(n)} = {value}" for n, value in ctype.enumerators]
+        if (c_name := self._c_names.get(ctype, name)) != name:
+            members.append(f"    __c_name__ = {c_name!a}")
         return "\n".join([f"class {name}(IntEnum):", *members])
 
     def _struct(self, name: str, ctype: c.StructType) -> str:

@@ -136,13 +136,13 @@ def spell_argument(value: Any) -> str:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, type) and issubclass(value, Struct | Enum):
-        return value.__name__
+        return _c_name(value)
     if isinstance(value, bool) or type(value) is getattr(
         sys.modules.get("numpy"), "bool_", bool
     ):
         return "true" if value else "false"
     if isinstance(value, Enum):
-        return f"({type(value).__name__}){value.value}"
+        return f"({_c_name(type(value))}){value.value}"
     if hasattr(value, "__index__") and not isinstance(value, type):
         return str(index(value))
     is_numpy = isinstance(value, type) and (
@@ -154,6 +154,11 @@ def spell_argument(value: Any) -> str:
             f"a template argument must be a dtype, an integer or C++ text, not {value!r}"
         )
     return _C_TYPES[name][0]
+
+
+def _c_name(cls: type) -> str:
+    """A module gives an enum's name in C++, where that is not the class's own."""
+    return getattr(cls, "__c_name__", cls.__name__)
 
 
 def compact(arguments: Iterable[str]) -> tuple[str, ...]:
