@@ -30,7 +30,7 @@ _MARGIN = 100e-6
 """Seconds that the host gets beyond its usual time, and more after each late lap."""
 _MOST_LATE = 4
 """After so many late laps in a row, the function is taken to wait for the GPU."""
-_GLANCE_LAPS = 3
+_GLANCE_LAPS = 5
 _NO_WORK = 1e-6
 """In seconds. Any kernel or copy takes about this long, or longer."""
 
@@ -195,7 +195,8 @@ def _require_work_in(
 
     def glance(at: StreamState) -> float:
         stopwatch = Stopwatch(at, cold=False)
-        return _measure(stopwatch, function, prepare, 0, _GLANCE_LAPS, 0).median
+        # The GPU may turn to another context during a lap, which only adds time.
+        return _measure(stopwatch, function, prepare, 0, _GLANCE_LAPS, 0).min
 
     unmet = _devices_with_unmet_primary()
     if not (unmet or len(all_contexts()) > 1) or (own := glance(stream)) >= _NO_WORK:
