@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeAlias
 
 import cu
 from cu._core.abi.block import Block, Referent, new_tuple, read_address
 from cu._core.abi.codecs import ADDRESS, Codec
+from cu._core.abi.fields import Field
 from cu._core.abi.pointer import Pointer
+from cu._core.abi.struct_base import Struct
 from cu._core.arguments.byte_order import require_native
 from cu._core.arguments.memory import READERS, DeviceMemory
-from cu._core.interop.dtypes import Number, is_big_endian, spelled
+from cu._core.interop.dtypes import Number, RecordName, is_big_endian, spelled
 from cu._core.lifetime.history import READ, UNORDERED, WRITE
 from cu._core.lifetime.span import NULL, Intent, Need, Span, intent_of
 
@@ -32,6 +34,8 @@ class Pointee(NamedTuple):
     may_hold_pointers: bool = False
     meant: frozenset[str] = frozenset()
     """For a wrapper of one number: the dtypes of that number, and not of its storage."""
+    misplaced: Callable[[Any], str] = lambda dtype: ""
+    """For a struct or vector: says which field of a record would be read as another."""
 
     def fits(self, dtype: str) -> bool:
         """Whether an array passes whose dtype has this name, as a `Span` gives it."""
@@ -39,7 +43,9 @@ class Pointee(NamedTuple):
             return True
         if dtype != f"|V{self.record_size}":
             return False
-        return getattr(dtype, "numbers", frozenset[Number]()) <= self.numbers()
+        if not isinstance(dtype, RecordName):
+            return True
+        return dtype.numbers <= self.numbers() and not self.misplaced(dtype.dtype)
 
     def mismatch(self, dtype: str) -> str:
         """Describes a dtype that does not fit."""
@@ -51,6 +57,8 @@ class Pointee(NamedTuple):
         if not dtype.startswith("|V"):
             return dtype
         if dtype == f"|V{self.record_size}":
+            if isinstance(dtype, RecordName) and (field := self.misplaced(dtype.dtype)):
+                return f"records whose fields are in another order: {field}"
             return f"{dtype[2:]}-byte records with other fields: {spelled(dtype)}"
         if getattr(dtype, "numbers", None) or self.record_size:
             return f"{dtype[2:]}-byte records"
@@ -131,6 +139,10 @@ class ArrayCodec(Codec):
         facts = span.address, target, tuple(needs), None
         block.referents[offset] = new_tuple(Referent, facts)
 
+    def store_for_call(self, block: Block, offset: int, value: Any, name: str) -> None:
+        """Like `store`, for a block that serves one call of a launcher and no more."""
+        self.store(block, offset, value, name)
+
     def load(self, block: Block, offset: int) -> Any:
         address = ADDRESS.load(block, offset)
         referent = block.referent(offset, address)
@@ -152,7 +164,7 @@ class PointerTarget(NamedTuple):
     intent: Intent
 
 
-def current_needs(block: Block) -> list[Need]:
+def current_needs(block: Block, is_for_call: bool = False) -> list[Need]:
     """What the pointers and handles in `block` need, after checking each pointer again.
 
     A struct may have been filled long ago, and its arrays closed or resized since.
@@ -165,5 +177,12 @@ def current_needs(block: Block) -> list[Need]:
         ):
             given, span, codec, intent = target
             if not (isinstance(given, Pointer) and given._spans.get(intent) is span):
-                codec.store(block, offset, given, intent.name)
+                store = codec.store_for_call if is_for_call else codec.store
+                store(block, offset, given, intent.name)
     return block.resources()
+
+
+def fields_of(codec: Codec) -> Collection[Field[Any, Any]]:
+    """Those of a struct. Any other type has none."""
+    cls: Any = getattr(codec, "_cls", int)
+    return cls._fields.values() if issubclass(cls, Struct) else ()

@@ -48,8 +48,10 @@ __device__ Strided strided_2_3_4{
 struct Body { float mass; int id; };
 struct Node { cs::span<Node> children; };
 struct Job { cs::span<const float> in; Matrix out; cs::array<float, 2> weights; };
+struct Probe { float low, high; float2 at; Body ends[2]; float in, is; };
 struct Group { float *out; const float *in; };
 struct Rows { const float *const *rows; };
+struct Turn { float *out; const float **rows; };
 
 // These have the names and members of CUTLASS's and PyTorch's.
 namespace cutlass {
@@ -109,6 +111,7 @@ __global__ void wrapped(cutlass::half_t *p, cutlass::half_t h, c10::Float8_e5m2f
 }
 __global__ void own_complex(float *out, complex<float> z) { *out = z.real; }
 __global__ void weigh(float *out, Body body) { *out = body.mass * body.id; }
+__global__ void probe(Probe p, Probe *all, float4 *quads) { *all = p, quads->x = 0; }
 __global__ void wide(uint4 *y, const uint4 *x) { *y = *x; }
 
 __global__ void gather(float *out, const float *const *rows, int n) {
@@ -116,6 +119,19 @@ __global__ void gather(float *out, const float *const *rows, int n) {
 }
 __global__ void scatter(float **rows, float value, int n) {
     for (int i = 0; i < n; i++) *rows[i] = value;
+}
+// Each of these reads its table's first entry, and then swaps it with the second.
+__global__ void turn(float *out, const float **rows) {
+    const float *first = rows[0];
+    *out = *first, rows[0] = rows[1], rows[1] = first;
+}
+__global__ void turn_field(Turn t) {
+    const float *first = t.rows[0];
+    *t.out = *first, t.rows[0] = t.rows[1], t.rows[1] = first;
+}
+__global__ void turn_inner(float *out, const float **const *lists) {
+    const float **rows = lists[1], *first = rows[0];
+    *out = *first, rows[0] = rows[1], rows[1] = first;
 }
 __global__ void gather_rows(float *out, Rows r) { *out = *r.rows[1]; }
 __global__ void each(const Group *groups, int n) {
