@@ -53,7 +53,7 @@ from .copies.transfers import (
 from .exports import array_interface, capsule
 from .layouts import Layout, Shape, layout_of, resolved
 from .pool import PooledResource
-from .sharing import redeem, ticket_for
+from .sharing import allocation_of
 from .wrapping import pointer_to
 
 __all__ = ["Buffer"]
@@ -344,10 +344,9 @@ class Buffer(cu.DevicePtr):
         return capsule(self, self._context(resource), stream, max_version)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        resource = self._open_resource()
-        ticket = ticket_for(self, resource)
+        shared = allocation_of(self._open_resource())
         self._span(Intent("self", WRITE)).finish()
-        return _received, (ticket, self.shape, self.dtype)
+        return _received, (shared, self._value - shared.address, self.shape, self.dtype)
 
     def __deepcopy__(self, memo: object = None) -> NoReturn:
         raise TypeError("to copy a Buffer, make another and use its copy_from()")
@@ -385,8 +384,10 @@ def _chosen(stream: Any, context: ContextState) -> tuple[StreamState, object] | 
     return choose_stream(stream, (), "", context)
 
 
-def _received(ticket: tuple[Any, ...], shape: Shape, dtype: Any) -> Buffer:
-    ctx, ptr = redeem(*ticket)
-    buffer = Buffer._over(ptr, layout_of(shape, dtype))
+def _received(
+    mapped: tuple[cu.Ctx, cu.DevicePtr], offset: int, shape: Shape, dtype: Any
+) -> Buffer:
+    ctx, ptr = mapped
+    buffer = Buffer._over(ptr, layout_of(shape, dtype), offset)
     buffer._parent = ctx
     return buffer
