@@ -1,13 +1,17 @@
 """Random work by two copies of `cu`, each on the buffers and streams of both."""
 
+import ctypes
 import importlib.util
 import itertools
+import mmap
 import random
 import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from cuda.bindings import driver
 
 import cu
 
@@ -64,6 +68,63 @@ def run(copies, seed, *, words, ordered=True):
     for ctx in contexts.values():
         ctx.close()
     return found == [[value] for value in expected]
+
+
+HOST_KINDS = "pinned", "registered", "managed", "pinned by others"
+
+
+def host_array(ctx, kind, words, stack):
+    """An array that the GPU can reach, until `stack` closes."""
+    if kind == "pinned":
+        return ctx.pinned(words, np.uint32)
+    if kind == "managed":
+        return ctx.empty(words, np.uint32, managed=True).numpy()
+    if kind == "registered":
+        array = np.frombuffer(mmap.mmap(-1, 4 * words), np.uint32)
+        stack.enter_context(ctx.mem_host_register(array))
+        return array
+    stack.enter_context(ctx.current())
+    status, address = driver.cuMemAllocHost(4 * words)
+    assert not status
+    stack.callback(driver.cuMemFreeHost, address)
+    return np.ctypeslib.as_array((ctypes.c_uint32 * words).from_address(address))
+
+
+def run_on_host_memory(copies, kind, seed, *, words):
+    """Like `run`, for data that passes between the copies in one array on the host."""
+    choose = random.Random(seed).choice
+    with ExitStack() as stack:
+        contexts = [stack.enter_context(copy.Ctx(0)) for copy in copies]
+        host = host_array(contexts[0], kind, words, stack)
+        host[:] = expected = 0
+        sides, results = [], []
+        for copy, ctx in zip(copies, contexts, strict=True):
+            stream = ctx.stream_create(copy.StreamFlags.NON_BLOCKING)
+            source = ctx.zeros(words, np.uint32)
+            with stream.capture() as download:
+                ctx.memcpy_dtoh_async(host, source)
+            wrapped = copy.Buffer.from_array(host)
+            sides.append((ctx, stream, source, download, wrapped))
+        for value in range(1, 30):
+            ctx, stream, source, download, wrapped = choose(sides)
+            step = choose(["copy", "replay", "wait", "wrap", "read", "read", "read"])
+            if step == "read":
+                results.append((ctx.empty(words, np.uint32), expected))
+                results[-1][0].copy_from(host, stream=choose([stream, stream, None]))
+                continue
+            ctx.memset_d32_async(source, expected := value, stream=stream)
+            if step == "copy":
+                ctx.memcpy_dtoh_async(host, source, stream=stream)
+            elif step == "replay":
+                download.launch(stream)
+            elif step == "wait":
+                source.to_host(out=host)
+            else:
+                wrapped.copy_from(source, stream=stream)
+        is_right = all((each.to_host() == value).all() for each, value in results)
+        for ctx in contexts:
+            ctx.synchronize()
+        return is_right
 
 
 class Array:

@@ -31,7 +31,6 @@ from ._core.driver.deprecation import deprecated
 from ._core.driver.errors import Error
 from ._core.driver.explain import call
 from ._core.driver.interrupts import checked_once, exit_by
-from ._core.interop.other_copies import EnclosingCapture, enclosing
 from ._core.lifetime.backlog import settle
 from ._core.lifetime.context_stack import StackEntries, forget
 from ._core.lifetime.context_state import (
@@ -43,6 +42,7 @@ from ._core.lifetime.context_state import (
 )
 from ._core.lifetime.guarded_block import GuardedBlock
 from ._core.lifetime.history import EVERYTHING, WRITE, compare
+from ._core.lifetime.other_copies import EnclosingCapture, enclosing
 from ._core.lifetime.release import may_wait, this_thread
 from ._core.lifetime.resource import Resource, hold_context
 from ._core.lifetime.resource_types import (

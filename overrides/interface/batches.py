@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, suppress
 from typing import Literal
 
 import cu
-from cu._core.interop.other_copies import EnclosingCapture, enclosing
 from cu._core.lifetime.guarded_block import GuardedBlock
+from cu._core.lifetime.other_copies import EnclosingCapture, enclosing
 from cu._core.order.captures import captures
 
 

@@ -10,8 +10,8 @@ import cu
 from cu._api import stream as generated
 from cu._core.abi.unowned import Unowned
 from cu._core.driver import direct
-from cu._core.interop.other_copies import host_of
 from cu._core.lifetime.context_state import lock, required_context
+from cu._core.lifetime.other_copies import host_of
 from cu._core.lifetime.resource import Resource
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.captures import Capture, captures

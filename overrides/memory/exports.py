@@ -13,10 +13,10 @@ from cu._core.interop import dlpack
 from cu._core.interop.adapters import LIBRARIES
 from cu._core.interop.dlpack_types import ElementType, element_type
 from cu._core.interop.interface_types import descr_of, typestr_of
-from cu._core.interop.other_copies import buffer_types
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.history import READ, WRITE
 from cu._core.lifetime.known_ranges import exported, note_range
+from cu._core.lifetime.other_copies import buffer_types
 from cu._core.lifetime.residence import Home, Residence, StreamHome
 from cu._core.lifetime.span import Intent, Span
 from cu._core.lifetime.stream_state import StreamState, lasting_streams
@@ -47,6 +47,8 @@ def _move_in(span: Span, view: object, context: ContextState) -> Residence:
 def _add_consumer(span: Span, residence: Residence, consumer: StreamState) -> None:
     """Makes `consumer` wait for the work that was queued with the memory, and a home."""
     resource = span.resource
+    if residence.is_used_by_other_copy:
+        span.finish_other_copies()
     marks = [*resource.origin, *(span.conflicts().items() if resource.history else ())]
     for each in list(resource.streams):
         if not each.is_ordered:

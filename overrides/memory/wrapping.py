@@ -11,7 +11,7 @@ from cu._core.abi.pointer import Pointer
 from cu._core.arguments.memory import device_span
 from cu._core.interop.adapters import LIBRARIES
 from cu._core.lifetime.context_state import current_context, shared_primary
-from cu._core.lifetime.history import unowned_history
+from cu._core.lifetime.history import unowned_history, unowned_host_history
 from cu._core.lifetime.known_ranges import resource_at
 from cu._core.lifetime.resource import Resource
 
@@ -50,6 +50,8 @@ def _pointer_into(array: object, owner: object) -> Pointer:
     owners = span.keeper(), owner
     source = _pointer_at(span.address, span.size or 0, owners)
     source._size, source._is_readonly = span.size, not _is_writable(array)
+    if span.resource.history is unowned_host_history:
+        source._resource.history = unowned_host_history
     if span.home and source._resource is not span.resource:
         _move_in(source, span.home, span.array)
     return source if source._resource.payload is owners else owned_view(source, owner)

@@ -48,3 +48,18 @@ def test_the_example_takes_the_buffer_and_stream_of_another_copy(python, tmp_pat
         print(x.to_host().tolist(), gpumath.scaled([1, 2], 3).tolist())
     """)
     assert done.stdout == "[2.0, 4.0] [3.0, 6.0]\n", done.stderr
+
+
+def test_two_copies_keep_program_order_on_host_memory(python):
+    done = python("""
+        import cu, two_copies
+
+        copies = cu, two_copies.vendored("other_cu")
+        print([
+            (kind, seed)
+            for kind in two_copies.HOST_KINDS
+            for seed in range(3)
+            if not two_copies.run_on_host_memory(copies, kind, seed, words=1 << 20)
+        ])
+    """)
+    assert done.stdout == "[]\n", done.stderr

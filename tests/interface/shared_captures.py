@@ -1,4 +1,4 @@
-"""Captures that span two copies of `cu`, beside PyTorch as `fake_torch` plays it.
+"""Captures and host memory that span two copies of `cu`, beside PyTorch as `fake_torch` plays it.
 
 `test_vendoring.py` runs this file in a child. Give its path to pytest to run it alone.
 """
@@ -32,6 +32,49 @@ def both(standin):
 def test_random_programs(both, seed):
     with torch.cuda.stream(torch.cuda.Stream()):
         assert two_copies.Program((cu, other), seed, words=4, torch=torch).is_right()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", two_copies.HOST_KINDS)
+def test_random_programs_on_host_memory(both, kind, seed):
+    assert two_copies.run_on_host_memory((cu, other), kind, seed, words=4)
+
+
+def test_a_managed_buffer_is_ordered_with_its_array_in_the_other_copy(both):
+    owner, user, stream = both
+    theirs = user.stream_create(other.StreamFlags.NON_BLOCKING)
+    managed, x = owner.empty(4, np.uint32, managed=True), user.zeros(4, np.uint32)
+    array = managed.numpy()
+    user.memcpy_dtoh_async(array, x, stream=theirs)
+    owner.memset_d32(managed, 1)
+    x.copy_from(array, stream=theirs)
+    user.memset_d32_async(managed, 2, stream=user.stream_create(1))
+    assert x.to_host().tolist() == [1] * 4
+    x.copy_from(array, stream=theirs)
+    owner.memset_d32_async(managed, 3, stream=stream)
+    assert (x.to_host().tolist(), managed.to_host().tolist()) == ([2] * 4, [3] * 4)
+
+
+def test_a_registration_outlasts_the_other_copys_work(both):
+    owner, user, _ = both
+    theirs, x = user.stream_create(1), user.zeros(4, np.uint32)
+    array = np.ones(4, np.uint32)
+    for _ in range(2):
+        with owner.mem_host_register(array):
+            x.copy_from(array, stream=theirs)
+    assert x.to_host().tolist() == [1] * 4
+
+
+def test_a_replay_is_ordered_with_the_hosts_use_of_the_guests_pinned_memory(both):
+    host, guest, stream = both
+    pinned, x = guest.pinned(4, np.uint32), host.zeros(4, np.uint32)
+    source, side = guest.to_device(np.ones(4, np.uint32)), host.stream_create(1)
+    with stream.capture() as batch:
+        guest.memcpy_dtoh_async(pinned, source)
+    host.memcpy_dtoh_async(pinned, x, stream=side)
+    batch.launch()
+    x.copy_from(pinned, stream=side)
+    assert x.to_host().tolist() == [1] * 4
 
 
 def test_a_call_with_no_stream_is_captured_or_refused(both):

@@ -12,8 +12,8 @@ from .._api.stream import StreamGetCaptureInfoResult
 from .._core.abi.unowned import Unowned
 from .._core.driver import direct
 from .._core.driver.errors import Error
-from .._core.interop.other_copies import host_of
 from .._core.lifetime.context_state import lock, required_context
+from .._core.lifetime.other_copies import host_of
 from .._core.lifetime.resource import Resource
 from .._core.lifetime.stream_state import StreamState
 from .._core.order.captures import Capture, captures

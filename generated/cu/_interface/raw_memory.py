@@ -19,8 +19,9 @@ from .._core.arguments.memory import HostMemory, host_span
 from .._core.driver.errors import Error
 from .._core.interop.protocols import is_known_to_cuda
 from .._core.lifetime.backlog import settle
+from .._core.lifetime.history import WRITE
 from .._core.lifetime.known_ranges import READ_ONLY_REGISTRATION, registered
-from .._core.lifetime.span import whole
+from .._core.lifetime.span import finish_in_other_copies, whole
 from .._enums import HostRegisterFlags
 from .._handles import DevicePtr, Stream
 
@@ -108,7 +109,17 @@ def mem_host_register(
         pinned._resource.payload = READ_ONLY_REGISTRATION
         pinned._is_readonly, pinned._is_host_writable = True, not pinned._is_readonly
     registered.add(id(pinned._resource))
+    resource = pinned._resource
+    resource.release = partial(_unregister, resource.release, span.address, span.size)
     return pinned._sized(span.size, "host")
+
+
+def _unregister(release: Any, address: int, size: Any) -> None:
+    """Another copy's work holds the array, and not its registration."""
+    try:
+        finish_in_other_copies(address, address, address + size, WRITE)
+    finally:
+        release()
 
 
 def _register(memory: HostMemory, flags: Any) -> Any:

@@ -13,7 +13,7 @@ from .._core.abi.pointer import Pointer
 from .._core.arguments.memory import device_span
 from .._core.interop.adapters import LIBRARIES
 from .._core.lifetime.context_state import current_context, shared_primary
-from .._core.lifetime.history import unowned_history
+from .._core.lifetime.history import unowned_history, unowned_host_history
 from .._core.lifetime.known_ranges import resource_at
 from .._core.lifetime.resource import Resource
 from .._enums import MemoryType, PointerAttribute
@@ -53,6 +53,8 @@ def _pointer_into(array: object, owner: object) -> Pointer:
     owners = span.keeper(), owner
     source = _pointer_at(span.address, span.size or 0, owners)
     source._size, source._is_readonly = span.size, not _is_writable(array)
+    if span.resource.history is unowned_host_history:
+        source._resource.history = unowned_host_history
     if span.home and source._resource is not span.resource:
         _move_in(source, span.home, span.array)
     return source if source._resource.payload is owners else owned_view(source, owner)

@@ -6,5 +6,6 @@ Lifetimes: `finalizers` tells that a resource was dropped, and `release` frees i
 
 Order: a `span` is one access of a call. A stream's `timeline` has marks that others can
 wait for, and an allocation's `history` ties spans to marks. `residence` and `known_ranges`
-tell where other libraries use the memory.
+tell where other libraries use the memory, and `other_copies` is what vendored copies of this
+package share.
 """

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from .history import EVERYTHING, READ, UNORDERED, WRITE, conflicts
+from .history import EVERYTHING, READ, UNORDERED, WRITE, conflicts, unowned_host_history
+from .known_ranges import resource_at
+from .other_copies import host_work_finishers
 from .residence import Home
 from .resource import Resource
 from .stream_state import StreamState
@@ -193,12 +195,21 @@ class Span:
         return streams
 
     def finish_own_work(self) -> None:
-        """Blocks until the conflicting work that this package has queued is done."""
+        """Blocks until the conflicting work that any copy of this package queued is done."""
+        self.finish_other_copies()
         self.resource.finish_allocation()
         for stream, mark in self.conflicts().items():
             stream.wait_on_host(mark)
         if (context := self.resource.context) and context.has_faulted:
             context.raise_fault()
+
+    def finish_other_copies(self) -> None:
+        """For host memory that another copy of this package may use: see `other_copies`."""
+        resource, residence = self.resource, self.resource.residence
+        if resource.history is unowned_host_history or (
+            residence and residence.is_used_by_other_copy
+        ):
+            finish_in_other_copies(self.address, self.start, self.end, self.intent.mode)
 
     def conflicts(self) -> dict[Timeline, int]:
         return conflicts(self.resource.history, self.start, self.end, self.intent.mode)
@@ -218,6 +229,26 @@ class Span:
         for stream in self.unseen_streams():
             stream.wait_for_work()
 
+
+def finish_in_other_copies(address: int, start: int, end: int, mode: int) -> None:
+    for finish in host_work_finishers:
+        if finish is not _finish_for_other_copy:
+            finish(address, start, end, mode)
+
+
+def _finish_for_other_copy(address: int, start: int, end: int, mode: int) -> None:
+    marks = [*conflicts(unowned_host_history, start, end, mode).items()]
+    if resource := resource_at(address):
+        residence = resource.resident()
+        residence.is_used_by_other_copy = True
+        marks += conflicts(resource.history, start, end, mode).items()
+        for home, device in residence.homes_in_use(resource):
+            home.current(device).drain()
+    for stream, mark in marks:
+        stream.wait_on_host(mark)
+
+
+host_work_finishers.append(_finish_for_other_copy)
 
 Need: TypeAlias = Resource | Span
 """What an argument needs of a call: that a resource is kept, or memory ordered too."""

@@ -15,10 +15,11 @@ from cu import _header as header
 
 from ..driver.status import driver_error
 from ..interop.adapters import LIBRARIES
-from ..interop.other_copies import GuestArray, capture_tables, host_of
+from ..interop.protocols import holder_of
 from ..lifetime.context_state import ContextState, context_of, lock
 from ..lifetime.fences import UserObjectFence
-from ..lifetime.history import READ
+from ..lifetime.history import READ, unowned_host_history
+from ..lifetime.other_copies import GuestArray, capture_tables, host_of
 from ..lifetime.release import retire
 from ..lifetime.residence import Residence, StreamHome
 from ..lifetime.resource import Resource
@@ -88,6 +89,7 @@ class Capture:
         self._guest_memory = Resource(context)
         """Stands for all that guests touch. Their calls write it and all others read
         it, so a guest's call keeps its place among those of every stream."""
+        self._guest_host_memory = holder_of(None, unowned_host_history)
         self._guest_calls: dict[int, tuple[StreamState, list[Span]]] = {}
         """By thread: the call that a guest is making."""
 
@@ -137,7 +139,8 @@ class Capture:
     ) -> None:
         """Like `begin`, for a call that another copy of this package is making."""
         state, memory = context_of(context).streams.find(stream), self._guest_memory
-        spans = [whole(memory), *(span_of(each) for each in arrays)]
+        # The call may use host memory of the guest's that this copy is given too.
+        spans = [whole(memory), whole(self._guest_host_memory), *map(span_of, arrays)]
         _move_in(memory.lend(memory), state.context)
         self.begin(state, spans, ())
         self._guest_calls[get_ident()] = state, spans

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..interop.adapters import LIBRARIES, reader_for
-from ..interop.other_copies import GuestArray, SharedCapture
 from ..interop.protocols import BUFFER_HOME
 from ..lifetime.history import WRITE, unowned_history, unowned_host_history
+from ..lifetime.other_copies import GuestArray, SharedCapture
 from ..lifetime.span import Intent, Span
 
 

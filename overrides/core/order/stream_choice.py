@@ -10,13 +10,13 @@ from typing import Any, Protocol
 from ..abi.handle_base import Handle
 from ..driver.explain import call
 from ..interop.adapters import LIBRARIES, TORCH
-from ..interop.other_copies import enclosing
 from ..lifetime.context_state import (
     ContextState,
     context_of,
     required_context,
     shared_primary,
 )
+from ..lifetime.other_copies import enclosing
 from ..lifetime.span import Span
 from ..lifetime.stream_state import StreamState, lasting_streams
 from ..lifetime.timeline import PER_THREAD

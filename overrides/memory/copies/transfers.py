@@ -20,6 +20,7 @@ from cu._core.lifetime.known_ranges import (
     registered,
     resource_at,
 )
+from cu._core.lifetime.other_copies import host_work_finishers
 from cu._core.lifetime.span import Intent, Span
 from cu._core.lifetime.stream_state import StreamState
 
@@ -91,11 +92,12 @@ def finish_host_work(array: np.NDArray[Any], intent: Intent) -> None:
     """Waits for the queued copies and kernels that have `array` in pinned memory."""
     base = array.base
     is_numpys = base is None or (type(base) is type(array) and base.base is None)
-    if is_numpys and not (registered or unowned_host_history):
+    has_unowned_work = unowned_host_history or len(host_work_finishers) > 1
+    if is_numpys and not (registered or has_unowned_work):
         return
     address = data_of(array)
     resource = resource_at(address)
-    if resource is None and unowned_host_history:
+    if resource is None and has_unowned_work:
         resource = holder_of(array, unowned_host_history)
     if resource:
         if intent.writes and resource.payload is READ_ONLY_REGISTRATION:

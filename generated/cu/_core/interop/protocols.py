@@ -25,6 +25,7 @@ from ..lifetime.history import (
     unowned_host_history,
 )
 from ..lifetime.known_ranges import READ_ONLY_REGISTRATION, resource_at
+from ..lifetime.other_copies import buffer_types
 from ..lifetime.residence import Home
 from ..lifetime.resource import Resource
 from ..lifetime.span import Intent, Span
@@ -33,7 +34,6 @@ from ..lifetime.timeline import LEGACY
 from . import dlpack
 from .dtypes import dtype_name, is_raw
 from .interface_types import dtype_in
-from .other_copies import buffer_types
 
 
 class _InterfaceArray(NamedTuple):

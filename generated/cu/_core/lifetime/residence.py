@@ -63,6 +63,8 @@ class Residence:
         self.homes: dict[object, Home] = {}
         self.has_unknown_stream = False
         """Whether it was exported to a stream that may since have been destroyed."""
+        self.is_used_by_other_copy = False
+        """Whether it is host memory that another copy of this package has been given."""
         self.wrapped: tuple[Home, Any] | None = None
         """The array that the memory belongs to, if it is another library's."""
         self._storage: tuple[Any, int] = None, 0
@@ -101,4 +103,5 @@ class Residence:
 
     def is_over(self) -> bool:
         """Whether no library can queue more work with the memory."""
-        return not (self.has_views() or self.wrapped or self.has_unknown_stream)
+        is_unseen = self.has_unknown_stream or self.is_used_by_other_copy
+        return not (self.has_views() or self.wrapped or is_unseen)

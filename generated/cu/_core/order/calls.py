@@ -25,6 +25,7 @@ from ..lifetime.history import (
     UNORDERED,
     HistoryEntry,
 )
+from ..lifetime.other_copies import host_work_finishers
 from ..lifetime.residence import Home
 from ..lifetime.resource import NO_CLAIMS, Resource
 from ..lifetime.span import NULL, UNHELD, Span, whole
@@ -196,6 +197,8 @@ class OrderedCall:
                 if may_claim(span, stream):
                     resource.claim = stream.claim
             elif span.start != span.end:
+                if len(host_work_finishers) > 1:
+                    span.finish_other_copies()
                 needless = history.compare(
                     resource.history, span.start, span.end, mode, stream, marks
                 )

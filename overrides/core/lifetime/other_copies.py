@@ -1,9 +1,13 @@
-"""What the copies of this package in one process share, so that a capture can span them.
+"""What the copies of this package in one process share, so that their work is ordered.
 
-The first copy to meet a capture is its *host*, and any other a *guest*. A guest keeps
-its own memory alive, and tells the host of each call. The two meet on the legacy stream:
-the guest's memory lives there while the graph exists, and each replay follows that stream
-and makes it wait.
+Pinned, registered and managed memory passes between them as a plain NumPy array. So a copy
+that uses such memory without owning it first has the others finish their conflicting
+work. From then on the owner does the same.
+
+A capture can span the copies. The first to meet it is its *host*, and any other a *guest*.
+A guest keeps its own memory alive, and tells the host of each call. The two meet on the
+legacy stream: the guest's memory lives there while the graph exists, and each replay follows
+that stream and makes it wait.
 
 The copies may be of different releases. They use nothing of each other but what this
 module declares, so an incompatible change here needs a new `_SHARED_NAME`.
@@ -12,9 +16,9 @@ module declares, so an incompatible change here needs a new `_SHARED_NAME`.
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from threading import get_ident
+from threading import Lock, get_ident
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -65,6 +69,20 @@ capture_tables: list[Mapping[int, SharedCapture]] = _shared.setdefault("captures
 
 buffer_types: set[type] = _shared.setdefault("buffer_types", set())
 """Each copy's `Buffer`. Once exported, it lives on the legacy stream."""
+
+host_work_finishers: list[Callable[[int, int, int, int], None]] = _shared.setdefault(
+    "host_work_finishers", []
+)
+"""For each copy: what blocks until its work is done that conflicts with an access to host
+memory. It takes an address there, and the start, end and mode of the access."""
+
+context_synchronizers: list[Callable[[], None]] = _shared.setdefault(
+    "context_synchronizers", []
+)
+"""For each copy: what blocks until all its contexts are idle."""
+
+profiling: Lock = _shared.setdefault("profiling", Lock())
+"""Held while a profile is recorded. CUPTI gives its records to one receiver in a process."""
 
 
 def host_of(capture_id: int) -> SharedCapture | None:
