@@ -861,13 +861,6 @@ from ._api.multicast import (
 from ._api.occupancy import (
     OccupancyMaxPotentialBlockSizeResult,
     OccupancyMaxPotentialBlockSizeWithFlagsResult,
-    occupancy_available_dynamic_smem_per_block,
-    occupancy_max_active_blocks_per_multiprocessor,
-    occupancy_max_active_blocks_per_multiprocessor_with_flags,
-    occupancy_max_active_clusters,
-    occupancy_max_potential_block_size,
-    occupancy_max_potential_block_size_with_flags,
-    occupancy_max_potential_cluster_size,
 )
 from ._api.peer_access import (
     device_can_access_peer,
@@ -912,7 +905,6 @@ from ._api.surfref_deprecated import surf_ref_get_array, surf_ref_set_array
 from ._api.tensor_memory import (
     tensor_map_encode_im2col,
     tensor_map_encode_im2col_wide,
-    tensor_map_encode_tiled,
     tensor_map_set_allocation_class,
 )
 from ._api.texobject import (
@@ -1292,6 +1284,15 @@ from ._interface.multicast import (
     multicast_bind_addr_v2,
     multicast_unbind,
 )
+from ._interface.occupancy import (
+    occupancy_available_dynamic_smem_per_block,
+    occupancy_max_active_blocks_per_multiprocessor,
+    occupancy_max_active_blocks_per_multiprocessor_with_flags,
+    occupancy_max_active_clusters,
+    occupancy_max_potential_block_size,
+    occupancy_max_potential_block_size_with_flags,
+    occupancy_max_potential_cluster_size,
+)
 from ._interface.raw_memory import (
     mem_free_async,
     mem_host_get_device_pointer,
@@ -1311,7 +1312,11 @@ from ._interface.streams import (
     stream_create_with_priority,
     stream_wait_event,
 )
-from ._interface.tensor_maps import TensorMapFloatOoBfill, tensor_map_replace_address
+from ._interface.tensor_maps import (
+    TensorMapFloatOoBfill,
+    tensor_map_encode_tiled,
+    tensor_map_replace_address,
+)
 from ._interface.user_objects import (
     graph_retain_user_object,
     user_object_create,

@@ -50,7 +50,7 @@ from ._core.lifetime.resource_types import (
     GraphExecResource,
     UserObjectResource,
 )
-from ._core.lifetime.span import Need
+from ._core.lifetime.span import GraphOnlySpan, Need
 from ._core.lifetime.stream_state import StreamState
 from ._core.lifetime.timeline import LEGACY, PER_THREAD, Timeline
 from ._core.order.captures import captures
@@ -3218,187 +3218,6 @@ class Ctx(Handle):
             return self._adopt(self._visit(graph_create, flags))
         return self._adopt(graph_create(flags))
 
-    def occupancy_max_active_blocks_per_multiprocessor(
-        self, function: Function, block_size: Int, dynamic_smem_size: Int = 0
-    ) -> int:
-        """``CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks,
-        CUfunction func, int blockSize, size_t dynamicSMemSize)``
-
-        Returns `num_blocks`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gcc6e1094d05cba2cee17fe33ddd04a98
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_max_active_blocks_per_multiprocessor,
-                function,
-                block_size,
-                dynamic_smem_size,
-            )
-        return occupancy_max_active_blocks_per_multiprocessor(
-            function, block_size, dynamic_smem_size
-        )
-
-    def occupancy_max_active_blocks_per_multiprocessor_with_flags(
-        self,
-        function: Function,
-        block_size: Int,
-        dynamic_smem_size: Int = 0,
-        flags: OccupancyFlags | Literal[0] = 0,
-    ) -> int:
-        """``CUresult cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int
-        *numBlocks, CUfunction func, int blockSize, size_t dynamicSMemSize, unsigned
-        int flags)``
-
-        Returns `num_blocks`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1g8f1da4d4983e5c3025447665423ae2c2
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_max_active_blocks_per_multiprocessor_with_flags,
-                function,
-                block_size,
-                dynamic_smem_size,
-                flags,
-            )
-        return occupancy_max_active_blocks_per_multiprocessor_with_flags(
-            function, block_size, dynamic_smem_size, flags
-        )
-
-    def occupancy_max_potential_block_size(
-        self,
-        function: Function,
-        block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
-        dynamic_smem_size: Int = 0,
-        block_size_limit: Int = 0,
-    ) -> OccupancyMaxPotentialBlockSizeResult:
-        """``CUresult cuOccupancyMaxPotentialBlockSize(int *minGridSize, int *blockSize,
-        CUfunction func, CUoccupancyB2DSize blockSizeToDynamicSMemSize, size_t
-        dynamicSMemSize, int blockSizeLimit)``
-
-        Returns `min_grid_size` and `block_size`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gf179c4ab78962a8468e41c3f57851f03
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_max_potential_block_size,
-                function,
-                block_size_to_dynamic_smem_size,
-                dynamic_smem_size,
-                block_size_limit,
-            )
-        return occupancy_max_potential_block_size(
-            function,
-            block_size_to_dynamic_smem_size,
-            dynamic_smem_size,
-            block_size_limit,
-        )
-
-    def occupancy_max_potential_block_size_with_flags(
-        self,
-        function: Function,
-        block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
-        dynamic_smem_size: Int = 0,
-        block_size_limit: Int = 0,
-        flags: OccupancyFlags | Literal[0] = 0,
-    ) -> OccupancyMaxPotentialBlockSizeWithFlagsResult:
-        """``CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int *minGridSize, int
-        *blockSize, CUfunction func, CUoccupancyB2DSize blockSizeToDynamicSMemSize,
-        size_t dynamicSMemSize, int blockSizeLimit, unsigned int flags)``
-
-        Returns `min_grid_size` and `block_size`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1g04c0bb65630f82d9b99a5ca0203ee5aa
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_max_potential_block_size_with_flags,
-                function,
-                block_size_to_dynamic_smem_size,
-                dynamic_smem_size,
-                block_size_limit,
-                flags,
-            )
-        return occupancy_max_potential_block_size_with_flags(
-            function,
-            block_size_to_dynamic_smem_size,
-            dynamic_smem_size,
-            block_size_limit,
-            flags,
-        )
-
-    def occupancy_available_dynamic_smem_per_block(
-        self, function: Function, num_blocks: Int, block_size: Int
-    ) -> int:
-        """``CUresult cuOccupancyAvailableDynamicSMemPerBlock(size_t *dynamicSmemSize,
-        CUfunction func, int numBlocks, int blockSize)``
-
-        Returns `dynamic_smem_size`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gae02af6a9df9e1bbd51941af631bce69
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                occupancy_available_dynamic_smem_per_block,
-                function,
-                num_blocks,
-                block_size,
-            )
-        return occupancy_available_dynamic_smem_per_block(
-            function, num_blocks, block_size
-        )
-
-    def occupancy_max_potential_cluster_size(
-        self, function: Function, config: LaunchConfig
-    ) -> int:
-        """``CUresult cuOccupancyMaxPotentialClusterSize(int *clusterSize, CUfunction
-        func, const CUlaunchConfig *config)``
-
-        Returns `cluster_size`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gd6f60814c1e3440145115ade3730365f
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(occupancy_max_potential_cluster_size, function, config)
-        return occupancy_max_potential_cluster_size(function, config)
-
-    def occupancy_max_active_clusters(
-        self, function: Function, config: LaunchConfig
-    ) -> int:
-        """``CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func,
-        const CUlaunchConfig *config)``
-
-        Returns `num_clusters`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError, InvalidClusterSizeError, UnknownError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1g4f52cbf144d74ed20351a594dc26386b
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(occupancy_max_active_clusters, function, config)
-        return occupancy_max_active_clusters(function, config)
-
     @deprecated("CUDA has deprecated cuTexRefCreate", category=None)
     def tex_ref_create(self) -> TexRef:
         """``CUresult cuTexRefCreate(CUtexref *pTexRef)``
@@ -3458,61 +3277,6 @@ class Ctx(Handle):
         if driver.cuCtxGetCurrent()[1] != self._home:
             return self._adopt(self._visit(surf_object_create, res_desc))
         return self._adopt(surf_object_create(res_desc))
-
-    def tensor_map_encode_tiled(
-        self,
-        tensor_data_type: TensorMapDataType,
-        global_address: DeviceMemory,
-        global_dim: Ints,
-        global_strides: Ints,
-        box_dim: Ints,
-        element_strides: Ints,
-        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
-        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
-        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
-        oob_fill: TensorMapFloatOobFill = TensorMapFloatOobFill.NONE,
-    ) -> TensorMap:
-        """``CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType
-        tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
-        *globalDim, const cuuint64_t *globalStrides, const cuuint32_t *boxDim, const
-        cuuint32_t *elementStrides, CUtensorMapInterleave interleave,
-        CUtensorMapSwizzle swizzle, CUtensorMapL2promotion l2Promotion,
-        CUtensorMapFloatOOBfill oobFill)``
-
-        Returns `tensor_map`. The result keeps alive what it needs of
-        `global_address`.
-
-        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
-        InvalidValueError
-
-        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html#group__CUDA__TENSOR__MEMORY_1ga7c7d2aaac9e49294304e755e6f341d7
-        """
-        if driver.cuCtxGetCurrent()[1] != self._home:
-            return self._visit(
-                tensor_map_encode_tiled,
-                tensor_data_type,
-                global_address,
-                global_dim,
-                global_strides,
-                box_dim,
-                element_strides,
-                interleave,
-                swizzle,
-                l2_promotion,
-                oob_fill,
-            )
-        return tensor_map_encode_tiled(
-            tensor_data_type,
-            global_address,
-            global_dim,
-            global_strides,
-            box_dim,
-            element_strides,
-            interleave,
-            swizzle,
-            l2_promotion,
-            oob_fill,
-        )
 
     def tensor_map_encode_im2col(
         self,
@@ -4244,6 +4008,194 @@ class Ctx(Handle):
             return self._adopt(self._visit(module_load_fat_binary, image))
         return self._adopt(module_load_fat_binary(image))
 
+    def occupancy_max_active_blocks_per_multiprocessor(
+        self, function: Function, block_size: Int, dynamic_smem_size: Int = 0
+    ) -> int:
+        """How many blocks of `block_size` threads fit on one multiprocessor at once.
+
+        Like a launcher, it raises the kernel's limit on dynamic shared memory if need be.
+
+        ``CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks,
+        CUfunction func, int blockSize, size_t dynamicSMemSize)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gcc6e1094d05cba2cee17fe33ddd04a98
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                occupancy_max_active_blocks_per_multiprocessor,
+                function,
+                block_size,
+                dynamic_smem_size,
+            )
+        return occupancy_max_active_blocks_per_multiprocessor(
+            function, block_size, dynamic_smem_size
+        )
+
+    def occupancy_max_active_blocks_per_multiprocessor_with_flags(
+        self,
+        function: Function,
+        block_size: Int,
+        dynamic_smem_size: Int = 0,
+        flags: OccupancyFlags | Literal[0] = 0,
+    ) -> int:
+        """`occupancy_max_active_blocks_per_multiprocessor`, with flags.
+
+        ``CUresult cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int
+        *numBlocks, CUfunction func, int blockSize, size_t dynamicSMemSize, unsigned
+        int flags)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1g8f1da4d4983e5c3025447665423ae2c2
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                occupancy_max_active_blocks_per_multiprocessor_with_flags,
+                function,
+                block_size,
+                dynamic_smem_size,
+                flags,
+            )
+        return occupancy_max_active_blocks_per_multiprocessor_with_flags(
+            function, block_size, dynamic_smem_size, flags
+        )
+
+    def occupancy_max_potential_block_size(
+        self,
+        function: Function,
+        block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
+        dynamic_smem_size: Int = 0,
+        block_size_limit: Int = 0,
+    ) -> OccupancyMaxPotentialBlockSizeResult:
+        """The smallest grid that fills the device, and the block size that fills it best.
+
+        The callable gives the bytes of dynamic shared memory for a block size. What it raises
+        is raised here. Like a launcher, this raises the kernel's limit on that memory.
+
+        ``CUresult cuOccupancyMaxPotentialBlockSize(int *minGridSize, int *blockSize,
+        CUfunction func, CUoccupancyB2DSize blockSizeToDynamicSMemSize, size_t
+        dynamicSMemSize, int blockSizeLimit)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gf179c4ab78962a8468e41c3f57851f03
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                occupancy_max_potential_block_size,
+                function,
+                block_size_to_dynamic_smem_size,
+                dynamic_smem_size,
+                block_size_limit,
+            )
+        return occupancy_max_potential_block_size(
+            function,
+            block_size_to_dynamic_smem_size,
+            dynamic_smem_size,
+            block_size_limit,
+        )
+
+    def occupancy_max_potential_block_size_with_flags(
+        self,
+        function: Function,
+        block_size_to_dynamic_smem_size: Callable[[int], int] | None = None,
+        dynamic_smem_size: Int = 0,
+        block_size_limit: Int = 0,
+        flags: OccupancyFlags | Literal[0] = 0,
+    ) -> OccupancyMaxPotentialBlockSizeWithFlagsResult:
+        """`occupancy_max_potential_block_size`, with flags.
+
+        ``CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int *minGridSize, int
+        *blockSize, CUfunction func, CUoccupancyB2DSize blockSizeToDynamicSMemSize,
+        size_t dynamicSMemSize, int blockSizeLimit, unsigned int flags)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1g04c0bb65630f82d9b99a5ca0203ee5aa
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                occupancy_max_potential_block_size_with_flags,
+                function,
+                block_size_to_dynamic_smem_size,
+                dynamic_smem_size,
+                block_size_limit,
+                flags,
+            )
+        return occupancy_max_potential_block_size_with_flags(
+            function,
+            block_size_to_dynamic_smem_size,
+            dynamic_smem_size,
+            block_size_limit,
+            flags,
+        )
+
+    def occupancy_available_dynamic_smem_per_block(
+        self, function: Function, num_blocks: Int, block_size: Int
+    ) -> int:
+        """The bytes of dynamic shared memory with which `num_blocks` still fit at once.
+
+        It first raises the kernel's limit on that memory to what the device allows.
+
+        ``CUresult cuOccupancyAvailableDynamicSMemPerBlock(size_t *dynamicSmemSize,
+        CUfunction func, int numBlocks, int blockSize)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gae02af6a9df9e1bbd51941af631bce69
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                occupancy_available_dynamic_smem_per_block,
+                function,
+                num_blocks,
+                block_size,
+            )
+        return occupancy_available_dynamic_smem_per_block(
+            function, num_blocks, block_size
+        )
+
+    def occupancy_max_potential_cluster_size(
+        self, function: Function, config: LaunchConfig
+    ) -> int:
+        """The most blocks that a cluster of this launch can have.
+
+        ``CUresult cuOccupancyMaxPotentialClusterSize(int *clusterSize, CUfunction
+        func, const CUlaunchConfig *config)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1gd6f60814c1e3440145115ade3730365f
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(occupancy_max_potential_cluster_size, function, config)
+        return occupancy_max_potential_cluster_size(function, config)
+
+    def occupancy_max_active_clusters(
+        self, function: Function, config: LaunchConfig
+    ) -> int:
+        """How many clusters of this launch fit on the device at once.
+
+        ``CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func,
+        const CUlaunchConfig *config)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError, InvalidClusterSizeError, UnknownError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__OCCUPANCY.html#group__CUDA__OCCUPANCY_1g4f52cbf144d74ed20351a594dc26386b
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(occupancy_max_active_clusters, function, config)
+        return occupancy_max_active_clusters(function, config)
+
     def mem_free_async(self, ptr: DevicePtr, stream: Stream | None = None) -> None:
         """Closes `ptr`. Its memory goes back to its pool in the order of `stream`.
 
@@ -4312,7 +4264,14 @@ class Ctx(Handle):
     def stream_create(
         self, flags: StreamFlags | Literal[0] = 0, *, ordered: bool = True
     ) -> Stream:
-        """A new stream. Unless `ordered`, it neither waits for other streams nor holds them up.
+        """A new stream, whose calls run in turn, and beside those of other streams.
+
+        Each call there first waits for the work on other streams that conflicts with it, so
+        results are those of program order. With `ordered=False` there are no such waits, in
+        either direction, and the order is yours to make with events.
+
+        Unless `flags` is `StreamFlags.NON_BLOCKING`, the driver also makes this stream and
+        the legacy one wait for each other.
 
         The caller owns the result: `close()`, `with` or collection releases it, by
         ``cuStreamDestroy``.
@@ -4356,6 +4315,68 @@ class Ctx(Handle):
             )
         return self._adopt(
             stream_create_with_priority(priority, flags=flags, ordered=ordered)
+        )
+
+    def tensor_map_encode_tiled(
+        self,
+        tensor_data_type: TensorMapDataType,
+        global_address: DeviceMemory,
+        global_dim: Ints,
+        global_strides: Ints,
+        box_dim: Ints,
+        element_strides: Ints,
+        interleave: TensorMapInterleave = TensorMapInterleave.NONE,
+        swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
+        l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
+        oob_fill: TensorMapFloatOobFill = TensorMapFloatOobFill.NONE,
+    ) -> TensorMap:
+        """A map by which a kernel on sm_90 or later copies tiles of `global_address`.
+
+        Each list has the innermost axis first, which is the reverse of NumPy's order.
+        `global_dim` is the array's shape and `box_dim` a tile's, in elements.
+        `global_strides` is in bytes, and leaves out the innermost axis. `element_strides` is
+        the step along each axis: 1 takes every element.
+
+        For a matrix `a`, these are `a.shape[::-1]`, `(columns, rows)`, `a.strides[:1]` and
+        `(1, 1)`. The kernel takes the map as a `const __grid_constant__ CUtensorMap`.
+
+        ``CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType
+        tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
+        *globalDim, const cuuint64_t *globalStrides, const cuuint32_t *boxDim, const
+        cuuint32_t *elementStrides, CUtensorMapInterleave interleave,
+        CUtensorMapSwizzle swizzle, CUtensorMapL2promotion l2Promotion,
+        CUtensorMapFloatOOBfill oobFill)``
+
+        Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+        InvalidValueError
+
+        https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html#group__CUDA__TENSOR__MEMORY_1ga7c7d2aaac9e49294304e755e6f341d7
+        """
+        if driver.cuCtxGetCurrent()[1] != self._home:
+            return self._visit(
+                tensor_map_encode_tiled,
+                tensor_data_type,
+                global_address,
+                global_dim,
+                global_strides,
+                box_dim,
+                element_strides,
+                interleave,
+                swizzle,
+                l2_promotion,
+                oob_fill,
+            )
+        return tensor_map_encode_tiled(
+            tensor_data_type,
+            global_address,
+            global_dim,
+            global_strides,
+            box_dim,
+            element_strides,
+            interleave,
+            swizzle,
+            l2_promotion,
+            oob_fill,
         )
 
     def tensor_map_replace_address(
@@ -6931,7 +6952,9 @@ class GraphicsResource(Handle):
         stream: StreamLike | None = None,
         exportable: bool = False,
     ) -> AbstractContextManager[Buffer]:
-        """Maps a registered buffer for the length of a `with` block. One length may be -1.
+        """Maps a registered buffer for the length of a `with` block.
+
+        One length may be -1, if some number there takes up the whole buffer.
 
         Work on the `Buffer` follows the graphics calls before the block, and those after
         the block follow that work. The graphics context must be current in this thread.
@@ -8861,6 +8884,11 @@ class GraphConditionalHandle(Handle):
     _attribute = "_graph_conditional_handle"
     _graph_conditional_handle: Any
 
+    # From overrides/interface/conditional_handles.py:
+    @classmethod
+    def _need(cls, resource: Resource, name: str) -> Need:
+        return GraphOnlySpan(name, resource)
+
 
 class GraphDeviceNode(Handle):
     """``CUgraphDeviceNode``"""
@@ -9742,13 +9770,6 @@ from ._api.multicast import (
 from ._api.occupancy import (
     OccupancyMaxPotentialBlockSizeResult,
     OccupancyMaxPotentialBlockSizeWithFlagsResult,
-    occupancy_available_dynamic_smem_per_block,
-    occupancy_max_active_blocks_per_multiprocessor,
-    occupancy_max_active_blocks_per_multiprocessor_with_flags,
-    occupancy_max_active_clusters,
-    occupancy_max_potential_block_size,
-    occupancy_max_potential_block_size_with_flags,
-    occupancy_max_potential_cluster_size,
 )
 from ._api.peer_access import (
     device_can_access_peer,
@@ -9787,7 +9808,6 @@ from ._api.surfref_deprecated import surf_ref_get_array, surf_ref_set_array
 from ._api.tensor_memory import (
     tensor_map_encode_im2col,
     tensor_map_encode_im2col_wide,
-    tensor_map_encode_tiled,
     tensor_map_set_allocation_class,
 )
 from ._api.texobject import (
@@ -9892,6 +9912,15 @@ from ._interface.multicast import (
     multicast_bind_addr_v2,
     multicast_unbind,
 )
+from ._interface.occupancy import (
+    occupancy_available_dynamic_smem_per_block,
+    occupancy_max_active_blocks_per_multiprocessor,
+    occupancy_max_active_blocks_per_multiprocessor_with_flags,
+    occupancy_max_active_clusters,
+    occupancy_max_potential_block_size,
+    occupancy_max_potential_block_size_with_flags,
+    occupancy_max_potential_cluster_size,
+)
 from ._interface.raw_memory import (
     _word,
     mem_free_async,
@@ -9907,7 +9936,7 @@ from ._interface.streams import (
     stream_create_with_priority,
     stream_wait_event,
 )
-from ._interface.tensor_maps import tensor_map_replace_address
+from ._interface.tensor_maps import tensor_map_encode_tiled, tensor_map_replace_address
 from ._interface.textures import _as_read
 from ._interface.user_objects import (
     graph_retain_user_object,

@@ -36,6 +36,7 @@ from ._core.arguments.memory import (
     require_bytes,
 )
 from ._core.arguments.reservation import pins_for
+from ._core.type_names import type_name
 from ._enums import (
     AccessProperty,
     AddressMode,
@@ -1212,7 +1213,7 @@ class MemLocation(Struct, size=8, alignment=4):
         if isinstance(value, Device):
             return cls(type=MemLocationType.DEVICE, id=value._value)
         if not isinstance(value, cls):
-            given = type(value).__name__
+            given = type_name(value)
             raise TypeError(f"`{name}` must be a MemLocation or a Device, not {given}")
         return value
 

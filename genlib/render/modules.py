@@ -4,6 +4,8 @@ The methods of the handle and struct classes call the functions, whose modules i
 the classes. To break that cycle, those two modules import the higher layers last.
 """
 
+import re
+import sys
 from collections.abc import Collection, Mapping
 
 from ..emit.text import (
@@ -19,6 +21,14 @@ from ..support.writer import MARK
 from .chunks import LaidChunk
 from .imports import import_statements, needed_imports
 
+_IMPORT = re.compile(
+    r"^ *(?:import (\w+)[\w.]*(?: as \w+)?$|from (\w+)[\w.]* import )", re.MULTILINE
+)
+_LENIENT = (
+    '# mypy: disable-error-code="attr-defined, import-not-found, import-untyped, '
+    'no-untyped-call, unused-ignore"'
+)
+
 
 def module_text(
     module: Module,
@@ -26,7 +36,9 @@ def module_text(
     laid: Mapping[str, LaidChunk],
 ) -> str:
     if module.is_verbatim:
-        return f"{banner(source=module.source)}\n{module.chunks[0].text}"
+        return _for_any_checker(
+            f"{banner(source=module.source)}\n{module.chunks[0].text}"
+        )
     needs = needed_imports(module, names, laid)
     late = {n: needs.pop(n) for n in list(needs) if _is_above(needs[n], module.name)}
     head = [banner(module.doc, module.source)]
@@ -47,7 +59,16 @@ def module_text(
             number and _ends_block(body[number - 1])
         )
         text += "\n" * (3 if is_apart else 2) + statement
-    return text + "\n"
+    return _for_any_checker(text + "\n")
+
+
+def _for_any_checker(text: str) -> str:
+    """A vendored package is checked with its user's settings, and beside whichever
+    versions of other packages are installed, if any."""
+    imported = {name for names in _IMPORT.findall(text) for name in names if name}
+    if imported <= sys.stdlib_module_names | {"numpy", "typing_extensions"}:
+        return text
+    return text.replace("\n", f"\n{_LENIENT}\n", 1)
 
 
 def _ends_block(statement: str) -> bool:

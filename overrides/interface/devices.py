@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 
 import cu
 from cu._core.abi.codecs import INT32
+from cu._core.type_names import type_name
 from genlib.override import replaces
 
 
@@ -31,6 +32,6 @@ class MemLocation(cu.MemLocation):
         if isinstance(value, cu.Device):
             return cls(type=cu.MemLocationType.DEVICE, id=value._value)
         if not isinstance(value, cls):
-            given = type(value).__name__
+            given = type_name(value)
             raise TypeError(f"`{name}` must be a MemLocation or a Device, not {given}")
         return value

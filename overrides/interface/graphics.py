@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
 
 import cu
 from cu._core import np
@@ -23,7 +24,9 @@ class GraphicsResource(cu.GraphicsResource):
         stream: StreamLike | None = None,
         exportable: bool = False,
     ) -> AbstractContextManager[cu.Buffer]:
-        """Maps a registered buffer for the length of a `with` block. One length may be -1.
+        """Maps a registered buffer for the length of a `with` block.
+
+        One length may be -1, if some number there takes up the whole buffer.
 
         Work on the `Buffer` follows the graphics calls before the block, and those after
         the block follow that work. The graphics context must be current in this thread.
@@ -76,7 +79,7 @@ def _mapped(
         ptr, size = handle._visit(cu.graphics_resource_get_mapped_pointer, handle)
         mapping.note_mapped(ptr._value, ptr._value + size)
         dtype = layout_of(0, dtype).dtype
-        shape = resolved(shape, size // dtype.itemsize)
+        shape = _fitted(shape, dtype, size)
         lent = _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
         with ptr, lent as at, cu.Buffer.from_pointer(at, shape, dtype) as buffer:
             yield buffer
@@ -87,6 +90,18 @@ def _mapped(
         finally:
             mapping.note_unmapped(0, 1 << 64)
             handle.close()
+
+
+def _fitted(shape: Shape, dtype: np.dtype[Any], size: int) -> Shape:
+    """`shape` with no -1. One that has a -1 must take up all the `size` bytes."""
+    given = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    layout = layout_of(resolved(given, size // dtype.itemsize), dtype)
+    if -1 in given and layout.nbytes != size:
+        raise ValueError(
+            f"the buffer's {size} bytes do not divide into shape {given} of {dtype}; "
+            f"to leave out the rest, give the shape in full, as {layout.shape}"
+        )
+    return layout.shape
 
 
 @contextmanager

@@ -137,7 +137,15 @@ def _with_order(stream: cu.Stream, ordered: bool) -> cu.Stream:
 def stream_create(
     flags: cu.StreamFlags | Literal[0] = 0, *, ordered: bool = True
 ) -> cu.Stream:
-    """A new stream. Unless `ordered`, it neither waits for other streams nor holds them up."""
+    """A new stream, whose calls run in turn, and beside those of other streams.
+
+    Each call there first waits for the work on other streams that conflicts with it, so
+    results are those of program order. With `ordered=False` there are no such waits, in
+    either direction, and the order is yours to make with events.
+
+    Unless `flags` is `StreamFlags.NON_BLOCKING`, the driver also makes this stream and
+    the legacy one wait for each other.
+    """
     return _with_order(generated.stream_create(flags), ordered)
 
 

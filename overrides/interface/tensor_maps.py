@@ -30,6 +30,36 @@ class TensorMap(cu.TensorMap):
         return self
 
 
+@replaces("cuTensorMapEncodeTiled")
+def tensor_map_encode_tiled(
+    tensor_data_type: cu.TensorMapDataType,
+    global_address: DeviceMemory,
+    global_dim: cu.Ints,
+    global_strides: cu.Ints,
+    box_dim: cu.Ints,
+    element_strides: cu.Ints,
+    interleave: cu.TensorMapInterleave = cu.TensorMapInterleave.NONE,
+    swizzle: cu.TensorMapSwizzle = cu.TensorMapSwizzle.NONE,
+    l2_promotion: cu.TensorMapL2Promotion = cu.TensorMapL2Promotion.NONE,
+    oob_fill: cu.TensorMapFloatOobFill = cu.TensorMapFloatOobFill.NONE,
+) -> cu.TensorMap:
+    """A map by which a kernel on sm_90 or later copies tiles of `global_address`.
+
+    Each list has the innermost axis first, which is the reverse of NumPy's order.
+    `global_dim` is the array's shape and `box_dim` a tile's, in elements.
+    `global_strides` is in bytes, and leaves out the innermost axis. `element_strides` is
+    the step along each axis: 1 takes every element.
+
+    For a matrix `a`, these are `a.shape[::-1]`, `(columns, rows)`, `a.strides[:1]` and
+    `(1, 1)`. The kernel takes the map as a `const __grid_constant__ CUtensorMap`.
+    """
+    tile = global_dim, global_strides, box_dim, element_strides
+    options = interleave, swizzle, l2_promotion, oob_fill
+    return generated.tensor_map_encode_tiled(
+        tensor_data_type, global_address, *tile, *options
+    )
+
+
 @replaces("cuTensorMapReplaceAddress")
 def tensor_map_replace_address(
     tensor_map: cu.TensorMap, global_address: DeviceMemory

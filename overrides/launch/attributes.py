@@ -12,6 +12,7 @@ from cu._core.abi.struct_base import Struct, hand_back
 from cu._core.lifetime.span import Need, spans_of
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.calls import OrderedCall, Pending
+from cu._core.type_names import type_name
 from cu._structs import LaunchAttribute
 
 from .dimensions import Triple, checked_triple
@@ -119,7 +120,7 @@ def _array(given: Any, cluster: Triple | None, cooperative: bool) -> AttributeAr
     else:
         raise TypeError(
             "`attributes` must be a dict such as {'priority': -1}, a LaunchAttribute "
-            f"or a list of them, not {type(given).__name__}"
+            f"or a list of them, not {type_name(given)}"
         )
     return AttributeArray(attributes)
 

@@ -11,9 +11,9 @@ from weakref import ref
 
 import cu
 from cu import _header as header
+from cu._api.occupancy import occupancy_max_potential_block_size
 from cu._core.abi.codecs import UINT32, UINT64
 from cu._core.abi.number_types import Int, Ints
-from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.explain import call
 from cu._core.lifetime.context_state import ContextState
 from cu._core.lifetime.resource_types import CodeResource, DeviceVariable
@@ -21,6 +21,7 @@ from cu._core.lifetime.stream_state import StreamState
 
 from .attributes import AttributeArray
 from .dimensions import NO_SHAPE, Triple, checked_triple
+from .shared_memory import allow_shared, most_shared
 
 __all__ = ["Dimensions"]
 
@@ -72,7 +73,8 @@ class Target:
     ) -> bytes | None:
         """Checks a shape, and gives its `CUlaunchConfig`; None for a grid of no blocks."""
         if shared and UINT32._check(shared, "shared") > self._shared_limit:
-            self._allow_shared(shared)
+            with self.context as context:
+                self._shared_limit = allow_shared(self.function, context.device, shared)
         if threads is None and grid is not None and block is not None:
             x, y, z = (grid, 1, 1) if type(grid) is int else _triple(grid, "grid")
             i, j, k = (block, 1, 1) if type(block) is int else _triple(block, "block")
@@ -128,26 +130,14 @@ class Target:
     def _best_block(self, shared: int) -> int:
         function = cu.Function.from_handle(self.function)
         with self.context:
-            best = cu.occupancy_max_potential_block_size(function, None, shared)
+            best = occupancy_max_potential_block_size(function, None, shared)
         # Where no block fits, the launch fails and says why.
         self._best_blocks[shared] = best.block_size or WARP
         return self._best_blocks[shared]
 
-    def _allow_shared(self, shared: int) -> None:
-        """Opts in to more dynamic shared memory than a kernel gets by default."""
-        attribute = cu.FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-        with self.context, relaxed():
-            limit = self.of_function(attribute)
-            # All at once, so that no thread can lower the limit that another needs.
-            if limit < shared <= self.most_shared:
-                limit = self.most_shared
-                call("cuFuncSetAttribute", self.function, attribute, limit)
-        self._shared_limit = limit
-
     @cached_property
     def most_shared(self) -> int:
-        total = self.of_device(cu.DeviceAttribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
-        return total - self.of_function(cu.FunctionAttribute.SHARED_SIZE_BYTES)
+        return most_shared(self.function, self.context.device)
 
     @cached_property
     def required_cluster(self) -> Triple:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from operator import index
-from typing import Any, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar, overload
 
 import cu
 from cu._core import np
@@ -57,6 +58,13 @@ from .sharing import allocation_of
 from .wrapping import pointer_to
 
 __all__ = ["Buffer"]
+
+
+class _TorchTensor(Protocol):
+    def data_ptr(self) -> int: ...
+
+
+_Tensor = TypeVar("_Tensor", bound=_TorchTensor)
 
 
 class Buffer(cu.DevicePtr):
@@ -137,6 +145,11 @@ class Buffer(cu.DevicePtr):
             return shape[0]
         raise TypeError("a Buffer of no dimensions has no length")
 
+    if TYPE_CHECKING:
+        # Python iterates by `__getitem__`. As an `Iterable`, a Buffer would pass for a
+        # list of arguments.
+        def __iter__(self) -> Iterator[Self]: ...
+
     def __bool__(self) -> bool:
         return True
 
@@ -175,20 +188,24 @@ class Buffer(cu.DevicePtr):
             )
         return self._over(self, layout)
 
+    @overload
     def to_host(
         self,
         out: np.NDArray[Any] | Marked | None = None,
         *,
         stream: StreamLike | None = None,
-    ) -> np.NDArray[Any]:
-        """A copy in a new NumPy array, or in `out`, which may have any strides.
+    ) -> np.NDArray[Any]: ...
+    @overload
+    def to_host(self, out: _Tensor, *, stream: StreamLike | None = None) -> _Tensor: ...
+    def to_host(self, out: Any = None, *, stream: StreamLike | None = None) -> Any:
+        """A copy in a new NumPy array, or in `out`: an array or CPU tensor of any strides.
 
         It is complete when this returns.
         """
         layout, span = self._layout, self._spans.get(SOURCE) or self._copy_span(SOURCE)
         intent, is_plain = OUT, True
         if isinstance(out, Marked):
-            intent, out = intent.marked(out.marks), cast("np.NDArray[Any]", out.array)
+            intent, out = intent.marked(out.marks), out.array
         if out is None:
             out = host = layout.array_type(layout.shape, layout.dtype)
         else:

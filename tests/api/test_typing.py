@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,10 @@ from typing import assert_type
 import numpy as np
 
 import cu
+
+class Tensor:
+    def data_ptr(self) -> int:
+        return 0
 
 def use(ctx: cu.Ctx, stream: cu.Stream, event: cu.Event, pool: cu.MemoryPool) -> None:
     ptr = ctx.mem_alloc(8)
@@ -48,6 +53,11 @@ def use(ctx: cu.Ctx, stream: cu.Stream, event: cu.Event, pool: cu.MemoryPool) ->
     assert_type(prop.location, cu.MemLocation)
     ctx.mem_prefetch_async(ptr, location=ctx.device)
     assert_type(ctx.device.compute_capability().major, int)
+    for row in ctx.zeros((2, 2), np.float32):
+        assert_type(row, cu.Buffer)
+        assert_type(row.to_host(out=Tensor()), Tensor)
+        row.to_host(out=np.zeros(2, np.float32)).sum()
+        row.to_host(out=[0.0, 0.0])  # wrong
     cu.mem_alloc(np.float32(8))  # wrong
     cu.MemAccessDesc(location=ctx)  # wrong
     cu.event_record(stream, stream)  # wrong
@@ -93,3 +103,20 @@ def test_checker_reports_exactly_the_misuses(tmp_path, checker):
     )
     lines = re.findall(r"program\.py:(\d+).* error", done.stdout)
     assert set(map(int, lines)) == WRONG, done.stdout + done.stderr
+
+
+def test_a_vendored_copy_passes_its_users_strict_check(tmp_path):
+    """With no settings of this project's, and with PyTorch and JAX only if installed."""
+    if not importlib.util.find_spec("mypy"):
+        pytest.skip("needs mypy, of the `lint` extra")
+    shutil.copytree(Path(cu.__file__).parent, tmp_path / "library" / "_cu")
+    (tmp_path / "library" / "__init__.py").touch()
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", "library"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": ""},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

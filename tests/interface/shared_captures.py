@@ -1,10 +1,12 @@
-"""Captures and host memory that span two copies of `cu`, beside PyTorch as `fake_torch` plays it.
+"""Work that spans two copies of `cu`, beside PyTorch as `fake_torch` plays it.
 
 `test_vendoring.py` runs this file in a child. Give its path to pytest to run it alone.
 """
 
 import gc
+import sys
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -165,6 +167,53 @@ def test_only_the_copy_that_began_a_capture_ends_it(both):
     with pytest.raises(ValueError, match="another copy of cu began"):
         other.Stream.from_object(stream).end_capture()
     stream.end_capture()
+
+
+def test_what_does_not_cross_is_named_as_the_other_copys(both):
+    ours, theirs, stream = both
+    x = ours.zeros(4, np.uint8)
+    for call in (
+        lambda: ours.enable_peer_access(theirs),
+        lambda: cu.Ctx(theirs.device),
+        lambda: x.zero(stream=theirs.event_create()),
+        lambda: ours.stream_create(other.StreamFlags.NON_BLOCKING),
+        lambda: ours.memcpy_2d(other.Memcpy2D()),
+        lambda: ours.mem_prefetch_async(x, location=theirs.device),
+        lambda: ours.memset_d8(theirs.mem_alloc(4), 0),
+        lambda: ours.memset_d8(other.unordered(x), 0),
+        lambda: ours.memcpy_htod(x, theirs.mem_host_alloc(4)),
+    ):
+        with pytest.raises(TypeError, match=r"`other_cu`, which is another copy of cu"):
+            call()
+    with pytest.raises(TypeError, match=r"must be a Ctx, not Stream$"):
+        ours.enable_peer_access(stream)
+
+
+def test_an_event_is_borrowed_and_a_marked_buffer_is_plain(both):
+    ours, theirs, stream = both
+    x, y = theirs.zeros(4, np.uint32), ours.zeros(4, np.uint32)
+    side, event = theirs.stream_create(1), theirs.event_create()
+    theirs.memset_d32_async(x, 1, stream=side)
+    event.record(side)
+    stream.wait_event(cu.Event.from_handle(event.value))
+    for marked in other.readonly(x), other.unordered(x), cu.readonly(x):
+        ours.memcpy_dtod_async(y, marked, stream=stream)
+    assert y.to_host().tolist() == [1] * 4
+
+
+def test_one_profile_serves_both_copies(both, standin, monkeypatch):
+    receivers = []
+    cupti = MagicMock(activity_register_callbacks=lambda _, to: receivers.append(to))
+    monkeypatch.setitem(sys.modules, "cupti.cupti", cupti)
+    with other.Ctx(1) as unseen:
+        x = unseen.zeros(4, np.uint32)
+        with cu.profile():
+            with pytest.raises(RuntimeError, match="another copy"), other.profile():
+                pytest.fail("the block ran")
+            unseen.memset_d32_async(x, 1)
+        assert (len(receivers), standin.has_pending_work) == (1, False)
+    with other.profile():
+        assert len(receivers) == 2
 
 
 def test_both_copies_in_a_graph_of_pytorch(both):

@@ -96,6 +96,17 @@ def test_the_buffer_its_views_and_its_graphs_are_refused_after_the_block(ctx, re
         batch.launch()
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((-1, 3), "f4"), (-1, "S5")])
+def test_a_shape_that_does_not_divide_the_buffer_is_refused(resource, shape, dtype):
+    with (
+        pytest.raises(ValueError, match="64 bytes do not divide"),
+        resource.mapped(shape, dtype),
+    ):
+        pytest.fail("the block ran")
+    with resource.mapped((5, 3), "f4") as part:
+        assert part.nbytes == 60
+
+
 EXPORTS = {
     "DLPack": lambda buffer: buffer.__dlpack__(),
     "DLPack with no stream": lambda buffer: buffer.__dlpack__(stream=-1),

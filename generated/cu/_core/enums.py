@@ -7,6 +7,8 @@ import enum
 from operator import index
 from typing import Any, ClassVar, Self
 
+from .type_names import other_copys_type
+
 
 class _Members(dict[int, Any]):
     """An enum's members by value, at a tenth of the cost of calling the class."""
@@ -31,7 +33,8 @@ class _CheckedEnum:
             return value
         is_other = isinstance(type(value), enum.EnumType)
         if is_other or not hasattr(value, "__index__"):
-            raise TypeError(f"`{name}` must be a {cls.__name__}, not {value!r}")
+            given = other_copys_type(value) or repr(value)
+            raise TypeError(f"`{name}` must be a {cls.__name__}, not {given}")
         # Flags can be 64 bits wide. The parameter's own codec checks the exact width.
         is_flag = issubclass(cls, enum.Flag)
         if index(value) not in (

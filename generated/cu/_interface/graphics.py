@@ -3,8 +3,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from typing import Any
 
 from .. import NotMappedError
 from .._api.ctx import ctx_get_current
@@ -61,7 +62,7 @@ def _mapped(
         ptr, size = handle._visit(graphics_resource_get_mapped_pointer, handle)
         mapping.note_mapped(ptr._value, ptr._value + size)
         dtype = layout_of(0, dtype).dtype
-        shape = resolved(shape, size // dtype.itemsize)
+        shape = _fitted(shape, dtype, size)
         lent = _copied(ptr, size, mapping, stream) if exportable else nullcontext(ptr)
         with ptr, lent as at, Buffer.from_pointer(at, shape, dtype) as buffer:
             yield buffer
@@ -72,6 +73,18 @@ def _mapped(
         finally:
             mapping.note_unmapped(0, 1 << 64)
             handle.close()
+
+
+def _fitted(shape: Shape, dtype: np.dtype[Any], size: int) -> Shape:
+    """`shape` with no -1. One that has a -1 must take up all the `size` bytes."""
+    given = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    layout = layout_of(resolved(given, size // dtype.itemsize), dtype)
+    if -1 in given and layout.nbytes != size:
+        raise ValueError(
+            f"the buffer's {size} bytes do not divide into shape {given} of {dtype}; "
+            f"to leave out the rest, give the shape in full, as {layout.shape}"
+        )
+    return layout.shape
 
 
 @contextmanager

@@ -32,7 +32,14 @@ def _with_order(stream: Stream, ordered: bool) -> Stream:
 def stream_create(
     flags: StreamFlags | Literal[0] = 0, *, ordered: bool = True
 ) -> Stream:
-    """A new stream. Unless `ordered`, it neither waits for other streams nor holds them up.
+    """A new stream, whose calls run in turn, and beside those of other streams.
+
+    Each call there first waits for the work on other streams that conflicts with it, so
+    results are those of program order. With `ordered=False` there are no such waits, in
+    either direction, and the order is yours to make with events.
+
+    Unless `flags` is `StreamFlags.NON_BLOCKING`, the driver also makes this stream and
+    the legacy one wait for each other.
 
     The caller owns the result: `close()`, `with` or collection releases it, by
     ``cuStreamDestroy``.

@@ -4,13 +4,61 @@
 from __future__ import annotations
 
 from .._api import tensor_memory as generated
+from .._core.abi.number_types import Ints
 from .._core.arguments.byte_order import require_native
 from .._core.arguments.memory import DeviceMemory, device_span
-from .._enums import TensorMapFloatOobFill
+from .._enums import (
+    TensorMapDataType,
+    TensorMapFloatOobFill,
+    TensorMapInterleave,
+    TensorMapL2Promotion,
+    TensorMapSwizzle,
+)
 from .._structs import TensorMap
 
 TensorMapFloatOoBfill = TensorMapFloatOobFill
 """The spelling of release 0.1."""
+
+
+def tensor_map_encode_tiled(
+    tensor_data_type: TensorMapDataType,
+    global_address: DeviceMemory,
+    global_dim: Ints,
+    global_strides: Ints,
+    box_dim: Ints,
+    element_strides: Ints,
+    interleave: TensorMapInterleave = TensorMapInterleave.NONE,
+    swizzle: TensorMapSwizzle = TensorMapSwizzle.NONE,
+    l2_promotion: TensorMapL2Promotion = TensorMapL2Promotion.NONE,
+    oob_fill: TensorMapFloatOobFill = TensorMapFloatOobFill.NONE,
+) -> TensorMap:
+    """A map by which a kernel on sm_90 or later copies tiles of `global_address`.
+
+    Each list has the innermost axis first, which is the reverse of NumPy's order.
+    `global_dim` is the array's shape and `box_dim` a tile's, in elements.
+    `global_strides` is in bytes, and leaves out the innermost axis. `element_strides` is
+    the step along each axis: 1 takes every element.
+
+    For a matrix `a`, these are `a.shape[::-1]`, `(columns, rows)`, `a.strides[:1]` and
+    `(1, 1)`. The kernel takes the map as a `const __grid_constant__ CUtensorMap`.
+
+    ``CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType
+    tensorDataType, cuuint32_t tensorRank, void *globalAddress, const cuuint64_t
+    *globalDim, const cuuint64_t *globalStrides, const cuuint32_t *boxDim, const
+    cuuint32_t *elementStrides, CUtensorMapInterleave interleave,
+    CUtensorMapSwizzle swizzle, CUtensorMapL2promotion l2Promotion,
+    CUtensorMapFloatOOBfill oobFill)``
+
+    Raises: DeinitializedError, NotInitializedError, InvalidContextError,
+    InvalidValueError
+
+    https://docs.nvidia.com/cuda/archive/13.3.0/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html#group__CUDA__TENSOR__MEMORY_1ga7c7d2aaac9e49294304e755e6f341d7
+    """
+    tile = global_dim, global_strides, box_dim, element_strides
+    options = interleave, swizzle, l2_promotion, oob_fill
+    return generated.tensor_map_encode_tiled(
+        tensor_data_type, global_address, *tile, *options
+    )
 
 
 def tensor_map_replace_address(

@@ -12,6 +12,7 @@ from .._core.abi.struct_base import Struct, hand_back
 from .._core.lifetime.span import Need, spans_of
 from .._core.lifetime.stream_state import StreamState
 from .._core.order.calls import OrderedCall, Pending
+from .._core.type_names import type_name
 from .._handles import Event
 from .dimensions import Triple, checked_triple
 from .._structs import LaunchAttribute
@@ -117,7 +118,7 @@ def _array(given: Any, cluster: Triple | None, cooperative: bool) -> AttributeAr
     else:
         raise TypeError(
             "`attributes` must be a dict such as {'priority': -1}, a LaunchAttribute "
-            f"or a list of them, not {type(given).__name__}"
+            f"or a list of them, not {type_name(given)}"
         )
     return AttributeArray(attributes)
 

@@ -14,7 +14,6 @@ from .. import _header as header
 from .._api.occupancy import occupancy_max_potential_block_size
 from .._core.abi.codecs import UINT32, UINT64
 from .._core.abi.number_types import Int, Ints
-from .._core.driver.capture_mode import relaxed
 from .._core.driver.explain import call
 from .._core.lifetime.context_state import ContextState
 from .._core.lifetime.resource_types import CodeResource, DeviceVariable
@@ -23,6 +22,7 @@ from .._enums import DeviceAttribute, FunctionAttribute
 from .._handles import Function
 from .attributes import AttributeArray
 from .dimensions import NO_SHAPE, Triple, checked_triple
+from .shared_memory import allow_shared, most_shared
 
 Dimensions: TypeAlias = Int | Ints
 """x, or up to three of x, y and z."""
@@ -72,7 +72,8 @@ class Target:
     ) -> bytes | None:
         """Checks a shape, and gives its `CUlaunchConfig`; None for a grid of no blocks."""
         if shared and UINT32._check(shared, "shared") > self._shared_limit:
-            self._allow_shared(shared)
+            with self.context as context:
+                self._shared_limit = allow_shared(self.function, context.device, shared)
         if threads is None and grid is not None and block is not None:
             x, y, z = (grid, 1, 1) if type(grid) is int else _triple(grid, "grid")
             i, j, k = (block, 1, 1) if type(block) is int else _triple(block, "block")
@@ -133,21 +134,9 @@ class Target:
         self._best_blocks[shared] = best.block_size or WARP
         return self._best_blocks[shared]
 
-    def _allow_shared(self, shared: int) -> None:
-        """Opts in to more dynamic shared memory than a kernel gets by default."""
-        attribute = FunctionAttribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
-        with self.context, relaxed():
-            limit = self.of_function(attribute)
-            # All at once, so that no thread can lower the limit that another needs.
-            if limit < shared <= self.most_shared:
-                limit = self.most_shared
-                call("cuFuncSetAttribute", self.function, attribute, limit)
-        self._shared_limit = limit
-
     @cached_property
     def most_shared(self) -> int:
-        total = self.of_device(DeviceAttribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
-        return total - self.of_function(FunctionAttribute.SHARED_SIZE_BYTES)
+        return most_shared(self.function, self.context.device)
 
     @cached_property
     def required_cluster(self) -> Triple:

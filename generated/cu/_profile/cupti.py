@@ -5,21 +5,18 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import threading
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from .._core.driver import bindings as driver
 from .._core.driver.errors import InstallationError
 from .._core.driver.status import initialize
-from .._core.lifetime.context_state import all_contexts, current_context
+from .._core.lifetime.context_state import current_context
+from .._core.lifetime.other_copies import context_synchronizers, profiling
 
 _KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMCPY2", "MEMSET")
 _BUFFER_BYTES = 8 << 20
 _FORCED = 1
-
-_in_use = threading.Lock()
 
 
 class Recording:
@@ -27,13 +24,16 @@ class Recording:
 
     def __init__(self) -> None:
         initialize()
-        if not _in_use.acquire(blocking=False):
-            raise RuntimeError("a profile is already being recorded")
+        if not profiling.acquire(blocking=False):
+            raise RuntimeError(
+                "a profile is already being recorded, by this or another copy of cu; "
+                "that one gets all of the process's work"
+            )
         self._rows: list[dict[str, Any]] = []
         try:
             self._begin()
         except BaseException:
-            _in_use.release()
+            profiling.release()
             raise
         # CUPTI calls back into Python, so it must stop before Python shuts down.
         atexit.register(self.finish)
@@ -58,17 +58,15 @@ class Recording:
         """The fields of an `Activity` for each record, once all work is done."""
         atexit.unregister(self.finish)
         try:
-            # Adds another library's current context to `all_contexts`.
+            # Makes another library's current context known.
             current_context()
-            for context in all_contexts():
-                # A fault on the GPU is for the program's own calls to report.
-                with context:
-                    driver.cuCtxSynchronize()
+            for synchronize in context_synchronizers:
+                synchronize()
             self._cupti.activity_flush_all(_FORCED)
             for kind in _KINDS:
                 self._cupti.activity_disable(self._cupti.ActivityKind[kind])
         finally:
-            _in_use.release()
+            profiling.release()
         # Host-to-host copies, which stage the chunks of a large copy, are not GPU work.
         rows = (
             row

@@ -8,6 +8,7 @@ from ctypes import addressof, c_char
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 from ..driver import bindings as driver
+from ..type_names import type_name
 from .block import (
     NATURAL_ALIGNMENT,
     Block,
@@ -145,7 +146,7 @@ class Struct:
     @classmethod
     def _check(cls, value: Any, name: str) -> Self:
         if not isinstance(value, cls):
-            message = f"`{name}` must be a {cls.__name__}, not {type(value).__name__}"
+            message = f"`{name}` must be a {cls.__name__}, not {type_name(value)}"
             raise TypeError(message)
         return value
 

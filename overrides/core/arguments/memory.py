@@ -20,6 +20,7 @@ from ..lifetime.history import READ, UNORDERED, WRITE, unowned_host_history
 from ..lifetime.known_ranges import READ_ONLY_REGISTRATION, resource_at
 from ..lifetime.resource import Resource
 from ..lifetime.span import NULL, Intent, Need, Span, intent_of
+from ..type_names import type_name
 from .byte_order import has_big_endian, require_native
 from .marks import Marked
 
@@ -100,7 +101,7 @@ def host_span(value: Any, name: str, writes: bool = False, access: str = "") -> 
     except (TypeError, ValueError):
         raise TypeError(
             f"`{name}` must be host memory, such as a NumPy array or a bytearray, "
-            f"not {type(value).__name__}"
+            f"not {type_name(value)}"
         ) from None
     if not view.c_contiguous:
         raise ValueError(f"`{name}` must be C-contiguous")

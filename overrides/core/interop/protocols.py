@@ -30,6 +30,7 @@ from ..lifetime.resource import Resource
 from ..lifetime.span import Intent, Span
 from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import LEGACY
+from ..type_names import other_copys_type
 from . import dlpack
 from .dtypes import dtype_name, is_raw
 from .interface_types import dtype_in
@@ -172,9 +173,10 @@ def checked(span: Span, is_contiguous: bool, is_readonly: bool) -> Span:
 
 
 def _not_device_memory(value: object, intent: Intent) -> TypeError:
+    cls = type(value)
     return TypeError(
         f"`{intent.name}` must be device memory, such as a DevicePtr, a Buffer or a GPU "
-        f"array, not {type(value).__module__}.{type(value).__name__}"
+        f"array, not {other_copys_type(value) or f'{cls.__module__}.{cls.__name__}'}"
     )
 
 

@@ -22,6 +22,7 @@ from ..driver.interrupts import RLock, checked_once, exit_by, exit_function
 from ..driver.status import driver_error, no_context
 from ..driver.waits import MAIN_THREAD, on_another_thread, stalls
 from .foreign_streams import ForeignStreams
+from .other_copies import context_synchronizers
 from .stream_state import StreamState, lasting_streams
 from .timeline import LEGACY
 
@@ -316,3 +317,13 @@ def required_context(function: str) -> ContextState:
 
 def all_contexts() -> list[ContextState]:
     return list(_contexts.values())
+
+
+def _synchronize_all() -> None:
+    for context in all_contexts():
+        # A fault on the GPU is for the program's own calls to report.
+        with context:
+            driver.cuCtxSynchronize()
+
+
+context_synchronizers.append(_synchronize_all)

@@ -226,3 +226,16 @@ def test_a_wide_map_with_a_replaced_address_is_as_if_encoded_anew(ctx, needs):
     assert wide != encode(second)
     ctx.tensor_map_replace_address(wide, second)
     assert wide == encode(second)
+
+
+def test_occupancy_counts_large_shared_memory_as_a_launcher_would(ctx):
+    ptx = (
+        ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry idle() { ret; }"
+    )
+    most = ctx.device.get_attribute(Attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    a, b, c = (ctx.module_load_data(ptx).get_function("idle") for _ in range(3))
+    assert a.occupancy_max_active_blocks_per_multiprocessor(32, most) == 1
+    assert b.occupancy_max_potential_block_size(lambda threads: most).block_size
+    assert c.occupancy_available_dynamic_smem_per_block(1, 32) > 48 << 10
+    with pytest.raises(ZeroDivisionError):
+        a.occupancy_max_potential_block_size(lambda threads: 1 // 0)

@@ -127,8 +127,9 @@ def test_a_record_of_another_layout_is_refused(natural, sent):
 
 def test_handles_pass_as_themselves_or_by_value(natural, ctx, sent):
     loop = cu.GraphConditionalHandle.from_handle(77)
-    for value in loop, 77:
-        assert address_in(sent(natural.step, None, value)[1]) == 77
+    assert address_in(sent(natural.step, None, 77)[1]) == 77
+    with ctx.stream_create().capture():
+        assert address_in(sent(natural.step, None, loop)[1]) == 77
     graph, node = ctx.graph_create().instantiate(), cu.GraphDeviceNode.from_handle(88)
     assert list(map(address_in, sent(natural.handles, graph, node))) == [
         graph.value,
@@ -137,6 +138,25 @@ def test_handles_pass_as_themselves_or_by_value(natural, ctx, sent):
     assert sent(natural.handles, None, None) == [bytes(8)] * 2
     with pytest.raises(TypeError, match="`loop` must be a GraphConditionalHandle, not"):
         sent(natural.step, None, node)
+
+
+def test_a_conditional_handle_is_refused_outside_a_graph(natural, ctx, driver):
+    graph, stream = ctx.graph_create(), ctx.stream_create()
+    loop = graph.conditional_handle_create(ctx)
+    raw = ctx.module_load_data(".entry step(.param .u64 loop)").get_function("step")
+    launches = (
+        lambda: natural.step(None, loop, grid=1, block=1, stream=stream),
+        lambda: raw.launch(loop, grid=1, block=1, stream=stream),
+        lambda: ctx.launch_kernel(raw, 1, 1, 1, 1, 1, 1, 0, stream, [loop]),
+    )
+    for launch in launches:
+        with stream.capture() as batch:
+            launch()
+        batch.launch(stream)
+        driver.launches.clear()
+        with pytest.raises(ValueError, match=r"conditional handle.*outside its graph"):
+            launch()
+        assert not driver.launches
 
 
 def test_reinterpret_waives_the_dtype_alone(natural, ctx, sent):

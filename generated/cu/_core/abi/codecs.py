@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ... import _header as header
 
+from ..type_names import type_name
 from .block import (
     C_TYPES,
     Block,
@@ -233,7 +234,7 @@ class Integer(Number):
         try:
             number = index(value)
         except TypeError:
-            message = f"`{name}` must be an integer, not {type(value).__name__}"
+            message = f"`{name}` must be an integer, not {type_name(value)}"
             raise TypeError(message) from None
         if not self._lowest <= number <= self._highest:
             limits = f"{self._lowest} to {self._highest}"

@@ -20,6 +20,7 @@ from ..lifetime.release import drain, parked, release_if_idle
 from ..lifetime.resource import Resource
 from ..lifetime.shutdown import closers_of_callbacks
 from ..lifetime.span import Need, whole
+from ..type_names import type_name
 from .codecs import ADDRESS, Integer
 from .handle_codec import HandleCodec
 from .number_types import Int
@@ -169,9 +170,7 @@ class Handle:
 
     @classmethod
     def _refuse(cls, value: object, name: str) -> NoReturn:
-        raise TypeError(
-            f"`{name}` must be a {cls.__name__}, not {type(value).__name__}"
-        )
+        raise TypeError(f"`{name}` must be a {cls.__name__}, not {type_name(value)}")
 
     @classmethod
     def _raw(cls, value: int) -> Any:

@@ -25,6 +25,7 @@ from ..lifetime.timeline import PER_THREAD
 from ..order.calls import OrderedCall, Pending, begin, end
 from ..order.stream_choice import capturing_stream, choose_stream, enclosing_stream
 from ..order.watching import await_earlier_work, await_launch, describe_memory
+from ..type_names import type_name
 from .byte_order import is_misread, require_native_in
 from .memory import device_span, host_span
 from .reservation import ReservedSpan
@@ -139,7 +140,7 @@ class Accesses:
         elif isinstance(stream, Handle):
             is_default = stream._value <= PER_THREAD
         else:
-            raise TypeError(f"`stream` must be a Stream, not {type(stream).__name__}")
+            raise TypeError(f"`stream` must be a Stream, not {type_name(stream)}")
         context = required_context(function) if is_default else None
         self.stream, self._source = choose_stream(
             stream, self._spans, function, context

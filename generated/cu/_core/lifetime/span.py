@@ -231,6 +231,26 @@ class Span:
             stream.wait_for_work()
 
 
+class GraphOnlySpan(Span):
+    """A conditional handle. It touches no memory, and only a captured call may have it."""
+
+    __slots__ = ("_graph",)
+
+    def __init__(self, name: str, graph: Resource) -> None:
+        super().__init__(intent_of(name, READ), 0, 0, UNHELD)
+        self._graph = graph
+
+    def keeper(self) -> Resource:
+        return self._graph
+
+    def refusal(self) -> ValueError:
+        return ValueError(
+            f"`{self.intent.name}` is a conditional handle, and setting it outside its "
+            "graph faults the GPU; capture this launch into that graph. A kernel that "
+            "only stores the handle can be given its `value`"
+        )
+
+
 def finish_in_other_copies(address: int, start: int, end: int, mode: int) -> None:
     for finish in host_work_finishers:
         if finish is not _finish_for_other_copy:

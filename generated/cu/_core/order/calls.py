@@ -28,7 +28,7 @@ from ..lifetime.history import (
 from ..lifetime.other_copies import host_work_finishers
 from ..lifetime.residence import Home
 from ..lifetime.resource import NO_CLAIMS, Resource
-from ..lifetime.span import NULL, UNHELD, Span, whole
+from ..lifetime.span import NULL, UNHELD, GraphOnlySpan, Span, whole
 from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import Timeline
 from .captures import Capture, CapturedCall, capture_of
@@ -188,6 +188,8 @@ class OrderedCall:
             if mode == UNORDERED:
                 stream.before_blocking_call()
             if resource is UNHELD:
+                if type(span) is GraphOnlySpan:
+                    raise span.refusal()
                 if (mode == UNORDERED or UNHELD.history) and stream.is_ordered:
                     self._compare_array(span, marks)
                 continue

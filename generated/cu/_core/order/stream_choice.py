@@ -21,6 +21,7 @@ from ..lifetime.other_copies import enclosing
 from ..lifetime.span import Span
 from ..lifetime.stream_state import StreamState, lasting_streams
 from ..lifetime.timeline import PER_THREAD
+from ..type_names import type_name
 
 __all__ = ["StreamLike"]
 
@@ -131,4 +132,4 @@ def _unfit(stream: object) -> Exception:
     if isinstance(stream, Handle) and stream._attribute == "_stream":
         return ValueError("`stream`: the Stream is closed")
     advice = "; borrow a raw handle with Stream.from_handle()" * (type(stream) is int)
-    return TypeError(f"`stream` must be a stream, not {type(stream).__name__}{advice}")
+    return TypeError(f"`stream` must be a stream, not {type_name(stream)}{advice}")
