@@ -1,10 +1,12 @@
-"""Captures that span two copies of `cu`, beside PyTorch as `fake_torch` plays it.
+"""Work that spans two copies of `cu`, beside PyTorch as `fake_torch` plays it.
 
 `test_vendoring.py` runs this file in a child. Give its path to pytest to run it alone.
 """
 
 import gc
+import sys
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -32,6 +34,49 @@ def both(standin):
 def test_random_programs(both, seed):
     with torch.cuda.stream(torch.cuda.Stream()):
         assert two_copies.Program((cu, other), seed, words=4, torch=torch).is_right()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", two_copies.HOST_KINDS)
+def test_random_programs_on_host_memory(both, kind, seed):
+    assert two_copies.run_on_host_memory((cu, other), kind, seed, words=4)
+
+
+def test_a_managed_buffer_is_ordered_with_its_array_in_the_other_copy(both):
+    owner, user, stream = both
+    theirs = user.stream_create(other.StreamFlags.NON_BLOCKING)
+    managed, x = owner.empty(4, np.uint32, managed=True), user.zeros(4, np.uint32)
+    array = managed.numpy()
+    user.memcpy_dtoh_async(array, x, stream=theirs)
+    owner.memset_d32(managed, 1)
+    x.copy_from(array, stream=theirs)
+    user.memset_d32_async(managed, 2, stream=user.stream_create(1))
+    assert x.to_host().tolist() == [1] * 4
+    x.copy_from(array, stream=theirs)
+    owner.memset_d32_async(managed, 3, stream=stream)
+    assert (x.to_host().tolist(), managed.to_host().tolist()) == ([2] * 4, [3] * 4)
+
+
+def test_a_registration_outlasts_the_other_copys_work(both):
+    owner, user, _ = both
+    theirs, x = user.stream_create(1), user.zeros(4, np.uint32)
+    array = np.ones(4, np.uint32)
+    for _ in range(2):
+        with owner.mem_host_register(array):
+            x.copy_from(array, stream=theirs)
+    assert x.to_host().tolist() == [1] * 4
+
+
+def test_a_replay_is_ordered_with_the_hosts_use_of_the_guests_pinned_memory(both):
+    host, guest, stream = both
+    pinned, x = guest.pinned(4, np.uint32), host.zeros(4, np.uint32)
+    source, side = guest.to_device(np.ones(4, np.uint32)), host.stream_create(1)
+    with stream.capture() as batch:
+        guest.memcpy_dtoh_async(pinned, source)
+    host.memcpy_dtoh_async(pinned, x, stream=side)
+    batch.launch()
+    x.copy_from(pinned, stream=side)
+    assert x.to_host().tolist() == [1] * 4
 
 
 def test_a_call_with_no_stream_is_captured_or_refused(both):
@@ -122,6 +167,53 @@ def test_only_the_copy_that_began_a_capture_ends_it(both):
     with pytest.raises(ValueError, match="another copy of cu began"):
         other.Stream.from_object(stream).end_capture()
     stream.end_capture()
+
+
+def test_what_does_not_cross_is_named_as_the_other_copys(both):
+    ours, theirs, stream = both
+    x = ours.zeros(4, np.uint8)
+    for call in (
+        lambda: ours.enable_peer_access(theirs),
+        lambda: cu.Ctx(theirs.device),
+        lambda: x.zero(stream=theirs.event_create()),
+        lambda: ours.stream_create(other.StreamFlags.NON_BLOCKING),
+        lambda: ours.memcpy_2d(other.Memcpy2D()),
+        lambda: ours.mem_prefetch_async(x, location=theirs.device),
+        lambda: ours.memset_d8(theirs.mem_alloc(4), 0),
+        lambda: ours.memset_d8(other.unordered(x), 0),
+        lambda: ours.memcpy_htod(x, theirs.mem_host_alloc(4)),
+    ):
+        with pytest.raises(TypeError, match=r"`other_cu`, which is another copy of cu"):
+            call()
+    with pytest.raises(TypeError, match=r"must be a Ctx, not Stream$"):
+        ours.enable_peer_access(stream)
+
+
+def test_an_event_is_borrowed_and_a_marked_buffer_is_plain(both):
+    ours, theirs, stream = both
+    x, y = theirs.zeros(4, np.uint32), ours.zeros(4, np.uint32)
+    side, event = theirs.stream_create(1), theirs.event_create()
+    theirs.memset_d32_async(x, 1, stream=side)
+    event.record(side)
+    stream.wait_event(cu.Event.from_handle(event.value))
+    for marked in other.readonly(x), other.unordered(x), cu.readonly(x):
+        ours.memcpy_dtod_async(y, marked, stream=stream)
+    assert y.to_host().tolist() == [1] * 4
+
+
+def test_one_profile_serves_both_copies(both, standin, monkeypatch):
+    receivers = []
+    cupti = MagicMock(activity_register_callbacks=lambda _, to: receivers.append(to))
+    monkeypatch.setitem(sys.modules, "cupti.cupti", cupti)
+    with other.Ctx(1) as unseen:
+        x = unseen.zeros(4, np.uint32)
+        with cu.profile():
+            with pytest.raises(RuntimeError, match="another copy"), other.profile():
+                pytest.fail("the block ran")
+            unseen.memset_d32_async(x, 1)
+        assert (len(receivers), standin.has_pending_work) == (1, False)
+    with other.profile():
+        assert len(receivers) == 2
 
 
 def test_both_copies_in_a_graph_of_pytorch(both):

@@ -4,8 +4,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from operator import index
-from typing import Any, NoReturn, Self, cast
+from typing import Any, NoReturn, Protocol, Self, TYPE_CHECKING, TypeVar, overload
 
 from .._core import np
 from .._core.abi.number_types import Int
@@ -27,7 +28,7 @@ from .._core.order.stream_choice import (
     choose_stream,
     enclosing_stream,
 )
-from .._handles import DevicePtr
+from .._handles import Ctx, DevicePtr
 from .copies.calls import run_on, run_to_end
 from .copies.host_arrays import (
     dtype_named,
@@ -50,8 +51,15 @@ from .copies.transfers import (
 from .exports import array_interface, capsule
 from .layouts import Layout, Shape, layout_of, resolved
 from .pool import PooledResource
-from .sharing import redeem, ticket_for
+from .sharing import allocation_of
 from .wrapping import pointer_to
+
+
+class _TorchTensor(Protocol):
+    def data_ptr(self) -> int: ...
+
+
+_Tensor = TypeVar("_Tensor", bound=_TorchTensor)
 
 
 class Buffer(DevicePtr):
@@ -132,6 +140,11 @@ class Buffer(DevicePtr):
             return shape[0]
         raise TypeError("a Buffer of no dimensions has no length")
 
+    if TYPE_CHECKING:
+        # Python iterates by `__getitem__`. As an `Iterable`, a Buffer would pass for a
+        # list of arguments.
+        def __iter__(self) -> Iterator[Self]: ...
+
     def __bool__(self) -> bool:
         return True
 
@@ -170,20 +183,24 @@ class Buffer(DevicePtr):
             )
         return self._over(self, layout)
 
+    @overload
     def to_host(
         self,
         out: np.NDArray[Any] | Marked | None = None,
         *,
         stream: StreamLike | None = None,
-    ) -> np.NDArray[Any]:
-        """A copy in a new NumPy array, or in `out`, which may have any strides.
+    ) -> np.NDArray[Any]: ...
+    @overload
+    def to_host(self, out: _Tensor, *, stream: StreamLike | None = None) -> _Tensor: ...
+    def to_host(self, out: Any = None, *, stream: StreamLike | None = None) -> Any:
+        """A copy in a new NumPy array, or in `out`: an array or CPU tensor of any strides.
 
         It is complete when this returns.
         """
         layout, span = self._layout, self._spans.get(SOURCE) or self._copy_span(SOURCE)
         intent, is_plain = OUT, True
         if isinstance(out, Marked):
-            intent, out = intent.marked(out.marks), cast("np.NDArray[Any]", out.array)
+            intent, out = intent.marked(out.marks), out.array
         if out is None:
             out = host = layout.array_type(layout.shape, layout.dtype)
         else:
@@ -339,10 +356,9 @@ class Buffer(DevicePtr):
         return capsule(self, self._context(resource), stream, max_version)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        resource = self._open_resource()
-        ticket = ticket_for(self, resource)
+        shared = allocation_of(self._open_resource())
         self._span(Intent("self", WRITE)).finish()
-        return _received, (ticket, self.shape, self.dtype)
+        return _received, (shared, self._value - shared.address, self.shape, self.dtype)
 
     def __deepcopy__(self, memo: object = None) -> NoReturn:
         raise TypeError("to copy a Buffer, make another and use its copy_from()")
@@ -380,8 +396,10 @@ def _chosen(stream: Any, context: ContextState) -> tuple[StreamState, object] | 
     return choose_stream(stream, (), "", context)
 
 
-def _received(ticket: tuple[Any, ...], shape: Shape, dtype: Any) -> Buffer:
-    ctx, ptr = redeem(*ticket)
-    buffer = Buffer._over(ptr, layout_of(shape, dtype))
+def _received(
+    mapped: tuple[Ctx, DevicePtr], offset: int, shape: Shape, dtype: Any
+) -> Buffer:
+    ctx, ptr = mapped
+    buffer = Buffer._over(ptr, layout_of(shape, dtype), offset)
     buffer._parent = ctx
     return buffer

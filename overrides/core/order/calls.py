@@ -24,9 +24,10 @@ from ..lifetime.history import (
     UNORDERED,
     HistoryEntry,
 )
+from ..lifetime.other_copies import host_work_finishers
 from ..lifetime.residence import Home
 from ..lifetime.resource import NO_CLAIMS, Resource
-from ..lifetime.span import NULL, UNHELD, Span, whole
+from ..lifetime.span import NULL, UNHELD, GraphOnlySpan, Span, whole
 from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import Timeline
 from .captures import Capture, CapturedCall, capture_of
@@ -186,6 +187,8 @@ class OrderedCall:
             if mode == UNORDERED:
                 stream.before_blocking_call()
             if resource is UNHELD:
+                if type(span) is GraphOnlySpan:
+                    raise span.refusal()
                 if (mode == UNORDERED or UNHELD.history) and stream.is_ordered:
                     self._compare_array(span, marks)
                 continue
@@ -195,6 +198,8 @@ class OrderedCall:
                 if may_claim(span, stream):
                     resource.claim = stream.claim
             elif span.start != span.end:
+                if len(host_work_finishers) > 1:
+                    span.finish_other_copies()
                 needless = history.compare(
                     resource.history, span.start, span.end, mode, stream, marks
                 )

@@ -10,16 +10,17 @@ from typing import Any, Protocol
 from ..abi.handle_base import Handle
 from ..driver.explain import call
 from ..interop.adapters import LIBRARIES, TORCH
-from ..interop.other_copies import enclosing
 from ..lifetime.context_state import (
     ContextState,
     context_of,
     required_context,
     shared_primary,
 )
+from ..lifetime.other_copies import enclosing
 from ..lifetime.span import Span
 from ..lifetime.stream_state import StreamState, lasting_streams
 from ..lifetime.timeline import PER_THREAD
+from ..type_names import type_name
 
 __all__ = ["StreamLike"]
 
@@ -130,4 +131,4 @@ def _unfit(stream: object) -> Exception:
     if isinstance(stream, Handle) and stream._attribute == "_stream":
         return ValueError("`stream`: the Stream is closed")
     advice = "; borrow a raw handle with Stream.from_handle()" * (type(stream) is int)
-    return TypeError(f"`stream` must be a stream, not {type(stream).__name__}{advice}")
+    return TypeError(f"`stream` must be a stream, not {type_name(stream)}{advice}")
