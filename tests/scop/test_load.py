@@ -1,5 +1,6 @@
 """`genlib.scop.load`, with the shim for CUDA's runtime and the stand-in for its driver."""
 
+import numpy as np
 import pytest
 from launch.conftest import launching, toolkit
 from scop.conftest import SHIM
@@ -47,6 +48,14 @@ def test_a_second_load_neither_translates_nor_compiles(load, module, monkeypatch
     monkeypatch.delattr("genlib.scop.python.compiling.translate")
     monkeypatch.delattr(Workspace, "compile")
     assert load(CALLED, force_gpu=True).count.__doc__ == module.count.__doc__
+
+
+def test_a_repeated_call_finds_its_memory_in_the_pool(c, monkeypatch):
+    numbers = np.arange(999, dtype=np.int32)
+    monkeypatch.setenv("SHIM_FAIL", "cudaMalloc")
+    assert c.count(999, numbers, 0) == 998
+    monkeypatch.setenv("SHIM_FAIL", "growth")
+    assert c.count(999, numbers, 1) == 997
 
 
 def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):

@@ -67,12 +67,12 @@ def test_a_lack_of_device_memory_leaves_the_work_to_the_cpu(program):
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        ("cudaMallocAsync", "cudaMalloc"),
+        ("cudaStreamGetId", "cudaStreamGetId"),
+        ("cudaMalloc", "cudaMalloc"),
         ("cudaMemcpy", "cudaMemcpyAsync"),
         ("cudaMemcpy2D", "cudaMemcpy2DAsync"),
         ("cudaLaunchKernelEx", "cudaLaunchKernelEx"),
         ("cudaStreamSynchronize", "a kernel"),
-        ("cudaFreeAsync", "cudaFree"),
     ],
 )
 def test_a_failed_call_ends_the_program_and_names_the_region(language, function, named):
@@ -147,12 +147,6 @@ def test_a_subscript_beyond_the_declared_length_leaves_the_work_to_the_cpu(memor
     run = memory.check("gather", 9, 5)
     assert "running on the CPU, since a subscript left its array" in run.stderr
     assert run.count("launches") == 1
-
-
-def test_a_repeated_call_takes_no_more_memory_from_the_device(memory):
-    twice, often = (memory.check("repeat", 99, calls) for calls in (2, 5))
-    assert often.count("launches") == 5
-    assert often.count("allocated") == twice.count("allocated")
 
 
 def test_an_element_that_a_condition_spares_is_not_stored(memory):

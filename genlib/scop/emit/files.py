@@ -19,6 +19,8 @@ _SUPPORT = Path(__file__).with_name("support")
 _HOST_SUPPORT = (
     "boxes.h",
     "caller.h",
+    "run.h",
+    "memory.h",
     "region.h",
     "pages.h",
     "staging.h",

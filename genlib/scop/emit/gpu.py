@@ -95,8 +95,7 @@ class _HostCodeWriter:
 
     def preconditions(self) -> Iterator[str]:
         plan, place = self._plan, ctext.short_place(self._plan.code.place)
-        yield "static std::atomic<bool> genlib_has_run(false);"
-        yield f"genlib::Region region({place}, genlib_has_run);"
+        yield f"genlib::Region region({place});"
         for each in plan.model.parameters:
             values = parameter_values(each)
             if values != each.type.values and each.constant is None:

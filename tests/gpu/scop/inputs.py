@@ -17,15 +17,17 @@ MODES = {
 }
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, only: str = "*") -> None:
     from genlib.cli import main
 
     shutil.copytree(TESTS / "programs", folder, dirs_exist_ok=True)
     nests = runpy.run_path(str(TESTS / "nests.py"))
     for name, first in ("nests", nests["EVERYDAY"]), ("tiled", nests["TILED"]):
-        (folder / f"{name}.c").write_text(nests["program"](range(first, first + 10)))
-    for source in sorted(folder.glob("*.c")):
-        modes = MODES.get(source.stem, [])
+        for half in range(2):
+            seeds = range(first + 5 * half, first + 5 * half + 5)
+            (folder / f"{name}{half}.c").write_text(nests["program"](seeds))
+    for source in sorted(folder.glob(f"{only}.c")):
+        modes = MODES.get(source.stem.rstrip("01"), [])
         assert main(["scop", str(source), "-o", str(folder), *modes]) == 0
 
 

@@ -209,7 +209,6 @@ int main(int argc, char **argv) {
   if (!strcmp(name, "gather")) gather(n, m, p, q);
   if (!strcmp(name, "text")) text(n, m);
   if (!strcmp(name, "hole")) around_a_hole(n, m, p);
-  if (!strcmp(name, "repeat")) while (m--) add(n, p, q);
   show("p", p, bytes), show("q", q, bytes);
   printf("%d\n", limit);
   return 0;

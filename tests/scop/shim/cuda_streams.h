@@ -1,4 +1,4 @@
-// More of the shim: streams, events, pinned memory and plain allocation.
+// More of the shim: streams, events and pinned memory.
 //
 // A copy to or from pinned memory happens only when an event after it is waited for, so a
 // buffer that is used too early changes the result. At exit it prints `shim: pinned=BYTES`.
@@ -55,13 +55,4 @@ inline cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 inline cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus *status) {
   return *status = cudaStreamCaptureStatusNone, cudaSuccess;
-}
-
-// As memory from a pool that keeps nothing.
-inline cudaError_t cudaMalloc(void **result, size_t bytes) {
-  return shim.pool_held = 0, cudaMallocAsync(result, bytes, 0);
-}
-inline cudaError_t cudaFree(void *memory) {
-  const cudaError_t status = cudaFreeAsync(memory, 0);
-  return shim.pool_held = 0, status;
 }

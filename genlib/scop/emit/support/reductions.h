@@ -16,10 +16,28 @@ template <class T> struct Atomic<T, 8, false> : AtomicTypes<Bits64, Bits64> {};
 template <> struct Atomic<float, 4, true> : AtomicTypes<float, unsigned, float> {};
 template <> struct Atomic<double, 8, true> : AtomicTypes<double, Bits64, double> {};
 
-// For an operation that has no atomic function.
+// Folds the amounts of a warp's threads that have come here with the same `to`. Returns true
+// in the one thread that is to pass the result on.
+template <class Fold, class T>
+__device__ bool gather_warp([[maybe_unused]] T *to, [[maybe_unused]] T &amount) {
+#if __CUDA_ARCH__ >= 700
+  const unsigned peers = __match_any_sync(__activemask(), (Bits64)to);
+  const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+  const T own = amount;
+  for (unsigned rest = peers & (peers - 1); rest; rest &= rest - 1)
+    amount = Fold::of(amount, __shfl_sync(peers, own, __ffs(rest) - 1));
+  return lane == __ffs(peers) - 1;
+#else
+  return true;
+#endif
+}
+
+// For an operation that has no atomic function. Of the threads that try at once, only one
+// succeeds, so the time grows with the square of their number.
 template <class Fold, class T>
 __device__ void swap_in(T *to, T amount) {
   typedef typename Atomic<T>::Bits Bits;
+  if (!gather_warp<Fold>(to, amount)) return;
   Bits found = 0, expected, next;
   do {
     T value;

@@ -1,32 +1,11 @@
-#include <stdio.h>
-
-#include <atomic>
 #include <type_traits>
 
 namespace genlib {
 
-// One run of a region. It owns the device memory, and checks every call.
-class Region {
+// One run of a region: its reasons to stay on the CPU, its memory, its launches and its copies.
+class Region : public Run {
  public:
-  // `has_run` lasts from one run of the region to the next.
-  Region(const char *place, std::atomic<bool> &has_run) : place(place), has_run_(has_run) {}
-  Region(const Region &) = delete;
-  ~Region() {
-    if (!memory_) return;
-    const cudaError_t status = is_pooled_ ? cudaFreeAsync(memory_, stream) : cudaFree(memory_);
-    if (!caller) check(status, is_pooled_ ? "cudaFreeAsync" : "cudaFree");
-  }
-
-  const char *const place;
-  const Caller *const caller = Caller::current();
-  const cudaStream_t stream = caller ? caller->stream : 0;
-
-  void check(cudaError_t status, const char *call) const {
-    if (status == cudaSuccess) return;
-    if (caller) throw Caller::CudaFailed();
-    fprintf(stderr, "%s: %s failed: %s\n", place, call, cudaGetErrorString(status));
-    exit(EXIT_FAILURE);
-  }
+  using Run::Run;
 
   // Whether the data is on the GPU already, so that there is nothing to weigh.
   bool is_forced() const { return caller && caller->first_on_gpu(); }
@@ -76,23 +55,12 @@ class Region {
     if (caller && involves_host_ && is_captured())
       throw std::invalid_argument(
           std::string(place) + " exchanges data with the CPU, so it cannot be captured");
-    if (!size_) return true;
-    // A pool's first allocation takes 40 times as long as `cudaMalloc`, which only repeated
-    // runs make up for. But `cudaFree` would wait for all of a Python program's streams.
-    is_pooled_ = has_run_.exchange(true) || caller;
-    const cudaError_t status =
-        is_pooled_ ? cudaMallocAsync(&memory_, size_, stream) : cudaMalloc(&memory_, size_);
-    if (status == cudaErrorMemoryAllocation) {
-      (void)cudaGetLastError();
-      memory_ = nullptr;
+    if (size_ && !memory_.allocate(size_))
       return decline<std::runtime_error>("the GPU lacks the memory");
-    }
-    check(status, is_pooled_ ? "cudaMallocAsync" : "cudaMalloc");
-    if (is_pooled_ && !is_captured()) keep_in_pool();
     return true;
   }
 
-  char *memory(size_t place) const { return (char *)memory_ + place; }
+  char *memory(size_t place) const { return memory_.start() + place; }
 
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
@@ -122,12 +90,6 @@ class Region {
     if (involves_host_) check(cudaStreamSynchronize(stream), what);
   }
 
-  int device() const {
-    int number;
-    check(cudaGetDevice(&number), "cudaGetDevice");
-    return number;
-  }
-
  private:
   struct Claim {
     uintptr_t begin, end;
@@ -135,32 +97,11 @@ class Region {
     const char *owner;
   };
 
-  bool is_captured() const {
-    cudaStreamCaptureStatus status;
-    check(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
-    return status != cudaStreamCaptureStatusNone;
-  }
-
-  // The device's pool gives freed memory back at the next wait, unless told to keep it.
-  void keep_in_pool() const {
-    cudaMemPool_t pool;
-    uint64_t held, kept;
-    check(cudaDeviceGetMemPool(&pool, device()), "cudaDeviceGetMemPool");
-    check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &held),
-          "cudaMemPoolGetAttribute");
-    check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept),
-          "cudaMemPoolGetAttribute");
-    if (held > kept)
-      check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &held),
-            "cudaMemPoolSetAttribute");
-  }
-
-  std::atomic<bool> &has_run_;
   const char *objection_ = nullptr;
   std::vector<Claim> claims_;
-  bool involves_host_ = false, is_pooled_ = false;
+  bool involves_host_ = !caller;
   size_t size_ = 0;
-  void *memory_ = nullptr;
+  DeviceMemory memory_{*this};
 };
 
 }  // namespace genlib
