@@ -68,6 +68,8 @@ void share(int n, int parts, float *to) {
 #pragma endscop
 }
 
+void shifted(int n, long by, float *to) { share(n, 1, to + by); }
+
 void scale(const struct settings *settings, double *a, double *first) {
 #pragma scop
   for (int i = 0; i < settings->n; i++)

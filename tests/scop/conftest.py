@@ -79,9 +79,13 @@ def build(scop, tmp_path_factory) -> Callable[..., Program]:
         pytest.skip("needs gcc and g++")
 
     def build(
-        source: Path, *options: str, strict: bool = True, modes: Sequence[str] = ()
+        source: Path,
+        *options: str,
+        strict: bool = True,
+        modes: Sequence[str] = (),
+        for_kernels: Sequence[str] = (),
     ) -> Program:
-        """`options` are for the translator and the compiler, `modes` for the former."""
+        """`options` are for the translator and the host file, `modes` for the former."""
         flags = ["-ffp-contract=off", *(STRICT if strict else [])]
         folder = tmp_path_factory.mktemp("scop")
         assert scop(source, "-o", folder, *options, *modes) == 0
@@ -91,7 +95,9 @@ def build(scop, tmp_path_factory) -> Callable[..., Program]:
         compile_with(
             "gcc", "-ffp-contract=off", *options, source, "-lm", "-o", program.original
         )
-        compile_with("g++", *flags, *shim, "-c", "-x", "c++", kernel, "-o", kernels)
+        compile_with(
+            "g++", *flags, *shim, *for_kernels, "-c", "-x", "c++", kernel, "-o", kernels
+        )
         compile_with(
             *("gcc", *flags, *options, kernels, "-x", "c", host),
             *("-lstdc++", "-lm", "-o", program.translated),

@@ -123,6 +123,14 @@ def test_a_loop_beyond_the_end_of_an_array_is_refused(c, place):
         c.count(9, place(np.zeros(8, np.int32)), 0)
 
 
+def test_a_pointer_that_has_left_its_gpu_array_is_not_followed(c, ctx):
+    floats = ctx.zeros(4, np.float32)
+    with pytest.raises(ValueError, match="a pointer has left its array"):
+        c.shifted(2, 1 << 46, floats)
+    c.shifted(2, 2, floats)
+    assert floats.to_host().tolist() == [0, 0, 1, 1]
+
+
 def test_an_array_that_cpu_code_uses_must_be_on_the_host(c, ctx):
     settings, a, first = np.array((3, 2), c.settings.dtype), np.ones(3), np.zeros(1)
     on_gpu = ctx.to_device(a)

@@ -57,6 +57,12 @@ def test_cuda_is_started_once_the_calls_would_have_paid_for_it(program):
     assert "lacks the memory" in many.stderr.partition("shim:")[0].splitlines()[-1]
 
 
+def test_a_sum_of_doubles_needs_no_atomic_function_on_an_old_gpu(build):
+    modes = ["--reassociate", "--force-gpu"]
+    old = build(SOURCE, modes=modes, for_kernels=["-D__CUDA_ARCH__=520"])
+    assert old.check("residual", 40, 2, 1).count("launches") > 0
+
+
 def test_floating_point_sums_get_a_note_or_run_in_parallel(
     scop, build, capsys, tmp_path
 ):

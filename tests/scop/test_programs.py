@@ -58,8 +58,9 @@ def test_the_host_file_is_cpp_too(language):
     assert subprocess.run(command).returncode == 0
 
 
-def test_a_lack_of_device_memory_leaves_the_work_to_the_cpu(program):
-    run = program.check(SHIM_FAIL="memory")
+@pytest.mark.parametrize("lack", ["memory", "context"])
+def test_a_lack_of_device_memory_leaves_the_work_to_the_cpu(program, lack):
+    run = program.check(SHIM_FAIL=lack)
     assert "the GPU lacks the memory" in run.stderr
     assert run.count("launches") == 0
 

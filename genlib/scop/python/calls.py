@@ -97,7 +97,7 @@ def _array(
         return None, 0, False, flat
     try:
         view, passed, is_on_gpu = memoryview(value), cu.on_host(value), False
-    except (TypeError, ValueError, BufferError):
+    except (TypeError, ValueError, BufferError, RuntimeError):
         view, passed, is_on_gpu = value, value, True
     size, shape = getattr(view, "nbytes", None), getattr(view, "shape", None) or ()
     if size is None:

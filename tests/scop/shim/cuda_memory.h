@@ -1,6 +1,7 @@
 // More of the shim: devices, their memory and their pool.
 //   SHIM_MEMORY  the bytes of each of the two devices
-//   SHIM_FAIL    also takes `memory`, for a full device, and `growth`, for a pool that may not grow
+//   SHIM_FAIL    also takes `memory` for a full device, `context` for one too full to start,
+//                and `growth` for a pool that may not grow
 // At exit it prints `shim: allocations=N allocated=BYTES kept=BYTES`. The first two count
 // what was taken from a device, and the last what is still held.
 #pragma once
@@ -39,6 +40,15 @@ inline struct ShimMemory {
     return false;
   }
 
+  cudaError_t copy(void *to, const void *from, size_t bytes, cudaMemcpyKind kind) const {
+    const ShimLock lock(shim.mutex);
+    const bool inward = kind == cudaMemcpyHostToDevice;
+    if (!holds(inward ? to : from, bytes) || holds(inward ? from : to, bytes))
+      return cudaErrorInvalidValue;
+    memcpy(to, from, bytes);
+    return (inward ? shim.in : shim.out) += bytes, cudaSuccess;
+  }
+
   cudaError_t allocate(void **result, size_t bytes) {
     if (shim.fails("memory") || used(shim_device) + bytes > total()) return cudaErrorMemoryAllocation;
     // Junk, so that an element which was not copied in shows.
@@ -73,13 +83,7 @@ SHIM_EXPORT cudaError_t cudaMalloc(void **result, size_t bytes) {
 }
 
 SHIM_EXPORT cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind kind) {
-  const ShimLock lock(shim.mutex);
-  const bool inward = kind == cudaMemcpyHostToDevice;
-  if (shim.fails(__func__) || !shim_memory.holds(inward ? to : from, bytes) ||
-      shim_memory.holds(inward ? from : to, bytes))
-    return cudaErrorInvalidValue;
-  memcpy(to, from, bytes);
-  return (inward ? shim.in : shim.out) += bytes, cudaSuccess;
+  return shim.fails(__func__) ? cudaErrorInvalidValue : shim_memory.copy(to, from, bytes, kind);
 }
 
 inline cudaError_t cudaFree(void *start) {
@@ -90,6 +94,7 @@ inline cudaError_t cudaFree(void *start) {
 inline cudaError_t cudaGetDevice(int *device) { return *device = shim_device, cudaSuccess; }
 
 inline cudaError_t cudaStreamGetId(cudaStream_t, unsigned long long *id) {
+  if (shim.fails("context")) return cudaErrorMemoryAllocation;
   *id = shim_memory.contexts[shim_device];
   return shim.fails(__func__) ? cudaErrorInvalidValue : cudaSuccess;
 }
@@ -136,7 +141,7 @@ inline cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, siz
   if (shim.fails(__func__) || width > to_pitch || width > from_pitch)
     return cudaErrorInvalidValue;
   for (size_t row = 0; row < height; row++)
-    if (cudaMemcpy((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width, kind))
+    if (shim_memory.copy((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width, kind))
       return cudaErrorInvalidValue;
   return cudaSuccess;
 }

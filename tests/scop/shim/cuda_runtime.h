@@ -49,6 +49,9 @@ inline float __fmul_rn(float a, float b) { return a * b; }
 #define SHIM_ATOMIC(name, result) \
   template <class T> T name(T *to, T b) { const T a = *to; *to = result; return a; }
 SHIM_ATOMIC(atomicAdd, a + b)
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+double atomicAdd(double *, double) = delete;
+#endif
 SHIM_ATOMIC(atomicAnd, a & b)
 SHIM_ATOMIC(atomicOr, a | b)
 SHIM_ATOMIC(atomicXor, a ^ b)

@@ -1,4 +1,4 @@
-#include <dlfcn.h>
+#include <link.h>
 
 #include <atomic>
 
@@ -81,11 +81,12 @@ class Cost {
     return setting && *setting && *setting != '0';
   }
 
-  // Asking CUDA itself would start it.
+  // Asking CUDA itself would start it, and `dlopen` would search the disk at each call.
   static bool is_cuda_loaded() {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    if (driver) dlclose(driver);
-    return driver != nullptr;
+    const auto is_driver = [](dl_phdr_info *library, size_t, void *) -> int {
+      return strstr(library->dlpi_name, "libcuda.so") != nullptr;
+    };
+    return dl_iterate_phdr(is_driver, nullptr);
   }
 
   double cpu_ = 0, gpu_ = copy_call;

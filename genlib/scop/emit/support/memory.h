@@ -39,7 +39,8 @@ class DeviceMemory {
   bool take_block(size_t bytes) {
     // Each context has a legacy stream of its own, and no ID is used twice. So the blocks of
     // a context that was reset or destroyed, which went with it, are never found again.
-    run_.check(cudaStreamGetId(cudaStreamLegacy, &context_), "cudaStreamGetId");
+    // This may create the context, which takes memory too.
+    if (!had_memory(cudaStreamGetId(cudaStreamLegacy, &context_), "cudaStreamGetId")) return false;
     Blocks too_small;
     {
       const std::lock_guard<std::mutex> lock(spares().mutex);
@@ -53,7 +54,7 @@ class DeviceMemory {
       too_small.swap(blocks);
     }
     for (const auto &block : too_small) run_.check(cudaFree(block.second), "cudaFree");
-    return is_allocated(cudaMalloc(&start_, size_ = bytes), "cudaMalloc");
+    return had_memory(cudaMalloc(&start_, size_ = bytes), "cudaMalloc");
   }
 
   void keep_or_free_block() {
@@ -69,7 +70,7 @@ class DeviceMemory {
   }
 
   bool take_from_pool(size_t bytes) {
-    if (!is_allocated(cudaMallocAsync(&start_, bytes, run_.stream), "cudaMallocAsync")) return false;
+    if (!had_memory(cudaMallocAsync(&start_, bytes, run_.stream), "cudaMallocAsync")) return false;
     if (!run_.is_captured()) keep_in_pool();
     return true;
   }
@@ -101,7 +102,7 @@ class DeviceMemory {
     return total / 8;
   }
 
-  bool is_allocated(cudaError_t status, const char *call) {
+  bool had_memory(cudaError_t status, const char *call) {
     if (status != cudaSuccess) start_ = nullptr;
     if (status == cudaErrorMemoryAllocation) return (void)cudaGetLastError(), false;
     return run_.check(status, call), true;

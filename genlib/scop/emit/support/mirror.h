@@ -160,6 +160,9 @@ class Mirror : public Array<Element> {
     const uintptr_t begin = (uintptr_t)on_host(box_);
     const uintptr_t end = begin + span(box_, host_strides_) * sizeof(Element);
     const Given *const given = region_.caller->find(host_, begin, end);
+    // A pointer that was moved out of a GPU array leads to memory that the host cannot read.
+    if (!given && region_.is_forced() && !is_readable(begin, begin + 1))
+      region_.object("a pointer has left its array");
     if (!given) return;
     is_on_gpu_ = given->is_on_gpu;
     if (given->holds(begin, end)) return;

@@ -49,6 +49,13 @@ __device__ void swap_in(T *to, T amount) {
   } while (found != expected);
 }
 
+struct Sum;
+template <class T> __device__ void add_to(T *to, T amount) { atomicAdd(to, amount); }
+// CUDA 12 compiles for such an old GPU unless it is told otherwise.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+template <class Fold = Sum> __device__ void add_to(double *to, double amount) { swap_in<Fold>(to, amount); }
+#endif
+
 #define GENLIB_FOLD(Name, op, atomic)                                  \
   struct Name {                                                        \
     template <class T> __device__ static T of(T a, T b) {              \
@@ -60,7 +67,7 @@ __device__ void swap_in(T *to, T amount) {
       atomic((Wrapping *)to, (Wrapping)amount);                        \
     }                                                                  \
   }
-GENLIB_FOLD(Sum, +, atomicAdd);
+GENLIB_FOLD(Sum, +, add_to);
 GENLIB_FOLD(Product, *, swap_in<Product>);
 GENLIB_FOLD(And, &, atomicAnd);
 GENLIB_FOLD(Or, |, atomicOr);
