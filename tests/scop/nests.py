@@ -79,6 +79,19 @@ static void nest{seed}(int n, int m, int w) {{
 }}
 """
 
+_CALLABLE = """
+unsigned nest{seed}(int n, int m, int w, unsigned U[WIDE], unsigned V[WIDE],
+    unsigned A[WIDE][WIDE], unsigned B[WIDE][WIDE], unsigned C[WIDE][WIDE],
+    unsigned F[WIDE * WIDE], struct cell S[WIDE], int shuffled[WIDE]) {{
+  int i = -7, j = -8, k = -9;
+  unsigned s = 5, t = 6;
+#pragma scop
+{body}
+#pragma endscop
+  return (((s * 31 + t) * 31 + i) * 31 + j) * 31 + k;
+}}
+"""
+
 _MAIN = """
 int main(int argc, char **argv) {{
   int n = atoi(argv[1]), m = atoi(argv[2]);
@@ -101,14 +114,19 @@ def program(seeds: Sequence[int]) -> str:
     return "".join([_HEAD, *functions, _MAIN.format(calls=calls)])
 
 
-def _function(seed: int) -> str:
+def library(seeds: Sequence[int]) -> str:
+    """The same nests, in functions that take the arrays and return a hash of the scalars."""
+    return "".join([_HEAD, *(_function(seed, _CALLABLE) for seed in seeds)])
+
+
+def _function(seed: int, template: str = _FUNCTION) -> str:
     if seed >= TILED:
         lines = _TiledWriter(Random(seed)).nest(seed % 4)
     else:
         writer = (_Writer if seed < EVERYDAY else _EverydayWriter)(Random(seed))
         count = writer.random.randint(1, 2)
         lines = [line for _ in range(count) for line in writer.loop("")]
-    return _FUNCTION.format(seed=seed, body="\n".join(lines))
+    return template.format(seed=seed, body="\n".join(lines))
 
 
 class _Writer:

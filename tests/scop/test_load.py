@@ -6,6 +6,7 @@ from launch.conftest import launching, toolkit
 from scop.conftest import SHIM
 from scop.loaded import *  # noqa: F403
 from scop.loaded import CALLED
+from scop.loaded_nests import test_random_nests_work_on_gpu_arrays
 
 import cu
 import genlib.scop
@@ -13,7 +14,7 @@ from genlib.kernels.host.workspace import Workspace
 from genlib.scop.python.calls import first_device
 from genlib.support.diagnostics import Failure
 
-__all__ = ["launching", "toolkit"]
+__all__ = ["launching", "test_random_nests_work_on_gpu_arrays", "toolkit"]
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,18 @@ def test_a_repeated_call_finds_its_memory_in_the_pool(c, monkeypatch):
     assert c.count(999, numbers, 0) == 998
     monkeypatch.setenv("SHIM_FAIL", "growth")
     assert c.count(999, numbers, 1) == 997
+
+
+def test_a_capture_leaves_the_pool_alone_and_refuses_the_host(c, ctx, monkeypatch):
+    monkeypatch.setenv("SHIM_CAPTURING", "1")
+    monkeypatch.setenv("SHIM_FAIL", "cudaDeviceGetMemPool")
+    points = np.zeros(1, c.point.dtype)
+    points["x"] = 1
+    on_gpu = ctx.to_device(points)
+    c.move(1, on_gpu, c.point(y=2))
+    assert on_gpu.to_host()["y"] == 2
+    with pytest.raises(ValueError, match="cannot be captured"):
+        c.count(4, ctx.zeros(4, np.int32), 0)
 
 
 def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):

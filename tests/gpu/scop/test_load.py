@@ -4,18 +4,26 @@ import numpy as np
 import pytest
 from scop.loaded import *  # noqa: F403
 from scop.loaded import CALLED, field, smoothed
+from scop.loaded_nests import test_random_nests_work_on_gpu_arrays
 
 import cu
 import genlib.scop
+
+__all__ = ["test_random_nests_work_on_gpu_arrays"]
 
 pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(scope="module")
-def module():
+def load():
     for name in ("clang.cindex", "islpy", "elftools"):
         pytest.importorskip(name)
-    return genlib.scop.load(CALLED, force_gpu=True)
+    return genlib.scop.load
+
+
+@pytest.fixture(scope="module")
+def module(load):
+    return load(CALLED, force_gpu=True)
 
 
 @pytest.fixture

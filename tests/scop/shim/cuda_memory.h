@@ -118,7 +118,9 @@ inline cudaError_t cudaFreeAsync(void *start, cudaStream_t) {
   return shim_memory.release(start);
 }
 
-inline cudaError_t cudaDeviceGetMemPool(cudaMemPool_t *pool, int) { return *pool = 0, cudaSuccess; }
+inline cudaError_t cudaDeviceGetMemPool(cudaMemPool_t *pool, int) {
+  return *pool = 0, shim.fails(__func__) ? cudaErrorInvalidValue : cudaSuccess;
+}
 
 inline cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t, cudaMemPoolAttr which, void *value) {
   const bool is_threshold = which == cudaMemPoolAttrReleaseThreshold;

@@ -2,12 +2,13 @@
 //
 // A copy to or from pinned memory happens only when an event after it is waited for, so a
 // buffer that is used too early changes the result. At exit it prints `shim: pinned=BYTES`.
+//   SHIM_CAPTURING  1 has streams say that they capture, though their work runs at once
 #pragma once
 #include <deque>
 #include <functional>
 
 typedef size_t *cudaEvent_t;  // The number of pinned copies before it.
-enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
 enum { cudaEventDisableTiming, cudaHostRegisterPortable };
 
 inline struct ShimPinned {
@@ -54,5 +55,5 @@ inline cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 }
 
 inline cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus *status) {
-  return *status = cudaStreamCaptureStatusNone, cudaSuccess;
+  return *status = (cudaStreamCaptureStatus)shim.setting("SHIM_CAPTURING", 0), cudaSuccess;
 }
