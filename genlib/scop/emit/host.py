@@ -11,7 +11,7 @@ from ...support.sources import encode
 from ..read.fingerprint import Fingerprint
 from ..read.functions import ASSUMPTIONS
 from ..read.overloads import Prototype
-from ..read.pragmas import Region
+from ..read.pragmas import MarkedRegion
 from ..read.syntax import Expression, Operation, ProgramVariable, walk
 from ..schedule.interface import Interface
 from . import ctext
@@ -24,7 +24,7 @@ _PRINTER = Printer(lambda reference, _: reference.variable.element, on_device=Fa
 class Replacement:
     """A region of the host file that gets a call."""
 
-    region: Region
+    region: MarkedRegion
     interface: Interface
     fingerprint: Fingerprint
 

@@ -6,7 +6,7 @@ import keyword
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .model import Function, Parameter
+from .model import ExportedFunction, ExportedParameter
 
 _ANY_LENGTH = -(1 << 63)
 """As in `glue.h`."""
@@ -14,7 +14,7 @@ _STREAM = "stream"
 
 
 def python_function(
-    function: Function, wrapper: Callable[..., Any], cu: Any
+    function: ExportedFunction, wrapper: Callable[..., Any], cu: Any
 ) -> Callable[..., Any]:
     """`wrapper` is the host function, which checks types and orders the work."""
     signature = _signature(function, inspect.signature(wrapper))
@@ -59,7 +59,9 @@ def first_device(cu: Any) -> Any:
     return cu.Ctx(0)
 
 
-def _signature(function: Function, wrapped: inspect.Signature) -> inspect.Signature:
+def _signature(
+    function: ExportedFunction, wrapped: inspect.Signature
+) -> inspect.Signature:
     """The wrapper's, with C's names and parameters."""
     own = []
     taken = {_STREAM, *(each.name for each in function.parameters)}
@@ -79,7 +81,10 @@ def _signature(function: Function, wrapped: inspect.Signature) -> inspect.Signat
 
 
 def _bound(
-    function: Function, signature: inspect.Signature, given: Any, named: dict[str, Any]
+    function: ExportedFunction,
+    signature: inspect.Signature,
+    given: Any,
+    named: dict[str, Any],
 ) -> tuple[Any, ...]:
     try:
         return signature.bind(*given, **named).args
@@ -88,7 +93,7 @@ def _bound(
 
 
 def _array(
-    function: Function, parameter: Parameter, value: Any, cu: Any
+    function: ExportedFunction, parameter: ExportedParameter, value: Any, cu: Any
 ) -> tuple[Any, int, bool, Sequence[int]]:
     """What to pass, its bytes, whether it is on the GPU, and its inner axes' lengths."""
     rank, lead = len(parameter.extents), f"{function.name}(): `{parameter.name}`"

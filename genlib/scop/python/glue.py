@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..emit import ctext
 from ..read.names import is_cpp_keyword
-from .model import Exports, Function, Parameter
+from .model import ExportedFunction, ExportedParameter, Exports
 
 C_PROLOGUE = """\
 int genlib_uncalled(const char *);
@@ -50,7 +50,7 @@ def _text(lines: Sequence[str]) -> str:
     return "\n" + "\n".join(lines) + "\n"
 
 
-def _entries(function: Function) -> Iterator[str]:
+def _entries(function: ExportedFunction) -> Iterator[str]:
     """One function calls, and the other evaluates the declared extents."""
     symbol, result = function.symbol, function.result
     names = [each.name or f"genlib_{n}" for n, each in enumerate(function.parameters)]
@@ -76,7 +76,7 @@ def _entries(function: Function) -> Iterator[str]:
     )
 
 
-def _wrapper(function: Function) -> Iterator[str]:
+def _wrapper(function: ExportedFunction) -> Iterator[str]:
     """After C's parameters come those that `calls` gives for each pointer."""
     symbol, result = function.symbol, (
         function.result.in_cpp if function.result else "void"
@@ -119,6 +119,6 @@ def _wrapper(function: Function) -> Iterator[str]:
     yield from ctext.block(head, body)
 
 
-def _cpp_declaration(parameter: Parameter, name: str) -> str:
+def _cpp_declaration(parameter: ExportedParameter, name: str) -> str:
     kind = "const " * parameter.is_const + parameter.type.in_cpp
     return f"{kind} {'*' * parameter.is_pointer}{name}"

@@ -8,7 +8,7 @@ from ...support.diagnostics import Place
 
 
 @dataclass(frozen=True)
-class Struct:
+class ExportedStruct:
     name: str
     """Its tag or its typedef, or else empty."""
     symbol: str
@@ -27,7 +27,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ExportedParameter:
     name: str
     declaration: str
     """As the C file has it."""
@@ -45,19 +45,19 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Function:
+class ExportedFunction:
     name: str
     symbol: str
     """The name of its C++ wrapper."""
     prototype: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[ExportedParameter, ...]
     result: Value | None
 
 
 @dataclass(frozen=True)
 class Exports:
-    functions: tuple[Function, ...]
-    structs: tuple[Struct, ...]
+    functions: tuple[ExportedFunction, ...]
+    structs: tuple[ExportedStruct, ...]
     """Each comes after those that it holds."""
     left_out: dict[str, str]
     """The functions that Python cannot call, with the reasons."""

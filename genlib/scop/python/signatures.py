@@ -11,7 +11,7 @@ from ..read.cursors import in_main_file, kind_of
 from ..read.scope import Key, key_of
 from ..read.types import TYPES, form_of, stored_as
 from .glue import cpp_names
-from .model import Exports, Function, Parameter, Struct, Value
+from .model import ExportedFunction, ExportedParameter, ExportedStruct, Exports, Value
 
 _QUALIFIERS = re.compile(r"^((static|const|volatile|(__)?restrict)\b\s*)*")
 _EFFECTS = re.compile(r"\b(?!sizeof)\w+\s*\(|\+\+|--|(?<![<>=!])=(?!=)")
@@ -34,7 +34,7 @@ def describe(
         and in_main_file(cursor)
     }
     place, reader = Place(unit.spelling), _SignatureReader(cpu_uses)
-    functions: list[Function] = []
+    functions: list[ExportedFunction] = []
     left_out: dict[str, str] = {}
     for name in dict.fromkeys(only or (each for each in defined if each != "main")):
         if name not in defined:
@@ -52,10 +52,10 @@ def describe(
 
 class _SignatureReader:
     def __init__(self, cpu_uses: Mapping[Key, str]) -> None:
-        self.structs: dict[Key, Struct] = {}
+        self.structs: dict[Key, ExportedStruct] = {}
         self._cpu_uses = cpu_uses
 
-    def function(self, cursor: cindex.Cursor, number: int) -> Function:
+    def function(self, cursor: cindex.Cursor, number: int) -> ExportedFunction:
         kind = cursor.type.get_canonical()
         if kind.kind.name == "FUNCTIONPROTO" and kind.is_function_variadic():
             raise _Unsupported("it takes `...`")
@@ -65,7 +65,7 @@ class _SignatureReader:
         returned = cursor.result_type
         is_void = returned.get_canonical().kind.name == "VOID"
         declarations = ", ".join(each.declaration for each in parameters)
-        return Function(
+        return ExportedFunction(
             cursor.spelling,
             f"scop_function{number}",
             f"{returned.spelling} {cursor.spelling}({declarations or 'void'})",
@@ -73,11 +73,13 @@ class _SignatureReader:
             None if is_void else self._value(returned, "its result"),
         )
 
-    def _parameter(self, cursor: cindex.Cursor, pointers: Sequence[str]) -> Parameter:
+    def _parameter(
+        self, cursor: cindex.Cursor, pointers: Sequence[str]
+    ) -> ExportedParameter:
         name, declaration = cursor.spelling, _declaration(cursor)
         if not _is_pointer(cursor.type):
             value = self._value(cursor.type, f"`{declaration}`")
-            return Parameter(name, declaration, value)
+            return ExportedParameter(name, declaration, value)
         kind = cursor.type.get_canonical()
         extents: list[str | None] = []
         if form_of(kind) == "pointer":
@@ -90,7 +92,9 @@ class _SignatureReader:
         is_void = kind.kind.name == "VOID"
         value = _NO_TYPE if is_void else self._value(kind, f"`{declaration}`")
         use = self._cpu_uses.get(key_of(cursor), "")
-        return Parameter(name, declaration, value, tuple(extents), is_const, use)
+        return ExportedParameter(
+            name, declaration, value, tuple(extents), is_const, use
+        )
 
     def _value(self, kind: cindex.Type, owner: str) -> Value:
         canonical = kind.get_canonical()
@@ -106,7 +110,9 @@ class _SignatureReader:
         if (key := key_of(declaration)) not in self.structs:
             members = tuple(self._members(canonical, owner))
             name = declaration.spelling * declaration.spelling.isidentifier()
-            self.structs[key] = Struct(name, f"scop_struct{len(self.structs)}", members)
+            self.structs[key] = ExportedStruct(
+                name, f"scop_struct{len(self.structs)}", members
+            )
         return Value(kind.spelling, self.structs[key].symbol, is_struct=True)
 
     def _members(self, record: cindex.Type, owner: str) -> Iterator[str]:

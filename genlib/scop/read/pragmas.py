@@ -28,7 +28,7 @@ _BEFORE_STATEMENT = re.compile(
 
 
 @dataclass(frozen=True)
-class Region:
+class MarkedRegion:
     place: Place
     inner: range
     """The bytes between the pragmas."""
@@ -50,7 +50,7 @@ def without_comments(source: bytes) -> bytes:
     return spaced.replace(b"\\\n", b"")
 
 
-def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[Region]:
+def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[MarkedRegion]:
     """The regions of `source`, which is the main file of `unit`."""
 
     def place_at(offset: int) -> Place:
@@ -76,7 +76,7 @@ def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[Region]:
                 if not opening:
                     raise refuse(found, "`#pragma endscop` without `#pragma scop`")
                 regions.append(
-                    Region(
+                    MarkedRegion(
                         place=place_at(opening.start("verb")),
                         inner=range(opening.end(), found.start()),
                         outer=range(opening.start(), found.end()),

@@ -18,7 +18,7 @@ from .cursors import (
     span_of,
     unwrap,
 )
-from .pragmas import Region
+from .pragmas import MarkedRegion
 
 Key = tuple[int, str]
 
@@ -36,12 +36,12 @@ def key_of(declaration: cindex.Cursor) -> Key:
 
 @dataclass(frozen=True)
 class Scope:
-    region: Region
+    region: MarkedRegion
     function: cindex.Cursor
     statements: list[cindex.Cursor]
 
     @classmethod
-    def of(cls, unit: cindex.TranslationUnit, region: Region) -> Self:
+    def of(cls, unit: cindex.TranslationUnit, region: MarkedRegion) -> Self:
         function = _function_around(unit, region)
         return cls(region, function, _statements_in(function, region))
 
@@ -146,7 +146,9 @@ def _reset_by(loop: cindex.Cursor) -> Key | None:
     return key if [key_of(each.referenced) for each in uses].count(key) == 1 else None
 
 
-def _function_around(unit: cindex.TranslationUnit, region: Region) -> cindex.Cursor:
+def _function_around(
+    unit: cindex.TranslationUnit, region: MarkedRegion
+) -> cindex.Cursor:
     for cursor in unit.cursor.get_children():
         is_ours = kind_of(cursor) == "FUNCTION_DECL" and in_main_file(cursor)
         if is_ours and _contains(span_of(cursor), region.outer):
@@ -157,7 +159,7 @@ def _function_around(unit: cindex.TranslationUnit, region: Region) -> cindex.Cur
     )
 
 
-def _statements_in(parent: cindex.Cursor, region: Region) -> list[cindex.Cursor]:
+def _statements_in(parent: cindex.Cursor, region: MarkedRegion) -> list[cindex.Cursor]:
     while True:
         touched = [
             child
@@ -181,7 +183,7 @@ def _statements_in(parent: cindex.Cursor, region: Region) -> list[cindex.Cursor]
 
 
 def _is_body(
-    parent: cindex.Cursor, touched: list[cindex.Cursor], region: Region
+    parent: cindex.Cursor, touched: list[cindex.Cursor], region: MarkedRegion
 ) -> bool:
     """Whether the region is just the one statement that `parent` governs."""
     if kind_of(parent) not in _HAVE_SUBSTATEMENT or len(touched) != 1:

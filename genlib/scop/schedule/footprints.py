@@ -18,7 +18,7 @@ from .placement import GlobalArray, Placement
 
 
 @dataclass(frozen=True, eq=False)
-class Footprint:
+class TileFootprint:
     """Accesses of a pass that all use the same element at the same coordinates."""
 
     array: GlobalArray
@@ -60,7 +60,7 @@ class Footprint:
 
 def footprints(
     model: Model, part: Pass, points: range, placements: Mapping[Access, Placement]
-) -> list[Footprint]:
+) -> list[TileFootprint]:
     """Those that nothing else in the pass disturbs. `points` are the parallel axes."""
     loop = part.visited.dim(Dim.set) - 1 if part.has_loop else None
     found = _joined(list(_uses(part, points, loop, placements)))
@@ -68,7 +68,7 @@ def footprints(
         model.independent_loops.intersection(each.loops) for each in part.coordinates
     )
 
-    def can_keep(one: Footprint) -> bool:
+    def can_keep(one: TileFootprint) -> bool:
         if any(each.computed_axes for each in one.accesses):
             return False
         if not one.elements.is_single_valued():
@@ -88,7 +88,7 @@ def footprints(
 
 def _uses(
     part: Pass, points: range, loop: int | None, placements: Mapping[Access, Placement]
-) -> Iterator[Footprint]:
+) -> Iterator[TileFootprint]:
     """A footprint for each mention of an array. `x += y` mentions `x` once."""
     for statement, coordinates in part.coordinates.items():
         for action in statement.actions:
@@ -117,11 +117,13 @@ def _uses(
                 elif loop is not None:
                     axes += (loop,)
                 is_read = any(each in action.reads for each in accesses)
-                yield Footprint(array, tuple(accesses), elements, stored, is_read, axes)
+                yield TileFootprint(
+                    array, tuple(accesses), elements, stored, is_read, axes
+                )
 
 
-def _joined(uses: list[Footprint]) -> list[Footprint]:
-    found: list[Footprint] = []
+def _joined(uses: list[TileFootprint]) -> list[TileFootprint]:
+    found: list[TileFootprint] = []
     for use in uses:
         for other in [each for each in found if each.array == use.array]:
             both = use.elements.union(other.elements).coalesce()
@@ -139,7 +141,7 @@ def _joined(uses: list[Footprint]) -> list[Footprint]:
     return found
 
 
-def _clash(one: Footprint, other: Footprint, loop: int | None) -> bool:
+def _clash(one: TileFootprint, other: TileFootprint, loop: int | None) -> bool:
     """Whether one writes what the other uses, at one point and any time in the pass."""
     if one.array.storage is not other.array.storage:
         return False
@@ -150,7 +152,7 @@ def _clash(one: Footprint, other: Footprint, loop: int | None) -> bool:
     return (one.is_written or other.is_written) and not first.is_disjoint(second)
 
 
-def _narrowed(footprint: Footprint, points: range) -> Footprint:
+def _narrowed(footprint: TileFootprint, points: range) -> TileFootprint:
     """`footprint`, without the axes along which all points read the same element."""
     for axis in points:
         if (common := _for_any(footprint.elements, axis)).is_single_valued():

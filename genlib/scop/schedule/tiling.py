@@ -22,7 +22,7 @@ import islpy as isl
 from ..analyse.model import Access, Model
 from ..analyse.sets import Dim, union
 from ..read.syntax import Call, DeviceFunction, Expression, Loop, Node, Operation, walk
-from .footprints import Footprint, footprints
+from .footprints import TileFootprint, footprints
 from .kernels import Schedule, ScheduledKernel
 from .passes import OuterLoop, Pass, divide, passes_of
 from .placement import Placement, Register
@@ -52,7 +52,7 @@ class Demands:
 class Tiling:
     kernel: ScheduledKernel
     parts: tuple[Pass | OuterLoop, ...]
-    kept: Mapping[Pass, Sequence[Footprint]]
+    kept: Mapping[Pass, Sequence[TileFootprint]]
     """In shared memory if the pass's loop selects the element, and else in registers."""
     sides: tuple[int, ...]
     """The points of a tile along each parallel loop, x first."""
@@ -84,7 +84,7 @@ class Tiling:
         return max(prod(self.workers), min(_THREADS, prod(self.sides) * self.chunk))
 
     @cached_property
-    def shared(self) -> list[Footprint]:
+    def shared(self) -> list[TileFootprint]:
         kept = (each for footprints in self.kept.values() for each in footprints)
         return [each for each in kept if self.is_shared(each)]
 
@@ -94,7 +94,7 @@ class Tiling:
         sizes = (each.array.storage.type.size for each in self.shared)
         return min(max(self.slots, default=1), _WIDEST_LOAD // max(sizes, default=4))
 
-    def is_shared(self, footprint: Footprint) -> bool:
+    def is_shared(self, footprint: TileFootprint) -> bool:
         return any(axis not in self.points for axis in footprint.axes)
 
     def extent(self, axis: int) -> int:
@@ -102,7 +102,7 @@ class Tiling:
             self.sides[axis - self.points.start] if axis in self.points else self.chunk
         )
 
-    def shape(self, footprint: Footprint) -> list[int]:
+    def shape(self, footprint: TileFootprint) -> list[int]:
         """The extents of a footprint in shared memory, with x last."""
         *outer, last = [self.extent(axis) for axis in reversed(footprint.axes)]
         # Threads that fetch along another axis would all store into one bank.
@@ -203,13 +203,13 @@ class _Tiler:
         demands = Demands(self.kernel.launches, least_side=16, least_points=1 << 18)
         return self._tiling(kept, sides, workers, 1, demands)
 
-    def _bytes_per_point(self, held: Sequence[Footprint]) -> int:
+    def _bytes_per_point(self, held: Sequence[TileFootprint]) -> int:
         placed: list[Placement] = [*self._registers, *(each.array for each in held)]
         return sum(max(each.storage.type.size, 4) for each in placed)
 
     def _fitted(
         self,
-        kept: Mapping[Pass, Sequence[Footprint]],
+        kept: Mapping[Pass, Sequence[TileFootprint]],
         sides: tuple[int, ...],
         workers: tuple[int, ...],
         chunk: int,
@@ -225,7 +225,7 @@ class _Tiler:
 
     def _tiling(
         self,
-        kept: Mapping[Pass, Sequence[Footprint]],
+        kept: Mapping[Pass, Sequence[TileFootprint]],
         sides: tuple[int, ...],
         workers: tuple[int, ...],
         chunk: int,
@@ -249,13 +249,13 @@ class _Tiler:
         placed = (self.placements[each] for each in self.kernel.accesses)
         return {each for each in placed if isinstance(each, Register)}
 
-    def _kept(self, passes: Sequence[Pass]) -> dict[Pass, list[Footprint]]:
+    def _kept(self, passes: Sequence[Pass]) -> dict[Pass, list[TileFootprint]]:
         return {
             each: footprints(self.model, each, self._points, self.placements)
             for each in passes
         }
 
-    def _is_harmless(self, part: Pass, kept: Sequence[Footprint]) -> bool:
+    def _is_harmless(self, part: Pass, kept: Sequence[TileFootprint]) -> bool:
         """Whether a point that does not exist could make the pass too, on zeros."""
         close = {access for each in kept for access in each.accesses}
         return (

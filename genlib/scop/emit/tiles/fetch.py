@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 
-from ...schedule.footprints import Footprint
+from ...schedule.footprints import TileFootprint
 from .. import ctext
 from ..actions import zeroed
 from .tile import Tile, digit, unrolled, with_used
@@ -15,7 +15,7 @@ class Fetch:
     """All threads move a footprint to shared memory, by way of their registers."""
 
     tile: Tile
-    footprint: Footprint
+    footprint: TileFootprint
 
     def declaration(self) -> str:
         return zeroed(self.footprint.array.storage.type, self._name, [self._rounds])

@@ -12,7 +12,7 @@ from ...analyse.sets import (
     parameter,
     union_set,
 )
-from ...schedule.footprints import Footprint
+from ...schedule.footprints import TileFootprint
 from ...schedule.passes import Pass
 from .. import ctext
 from ..actions import ActionWriter, named_point, zeroed
@@ -63,7 +63,7 @@ class PassWriter:
         return [*declarations, *loads, *body, *stores]
 
     def _move(
-        self, footprint: Footprint, where: isl.Set, line: Callable[[str], str]
+        self, footprint: TileFootprint, where: isl.Set, line: Callable[[str], str]
     ) -> list[str]:
         is_sure = self.is_usual and self.part.usual.is_subset(where)
         return self.tile.with_element(footprint, where, line, is_sure=is_sure)
@@ -201,13 +201,13 @@ class PassWriter:
         ]
 
     @property
-    def _held(self) -> list[Footprint]:
+    def _held(self) -> list[TileFootprint]:
         return [each for each in self._kept if not self.tile.tiling.is_shared(each)]
 
     @property
-    def _shared(self) -> list[Footprint]:
+    def _shared(self) -> list[TileFootprint]:
         return [each for each in self._kept if self.tile.tiling.is_shared(each)]
 
     @property
-    def _kept(self) -> Sequence[Footprint]:
+    def _kept(self) -> Sequence[TileFootprint]:
         return self.tile.tiling.kept.get(self.part, ())

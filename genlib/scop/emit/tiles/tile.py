@@ -15,7 +15,7 @@ from ...analyse.sets import (
     as_parameters,
     parameter,
 )
-from ...schedule.footprints import Footprint
+from ...schedule.footprints import TileFootprint
 from ...schedule.passes import passes_of
 from ...schedule.plan import RegionPlan
 from ...schedule.tiling import Tiling
@@ -122,7 +122,7 @@ class Tile:
 
     def with_element(
         self,
-        footprint: Footprint,
+        footprint: TileFootprint,
         where: isl.Set,
         line: Callable[[str], str],
         *,
@@ -150,7 +150,7 @@ class Tile:
         counts = dict(zip(self.tiling.points, self.tiling.slots, strict=True))
         return {axis: counts[axis] for axis in reversed(axes) if counts[axis] > 1}
 
-    def copy(self, footprint: Footprint, role: str = "") -> str:
+    def copy(self, footprint: TileFootprint, role: str = "") -> str:
         """The name of the footprint's registers or shared memory."""
         kept = (each for part in self.tiling.kept.values() for each in part)
         alike = [each for each in kept if each.array == footprint.array]
