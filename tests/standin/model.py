@@ -8,6 +8,7 @@ the driver would have promised about it.
 import ctypes
 import gc
 import itertools
+import mmap
 import re
 import threading
 import traceback
@@ -54,6 +55,7 @@ _UNSAFE_IN_CAPTURE = re.compile(
 )
 _ONLY_ASKS = re.compile(r"Query|Current|CaptureMode|IsCapturing")
 _ADDRESS = attrgetter("value")
+_private_pages = partial(mmap.mmap, -1, flags=mmap.MAP_PRIVATE)
 
 
 def _is_reaper():
@@ -262,6 +264,8 @@ class Model(Streams, Graphs, Copies):
             self.faults.append(f"{name} under the wrong context")
         thing.is_live = False
         self._used -= thing.size * (thing.kind == "CUdeviceptr")
+        if thing.size and isinstance(memory := thing.data[0], mmap.mmap):
+            memory.madvise(mmap.MADV_DONTNEED)
         return thing
 
     # Devices and contexts.
@@ -364,9 +368,10 @@ class Model(Streams, Graphs, Copies):
     def _allocate(self, output, size, kind="CUdeviceptr", pool=None):
         if size + self._used > self.capacity:
             raise Refused(OUT_OF_MEMORY)
-        # It is never handed back, so that no address is ever used twice.
-        memory = (ctypes.c_char * (size + 256))()
-        address = -(-ctypes.addressof(memory) // 256) * 256
+        # No address is ever used twice. Only the pages of large blocks are handed back.
+        is_large = size >= 1 << 20
+        memory = (_private_pages if is_large else bytearray)(size + 256)
+        address = -(-ctypes.addressof(ctypes.c_char.from_buffer(memory)) // 256) * 256
         device = self.things[pool or self.current].data
         thing = self._make(kind, address, size=size, data=(memory, device, bool(pool)))
         insort(self._memories, thing, key=_ADDRESS)
