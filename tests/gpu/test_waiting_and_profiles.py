@@ -20,11 +20,11 @@ def test_await_neither_blocks_the_loop_nor_spins(ctx, work, side, awaited):
         waiter = asyncio.ensure_future(side if awaited == "stream" else event)
         await asyncio.sleep(0.01)
         assert not waiter.done()
-        wall, processor = time.perf_counter(), time.process_time()
+        wall, processor = time.perf_counter(), time.thread_time()
         await waiter
         assert side.query()
-        # Spinning would use the processor for all of the wait.
-        assert time.process_time() - processor < (time.perf_counter() - wall) / 2
+        # The loop's thread alone asks the driver. Spinning would keep it busy throughout.
+        assert time.thread_time() - processor < (time.perf_counter() - wall) / 2
 
     asyncio.run(main())
 

@@ -36,7 +36,8 @@ template <class T> __global__ void twice(T *y, T by = T(2), Opts o = {}) {
 template <int PER> __global__ void bump(float *y, int step, int n) {
     __shared__ float unused[PER * 1024];
     const int first = (blockIdx.x * blockDim.x + threadIdx.x) * PER;
-    unused[threadIdx.x] = calls = first;
+    unused[threadIdx.x] = first;
+    calls = 1;
     __syncthreads();
     // Wrong from 4 on.
     for (int i = first; i < min(first + min(PER, 3), n); i++) y[i * step] += 1 + 0 * unused[step];
