@@ -138,3 +138,67 @@ def test_files_of_the_same_name_link_together(scop, tmp_path, monkeypatch):
         run("g++", *shim, "-c", f"{name}/solve_kernel.cu", "-o", f"{name}.o")
         defined.append(f"{name}.o")
     run("ld", "-r", *defined, "-o", "both.o")
+
+
+def test_the_line_numbers_that_the_input_sets_are_kept(scop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.c").write_text("""
+#include <stdio.h>
+#line 500 "parser.y"
+int x[9];
+int main(void) {
+#pragma scop
+  for (int i = 0; i < 9; i++) x[i] = __LINE__;
+# 70 "lexer.l"
+  for (int i = 0; i < 4; i++) x[i] = __LINE__;
+#pragma endscop
+  printf("%d %d %s:%d\\n", x[0], x[8], __FILE__, __LINE__);
+}
+""")
+    assert scop("in.c") == 0
+    Path("cpu.c").write_text("_Bool scop_in_0() { return 0; }")
+    run("gcc", "cpu.c", "-x", "c", "in_host.cu", "-o", "new")
+    assert run("./new") == "70 503 lexer.l:72\n"
+
+
+CLASHES = """
+#include <stdio.h>
+#include "vector.h"
+#ifndef __CUDACC__
+typedef struct { int x, y; } int2;
+#endif
+enum { norm = 2, dim3 };
+static double y1[9];
+static int index = 4;
+int min(int a, int b) { return a < b ? a : b; }
+static char max(char a, char b) { return a > b ? a : b; }
+static float rsqrt(float x) { return 1 / x; }
+int main(void) {
+  float3 v = make_float3(3);
+  int2 w = {5, 6};
+#pragma scop
+  for (int i = 0; i < 9; i++)  // é
+    y1[i] = min(i, index) + rsqrt(norm) + max(i + 256, 1) + v.z + (float3){1}.x + 'é';
+#pragma endscop
+  printf("%g %d %d ", y1[7], max(w.x + 256, w.y), dim3);
+  for (const char *at = "\\x41é\\"ß1"; *at; at++) printf("%x", *at & 255);
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_nvcc_takes_its_own_names_and_text_that_is_not_utf8(
+    scop, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    Path("vector.h").write_text(
+        "typedef struct { float x, y, z; } float3;\n"
+        "static float3 make_float3(float z) { float3 v = {0, 0, z}; return v; }\n"
+    )
+    Path("in.c").write_text(CLASHES, encoding="latin-1")
+    assert scop("in.c") == 0
+    Path("cpu.c").write_text("_Bool scop_in_0() { return 0; }")
+    run("gcc", "in.c", "-o", "old")
+    run("nvcc", "-c", "in_host.cu", "-o", "host.o")
+    run("nvcc", "host.o", "cpu.c", "-o", "new")
+    assert run("./new") == run("./old")

@@ -133,15 +133,30 @@ def test_pragmas_count_only_where_the_compiler_sees_them(translated, capsys):
 
 
 def test_loops_keep_their_order_if_the_scheduler_is_over_budget(
-    translated, monkeypatch, capsys
+    translated, monkeypatch, capsys, tmp_path
 ):
     def exhaust(model, _):
+        with (tmp_path / "tries").open("a") as tries:
+            tries.write("x")
         model.context.set_max_operations(1)
         return model.instances.lexmin()
 
     monkeypatch.setattr("genlib.scop.schedule.trees._rescheduled", exhaust)
     assert len(kernels(translated(GEMM.read_text()))) == 1
     assert "reached its limit; they keep their order" in capsys.readouterr().err
+    assert (tmp_path / "tries").read_text() == "x"
+
+
+def test_loops_get_their_order_if_only_the_tiles_are_over_budget(
+    translated, monkeypatch, capsys
+):
+    def exhaust(model, *_):
+        model.context.set_max_operations(1)
+        return model.instances.lexmin()
+
+    monkeypatch.setattr("genlib.scop.schedule.plan.tilings", exhaust)
+    assert "_tiled" not in translated(GEMM.read_text())["kernel.cu"]
+    assert "reached its limit; the kernels have none" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("order", ["ij", "ji"])

@@ -1,5 +1,8 @@
 """`genlib.scop.load`, with the shim for CUDA's runtime and the stand-in for its driver."""
 
+import gc
+import pickle
+
 import numpy as np
 import pytest
 from launch.conftest import launching, toolkit
@@ -10,6 +13,7 @@ from scop.loaded_nests import test_random_nests_work_on_gpu_arrays
 
 import cu
 import genlib.scop
+from genlib.kernels import pickling
 from genlib.kernels.host.workspace import Workspace
 from genlib.scop.python.calls import first_device
 from genlib.support.diagnostics import Failure
@@ -80,6 +84,51 @@ def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):
     # With no context current, the calls took one, which other tests must not find.
     first_device(cu).close()
     first_device.cache_clear()
+
+
+REGIONS = """
+typedef struct { int by; } step;
+static void add(int n, int *x, int by) {
+#pragma scop
+  for (int i = 0; i < n; i++) x[i] += by;
+#pragma endscop
+}
+static void (*const table[])(int, int *, int) = {add};
+void ragged(int n, int **rows) {
+#pragma scop
+  for (int i = 0; i < n; i++) rows[i][0] = 0;
+#pragma endscop
+}
+void lambda(int n, int *x, step s) { table[0](n, x, s.by); }
+void clear(int *x) { ragged(1, &x); }
+"""
+
+
+def test_only_the_regions_of_the_wanted_functions_count(
+    load, tmp_path, launching, ctx, monkeypatch
+):
+    (source := tmp_path / "f.c").write_text(REGIONS)
+    with pytest.raises(Failure, match="`rows` holds pointers"):
+        load(source, only="clear")
+    c, x = load(source, only="lambda", force_gpu=True), np.arange(9, dtype=np.int32)
+    with ctx.current():
+        c.lambda_(9, x, c.step(by=2))
+        assert (x == np.arange(2, 11)).all()
+        assert pickle.loads(pickle.dumps(c.lambda_)) is getattr(c, "lambda")
+
+        # A pickle brings the compiled code along, as another process needs.
+        kept, name = pickle.dumps((c.lambda_, c.step(by=3))), str(c.lambda_.__module__)
+        source.unlink()
+        del c
+        gc.collect()
+        assert pickling.owner_of(name) is None
+        function, step = pickle.loads(kept)
+        function(9, x, step)
+        assert (x == np.arange(5, 14)).all()
+
+        monkeypatch.setenv("SHIM_FAIL", "cudaLaunchKernelEx")
+        with pytest.raises(cu.Error):
+            function(9, x, step)
 
 
 @pytest.mark.parametrize(

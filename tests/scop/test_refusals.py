@@ -5,12 +5,14 @@ import re
 import pytest
 
 HEAD = """\
+#include <assert.h>
 #include <math.h>
 struct point { double x; int bit : 1; union { int a; float b; } u; double *rest; };
 struct span { int n; double *first; } whole;
 double helper(double); int again(int k) { return k ? again(k - 1) : 0; }
 int bump(int *k) { return ++*k; } void fill(float *to) { *to = 0; }
-void clear(struct span s) { s.n = 0; }
+void clear(struct span s) { s.n = 0; } void put(double *to, int a, int b) { *to = a - b; }
+int ticket(void) { static int issued; return issued++; }
 int seen(void); double corner(double a[][3]) { return a[1][0]; }
 void f(int n, int m, double *x, double **rows, int *at, struct point *p) {
   int i, j; volatile int v; long double wide; register int r; double grid[2][4];
@@ -54,9 +56,21 @@ def region(text):
         ("return;", "`return` would leave the region; set a variable"),
         ("x[i] = helper(x[i]);", "unknown call of `helper`"),
         ("x[i] = sqrtl(2);", "`sqrtl`: it is not among the math functions"),
-        ("x[i] = isinf(x[i]);", "unknown call of `isinf`"),
-        ("x[i] = signbit(x[i]);", "unknown call of `signbit`"),
+        ("x[i] = signbit(x[i]);", "write `copysign(1, x) < 0`"),
+        ("x[i] = __builtin_clz(i);", "`__builtin_clz`: it is not among the math"),
+        ("x[i] = __builtin_expect(i, m++);", "write it with operators"),
+        ("assert(x[i] > 0);", "translate and build with `-DNDEBUG`"),
+        ("x[i] = __extension__({ 1; });", "a statement expression"),
         ("x[i] = bump(&m) + m;", "changes `m`, and C leaves open when"),
+        ("x[i] = m - 2 * bump(&m);", "changes `m`, and C leaves open when"),
+        ("x[i] = pow(bump(&m), bump(&m));", "changes `m`, and C leaves open when"),
+        ("put(x, bump(&m), m);", "changes `m`, and C leaves open when"),
+        ("grid[0][m] = bump(&m);", "changes `m`, and C leaves open when"),
+        ("x[i] = grid[m][bump(&m)];", "changes `m`, and C leaves open when"),
+        ("m += bump(&m);", "changes `m`, and C leaves open when"),
+        ("if (x != grid[0]) x[i] = 0;", "or compare it with `NULL`"),
+        ("if (at + m++) x[i] = 0;", "has a side effect"),
+        ("if (again) x[i] = 0;", "`again` is a function"),
         ("clear(whole);", "changes `s`, which holds pointers; pass its address"),
         ("x[i];", "assigns nothing"),
         ("rows[i][0] = 0;", "`rows` holds pointers"),
@@ -104,6 +118,7 @@ def test_a_statement_is_refused_at_its_line(refusal, statement, reason):
         ),
         ("while (n) {\n" + region("break;") + "}", "would leave the region", "break"),
         (region("x[0] = again(n);"), "`again` calls itself", "int again"),
+        (region("x[0] = ticket();"), "declare it at file scope", "int ticket"),
         (region("fill(x);"), "must have the type and the rows of `x`", "void fill"),
         (region("*x = corner(grid);"), "the rows of `grid`", "double corner"),
         (region("p->bit = 0;"), "`bit` is a bit-field", "struct point {"),

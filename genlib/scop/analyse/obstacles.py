@@ -1,11 +1,12 @@
 """Says why loops are sequential, in notes that name the dependence."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 from ...support.diagnostics import Place
-from ..read.syntax import Node, assigned, walk
+from ..read.syntax import Node, walk
 from .dependences import Conflict, carried_by, conflicts
 from .model import Model, ModelStatement
+from .updates import Update
 
 Note = tuple[Place, str]
 
@@ -16,7 +17,7 @@ def obstacles(
     model: Model,
     statements: Sequence[ModelStatement],
     outcome: str,
-    held_back: Collection[Node],
+    held_back: Mapping[Node, Update],
 ) -> list[Note]:
     """A note for the innermost sequential loop of each of `statements`.
 
@@ -34,7 +35,7 @@ def obstacles(
             if len(reasons) >= _MAX_NOTES or (loops := statement.loops[:depth]) in seen:
                 break
             seen.add(loops)
-            if conflict := _carried(model, loops):
+            if conflict := _carried(model, loops, held_back):
                 reasons[model.loops[loops[-1]].place] = _describe(conflict, held_back)
                 break
     return [
@@ -42,11 +43,15 @@ def obstacles(
     ]
 
 
-def _carried(model: Model, loops: tuple[int, ...]) -> Conflict | None:
+def _carried(
+    model: Model, loops: tuple[int, ...], held_back: Mapping[Node, Update]
+) -> Conflict | None:
     """A dependence between iterations of the last of `loops`; one of values if any."""
     inside = [each for each in model.statements if each.loops[: len(loops)] == loops]
     found = None
-    for storage in model.storages:
+    # `--reassociate` is of no use to a loop until these are rewritten.
+    first = {each.target.variable for each in held_back.values() if each.takes_nan}
+    for storage in sorted(model.storages, key=lambda each: each.variable not in first):
         for conflict in conflicts(model, storage, inside):
             is_wanted = conflict.is_flow or not found
             if is_wanted and not carried_by(conflict.pairs, len(loops) - 1).is_empty():
@@ -56,7 +61,7 @@ def _carried(model: Model, loops: tuple[int, ...]) -> Conflict | None:
     return found
 
 
-def _describe(conflict: Conflict, held_back: Collection[Node]) -> str:
+def _describe(conflict: Conflict, held_back: Mapping[Node, Update]) -> str:
     earlier, later = conflict.earlier, conflict.later
     variable = later.reference.variable
     what = f"{'an element of ' * bool(variable.rank)}`{variable.spelling}`"
@@ -68,7 +73,19 @@ def _describe(conflict: Conflict, held_back: Collection[Node]) -> str:
         f"{'wrote' if earlier in conflict.source.writes else 'read'} in an earlier iteration"
     )
     code = [action.code for action in conflict.sink.actions]
-    if variable in assigned([each for each in walk(code) if each in held_back]):
+    inside = set(walk(code))
+    updates = [
+        update
+        for node, update in held_back.items()
+        if node in inside and update.target.variable is variable
+    ]
+    for update in (each for each in updates if each.takes_nan):
+        function = "fmax" if update.fold.endswith("Max") else "fmin"
+        return (
+            f"{text}; this `?:` takes a NaN, so the order matters; write it with "
+            f"`{function}`, which `--reassociate` lets take the values in any order"
+        )
+    if updates:
         return f"{text}; `--reassociate` lets it take the values in any order"
     if not is_exact:
         return f"{text}; if that cannot be, put `#pragma pencil independent` before it"

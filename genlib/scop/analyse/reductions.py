@@ -5,7 +5,7 @@ loop to run in parallel, as the inner loop of a matrix product does.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import islpy as isl
@@ -20,20 +20,22 @@ _FEW_ITERATIONS = 32
 
 
 def mark_reductions(
-    model: Model, flows: Mapping[Storage, Flow], *, reassociate: bool
+    model: Model, flows: Mapping[Storage, Flow], is_allowed: Callable[[Update], bool]
 ) -> Model:
     """Each statement must still be one action."""
     statements = {each.name: each for each in model.statements}
     updates = {
-        each.name: _folds_of(each.actions[0], reassociate=reassociate)
-        for each in model.statements
+        each.name: _folds_of(each.actions[0], is_allowed) for each in model.statements
     }
     sequential: set[int] = set()
     folding: dict[tuple[str, str], set[int]] = defaultdict(set)
     for storage, flow in flows.items():
+        # The pragma's promise is about arrays alone.
+        waived = model.independent_loops if storage.rank else set()
         for pair in maps_of(flow.pairs):
-            loops = carrying_loops([pair], statements) - model.independent_loops
-            if all(storage.name in _folds(updates[name]) for name in ends(pair)):
+            loops = carrying_loops([pair], statements) - waived
+            first, second = (_folds(updates[n]).get(storage.name) for n in ends(pair))
+            if first and first == second:
                 for name in ends(pair):
                     folding[name, storage.name] |= loops
             else:
@@ -54,14 +56,16 @@ def mark_reductions(
     return replace(model, statements=tuple(map(chosen, model.statements)))
 
 
-def _folds_of(action: Action, *, reassociate: bool) -> dict[Node, Update]:
+def _folds_of(
+    action: Action, is_allowed: Callable[[Update], bool]
+) -> dict[Node, Update]:
     """The action's updates of the variables that it uses in no other way."""
     groups: dict[ProgramVariable, dict[Node, Update]] = defaultdict(dict)
     stored = {each.reference.variable for each in action.writes}
+    # A store that is certain to happen, and to a known element, counts as no read.
+    stored &= {each.reference.variable for each in action.reads}
     for node, update in updates_in(action.code).items():
-        if update.target.variable in stored and (
-            reassociate or update.target.type.is_integer
-        ):
+        if update.target.variable in stored and is_allowed(update):
             groups[update.target.variable][node] = update
     references = [each for each in walk([action.code]) if isinstance(each, Reference)]
     found: dict[Node, Update] = {}

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..read.syntax import (
+    DOUBLE,
+    FLOAT,
     INT,
     Assign,
     Call,
@@ -34,16 +36,29 @@ class Update:
     amount: Expression
     mentions: tuple[Reference, ...]
     """The mentions of the target that the update accounts for."""
+    takes_nan: bool = False
+    """Whether a NaN replaces the target, and is replaced by the next amount.
+
+    The result of `top = top > x ? top : x` then depends on the order of the values.
+    """
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether it stores a constant, as `changed = 1` does."""
+        return self.fold.startswith("Store")
 
 
 def updates_in(code: Node) -> dict[Node, Update]:
     found: dict[Node, Update] = {}
+    covered: set[Node] = set()
     for node in walk([code]):
-        if isinstance(node, Assign | If):
+        if isinstance(node, Assign | If) and node not in covered:
             for update in _readings(node):
                 parts = (update.target, update.amount)
-                if _has_atomics(update.target.type) and not assigned(parts):
+                is_atomic = update.is_flag or _has_atomics(update.target.type)
+                if is_atomic and not assigned(parts):
                     found.setdefault(node, update)
+                    covered.update(node.then if isinstance(node, If) else ())
     return found
 
 
@@ -51,20 +66,26 @@ def _readings(node: Assign | If) -> Iterator[Update]:
     match node:
         case If(then=(Assign(target=target, value=value),), otherwise=()):
             yield from _extreme(target, node.condition, value, target)
-        case Assign(
-            target=target, value=Operation(operator="?:", operands=(test, yes, no))
-        ):
-            yield from _extreme(target, test, yes, no)
-        case Assign(target=target, value=Call(arguments=(first, second)) as call):
-            for old, amount in ((first, second), (second, first)):
-                if call.function in _EXTREMES and (same := _mention(target, old)):
-                    yield Update(
-                        _EXTREMES[call.function], target, amount, (target, same)
-                    )
         case Assign(target=target, value=value):
-            if found := _fold(target, value):
-                fold, amount, same = found
-                yield Update(fold, target, amount, (target, same))
+            yield from _assignments(target, value)
+
+
+def _assignments(target: Reference, value: Expression) -> Iterator[Update]:
+    match _unrounded(value, target.type):
+        case Operation(operator="?:", operands=(test, yes, no)):
+            yield from _extreme(target, test, yes, no)
+        case Call(function=name, arguments=(first, second)) if name in _EXTREMES:
+            for old, amount in ((first, second), (second, first)):
+                if same := _mention(target, _unwidened(old)):
+                    yield Update(_EXTREMES[name], target, amount, (target, same))
+        case NumericConstant(value=int(number)) | Cast(
+            operand=NumericConstant(value=int(number))
+        ) if target.type.is_integer:
+            # Stores of different constants are different folds, and so stay in order.
+            yield Update(f"Store<{number % (1 << 64)}U>", target, value, (target,))
+        case _ if found := _fold(target, value):
+            fold, amount, same = found
+            yield Update(fold, target, amount, (target, same))
 
 
 def _fold(
@@ -97,7 +118,9 @@ def _extreme(
     """Reads `test ? yes : no` as the greater or lesser of the target and another value."""
     if not (isinstance(test, Operation) and test.operator in ("<", "<=", ">", ">=")):
         return
-    left, right = test.operands
+    left, right, yes, no = (
+        _unwidened(_unrounded(each, target.type)) for each in (*test.operands, yes, no)
+    )
     is_greater = test.operator.startswith(">")
     if (signature(yes), signature(no)) == (signature(right), signature(left)):
         is_greater = not is_greater
@@ -106,9 +129,27 @@ def _extreme(
     for old, amount in ((left, right), (right, left)):
         if same := _mention(target, old):
             arms = (each for arm in (yes, no) if (each := _mention(target, arm)))
-            yield Update(
-                "Max" if is_greater else "Min", target, amount, (target, same, *arms)
-            )
+            fold, takes_nan = "Max" if is_greater else "Min", False
+            if not target.type.is_integer:
+                # A test of a NaN fails, so `no` is what a NaN leads to.
+                fold, takes_nan = f"Compared{fold}", not _mention(target, no)
+            yield Update(fold, target, amount, (target, same, *arms), takes_nan)
+
+
+def _unwidened(value: Expression) -> Expression:
+    """The `float` in a conversion to `double`, which changes no number."""
+    match value:
+        case Cast(operand=inner) if (inner.type, value.type) == (FLOAT, DOUBLE):
+            return inner
+    return value
+
+
+def _unrounded(value: Expression, target: Type) -> Expression:
+    """The `double` that is rounded for a `float` target. Rounding keeps the order."""
+    match value:
+        case Cast(operand=inner) if value.type == target == FLOAT:
+            return inner if inner.type == DOUBLE else value
+    return value
 
 
 def _mention(target: Reference, value: Expression) -> Reference | None:

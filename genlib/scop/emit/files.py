@@ -11,7 +11,7 @@ from ..schedule.interface import Interface
 from ..schedule.plan import RegionPlan
 from . import ctext
 from .gpu import emit_gpu
-from .host import c_functions
+from .host import c_functions, own_names
 from .kernels import emit_functions, emit_kernel
 from .steps import LoopingKernel
 
@@ -59,12 +59,17 @@ class Offload:
 
 
 def host_file(
-    path: Path, header: str, overloaded: Sequence[Prototype], program: bytes
+    path: Path,
+    header: str,
+    overloaded: Sequence[Prototype],
+    clashing: Sequence[str],
+    program: bytes,
 ) -> str:
     top = [
         _banner(path),
         f'#include "{header}"',
         *c_functions(overloaded),
+        *own_names(clashing),
         f"#line 1 {ctext.string(str(path))}",
     ]
     return _text(top) + program.decode(errors="surrogateescape")

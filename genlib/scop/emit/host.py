@@ -49,6 +49,18 @@ def c_functions(prototypes: Sequence[Prototype]) -> list[str]:
     ]
 
 
+def own_names(clashing: Sequence[str]) -> list[str]:
+    """Keeps the program's definitions apart from those that nvcc has read already."""
+    if not clashing:
+        return []
+    return [
+        "/* nvcc has its own meaning for these names. */",
+        "#ifdef __CUDACC__",
+        *(f"#undef {name}\n#define {name} genlib_own_{name}" for name in clashing),
+        "#endif",
+    ]
+
+
 def with_calls(
     source: bytes, parts: Sequence[Replacement], options: Sequence[str]
 ) -> bytes:

@@ -9,5 +9,6 @@ Read in this order::
     glue        the C and C++ between Python and each function; `glue.h` is its support
     compiling   from the C file, through `gcc`, to an object file and a CUDA source
     calls       the Python function, which tells host arrays from GPU arrays
+    loaded      the module of those functions, and how it is pickled
     loading     `load`, and its cache
 """

@@ -13,7 +13,7 @@ from .signatures import describe
 
 
 def compile_file(path: Path, settings: Settings, only: Collection[str]) -> CompiledFile:
-    program = translate(path, settings)
+    program = translate(path, settings, only)
     exports = describe(program.unit, cpu_uses(program.unit, program.replacements), only)
     header = f"{path.stem}_kernel.hu"
     prototypes = program.files[header].replace("#pragma once\n", "")

@@ -73,13 +73,9 @@ def _mentions(unit: cindex.TranslationUnit) -> Iterator[_Node]:
 def _is_followed(variable: cindex.Cursor) -> bool:
     """Whether it is a pointer that only its own function can name."""
     if kind_of(variable) == "PARM_DECL":
-        return _is_address(variable)
+        return shapes.is_address(variable)
     is_local = kind_of(variable) == "VAR_DECL" and not is_static_variable(variable)
     return is_local and form_of(variable.type) == "pointer"
-
-
-def _is_address(cursor: cindex.Cursor) -> bool:
-    return form_of(cursor.type) in ("pointer", "array")
 
 
 def _fates(
@@ -139,7 +135,7 @@ def _fates_of_address(node: _Node) -> Iterator[str | cindex.Cursor]:
         return
     elif (
         _converts(cursor) or kind == "CONDITIONAL_OPERATOR" or operator
-    ) and _is_address(cursor):
+    ) and shapes.is_address(cursor):
         yield from _fates_of_address(parent)
     else:
         yield _LOSES
@@ -162,7 +158,7 @@ def _discards(node: _Node, is_first: bool) -> bool:
         return cursor.type.get_canonical().kind.name in ("BOOL", "VOID")
     if kind == "CONDITIONAL_OPERATOR" or operator == ",":
         return is_first
-    is_distance = operator == "-" and not _is_address(cursor)
+    is_distance = operator == "-" and not shapes.is_address(cursor)
     return kind == _SIZEOF or operator in _TESTS or is_distance
 
 

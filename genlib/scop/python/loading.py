@@ -1,13 +1,11 @@
 """Translates, builds and imports a C file's functions in one step."""
 
 import hashlib
-import importlib
 import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from ...kernels import Program, Request, Text, build
 from ...kernels.building.hints import PlainFailures
@@ -19,8 +17,8 @@ from ...support.sources import read_source
 from ..schedule.sizes import TileSize
 from ..settings import Settings, preprocessor_options, require_isl
 from . import gcc
-from .calls import python_function
-from .model import CompiledFile, Exports
+from .loaded import LoadedFile
+from .model import CompiledFile
 
 _Path = str | os.PathLike[str]
 
@@ -60,10 +58,10 @@ def load(
             wants_launchers=False,
         )
         request = for_this_machine(request, package)
-        wrappers = LiveModule(request, _built(path, request), package).module
+        wrappers = LiveModule(request, _built(path, request), package)
     for place, message in compiled.notes:
         note(place, message)
-    return _module(path, compiled.exports, wrappers, importlib.import_module(package))
+    return LoadedFile(path.name, compiled.exports, wrappers).module
 
 
 def _words(values: Any) -> tuple[str, ...]:
@@ -112,22 +110,3 @@ def _built(path: Path, request: Request) -> Program:
 def _support_digest() -> bytes:
     headers = sorted(Path(__file__).parents[1].rglob("*.h"))
     return hashlib.sha256(b"".join(each.read_bytes() for each in headers)).digest()
-
-
-def _module(path: Path, exports: Exports, wrappers: Any, cu: Any) -> ModuleType:
-    def missing(name: str) -> NoReturn:
-        absent = f"{path.name} has no function `{name}`"
-        raise AttributeError(exports.left_out.get(name, absent))
-
-    module = ModuleType(path.stem, f"The functions of {path.name}.")
-    members = vars(module)
-    for struct in exports.structs:
-        if struct.name and hasattr(wrappers, struct.symbol):
-            kind = members[struct.name] = getattr(wrappers, struct.symbol)
-            kind.__name__ = struct.name
-    for function in exports.functions:
-        wrapper = getattr(wrappers, function.symbol)
-        members[function.name] = python_function(function, wrapper, cu)
-        members[function.name].__module__ = module.__name__
-    members["__getattr__"] = missing
-    return module

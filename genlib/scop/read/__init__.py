@@ -8,6 +8,6 @@ Start with `syntax`. The steps, in order::
     objects             gives each array, and each member of a struct, a variable
     aggregates, jumps   write copies of structs, `continue` and `return` in plainer terms
 
-`fingerprint`, `overloads` and `symbols` find what the host file needs to be built safely.
-The other modules serve these.
+`fingerprint`, `overloads`, `clashes` and `symbols` find what the host file needs to be
+built safely. The other modules serve these.
 """

@@ -94,6 +94,15 @@ def skipped_spans(unit: cindex.TranslationUnit) -> list[range]:
         _function("clang_disposeSourceRangeList", None, pointer)(handle)
 
 
+def presumed_line(unit: cindex.TranslationUnit, offset: int) -> int:
+    """What `__LINE__` is at a byte of the main file, given the file's own `#line`s."""
+    file, line = unit.get_file(unit.spelling), ctypes.c_uint()
+    outputs = ctypes.c_void_p, ctypes.POINTER(ctypes.c_uint), ctypes.c_void_p
+    get = _function("clang_getPresumedLocation", None, cindex.SourceLocation, *outputs)
+    get(cindex.SourceLocation.from_offset(unit, file, offset), None, line, None)
+    return line.value
+
+
 def span_of(cursor: cindex.Cursor) -> range:
     """The cursor's bytes in its file."""
     extent = cursor.extent

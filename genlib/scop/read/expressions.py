@@ -25,11 +25,12 @@ from .cursors import (
 )
 from .names import RegionNames
 from .objects import Location, Objects, Root
+from .order import EvaluationOrder, Operands
 from .refusals import refuse, unknown_call, unsupported
 from .scope import Key, Scope, key_of
 from .syntax import (
+    INT,
     Assign,
-    Call,
     Cast,
     Expression,
     HostText,
@@ -39,9 +40,7 @@ from .syntax import (
     NumericConstant,
     Operation,
     Reference,
-    assigned,
     converted,
-    declared,
     mentioned,
 )
 from .types import form_of, rank_of, type_of
@@ -55,6 +54,7 @@ class ExpressionReader(ABC):
     def __init__(self, scope: Scope, names: RegionNames) -> None:
         self.objects = Objects(scope, names)
         self._aggregates = Aggregates(self.objects, names)
+        self._order = EvaluationOrder(self.objects)
         self._scope = scope
         self._locations: dict[Key, Location] = {}
         self._pointees: dict[Key, Location] = {}
@@ -76,7 +76,9 @@ class ExpressionReader(ABC):
     ) -> None: ...
 
     @abstractmethod
-    def _call(self, cursor: cindex.Cursor, arguments: list[cindex.Cursor]) -> Call: ...
+    def _call(
+        self, cursor: cindex.Cursor, arguments: list[cindex.Cursor]
+    ) -> Expression: ...
 
     @abstractmethod
     def _inline(self, call: cindex.Cursor, nodes: list[Node]) -> Location | None: ...
@@ -95,7 +97,7 @@ class ExpressionReader(ABC):
             ):
                 return self._with_statements(cursor)
             match kind, operator, parts:
-                case "PAREN_EXPR", _, [inner]:
+                case ("PAREN_EXPR", _, [inner]) | (_, "__extension__", [inner]):
                     return self._expression(inner)
                 case "UNEXPOSED_EXPR", _, [inner]:
                     return converted(self._expression(inner), type_of(cursor))
@@ -104,25 +106,51 @@ class ExpressionReader(ABC):
                     return Cast(type_of(cursor), operand, is_implicit=False)
                 case "CALL_EXPR", _, [_, *arguments]:
                     return self._call(cursor, arguments)
-                case ("UNARY_OPERATOR", "+" | "-" | "~" | "!", _) | (
-                    "BINARY_OPERATOR" | "CONDITIONAL_OPERATOR",
-                    _,
-                    _,
-                ):
-                    operands = tuple([self._expression(part) for part in parts])
-                    return Operation(type_of(cursor), operator or "?:", operands)
+                case "CONDITIONAL_OPERATOR", _, [test, *arms]:
+                    operands = [self._test(test), *map(self._expression, arms)]
+                    return Operation(type_of(cursor), "?:", tuple(operands))
+                case _, "!" | "&&" | "||", _:
+                    operands = [self._test(part) for part in parts]
+                    return Operation(type_of(cursor), operator, tuple(operands))
+                case "BINARY_OPERATOR", _, _ if any(map(shapes.is_address, parts)):
+                    return self._pointer_comparison(cursor, parts)
+                case ("UNARY_OPERATOR", "+" | "-" | "~", _) | ("BINARY_OPERATOR", _, _):
+                    return Operation(type_of(cursor), operator, self._unordered(parts))
             raise unsupported(cursor)
+
+    def _unordered(self, cursors: list[cindex.Cursor]) -> tuple[Expression, ...]:
+        """Operands that C may evaluate in any order."""
+        values, siblings = [], Operands()
+        for cursor in cursors:
+            with self._order.operand(siblings):
+                values.append(self._expression(cursor))
+        return tuple(values)
+
+    def _test(self, cursor: cindex.Cursor) -> Expression:
+        """An expression of which only the truth counts, and so may be a pointer."""
+        if not shapes.is_address(cursor):
+            return self._expression(cursor)
+        if any(map(shapes.has_effect, descendants(cursor))):
+            raise refuse(cursor, "this test of a pointer has a side effect; split it")
+        return self.objects.has_address(self._pointee(cursor, []), place_of(cursor))
+
+    def _pointer_comparison(
+        self, cursor: cindex.Cursor, parts: list[cindex.Cursor]
+    ) -> Expression:
+        others = [each for each in parts if not shapes.is_null(each)]
+        if (operator := operator_of(cursor)) not in ("==", "!=") or len(others) != 1:
+            raise refuse(
+                cursor,
+                "a region can subscript a pointer, or compare it with `NULL`; compute "
+                f"this `{operator}` before the region",
+            )
+        return Operation(
+            INT, operator, (self._test(others[0]), NumericConstant(INT, 0))
+        )
 
     def _with_statements(self, cursor: cindex.Cursor) -> Expression:
         nodes: list[Node] = []
         value = self._value_after(cursor, nodes)
-        is_ordered = assigns(cursor) or operator_of(cursor) == ","
-        if not is_ordered and (changed := assigned(nodes) - declared(nodes)):
-            raise refuse(
-                cursor,
-                f"this call changes `{min(each.spelling for each in changed)}`, and C "
-                f"leaves open when; put its result in a variable first",
-            )
         return Inlined(tuple(nodes), value) if nodes else value
 
     def _value_after(self, cursor: cindex.Cursor, nodes: list[Node]) -> Expression:
@@ -188,7 +216,7 @@ class ExpressionReader(ABC):
                     self._store(chosen, arms[0], then)
                     self._store(chosen, arms[1], otherwise)
                     nodes.append(
-                        If(self._expression(test), tuple(then), tuple(otherwise), place)
+                        If(self._test(test), tuple(then), tuple(otherwise), place)
                     )
                     return chosen
             raise unsupported(cursor)
@@ -226,8 +254,11 @@ class ExpressionReader(ABC):
         pointer, distance = (
             (right, left) if form_of(left.type) == "number" else (left, right)
         )
-        base = self._pointee(pointer, nodes)
-        return base.moved(operator, self._expression(distance), place_of(left))
+        with self._order.operand(siblings := Operands()):
+            base = self._pointee(pointer, nodes)
+        with self._order.operand(siblings):
+            offset = self._expression(distance)
+        return base.moved(operator, offset, place_of(left))
 
     def _named(self, use: cindex.Cursor) -> Location:
         declaration, name = use.referenced, use.spelling
@@ -236,6 +267,8 @@ class ExpressionReader(ABC):
                 use,
                 f"`{name}` is used as a pointer; leave it as it is, and give it a subscript",
             )
+        if kind_of(declaration) == "FUNCTION_DECL":
+            raise refuse(use, f"`{name}` is a function; a region can only call it")
         if key not in self._locations:
             if self._calls and not self._scope.sees(declaration):
                 raise refuse(

@@ -15,7 +15,14 @@ from ...support.sources import encode
 from .cursors import descendants, in_main_file, kind_of, source_of, span_of
 from .functions import ASSUMPTIONS
 from .parse import parse_program
-from .pragmas import LITERAL, directives, without_comments
+from .pragmas import (
+    ALTERNATIVES,
+    LITERAL,
+    OPENERS,
+    conditions_at,
+    directives,
+    without_comments,
+)
 from .scope import Key, Scope, key_of
 from .types import TYPES, form_of, stored_as
 
@@ -25,8 +32,6 @@ _QUOTING = """\
 #define GENLIB_TEXT(...) GENLIB_QUOTE(__VA_ARGS__)
 """
 _WORDS = ("IDENTIFIER", "KEYWORD")
-_OPENERS = (b"if", b"ifdef", b"ifndef")
-_ALTERNATIVES = (b"elif", b"elifdef", b"elifndef", b"else")
 # These expand differently in the probe and in the host file.
 _POSITIONAL = re.compile(r"\b__(LINE|FILE|COUNTER)__\b")
 
@@ -106,18 +111,8 @@ def _callees(scope: Scope) -> list[cindex.Cursor]:
 def _function_lines(function: cindex.Cursor) -> list[str]:
     """The function's text, after a word for each `#if` around it that still holds."""
     source, span = source_of(function), span_of(function)
-    before, text = (
-        part.replace(b"\r\n", b"\n")
-        for part in (source[: span.start], source[span.start : span.stop])
-    )
-    groups: list[bytes] = []
-    for found in directives(before):
-        if found["verb"] in _OPENERS:
-            groups.append(found[0])
-        elif found["verb"] in _ALTERNATIVES:
-            groups[-1] += found[0]
-        elif found["verb"] == b"endif":
-            groups.pop()
+    text = source[span.start : span.stop].replace(b"\r\n", b"\n")
+    groups = conditions_at(source, span.start)
     parts = [*(group + b"holds\n" for group in groups), text]
     return [line for part in parts for line in _lines(part, with_definitions=False)]
 
@@ -128,8 +123,8 @@ def _lines(text: bytes, *, with_definitions: bool) -> list[str]:
     for found in directives(text):
         lines += _quoted(text[done : found.start()])
         done, verb = found.end(), found["verb"]
-        depth += verb in _OPENERS
-        if (depth and verb in (*_OPENERS, *_ALTERNATIVES, b"endif")) or (
+        depth += verb in OPENERS
+        if (depth and verb in (*OPENERS, *ALTERNATIVES, b"endif")) or (
             with_definitions and verb in (b"define", b"undef")
         ):
             lines.append(_decode(without_comments(found[0])).strip())

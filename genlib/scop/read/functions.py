@@ -18,4 +18,8 @@ MATH = {
 }
 """Each function's name in CUDA, by its name in C after macro expansion."""
 
+ISINF = ("isinf", "__builtin_isinf_sign")
+"""These give -1 for a negative infinity, where CUDA's `isinf` gives 1."""
+
+EXPECT = "__builtin_expect"
 ASSUMPTIONS = ("__builtin_assume", "__pencil_assume")

@@ -13,6 +13,7 @@ from .cursors import evaluate, kind_of
 from .names import RegionNames
 from .scope import Scope, key_of
 from .syntax import (
+    INT,
     Axis,
     Expression,
     HostText,
@@ -27,6 +28,8 @@ from .types import TYPES, form_of, stored_as
 MAX_RANK = 6
 FIRST = integer(0)
 """The subscript that a pointer starts at. A written `[0]` is another object."""
+_NOT_NULL = ("?",)
+"""In place of members' names, the key of the variable that tells if a pointer is set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +104,8 @@ class Objects:
 
     def __init__(self, scope: Scope, names: RegionNames) -> None:
         self.variables: dict[tuple[Root, tuple[str, ...]], ProgramVariable] = {}
+        self.mentions: list[ProgramVariable] = []
+        """The variable of each reference so far."""
         self._scope = scope
         self._names = names
         self._indirect: dict[tuple[Root, str], Root] = {}
@@ -140,7 +145,26 @@ class Objects:
 
     def reference(self, location: Location, place: Place) -> Reference:
         subscripts = (step for step in location.steps if not isinstance(step, str))
-        return Reference(self.variable(location, place), tuple(subscripts), place)
+        self.mentions.append(variable := self.variable(location, place))
+        return Reference(variable, tuple(subscripts), place)
+
+    def has_address(self, pointee: Location, place: Place) -> Expression:
+        """0 if the pointer that led to `pointee` is null, or else 1."""
+        root = pointee.root
+        is_parameter = form_of(root.type) == "array" and not root.has_size
+        if form_of(root.type) != "pointer" and not is_parameter:
+            return NumericConstant(INT, 1)
+        if (key := (root, _NOT_NULL)) not in self.variables:
+            self.variables[key] = ProgramVariable(
+                name=self._names.fresh(f"has_{_as_name(root.text)}"),
+                spelling=root.text,
+                type=INT,
+                place=root.place,
+                element=f"({root.text} ? 1 : 0)",
+                pointers=root.pointers,
+                loaded=root.text,
+            )
+        return Reference(self.variables[key], (), place)
 
     def variable(self, location: Location, place: Place) -> ProgramVariable:
         root = location.root

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from clang import cindex
 
 from ...support.diagnostics import Failure, Place
-from .cursors import skipped_spans
+from ...support.sources import encode
+from .cursors import presumed_line, skipped_spans
 
 _BLOCK_COMMENT = rb"/\*.*?\*/"
 _COMMENT = _BLOCK_COMMENT + rb"| //(?:\\\n|[^\n])*+"
@@ -25,6 +26,10 @@ _COMMENT_OR_LITERAL = re.compile(rb"%b | (%b)" % (_COMMENT, LITERAL), _FLAGS)
 _BEFORE_STATEMENT = re.compile(
     rb"(?:\s | %b | \#(?:\\\n|[^\n])*+)*+" % _COMMENT, _FLAGS
 )
+OPENERS = (b"if", b"ifdef", b"ifndef")
+ALTERNATIVES = (b"elif", b"elifdef", b"elifndef", b"else")
+_INCLUDE = re.compile(rb"[ \t]*#[ \t]*include")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class MarkedRegion:
     """The region's bytes, including the lines of the pragmas."""
     first_line: int
     next_line: int
-    """The numbers of the lines after the two pragmas."""
+    """What `__LINE__` is after each of the two pragmas."""
 
 
 def directives(source: bytes) -> Iterator[re.Match[bytes]]:
@@ -48,6 +53,35 @@ def without_comments(source: bytes) -> bytes:
     """`source`, with a space for each comment and with continued lines joined."""
     spaced = _COMMENT_OR_LITERAL.sub(lambda found: found[1] or b" ", source)
     return spaced.replace(b"\\\n", b"")
+
+
+def with_escapes(text: str) -> str:
+    """`text`, with `\\351` for a literal's byte that is not UTF-8, which nvcc rejects."""
+
+    def escaped(found: re.Match[bytes]) -> bytes:
+        line = found.string.rfind(b"\n", 0, found.start()) + 1
+        if not found[1] or _INCLUDE.match(found.string, line):
+            return found[0]
+        literal = found[1].decode(errors="surrogateescape")
+        return _STRAY_BYTE.sub(lambda c: f"\\{ord(c[0]) & 255:o}", literal).encode()
+
+    if not _STRAY_BYTE.search(text):
+        return text
+    source = _COMMENT_OR_LITERAL.sub(escaped, encode(text))
+    return source.decode(errors="surrogateescape")
+
+
+def conditions_at(source: bytes, offset: int) -> list[bytes]:
+    """For each `#if` around a byte, its directives up to there."""
+    groups: list[bytes] = []
+    for found in directives(source[:offset].replace(b"\r\n", b"\n")):
+        if found["verb"] in OPENERS:
+            groups.append(found[0])
+        elif found["verb"] in ALTERNATIVES:
+            groups[-1] += found[0]
+        elif found["verb"] == b"endif":
+            groups.pop()
+    return groups
 
 
 def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[MarkedRegion]:
@@ -80,8 +114,8 @@ def find_regions(unit: cindex.TranslationUnit, source: bytes) -> list[MarkedRegi
                         place=place_at(opening.start("verb")),
                         inner=range(opening.end(), found.start()),
                         outer=range(opening.start(), found.end()),
-                        first_line=place_at(opening.end()).line,
-                        next_line=place_at(found.end()).line,
+                        first_line=presumed_line(unit, opening.end()),
+                        next_line=presumed_line(unit, found.end()),
                     )
                 )
                 opening = None

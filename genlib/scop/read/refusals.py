@@ -1,12 +1,10 @@
 """The messages for C that a region cannot hold. Each says what to write instead."""
 
-import re
-
 from clang import cindex
 
 from ...support.diagnostics import Failure
 from ...support.libclang import place_of
-from .cursors import kind_of, operator_of
+from .cursors import descendants, kind_of, operator_of
 from .syntax import Jump
 
 _GOTO = ("`goto`", "use `break`, `continue` or `if`")
@@ -22,6 +20,23 @@ _UNSUPPORTED = {
         "put it in a variable before the region",
     ),
 }
+_FAILED_ASSERTION = "__assert_fail"
+_ASSERT = (
+    "`assert` is not supported in a region, or in a function that it calls; "
+    "remove it, or translate and build with `-DNDEBUG`"
+)
+# These macros of `math.h` expand to built-in functions.
+_MATH_MACROS = {
+    "signbit": "`copysign(1, x) < 0`",
+    "isnormal": "`isfinite(x) && fabs(x) >= DBL_MIN`, or `FLT_MIN` for a `float`",
+    "fpclassify": "it with `isnan`, `isinf` and comparisons",
+    "isunordered": "`isnan(x) || isnan(y)`",
+    "isgreater": "`x > y`",
+    "isgreaterequal": "`x >= y`",
+    "isless": "`x < y`",
+    "islessequal": "`x <= y`",
+    "islessgreater": "`x < y || x > y`",
+}
 
 
 def refuse(cursor: cindex.Cursor, message: str) -> Failure:
@@ -29,6 +44,8 @@ def refuse(cursor: cindex.Cursor, message: str) -> Failure:
 
 
 def unsupported(cursor: cindex.Cursor) -> Failure:
+    if any(each.spelling == _FAILED_ASSERTION for each in descendants(cursor)):
+        return refuse(cursor, _ASSERT)
     operator = operator_of(cursor)
     other = f"the operator `{operator}`" if operator else "this construct"
     default = (other, "use numbers, arrays and structs")
@@ -37,12 +54,18 @@ def unsupported(cursor: cindex.Cursor) -> Failure:
 
 
 def unknown_call(call: cindex.Cursor) -> Failure:
-    # Macros of `math.h`, such as `isinf`, expand to built-in functions.
-    name = re.sub(r"^__builtin_|(?<=isinf)_sign$", "", call.spelling) or "a pointer"
+    name = call.spelling or "a pointer"
+    if name == _FAILED_ASSERTION:
+        return refuse(call, _ASSERT)
+    advice = "define it in this file, or give its file with `-include`"
+    if (macro := name.removeprefix("__builtin_")) in _MATH_MACROS:
+        name, advice = macro, f"write {_MATH_MACROS[macro]}"
+    elif name.startswith("__builtin_"):
+        advice = "write it with operators, or as a function of this file"
     return refuse(
         call,
         f"unknown call of `{name}`: it is not among the math functions that a region "
-        f"can call; define it in this file, or give its file with `-include`",
+        f"can call; {advice}",
     )
 
 

@@ -4,30 +4,39 @@ A function of numbers alone becomes a device function. One that takes a pointer 
 struct, or that uses a global, is inlined, so that its accesses show.
 """
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
 from clang import cindex
 
 from ...support.libclang import place_of
 from . import shapes
-from .cursors import (
-    kind_of,
-)
-from .functions import MATH
+from .cursors import descendants, kind_of
+from .functions import EXPECT, ISINF, MATH
 from .jumps import function_body
 from .names import RegionNames
 from .objects import Location
+from .order import Operands
 from .refusals import leaving, refuse, unknown_call
 from .scope import Key, Scope, key_of
 from .statements import StatementReader
 from .syntax import (
+    DOUBLE,
+    INT,
     Call,
     DeviceFunction,
+    Expression,
+    Jump,
     Node,
+    NumericConstant,
+    Operation,
     RegionCode,
     assigned,
     converted,
     escaping,
+    explicit,
+    temporary,
 )
 from .types import form_of, holds_pointers, type_of
 
@@ -57,15 +66,12 @@ class _RegionReader(StatementReader):
         self._functions: dict[Key, DeviceFunction] = {}
         self._inlined = 0
 
-    def _call(self, cursor: cindex.Cursor, arguments: list[cindex.Cursor]) -> Call:
-        name, definition = cursor.spelling, shapes.definition_of(cursor)
-        if definition is None and (
-            name not in MATH or kind_of(cursor.referenced) != "FUNCTION_DECL"
-        ):
-            raise unknown_call(cursor)
-        values = tuple(self._expression(argument) for argument in arguments)
-        if definition is None:
-            return Call(type_of(cursor), MATH[name], values)
+    def _call(
+        self, cursor: cindex.Cursor, arguments: list[cindex.Cursor]
+    ) -> Expression:
+        if (definition := shapes.definition_of(cursor)) is None:
+            return self._library_call(cursor, arguments)
+        values = self._unordered(arguments)
         _parameters(definition, cursor)
         if (key := key_of(definition)) not in self._functions:
             self._functions[key] = self._device_function(definition, cursor)
@@ -74,6 +80,34 @@ class _RegionReader(StatementReader):
             map(converted, values, (each.type for each in function.parameters))
         )
         return Call(function.type, function.name, values, function)
+
+    def _library_call(
+        self, cursor: cindex.Cursor, arguments: list[cindex.Cursor]
+    ) -> Expression:
+        name = cursor.spelling
+        if not name or kind_of(cursor.referenced) != "FUNCTION_DECL":
+            raise unknown_call(cursor)
+        if name in MATH:
+            return Call(type_of(cursor), MATH[name], self._unordered(arguments))
+        if name in ISINF:
+            value = converted(explicit(self._expression(arguments[0])), DOUBLE)
+            return Call(INT, self._isinf.name, (value,), self._isinf)
+        if name == EXPECT and not any(
+            map(shapes.has_effect, descendants(arguments[1]))
+        ):
+            return explicit(self._expression(arguments[0]))
+        raise unknown_call(cursor)
+
+    @cached_property
+    def _isinf(self) -> DeviceFunction:
+        x = temporary("x", DOUBLE, self._scope.region.place)
+        above, below = (
+            Operation(INT, "==", (x, NumericConstant(DOUBLE, end)))
+            for end in (math.inf, -math.inf)
+        )
+        body = Jump("return", x.place, Operation(INT, "-", (above, below)))
+        name = f"{self._prefix}_{self._names.fresh('isinf')}"
+        return DeviceFunction(name, INT, (x.variable,), (body,))
 
     def _device_function(
         self, definition: cindex.Cursor, call: cindex.Cursor
@@ -98,23 +132,12 @@ class _RegionReader(StatementReader):
         definition = shapes.definition_of(call)
         assert definition is not None
         # An argument may call the same function, so read all before binding any.
-        bound = []
+        bound, siblings = [], Operands()
         for each, argument in zip(
             _parameters(definition, call), call.get_arguments(), strict=True
         ):
-            if form_of(each.type) in ("pointer", "array"):
-                bound.append((each, self._pointee(argument, nodes)))
-            elif holds_pointers(each.type):
-                # No pointer can be copied, so the parameter stands for the argument.
-                location = self._location(argument, nodes)
-                bound.append(
-                    (each, self._aggregates.pinned(location, place_of(call), nodes))
-                )
-            else:
-                bound.append(
-                    (each, self._temporary(each.spelling, each.type, each, nodes))
-                )
-                self._store(bound[-1][1], argument, nodes)
+            with self._order.operand(siblings):
+                bound.append((each, self._argument(each, argument, call, nodes)))
         for each, location in bound:
             if form_of(each.type) in ("pointer", "array"):
                 self._point(each, location, nodes)
@@ -134,8 +157,26 @@ class _RegionReader(StatementReader):
                     f"`{call.spelling}` changes `{each.spelling}`, which holds pointers"
                 )
                 raise refuse(call, f"{message}; pass its address")
+        self._order.record(call, assigned(body))
         nodes += function_body(body, place_of(call))
         return result
+
+    def _argument(
+        self,
+        parameter: cindex.Cursor,
+        argument: cindex.Cursor,
+        call: cindex.Cursor,
+        nodes: list[Node],
+    ) -> Location:
+        if form_of(parameter.type) in ("pointer", "array"):
+            return self._pointee(argument, nodes)
+        if holds_pointers(parameter.type):
+            # No pointer can be copied, so the parameter stands for the argument.
+            location = self._location(argument, nodes)
+            return self._aggregates.pinned(location, place_of(call), nodes)
+        copy = self._temporary(parameter.spelling, parameter.type, parameter, nodes)
+        self._store(copy, argument, nodes)
+        return copy
 
     def _body(
         self, definition: cindex.Cursor, result: Location | None, call: cindex.Cursor

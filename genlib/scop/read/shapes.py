@@ -3,7 +3,7 @@
 from clang import cindex
 
 from .cursors import assigns, descendants, evaluate, kind_of, operator_of, unwrap
-from .functions import MATH
+from .functions import EXPECT, ISINF, MATH
 from .refusals import refuse
 from .scope import Key, key_of
 from .types import form_of
@@ -43,6 +43,17 @@ def has_effect(cursor: cindex.Cursor) -> bool:
 
 def is_zero(cursor: cindex.Cursor) -> bool:
     return constant_of(unwrap(cursor)) == 0
+
+
+def is_address(cursor: cindex.Cursor) -> bool:
+    return form_of(cursor.type) in ("pointer", "array")
+
+
+def is_null(cursor: cindex.Cursor) -> bool:
+    """Whether a pointer is `NULL` or 0."""
+    while kind_of(cursor := unwrap(cursor)) == "CSTYLE_CAST_EXPR":
+        *_, cursor = cursor.get_children()
+    return is_zero(cursor)
 
 
 def initializer_of(declaration: cindex.Cursor) -> cindex.Cursor | None:
@@ -109,7 +120,7 @@ def _is_fixed(declaration: cindex.Cursor, known: dict[Key, bool]) -> bool:
         return kind_of(declaration) == "ENUM_CONSTANT_DECL"
     if (definition := declaration.get_definition()) is not None:
         return is_closed(definition, known)
-    return declaration.spelling in MATH
+    return declaration.spelling in (*MATH, *ISINF, EXPECT)
 
 
 def _expressions(declaration: cindex.Cursor) -> list[cindex.Cursor]:

@@ -20,6 +20,7 @@ from .functions import ASSUMPTIONS
 from .jumps import loop_body
 from .names import RegionNames
 from .objects import Location, Root, extent_of, is_static_variable
+from .order import Operands
 from .refusals import leaving, refuse, unsupported
 from .scope import Scope, key_of
 from .syntax import (
@@ -68,19 +69,19 @@ class StatementReader(ExpressionReader):
             case "FOR_STMT", _:
                 nodes.append(self._for(cursor, parts[-1]))
             case "WHILE_STMT", _:
-                test = self._expression(parts[0])
+                test = self._test(parts[0])
                 nodes.append(
                     Loop((), test, (), loop_body(self.block(parts[1]), place), place)
                 )
             case "DO_STMT", _:
-                body, test = self.block(parts[0]), self._expression(parts[1])
+                body, test = self.block(parts[0]), self._test(parts[1])
                 runs_once = shapes.is_zero(parts[1]) and all(
                     jump.keyword == "return" for jump in escaping(body)
                 )
                 loop = Loop((), test, (), body, place, tests_first=False)
                 nodes += body if runs_once else [loop]
             case "IF_STMT", _:
-                test = self._expression(parts[0])
+                test = self._test(parts[0])
                 nodes.append(
                     If(test, self.block(parts[1]), self.block(*parts[2:]), place)
                 )
@@ -99,9 +100,7 @@ class StatementReader(ExpressionReader):
             case "CSTYLE_CAST_EXPR", _ if cursor.type.kind.name == "VOID":
                 nodes += self._effects(parts[-1])
             case ("CONDITIONAL_OPERATOR", _) | (_, "&&" | "||"):
-                test, arms = self._expression(parts[0]), list(
-                    map(self._effects, parts[1:])
-                )
+                test, arms = self._test(parts[0]), list(map(self._effects, parts[1:]))
                 then, otherwise = (
                     ((), *arms) if operator_of(cursor) == "||" else (*arms, ())[:2]
                 )
@@ -124,7 +123,7 @@ class StatementReader(ExpressionReader):
         first = self.block(start)
         return Loop(
             first,
-            integer(1) if test is None else self._expression(test),
+            integer(1) if test is None else self._test(test),
             self.block(step),
             loop_body(self.block(body), place_of(cursor)),
             place_of(cursor),
@@ -152,9 +151,16 @@ class StatementReader(ExpressionReader):
         source, form = shapes.initializer_of(cursor), form_of(cursor.type)
         is_table = kind.is_const_qualified() and source is not None
         is_kept = not self._calls and key in self._scope.mentioned_outside
+        is_static = kind_of(cursor) == "VAR_DECL" and is_static_variable(cursor)
+        if self._calls and is_static and not is_table:
+            advice = "add `const` if it never changes, or else declare it at file scope"
+            raise refuse(
+                cursor,
+                f"`{name}` outlasts a call of its function, which a region calls; {advice}",
+            )
         if (
             kind_of(cursor) != "VAR_DECL"
-            or (is_static_variable(cursor) and (is_kept or not is_table))
+            or (is_static and (is_kept or not is_table))
             or (is_kept and form != "number")
         ):
             raise refuse(
@@ -219,14 +225,20 @@ class StatementReader(ExpressionReader):
         """Returns the target."""
         operator, place = operator_of(cursor), place_of(cursor)
         left, *right = cursor.get_children()
-        location = self._location(left, nodes)
-        if any(map(shapes.has_effect, descendants(left))) or location.form == "record":
-            location = self._aggregates.pinned(location, place, nodes)
-        if operator == "=":
-            self._store(location, right[0], nodes)
-            return location
-        target = self.objects.reference(location, place)
-        amount = self._expression(right[0]) if right else NumericConstant(INT, 1)
+        with self._order.operand(siblings := Operands()):
+            location = self._location(left, nodes)
+            has_effect = any(map(shapes.has_effect, descendants(left)))
+            if has_effect or location.form == "record":
+                location = self._aggregates.pinned(location, place, nodes)
+            # A plain store comes after both sides, but `+=` also reads its target.
+            target = (
+                None if operator == "=" else self.objects.reference(location, place)
+            )
+        with self._order.operand(siblings):
+            if target is None:
+                self._store(location, right[0], nodes)
+                return location
+            amount = self._expression(right[0]) if right else NumericConstant(INT, 1)
         # C has converted a right operand to the type in which it computes, but in a shift.
         is_shift = operator in ("<<=", ">>=")
         computed = amount.type if right and not is_shift else target.type.promoted

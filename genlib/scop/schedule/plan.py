@@ -1,8 +1,8 @@
 """Runs the analysis of one region."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import islpy as isl
 
@@ -19,6 +19,7 @@ from ..analyse.reductions import mark_reductions
 from ..analyse.regroup import regroup
 from ..analyse.sets import everything, parameter, within
 from ..analyse.snapshots import take_snapshots
+from ..analyse.updates import Update
 from ..read.names import RegionNames
 from ..read.syntax import Node, RegionCode, walk
 from .interface import Interface
@@ -82,14 +83,21 @@ def make_plan(
     reassociate: bool,
     tile: bool,
     tile_size: TileSize | None,
+    on_ordered: Callable[[], None],
 ) -> tuple[RegionPlan | None, list[Note]]:
-    """The plan for a region, if it has any parallelism, and notes on what has none."""
+    """The plan for a region, if it has any parallelism, and notes on what has none.
+
+    `on_ordered` is called once the loops have their order, before the search for tiles.
+    """
     code = find_rows(without_dead_stores(substitute_indices(code)), names)
     model = extract(code, names, context)
     flows = {storage: dependences.flow(model, storage) for storage in model.storages}
-    relaxed = mark_reductions(model, flows, reassociate=True)
-    model = relaxed if reassociate else mark_reductions(model, flows, reassociate=False)
-    held_back = _updates(relaxed.statements) - _updates(model.statements)
+    wanted = _updates(mark_reductions(model, flows, lambda _: True).statements)
+    model = mark_reductions(
+        model, flows, partial(_may_reorder, reassociate=reassociate)
+    )
+    granted = _updates(model.statements)
+    held_back = {node: wanted[node] for node in wanted if node not in granted}
     model = regroup(take_snapshots(privatize(model, flows, names), flows, names))
     if (order := schedule(model, reorder=reorder)) is None:
         summary = code.place, "no loop of this region is parallel; it stays as it is"
@@ -102,15 +110,21 @@ def make_plan(
         for kernel in order.kernels
         for statement in kernel.statements
         if (not kernel.block and kernel.runs_loop_of(statement))
-        or held_back.intersection(walk([each.code for each in statement.actions]))
+        or held_back.keys() & walk([each.code for each in statement.actions])
     ]
     inputs = {storage: flow.live_in.range() for storage, flow in flows.items()}
     interface = Interface.of(name, code, model, names)
     placements = place(model, order, names)
+    on_ordered()
     tiled = tilings(model, order, placements, tile_size) if tile else {}
     plan = RegionPlan(code, model, order, placements, tiled, inputs, interface, names)
     return plan, obstacles(model, serial, "is sequential", held_back)
 
 
-def _updates(statements: Sequence[ModelStatement]) -> set[Node]:
-    return {node for each in statements for one in each.actions for node in one.updates}
+def _may_reorder(update: Update, *, reassociate: bool) -> bool:
+    return update.target.type.is_integer or (reassociate and not update.takes_nan)
+
+
+def _updates(statements: Sequence[ModelStatement]) -> dict[Node, Update]:
+    actions = (one for each in statements for one in each.actions)
+    return {node: update for each in actions for node, update in each.updates.items()}

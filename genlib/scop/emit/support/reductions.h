@@ -73,7 +73,7 @@ GENLIB_FOLD(And, &, atomicAnd);
 GENLIB_FOLD(Or, |, atomicOr);
 GENLIB_FOLD(Xor, ^, atomicXor);
 
-// As a comparison in a loop does, these pass over a NaN.
+// As `fmin` and `fmax` do, these pass over a NaN.
 #define GENLIB_EXTREME(Name, op, atomic)                                                  \
   struct Name {                                                                           \
     template <class T> __device__ static T of(T a, T b) { return b op a || a != a ? b : a; } \
@@ -86,6 +86,25 @@ GENLIB_FOLD(Xor, ^, atomicXor);
   }
 GENLIB_EXTREME(Min, <, atomicMin);
 GENLIB_EXTREME(Max, >, atomicMax);
+
+// `if (x > top) top = x` passes over a NaN too, but keeps one that `top` starts with. No
+// update makes or removes a NaN, so the test need not be part of the atomic operation.
+template <class Extreme>
+struct Compared : Extreme {
+  template <class T> __device__ static void into(T *to, T amount) {
+    const T old = *(volatile T *)to;
+    if (old == old) Extreme::into(to, amount);
+  }
+};
+typedef Compared<Min> ComparedMin;
+typedef Compared<Max> ComparedMax;
+
+// For a flag, in which every thread stores the same constant.
+template <Bits64 constant>
+struct Store {
+  template <class T> __device__ static T of(T, T b) { return b; }
+  template <class T> __device__ static void into(T *to, T amount) { *(volatile T *)to = amount; }
+};
 
 // Gathers a thread's run of updates of one element, and makes one atomic update of them.
 template <class Fold, class T>

@@ -5,6 +5,7 @@
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 #define isfinite(x) __builtin_isfinite(x)
+#define isinf(x) __builtin_isinf_sign(x)
 #define isnan(x) __builtin_isnan(x)
 #define M_1_PI 0.3183098861837907
 #define M_2_PI 0.6366197723675814
