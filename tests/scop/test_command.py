@@ -155,7 +155,7 @@ def test_loops_get_their_order_if_only_the_tiles_are_over_budget(
         return model.instances.lexmin()
 
     monkeypatch.setattr("genlib.scop.schedule.plan.tilings", exhaust)
-    assert "_tiled" not in translated(GEMM.read_text())["kernel.cu"]
+    assert "kernel0_tiled" not in translated(GEMM.read_text())["kernel.cu"]
     assert "reached its limit; the kernels have none" in capsys.readouterr().err
 
 

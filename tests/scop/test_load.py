@@ -126,8 +126,9 @@ def test_only_the_regions_of_the_wanted_functions_count(
         function(9, x, step)
         assert (x == np.arange(5, 14)).all()
 
-        monkeypatch.setenv("SHIM_FAIL", "cudaLaunchKernelEx")
-        with pytest.raises(cu.Error):
+        # Only a region that goes to the GPU notices a capture.
+        monkeypatch.setenv("SHIM_CAPTURING", "1")
+        with pytest.raises(ValueError, match="cannot be captured"):
             function(9, x, step)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 TESTS = Path(__file__).parents[2] / "scop"
 MODES = {
     "choices": ["--reassociate"],
+    "orders": ["--reassociate"],
     "nests": ["--force-gpu"],
     "tiled": ["--force-gpu", "--tile-size", "16,8,4"],
 }

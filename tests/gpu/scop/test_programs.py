@@ -100,3 +100,8 @@ def test_reductions_and_the_choice_of_the_processor(built):
     assert (
         run.stderr == "choices.c:17: running on the CPU, since the GPU would not pay\n"
     )
+
+
+def test_extremes_with_nans_and_flags(built):
+    cases = ["290 -1", "290 0", "290 280", "290 289", "290 290"]
+    assert built("orders").check(*cases).stderr == ""
