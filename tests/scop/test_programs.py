@@ -48,6 +48,12 @@ def test_each_everyday_loop_is_parallel(everyday):
     assert not any("for (" in each for each in serial)
 
 
+def test_a_whole_power_or_logarithm_is_exact_though_those_of_cuda_are_not(build):
+    sloppy = ["-include", "sloppy_math.h"]
+    program = build(PROGRAMS / "powers.c", "-I", str(PROGRAMS), for_kernels=sloppy)
+    assert program.check(77).count("launches") > 0
+
+
 def test_kernels_cover_their_work_on_a_smaller_grid(program):
     program.check(SHIM_BLOCKS=1)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from ...support.writer import MARK
+from ..read.functions import EXACT
 from ..read.overloads import Prototype
 from ..schedule.interface import Interface
 from ..schedule.plan import RegionPlan
@@ -48,6 +49,7 @@ class Offload:
         needs = {
             "subscripts.h": plan.checks_subscripts,
             "reductions.h": any(access.fold for _, access in plan.model.accesses()),
+            "powers.h": any(EXACT in line for text in texts for line in text),
             "cost.h": not force_gpu,
             "steps.h": looping is not None,
         }
@@ -102,7 +104,7 @@ def kernel_file(path: Path, header: str, parts: Sequence[Offload]) -> str:
     return _text(
         [_banner(path)],
         _support("device.h"),
-        *if_needed("subscripts.h", "reductions.h"),
+        *if_needed("subscripts.h", "reductions.h", "powers.h"),
         *(function for part in parts for function in part.device_code),
         [
             "// The rest is host code, which NVRTC does not take.",

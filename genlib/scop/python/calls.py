@@ -3,6 +3,7 @@
 import functools
 import inspect
 import keyword
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -100,11 +101,19 @@ def _array(
     flat = [_ANY_LENGTH] * (rank - 1)
     if value is None:
         return None, 0, False, flat
-    try:
-        view, passed, is_on_gpu = memoryview(value), cu.on_host(value), False
-    except (TypeError, ValueError, BufferError, RuntimeError):
-        view, passed, is_on_gpu = value, value, True
-    size, shape = getattr(view, "nbytes", None), getattr(view, "shape", None) or ()
+    passed, is_on_gpu = value, True
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        # `torch.compile` can trace these, but neither `memoryview` nor `nbytes`.
+        if value.is_cpu:
+            raise TypeError(f"{lead} is a tensor on the CPU; pass its `numpy()`")
+        size, shape = value.numel() * value.element_size(), value.shape
+    else:
+        try:
+            view, passed, is_on_gpu = memoryview(value), cu.on_host(value), False
+        except (TypeError, ValueError, BufferError, RuntimeError):
+            view = value
+        size, shape = getattr(view, "nbytes", None), getattr(view, "shape", None) or ()
     if size is None:
         kinds = "a NumPy array, or a GPU array that knows its size"
         raise TypeError(f"{lead} must be {kinds}, not {type(value).__name__}")

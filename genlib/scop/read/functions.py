@@ -6,9 +6,16 @@ _DOUBLE = """
     llround log log10 log1p log2 logb lrint lround nearbyint nextafter pow remainder
     rint round scalbn sin sinh sqrt tan tanh tgamma trunc
 """
+EXACT = "genlib::exact_"
+"""Starts the names in `powers.h`, which stand in for some of CUDA's."""
+_POWERS = ("pow", "exp2", "log2", "log10")
 
 MATH = {
-    **{name + f: name + f for name in _DOUBLE.split() for f in ("", "f")},
+    **{
+        name + f: EXACT * (name in _POWERS) + name + f
+        for name in _DOUBLE.split()
+        for f in ("", "f")
+    },
     **{name: name for name in ("abs", "labs", "llabs")},
     **{
         prefix + name: name

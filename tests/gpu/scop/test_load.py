@@ -89,3 +89,19 @@ def test_cupy_arrays(c):
     a = cupy.asarray(start)
     c.relax(2, 90, 70, a, cupy.asarray(start))
     assert (a.get() == relaxed(2, start)).all()
+
+
+def test_torch_compile_traces_a_call(c):
+    torch = pytest.importorskip("torch")
+
+    @torch.compile(fullgraph=True, backend="aot_eager")
+    def smooth(source):
+        to = source.clone()
+        c.smooth(*source.shape, to, source)
+        return to
+
+    for start in field(9, 14), field(20, 7):
+        result = smooth(torch.from_numpy(start).cuda())
+        assert (result.cpu().numpy() == smoothed(start, start)).all()
+    with pytest.raises(TypeError, match=r"on the CPU; pass its `numpy\(\)`"):
+        c.clear(4, torch.ones(4))

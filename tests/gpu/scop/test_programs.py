@@ -55,6 +55,7 @@ def built(translated, tmp_path):
 CASES = {
     "language": ["40", "3"],
     "everyday": ["40", "17"],
+    "powers": ["77"],
     "tiles": [
         "product 333 517 211",
         "triangle 301 203 0",
