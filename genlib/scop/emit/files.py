@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Self
 
 from ...support.writer import MARK
+from ..read.functions import EXACT
 from ..read.overloads import Prototype
 from ..schedule.interface import Interface
 from ..schedule.plan import RegionPlan
 from . import ctext
 from .gpu import emit_gpu
-from .host import c_functions
+from .host import c_functions, own_names
 from .kernels import emit_functions, emit_kernel
 from .steps import LoopingKernel
 
@@ -48,6 +49,7 @@ class Offload:
         needs = {
             "subscripts.h": plan.checks_subscripts,
             "reductions.h": any(access.fold for _, access in plan.model.accesses()),
+            "powers.h": any(EXACT in line for text in texts for line in text),
             "cost.h": not force_gpu,
             "steps.h": looping is not None,
         }
@@ -59,12 +61,17 @@ class Offload:
 
 
 def host_file(
-    path: Path, header: str, overloaded: Sequence[Prototype], program: bytes
+    path: Path,
+    header: str,
+    overloaded: Sequence[Prototype],
+    clashing: Sequence[str],
+    program: bytes,
 ) -> str:
     top = [
         _banner(path),
         f'#include "{header}"',
         *c_functions(overloaded),
+        *own_names(clashing),
         f"#line 1 {ctext.string(str(path))}",
     ]
     return _text(top) + program.decode(errors="surrogateescape")
@@ -97,7 +104,7 @@ def kernel_file(path: Path, header: str, parts: Sequence[Offload]) -> str:
     return _text(
         [_banner(path)],
         _support("device.h"),
-        *if_needed("subscripts.h", "reductions.h"),
+        *if_needed("subscripts.h", "reductions.h", "powers.h"),
         *(function for part in parts for function in part.device_code),
         [
             "// The rest is host code, which NVRTC does not take.",

@@ -55,6 +55,7 @@ def built(translated, tmp_path):
 CASES = {
     "language": ["40", "3"],
     "everyday": ["40", "17"],
+    "powers": ["77"],
     "tiles": [
         "product 333 517 211",
         "triangle 301 203 0",
@@ -100,3 +101,8 @@ def test_reductions_and_the_choice_of_the_processor(built):
     assert (
         run.stderr == "choices.c:17: running on the CPU, since the GPU would not pay\n"
     )
+
+
+def test_extremes_with_nans_and_flags(built):
+    cases = ["290 -1", "290 0", "290 280", "290 289", "290 290"]
+    assert built("orders").check(*cases).stderr == ""
