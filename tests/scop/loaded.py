@@ -150,6 +150,8 @@ def test_the_original_loops_never_run_on_a_gpu_array(c, ctx):
     a, floats = ctx.to_device(field(5, 5)), ctx.zeros(4, np.float32)
     with pytest.raises(ValueError, match="variables overlap, but `to` is on the GPU"):
         c.smooth(5, 5, a, a)
+    with pytest.raises(ValueError, match="since `from` is null"):
+        c.smooth(5, 5, a, None)
     with pytest.raises(ValueError, match="a divisor is not positive"):
         c.share(-4, -1, floats)
     with pytest.raises(IndexError, match="a subscript left its array"):

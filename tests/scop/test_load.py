@@ -71,8 +71,11 @@ def test_a_capture_leaves_the_pool_alone_and_refuses_the_host(c, ctx, monkeypatc
     on_gpu = ctx.to_device(points)
     c.move(1, on_gpu, c.point(y=2))
     assert on_gpu.to_host()["y"] == 2
-    with pytest.raises(ValueError, match="cannot be captured"):
-        c.count(4, ctx.zeros(4, np.int32), 0)
+    floats, numbers = ctx.zeros((2, 4), np.float32), ctx.zeros(4, np.int32)
+    with pytest.raises(ValueError, match="captured, since `found` is on the CPU"):
+        c.count(4, numbers, 0)
+    with pytest.raises(ValueError, match="since the CPU must check an indirect"):
+        c.gather(4, floats[0], floats[1], numbers)
 
 
 def test_an_edited_header_is_read_again(load, tmp_path, launching, ctx):

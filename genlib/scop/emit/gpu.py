@@ -159,7 +159,8 @@ class _HostCodeWriter:
         flags = (
             str(bool(each)).lower() for each in (self._transposed(storage), is_unsure)
         )
-        traits = f"genlib::Traits{{{ctext.string(variable.owner)}, {', '.join(flags)}}}"
+        names = map(ctext.string, (variable.spelling, variable.owner))
+        traits = f"genlib::Traits{{{', '.join([*names, *flags])}}}"
         head = f"genlib::Mirror<{argument.element}> {name}"
         yield from ctext.call(head, ["region", array.name, strides, box, traits], ";")
         if variable.has_narrow_subscripts:

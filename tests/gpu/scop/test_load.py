@@ -1,5 +1,7 @@
 """`genlib.scop.load` on a GPU: the tests that the shim passes, and streams and libraries."""
 
+import os
+
 import numpy as np
 import pytest
 from scop.loaded import *  # noqa: F403
@@ -105,3 +107,19 @@ def test_torch_compile_traces_a_call(c):
         assert (result.cpu().numpy() == smoothed(start, start)).all()
     with pytest.raises(TypeError, match=r"on the CPU; pass its `numpy\(\)`"):
         c.clear(4, torch.ones(4))
+
+
+def test_jax_has_a_pure_function(module):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+
+    @jax.jit
+    def gathered(source, index):
+        to = jax.ShapeDtypeStruct(source.shape, source.dtype)
+        return module.gather.jax(4, to, source, index), module.count.jax(4, index, 1)
+
+    source, index = np.float32([5, 6, 7, 8]), np.int32([3, 0, 2, 2])
+    to, count = gathered(source, index)
+    assert (to.tolist(), count.item()) == ([8, 5, 7, 7], 3)
+    with pytest.raises(TypeError, match=r"^gather\(\): `to` .* array of int32"):
+        module.gather.jax(4, index, source, index)

@@ -31,6 +31,7 @@ __global__ void restride(Element *given, Element *dense, long size, Lattice latt
 
 // What the translator knows of an array, beyond its box.
 struct Traits {
+  const char *name;
   const char *owner;     // See `Region::claim`.
   bool is_transposed;    // Whether a transposed copy is made, which takes dense rows.
   bool may_be_shorter;   // Whether a condition may keep the program from part of the box.
@@ -49,14 +50,14 @@ class Mirror : public Array<Element> {
   Mirror(Region &region, Host *host, const Strides &strides, const Box &box, Traits traits)
       : Base(region, box, typename Base::Unplaced()), host_((Element *)host), host_strides_(strides) {
     if (box.empty()) return;
-    if (!host) region.object("an array is null");
+    if (!host) region.object("`" + std::string(traits.name) + "` is null");
     for (size_t axis = 1; axis < box.size(); axis++)
       if (box[axis].first < 0 || strides[axis] <= 0 ||
           box[axis].last >= strides[axis - 1] / strides[axis])
         region.object("a subscript may leave its row");
     region.claim((Host *)on_host(box), span(box, strides), traits.owner);
     if (region.caller) locate(traits.may_be_shorter);
-    if (!is_on_gpu_) region.involve_host();
+    if (!is_on_gpu_) region.involve_host(traits.name);
     if (is_on_gpu_ && (traits.is_transposed ? strides == strides_ : strides.back() == 1))
       this->in_place_ = on_host(box), strides_ = strides;
     else
@@ -166,7 +167,8 @@ class Mirror : public Array<Element> {
     if (!given) return;
     is_on_gpu_ = given->is_on_gpu;
     if (given->holds(begin, end)) return;
-    if (may_be_shorter) return region_.object("an array may be shorter than its loop");
+    if (may_be_shorter)
+      return region_.object("`" + std::string(given->name) + "` may be shorter than its loop");
     const auto place = [&](uintptr_t address) {
       return std::to_string((long)(address - (uintptr_t)given->start) / (long)sizeof(Element));
     };

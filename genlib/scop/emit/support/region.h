@@ -19,9 +19,11 @@ class Region : public Run {
     return false;
   }
 
-  // Makes `start` decline.
-  void object(const char *reason) { objection_ = reason; }
-  bool has_objection() const { return objection_; }
+  // Makes `start` decline. The first reason is given, since it may be the cause of the others.
+  void object(const std::string &reason) {
+    if (!has_objection()) objection_ = reason;
+  }
+  bool has_objection() const { return !objection_.empty(); }
 
   // Notes memory that the region uses, and writes unless it is const. The members of an
   // array of structs lie between each other, and have that array as their owner.
@@ -36,8 +38,9 @@ class Region : public Run {
     claims_.push_back(next);
   }
 
-  // Notes that data passes to or from the host, which must then wait for the kernels.
-  void involve_host() { involves_host_ = true; }
+  // Notes that a variable passes to or from the host, which must then wait for the kernels.
+  // With no name, it is the flag for a subscript that has left its array.
+  void involve_host(const char *name = "") { exchanged_ = name; }
 
   // Sets device memory aside, and returns its place in what `start` allocates.
   size_t reserve(double bytes) {
@@ -51,10 +54,12 @@ class Region : public Run {
 
   // One allocation serves all arrays, because each costs as much as a small kernel.
   bool start() {
-    if (objection_) return decline(objection_);
-    if (caller && involves_host_ && is_captured())
-      throw std::invalid_argument(
-          std::string(place) + " exchanges data with the CPU, so it cannot be captured");
+    if (has_objection()) return decline(objection_.c_str());
+    if (caller && exchanged_ && is_captured()) {
+      const std::string cause = *exchanged_ ? "`" + std::string(exchanged_) + "` is on the CPU"
+                                            : "the CPU must check an indirect subscript";
+      throw std::invalid_argument(std::string(place) + " cannot be captured, since " + cause);
+    }
     if (size_ && !memory_.allocate(size_))
       return decline<std::runtime_error>("the GPU lacks the memory");
     return true;
@@ -87,7 +92,7 @@ class Region : public Run {
   }
 
   void wait(const char *what) const {
-    if (involves_host_) check(cudaStreamSynchronize(stream), what);
+    if (!caller || exchanged_) check(cudaStreamSynchronize(stream), what);
   }
 
  private:
@@ -97,9 +102,9 @@ class Region : public Run {
     const char *owner;
   };
 
-  const char *objection_ = nullptr;
+  std::string objection_;
   std::vector<Claim> claims_;
-  bool involves_host_ = !caller;
+  const char *exchanged_ = nullptr;
   size_t size_ = 0;
   DeviceMemory memory_{*this};
 };
