@@ -191,7 +191,7 @@ def time_calls(ctx, pattern):
     untimed = []
     for name in filter(pattern.search, HEADER.functions):
         wrapper = API.wrappers.get(name)
-        if wrapper is None or wrapper.releases or name in _ENDS_ITS_ARGUMENT:
+        if wrapper is None or wrapper.releases or name in _UNREPEATABLE:
             untimed.append(name)
             continue
         try:
@@ -220,6 +220,10 @@ _ENDS_ITS_ARGUMENT = {
     *("cuMemFreeAsync", "cuUserObjectRelease", "cuDevicePrimaryCtxReset"),
     "cuGraphRetainUserObject",
 }
+# Releasing these pops the whole stack of contexts, which in this driver has no bottom.
+_MAKES_A_CONTEXT = {"cuCtxCreate", "cuGLCtxCreate", "cuVDPAUCtxCreate"}
+# Thousands of pushes would leave a stack that slows `cuCtxSetCurrent`.
+_UNREPEATABLE = {*_ENDS_ITS_ARGUMENT, *_MAKES_A_CONTEXT, "cuCtxPushCurrent"}
 
 
 def time_conversions(ctx):

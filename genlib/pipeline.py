@@ -18,6 +18,7 @@ from .merge.reading import PROJECT, read_overrides
 from .merge.used_names import keep_used_names
 from .render.package import render
 from .support.diagnostics import Failure, Place
+from .support.sources import files_in
 
 # Generated code uses these names, so no declaration may shadow one.
 _RESERVED = (*RUNTIME, *filter(str.islower, sorted(BUILT_IN)), "Exception")
@@ -61,7 +62,8 @@ def make_package(
     modules += section_modules(api)
     folders = [read_overrides(each, n) for n, each in enumerate(overrides, PROJECT)]
     merged = merge(api, modules, folders, is_trial=is_trial)
-    if len(overrides) > 1 and not is_trial:
+    has_users_tables = any(files_in(each, ".toml") for each in overrides[1:])
+    if has_users_tables and not is_trial:
         own = load_tables(overrides[:1], header)
         merged = keep_used_names(merged, api, bind(header, own, source, _RESERVED))
     if not is_trial:
