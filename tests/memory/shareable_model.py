@@ -12,6 +12,8 @@ _mmap = ctypes.CDLL(None).mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long
 
+_MFD_CLOEXEC = 1
+
 
 class ShareableModel:
     def __init__(self, model):
@@ -30,7 +32,9 @@ class ShareableModel:
         poke(a.granularity, mmap.PAGESIZE)
 
     def cuMemCreate(self, a):
-        os.ftruncate(descriptor := os.memfd_create("shareable"), a.size)
+        # Some builds of Python lack `os.memfd_create`.
+        descriptor = ctypes.CDLL(None).memfd_create(b"shareable", _MFD_CLOEXEC)
+        os.ftruncate(descriptor, a.size)
         self._handle(a.handle, descriptor)
 
     def cuMemImportFromShareableHandle(self, a):
