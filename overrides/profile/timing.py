@@ -225,9 +225,13 @@ def _devices_with_unmet_primary() -> list[int]:
 
 def _can_be_timed(context: ContextState) -> bool:
     """Whether it is open, and has no capture that timing would break."""
-    is_open = not context.release or context.openings or context.is_pinned
+    if context.release:
+        is_open = bool(context.openings or context.is_pinned)
+    else:
+        # Its owner may have destroyed a borrowed one by now.
+        is_open = context is current_context()
     streams = context.known_streams() if is_open else ()
-    return bool(is_open) and not any(s.token and s.is_blocked() for s in streams)
+    return is_open and not any(s.token and s.is_blocked() for s in streams)
 
 
 def _warm_up(

@@ -156,6 +156,17 @@ def test_work_that_goes_to_another_context_is_refused(work, ctx, keyword):
         assert cu.bench(lambda: None, **timed, **QUICK).median == 0
 
 
+def test_a_context_that_another_library_destroyed_is_left_alone(work, ctx, driver):
+    number = cu.ctx_create(ctx.device).detach()
+    theirs = cu.Ctx.from_handle(number)
+    raw("cuCtxDestroy", number)
+    assert cu.bench(lambda: None, ctx=ctx, **QUICK).median == 0
+    assert not driver.faults
+    # So that other tests do not meet it. Closing finds that it has gone.
+    theirs.close()
+    driver.faults.clear()
+
+
 def test_a_capture_in_another_context_is_left_alone(work, ctx):
     with cu.Ctx(1) as other:
         with other.stream_create().capture(mode=cu.StreamCaptureMode.RELAXED) as batch:
