@@ -4,6 +4,7 @@
 """
 
 import gc
+import random
 import sys
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -17,6 +18,8 @@ import cu
 
 torch = fake_torch.install()
 other = two_copies.vendored("other_cu")
+third = two_copies.vendored("third_cu")
+"""Makes arrays that neither of the two owns."""
 
 
 @pytest.fixture
@@ -40,6 +43,40 @@ def test_random_programs(both, seed):
 @pytest.mark.parametrize("kind", two_copies.HOST_KINDS)
 def test_random_programs_on_host_memory(both, kind, seed):
     assert two_copies.run_on_host_memory((cu, other), kind, seed, words=4)
+
+
+class ByDlpack:
+    def __init__(self, array):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+
+
+def with_no_stream(array):
+    interface = array.__cuda_array_interface__ | {"stream": None}
+    return SimpleNamespace(__cuda_array_interface__=interface, array=array)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("protocol", [ByDlpack, with_no_stream])
+def test_an_array_whose_library_orders_nothing(both, protocol, seed):
+    choose, contexts = random.Random(seed).choice, both[:2]
+    array = protocol(third.Ctx(0).zeros(4, np.uint32))
+    sides = [
+        (ctx, ctx.stream_create(1), copy.Buffer.from_array(array))
+        for ctx, copy in zip(contexts, (cu, other), strict=True)
+    ]
+    expected, results = 0, []
+    for value in range(1, 30):
+        ctx, stream, wrapped = choose(sides)
+        memory, step = choose([array, wrapped]), choose(["write", "read", "fetch"])
+        if step == "write":
+            ctx.memset_d32_async(memory, expected := value, stream=stream)
+        elif step == "read":
+            results.append((ctx.empty(4, np.uint32), expected))
+            ctx.memcpy_dtod_async(results[-1][0], memory, stream=stream)
+        else:
+            assert (wrapped.to_host() == expected).all()
+    assert all((each.to_host() == value).all() for each, value in results)
 
 
 def test_a_managed_buffer_is_ordered_with_its_array_in_the_other_copy(both):

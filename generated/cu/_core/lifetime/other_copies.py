@@ -3,7 +3,8 @@
 
 Pinned, registered and managed memory passes between them as a plain NumPy array. So a copy
 that uses such memory without owning it first has the others finish their conflicting
-work. From then on the owner does the same.
+work. From then on the owner does the same. So do all copies for a device array whose
+library has no stream that could order them, as with plain DLPack.
 
 A capture can span the copies. The first to meet it is its *host*, and any other a *guest*.
 A guest keeps its own memory alive, and tells the host of each call. The two meet on the
@@ -74,8 +75,8 @@ buffer_types: set[type] = _shared.setdefault("buffer_types", set())
 host_work_finishers: list[Callable[[int, int, int, int], None]] = _shared.setdefault(
     "host_work_finishers", []
 )
-"""For each copy: what blocks until its work is done that conflicts with an access to host
-memory. It takes an address there, and the start, end and mode of the access."""
+"""For each copy: what blocks the host until its work is done that conflicts with an access to
+such memory. It takes an address there, and the start, end and mode of the access."""
 
 context_synchronizers: list[Callable[[], None]] = _shared.setdefault(
     "context_synchronizers", []

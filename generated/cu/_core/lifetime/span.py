@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from .history import EVERYTHING, READ, UNORDERED, WRITE, conflicts, unowned_host_history
+from .history import (
+    EVERYTHING,
+    READ,
+    UNORDERED,
+    WRITE,
+    conflicts,
+    unowned_history,
+    unowned_host_history,
+)
 from .known_ranges import resource_at
 from .other_copies import host_work_finishers
 from .residence import Home
@@ -205,10 +213,13 @@ class Span:
             context.raise_fault()
 
     def finish_other_copies(self) -> None:
-        """For host memory that another copy of this package may use: see `other_copies`."""
-        resource, residence = self.resource, self.resource.residence
-        if resource.history is unowned_host_history or (
-            residence and residence.is_used_by_other_copy
+        """For memory that another copy of this package may use: see `other_copies`."""
+        history, residence = self.resource.history, self.resource.residence
+        home = residence.wrapped[0] if residence and residence.wrapped else self.home
+        if (
+            history is unowned_host_history
+            or (history is unowned_history and not (home and home.waits_for_calls))
+            or (residence and residence.is_used_by_other_copy)
         ):
             finish_in_other_copies(self.address, self.start, self.end, self.intent.mode)
 
@@ -258,7 +269,11 @@ def finish_in_other_copies(address: int, start: int, end: int, mode: int) -> Non
 
 
 def _finish_for_other_copy(address: int, start: int, end: int, mode: int) -> None:
-    marks = [*conflicts(unowned_host_history, start, end, mode).items()]
+    marks = [
+        mark
+        for history in (unowned_history, unowned_host_history)
+        for mark in conflicts(history, start, end, mode).items()
+    ]
     if resource := resource_at(address):
         residence = resource.resident()
         residence.is_used_by_other_copy = True
