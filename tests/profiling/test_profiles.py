@@ -4,8 +4,10 @@ import csv
 import json
 
 import pytest
+from core.order.bench import raw
 
 import cu
+from cu._core.lifetime.other_copies import context_synchronizers
 
 NAME = 'void f<1, "2">(int, float)'
 
@@ -41,6 +43,20 @@ def test_a_trace_is_in_microseconds_with_a_track_for_each_stream(profile, tmp_pa
     events = json.loads((tmp_path / "a.json").read_text())["traceEvents"]
     spans = [(e["tid"], e["ts"], e["dur"]) for e in events if e["ph"] == "X"]
     assert spans == [(7, 0, 1.5), (8, 2, 0.5), (7, 3, 2)]
+
+
+def test_the_last_wait_passes_over_a_context_that_its_owner_destroyed(ctx, driver):
+    number = cu.ctx_create(ctx.device).detach()
+    theirs = cu.Ctx.from_handle(number)
+    raw("cuCtxDestroy", number)
+    data = ctx.zeros(4, "uint8")
+    with driver.held():
+        ctx.memset_d8_async(data, 1, stream=(stream := ctx.stream_create()))
+        for synchronize in context_synchronizers:
+            synchronize()
+        assert stream.query()
+    theirs.close()
+    driver.faults.clear()
 
 
 def test_a_path_that_cannot_be_written_is_refused_before_the_work(tmp_path):

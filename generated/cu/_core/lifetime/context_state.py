@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from ctypes import addressof, c_int, c_uint64, c_void_p
 from functools import partial
 from threading import get_ident
@@ -322,8 +322,9 @@ def all_contexts() -> list[ContextState]:
 
 def _synchronize_all() -> None:
     for context in all_contexts():
-        # A fault on the GPU is for the program's own calls to report.
-        with context:
+        # A fault on the GPU is for the program's own calls to report, and another library
+        # may have destroyed the context.
+        with suppress(Error), context:
             driver.cuCtxSynchronize()
 
 
