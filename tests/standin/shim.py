@@ -59,12 +59,14 @@ CUcontext standin_context;
 size_t standin_count;
 static unsigned long long idle_serial = 0x1000, idle_zeros[64];
 
-/* A signal that came while the hook ran is sent again once the driver's call is over. */
+/* A signal that came while the hook ran is sent again once that thread's call is over.
+   If another thread sent it, it could end the hook, and ctypes would discard the exception. */
 int raise(int);
-int standin_signal;
+static __thread int pending_signal;
+void standin_signal(int number) { pending_signal = number; }
 static int hand_over(int number, void **arguments) {
     int status = standin_hook(number, arguments);
-    int signal = __sync_lock_test_and_set(&standin_signal, 0);
+    int signal = __sync_lock_test_and_set(&pending_signal, 0);
     if (signal) raise(signal);
     return status;
 }

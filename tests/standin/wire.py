@@ -66,8 +66,8 @@ class Wire:
         ctypes.c_void_p.in_dll(self.library, "standin_hook").value = hook
 
     def signal_after_call(self, number):
-        """Sends the signal as the driver's call in progress returns."""
-        ctypes.c_int.in_dll(self.library, "standin_signal").value = number
+        """Sends the signal as this thread's call of the driver returns."""
+        self.library.standin_signal(int(number))
 
     def idle(self, context, count=1):
         """Leaves Python out: functions return at once, with `context` current.

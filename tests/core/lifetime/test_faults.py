@@ -69,12 +69,12 @@ def test_queued_work_finishes_at_exit(python):
 
 def test_an_interrupt_ends_the_wait_at_exit(python):
     run = python(START + """
-    import signal
+    import signal, threading
     signal.signal(signal.SIGINT, signal.default_int_handler)
     (stuck := model.stuck()).__enter__()
 
     def handler(name, arguments):
-        if name == "cuEventQuery":
+        if name == "cuEventQuery" and threading.current_thread() is threading.main_thread():
             model.wire.handler = model
             model.wire.signal_after_call(signal.SIGINT)
         return model(name, arguments)
