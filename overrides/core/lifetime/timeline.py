@@ -10,7 +10,7 @@ it waits or is waited for, it is *precise* for a while, and closes a mark after 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from ctypes import addressof, c_int, c_uint64
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,7 @@ from .wait_log import UNNAMED, Cause, log_wait
 
 if TYPE_CHECKING:
     from .context_state import ContextState
+    from .history import HistoryEntry
 
 LEGACY, PER_THREAD = header.CU_STREAM_LEGACY, header.CU_STREAM_PER_THREAD
 FOREVER = 1 << 64
@@ -180,6 +181,20 @@ class Timeline:
         other.check(direct.cuEventRecord, event, other.value)
         self.check(direct.cuStreamWaitEvent, self.value, event, 0)
         log_wait(self, other, cause)
+
+    def stand_for_legacy(self, entries: Iterable[HistoryEntry]) -> None:
+        """For a blocking stream, before a call here takes the place of `entries`.
+
+        The driver makes it follow the legacy stream only once it has work, and a call may
+        queue none, as when it fails. A precise stream records an event in any case.
+        """
+        legacy = self.context.legacy
+        if self.claim != NO_CLAIM and any(
+            stream is legacy and mark > legacy.passed
+            for _, _, _, stream, mark in list(entries)
+        ):
+            event = self._join_event or self._first_join_event()
+            self.check(direct.cuEventRecord, event, self.value)
 
     def before_wait(self) -> None:
         """Closes the open mark, so that no wait for earlier work ends up behind a wait."""

@@ -40,6 +40,24 @@ def stream_of(bench):
         bench.destroy(number)
 
 
+@pytest.mark.parametrize("is_closed", [False, True])
+@pytest.mark.parametrize("part", [slice(None), slice(1)], ids=["whole", "part"])
+@pytest.mark.parametrize("first", KINDS)
+def test_a_call_that_queues_nothing_hides_no_earlier_work(
+    bench, stream_of, monkeypatch, first, part, is_closed
+):
+    for second in "blocking", "non-blocking", "legacy":
+        x, y, idle = bench.zeros(), bench.zeros(), stream_of(second)
+        bench.fill(x[-1:] if part.stop else x, 1, stream_of(first))
+        with monkeypatch.context() as patch, pytest.raises(cu.InvalidValueError):
+            patch.setattr(bench.driver, "cuMemsetD32Async", lambda a: 1, raising=False)
+            bench.ctx.memset_d32_async(x[part], 2, stream=idle)
+        if is_closed and second != "legacy":
+            idle.close()
+        bench.mix(y, x, bench.stream())
+        assert not list(bench.driver.order.races), second
+
+
 @pytest.mark.parametrize("first", KINDS)
 def test_what_one_stream_wrote_is_read_on_another(bench, stream_of, first):
     for second in KINDS:

@@ -23,6 +23,7 @@ from ..lifetime.context_state import ContextState
 from ..lifetime.history import (
     READ,
     UNORDERED,
+    WRITE,
     HistoryEntry,
 )
 from ..lifetime.other_copies import host_work_finishers
@@ -205,6 +206,10 @@ class OrderedCall:
                     resource.history, span.start, span.end, mode, stream, marks
                 )
                 self._notes.append((span, needless))
+                if mode == WRITE and stream.is_blocking:
+                    # A claim takes the place of all entries.
+                    is_claim = may_claim(span, stream)
+                    stream.stand_for_legacy(resource.history if is_claim else needless)
         for other in marks:
             stream.wait(other, marks[other], partial(conflicts_with, self._unclaimed))
 
