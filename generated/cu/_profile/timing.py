@@ -227,7 +227,7 @@ def _can_be_timed(context: ContextState) -> bool:
     if context.release:
         is_open = bool(context.openings or context.is_pinned)
     else:
-        # Its owner may have destroyed a borrowed one by now.
+        # Another library owns this context, and may have destroyed it unless it is current.
         is_open = context is current_context()
     streams = context.known_streams() if is_open else ()
     return is_open and not any(s.token and s.is_blocked() for s in streams)

@@ -74,8 +74,8 @@ buffer_types: set[type] = _shared.setdefault("buffer_types", set())
 host_work_finishers: list[Callable[[int, int, int, int], None]] = _shared.setdefault(
     "host_work_finishers", []
 )
-"""For each copy: what blocks the host until its work is done that conflicts with an access to
-such memory. It takes an address there, and the start, end and mode of the access."""
+"""One function for each copy. Given an access (an address in the memory, and the start, end
+and mode), it blocks until that copy's conflicting work is done."""
 
 context_synchronizers: list[Callable[[], None]] = _shared.setdefault(
     "context_synchronizers", []

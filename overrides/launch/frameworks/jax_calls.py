@@ -175,7 +175,11 @@ def _operation(callee: Any, form: CallForm) -> _Operation:
 
 
 def _on_whole_arrays(callback: Any, *arrays: Any) -> Any:
-    """Or XLA would hand over slices in place: misaligned, and an input's as the output."""
+    """Calls `callback` between barriers, so that each of its arrays has a buffer of its own.
+
+    Without them, XLA passes a slice as a view of the larger array. That view may be
+    misaligned, and an output may share its memory with an input.
+    """
     barrier: Any = jax.lax.optimization_barrier
     return barrier(callback(*barrier(arrays)))
 

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 from launch.arguments.arrays import address_in
+from launch.arguments.races import held_without_races
 from releases import eventually, is_kept
 from standin.clocks import READ, WRITE
 
@@ -59,11 +60,8 @@ def busy(natural, ctx, driver, monkeypatch):
 
         monkeypatch.setitem(driver.kernels, name, run)
         monkeypatch.setitem(driver.footprints, name, footprint)
-    driver.order.clear()
-    with driver.held():
+    with held_without_races(driver):
         yield
-        driver.finish()
-    assert not list(driver.order.races)
 
 
 KINDS = "span", "field", "list", "list in a field", "structs", "raw"

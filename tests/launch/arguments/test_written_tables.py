@@ -6,6 +6,7 @@ import struct
 import pytest
 from core.order.bench import raw
 from launch.arguments.arrays import address_in
+from launch.arguments.races import held_without_races
 from launch.arguments.test_reached_memory import ONE, cells, new_stream, words
 from standin.clocks import READ, WRITE
 
@@ -35,11 +36,8 @@ def busy(natural, ctx, driver, monkeypatch):
 
         monkeypatch.setitem(driver.kernels, name, run)
         monkeypatch.setitem(driver.footprints, name, footprint)
-    driver.order.clear()
-    with driver.held():
+    with held_without_races(driver):
         yield
-        driver.finish()
-    assert not list(driver.order.races)
 
 
 def arguments_of(natural, name, out, rows):

@@ -178,24 +178,23 @@ class Timeline:
             return
         if other.blocked_until > other.passed:
             self.before_wait()
-        event = other._join_event or other._first_join_event()
-        other.check(direct.cuEventRecord, event, other.value)
+        event = other._record_join_event()
         self.check(direct.cuStreamWaitEvent, self.value, event, 0)
         log_wait(self, other, cause)
 
-    def stand_for_legacy(self, entries: Iterable[HistoryEntry]) -> None:
-        """For a blocking stream, before a call here takes the place of `entries`.
+    def follow_legacy(self, entries: Iterable[HistoryEntry]) -> None:
+        """Orders this blocking stream after the legacy stream's unfinished `entries`.
 
-        The driver makes it follow the legacy stream only once it has work, and a call may
-        queue none, as when it fails. A precise stream records an event in any case.
+        A call here is about to replace those entries in a history. The driver orders the
+        two streams only when work is queued, and the call may queue none, as when it
+        fails. So this records an event, which a precise stream would do anyway.
         """
         legacy = self.context.legacy
         if self.claim != NO_CLAIM and any(
             stream is legacy and mark > legacy.passed
             for _, _, _, stream, mark in list(entries)
         ):
-            event = self._join_event or self._first_join_event()
-            self.check(direct.cuEventRecord, event, self.value)
+            self._record_join_event()
 
     def before_wait(self) -> None:
         """Closes the open mark, so that no wait for earlier work ends up behind a wait."""
@@ -386,6 +385,11 @@ class Timeline:
             raise
         # Listed only once recorded, since other threads read this without the lock.
         self._events[mark], self._unrecorded = event, 0
+
+    def _record_join_event(self) -> int:
+        event = self._join_event or self._first_join_event()
+        self.check(direct.cuEventRecord, event, self.value)
+        return event
 
     def _first_join_event(self) -> int:
         with self._lock:

@@ -207,9 +207,9 @@ class OrderedCall:
                 )
                 self._notes.append((span, needless))
                 if mode == WRITE and stream.is_blocking:
-                    # A claim takes the place of all entries.
+                    # A write that claims the memory replaces its whole history.
                     is_claim = may_claim(span, stream)
-                    stream.stand_for_legacy(resource.history if is_claim else needless)
+                    stream.follow_legacy(resource.history if is_claim else needless)
         for other in marks:
             stream.wait(other, marks[other], partial(conflicts_with, self._unclaimed))
 

@@ -85,7 +85,10 @@ def _written_in(graph: Any) -> list[Any]:
 
 
 def _name_placement(graph: Any, arguments: Sequence[Any], changed: set[Any]) -> None:
-    """Puts it in the graph's text, by which alone PyTorch's disk cache would know of it."""
+    """Writes the inputs' overlaps and alignment into the graph's text.
+
+    PyTorch's disk cache sees only that text, and would otherwise reuse the wrong code.
+    """
     plain = [each for each in arguments if _is_plain(each.fake_tensor)]
     storages = (each.fake_tensor.untyped_storage() for each in plain)
     written = {number for number, storage in enumerate(storages) if storage in changed}
