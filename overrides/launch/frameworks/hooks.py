@@ -62,6 +62,21 @@ def callee_of(key: str) -> Any:
     return _by_key[key]()
 
 
+def weakly(owner: object, method: str, kernel: str) -> Callable[..., Any]:
+    """Calls a method of `owner` without holding that, for a framework that would keep it."""
+    reference = ref(owner)
+
+    def call(*arguments: Any) -> Any:
+        if (owner := reference()) is None:
+            raise ReferenceError(
+                f"{kernel}(): the launcher has been collected; keep it, or its module, "
+                "for as long as the code that was compiled with it"
+            )
+        return getattr(owner, method)(*arguments)
+
+    return call
+
+
 class _Attributes(dict[str, Any]):
     """Hides the hook from `functools.wraps`, or Dynamo would skip a user's wrapper."""
 
@@ -117,7 +132,7 @@ def trace_family(family: Any, /, *arguments: Any, **keywords: Any) -> Any:
 def trace_subscript(family: Any, subscript: Any) -> Any:
     from .torch_tracing import trace_item
 
-    return trace_item(family._key, subscript)
+    return trace_item(family, subscript)
 
 
 def call_in_jax(callee: Any, /, *arguments: Any, **keywords: Any) -> Any:

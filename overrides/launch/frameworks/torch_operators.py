@@ -19,7 +19,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.utils._pytree import tree_leaves
 
 from .forms import CallForm, Operand, caller, operands_of
-from .hooks import Effects
+from .hooks import Effects, weakly
 from .torch_copies import copy_with_gaps, copy_without_offset, empty_like
 from .torch_views import Roots, as_real, call_on_views, is_contiguous, roots_of
 
@@ -38,21 +38,21 @@ _VIEWS, _STRIDED = "_views", "_strided_views"
 """What the names of an operator's twins end in: for contiguous roots, and for any."""
 
 _library = torch.library.Library(NAMESPACE, "FRAGMENT")
-_operators: dict[tuple[Any, CallForm, str], tuple[str, bool]] = {}
 _names: set[str] = set()
 
 
 def operator_for(launcher: Any, call: CallForm) -> tuple[str, bool]:
     """Its name, and whether it takes one more tensor, which stands for hidden state."""
     # The text tells apart what is equal, such as 0.0 and -0.0.
-    key = launcher, call, repr(call)
-    if key not in _operators:
-        _operators[key] = _define(launcher, call)
-    return _operators[key]
+    known, key = vars(launcher).setdefault("_torch_operators", {}), (call, repr(call))
+    if key not in known:
+        known[key] = _define(launcher, call)
+    return known[key].name, known[key].has_state
 
 
-def _define(launcher: Any, call: CallForm) -> tuple[str, bool]:
+def _define(launcher: Any, call: CallForm) -> _Operator:
     effects: Effects = launcher._effects
+    kernel = launcher.__name__
     operands = operands_of(call, launcher)
     # A kernel that writes no argument must be called for something else, such as to print.
     has_state = effects.changes_state or not any(o.is_written for o in operands)
@@ -64,23 +64,25 @@ def _define(launcher: Any, call: CallForm) -> tuple[str, bool]:
     returns = "Tensor" if effects.result else "()"
     schemas = [f"({', '.join(each)}) -> {returns}" for each in operator.parameters()]
     kinds = [each.form[1:] for each in operands if each.form[0] == "array"]
-    name = _new_name(launcher.__name__, f"{schemas} {kinds} {tags} {effects.result}")
+    contract = f"{schemas} {kinds} {tags} {effects.result}"
+    name = operator.name = _new_name(kernel, contract)
 
     # Exact strides would always do, but with them Inductor fails an assertion when the
     # clone of an input of dynamic size is written.
-    for suffix, schema, layout, run in (
-        ("", schemas[0], torch.Tag.needs_contiguous_strides, operator.launch),
-        (_VIEWS, schemas[1], torch.Tag.needs_contiguous_strides, operator.launch_views),
-        (_STRIDED, schemas[1], torch.Tag.needs_exact_strides, operator.launch_views),
+    for suffix, schema, layout, method in (
+        ("", schemas[0], torch.Tag.needs_contiguous_strides, "launch"),
+        (_VIEWS, schemas[1], torch.Tag.needs_contiguous_strides, "launch_views"),
+        (_STRIDED, schemas[1], torch.Tag.needs_exact_strides, "launch_views"),
     ):
-        fake = _nothing
+        run, fake = weakly(operator, method, kernel), _nothing
         if effects.result:
             run, fake = _boxing(run, effects.result), _boxing(_zero, effects.result)
         _register(name + suffix, schema, [layout, *tags], run, fake)
+    reroute = weakly(operator, "reroute", kernel)
     torch.library.register_torch_dispatch(
-        f"{NAMESPACE}::{name}", FunctionalTensorMode, operator.reroute, lib=_library
+        f"{NAMESPACE}::{name}", FunctionalTensorMode, reroute, lib=_library
     )
-    return name, has_state
+    return operator
 
 
 class _Operator:
@@ -90,8 +92,10 @@ class _Operator:
     and then the other arguments. See `torch_views`.
     """
 
+    name: str
+
     def __init__(self, operands: list[Operand], has_state: bool, launch: _Function):
-        self.launch, self._operands, self._has_state = launch, operands, has_state
+        self.launch, self._operands, self.has_state = launch, operands, has_state
         self._places = [n for n, o in enumerate(operands) if o.form[0] == "array"]
         self._arrays = [operands[place] for place in self._places]
         self._has_strides = not all(each.form[2] for each in self._arrays)
@@ -100,7 +104,7 @@ class _Operator:
         """Its own, and its twins'."""
         own = [_parameter(*each) for each in enumerate(self._operands)]
         own += ["SymInt[] strides"] * self._has_strides
-        own += ["Tensor(state!) state"] * self._has_state
+        own += ["Tensor(state!) state"] * self.has_state
         roots = ["Tensor(a!)[] written", "Tensor[] read", "SymInt[] layout"]
         return own, roots + self._without_arrays(own)
 
@@ -130,7 +134,7 @@ class _Operator:
                 operands.insert(place, view)
             return self.launch(*operands)
 
-        strides = others[-1 - self._has_state] if self._has_strides else ()
+        strides = others[-1 - self.has_state] if self._has_strides else ()
         return call_on_views(
             launch, self._arrays, Roots(written, read, layout), strides
         )

@@ -1,8 +1,8 @@
 import pytest
 from launch.conftest import load_once, toolkit
-from launch.frameworks.on_cpu import HOST, HOST_NAMES
+from launch.frameworks.on_cpu import HOST, HOST_NAMES, fresh
 
-__all__ = ["load_once", "toolkit"]
+__all__ = ["fresh", "load_once", "toolkit"]
 
 
 @pytest.fixture(scope="module")

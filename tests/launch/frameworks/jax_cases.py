@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.experimental.buffer_callback import buffer_callback
-from launch.frameworks.on_cpu import SOURCES, tuned_triple
+from launch.frameworks.on_cpu import SOURCES, is_collected, tuned_triple
 from numpy.testing import assert_array_equal
 
 import cu
@@ -236,3 +237,34 @@ def test_a_launcher_takes_the_buffers_of_a_callback(k, stream_of):
 
     copy = buffer_callback(callback, like(ramp()))
     assert jax.jit(lambda x: copy(x * 2) + 1)(ramp()).tolist() == [3, 5, 7, 9]
+
+
+@eager_and_jitted
+def test_a_module_goes_with_the_last_function_that_calls_it(fresh, run):
+    def double(x):
+        return k.multiply.jax(like(x), x, 4, threads=4)
+
+    reference = weakref.ref(k := fresh())
+    assert_array_equal(run(double)(ramp()), 2 * ramp())
+    double = k = None
+    assert is_collected(reference)
+
+
+@pytest.mark.parametrize(
+    "compiled",
+    [
+        jax.jit,
+        lambda f: jax.jit(jax.vmap(f)),
+        lambda f: jax.jit(f).lower(ramp(1, 4)).compile(),
+    ],
+    ids=["jit", "vmap", "ahead of time"],
+)
+def test_compiled_code_keeps_its_launcher(fresh, compiled):
+    reference = weakref.ref(k := fresh())
+    f = compiled(lambda x: k.multiply.jax(like(x), x, 4, threads=4))
+    f(ramp(1, 4)).block_until_ready()
+    k = None
+    assert not is_collected(reference)
+    assert_array_equal(f(-ramp(1, 4)), -2 * ramp(1, 4))
+    del f
+    assert is_collected(reference)

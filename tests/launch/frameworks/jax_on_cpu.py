@@ -9,13 +9,13 @@ import jax
 import pytest
 from launch.frameworks.jax_cases import *  # noqa: F403
 from launch.frameworks.jax_cases import like, ramp
-from launch.frameworks.on_cpu import build, host, model
+from launch.frameworks.on_cpu import build, fresh, host, model
 
 import cu
 from cu._core.interop import dlpack
 from cu._launch.frameworks import jax_calls
 
-__all__ = ["build", "host", "model"]
+__all__ = ["build", "fresh", "host", "model"]
 
 jax.config.update("jax_platforms", "cpu")
 

@@ -1,6 +1,8 @@
 """Lets the CPU builds of PyTorch and JAX launch kernels, which the stand-in runs in NumPy."""
 
 import ctypes
+import functools
+import gc
 import re
 import struct
 from pathlib import Path
@@ -26,6 +28,13 @@ def tuned_triple(kernels):
     space = Space([{"FACTOR": [3]}], shape, lambda n: n > 1, ["out", "x", "n"])
     best = Trial({"FACTOR": 3, "block": 2})
     return Tuned(kernels.multiply[np.float32, 3], Results([best]), space)
+
+
+def is_collected(reference):
+    # One round frees the framework's objects, whose C++ parts hide what they hold.
+    gc.collect()
+    gc.collect()
+    return reference() is None
 
 
 def _unpack(letters, data):
@@ -120,4 +129,11 @@ def model(standin):
 @pytest.fixture(scope="module")
 def build(model, load_once):
     """`load`, as PTX, which the stand-in reads."""
-    return lambda *paths, **settings: load_once(*paths, archs="compute_80", **settings)
+    return functools.partial(load_once, archs="compute_80")
+
+
+@pytest.fixture
+def fresh(build):
+    """Gives a module of `SOURCES` that no cache holds."""
+    build = functools.partial(build)
+    return functools.partial(build.func.__wrapped__, *SOURCES, **build.keywords)

@@ -2,13 +2,14 @@
 
 import functools
 import logging
+import weakref
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from launch.frameworks.on_cpu import SOURCES, tuned_triple
+from launch.frameworks.on_cpu import SOURCES, is_collected, tuned_triple
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
@@ -650,3 +651,48 @@ def test_the_ways_round_those_refusals_work(k, counter):
         assert_close(traced(-ramp()), -2 * ramp())
     with FlopCounterMode(display=False):
         assert_close(layer(ramp()), 2 * ramp())
+
+
+def test_a_traced_module_goes_when_the_program_drops_it(fresh, compiled):
+    @compiled
+    def f(k, x):
+        y = scaled_add(k.saxpy, x, multiplied(k.multiply["float", 3], x), 1.0)
+        k.transform(y, k.Affine(scale=2, shift=1), 4, threads=4)
+        return multiplied(k.multiply, y)
+
+    for _ in range(2):
+        reference = weakref.ref(k := fresh())
+        assert_close(f(k, ramp()), 16 * ramp() + 2)
+        del k
+        assert is_collected(reference)
+
+
+def test_a_pending_backward_pass_keeps_its_launchers(fresh, compiled):
+    class Triple(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return 3 * x
+
+        @staticmethod
+        def backward(ctx, grad):
+            return multiplied(k.multiply["float", 3], grad.contiguous())
+
+    f, x = compiled(lambda x: Triple.apply(x).sum()), ramp(requires_grad=True)
+    reference = weakref.ref(k := fresh())
+    loss, k = f(x), None
+    assert not is_collected(reference)
+    loss.backward()
+    assert x.grad.tolist() == [3] * 4
+    del loss
+    assert is_collected(reference)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_exported_program_says_that_its_launcher_has_gone(fresh, counter):
+    reference = weakref.ref(k := fresh())
+    program = torch.export.export(Doubling(k), (ramp(),), strict=True).module()
+    assert_close(program(ramp()), 2 * ramp())
+    del k
+    assert is_collected(reference)
+    with pytest.raises(ReferenceError, match=r"multiply.* has been collected; keep it"):
+        program(ramp())

@@ -7,12 +7,12 @@ import os
 
 import pytest
 import torch
-from launch.frameworks.on_cpu import build, host, model
+from launch.frameworks.on_cpu import build, fresh, host, model
 from launch.frameworks.torch_cases import *  # noqa: F403
 
 from cu._core.interop.adapters import TORCH
 
-__all__ = ["build", "host", "model"]
+__all__ = ["build", "fresh", "host", "model"]
 
 # A build for CUDA must give up on it before the stand-in is there to be found.
 torch.cuda.is_available()

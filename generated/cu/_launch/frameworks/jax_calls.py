@@ -38,7 +38,8 @@ from .forms import (
     launcher_for,
     operands_of,
 )
-from .hooks import Effects
+from .hooks import Effects, weakly
+from .jax_lifetimes import holding
 from ..parameters.pointers import ArrayCodec
 from ..parameters.records import is_record
 from ..parameters.signature import OPTIONS, WRONG_ARGUMENT
@@ -133,7 +134,7 @@ class _Operation:
         ]
         """Where each operand is among the callback's inputs and outputs."""
         callback = buffer_callback(
-            self._run,
+            weakly(self, "_run", launcher.__name__),
             results,
             vmap_method="sequential",
             input_output_aliases={
@@ -147,7 +148,7 @@ class _Operation:
         self._bind = jax.jit(partial(_on_whole_arrays, callback), inline=True)
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
-        results = self._bind(*arrays)
+        results = holding(self, self._bind(*arrays))
         return results[0] if len(results) == 1 else tuple(results)
 
     def _run(self, context: Any, outputs: Sequence[Any], *inputs: Any) -> None:

@@ -7,10 +7,8 @@ While it does, only the functions marked `assume_constant_result` really run.
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from enum import Enum
-from types import ModuleType
 from typing import Any
 
 import numpy
@@ -24,13 +22,12 @@ from ..._core.abi.struct_base import Struct
 from .forms import CallForm, Form, form_of, launcher_for, operands_of
 from .hooks import UNTRACED, callee_of
 from .torch_guards import guard_launches
+from .torch_lifetimes import keep_for_backward
 from .torch_operators import NAMESPACE, operator_for
+
 
 # pyright: reportMissingImports=false
 # mypy: disable-error-code="untyped-decorator"
-_items = ModuleType("items")
-"""What subscripts of families have given. Dynamo would not see a dictionary grow."""
-_item_names = (f"item_{number}" for number in itertools.count())
 
 
 def trace_call(key: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -55,10 +52,10 @@ def trace_call(key: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
     return result if result is None or _is_in_subgraph() else result.item()
 
 
-def trace_item(key: str, subscript: Any) -> Any:
+def trace_item(family: Any, subscript: Any) -> Any:
     each = subscript if isinstance(subscript, tuple) else (subscript,)
     fixed = tuple([guard_scalar(n) if type(n) is int else n for n in each])
-    return getattr(_items, _item(key, fixed))
+    return getattr(family, _item(family._key, fixed))
 
 
 class _TensorSplitter:
@@ -125,6 +122,7 @@ def _operator(key: str, call: CallForm, obstacle: str) -> tuple[str, bool, str]:
             launcher = launcher_for(callee, call)
             if not (obstacle := _obstacle(launcher, call)):
                 guard_launches()
+                keep_for_backward(launcher)
                 return *operator_for(launcher, call), ""
     except Exception as error:
         # The eager call raises this again, where Dynamo would bury it in its own.
@@ -142,8 +140,10 @@ def _obstacle(launcher: Any, call: CallForm) -> str:
 
 @torch.compiler.assume_constant_result
 def _item(key: str, subscript: tuple[Any, ...]) -> str:
-    item, name = callee_of(key)[subscript], next(_item_names)
-    setattr(_items, name, item)
+    """The attribute of the family that now has the item. Dynamo sees no dictionary grow."""
+    family = callee_of(key)
+    item = family[subscript]
+    setattr(family, name := f"_item_{id(item)}", item)
     return name
 
 
