@@ -349,6 +349,9 @@ class Model(Streams, Graphs, Copies):
     def cuCtxGetCurrent(self, a):
         poke(a.pctx, self.current)
 
+    def cuCtxGetId(self, a):
+        poke(a.ctxId, a.ctx or self.current)
+
     def cuCtxGetDevice(self, a):
         if not self.current:
             return INVALID_CONTEXT

@@ -82,6 +82,7 @@ def build_library(plan: HostPlan) -> CompiledLibrary:
         warnings="\n".join(filter(None, (each.warnings for each in objects))),
         dependencies=frozenset[str]().union(*(each.dependencies for each in objects)),
         keeps_state=state.may_keep_state(variables, parts, plan.libraries),
+        stays=state.must_stay([*parts, *map(Binary, plan.objects)], plan.libraries),
         variables=state.own_variables(variables, files),
         templates=templates,
         digest=digest_of(files),

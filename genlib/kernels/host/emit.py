@@ -85,6 +85,7 @@ class HostDeclarations:
     def _host_code(self, library: CompiledLibrary, format: int, more: str = "") -> str:
         sources = ", ".join(unit.name for unit in self._units)
         more += ", keeps_state=False" * (not library.keeps_state)
+        more += ", stays=True" * library.stays
         return f"cu.HostCode({sources!a}, format={format}, libraries={[*library.needs]!a}{more})"
 
     def instance(

@@ -76,6 +76,8 @@ class CompiledLibrary:
     """The files that nvcc read."""
     keeps_state: bool
     """Whether one call may leave something that another uses, such as a workspace."""
+    stays: bool
+    """Whether it must never be unloaded, as when it may have started a thread."""
     variables: frozenset[str]
     """The sources' own that its functions use. Another library would have copies of them."""
     templates: tuple[DeclaredTemplate, ...]

@@ -1,7 +1,8 @@
-"""Tells what the functions of a library can keep from one call to the next."""
+"""Tells what the functions of a library can keep from one call to the next, and beyond."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
 from ..compilers.includes import SourceFile
 from ..compilers.symbols import demangle
@@ -16,6 +17,14 @@ _ALLOCATES = re.compile(
     r"(m|c|re|aligned_)alloc|(posix_)?memalign|mmap(64)?|_Zn[wa]m\w*"
     r"|cu(da)?\w*(Malloc|Alloc|Create)\w*"
 )
+_HANDS_OUT = re.compile(
+    r"(pthread|thrd|timer|pthread_key|tss)_create|GOMP_\w+|_ZNSt6thread15_M_start\w+"
+    r"|signal|sigaction|on_exit|_ZSt\d+set_(terminate|new_handler)\w+"
+    r"|cu(da)?\w*(Register|UserObjectCreate|AddHostNode)\w*"
+)
+"""Calls after which something outside a library may use its code or its data."""
+_CLEANS_UP = "genlib_cleans_up"
+"""An object file with this symbol leaves nothing behind, whatever it calls."""
 _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}|\[[^][]*\]")
 
 
@@ -33,6 +42,17 @@ def may_keep_state(
     return bool(
         variables or {*libraries} - {DRIVER} or any(map(_ALLOCATES.fullmatch, names))
     )
+
+
+def must_stay(objects: Iterable[Binary], libraries: Mapping[str, Path | None]) -> bool:
+    """Whether unloading could take a thread's code away, or a callback's.
+
+    A library that is not NVIDIA's may do anything with what it is given.
+    """
+    unknown = {name for name, file in libraries.items() if not file} - {DRIVER, "m"}
+    checked = (each for each in objects if _CLEANS_UP not in each.names)
+    names = (name for each in checked for name in each.names)
+    return bool(unknown) or any(map(_HANDS_OUT.fullmatch, names))
 
 
 def own_variables(

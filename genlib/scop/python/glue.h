@@ -37,6 +37,9 @@ auto guarded(const Call &call) -> decltype(call()) {
 
 }  // namespace genlib
 
+// Lets the library be unloaded: its threads are joined, and its buffer is unregistered.
+extern "C" void genlib_cleans_up() {}
+
 // The host file's `GENLIB_UNCALLED`.
 extern "C" int genlib_uncalled(const char *place) {
   if (const genlib::Caller *caller = genlib::Caller::current())

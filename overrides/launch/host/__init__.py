@@ -4,4 +4,5 @@ A `call` is checked and ordered as a launch is, and enters the embedded `library
 `failures` become exceptions. Calls that may share state take `turns`.
 `memory` has the arguments that the CPU touches, and `lists` the tables that it may.
 `device_code` lets launchers use the library's own kernels and variables.
+`unloading` ends a library that nothing needs any more.
 """

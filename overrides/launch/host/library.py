@@ -12,9 +12,12 @@ from cu._core.driver.capture_mode import relaxed
 from cu._core.driver.errors import InstallationError
 from cu._core.driver.interrupts import RLock
 from cu._core.lifetime.context_state import ContextState
+from cu._core.lifetime.resource import Resource
+from cu._core.lifetime.span import Span, spans_of
 
 from ..loading import inflated
 from .failures import exception_for
+from .unloading import Unloader
 
 _MFD_CLOEXEC = 1
 
@@ -43,14 +46,25 @@ class CallRecord(ctypes.Structure):
 
 
 class HostLibrary:
-    """It is loaded on first use, and stays, since C++ cannot in general be unloaded."""
+    """It is loaded on first use. Unless it `stays`, it goes with its `resource`."""
 
-    def __init__(self, name: str, needs: Sequence[str]) -> None:
+    def __init__(
+        self, name: str, needs: Sequence[str], keeps_state: bool, stays: bool
+    ) -> None:
         self.name, self._needs = name, needs
+        self._keeps_state, self._stays = keeps_state, stays
+        self.resource, self._unloader = Resource(), Unloader()
+        (self._span,) = spans_of([self.resource])
         self.encoded: dict[str, str] = {}
         """By the CPU's architecture: the library, deflated and in base64."""
         self._loaded: ctypes.CDLL | None = None
         self._lock = RLock()
+
+    def used_in(self, context: ContextState) -> Span:
+        """What keeps the library for the work of a call that is made in `context`."""
+        if self._keeps_state and context.value not in self._unloader.visits:
+            self._unloader.visit(context)
+        return self._span
 
     def new_call(self, symbol: str, context: ContextState) -> tuple[Any, CallRecord]:
         """The function that makes a call, and a `CallRecord` of the export `symbol`."""
@@ -59,6 +73,8 @@ class HostLibrary:
                 # The constructors of global objects may use CUDA.
                 with context, relaxed():
                     self._loaded = self._load()
+                if not self._stays:
+                    self._unloader.plan(self.resource, self._loaded)
         functions = (
             direct.cuCtxPushCurrent,
             direct.cuCtxPopCurrent,

@@ -26,6 +26,8 @@ inline cudaError_t cudaHostRegister(void *start, size_t size, int) {
   return cudaSuccess;
 }
 
+inline cudaError_t cudaHostUnregister(void *) { return shim_pinned.size = 0, cudaSuccess; }
+
 inline cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind,
                                    cudaStream_t) {
   if (!shim_pinned.holds(to) && !shim_pinned.holds(from)) return cudaMemcpy(to, from, bytes, kind);

@@ -212,9 +212,11 @@ def _ask_sizes(function: int, getter: str) -> list[int]:
             return _ask_sizes(function, "cuKernelGetParamInfo")
         if status == header.CUDA_ERROR_INVALID_CONTEXT and not current_context():
             # A CUkernel belongs to no context, but the driver answers only in one.
-            for context in all_contexts()[:1]:
-                with context:
-                    return _ask_sizes(function, getter)
+            for context in all_contexts():
+                # Another library may have destroyed it.
+                if not context.status():
+                    with context:
+                        return _ask_sizes(function, getter)
         if status:
             raise driver_error(status, getter)
         sizes.append(size)

@@ -14,6 +14,7 @@ from ... import _header as header
 from ..._core import debug
 from ..._core.abi.block import Block
 from ..._core.abi.codecs import Codec, UINT32
+from ..._core.abi.pointer import Pointer
 from ..._core.driver.errors import Error
 from ..._core.driver.status import driver_error
 from ..._core.lifetime.span import Span
@@ -105,6 +106,7 @@ class CallableFunction:
             arguments, tables = place_tables(self._lists, arguments, spans, placer)
         memory[:] = arguments
         call.context, call.stream = state.context.value, state.value
+        spans.append(self._library.used_in(state.context))
         for each in self._device_code:
             spans += each.variable_spans(state.context)
         described = None
@@ -175,7 +177,11 @@ class CallableFunction:
             # A struct is a view of its block, and the frame's is used again.
             copy = Block(codec.size)
             copy.data.raw = result.data.raw
-            return codec.load(copy, 0)
+            value = codec.load(copy, 0)
+            if isinstance(value, Pointer) and value._is_foreign:
+                # It may lead into the library, or to an object with the library's code.
+                value._resource.keep(None, [self._library.resource])
+            return value
         if not (status := codec.load(result, 0)):
             return None
         if self._status == "CUresult":

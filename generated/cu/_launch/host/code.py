@@ -36,10 +36,11 @@ class HostCode:
         format: int,
         libraries: Sequence[str],
         keeps_state: bool = True,
+        stays: bool = False,
         shares_with: HostCode | None = None,
     ) -> None:
         require_format(name, format)
-        self._library = HostLibrary(name, libraries)
+        self._library = HostLibrary(name, libraries, keeps_state, stays)
         self._keeps_state = keeps_state
         self._turns: Turns = shares_with._turns if shares_with else Turns()
         self._device_code: list[LibraryImages] = []

@@ -49,7 +49,11 @@ class LibraryImages(Images):
         with relaxed():
             self._library.call_once(self._anchor, context, ctypes.addressof(function))
             value = int(call("cuFuncGetModule", function.value))
-        return _LibraryCode(self, context, Module._lend(value, CodeResource(context)))
+        resource, library = CodeResource(context), self._library.resource
+        resource.keep(None, [self._library.used_in(context)])
+        code = _LibraryCode(self, context, Module._lend(value, resource))
+        library.nbytes += resource.nbytes
+        return code
 
 
 class _LibraryCode(LoadedCode):

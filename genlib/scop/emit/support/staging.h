@@ -129,9 +129,11 @@ class Transfer {
   // registered stays usable, though slower, if that fails or the device is reset.
   static char *pinned_buffer() {
     static char room[3 * half];
-    char *const buffer = room + (half - (uintptr_t)room % half) % half;
+    static char *const buffer = room + (half - (uintptr_t)room % half) % half;
     (void)madvise(buffer, 2 * half, MADV_HUGEPAGE);
     if (cudaHostRegister(buffer, 2 * half, cudaHostRegisterPortable)) (void)cudaGetLastError();
+    // Python may unload the library, and the addresses then go to something else.
+    else if (Caller::current()) atexit([] { (void)cudaHostUnregister(buffer); });
     return buffer;
   }
 };
