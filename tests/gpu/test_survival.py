@@ -128,16 +128,18 @@ def test_a_drop_does_not_wait_for_a_stream_that_cu_has_never_seen(ctx, kind):
 def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, ending):
     from cuda.bindings import driver as raw
 
-    torch = pytest.importorskip("torch")
     data, work, stream = ctx.zeros(4, np.int32), Kernels(ctx), ctx.stream_create()
     work.increase(data, 1, 4, stream)
     gate = np.frombuffer(mmap.mmap(-1, 4096), np.uint32)
     with ctx.current():
         assert raw.cuMemHostRegister(gate.ctypes.data, 4096, 0) == (0,)
+        # Not one of PyTorch's, since an earlier test may have shown those to `cu`.
+        _, side = raw.cuStreamCreate(raw.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
     ctx.trim()
     memory = [ctx.mem_alloc(1 << 30)]
-    side, late = torch.cuda.Stream(), []
-    assert raw.cuStreamWaitValue32(side.cuda_stream, gate.ctypes.data, 1, 0) == (0,)
+    interrupt, late = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)), []
+    with ctx.current():
+        assert raw.cuStreamWaitValue32(side, gate.ctypes.data, 1, 0) == (0,)
 
     def give_up():
         frame = sys._current_frames()[threading.main_thread().ident]
@@ -153,7 +155,7 @@ def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, en
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         (watchdog := threading.Timer(3, give_up)).start()
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        interrupt.start()
         with pytest.raises(KeyboardInterrupt):
             if ending == "close":
                 memory[0].close()
@@ -164,11 +166,14 @@ def test_an_interrupt_ends_a_free_beside_a_stream_that_cu_has_never_seen(ctx, en
                 launch_behind_the_free()
         assert not late, "".join(late)
     finally:
+        interrupt.cancel()
         watchdog.cancel()
         gate[0] = 1
         signal.signal(signal.SIGINT, previous)
-        side.synchronize()
-        raw.cuMemHostUnregister(gate.ctypes.data)
+        with ctx.current():
+            raw.cuStreamSynchronize(side)
+            raw.cuStreamDestroy(side)
+            raw.cuMemHostUnregister(gate.ctypes.data)
 
 
 def test_ten_thousand_tasks_wait_for_a_stream(ctx):

@@ -59,7 +59,8 @@ class Unloader:
         if not visits:
             self._close()
         # A destructor would free an address of an ended context, which others may now have.
-        elif not any(each.has_ended() for each in visits):
+        # After a fault it would fail, and Thrust's then end the process.
+        elif not any(each.has_ended() or each.context.status() for each in visits):
             with visits[0].context:
                 self._close()
 

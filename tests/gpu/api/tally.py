@@ -27,11 +27,18 @@ def _note(name):
 
 
 def _watched(name, function):
-    def call(*arguments):
-        result = function(*arguments)
+    def check(result, *_):
         if (result[0] if isinstance(result, tuple) else result) == 0:
             _note(name)
         return result
+
+    if hasattr(function, "errcheck"):
+        # It must stay a ctypes function, since `cu` sets its types and takes its address.
+        function.errcheck = check
+        return function
+
+    def call(*arguments):
+        return check(function(*arguments))
 
     call.__name__ = name
     return call

@@ -18,15 +18,21 @@ import cu
 from genlib.kernels import load
 
 SOURCE = """
-#include <thrust/device_vector.h>
+#include <thrust/execution_policy.h>
 #include <thrust/sort.h>
 
 __device__ char large[64 << 20];
 __global__ void touch(int *y) { *y = ++large[5]; }
 
+struct Workspace {
+    int *start;
+    Workspace() { cudaMalloc(&start, 64 << 20); }
+    ~Workspace() { cudaFree(start); }
+};
+
 void work(int *y, cudaStream_t stream) {
-    static thrust::device_vector<int> workspace(16 << 20);
-    thrust::sort(thrust::cuda::par.on(stream), workspace.begin(), workspace.begin() + 9);
+    static Workspace workspace;
+    thrust::sort(thrust::cuda::par.on(stream), workspace.start, workspace.start + 9);
     touch<<<1, 1, 0, stream>>>(y);
 }
 """
@@ -113,6 +119,22 @@ def test_the_primary_context_may_be_closed_but_not_reset(run):
             ctx = cu.Ctx(0)
             del module
             assert libraries(ctx) == resets
+    """)
+
+
+def test_no_destructor_meets_a_fault_of_the_gpu(run):
+    run("""
+        from contextlib import suppress
+
+        (module := fresh()).work(y)
+        with suppress(cu.Error):
+            module.work(cu.DevicePtr.from_handle(8), stream=ctx.stream_create())
+            ctx.synchronize()
+        del module
+        for step in gc.collect, ctx.trim, ctx.close:
+            with suppress(cu.Error):
+                step()
+        assert "memfd:host functions" in Path("/proc/self/maps").read_text()
     """)
 
 

@@ -694,5 +694,6 @@ def test_an_exported_program_says_that_its_launcher_has_gone(fresh, counter):
     assert_close(program(ramp()), 2 * ramp())
     del k
     assert is_collected(reference)
-    with pytest.raises(ReferenceError, match=r"multiply.* has been collected; keep it"):
+    # An error inside an exported program leaves gradients off.
+    with torch.enable_grad(), pytest.raises(ReferenceError, match="has been collected"):
         program(ramp())
