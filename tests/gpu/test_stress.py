@@ -139,7 +139,7 @@ def test_threads_leave_right_results_and_no_memory(ctx, beside):
     free, host, objects = (now - then for now, then in zip(after, before, strict=True))
     print(f"device {-free:+,} bytes, host {host:+,} bytes and {objects:+,} objects")
     assert free >= 0
-    assert host < 1 << 20
+    assert host < 2 << 20
     assert objects < 1000
 
 

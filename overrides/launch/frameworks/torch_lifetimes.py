@@ -6,6 +6,7 @@ function need not either: its guards pass only if the program still has the laun
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -24,7 +25,14 @@ def keep_for_backward(launcher: Any) -> None:
     if not keepers:
         keepers.append(_Keeper(output))
         output.add_graph_finalizer(keepers[0])
+        _forget_traced_classes()
     keepers[0].launchers.add(launcher)
+
+
+def _forget_traced_classes() -> None:
+    """Python 3.12.0 to 3.12.3 keep the classes that Dynamo inspects, and so their modules."""
+    if cache := getattr(inspect, "_shadowed_dict_from_mro_tuple", None):
+        cache.cache_clear()
 
 
 class _Keeper:

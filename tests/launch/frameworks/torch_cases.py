@@ -653,18 +653,17 @@ def test_the_ways_round_those_refusals_work(k, counter):
         assert_close(layer(ramp()), 2 * ramp())
 
 
-def test_a_traced_module_goes_when_the_program_drops_it(fresh, compiled):
+def test_a_traced_module_goes_when_another_takes_its_place(fresh, compiled):
     @compiled
     def f(k, x):
         y = scaled_add(k.saxpy, x, multiplied(k.multiply["float", 3], x), 1.0)
         k.transform(y, k.Affine(scale=2, shift=1), 4, threads=4)
         return multiplied(k.multiply, y)
 
-    for _ in range(2):
-        reference = weakref.ref(k := fresh())
-        assert_close(f(k, ramp()), 16 * ramp() + 2)
-        del k
-        assert is_collected(reference)
+    reference = weakref.ref(k := fresh())
+    assert_close(f(k, ramp()), 16 * ramp() + 2)
+    assert_close(f(k := fresh(), ramp()), 16 * ramp() + 2)
+    assert is_collected(reference)
 
 
 def test_a_pending_backward_pass_keeps_its_launchers(fresh, compiled):
