@@ -1,5 +1,6 @@
 """A launcher module that lives in memory, and can compile more kernels from its sources."""
 
+import gc
 import threading
 import uuid
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from ..support.diagnostics import Failure, Place
 from ..support.sources import encode
@@ -25,6 +26,9 @@ from .request import Request
 _DEFINES, _OF_SOURCE, _ON_HOST = " -D ", " of source ", " on the host"
 _DOT = "\N{MIDDLE DOT}"
 
+_with_state = WeakSet["LiveModule"]()
+"""Those whose host functions may hold workspaces, of sizes that Python cannot see."""
+
 
 class LiveModule:
     """`module` is what the user gets. It lives as long as any of its launchers or classes."""
@@ -32,6 +36,11 @@ class LiveModule:
     def __init__(
         self, request: Request, program: Program, package: str, name: str = ""
     ) -> None:
+        if program.host and program.host.keeps_state:
+            if _with_state:
+                # A module is a cycle, which Python may otherwise leave for many edits.
+                gc.collect()
+            _with_state.add(self)
         self.request, self.program, self.package = _anchored(request), program, package
         self._writer = LauncherModule(program, package, can_compile=True)
         self._lock = threading.Lock()

@@ -6,9 +6,10 @@ import gc
 import numpy as np
 import pytest
 from host.conftest import ON_THE_STANDIN
-from releases import is_kept
+from releases import eventually, is_kept
 
 import cu
+from cu._core.lifetime import release
 from genlib.kernels.compilers.toolkit import run
 from genlib.kernels.host.elf import Binary
 from genlib.kernels.host.state import must_stay
@@ -16,13 +17,16 @@ from genlib.kernels.host.state import must_stay
 SOURCE = """
 #include "runtime.h"
 
-static struct Ending {
+struct Ending {
     char *flag;
-    ~Ending() { *flag = 1; }
-} ending;
+    ~Ending() { if (flag) *flag = 1; }
+};
+struct View { int n; void *starts[2]; };
+STORAGE Ending ending;
 
 void watch(unsigned long flag, cudaStream_t) { ending.flag = (char *)flag; }
 void *plan(cudaStream_t) { return &ending; }
+View view(cudaStream_t) { return {1, {nullptr, &ending}}; }
 CUresult fill(unsigned *out, cudaStream_t stream) {
     return cuMemsetD32Async((CUdeviceptr)out, 7, 1, stream);
 }
@@ -38,10 +42,10 @@ void start() { std::thread(later, nullptr).detach(); }
 def watched(load_once, called, launching, ctx, driver):
     """Gives a new module, and a function that tells whether its destructors have run."""
 
-    def load(more="", stream=None):
+    def load(more="", stream=None, storage="static"):
         module = load_once.__wrapped__(
-            source=SOURCE + more,
-            host=("watch", "plan", "fill"),
+            source=SOURCE.replace("STORAGE", storage) + more,
+            host=("watch", "plan", "view", "fill"),
             include_dirs=called["include_dirs"],
             **ON_THE_STANDIN,
         )
@@ -51,9 +55,10 @@ def watched(load_once, called, launching, ctx, driver):
         flag = ctypes.c_bool.from_address(allocate(1, 1))
         module.watch(ctypes.addressof(flag), stream=stream or ctx.stream_create())
 
-        def is_unloaded():
-            gc.collect()
-            is_kept(driver, ctx.value)
+        def is_unloaded(waits=True):
+            if waits:
+                gc.collect()
+                is_kept(driver, ctx.value)
             return flag.value
 
         return module, is_unloaded
@@ -61,8 +66,9 @@ def watched(load_once, called, launching, ctx, driver):
     return load
 
 
-def test_a_dropped_module_is_unloaded(watched):
-    module, is_unloaded = watched()
+@pytest.mark.parametrize("storage", ["static", "thread_local"])
+def test_a_dropped_module_is_unloaded(watched, storage):
+    module, is_unloaded = watched(storage=storage)
     assert not is_unloaded()
     del module
     assert is_unloaded()
@@ -88,13 +94,73 @@ def test_a_graph_keeps_the_library(watched, ctx):
     assert is_unloaded()
 
 
-def test_a_returned_pointer_keeps_the_library(watched, ctx):
+@pytest.mark.parametrize(
+    "returned", [lambda m: m.plan(), lambda m: m.view().starts[1]], ids=["", "field"]
+)
+def test_a_returned_pointer_keeps_the_library(watched, ctx, returned):
     module, is_unloaded = watched()
-    plan = module.plan(stream=ctx.stream_create())
+    with ctx.current():
+        plan = returned(module)
     del module
     assert not is_unloaded()
     del plan
     assert is_unloaded()
+
+
+def test_the_next_edit_unloads_the_last_with_no_wait_or_collection(watched):
+    gc.disable()
+    try:
+        is_unloaded = watched()[1]
+        watched()
+    finally:
+        gc.enable()
+    assert is_unloaded(waits=False)
+
+
+def test_no_destructor_runs_while_a_capture_may_be_in_progress(watched, ctx):
+    (module, is_unloaded), other = watched(), watched()[0]
+    out, stream = ctx.zeros(1, np.uint32), ctx.stream_create()
+    del module
+    gc.collect()
+    with stream.capture():
+        other.fill(out)
+        other.plan(stream=ctx.stream_create(cu.StreamFlags.NON_BLOCKING))
+    # This is what a backlog brings about, by the reaper or at an allocation.
+    with ctx.current():
+        for _ in range(3):
+            cu.mem_alloc(release.BOUND // 2 + 1)
+    assert eventually(lambda: release.count_charges() <= release.BOUND)
+    assert not is_unloaded(waits=False)
+    ctx.synchronize()
+    assert is_unloaded(waits=False)
+
+
+def test_a_destructor_may_make_a_thread_local_object(python, called):
+    source = """
+        #include <cstdio>
+        #include "runtime.h"
+        thread_local struct Late { ~Late() { std::puts("late"); } int n; } late;
+        static struct Early { ~Early() { ++late.n; } int n; } early;
+        void use(cudaStream_t) { ++early.n; }
+    """
+    options = {"include_dirs": str(called["include_dirs"]), **ON_THE_STANDIN}
+    result = python(f"""
+        import gc, threading
+        from standin.install import install
+        install()
+        import cu
+        from genlib.kernels import load
+
+        ctx = cu.Ctx(0)
+        module = load(source={source!r}, host="use", **{options})
+        module.use(stream=ctx.stream_create())
+        del module
+        gc.collect()
+        (thread := threading.Thread(target=ctx.trim)).start()
+        thread.join()
+        assert "memfd:host functions" not in open("/proc/self/maps").read()
+    """)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "late\n", "")
 
 
 def test_a_library_that_starts_threads_stays(watched):

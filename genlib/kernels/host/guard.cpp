@@ -9,6 +9,8 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 // Declared here, since the runtime's header takes longer to read than all the rest.
 extern "C" int cudaGetLastError();
@@ -83,7 +85,24 @@ Failure run(Call *call) {
     }
 }
 
+bool is_unloading;
+
+// This runs before the destructors of static objects.
+__attribute__((destructor)) void begin_unloading() { is_unloading = true; }
+
 }  // namespace
+
+extern "C" int __cxa_thread_atexit_impl(void (*)(void *), void *, void *);
+
+// The compiler registers the destructor of a `thread_local` object here. The C library would
+// keep this library until the object's thread ends, and so for good if that is the main
+// thread. Its objects therefore end with the library, as static ones do, and so do any that
+// a destructor makes.
+extern "C" int __cxa_thread_atexit(void (*destroy)(void *), void *object, void *library) noexcept {
+    if (is_unloading || syscall(SYS_gettid) == getpid())
+        return abi::__cxa_atexit(destroy, object, library);
+    return __cxa_thread_atexit_impl(destroy, object, library);
+}
 
 extern "C" int genlib_call(Call *call) {
     if ((call->code = call->push_context(call->context))) return DRIVER_ERROR;

@@ -203,10 +203,12 @@ class Handle:
         """A borrowed handle. It keeps alive the object's owner if known, or else `source`."""
         if value in cls._owners:
             source = cls._owner_of(value) or source
-        if source is not None:
+        if source is not None and not source.is_opaque:
             return cls._wrap(value, source)
         self = cls._wrap(value, cls._resource_class())
         self._is_foreign = True
+        if source is not None:
+            self._resource.keep(None, [source])
         return self
 
     @classmethod

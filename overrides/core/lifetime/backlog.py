@@ -57,8 +57,20 @@ def make_room() -> None:
     # Work that may wait for a later call must not hold up that call.
     if count_charges() > BOUND // 2 and not _may_be_blocked():
         if sum(list(parked.values())) > BOUND // 4:
-            _empty_parked(None, next(serials))
+            _empty_parked(None, next(serials), is_asked=False)
         _wait_while_more_than(_IN_FLIGHT, None, next(serials), BOUND // 2)
+
+
+def run_destructors() -> None:
+    """Settles if a dropped resource has destructors, which may free memory of any size."""
+    poll()
+    if not any(each.has_destructors for each in [*waiting, *parked]):
+        return
+    with lock:
+        streams = (s for context in all_contexts() for s in context.known_streams())
+        is_capturing = any(stream.token and stream.is_blocked() for stream in streams)
+    if not (is_capturing or _may_be_blocked()):
+        settle()
 
 
 def reclaim(status: int) -> bool:
@@ -95,7 +107,9 @@ def _wait_while_more_than(
         poll()
 
 
-def _empty_parked(only: ContextState | None, before: int) -> bool:
+def _empty_parked(
+    only: ContextState | None, before: int, is_asked: bool = True
+) -> bool:
     """Waits for each context that has parked resources. Returns whether there was any."""
     contexts = [each for each in contexts_with_parked(before) if only in (None, each)]
     for context in contexts:
@@ -105,5 +119,5 @@ def _empty_parked(only: ContextState | None, before: int) -> bool:
             context.while_kept(context.wait_for_all)
         except Error as error:
             dismiss(error)
-        release_parked(context, limit)
+        release_parked(context, limit, is_asked)
     return bool(contexts)

@@ -94,8 +94,9 @@ def retire(resource: Resource) -> None:
     # A resource that a release frees inherits its serial, so `settle` waits for both.
     cause = this_thread.releasing
     resource.serial = cause.serial if cause else next(serials)
-    # What the program's own graphs hold is no backlog.
-    charge = 0 if resource.fences else max(resource.nbytes, SMALLEST_CHARGE)
+    # What the program's own graphs hold is no backlog, nor what only its waits release.
+    is_backlog = not (resource.fences or resource.has_destructors)
+    charge = max(resource.nbytes, SMALLEST_CHARGE) if is_backlog else 0
     Releases.charged += charge
     if resource.release_waits and resource.context and not _may_have_work(resource):
         parked[resource] = charge
@@ -168,9 +169,16 @@ def waiting_for(context: ContextState | None, limit: int) -> list[Resource]:
     ]
 
 
-def release_parked(context: ContextState, limit: int) -> None:
-    """For a context that has been idle since `limit` was taken from `serials`."""
-    _unpark(lambda each: each.serial < limit and each.context in (context, None))
+def release_parked(context: ContextState, limit: int, is_asked: bool = True) -> None:
+    """For a context that has been idle since `limit` was taken from `serials`.
+
+    `is_asked` says that the program itself is waiting, and so is in no capture.
+    """
+    _unpark(
+        lambda each: each.serial < limit
+        and each.context in (context, None)
+        and (is_asked or not each.has_destructors)
+    )
 
 
 def release_if_idle(resource_id: int) -> None:
@@ -382,11 +390,12 @@ def _reap() -> None:
 def _overdue_contexts() -> list[ContextState]:
     """Those whose parked resources should go as soon as the context seems idle."""
     is_full = sum([*parked.values()]) > BOUND
+    backlog = [each for each in list(parked) if not each.has_destructors]
     return [
         context
         for context in all_contexts()
         if (is_full or not (context.openings or context.is_pinned))
-        and any(each.context in (context, None) for each in list(parked))
+        and any(each.context in (context, None) for each in backlog)
     ]
 
 
@@ -400,7 +409,7 @@ def _release_overdue(context: ContextState) -> None:
                 context.wait_for_unseen()
             except Error as error:
                 dismiss(error)
-            release_parked(context, limit)
+            release_parked(context, limit, is_asked=False)
 
 
 on_leftovers.append(_start_reaper)

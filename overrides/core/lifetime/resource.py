@@ -41,6 +41,9 @@ class Resource(Finalized):
     before it frees memory that is not pooled, and holds up all other threads meanwhile."""
     is_thread_bound = False
     """Whether that wait is made on the thread that asks for it, even on the main one."""
+    has_destructors = False
+    """Whether its release runs the program's own C++. That may wait for the device and so
+    break any capture, so neither the reaper nor an allocation releases it."""
     release_on: Callable[[StreamState], object] | None = None
     """Releases in the order of a stream, and so without waiting for that stream."""
     on_retire: Callable[[], object] | None = None
@@ -61,6 +64,8 @@ class Resource(Finalized):
     _merged_reach: list[Span] | None = None
     is_copied = False
     """Whoever takes it takes a copy, as of a graph, and so needs only what it keeps."""
+    is_opaque = False
+    """The handles that it lends are of unknown objects, so each has a resource of its own."""
     calls_back = False
     """Whether the driver may call into Python for as long as it lives."""
 

@@ -13,9 +13,9 @@ from cu import _header as header
 from cu._core import debug
 from cu._core.abi.block import Block
 from cu._core.abi.codecs import UINT32, Codec
-from cu._core.abi.pointer import Pointer
 from cu._core.driver.errors import Error
 from cu._core.driver.status import driver_error
+from cu._core.lifetime.backlog import run_destructors
 from cu._core.lifetime.span import Span
 from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.calls import OrderedCall, begin, end
@@ -23,6 +23,7 @@ from cu._core.order.captures import capture_of
 from cu._core.order.stream_choice import choose_stream
 from cu._core.order.watching import await_earlier_work, await_launch
 
+from ..branches.tables import holds_addresses
 from ..description import describe_call
 from ..parameters.descriptors import codec_for
 from ..parameters.list_tables import OwnTable
@@ -82,6 +83,9 @@ class CallableFunction:
             case _ if result is not None:
                 self.result = codec_for(result)
         self.returns_value = result is not None and not self._status
+        has_addresses = self.result and holds_addresses(self.result)
+        self._result_source = library.resource if has_addresses else None
+        """A returned address may lead into the library, or to what its destructors free."""
 
     def submit(self, arguments: bytes, spans: list[Span], stream: Any) -> Any:
         # `source` holds the stream until the call is made.
@@ -148,6 +152,9 @@ class CallableFunction:
         return value
 
     def _new_frame(self, stream: StreamState) -> _Frame:
+        if not stream.is_blocked():
+            # A first call may allocate a workspace, where the last edit's still is.
+            run_destructors()
         enter, call = self._library.new_call(self._symbol, stream.context)
         memory, table = self._signature.new_table()
         if self._stream_index is not None:
@@ -177,11 +184,8 @@ class CallableFunction:
             # A struct is a view of its block, and the frame's is used again.
             copy = Block(codec.size)
             copy.data.raw = result.data.raw
-            value = codec.load(copy, 0)
-            if isinstance(value, Pointer) and value._is_foreign:
-                # It may lead into the library, or to an object with the library's code.
-                value._resource.keep(None, [self._library.resource])
-            return value
+            copy.source = self._result_source
+            return codec.load(copy, 0)
         if not (status := codec.load(result, 0)):
             return None
         if self._status == "CUresult":

@@ -54,6 +54,7 @@ class HostLibrary:
         self.name, self._needs = name, needs
         self._keeps_state, self._stays = keeps_state, stays
         self.resource, self._unloader = Resource(), Unloader()
+        self.resource.is_opaque = True
         (self._span,) = spans_of([self.resource])
         self.encoded: dict[str, str] = {}
         """By the CPU's architecture: the library, deflated and in base64."""
@@ -74,7 +75,7 @@ class HostLibrary:
                 with context, relaxed():
                     self._loaded = self._load()
                 if not self._stays:
-                    self._unloader.plan(self.resource, self._loaded)
+                    self._unloader.plan(self.resource, self._loaded, self._keeps_state)
         functions = (
             direct.cuCtxPushCurrent,
             direct.cuCtxPopCurrent,

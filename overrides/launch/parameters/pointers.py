@@ -148,7 +148,7 @@ class ArrayCodec(Codec):
         referent = block.referent(offset, address)
         if referent and isinstance(referent.value, PointerTarget):
             return referent.value.given
-        return cu.DevicePtr._lend_if_any(address)
+        return cu.DevicePtr._lend_if_any(address, block.source)
 
 
 class TypedPointer(ArrayCodec):

@@ -1,6 +1,10 @@
 """The shared cases under Inductor, and what only a GPU or a second process shows."""
 
+import weakref
+
 import pytest
+from launch.frameworks.on_cpu import is_collected
+from releases import eventually
 
 torch = pytest.importorskip("torch")
 
@@ -141,3 +145,28 @@ def test_the_disk_cache_never_runs_an_old_kernel(python, tmp_path):
     for parameters, body, expected in versions:
         run = python(EDITED % (parameters, body), TORCHINDUCTOR_CACHE_DIR=str(tmp_path))
         assert run.stdout.strip() == expected, run.stderr
+
+
+def test_a_reset_ends_the_graphs_that_keep_a_dropped_module(ctx, fresh, replayed):
+    class Triple(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return scaled_add(k.saxpy, x, x, 2.0)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return scaled_add(k.saxpy, *[grad.contiguous()] * 2, 2.0)
+
+    k, f = fresh(), replayed(lambda x: Triple.apply(x).sum())
+    for _ in range(4):
+        f(x := ramp(requires_grad=True)).backward()
+        assert x.grad.tolist() == [3] * 4
+    code = weakref.ref(k.saxpy._images.loaded_in(ctx).resource)
+    k = f = x = None
+    torch.compiler.reset()
+
+    def has_gone():
+        ctx.synchronize()
+        return is_collected(code)
+
+    assert eventually(has_gone, tries=10)

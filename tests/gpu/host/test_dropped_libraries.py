@@ -40,13 +40,16 @@ void work(int *y, cudaStream_t stream) {
 def fresh():
     return load(source=SOURCE, host="work")
 
+def mapped():
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return len({line.split()[4] for line in lines if "memfd:host functions" in line})
+
 def libraries(ctx):
     """How many are in the process, once all garbage is gone."""
     gc.collect()
     ctx.synchronize()
     ctx.trim()
-    lines = Path("/proc/self/maps").read_text().splitlines()
-    return len({line.split()[4] for line in lines if "memfd:host functions" in line})
+    return mapped()
 
 ctx = cu.Ctx(0)
 y = ctx.zeros(1, np.int32)
@@ -79,6 +82,39 @@ def test_an_edit_loop_does_not_fill_the_device(run):
                 assert libraries(ctx) == 0
                 free.append(ctx.mem_get_info().free)
         assert free[0] - free[-1] < 64 << 20, free
+    """)
+
+
+@pytest.mark.parametrize("storage", ["static", "thread_local"])
+def test_an_edit_loop_needs_no_wait_or_collection(run, storage):
+    run(f"""
+        SOURCE = SOURCE.replace("static Workspace", "{storage} Workspace")
+        gc.disable()
+        for _ in range(6):
+            (module := fresh()).work(y)
+            assert mapped() <= 2
+        module = None
+        assert libraries(ctx) == 0
+    """)
+
+
+def test_a_destructor_that_waits_breaks_no_capture_of_pytorchs(run):
+    pytest.importorskip("torch")
+    run("""
+        import time, torch
+
+        SOURCE = SOURCE.replace("cudaFree(start);", "cudaDeviceSynchronize();")
+        (module := fresh()).work(y)
+        with ctx.current():
+            backlog = [cu.mem_alloc(200 << 20) for _ in range(2)]
+        t, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            module = backlog = None
+            gc.collect()
+            time.sleep(0.3)
+            t += 1
+        graph.replay()
+        assert (t.item(), mapped(), libraries(ctx)) == (1, 1, 0)
     """)
 
 
@@ -134,7 +170,7 @@ def test_no_destructor_meets_a_fault_of_the_gpu(run):
         for step in gc.collect, ctx.trim, ctx.close:
             with suppress(cu.Error):
                 step()
-        assert "memfd:host functions" in Path("/proc/self/maps").read_text()
+        assert mapped() == 1
     """)
 
 

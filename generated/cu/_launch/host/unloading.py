@@ -50,10 +50,12 @@ class Unloader:
         visit = _Visit(context, context.is_primary, _number_of(context.raw))
         self.visits.setdefault(context.value, visit)
 
-    def plan(self, resource: Resource, library: ctypes.CDLL) -> None:
+    def plan(self, resource: Resource, library: ctypes.CDLL, keeps_state: bool) -> None:
         self._close = once(ctypes.CDLL(None).dlclose, ctypes.c_void_p(library._handle))
         plan_release(resource, "dlclose")
         resource.release = self._unload
+        # A destructor may use the program's `thread_local` objects.
+        resource.has_destructors = resource.is_thread_bound = keeps_state
 
     def _unload(self) -> None:
         visits = list(self.visits.values())

@@ -147,7 +147,7 @@ class ArrayCodec(Codec):
         referent = block.referent(offset, address)
         if referent and isinstance(referent.value, PointerTarget):
             return referent.value.given
-        return DevicePtr._lend_if_any(address)
+        return DevicePtr._lend_if_any(address, block.source)
 
 
 class TypedPointer(ArrayCodec):
