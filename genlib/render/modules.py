@@ -24,6 +24,8 @@ from .imports import import_statements, needed_imports
 _IMPORT = re.compile(
     r"^ *(?:import (\w+)[\w.]*(?: as \w+)?$|from (\w+)[\w.]* import )", re.MULTILINE
 )
+_LONE_COMMENT = re.compile(r"(#.*\n)+\n")
+"""One that a blank line parts from the code below, so that black spaces it as a statement."""
 _LENIENT = (
     '# mypy: disable-error-code="attr-defined, import-not-found, import-untyped, '
     'no-untyped-call, unused-ignore"'
@@ -55,9 +57,8 @@ def module_text(
         body.append(_late_imports(late.values(), module.name))
     text = "\n\n".join(head)
     for number, statement in enumerate(body):
-        is_apart = is_definition(statement) or (
-            number and _ends_block(body[number - 1])
-        )
+        starts_block = is_definition(statement) and not _LONE_COMMENT.match(statement)
+        is_apart = starts_block or (number and _ends_block(body[number - 1]))
         text += "\n" * (3 if is_apart else 2) + statement
     return _for_any_checker(text + "\n")
 

@@ -227,6 +227,13 @@ def test_every_comment_survives_in_its_place(shop):
     )
 
 
+@pytest.mark.parametrize("gap", ["", "\n", "\n\n"])
+@pytest.mark.parametrize("before", ["import os", "import os\nHERE = os.curdir"])
+def test_a_comment_above_a_function_is_spaced_as_black_would(shop, before, gap):
+    text = f"{before}\n\n# A remark.\n{gap}def here() -> str:\n    return os.curdir\n"
+    assert "\n# A remark.\n" in merged(shop, remarks=text)["_remarks.py"]
+
+
 def test_members_from_several_files_keep_their_own_meaning_of_a_name(shop):
     text = """
         _N = {}

@@ -17,7 +17,6 @@ from weakref import WeakSet
 import torch
 from torch._dynamo.symbolic_convert import InstructionTranslator
 
-
 # pyright: reportMissingImports=false
 
 

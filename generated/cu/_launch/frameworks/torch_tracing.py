@@ -25,7 +25,6 @@ from .torch_guards import guard_launches
 from .torch_lifetimes import keep_for_backward
 from .torch_operators import NAMESPACE, operator_for
 
-
 # pyright: reportMissingImports=false
 # mypy: disable-error-code="untyped-decorator"
 
