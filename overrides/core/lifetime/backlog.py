@@ -61,16 +61,16 @@ def make_room() -> None:
         _wait_while_more_than(_IN_FLIGHT, None, next(serials), BOUND // 2)
 
 
-def run_destructors() -> None:
+def run_destructors(context: ContextState) -> None:
     """Settles if a dropped resource has destructors, which may free memory of any size."""
     poll()
     if not any(each.has_destructors for each in [*waiting, *parked]):
         return
     with lock:
-        streams = (s for context in all_contexts() for s in context.known_streams())
+        streams = (s for each in all_contexts() for s in each.known_streams())
         is_capturing = any(stream.token and stream.is_blocked() for stream in streams)
     if not (is_capturing or _may_be_blocked()):
-        settle()
+        settle(context)
 
 
 def reclaim(status: int) -> bool:

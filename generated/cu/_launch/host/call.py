@@ -154,7 +154,7 @@ class CallableFunction:
     def _new_frame(self, stream: StreamState) -> _Frame:
         if not stream.is_blocked():
             # A first call may allocate a workspace, where the last edit's still is.
-            run_destructors()
+            run_destructors(stream.context)
         enter, call = self._library.new_call(self._symbol, stream.context)
         memory, table = self._signature.new_table()
         if self._stream_index is not None:
