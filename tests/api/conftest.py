@@ -4,6 +4,10 @@ from contextlib import suppress
 
 import pytest
 
+_MADE_UP = []
+"""The recorder's contexts that handles with no owner keep. The model must not meet them, so
+they are neither waited for nor released."""
+
 
 @pytest.fixture
 def recorder(standin):
@@ -11,8 +15,9 @@ def recorder(standin):
     import cu
     from api.recorder import HOME, Recorder
     from cu._core.lifetime.backlog import settle
-    from cu._core.lifetime.context_state import lock
+    from cu._core.lifetime.context_state import _contexts, lock
 
+    known = set(_contexts)
     # A release on another thread must not push a context on one and pop it on the other.
     with lock:
         recorder = standin.wire.handler = Recorder()
@@ -32,5 +37,6 @@ def recorder(standin):
     settle()
     with lock:
         standin.wire.handler = standin
+        _MADE_UP.extend(map(_contexts.pop, set(_contexts) - known))
     crashes, standin.wire.crashes = standin.wire.crashes, []
     assert not crashes
