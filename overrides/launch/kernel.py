@@ -18,7 +18,7 @@ from cu._core.memo import remember
 from cu._core.order.calls import begin, end
 from cu._core.order.captures import Capture, CapturedCall, capture_of
 from cu._core.order.stream_choice import choose_stream
-from cu._core.order.watching import await_earlier_work, await_launch
+from cu._core.order.watching import await_earlier_work, await_launch, blame
 
 from .attributes import NO_ATTRIBUTES, attribute_array, would_overlap_other_streams
 from .description import describe_launch
@@ -141,7 +141,9 @@ class LaunchableKernel:
             ):
                 raise launch_failure(target, status, config, array)
             captured = end(state, spans, pending)
-        except BaseException:
+        except BaseException as error:
+            if launch:
+                blame(error, state.context, launch)
             # Ctrl-C may have come after the work was queued.
             with suppress(Error):
                 end(state, spans, pending)

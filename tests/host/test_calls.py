@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from releases import is_kept
 
 import cu
+from cu._core.driver.status import driver_error
 from genlib.kernels.emit.module import module_text
 from genlib.kernels.live_module import LiveModule
 
@@ -213,6 +214,23 @@ def test_host_memory_is_ready_when_the_function_reads_it(host, ctx, driver, stre
         )
         host.fill(cu.on_host(pinned), 6, 4, stream=stream)
         assert pinned.tolist() == [6] * 4
+
+
+def test_cu_debug_names_the_call_whose_wait_for_host_memory_meets_a_fault(
+    host, ctx, stream, monkeypatch
+):
+    def fault(state):
+        if pinned.any():
+            raise driver_error(cu.Result.ERROR_ILLEGAL_ADDRESS, "the wait")
+
+    pinned = ctx.pinned(4, np.uint32)
+    pinned[:] = 0
+    with monkeypatch.context() as patch:
+        patch.setattr("cu._core.debug.IS_ON", True)
+        patch.setattr("cu._core.lifetime.timeline.await_stream", fault)
+        patch.setattr("cu._core.driver.faults.Faults.raised", 0)
+        with pytest.raises(cu.IllegalAddressError, match=r"^fill\(out=.*value=6"):
+            host.fill(cu.on_host(pinned), 6, 4, stream=stream)
 
 
 def test_host_memory_is_checked(host, ctx, x, current):

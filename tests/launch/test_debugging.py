@@ -4,7 +4,7 @@ import inspect
 import logging
 import re
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -112,6 +112,21 @@ def test_raw_launches_and_replays_are_waited_for_too(
         batch.launch()
     assert str(caught.value).startswith("cuGraphLaunch(y=<8 float32")
     assert re.search(r"0: saxpy\(y=<8 float32.* a=3\.0", caught.value.__notes__[0])
+
+
+@pytest.mark.parametrize("is_replay", [False, True])
+def test_a_fault_that_comes_before_the_wait_names_its_launch_too(
+    kernels, y, streams, driver, fault_in, is_replay
+):
+    """After a kernel that may poll, its stream records an event behind each call."""
+    stream, driver.is_held = streams[0], False
+    kernels.saxpy(cu.unordered(y), None, 1.0, 8, **SHAPE, stream=stream)
+    with fault_in("saxpy") as caught:
+        with stream.capture() if is_replay else nullcontext() as batch:
+            kernels.saxpy(y, None, 1.0, 8, **SHAPE, stream=stream)
+        batch.launch()
+    assert caught.value.function == "cuEventRecord"
+    assert str(caught.value).startswith("cuGraphLaunch(y=" if is_replay else "saxpy(y=")
 
 
 def test_a_launch_is_not_blamed_for_earlier_work(kernels, y, fault_in, monkeypatch):

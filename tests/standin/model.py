@@ -206,7 +206,7 @@ class Model(Streams, Graphs, Copies):
                 if capture.mode == GLOBAL or (capture.mode == THREAD_LOCAL and is_ours):
                     raise self._break(capture, name)
         if self.sticky and re.search(
-            "Synchronize|Query|Launch|cuMem|IsCapturing", name
+            "Synchronize|Query|Launch|cuMem|IsCapturing|EventRecord|WaitEvent", name
         ):
             raise Refused(self.sticky)
 

@@ -21,7 +21,7 @@ from cu._core.lifetime.stream_state import StreamState
 from cu._core.order.calls import OrderedCall, begin, end
 from cu._core.order.captures import capture_of
 from cu._core.order.stream_choice import choose_stream
-from cu._core.order.watching import await_earlier_work, await_launch
+from cu._core.order.watching import await_earlier_work, await_launch, blame
 
 from ..branches.tables import holds_addresses
 from ..description import describe_call
@@ -133,13 +133,15 @@ class CallableFunction:
             else:
                 failure = _on_default_stream(state, frame)
             end(state, spans, pending)
-        except BaseException:
+            if waits:
+                state.synchronize()
+        except BaseException as error:
+            if described:
+                blame(error, state.context, described)
             # Ctrl-C may have come after the work was queued.
             with suppress(Error):
                 end(state, spans, pending)
             raise
-        if waits:
-            state.synchronize()
         if failure:
             raise self._exception(failure, call, is_captured and _is_broken(state))
         value = self.result and self._returned(self.result, result)

@@ -24,7 +24,7 @@ from ..lifetime.stream_state import StreamState
 from ..lifetime.timeline import PER_THREAD
 from ..order.calls import OrderedCall, Pending, begin, end
 from ..order.stream_choice import capturing_stream, choose_stream, enclosing_stream
-from ..order.watching import await_earlier_work, await_launch, describe_memory
+from ..order.watching import await_earlier_work, await_launch, blame, describe_memory
 from ..type_names import type_name
 from .byte_order import is_misread, require_native_in
 from .memory import device_span, host_span
@@ -204,7 +204,12 @@ class Accesses:
             return
         if self._detour:
             self._end_detour()
-        end(self.stream, self._spans, self._pending)
+        try:
+            end(self.stream, self._spans, self._pending)
+        except Error as fault:
+            if self._watched:
+                blame(fault, self.stream.context, self._watched)
+            raise
         self._pending = None
         for other in self._unseen or ():
             if not other.is_ordered and _is_joinable(other):

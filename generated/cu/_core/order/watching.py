@@ -61,6 +61,14 @@ def await_launch(stream: StreamState, launch: str) -> None:
             )
 
 
+def blame(error: BaseException, context: ContextState, work: str) -> None:
+    """Makes a fault name `work`. Any call after a launch may meet it, not only the wait."""
+    if isinstance(error, Error) and is_fault(error.code):
+        error.args = (f"{work}: {str(error).removeprefix(f'{error.function}: ')}",)
+        for launch in context.attachments.get(_LeftRunning, ()):
+            error.add_note(f"It may also come from {launch}, which was left running.")
+
+
 def describe_memory(span: Span) -> str:
     """Such as `<1000 float32 at 0x7f3a00>`. It never reads the memory."""
     if not span.address:
@@ -94,12 +102,7 @@ def _blaming(context: ContextState, work: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        if is_fault(error.code):
-            error.args = (f"{work}: {str(error).removeprefix(f'{error.function}: ')}",)
-            for launch in context.attachments.get(_LeftRunning, ()):
-                error.add_note(
-                    f"It may also come from {launch}, which was left running."
-                )
+        blame(error, context, work)
         # The frames of the wait would only hide the program's own line.
         raise error.with_traceback(None) from None
     except KeyboardInterrupt as interrupt:
