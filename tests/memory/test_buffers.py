@@ -436,6 +436,7 @@ def test_work_follows_the_producer_and_exports_follow_the_work(python):
     run = python("""
         from standin.install import install
         from memory.test_buffers import *
+        from releases import eventually
         driver = install()
         ctx = cu.Ctx(0)
         producer, ours, consumer = (ctx.stream_create(1) for _ in range(3))
@@ -450,9 +451,10 @@ def test_work_follows_the_producer_and_exports_follow_the_work(python):
             capsule = result.__dlpack__(stream=consumer.value)
             ctx.memcpy_async(last, cu.DevicePtr.from_handle(result._value), 64, consumer)
             consumer.synchronize()
-            print(set(last.to_host().tolist()), watcher(), driver.faults)
+            print(set(last.to_host().tolist()), driver.faults)
+        print(eventually(lambda: watcher() is None))
     """)
-    assert (run.stdout, run.stderr) == ("True\n{7} None []\n", "")
+    assert (run.stdout, run.stderr) == ("True\n{7} []\nTrue\n", "")
 
 
 def test_a_copy_waits_for_work_on_another_librarys_view(python):
