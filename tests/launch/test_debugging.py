@@ -107,10 +107,13 @@ def test_raw_launches_and_replays_are_waited_for_too(
     assert str(caught.value).startswith("cuLaunchKernel(kernel_params[0]=<8 float32")
     with fault_in("saxpy") as caught:
         with streams[0].capture() as batch:
+            ctx.memset_d32_async(y, 0, stream=streams[0])
             kernels.saxpy(y, None, 1.0, 8, **SHAPE)
         batch.update(0, a=3.0)
         batch.launch()
-    assert str(caught.value).startswith("cuGraphLaunch(y=<8 float32")
+    assert without_addresses(caught.value).startswith(
+        "cuGraphLaunch(<8 float32 at *>): "
+    )
     assert re.search(r"0: saxpy\(y=<8 float32.* a=3\.0", caught.value.__notes__[0])
 
 
@@ -126,7 +129,7 @@ def test_a_fault_that_comes_before_the_wait_names_its_launch_too(
             kernels.saxpy(y, None, 1.0, 8, **SHAPE, stream=stream)
         batch.launch()
     assert caught.value.function == "cuEventRecord"
-    assert str(caught.value).startswith("cuGraphLaunch(y=" if is_replay else "saxpy(y=")
+    assert str(caught.value).startswith("cuGraphLaunch(<" if is_replay else "saxpy(y=")
 
 
 def test_a_launch_is_not_blamed_for_earlier_work(kernels, y, fault_in, monkeypatch):

@@ -144,4 +144,5 @@ def test_kernels_that_wait_for_each_other_and_captures_still_work(debug):
         batch.launch()
         """)
     assert "got 7\ncaptured" in run.stdout
-    assert "IllegalAddressError: cuGraphLaunch(out=<10 float32" in run.stdout
+    assert "IllegalAddressError: cuGraphLaunch(<10 float32" in run.stdout, run.stdout
+    assert "0: store(out=<10 float32" in run.stdout

@@ -245,8 +245,12 @@ class Accesses:
 
 def _describe(function: str, spans: list[Span]) -> str:
     named = (span for span in spans if span.intent.name)
-    memory = sorted({f"{span.intent.name}={describe_memory(span)}" for span in named})
-    return f"{function}({', '.join(memory)})"
+    if function == "cuGraphLaunch":
+        # Each call of a graph has its own name for the same memory.
+        memory = set(map(describe_memory, named))
+    else:
+        memory = {f"{span.intent.name}={describe_memory(span)}" for span in named}
+    return f"{function}({', '.join(sorted(memory))})"
 
 
 def _is_joinable(stream: StreamState) -> bool:
