@@ -121,7 +121,8 @@ def test_raw_launches_and_replays_are_waited_for_too(
 def test_a_fault_that_comes_before_the_wait_names_its_launch_too(
     kernels, y, streams, driver, fault_in, is_replay
 ):
-    """After a kernel that may poll, its stream records an event behind each call."""
+    """The unordered launch makes the stream record an event after each later call, and
+    recording that event is what reports the fault."""
     stream, driver.is_held = streams[0], False
     kernels.saxpy(cu.unordered(y), None, 1.0, 8, **SHAPE, stream=stream)
     with fault_in("saxpy") as caught:

@@ -245,7 +245,7 @@ class Accesses:
 def _describe(function: str, spans: list[Span]) -> str:
     named = (span for span in spans if span.intent.name)
     if function == "cuGraphLaunch":
-        # Each call of a graph has its own name for the same memory.
+        # No names: the captured calls may pass one array under different parameter names.
         memory = set(map(describe_memory, named))
     else:
         memory = {f"{span.intent.name}={describe_memory(span)}" for span in named}

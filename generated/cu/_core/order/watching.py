@@ -62,7 +62,11 @@ def await_launch(stream: StreamState, launch: str) -> None:
 
 
 def blame(error: BaseException, context: ContextState, work: str) -> None:
-    """Makes a fault name `work`. Any call after a launch may meet it, not only the wait."""
+    """If `error` is a fault of the GPU, starts its message with `work`.
+
+    The driver reports a kernel's fault from whichever call comes next. That may be the
+    event recorded after the launch, before any wait.
+    """
     if isinstance(error, Error) and is_fault(error.code):
         error.args = (f"{work}: {str(error).removeprefix(f'{error.function}: ')}",)
         for launch in context.attachments.get(_LeftRunning, ()):
