@@ -12,6 +12,7 @@ from cu import _header as header
 from cu._core import debug
 from cu._core.driver import direct
 from cu._core.driver.interrupts import RLock
+from cu._core.lifetime.release import release_now
 from cu._core.lifetime.span import Span
 from cu._core.order.calls import require_peer
 from cu._core.order.captures import Capture, capture_of
@@ -199,8 +200,10 @@ class Batch:
     def _drop_executable(self) -> None:
         """Replays never overlap, and some graphs can have only one executable at a time."""
         if (executable := self._exec) is not None:
-            executable._check(executable, "self")._resource.wait()
+            resource = executable._check(executable, "self")._resource
+            resource.wait()
             self._exec = None
+            release_now(resource)
             executable.close()
 
     def close(self) -> None:

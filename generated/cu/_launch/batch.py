@@ -12,6 +12,7 @@ from .. import _header as header
 from .._core import debug
 from .._core.driver import direct
 from .._core.driver.interrupts import RLock
+from .._core.lifetime.release import release_now
 from .._core.lifetime.span import Span
 from .._core.order.calls import require_peer
 from .._core.order.captures import Capture, capture_of
@@ -197,8 +198,10 @@ class Batch:
     def _drop_executable(self) -> None:
         """Replays never overlap, and some graphs can have only one executable at a time."""
         if (executable := self._exec) is not None:
-            executable._check(executable, "self")._resource.wait()
+            resource = executable._check(executable, "self")._resource
+            resource.wait()
             self._exec = None
+            release_now(resource)
             executable.close()
 
     def close(self) -> None:

@@ -390,13 +390,18 @@ def test_a_new_executable_keeps_and_follows_the_memory_of_updates(bench):
     assert y.to_host().tolist() == [1] * 8 + [7] * 8
 
 
-def test_an_update_orders_a_graph_that_can_have_one_executable(bench):
+@pytest.mark.parametrize("is_held_elsewhere", [False, True])
+def test_an_update_orders_a_graph_that_can_have_one_executable(
+    bench, is_held_elsewhere
+):
     x, y, (a, b) = bench.zeros(), bench.zeros(), bench.streams(2)
     with pytest.warns(RuntimeWarning), forked(bench, a, b) as batch:
         bench.ctx.mem_alloc_async(64, a)
         bench.fill(x, 1, a)
         bench.fill(y, 2, b)
     batch.launch()
+    # Another thread may be holding the old executable's resource, to release it.
+    _held = batch._exec._resource if is_held_elsewhere else None
     batch.update(1, out=x)
     batch.launch()
     assert x.to_host()[0] == 2

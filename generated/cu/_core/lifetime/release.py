@@ -188,6 +188,16 @@ def release_if_idle(resource_id: int) -> None:
         _unpark(lambda each: id(each) == resource_id, only_if_idle=True)
 
 
+def release_now(resource: Resource) -> None:
+    """Destroys the driver's object, whose work must be done, before this returns.
+
+    Closing its handle is not enough for that, since the reaper may take over the release.
+    """
+    assert resource.context and resource.release
+    with lock, relaxed(), resource.context:
+        resource.release()
+
+
 def _unpark(is_chosen: Callable[[Resource], bool], only_if_idle: bool = False) -> None:
     """Any stream may be busy by now, and Ctrl-C could not end the driver's wait for it.
     So the main thread leaves the driver's frees to another."""
